@@ -1,0 +1,1 @@
+"""The journal in one DuckDB file."""

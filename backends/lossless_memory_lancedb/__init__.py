@@ -1,0 +1,1 @@
+"""The journal in LanceDB, on disk or on S3."""

@@ -1,0 +1,1 @@
+"""Memory for agents that keeps every message."""

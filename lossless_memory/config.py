@@ -1,0 +1,198 @@
+"""Settings, from a mapping, a TOML file or the environment."""
+
+import os
+import tomllib
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import attrs
+from attrs.validators import ge, gt, le
+
+from lossless_memory import checks, files
+from lossless_memory.errors import InvalidInput
+
+_ENV_PREFIX = "LOSSLESS_MEMORY_"
+
+
+@attrs.frozen(kw_only=True)
+class StoreConfig:
+    timeout: float = attrs.field(default=30.0, validator=gt(0))
+    staleness: float = attrs.field(default=0.0, validator=ge(0))
+    cache_mb: int = attrs.field(default=1024, validator=ge(0))
+    options: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class EmbedderConfig:
+    provider: Literal["onnx", "openai", "none"] = "onnx"
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    base_url: str | None = attrs.field(default=None, repr=False)
+    api_key: str | None = attrs.field(default=None, repr=False)
+    timeout: float = attrs.field(default=30.0, validator=gt(0))
+
+
+@attrs.frozen(kw_only=True)
+class RecallConfig:
+    retrievers: tuple[str, ...] = ("fts", "vector", "graph")
+    language: str = "english"
+
+
+@attrs.frozen(kw_only=True)
+class CompactionConfig:
+    background: bool = False
+    threshold: float = attrs.field(default=0.75, validator=[ge(0.6), le(1)])
+    leaf_tokens: int = attrs.field(default=20_000, validator=ge(200))
+    summary_tokens: int = attrs.field(default=2_400, validator=ge(16))
+    leaf_fan_out: int = attrs.field(default=8, validator=ge(2))
+    fan_out: int = attrs.field(default=4, validator=ge(2))
+
+
+@attrs.frozen(kw_only=True)
+class ModelConfig:
+    provider: Literal["openai", "anthropic"]
+    model: str
+    timeout: float = attrs.field(default=60.0, validator=gt(0))
+    base_url: str | None = attrs.field(default=None, repr=False)
+    api_key: str | None = attrs.field(default=None, repr=False)
+    api_key_env: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class LlmConfig:
+    chain: tuple[ModelConfig, ...] = ()
+    synthesis_chain: tuple[ModelConfig, ...] = ()
+    timeout: float = attrs.field(default=120.0, validator=gt(0))
+    retries: int = attrs.field(default=2, validator=ge(0))
+    max_calls_per_hour: int = attrs.field(default=1_000, validator=ge(0))
+    input_tokens: int = attrs.field(default=24_000, validator=ge(500))
+
+
+@attrs.frozen(kw_only=True)
+class ExportConfig:
+    folder: str | None = None
+    synthesize: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    """All settings. docs/configuration.md says what each one does."""
+
+    url: str | None = None
+    store: StoreConfig = StoreConfig()
+    embedder: EmbedderConfig = EmbedderConfig()
+    recall: RecallConfig = RecallConfig()
+    compaction: CompactionConfig = CompactionConfig()
+    llm: LlmConfig = LlmConfig()
+    export: ExportConfig = ExportConfig()
+
+
+ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load_config(source: ConfigSource = None) -> Config:
+    """Return the settings in `source`, with the environment's for those that it leaves out."""
+    if isinstance(source, Config):
+        return attrs.evolve(source, url=source.url or os.environ.get(f"{_ENV_PREFIX}URL"))
+    if source is None:
+        source = os.environ.get(f"{_ENV_PREFIX}CONFIG") or {}
+    given = _read_toml(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(given, Mapping):
+        raise InvalidInput("config must be a Config, a mapping or the path of a TOML file.")
+    config: Config = _structure(Config, _merge(_from_environment(), given), "")
+    return config
+
+
+def _read_toml(path: Path) -> Mapping[str, Any]:
+    try:
+        return tomllib.loads(files.read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}. Correct that line.") from error
+
+
+def _from_environment() -> dict[str, Any]:
+    """Read `LOSSLESS_MEMORY_URL`, and every `LOSSLESS_MEMORY_SECTION__KEY`."""
+    found: dict[str, Any] = {}
+    for variable, value in os.environ.items():
+        keys = variable.removeprefix(_ENV_PREFIX).lower().split("__")
+        if value and variable.startswith(_ENV_PREFIX) and (len(keys) > 1 or keys == ["url"]):
+            nested: Any = value
+            for key in reversed(keys):
+                nested = {key: nested}
+            found = _merge(found, nested)
+    return found
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def _structure(kind: Any, value: Any, path: str) -> Any:
+    """Check `value` against the annotation `kind`. Errors name the key, never a secret's value."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if attrs.has(kind):
+        return value if isinstance(value, kind) else _section(kind, _table(value, path), path)
+    if origin is types.UnionType:
+        return None if value is None else _structure(arguments[0], value, path)
+    if origin is Literal:
+        return checks.choice(str(value).lower(), path, arguments)
+    if origin is tuple:
+        items = _items(value, path)
+        return tuple(_structure(arguments[0], x, f"{path}[{n}]") for n, x in enumerate(items))
+    if origin is Mapping:
+        options = _table(value, path).items()
+        return {key: str(x).lower() if isinstance(x, bool) else str(x) for key, x in options}
+    return _scalar(kind, value, path)
+
+
+def _section(kind: type[Any], given: Mapping[str, Any], path: str) -> Any:
+    prefix = f"{path}." if path else ""
+    fields = {prefix + field.name: field for field in attrs.fields(kind)}
+    values = {}
+    for key, value in given.items():
+        name = checks.choice(f"{prefix}{key}", "setting", fields)
+        values[key] = _structure(fields[name].type, value, name)
+    for name, field in fields.items():
+        if field.default is attrs.NOTHING and field.name not in values:
+            raise InvalidInput(f"The setting {name} is missing. Add it.")
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise InvalidInput(f"A setting under {path} is out of range: {error}.") from error
+
+
+def _table(value: object, path: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"The setting {path} must be a table of keys and values.")
+    return value
+
+
+def _items(value: object, path: str) -> list[Any]:
+    if isinstance(value, str) and value.lstrip().startswith("["):  # From the environment.
+        try:
+            value = tomllib.loads(f"items = {value}")["items"]
+        except tomllib.TOMLDecodeError as error:
+            raise InvalidInput(f"The setting {path} is not a TOML array: {error}.") from error
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _scalar(kind: type[Any], value: object, path: str) -> Any:
+    if kind is str and isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if kind is bool and str(value).lower() in ("true", "false", "1", "0"):
+        return str(value).lower() in ("true", "1")
+    if kind in (int, float):
+        try:
+            return kind(str(value))
+        except ValueError:
+            pass
+    wanted = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
+    raise InvalidInput(f"The setting {path} must be {wanted[kind]}.")

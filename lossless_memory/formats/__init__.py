@@ -1,0 +1,1 @@
+"""Providers' message shapes, and the files that transcripts come in."""

@@ -1,0 +1,1 @@
+"""The command line, servers and framework adapters, all on the facade."""

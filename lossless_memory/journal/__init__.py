@@ -1,0 +1,1 @@
+"""The append-only journal: commits, the per-scope view, the codec and erasure."""

@@ -1,0 +1,143 @@
+"""Reading and committing to one scope, beside other threads and processes."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import attrs
+import tenacity
+
+from lossless_memory import times
+from lossless_memory.config import StoreConfig
+from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
+from lossless_memory.journal import codec
+from lossless_memory.journal.view import View
+from lossless_memory.protocols import Store
+from lossless_memory.records.base import Record
+
+_PAGE = 20_000
+
+_R = TypeVar("_R", bound=Record)
+
+
+class Journal:
+    """One scope of a store. All reads go through `read`, and all writes through `commit`."""
+
+    def __init__(
+        self,
+        store: Store,
+        scope: str = "default",
+        config: StoreConfig | None = None,
+        *,
+        clock: times.Clock = times.now,
+        on_use: Callable[["Journal"], None] = lambda _: None,
+    ) -> None:
+        self.store = store
+        self.scope = scope
+        self.now = clock
+        self._config = config or StoreConfig()
+        self._on_use = on_use
+        self._lock = threading.RLock()
+        self._readers = 0
+        self._view: View | None = None
+        self._checked = -math.inf
+
+    @property
+    def nbytes(self) -> int:
+        view = self._view
+        return view.nbytes if view else 0
+
+    @contextmanager
+    def read(self, *, fresh: bool = False) -> Iterator[View]:
+        """Hold the view still, caught up with other writers. Never run a model in here.
+
+        The view may lag by `store.staleness` seconds, unless `fresh` is set.
+        """
+        self._on_use(self)
+        with self._lock:
+            if self._view is None:
+                self._view = View(self.scope, partial(self.store.fetch, self.scope))
+                self._checked = -math.inf
+            due = time.monotonic() - self._checked >= self._config.staleness
+            if fresh or (due and not self._readers):
+                self._catch_up(self._view)
+            self._readers += 1
+            try:
+                yield self._view
+            finally:
+                self._readers -= 1
+
+    def commit(self, plan: Callable[[View], Sequence[_R]]) -> list[_R]:
+        """Commit the records that `plan` returns, all or none, and return them as stored.
+
+        If another writer gets in first, `plan` runs again on the newer view. So it must check
+        its assumptions there, make its records there, and be quick and free of side effects.
+        """
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(HeadMoved),
+            wait=tenacity.wait_random_exponential(multiplier=0.002, max=0.1),
+            stop=tenacity.stop_after_delay(self._config.timeout) & tenacity.stop_after_attempt(3),
+        )
+        try:
+            return retrying(self._try_commit, plan)
+        except tenacity.RetryError as error:
+            raise StoreBusy(
+                f"Other writers kept changing the scope {self.scope!r} for "
+                f"{self._config.timeout:g} s, and nothing was written. Try again, raise "
+                "store.timeout, or give the writers separate scopes."
+            ) from error
+
+    def evict(self) -> bool:
+        """Free the view unless it is in use. The next read loads it again."""
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            if not self._readers:
+                self._view = None
+            return self._view is None
+        finally:
+            self._lock.release()
+
+    def _try_commit(self, plan: Callable[[View], Sequence[_R]]) -> list[_R]:
+        with self.read(fresh=True) as view:
+            records = plan(view)
+            if not records:
+                return []
+            ids = {record.id for record in records}
+            if len(ids) < len(records) or any(map(view.find, ids)):
+                raise HeadMoved("A random id was drawn twice.")
+            head, now = view.head, self.now()
+            rows = [
+                codec.encode(record, seq=seq, commit=head + 1, recorded_at=now)
+                for seq, record in enumerate(records, head + 1)
+            ]
+            self.store.commit(self.scope, rows, head)
+            view.extend(rows)
+            return [attrs.evolve(record, recorded_at=now) for record in records]
+
+    def _catch_up(self, view: View) -> None:
+        started = time.monotonic()
+        head = self.store.head(self.scope)
+        if head < view.head:
+            raise StoreError(
+                f"The scope {self.scope!r} has fewer rows than before, so its store was replaced "
+                "while open. Open it again."
+            )
+        while view.head < head:
+            self._read_page(view, head)
+            if view.head == head and view.awaits_tombstones:
+                head = self.store.head(self.scope)
+        self._checked = started
+
+    def _read_page(self, view: View, head: int) -> None:
+        rows = self.store.read(self.scope, view.head, min(_PAGE, head - view.head))
+        if not rows:
+            raise IncompatibleStore(
+                f"The journal of the scope {self.scope!r} is damaged: the rows after "
+                f"{view.head} are missing. Restore the store from a backup."
+            )
+        view.extend(rows)

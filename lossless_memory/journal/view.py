@@ -1,0 +1,189 @@
+"""One scope's journal, held in this process."""
+
+import heapq
+import sys
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from lossless_memory import checks
+from lossless_memory.errors import IncompatibleStore, NotFound
+from lossless_memory.journal import codec
+from lossless_memory.protocols import FORGOTTEN, Row
+from lossless_memory.records.base import Record
+from lossless_memory.records.journal import Tombstone
+
+_LARGE_PAYLOAD = 64 * 1024
+_ROW_OVERHEAD = 400  # Bytes: a row's id and columns, and its share of the projections.
+_FETCH_BATCH = 256
+
+
+class Projection(Protocol):
+    """State that is folded from the records of some types, in journal order.
+
+    After a `forget` it is folded anew, and meets a `Tombstone` in each forgotten record's place.
+    """
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def apply(self, seq: int, record: Record) -> None: ...
+
+
+_P = TypeVar("_P", bound=Projection)
+_R = TypeVar("_R", bound=Record)
+_T = TypeVar("_T")
+
+
+class View:
+    """A scope's rows as columns indexed by `seq`, decoded into records on demand.
+
+    Use one only inside `Journal.read` or a commit's plan. Each record that it returns is a fresh
+    copy, so callers can hand it to users.
+    """
+
+    def __init__(self, scope: str, fetch: Callable[[Collection[str]], Sequence[Row]]) -> None:
+        self.scope = scope
+        # Index 0 is a filler, since `seq` starts at 1.
+        self.ids: list[str] = [""]
+        self.types: list[str] = [FORGOTTEN]
+        self.at = array("q", [0])
+        self.erased: dict[int, int] = {}
+        """The `seq` of each forgotten row with that of its tombstone, oldest tombstone first."""
+        self._recorded_at = array("q", [0])
+        self._payloads: list[str | None] = [None]
+        self._seqs: dict[str, int] = {}
+        self._by_type: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._fetch = fetch
+        self._bytes = 0
+        self._projections: dict[type[Any], tuple[Any, int]] = {}
+        self._attached: dict[Hashable, Any] = {}
+
+    @property
+    def head(self) -> int:
+        return len(self.ids) - 1
+
+    @property
+    def nbytes(self) -> int:
+        """An estimate of the memory that evicting this view frees."""
+        attached = list(self._attached.values())
+        return self._bytes + sum(getattr(state, "nbytes", 0) for state in attached)
+
+    @property
+    def awaits_tombstones(self) -> bool:
+        """Whether a row was read after its purge, and its tombstone is yet to be read."""
+        return any(seq not in self.erased for seq in self._by_type[FORGOTTEN])
+
+    def __contains__(self, id: object) -> bool:
+        """Tell whether a record with this id is here, and not forgotten."""
+        return isinstance(id, str) and self.types[self._seqs.get(id, 0)] != FORGOTTEN
+
+    def find(self, id: str) -> int | None:
+        """Return the `seq` of an id, even a forgotten one, or None if it was never here."""
+        return self._seqs.get(id)
+
+    def seq(self, id: str) -> int:
+        """Return the `seq` of a record, or raise `NotFound`."""
+        if id in self:
+            return self._seqs[id]
+        if isinstance(id, str) and id in self._seqs:
+            raise NotFound(f"The record {id} was forgotten, and cannot be brought back.")
+        raise NotFound(
+            f"No record has the id {checks.brief(id)} in the scope {self.scope!r}. "
+            "Check the scope, or find the id with recall or grep."
+        )
+
+    def get(self, id: str) -> Record:
+        return self.record(self.seq(id))
+
+    def record(self, seq: int) -> Record:
+        """Return the record at `seq`, or its tombstone if it was forgotten."""
+        seq = self.erased.get(seq, seq)
+        return self._decode(seq, self._payloads[seq] or self._load([seq])[seq])
+
+    def records(self, seqs: Iterable[int]) -> Iterator[Record]:
+        """Like `record` for each `seq`, with large payloads fetched in batches."""
+        remaining = (self.erased.get(seq, seq) for seq in seqs)
+        while batch := list(islice(remaining, _FETCH_BATCH)):
+            loaded = self._load([seq for seq in batch if self._payloads[seq] is None])
+            for seq in batch:
+                yield self._decode(seq, self._payloads[seq] or loaded[seq])
+
+    def seqs(self, *types: str, after: int = 0) -> Iterator[int]:
+        """Return, in order, the `seq` of each record of these types that is not forgotten."""
+        return (seq for seq in self._places(types, after) if seq not in self.erased)
+
+    def all(self, kind: type[_R], *, after: int = 0) -> Iterator[_R]:
+        """Return, in order, the records of one class that are not forgotten."""
+        records = self.records(self.seqs(kind.type, after=after))
+        return (record for record in records if isinstance(record, kind))
+
+    def project(self, kind: type[_P]) -> _P:
+        """Return this view's one instance of a projection, brought up to date."""
+        # Popped first, so that a fold which fails midway starts afresh the next time.
+        projection, applied = self._projections.pop(kind, None) or (kind(), 0)
+        if applied < self.head:
+            seqs = list(self._places(projection.types, applied))
+            for seq, record in zip(seqs, self.records(seqs), strict=True):
+                projection.apply(seq, record)
+        self._projections[kind] = projection, self.head
+        result: _P = projection
+        return result
+
+    def attach(self, key: Hashable, create: Callable[[], _T]) -> _T:
+        """Return state that lives as long as this view. Its owner must watch `erased`."""
+        if key not in self._attached:
+            self._attached[key] = create()
+        state: _T = self._attached[key]
+        return state
+
+    def extend(self, rows: Iterable[Row]) -> None:
+        """Take in the rows that follow the head."""
+        for seq, _, id, type, at, recorded_at, payload in rows:
+            if seq != len(self.ids):
+                raise IncompatibleStore(
+                    f"The journal of the scope {self.scope!r} is damaged: row {seq} follows "
+                    f"row {self.head}. Restore the store from a backup."
+                )
+            held = len(payload) <= _LARGE_PAYLOAD
+            self.ids.append(id)
+            self.types.append(sys.intern(type))
+            self.at.append(at)
+            self._recorded_at.append(recorded_at)
+            self._payloads.append(payload if held else None)
+            self._seqs[id] = seq
+            self._by_type[type].append(seq)
+            self._bytes += _ROW_OVERHEAD + held * len(payload)
+            if type == Tombstone.type:
+                self._erase(seq, self._decode(seq, payload))
+
+    def _erase(self, seq: int, tombstone: Record) -> None:
+        assert isinstance(tombstone, Tombstone)
+        target = self._seqs[tombstone.target]
+        if self.types[target] == FORGOTTEN and target not in self.erased:
+            places = self._by_type[tombstone.was]  # The purged row no longer says what it was.
+            places.insert(bisect_right(places, target), target)
+        self.erased[target] = seq
+        self.types[target] = FORGOTTEN
+        self._payloads[target] = "{}"
+        self._projections.clear()
+
+    def _places(self, types: Collection[str], after: int) -> Iterator[int]:
+        columns = [self._by_type[type] for type in types]
+        return iter(heapq.merge(*(seqs[bisect_right(seqs, after) :] for seqs in columns)))
+
+    def _load(self, seqs: Collection[int]) -> dict[int, str]:
+        rows = self._fetch([self.ids[seq] for seq in seqs]) if seqs else ()
+        loaded = {row.seq: row.payload for row in rows if row.type != FORGOTTEN}
+        for seq in seqs:
+            if seq not in loaded:
+                raise NotFound(f"The record {self.ids[seq]} was forgotten just now. Try again.")
+        return loaded
+
+    def _decode(self, seq: int, payload: str) -> Record:
+        return codec.decode(
+            self.ids[seq], self.types[seq], self.at[seq], self._recorded_at[seq], payload
+        )

@@ -1,0 +1,1 @@
+"""Notes, what replaced what, where each came from, and the entity graph."""

@@ -1,0 +1,181 @@
+"""The parts that can be swapped. A Protocol never gains a required method."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import attrs
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+"""What a new store is stamped with. A store with a higher stamp is an `IncompatibleStore`."""
+
+FORGOTTEN = "forgotten"
+"""The type of a row after its purge."""
+
+CountTokens: TypeAlias = Callable[[str], int]
+
+
+class Row(NamedTuple):
+    """One record as a store holds it. A tuple, because stores move them by the million."""
+
+    seq: int
+    """Its place in the scope: 1, 2, 3 and so on, without gaps."""
+    commit: int
+    """The `seq` of the first row of its commit."""
+    id: str
+    type: str
+    at: int
+    """Microseconds since 1970 in UTC, as is `recorded_at`."""
+    recorded_at: int
+    payload: str
+    """A JSON object, free of lone surrogates."""
+
+    def blanked(self) -> Row:
+        """Return what a purge leaves of this row."""
+        return self._replace(type=FORGOTTEN, payload="{}")
+
+
+@attrs.frozen(kw_only=True)
+class Segment:
+    """Data that `producer` derived from the rows `first` to `last`, and can derive again.
+
+    `head` is where the journal stood when those rows were read.
+    """
+
+    producer: str
+    first: int
+    last: int
+    head: int
+    data: bytes = attrs.field(repr=False)
+
+
+@runtime_checkable
+class Store(Protocol):
+    """Keeps each scope's rows in order. Threads may share one; it raises only `StoreError`s."""
+
+    def scopes(self) -> Sequence[str]:
+        """Return the names of the scopes that have rows, sorted."""
+
+    def head(self, scope: str) -> int:
+        """Return the scope's last `seq`, or 0. Every call starts here, so it must be cheap."""
+
+    def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
+        """Add all the rows durably or none; raise `HeadMoved` unless the head is as expected."""
+
+    def read(self, scope: str, after: int, limit: int) -> Sequence[Row]:
+        """Return, in order, the rows with `after < seq <= after + limit`."""
+
+    def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
+        """Return, in order, those of the rows with these ids that exist."""
+
+    def purge(self, scope: str, seqs: Collection[int]) -> None:
+        """Blank these rows, drop each segment that spans one, and clear their bytes from disk.
+
+        It is safe to repeat, and to interrupt.
+        """
+
+    def save_segment(self, scope: str, segment: Segment) -> None:
+        """Keep a segment, in place of those of its producer that lie within its rows."""
+
+    def segments(self, scope: str, producer: str, after: int = 0) -> Iterable[Segment]:
+        """Return a producer's segments with `last > after`, ordered by `first`, then `last`."""
+
+    def producers(self, scope: str) -> Sequence[str]:
+        """Return the names of the producers that have segments in the scope, sorted."""
+
+    def drop_segments(self, scope: str, producer: str) -> None:
+        """Remove all of a producer's segments."""
+
+    def close(self) -> None:
+        """Release the store's files. Closing twice is fine."""
+
+
+@attrs.frozen(kw_only=True)
+class Query:
+    """What a retriever is asked. The core applies the filters again, so they are only a help."""
+
+    text: str
+    scope: str
+    limit: int
+    conversation: str | None = None
+    kinds: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    as_of: datetime | None = None
+
+
+@runtime_checkable
+class Retriever(Protocol):
+    """Proposes records for the ranker to score."""
+
+    @property
+    def name(self) -> str:
+        """Its key in `Recall.attempted` and `Hit.signals`."""
+
+    def retrieve(self, query: Query) -> Iterable[tuple[str, float]]:
+        """Return up to `query.limit` record ids, each with a score from 0 to 1."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Turns texts into vectors."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the vector space: vectors made under different names are never mixed."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return one row for each text."""
+
+
+@attrs.frozen(kw_only=True)
+class Prompt:
+    """One request to a language model. `purpose` says which job asks, such as "summary"."""
+
+    system: str
+    text: str
+    max_tokens: int
+    purpose: str
+
+
+@attrs.frozen
+class Reply:
+    """A model's answer. `model` is the one that really answered, if the provider says."""
+
+    text: str
+    model: str | None = None
+    input_tokens: int | None = attrs.field(default=None, kw_only=True)
+    output_tokens: int | None = attrs.field(default=None, kw_only=True)
+    finish_reason: str | None = attrs.field(default=None, kw_only=True)
+
+
+class LlmCall(Protocol):
+    """Any plain or async function from a prompt to a reply."""
+
+    def __call__(self, prompt: Prompt, /) -> Reply | str | Awaitable[Reply | str]: ...
+
+
+@attrs.frozen(kw_only=True)
+class SummaryRequest:
+    """Text to summarize in `max_tokens`: a transcript at depth 0, and summaries above that."""
+
+    text: str
+    max_tokens: int
+    depth: int = 0
+    previous: str | None = None
+    """The summary that comes before this one, for continuity."""
+    focus: str | None = None
+
+
+@runtime_checkable
+class Summarizer(Protocol):
+    """Writes summaries. The core judges each, and falls back on its own if it must."""
+
+    def summarize(self, request: SummaryRequest) -> Reply | str: ...

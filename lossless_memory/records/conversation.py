@@ -1,0 +1,96 @@
+"""What was said, and what stands in for it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from lossless_memory import checks, content
+from lossless_memory.records.base import Record
+
+
+@attrs.frozen(kw_only=True)
+class Message(Record):
+    """One message, with `raw` exactly as it was given. `parent` is the message it followed."""
+
+    type = "message"
+    prefix = "msg"
+
+    conversation: str
+    raw: dict[str, Any] = attrs.field(hash=False, repr=checks.brief)
+    parent: str | None = None
+    external_id: str | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return content.readable(self.raw)
+
+    @property
+    def role(self) -> str:
+        return str(self.raw["role"])
+
+    @property
+    def speaker(self) -> str:
+        """The message's `name` if it has one, and otherwise its role."""
+        return str(self.raw.get("name") or self.role)
+
+    def _remains(self) -> Mapping[str, Any]:
+        return {
+            "conversation": self.conversation,
+            "parent": self.parent,
+            "external_id": self.external_id,
+            "fingerprint": content.fingerprint(content.signature(self.raw), salt=self.id),
+        }
+
+
+@attrs.frozen(kw_only=True)
+class Summary(Record):
+    """Stands in for its sources in a context; they stay in the journal.
+
+    A leaf, at depth 0, summarizes messages. It covers `messages` originals, said from `since` to
+    `at`, and was made for a context of `budget` tokens. `background` names the records that its
+    author saw beside the sources, so that forgetting one of those reaches this text as well.
+    """
+
+    type = "summary"
+    prefix = "sum"
+
+    conversation: str
+    text: str
+    sources: tuple[str, ...] = attrs.field(validator=attrs.validators.min_len(1), repr=checks.brief)
+    depth: int
+    since: datetime
+    messages: int
+    budget: int
+    model: str
+    needs_repair: bool = False
+    replaces: str | None = None
+    background: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Branch(Record):
+    """Sets a conversation's active branch, as `[start, stop)` spans of all its messages.
+
+    `dropped` spans those that the host no longer sends, though they are still active.
+    """
+
+    type = "branch"
+    prefix = "brn"
+
+    conversation: str
+    active: tuple[tuple[int, int], ...]
+    dropped: tuple[tuple[int, int], ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Rollover(Record):
+    """Starts `conversation` with all that `continues` holds at this point of the journal."""
+
+    type = "rollover"
+    prefix = "roll"
+
+    conversation: str
+    continues: str

@@ -1,0 +1,1 @@
+"""Knowledge derived from the journal: answers, upkeep and Markdown files."""

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import BACKENDS, unavailable, url_for
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+for variable in [name for name in os.environ if name.startswith("LOSSLESS_MEMORY_")]:
+    del os.environ[variable]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=BACKENDS)
+def url(request, tmp_path):
+    """A new store's URL, on each backend in turn."""
+    return url_for(request.param, tmp_path)
+
+
+@pytest.fixture(params=["duckdb", "lancedb"])
+def disk_url(request, tmp_path):
+    """A new store's URL, on each backend that survives a reopen."""
+    return url_for(request.param, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which are not part of this repository."""
+    folder = Path(os.environ.get("DATA_DIR", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        unavailable(f"the public data sets are not in {folder}; set DATA_DIR")
+    return folder
