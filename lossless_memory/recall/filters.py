@@ -1,0 +1,85 @@
+"""Which records a search may return."""
+
+import sys
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from lossless_memory import checks, times
+from lossless_memory.errors import InvalidInput
+from lossless_memory.journal.view import View
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Rollover
+
+RECALLABLE = ("message", "summary", "note", "source")
+
+
+@attrs.frozen(kw_only=True)
+class Filters:
+    """A record must pass them all: be of one of the `kinds`, and have all the `tags`."""
+
+    conversation: str | None = None
+    kinds: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    as_of: datetime | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in attrs.asdict(self, recurse=False).items() if value}
+
+    def span(self) -> range:
+        """Return the times, in microseconds, that pass."""
+        ends = [times.to_micros(self.until) if self.until else sys.maxsize]
+        ends += [times.to_micros(self.as_of) + 1] if self.as_of else []
+        return range(times.to_micros(self.since) if self.since else -sys.maxsize, min(ends))
+
+    def admits(self, type: str, kind: str | None, tags: tuple[str, ...]) -> bool:
+        of_kind = not self.kinds or type in self.kinds or kind in self.kinds
+        return of_kind and all(tag in tags for tag in self.tags)
+
+
+def read_filters(
+    *,
+    conversation: object = None,
+    kinds: object = None,
+    tags: object = None,
+    since: object = None,
+    until: object = None,
+    as_of: object = None,
+) -> Filters:
+    """Check a caller's filters."""
+    filters = Filters(
+        conversation=None if conversation is None else checks.name(conversation, "conversation"),
+        kinds=checks.strings(kinds, "kinds"),
+        tags=checks.strings(tags, "tags"),
+        since=times.optional_utc(since, "since"),
+        until=times.optional_utc(until, "until"),
+        as_of=times.optional_utc(as_of, "as_of"),
+    )
+    if filters.since and filters.until and filters.since > filters.until:
+        raise InvalidInput(f"since ({filters.since}) is after until ({filters.until}). Swap them.")
+    return filters
+
+
+class _Rollovers:
+    types = (Rollover.type,)
+
+    def __init__(self) -> None:
+        self.origins: dict[str, tuple[str, int]] = {}
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Rollover):
+            self.origins[record.conversation] = record.continues, seq
+
+
+def reach(view: View, conversation: str) -> dict[str, int]:
+    """Return a conversation and those that it took over, each with the last `seq` that counts."""
+    origins = view.project(_Rollovers).origins
+    found, last = {}, view.head
+    while conversation not in found:
+        found[conversation] = last
+        conversation, seq = origins.get(conversation, (conversation, last))
+        last = min(last, seq)
+    return found

@@ -1,0 +1,107 @@
+"""Exact search, over the whole text of every record."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import regex as regexes
+
+from lossless_memory import checks
+from lossless_memory.errors import InvalidInput
+from lossless_memory.journal.journal import Journal
+from lossless_memory.recall.filters import RECALLABLE, Filters, reach, read_filters
+from lossless_memory.recall.results import Match
+from lossless_memory.records.base import Record
+from lossless_memory.times import When
+
+_PAGE = 256
+_MAX_SPANS = 10_000
+_MAX_REPEATS = 1_000_000
+
+
+def grep(
+    journal: Journal,
+    pattern: str,
+    *,
+    regex: bool = False,
+    ignore_case: bool = False,
+    conversation: str | None = None,
+    kinds: str | Iterable[str] | None = None,
+    role: str | None = None,
+    since: When | None = None,
+    until: When | None = None,
+    timeout: float = 5.0,
+) -> list[Match]:
+    """Return a `Match` for each record that holds the pattern, in journal order.
+
+    A regular expression may spend `timeout` seconds on matching, over all records.
+    """
+    compiled = _compile(pattern, regex=regex, ignore_case=ignore_case)
+    filters = read_filters(conversation=conversation, kinds=kinds, since=since, until=until)
+    role = None if role is None else checks.text(role, "role")
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
+        raise InvalidInput(f"timeout must be a number of seconds, not {checks.brief(timeout)}.")
+    matches, left = [], float(timeout)
+    for record in _records(journal, filters):
+        if role in (None, getattr(record, "role", None)):
+            text, started = record.text, time.monotonic()
+            if spans := _spans(compiled, text, max(left, 1e-6) if regex else None):
+                matches.append(Match(record=record, spans=spans))
+            left -= time.monotonic() - started
+    return matches
+
+
+def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern[str]:
+    if not checks.text(pattern, "The pattern", most=checks.MAX_QUERY_CHARS, blank=True):
+        raise InvalidInput("The pattern is empty. Give it some text.")
+    if regex and _unrolled_size(pattern) > _MAX_REPEATS:
+        raise InvalidInput("The pattern's {n} counts are too large. Use + or * in their place.")
+    flags = regexes.MULTILINE | (regexes.IGNORECASE | regexes.FULLCASE if ignore_case else 0)
+    try:
+        source = pattern if regex else regexes.escape(pattern)
+        return regexes.compile(source, flags, cache_pattern=False)
+    except (regexes.error, RecursionError, OverflowError, ValueError, KeyError) as error:
+        raise InvalidInput(
+            f"{checks.brief(pattern)} is not a regular expression: {error}. Correct it, or search "
+            "for it as plain text."
+        ) from error
+
+
+def _unrolled_size(pattern: str) -> int:
+    """Bound what compiling costs: it unrolls nested counts, and no timeout covers it."""
+    nested, largest = 1, 1
+    for group, digits in regexes.findall(r"(\)?)\s*\{\s*(\d{1,12})", pattern):
+        if group:
+            nested *= max(int(digits), 1)
+        else:
+            largest = max(largest, int(digits))
+    return nested * largest
+
+
+def _spans(
+    pattern: regexes.Pattern[str], text: str, timeout: float | None
+) -> tuple[tuple[int, int], ...]:
+    try:
+        found = pattern.finditer(text, timeout=timeout)
+        return tuple(match.span() for match in islice(found, _MAX_SPANS))
+    except (TimeoutError, MemoryError) as error:
+        raise InvalidInput(
+            f"The regular expression {checks.brief(pattern.pattern)} took too long. Simplify it "
+            "(nested repeats such as (a+)+ are slow), narrow the filters, or raise timeout."
+        ) from error
+
+
+def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
+    """Yield the records that pass, a page at a time so that writers are not kept waiting."""
+    span = filters.span()
+    with journal.read() as view:
+        seqs = [seq for seq in view.seqs(*RECALLABLE) if view.at[seq] in span]
+        limits = reach(view, filters.conversation) if filters.conversation else None
+    for start in range(0, len(seqs), _PAGE):
+        with journal.read() as view:
+            page = [seq for seq in seqs[start : start + _PAGE] if seq not in view.erased]
+            records = list(view.records(page))
+        for seq, record in zip(page, records, strict=True):
+            inside = limits is None or seq <= limits.get(getattr(record, "conversation", ""), 0)
+            if inside and filters.admits(record.type, getattr(record, "kind", None), ()):
+                yield record

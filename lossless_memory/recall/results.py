@@ -1,0 +1,164 @@
+"""What `recall` and `grep` return."""
+
+import html
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, overload
+
+import attrs
+
+from lossless_memory import content, errors
+from lossless_memory.records.base import Record
+
+_EXCERPT_MARGIN = 80
+
+
+@attrs.frozen(kw_only=True)
+class Hit:
+    """A record that answers a query.
+
+    `text` is the record's text, or the matching passage of a long one, which begins at `start`.
+    `score` runs from 0 to 1, `signals` says what it rests on, and `flags` what to beware of.
+    """
+
+    record: Record = attrs.field(repr=False)
+    text: str
+    score: float
+    signals: Mapping[str, float] = attrs.field(factory=dict, hash=False)
+    flags: tuple[str, ...] = ()
+    start: int = attrs.field(default=0, repr=False)
+    _highlight: Callable[[str], Sequence[tuple[int, int]]] | None = attrs.field(
+        default=None, eq=False, repr=False
+    )
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def at(self) -> datetime:
+        return self.record.at
+
+    @property
+    def highlights(self) -> Sequence[tuple[int, int]]:
+        """The `[start, end)` spans of `text` that hold the query's words, in order."""
+        return self._highlight(self.text) if self._highlight else ()
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Recall(Sequence[Hit]):
+    """The hits, best first, and a report of the search.
+
+    `best_score` is that of the best hit before `min_score` and `budget` applied. `attempted` has
+    "ok", "empty" or "error" for each retriever, and `errors` the causes.
+    """
+
+    query: str
+    hits: tuple[Hit, ...] = ()
+    best_score: float = 0.0
+    attempted: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    errors: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    filters: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    suggestions: tuple[str, ...] = ()
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Hit]: ...
+
+    def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
+        return self.hits[index]
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self.hits)
+
+    def __len__(self) -> int:
+        return len(self.hits)
+
+    def __repr__(self) -> str:
+        hits = [f"  {hit.score:.2f} {hit.id} {_author(hit)!r}: {hit.text[:70]!r}" for hit in self]
+        return "\n".join([f"<Recall: {self._headline()}>", *hits, *self._remarks()])
+
+    def to_pandas(self) -> Any:
+        """Return a `DataFrame` with a row for each hit, and a column for each signal."""
+        pandas = errors.require("pandas", extra="notebook")
+        columns = ["id", "score", "type", "at", "speaker", "conversation", "text", "flags"]
+        rows = [
+            (
+                *(hit.id, hit.score, hit.record.type, hit.at),
+                content.well_formed(getattr(hit.record, "speaker", "")) or None,
+                getattr(hit.record, "conversation", None),
+                *(content.well_formed(hit.text), hit.flags),
+            )
+            for hit in self
+        ]
+        signals = pandas.DataFrame([hit.signals for hit in self]).fillna(0.0)
+        return pandas.DataFrame(rows, columns=columns).join(signals, rsuffix="_signal")
+
+    def _repr_html_(self) -> str:
+        head = "".join(f"<th>{name}</th>" for name in ("score", "when", "who", "text", "id"))
+        remarks = "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
+        # The classes keep notebooks from typesetting what lies between two dollar signs.
+        return content.well_formed(
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<table><caption>{html.escape(self._headline())}</caption><tr>{head}</tr>"
+            f"{''.join(map(_html_row, self))}</table>{remarks}</div>"
+        ).replace("\0", "\ufffd")
+
+    def _headline(self) -> str:
+        tried = ", ".join(f"{name} {outcome}" for name, outcome in self.attempted.items())
+        hits = "1 hit" if len(self) == 1 else f"{len(self)} hits"
+        return f"{hits} for {self.query[:80]!r}, best score {self.best_score:.2f} ({tried})"
+
+    def _remarks(self) -> list[str]:
+        return [*(f"{name}: {error}" for name, error in self.errors.items()), *self.suggestions]
+
+
+@attrs.frozen(kw_only=True)
+class Match:
+    """A record that holds a pattern. `spans` has each `[start, end)` of it in `record.text`."""
+
+    record: Record = attrs.field(repr=False)
+    spans: tuple[tuple[int, int], ...]
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def start(self) -> int:
+        return self.spans[0][0]
+
+    @property
+    def end(self) -> int:
+        return self.spans[0][1]
+
+    @property
+    def text(self) -> str:
+        """The first occurrence, with a little of the text on either side."""
+        end = min(self.end, self.start + 10 * _EXCERPT_MARGIN) + _EXCERPT_MARGIN
+        return self.record.text[max(0, self.start - _EXCERPT_MARGIN) : end]
+
+
+def _author(hit: Hit) -> str:
+    return str(getattr(hit.record, "speaker", hit.record.type))
+
+
+def _html_row(hit: Hit) -> str:
+    why = html.escape(", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items()))
+    flags = "".join(f" <em>[{html.escape(flag)}]</em>" for flag in hit.flags)
+    return (
+        f'<tr><td title="{why}">{hit.score:.2f}</td><td>{hit.at:%Y-%m-%d %H:%M}</td>'
+        f'<td>{html.escape(_author(hit))}</td><td style="text-align:left">{_marked(hit)}{flags}'
+        f"</td><td><code>{html.escape(hit.id)}</code></td></tr>"
+    )
+
+
+def _marked(hit: Hit) -> str:
+    pieces, done = [], 0
+    for start, end in hit.highlights:
+        plain, marked = html.escape(hit.text[done:start]), html.escape(hit.text[start:end])
+        pieces.append(f"{plain}<mark>{marked}</mark>")
+        done = end
+    return "".join(pieces) + html.escape(hit.text[done:])
