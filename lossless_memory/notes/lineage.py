@@ -1,0 +1,138 @@
+"""Following a record back to what it came from."""
+
+import html
+from collections.abc import Iterator
+from itertools import islice
+
+import attrs
+
+from lossless_memory import checks, content
+from lossless_memory.journal.view import View
+from lossless_memory.notes.ledger import Ledger, Standing, event_of
+from lossless_memory.notes.timeline import FOREVER
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.records.notes import Note, Supersession
+
+_TREE_LINES = 200
+_TREE_BRANCHES = 20
+_LABEL_CHARS = 80
+
+
+@attrs.frozen(kw_only=True)
+class Provenance:
+    """Where a record came from and what became of it. It prints as a tree."""
+
+    record: Record
+    sources: tuple[Record, ...]
+    """The records that it came from, then those that it replaced."""
+    chain: tuple[Supersession, ...]
+    """Its own supersessions and restorations, in the order in which they apply."""
+    metadata_sources: tuple[str, ...]
+    """Ids that only its metadata names, under `consolidated_from`. They need not exist here."""
+    _tree: str = attrs.field(repr=False, eq=False)
+
+    def __str__(self) -> str:
+        return self._tree
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._tree)}</pre>"
+
+
+def expand(view: View, id: str) -> list[Message]:
+    """Return the originals under a record: a summary's in its own order, others' as committed."""
+    root = view.seq(checks.text(id, "An id"))
+    stack, seen, found = [root], set(), []
+    while stack:
+        if (seq := stack.pop()) in seen:
+            continue
+        seen.add(seq)
+        if view.types[seq] == Message.type:
+            found.append(seq)
+        else:
+            stack.extend(view.seq(source) for source in reversed(view.record(seq).sources))
+    records = view.records(found if view.types[root] == Summary.type else sorted(found))
+    return [record for record in records if isinstance(record, Message)]
+
+
+def provenance(view: View, standing: Standing, id: str) -> Provenance:
+    record = standing.present(view.get(checks.text(id, "An id")))
+    origins, chain = _origins(view, record), _chain(view, id)
+    imported = tuple(each for each in _imported(record) if each not in origins)
+    lines = list(islice(_tree(view, standing, id), _TREE_LINES + 1))
+    lines[_TREE_LINES:] = ["… and more: ask for the provenance of a branch"] * (
+        len(lines) > _TREE_LINES
+    )
+    lines += [f"imported from {_plain(each)}" for each in imported]
+    lines += map(_event_label, chain)
+    return Provenance(
+        record=record,
+        sources=tuple(map(standing.present, view.records(map(view.seq, origins)))),
+        chain=chain,
+        metadata_sources=imported,
+        tree="\n".join(lines),
+    )
+
+
+def _origins(view: View, record: Record) -> dict[str, None]:
+    """Return the ids of the record's sources, and of what it replaced unless that was undone."""
+    ledger = view.project(Ledger)
+    replaced = [
+        id
+        for id in ledger.replaced.get(record.id, ())
+        if (last := ledger.superseded(id, FOREVER)) and last.by == record.id
+    ]
+    if isinstance(record, Summary) and record.replaces:
+        replaced.append(record.replaces)
+    return dict.fromkeys(id for id in (*record.sources, *replaced) if id in view)
+
+
+def _chain(view: View, id: str) -> tuple[Supersession, ...]:
+    records = view.records(event.seq for event in view.project(Ledger).timelines.get(id, ()))
+    return tuple(filter(None, map(event_of, records)))
+
+
+def _imported(record: Record) -> Iterator[str]:
+    named = record.metadata.get("consolidated_from") if isinstance(record, Note) else None
+    items = named if isinstance(named, list) else [named]
+    return iter(dict.fromkeys(str(item) for item in items if type(item) in (str, int)))
+
+
+def _tree(view: View, standing: Standing, root: str) -> Iterator[str]:
+    seen = set()
+    stack: list[tuple[str | int, str, str]] = [(root, "", "")]  # An id, or how many are left out.
+    while stack:
+        id, lead, indent = stack.pop()
+        if isinstance(id, int) or id in seen:
+            yield lead + (f"… and {id:,} more" if isinstance(id, int) else f"{id} (see above)")
+            continue
+        seen.add(id)
+        record = view.get(id)
+        yield lead + _label(record, standing.flags(record))
+        branches: list[str | int] = list(_origins(view, record))
+        if len(branches) > _TREE_BRANCHES:
+            branches[_TREE_BRANCHES:] = [len(branches) - _TREE_BRANCHES]
+        for place, branch in enumerate(reversed(branches)):
+            fork, stem = ("├── ", "│   ") if place else ("└── ", "    ")
+            stack.append((branch, indent + fork, indent + stem))
+
+
+def _label(record: Record, flags: tuple[str, ...]) -> str:
+    what = record.kind if isinstance(record, Note) else record.type
+    what = record.speaker if isinstance(record, Message) else what
+    marks = f" [{', '.join(flags)}]" if flags else ""
+    return f"{record.id} {record.at:%Y-%m-%d} {_plain(what)}: {_plain(record.text)}{marks}"
+
+
+def _event_label(event: Supersession) -> str:
+    action = "restored" if event.restored else "superseded"
+    by = f" by {event.by}" if event.by else ""
+    reason = f": {_plain(event.reason)}" if event.reason else ""
+    return f"{action}{by} on {event.at:%Y-%m-%d %H:%M}{reason}"
+
+
+def _plain(text: str) -> str:
+    """Return the start of a text as one line that cannot steer a terminal."""
+    start = content.well_formed(text[:_LABEL_CHARS])
+    printable = "".join(char if char.isprintable() else " " for char in start)
+    return " ".join(printable.split()) + "…" * (len(text) > _LABEL_CHARS)
