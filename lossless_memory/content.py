@@ -21,6 +21,7 @@ _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
 @attrs.frozen
 class Text:
     text: str
+    block: Json = attrs.field(factory=dict, kw_only=True)
 
 
 @attrs.frozen
@@ -42,22 +43,26 @@ class Call:
     id: str
     name: str
     arguments: str
+    block: Json = attrs.field(factory=dict, kw_only=True)
 
 
 @attrs.frozen
 class Result:
     call_id: str
     parts: tuple["Part", ...]
+    block: Json = attrs.field(factory=dict, kw_only=True)
 
 
 Part: TypeAlias = Text | Thinking | Attachment | Call | Result
+"""A piece of a message. Its `block` is what it was read from, where that was a dict."""
 
 
 def parts(message: Mapping[str, Any]) -> list[Part]:
     """Split a valid OpenAI or Anthropic message into provider-neutral parts."""
     found = _content_parts(message.get("content"))
     if message["role"] == "tool":
-        return [Result(str(message.get("tool_call_id") or ""), tuple(found))]
+        block = {"content": message.get("content")}
+        return [Result(str(message.get("tool_call_id") or ""), tuple(found), block=block)]
     if isinstance(refusal := message.get("refusal"), str):
         found.append(Text(refusal))
     found.extend(_openai_call(call) for call in message.get("tool_calls") or ())
@@ -69,29 +74,30 @@ def parts(message: Mapping[str, Any]) -> list[Part]:
 def _content_parts(content: object) -> list[Part]:
     if content is None:
         return []
-    return [block_part(block) for block in (content if isinstance(content, list) else [content])]
+    return [_block_part(block) for block in (content if isinstance(content, list) else [content])]
 
 
-def block_part(block: object) -> Part:
-    """Read one item of a message's content."""
-    if not isinstance(block, dict) or "type" not in block:
+def _block_part(block: object) -> Part:
+    if not isinstance(block, dict) or not isinstance(block.get("type"), str):
         return Text(_as_text(block))
     kind = block["type"]
     if kind in _TEXT_BLOCKS:
-        return Text(_as_text(block.get("text", block.get("refusal"))))
+        return Text(_as_text(block.get("text", block.get("refusal"))), block=block)
     if kind in ("thinking", "redacted_thinking"):
         return Thinking(block)
     if kind == "tool_use":
-        return Call(str(block.get("id")), str(block.get("name")), _as_text(block.get("input", {})))
+        arguments = _as_text(block.get("input", {}))
+        return Call(str(block.get("id")), str(block.get("name")), arguments, block=block)
     if kind == "tool_result":
-        return Result(str(block.get("tool_use_id")), tuple(_content_parts(block.get("content"))))
+        inner = tuple(_content_parts(block.get("content")))
+        return Result(str(block.get("tool_use_id")), inner, block=block)
     return Attachment(block)
 
 
 def _openai_call(call: Json) -> Call:
     body = call.get("function") or call.get("custom") or {}
     arguments = _as_text(body.get("arguments", body.get("input")))
-    return Call(str(call.get("id") or ""), str(body.get("name")), arguments)
+    return Call(str(call.get("id") or ""), str(body.get("name")), arguments, block=call)
 
 
 def _as_text(value: object) -> str:
