@@ -1,0 +1,1 @@
+"""Writing summaries, with a model or without one."""

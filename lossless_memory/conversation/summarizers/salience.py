@@ -1,0 +1,82 @@
+"""What makes a sentence worth quoting. The word lists are English; the rest suits any script."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+
+def _words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+_PADDING = _words("a an the really just very actually basically totally please oh wow hey hi well")
+_EMPTY = _PADDING | _words(
+    """about absolutely again all also always am amazing an and any anything appreciate are as at
+    awesome be beautiful because been being but by bye can certainly congrats cool could d
+    definitely did do does doing don feel feels for from get glad go going good got great had happy
+    has have he hear hello help her here him his hope how i if in into is it its keep know let like
+    ll look looks lot m make makes me more much must my need nice no not now of ok okay on one or
+    our out re s see she should so some something sorry sounds such super sure t than thank thanks
+    that their them then there these they thing things think this those to too up us ve was way we
+    welcome were what when where which who why will with wonderful would yeah yep yes you your"""
+)
+_SPANS = _words(
+    """yesterday today tomorrow tonight ago last next since monday tuesday wednesday thursday friday
+    saturday sunday weekend week weeks month months year years january february march april june
+    july august september october november december two three four five six seven eight nine ten"""
+)
+_OUTCOMES = re.compile(
+    r"\b(?:decid|decision|agreed|chose|settled|approved|confirmed|cancell?ed|switch|instead|prefer"
+    r"|allerg|never|must\b|deadline|due\b|to-?do\b|remember|remind|need to|needs to|have to|still"
+    r"|pending|blocked|plan(?:ning)? to|going to|(?:i|we)(?:['’]ll| will)|let['’]s|error|fail|fixed"
+    r"|exception|fatal|cause|my name|important)"
+)
+_FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b")
+_TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_NUMBER = re.compile(r"\d+")
+# What people say is harder to come by again than what a model or a tool answered.
+_ROLES = {"assistant": 0.6, "tool": 0.5}
+
+
+def terms(sentence: str) -> dict[str, float]:
+    """Return a sentence's telling words, with names and codes counted double.
+
+    All numbers are one word, so that lines which differ only in a counter are seen as repeats.
+    """
+    found = {}
+    for place, word in enumerate(_TERM.findall(_NUMBER.sub("0", sentence))):
+        if (term := word.lower()) not in _EMPTY:
+            named = not (word[1:] if place == 0 else word).islower() and term != word
+            found[term] = 2.0 if named else 1.0
+    return found
+
+
+def weights(
+    sentences: Sequence[Mapping[str, float]], speakers: Iterable[str], focus: str | None
+) -> dict[str, float]:
+    """Weigh each term by its rarity. Speakers' names are mostly greetings, and weigh little."""
+    seen = Counter(term for sentence in sentences for term in sentence)
+    found = {term: math.log(1 + len(sentences) / n) for term, n in seen.items()}
+    for text, factor in ((" ".join(set(speakers)), 0.1), (focus or "", 8.0)):
+        for term in terms(text).keys() & found.keys():
+            found[term] *= factor
+    return found
+
+
+def boost(sentence: str, speaker: str) -> float:
+    """Return a factor that favours figures, dates, decisions, tasks and first-hand statements."""
+    lowered = sentence.lower()
+    signs = (
+        (_NUMBER.search(lowered), 1.4),
+        (not _SPANS.isdisjoint(_TERM.findall(lowered)), 1.5),
+        (_OUTCOMES.search(lowered), 1.5),
+        (_FIRST_PERSON.search(lowered), 1.4),
+        (lowered.endswith(("?", "？")), 0.6),
+    )
+    return _ROLES.get(speaker, 1.0) * math.prod(factor for sign, factor in signs if sign)
+
+
+def without_padding(sentence: str) -> str:
+    kept = [word for word in sentence.split() if word.lower().strip(",!") not in _PADDING]
+    return " ".join(kept) or sentence

@@ -1,0 +1,86 @@
+"""Why a request to a model failed, and what may be done about it."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from email.utils import parsedate_to_datetime
+
+from lossless_memory import times
+from lossless_memory.errors import ModelError
+
+_SECRET = re.compile(r"\bsk-[\w*.-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^\s&]+")
+
+
+class Failure(ModelError):
+    """One request's failure. `outcome` goes into the audit, so it holds nothing that was said."""
+
+    def __init__(
+        self, outcome: str, detail: str = "", *, retryable: bool = False, wait: float | None = None
+    ) -> None:
+        super().__init__(f"{outcome}: {detail}" if detail else outcome)
+        self.outcome = outcome
+        self.retryable = retryable
+        self.wait = wait
+
+
+class ChainFailed(ModelError):
+    """No model gave a usable reply. `answered` says whether any replied at all."""
+
+    def __init__(
+        self, attempted: Mapping[str, str], errors: Mapping[str, str], answered: bool = False
+    ) -> None:
+        super().__init__(attempted, errors, answered)
+        self.attempted = attempted
+        self.errors = errors
+        self.answered = answered
+
+    def __str__(self) -> str:
+        causes = "; ".join(f"{name}: {error}" for name, error in self.errors.items())
+        return f"No model gave a usable reply ({causes}). Try again, or add a model to llm.chain."
+
+
+def describe(error: BaseException, secrets: Iterable[str] = ()) -> str:
+    """Return an exception as one short line, without keys."""
+    text = f"{type(error).__name__}: {error}"
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    return " ".join(_SECRET.sub("***", text[:2000]).split())[:300]
+
+
+def from_exception(error: Exception) -> Failure:
+    """Classify what a user's function raised. Retrying is left to the client inside it."""
+    denied = getattr(error, "status_code", None) in (401, 403)
+    return _denied() if denied else Failure("error", describe(error))
+
+
+def from_status(status: int, headers: Mapping[str, str], detail: str) -> Failure:
+    """Classify an HTTP error as OpenAI and Anthropic document theirs."""
+    if status in (401, 403):
+        return _denied()
+    passing = status in (408, 409, 429) or (status >= 500 and status != 501)
+    hopeless = "insufficient_quota" in detail or headers.get("x-should-retry") == "false"
+    retryable = passing and not hopeless
+    wait = _retry_after(headers) if retryable else None
+    return Failure(f"http {status}", detail, retryable=retryable, wait=wait)
+
+
+def _denied() -> Failure:
+    # The provider's own words are left out, since they may quote the key.
+    return Failure("auth", "the provider rejected the key (HTTP 401 or 403); check it")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    given = headers.get("retry-after", "")
+    readings = (
+        lambda: float(headers.get("retry-after-ms", "")) / 1000,
+        lambda: float(given),
+        lambda: (times.to_utc(parsedate_to_datetime(given), "") - times.now()).total_seconds(),
+    )
+    for read in readings:
+        try:
+            seconds: float = read()
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
