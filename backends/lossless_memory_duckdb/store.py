@@ -1,0 +1,125 @@
+"""The `Store` calls, as SQL."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection as Connection
+
+from lossless_memory.errors import HeadMoved
+from lossless_memory.protocols import FORGOTTEN, Row, Segment
+from lossless_memory_duckdb.file import File
+
+_ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
+_OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
+_FEW_ROWS = 32  # Up to here, parameters are quicker than Arrow.
+
+
+class DuckDBStore:
+    """Implements `Store` in one file, which any number of threads and processes can share."""
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._file = File(path, timeout)
+
+    def scopes(self) -> Sequence[str]:
+        return sorted(scope for (scope,) in self._select("SELECT DISTINCT scope FROM journal"))
+
+    def head(self, scope: str) -> int:
+        if (head := self._file.known_head(scope)) is not None:
+            return head
+        with self._file.turn() as db:
+            return self._head(db, scope)
+
+    def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
+        with self._file.turn(write=True) as db:
+            head = self._head(db, scope)
+            if head != expected_head:
+                self._file.await_retry()
+            elif rows:
+                self._file.announce()
+                _insert(db, scope, rows)
+                self._file.heads[scope] = rows[-1].seq
+        if head != expected_head:
+            raise HeadMoved(f"The head is {head}, not {expected_head}.")
+
+    def read(self, scope: str, after: int, limit: int) -> Sequence[Row]:
+        return self._rows(f"{_ROWS} AND seq > ? AND seq <= ?", scope, after, after + limit)
+
+    def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
+        # By `seq`, so that only the row groups that hold these rows have their payloads read.
+        places = (
+            "SELECT seq FROM journal WHERE scope = ? AND id IN (SELECT unnest(?::JSON::TEXT[]))"
+        )
+        return self._rows(f"{_ROWS} AND seq IN ({places})", scope, scope, json.dumps(list(ids)))
+
+    def purge(self, scope: str, seqs: Collection[int]) -> None:
+        doomed = "(SELECT unnest($2::JSON::BIGINT[]) AS seq) AS doomed"
+        parameters = [scope, json.dumps(list(seqs))]
+        with self._file.turn(write=True) as db:
+            db.execute("BEGIN")
+            db.execute(
+                f"UPDATE journal SET type = '{FORGOTTEN}', payload = '{{}}' FROM {doomed} "
+                "WHERE scope = $1 AND journal.seq = doomed.seq",
+                parameters,
+            )
+            db.execute(
+                f"DELETE FROM segments USING {doomed} "
+                "WHERE scope = $1 AND doomed.seq BETWEEN first AND last",
+                parameters,
+            )
+            db.execute("COMMIT")
+            self._file.rewrite(db)
+
+    def save_segment(self, scope: str, segment: Segment) -> None:
+        place = [scope, segment.producer, segment.first, segment.last]
+        with self._file.turn(write=True) as db:
+            db.execute("BEGIN")
+            db.execute(f"DELETE {_OF_PRODUCER} AND first >= ? AND last <= ?", place)
+            values = [*place, segment.head, segment.data]
+            db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", values)
+            db.execute("COMMIT")
+
+    def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
+        query = f"SELECT first, last, head, data {_OF_PRODUCER} AND last > ?"
+        return [
+            Segment(producer=producer, first=first, last=last, head=head, data=data)
+            for first, last, head, data in sorted(self._select(query, scope, producer, after))
+        ]
+
+    def producers(self, scope: str) -> Sequence[str]:
+        found = self._select("SELECT DISTINCT producer FROM segments WHERE scope = ?", scope)
+        return sorted(producer for (producer,) in found)
+
+    def drop_segments(self, scope: str, producer: str) -> None:
+        with self._file.turn(write=True) as db:
+            db.execute(f"DELETE {_OF_PRODUCER}", [scope, producer])
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _head(self, db: Connection, scope: str) -> int:
+        if scope not in self._file.heads:
+            query = "SELECT coalesce(max(seq), 0) FROM journal WHERE scope = ?"
+            [(self._file.heads[scope],)] = db.execute(query, [scope]).fetchall()
+        return self._file.heads[scope]
+
+    def _rows(self, query: str, *parameters: object) -> list[Row]:
+        return sorted(map(Row._make, self._select(query, *parameters)))
+
+    def _select(self, query: str, *parameters: object) -> list[Any]:
+        with self._file.turn() as db:
+            return db.execute(query, parameters).fetchall()
+
+
+def _insert(db: Connection, scope: str, rows: Sequence[Row]) -> None:
+    """Add the rows in one statement, which makes them one transaction."""
+    if len(rows) <= _FEW_ROWS:
+        slots = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(rows))
+        db.execute(f"INSERT INTO journal VALUES {slots}", [x for r in rows for x in (scope, *r)])
+        return
+    import pyarrow as pa
+
+    db.register("batch", pa.table(list(zip(*rows, strict=True)), names=Row._fields))
+    db.execute("INSERT INTO journal SELECT ?, * FROM batch", [scope])
+    db.unregister("batch")
