@@ -1,0 +1,219 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lossless_memory.errors import InvalidInput
+from lossless_memory.formats.transcripts import read_transcripts
+from tests.support import assistant, user
+from tests.transcripts.samples import CHAT, chatgpt, event, jsonl, node
+
+MOMENT = datetime(2024, 1, 19, 14, 30, tzinfo=UTC)
+GOOD = jsonl([user("hi")])
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("readers") / "chat.jsonl"
+
+    def read(text, conversation=None):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_transcripts(path, conversation)
+
+    return read
+
+
+def raws(transcripts):
+    return [[message.raw for message in transcript.branches[-1]] for transcript in transcripts]
+
+
+def texts(transcript):
+    return [[message.raw["content"] for message in branch] for branch in transcript.branches]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        json.dumps(CHAT),
+        json.dumps(CHAT, indent=2),
+        json.dumps({"model": "m", "messages": CHAT}, indent="\t"),
+        json.dumps([{"Messages": CHAT}]),
+        json.dumps([CHAT]),
+        "\n".join(json.dumps(message, indent=1) for message in CHAT),
+        jsonl(CHAT).rstrip(),
+        jsonl(CHAT).replace("\n", "\r\n"),
+        "\n \n" + jsonl(CHAT).replace("\n", "\n\n"),
+        "".join("\ufeff" + jsonl([message]) for message in CHAT),
+        *(jsonl(CHAT).encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-16-be")),
+        jsonl({key.upper() if key != "mood" else key: x for key, x in m.items()} for m in CHAT),
+        jsonl({**message, "role": message["role"].title()} for message in CHAT),
+    ],
+    ids=lambda _: "",
+)
+def test_every_way_of_saving_gives_the_same_conversation(read, saved):
+    clean = read(jsonl(CHAT))
+    assert raws(clean) == [CHAT]
+    assert read(saved) == clean
+
+
+def test_letter_case_is_mended_in_blocks_and_calls_but_not_in_their_data(read):
+    use = {"Type": "tool_use", "ID": "t", "Name": "f", "Input": {"Name": "X"}}
+    call = {"Id": "c", "Function": {"Name": "f", "Arguments": "{}"}}
+    [[message]] = raws(read(jsonl([{"Role": "ASSISTANT", "Content": [use], "Tool_Calls": [call]}])))
+    assert message == assistant(
+        [{"type": "tool_use", "id": "t", "name": "f", "input": {"Name": "X"}}],
+        tool_calls=[{"id": "c", "function": {"name": "f", "arguments": "{}"}}],
+    )
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [{"at": "19.01.2024 14:30"}, {"timestamp": 1705674600000}, {"Created_At": 1705674600}],
+)
+def test_a_time_is_read_and_its_spelling_kept(read, stamp):
+    [[message]] = read(jsonl([user("hi", **stamp)]))[0].branches
+    assert (message.at, message.raw) == (MOMENT, user("hi", **stamp))
+
+
+def test_a_request_keeps_its_system_prompt(read):
+    system = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}]
+    found = read(json.dumps({"system": system, "messages": [user("hi")]}))
+    assert raws(found) == [[{"role": "system", "content": system}, user("hi")]]
+
+
+def test_each_line_of_runs_is_a_conversation_unless_one_is_named(read):
+    runs = [[user("hi"), assistant("one")], [user("hi"), assistant("two")], [user("yo")]]
+    text = jsonl({"messages": run} for run in runs)
+    apart, [together] = read(text), read(text, "all")
+    assert raws(apart) == runs
+    assert len({transcript.conversation for transcript in apart}) == 3
+    assert together.conversation == "all"
+    assert texts(together) == [["hi", "one", "hi", "two", "yo"]]
+
+
+def test_a_name_outlasts_growth_and_tells_files_apart(read):
+    def name(*messages):
+        system = {"role": "system", "content": "The same in every file."}
+        return read(jsonl([system, *messages]))[0].conversation
+
+    assert name(user("hi")).startswith("chat-")
+    assert name(user("hi")) == name(user("hi"), assistant("hello"))
+    assert len({name(user("hi")), name(user("yo")), name(user("hi", at="2024-01-19"))}) == 3
+
+
+def test_claude_code_events(read):
+    first, second = assistant("Looking.", id="msg_1"), assistant("Done.", id="msg_1")
+    main, aside = read(
+        jsonl(
+            [
+                {"type": "summary", "summary": "A title"},
+                event("u1", first),
+                {"type": "progress", "sessionId": "s", "data": {"message": user("nested")}},
+                event("u2", user("Search for it."), isSidechain=True),
+                {"type": "system", "sessionId": "s", "content": "Compacted"},
+                event("u3", second),
+            ]
+        )
+    )
+    assert raws([main, aside]) == [[first, second], [user("Search for it.")]]
+    assert [message.external_id for message in main.branches[0]] == ["u1", "u3"]
+    assert main.branches[0][0].at == datetime(2026, 2, 11, 20, 36, 45, 618000, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("current", "last"),
+    [("a1", ["Lisbon."]), ("b2", ["Porto.", "Thanks."]), (None, ["Porto.", "Thanks."])],
+)
+def test_chatgpt_branches_end_with_the_one_on_screen(read, current, last):
+    [chat] = read(json.dumps([chatgpt(current)]))
+    assert chat.conversation == "chatgpt-2024-01-19-c0ffee42"
+    assert sorted(texts(chat)) == [
+        ["Name a city.", "Lisbon."],
+        ["Name a city.", "Porto.", "Thanks."],
+    ]
+    assert texts(chat)[-1] == ["Name a city.", *last]
+
+
+def test_chatgpt_tools_images_and_missing_times(read):
+    image = {"content_type": "image_asset_pointer", "asset_pointer": "file-service://x"}
+    output = {"content_type": "execution_output", "text": "42"}
+    more = {
+        "c": node("b2", "user", "", content={"parts": [image, "What is this?"]}),
+        "d": node("c", "tool", "", author={"role": "tool", "name": "python"}, content=output),
+    }
+    [chat] = read(json.dumps([chatgpt("d", **more)]))
+    *_, asked, answered = chat.branches[-1]
+    assert asked.raw["content"] == "[image]\nWhat is this?"
+    assert answered.raw == assistant("42", name="python", chatgpt=more["d"]["message"])
+    assert (answered.external_id, answered.at.timestamp()) == ("d", 1705674660.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (GOOD + "{'role': 'user'}\n" + GOOD, "line 2, is not valid JSON: expecting property name"),
+        (GOOD + "\nnonsense\n" + GOOD, "line 3, is not valid JSON: .* found 'nonsense'"),
+        (GOOD + '{"role": "user", "content":\n' + GOOD * 2, "line 2, is not valid JSON: it ends"),
+        (GOOD + '{"role": "user", "content": "h\n' + GOOD, "line 2, is not valid JSON: it ends"),
+        (GOOD + "42\n", "line 2, holds 42"),
+        (GOOD + '{"type": "function_call", "name": "f"}', "line 2, holds"),
+        (GOOD + jsonl([{"role": "usr", "content": ""}]), "line 2.*Did you mean 'user'"),
+        (GOOD + jsonl([user("hi", at="01/02/2024")]), "line 2: 'at' is ambiguous"),
+        (GOOD + jsonl([user("hi", timestamp="noon")]), "line 2: timestamp is not a time"),
+        (GOOD + '{"role": "user", "content": "", "x": NaN}', "line 2.* nan"),
+        (GOOD + "[" * 100_000, "line 2, is nested too deeply"),
+        (GOOD + '{"messages": "hi"}', 'line 2: "messages" must be a list'),
+        (json.dumps({"messages": [user("hi"), {}]}, indent=1), "line 7, message 2 has no 'role'"),
+        (jsonl([event("1", user("hi")), {"type": "user"}]), "line 2 must be a dict"),
+        (jsonl([chatgpt(x={"parent": "y"}, y={"parent": "x"})]), "line 1.* its own ancestor"),
+        *((empty, "holds no messages") for empty in ("", "\n", "[]", '{"messages": []}')),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_fault_names_the_file_line_and_cause(read, text, said):
+    with pytest.raises(InvalidInput, match=rf"chat\.jsonl,? {said}"):
+        read(text)
+
+
+def test_a_last_line_cut_anywhere_is_called_cut_off(read):
+    last = jsonl([user("é\x01\n🎉", n=-1.5e-9, ok=True, none=None, list=[1, {}])]).encode().strip()
+    for cut in range(1, len(last)):
+        with pytest.raises(InvalidInput, match="line 2, is cut off"):
+            read(GOOD.encode() + last[:cut])
+
+
+KEYS = """role Role content messages system user assistant tool type message uuid timestamp at id
+name tool_calls function mapping parent author parts current_node create_time sessionId"""
+WORDS = st.sampled_from(KEYS.split())
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
+    max_leaves=6,
+)
+SAMPLES = [CHAT, {"system": "s", "messages": CHAT}, [event("1", user("hi"))], [chatgpt()]]
+
+
+def mutate(data, value):
+    """Put any JSON in the place of one part of a valid file."""
+    if not (isinstance(value, dict | list) and value and data.draw(st.integers(0, 7))):
+        return data.draw(VALUES)
+    copy = value.copy()
+    key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy[key] = mutate(data, value[key])
+    return copy
+
+
+@settings(max_examples=400)
+@given(st.data(), st.sampled_from(SAMPLES), st.booleans())
+def test_only_our_own_error_comes_out(read, data, sample, damage_bytes):
+    saved = json.dumps(sample if damage_bytes else mutate(data, sample), indent=1).encode()
+    if damage_bytes:
+        at = data.draw(st.integers(0, len(saved)))
+        saved = saved[:at] + data.draw(st.binary(max_size=4)) + saved[at + 1 :]
+    try:
+        transcripts = read(saved)
+    except InvalidInput as error:
+        transcripts, said = [], str(error)
+    assert all(raws(transcripts)) if transcripts else "chat.jsonl" in said
