@@ -86,6 +86,11 @@ def _explain(error: json.JSONDecodeError, path: Path, line: int, start: int) -> 
     if in_token or error.msg.startswith("Unterminated string"):
         last = text.rstrip().count("\n") + 1
         return files.cut_off(f"{path}, line {last},")
+    if rest.startswith(("]", "}")) and (before := text[: error.pos].rstrip()).endswith(","):
+        last = before.count("\n") + 1
+        return InvalidInput(
+            f"{path}, line {last}, is not valid JSON: a comma comes before {rest[0]!r}. Remove it."
+        )
     found = rest[:20].partition("\n")[0] or "\n"
     return InvalidInput(
         f"{path}, line {error.lineno}, is not valid JSON: {error.msg.removesuffix(' at').lower()} "

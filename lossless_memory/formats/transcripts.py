@@ -5,9 +5,8 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -16,12 +15,10 @@ from lossless_memory.content import Json
 from lossless_memory.errors import InvalidInput
 from lossless_memory.formats import chatgpt
 from lossless_memory.formats.jsonfile import Located, read_values
+from lossless_memory.formats.lettercase import canonical, lower_keys
 from lossless_memory.formats.messages import SYSTEM_ROLES, Incoming, admit
 
 _TIME_KEYS = ("timestamp", "created_at", "create_time")
-_MESSAGE_KEYS = {"role", "content", "name", "id", "at", "tool_calls", "tool_call_id"}
-_BLOCK_KEYS = {"type", "text", "id", "name", "input", "tool_use_id", "content"}
-_BLOCK_KEYS |= {"function", "arguments"}
 _SHAPES = (
     'Each line or item must be a message with a "role", a conversation with "messages", an event '
     "of a Claude Code log or a conversation of a ChatGPT export."
@@ -78,7 +75,7 @@ def _entries(file: Path) -> Iterator[Located]:
 def _piece(found: Located, *, is_log: bool) -> _Piece:
     if isinstance(found.value, list):
         return _Piece(object(), [_messages(found)])
-    fields = _lower_keys(found.value)
+    fields = lower_keys(found.value)
     if "role" in fields:
         return _Piece("main", [[_message(found.value, found.where)]])
     if "mapping" in fields:
@@ -92,11 +89,11 @@ def _piece(found: Located, *, is_log: bool) -> _Piece:
 
 
 def _is_message(value: object) -> bool:
-    return "role" in _lower_keys(value)
+    return "role" in lower_keys(value)
 
 
 def _is_event(value: object) -> bool:
-    fields = _lower_keys(value)
+    fields = lower_keys(value)
     return "role" not in fields and ("sessionid" in fields or _is_message(fields.get("message")))
 
 
@@ -122,51 +119,18 @@ def _event(fields: Json, where: str) -> _Piece:
         return _Piece("main", [])
     # One reply is written as several events that share its id, so the event's own id is used.
     at = times.optional_utc(fields.get("timestamp"), f"{where}: timestamp")
-    message = admit(_canonical(raw), where, id=fields.get("uuid"), at=at)
+    message = admit(canonical(raw), where, id=fields.get("uuid"), at=at)
     # A subagent's turns would come between the main thread's tool calls and their results.
     aside = fields.get("issidechain") is True
     return _Piece(f"subagent {fields.get('agentid')}" if aside else "main", [[message]])
 
 
 def _message(value: object, where: str) -> Incoming:
-    message, fields = _canonical(value), _lower_keys(value)
+    message, fields = canonical(value), lower_keys(value)
     key = next((key for key in _TIME_KEYS if fields.get(key)), None)
     if key is None or fields.get("at") is not None:
         return admit(message, where)
     return admit(message, where, at=times.to_utc(fields[key], f"{where}: {key}"))
-
-
-def _canonical(value: object) -> Any:
-    """Spell a message's role and known keys in lower case. All else stays as it is."""
-    message = _respelled(value, _MESSAGE_KEYS)
-    if not isinstance(message, dict):
-        return message
-    if isinstance(message.get("role"), str):
-        message["role"] = message["role"].strip().lower()
-    for key in ("content", "tool_calls"):
-        if isinstance(message.get(key), list):
-            message[key] = [_respelled(block, _BLOCK_KEYS) for block in message[key]]
-    for call in message["tool_calls"] if isinstance(message.get("tool_calls"), list) else ():
-        if isinstance(call, dict) and "function" in call:
-            call["function"] = _respelled(call["function"], _BLOCK_KEYS)
-    return message
-
-
-def _respelled(value: object, known: Collection[str]) -> Any:
-    if not isinstance(value, dict):
-        return value
-    respelled: Json = {}
-    for key, item in value.items():
-        lower = key.lower()
-        free = lower in known and lower not in value and lower not in respelled
-        respelled[lower if free else key] = item
-    return respelled
-
-
-def _lower_keys(value: object) -> Json:
-    if not isinstance(value, dict):
-        return {}
-    return {key.lower(): item for key, item in value.items()} | value
 
 
 def _join(pieces: Iterable[_Piece]) -> list[list[Incoming]]:

@@ -59,7 +59,7 @@ def test_every_way_of_saving_gives_the_same_conversation(read, saved):
 
 
 def test_letter_case_is_mended_in_blocks_and_calls_but_not_in_their_data(read):
-    use = {"Type": "tool_use", "ID": "t", "Name": "f", "Input": {"Name": "X"}}
+    use = {"Type": "Tool_Use", "ID": "t", "Name": "f", "Input": {"Name": "X"}}
     call = {"Id": "c", "Function": {"Name": "f", "Arguments": "{}"}}
     [[message]] = raws(read(jsonl([{"Role": "ASSISTANT", "Content": [use], "Tool_Calls": [call]}])))
     assert message == assistant(
@@ -157,6 +157,7 @@ def test_chatgpt_tools_images_and_missing_times(read):
         (GOOD + "\nnonsense\n" + GOOD, "line 3, is not valid JSON: .* found 'nonsense'"),
         (GOOD + '{"role": "user", "content":\n' + GOOD * 2, "line 2, is not valid JSON: it ends"),
         (GOOD + '{"role": "user", "content": "h\n' + GOOD, "line 2, is not valid JSON: it ends"),
+        ('[\n{"role": "user", "content": ""},\n]', "line 2, is not valid JSON: .*comma"),
         (GOOD + "42\n", "line 2, holds 42"),
         (GOOD + '{"type": "function_call", "name": "f"}', "line 2, holds"),
         (GOOD + jsonl([{"role": "usr", "content": ""}]), "line 2.*Did you mean 'user'"),
