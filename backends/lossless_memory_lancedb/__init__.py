@@ -1,1 +1,11 @@
 """The journal in LanceDB, on disk or on S3."""
+
+from lossless_memory.config import StoreConfig
+from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb.store import LanceDBStore
+
+__all__ = ["LanceDBStore", "open_store"]
+
+
+def open_store(url: str, config: StoreConfig) -> LanceDBStore:
+    return LanceDBStore(Place(url, config))

@@ -1,0 +1,96 @@
+"""The `Store` calls, each handed to its scope's shard."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Sequence
+
+import lancedb
+from lancedb.expr import col
+
+from lossless_memory.journal import disk
+from lossless_memory.protocols import Row, Segment
+from lossless_memory_lancedb.log import Log
+from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb.shard import Shard, key_of
+
+_OPEN_SHARDS = 1024
+
+
+class LanceDBStore:
+    """Implements `Store` in a folder that processes share, or on S3 for many machines."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._lock = threading.Lock()
+        self._shards: OrderedDict[str, Shard] = OrderedDict()  # The last one used is last.
+        self._names: dict[str, str] = {}  # By key. A scope that has rows keeps them.
+        self._closed = False
+
+    def scopes(self) -> Sequence[str]:
+        def name(journal: Log) -> str | None:
+            return journal.scope if journal.head else None
+
+        self._check_open()
+        with self._place.own_errors():
+            keys = self._place.names_in("scopes")
+        for key in keys:
+            if key not in self._names:
+                shard = Shard(self._place, key)
+                if (scope := shard.read(name, None)) is not None:
+                    self._names[key] = scope
+                shard.close()
+        return sorted(self._names[key] for key in keys if key in self._names)
+
+    def head(self, scope: str) -> int:
+        return self._shard(scope).head()
+
+    def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
+        self._shard(scope).commit(rows, expected_head)
+
+    def read(self, scope: str, after: int, limit: int) -> Sequence[Row]:
+        where = (col("seq") > after) & (col("seq") <= after + limit)
+        return self._shard(scope).read(lambda journal: journal.rows(where), [])
+
+    def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
+        shard = self._shard(scope)
+        return shard.read(lambda journal: journal.rows(col("id").isin(ids)), []) if ids else []
+
+    def purge(self, scope: str, seqs: Collection[int]) -> None:
+        self._shard(scope).purge(seqs)
+
+    def save_segment(self, scope: str, segment: Segment) -> None:
+        self._shard(scope).derived(lambda derived: derived.save(segment), None, write=True)
+
+    def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
+        return self._shard(scope).derived(lambda derived: derived.load(producer, after), [])
+
+    def producers(self, scope: str) -> Sequence[str]:
+        return self._shard(scope).derived(lambda derived: derived.producers(), [])
+
+    def drop_segments(self, scope: str, producer: str) -> None:
+        self._shard(scope).derived(lambda derived: derived.drop(producer), None, write=True)
+
+    def close(self) -> None:
+        with self._lock:
+            shards, self._closed = list(self._shards.values()), True
+            self._shards.clear()
+        for shard in shards:
+            shard.close()
+
+    def _database(self, scope: str) -> lancedb.DBConnection:
+        """Return the database for a retriever's tables, named `index-...`. A purge drops them."""
+        with self._place.own_errors():
+            return self._shard(scope).db
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise disk.closed(self._place.uri)
+
+    def _shard(self, scope: str) -> Shard:
+        with self._lock:
+            self._check_open()
+            shard = self._shards.pop(scope, None) or Shard(self._place, key_of(scope), scope)
+            self._shards[scope] = shard
+            if len(self._shards) > _OPEN_SHARDS:
+                self._shards.popitem(last=False)
+            return shard
