@@ -127,8 +127,7 @@ class Draft:
     ) -> Note:
         if not isinstance(metadata, Mapping | None):
             raise InvalidInput(f"metadata must be a mapping, not {checks.brief(metadata)}.")
-        if not isinstance(pinned, bool | None):
-            raise InvalidInput(f"pinned must be True or False, not {checks.brief(pinned)}.")
+        check_pinned(pinned)
         note = Note(
             text=checks.text(text, "The note's text"),
             kind=checks.name(kind, "kind"),
@@ -213,6 +212,11 @@ class Draft:
                 f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
                 "Consolidate current notes, or restore this one first."
             )
+
+
+def check_pinned(pinned: object) -> None:
+    if not isinstance(pinned, bool | None):
+        raise InvalidInput(f"pinned must be True or False, not {checks.brief(pinned)}.")
 
 
 def _value(note: Note) -> str:

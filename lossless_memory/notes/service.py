@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from lossless_memory import checks, times
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.notes import lineage
-from lossless_memory.notes.draft import Draft
+from lossless_memory.notes import lineage, selection
+from lossless_memory.notes.draft import Draft, check_pinned
 from lossless_memory.notes.ledger import Entry, Ledger, Standing
-from lossless_memory.notes.timeline import FOREVER
+from lossless_memory.recall.filters import Filters, read_filters
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note, Supersession
@@ -117,10 +117,10 @@ class Notes:
         A note must be of one of the `kinds`, and have all the `tags`. `include_retired` adds the
         superseded and the expired, which say so in their `flags`.
         """
-        as_of, page = times.optional_utc(as_of, "as_of"), _page(limit, offset)
-        wanted = _filter(kinds, tags, _period(since, until), pinned, key_prefix)
+        filters = read_filters(kinds=kinds, tags=tags, since=since, until=until, as_of=as_of)
+        wanted, page = _filter(filters, pinned, key_prefix), selection.page(limit, offset)
         with self._journal.read() as view:
-            moment = as_of or self._journal.now()
+            moment = filters.as_of or self._journal.now()
             ledger, micros = view.project(Ledger), times.to_micros(moment)
             ids = ledger.entries if key is None else ledger.alike.get(checks.text(key, "key"), ())
             entries = [
@@ -145,7 +145,8 @@ class Notes:
 
         `kinds` takes record types and notes' kinds.
         """
-        period, page = _period(since, until), _page(checks.integer(limit, "limit"), offset)
+        period = selection.period(since, until)
+        page = selection.page(checks.integer(limit, "limit"), offset)
         wanted = checks.strings(kinds, "kinds") or _ACTIVITY
         with self._journal.read() as view:
             dated = ((view.at[seq], seq) for seq in _of_kinds(view, wanted))
@@ -185,27 +186,16 @@ class Notes:
         return stored
 
 
-def _page(limit: int | None, offset: int) -> slice:
-    start = checks.integer(offset, "offset", least=0)
-    return slice(start, None if limit is None else start + checks.integer(limit, "limit"))
-
-
-def _period(since: times.When | None, until: times.When | None) -> range:
-    first = -FOREVER if since is None else times.to_micros(times.to_utc(since, "since"))
-    stop = FOREVER if until is None else times.to_micros(times.to_utc(until, "until"))
-    return range(first, stop)
-
-
 def _filter(
-    kinds: object, tags: object, period: range, pinned: bool | None, key_prefix: str | None
+    filters: Filters, pinned: bool | None, key_prefix: str | None
 ) -> Callable[[Entry], bool]:
-    any_of, all_of = checks.strings(kinds, "kinds"), set(checks.strings(tags, "tags"))
+    period = filters.span()
+    check_pinned(pinned)
     if key_prefix is not None:
         checks.text(key_prefix, "key_prefix", blank=True)
     return lambda entry: (
-        period.start <= entry.at < period.stop
-        and (not any_of or entry.kind in any_of or Note.type in any_of)
-        and all_of.issubset(entry.tags)
+        entry.at in period
+        and filters.admits(Note.type, entry.kind, entry.tags)
         and pinned in (None, entry.pinned)
         and (key_prefix is None or (entry.key is not None and entry.key.startswith(key_prefix)))
     )
