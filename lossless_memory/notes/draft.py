@@ -1,7 +1,7 @@
 """The rules for changing notes, as plans that any layer can put into its own commit."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -57,12 +57,12 @@ class Draft:
     ) -> Note:
         """Return a new note, or the current one that this repeats, amended if need be."""
         note = self._note(text, kind, tags, sources, at, metadata, expires_at, pinned, key)
-        moment = times.to_micros(max(note.at, self._now))
         alike = self._ledger.alike.get(identity(note.text, key), ())
-        current = [self._load(id) for id in alike if self._ledger.is_current(id, moment)]
         if key is not None:
-            return self._put(note, current)
-        return self._repeat(current[0], note, pinned) if current else self.add(note)
+            return self._put(note, alike)
+        moment = times.to_micros(max(note.at, self._now))
+        known = next((id for id in alike if self._ledger.is_current(id, moment)), None)
+        return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
     def supersede(
         self, id: str, by: str | None = None, *, reason: str = "", at: times.When | None = None
@@ -163,14 +163,19 @@ class Draft:
             self.add(change)
         return result
 
-    def _put(self, note: Note, current: list[Note]) -> Note:
-        if len(current) == 1 and _value(current[0]) == _value(note):
-            return current[0]
+    def _put(self, note: Note, versions: Sequence[str]) -> Note:
+        """Place a value among those of its key by its time, which need not be the latest."""
+        ledger, moment = self._ledger, times.to_micros(note.at)
+        held = [id for id in versions if ledger.is_current(id, moment)]
+        if len(held) == 1 and _value(known := self._load(held[0])) == _value(note):
+            return known
+        later = [(ledger.entries[id], id) for id in versions if ledger.entries[id].at > moment]
         self.add(note)
-        for old in current:
-            # A value that arrives late takes its place in the past, and the newer one stays.
-            earlier, later = (old, note) if old.at <= note.at else (note, old)
-            self.add(Supersession(target=earlier.id, by=later.id, at=later.at))
+        for id in held:
+            self.add(Supersession(target=id, by=note.id, at=note.at))
+        if later:
+            entry, id = min(later)
+            self.add(Supersession(target=note.id, by=id, at=times.from_micros(entry.at)))
         return note
 
     def _load(self, id: str) -> Note:
