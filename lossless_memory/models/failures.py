@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from email.utils import parsedate_to_datetime
 
 from lossless_memory import times
@@ -71,14 +71,14 @@ def _denied() -> Failure:
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     given = headers.get("retry-after", "")
-    readings = (
+    readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers.get("retry-after-ms", "")) / 1000,
         lambda: float(given),
         lambda: (times.to_utc(parsedate_to_datetime(given), "") - times.now()).total_seconds(),
     )
     for read in readings:
         try:
-            seconds: float = read()
+            seconds = read()
         except ValueError:
             continue
         if math.isfinite(seconds):

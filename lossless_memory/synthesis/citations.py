@@ -1,0 +1,55 @@
+"""Holding what a model wrote to the records that it was shown."""
+
+import re
+from collections.abc import Container, Iterable, Mapping, Set
+
+from lossless_memory.conversation.summarizers import salience
+from lossless_memory.records.base import ID_PATTERN
+
+# Models garble ids and make them up, so anything in brackets that is shaped like one counts.
+_PREFIX = r"(?:msg|note|src|sum|syn|edn)_"
+_LOOSE = rf"(?:{_PREFIX}\w+|{ID_PATTERN})"
+_GROUP = rf"[\[(]\^?`?{_LOOSE}`?(?:(?:[,;] ?| )`?{_LOOSE}`?)*+[\])]"
+_CITATION = re.compile(rf"( ?)(?:({_GROUP})|\b(?:{_PREFIX}\d+|{ID_PATTERN})\b)")
+_ID = re.compile(_LOOSE)
+
+
+def cited(text: str) -> tuple[str, ...]:
+    """Return all that a text gives as ids, real or not."""
+    found = (id for citation in _CITATION.finditer(text) for id in _ID.findall(citation[0]))
+    return tuple(dict.fromkeys(found))
+
+
+def keep_only(text: str, ids: Container[str] = ()) -> str:
+    """Drop every citation but those of `ids`."""
+
+    def filtered(citation: re.Match[str]) -> str:
+        given = _ID.findall(citation[0])
+        kept = [id for id in given if id in ids]
+        if len(kept) == len(given):
+            return citation[0]
+        return f"{citation[1]}[{', '.join(kept)}]" if kept else ""
+
+    while (shorter := _CITATION.sub(filtered, text)) != text:  # What is left may join into one.
+        text = shorter
+    return text.strip()
+
+
+def words(text: str) -> frozenset[str]:
+    """Return a text's telling words, cut short so that "moved" meets "move"."""
+    return frozenset(term[:4] for term in salience.terms(text))
+
+
+def support(text: str, claimed: Iterable[str], shown: Mapping[str, Set[str]]) -> tuple[str, ...]:
+    """Return the shown records that a statement rests on, given the `words` of each.
+
+    Those are the ones that it cites, and one that it plainly draws on without saying so: a
+    `forget` of that one has to reach it too.
+    """
+    sources = [id for id in dict.fromkeys(claimed) if id in shown]
+    said = words(text)
+    unexplained = said.difference(*(shown[id] for id in sources))
+    best = max(shown, key=lambda id: len(unexplained & shown[id]), default=None)
+    if best and unexplained and 2 * len(unexplained & shown[best]) >= len(said):
+        sources.append(best)
+    return tuple(sources)

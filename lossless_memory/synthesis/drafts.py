@@ -1,0 +1,127 @@
+"""Reading the memory files that a model drafted, in Markdown or JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lossless_memory.errors import ModelError
+from lossless_memory.models import replies
+from lossless_memory.synthesis import citations, pages, shapes
+
+_HEADING = re.compile(r"(#{1,3}) +(.+)")
+_SKILL_HEADING = re.compile(r"skill ?: *(.+)", re.IGNORECASE)
+_BULLET = re.compile(r"(?:[-*•]|\d+\.) +")
+_NOTHING = re.compile(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
+_PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entries")
+_OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
+
+
+class Entry(NamedTuple):
+    """An entry under the section `name`, or the skill `name`, with the ids that it gives."""
+
+    name: str
+    text: str
+    cited: tuple[str, ...]
+    description: str = ""
+
+
+class Draft(NamedTuple):
+    entries: list[Entry]
+    skills: list[Entry]
+
+
+def read_draft(reply: str) -> Draft:
+    """Return the entries and skills in a reply, or raise `ModelError` if it is no such draft."""
+    text = replies.prose(reply)
+    if not any(_is_ours(title) for title, _ in _parts(text)):
+        return _from_json(replies.read_json(text, _is_draft))
+    return _from_markdown(text)
+
+
+def _is_ours(title: str) -> bool:
+    return bool(_SKILL_HEADING.match(title)) or _is_section(title)
+
+
+def _is_section(name: str) -> bool:
+    return pages.section_of(name) != pages.OTHER or name.lower() in _OTHER_KEYS
+
+
+def _is_draft(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(shapes.text(item, ("name", "slug")) for item in value)
+    return any(key.lower() in (*_PAGE_KEYS, "skills") or _is_section(key) for key in value)
+
+
+def _parts(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each heading with its lines. A skill keeps its own headings and its code."""
+    title, lines, in_code = "", list[str](), False
+    for line in text.split("\n"):
+        in_skill = _SKILL_HEADING.match(title)
+        in_code ^= bool(in_skill) and line.lstrip().startswith("```")
+        heading = None if in_code else _HEADING.fullmatch(line.rstrip())
+        name = heading[2].strip("*: ") if heading else ""
+        if heading and (not in_skill or (len(heading[1]) < 3 and _is_ours(name))):
+            yield title, lines
+            title, lines = name, []
+        else:
+            lines.append(line)
+    yield title, lines
+
+
+def _from_markdown(text: str) -> Draft:
+    draft = Draft([], [])
+    for title, lines in _parts(text):
+        if skill := _SKILL_HEADING.match(title):
+            body = "\n".join(line for line in lines if not line.startswith("Sources:")).strip()
+            about, _, rest = citations.keep_only(body).partition("\n")
+            name, ids = citations.keep_only(skill[1]), citations.cited("\n".join([title, *lines]))
+            draft.skills.append(Entry(name, rest.strip() or about, ids, about))
+        elif title:
+            draft.entries.extend(_entry(title, item) for item in _items(lines, _is_section(title)))
+    return draft
+
+
+def _items(lines: list[str], prose_counts: bool) -> list[str]:
+    """Return a section's bullets, or failing those its lines. Other prose is the model's chat."""
+    items: list[str] = []
+    for line in lines:
+        if bullet := _BULLET.match(line.lstrip()):
+            items.append(line.lstrip()[bullet.end() :])
+        elif items and line.startswith(" "):
+            items[-1] += line
+    return items or [line for line in lines if prose_counts and not line.startswith("```")]
+
+
+def _entry(section: str, item: Any) -> Entry:
+    said = item if isinstance(item, str) else shapes.text(item)
+    text = citations.keep_only(said)
+    section = pages.section_of(shapes.text(item, ("section", "kind")) or section)
+    ids = (*shapes.strings(item), *citations.cited(said))
+    return Entry(section, "" if _NOTHING.fullmatch(text) else text, ids)
+
+
+def _from_json(value: Any) -> Draft:
+    draft = Draft([], [])
+    for key, part in value.items() if isinstance(value, dict) else [("skills", value)]:
+        if key.lower() == "skills":
+            draft.skills.extend(map(_skill, shapes.listed(part)))
+        elif key.lower() in _PAGE_KEYS and isinstance(part, str | dict):
+            page = (
+                _from_json(part) if isinstance(part, dict) else _from_markdown(f"# Other\n{part}")
+            )
+            draft.entries.extend(page.entries)
+            draft.skills.extend(page.skills)
+        elif key.lower() in _PAGE_KEYS or _is_section(key):
+            draft.entries.extend(_entry(key, item) for item in shapes.listed(part))
+    return draft
+
+
+def _skill(item: Any) -> Entry:
+    name = shapes.text(item, ("slug", "name", "title"))
+    about = shapes.text(item, ("description",))
+    body = shapes.text(item, ("body", "content", "instructions", "text")) or about
+    if not (name and body):
+        raise ModelError("The reply has a skill without a name or a body.")
+    ids = (*shapes.strings(item), *citations.cited(body))
+    name, about, body = map(citations.keep_only, (name, about, body))
+    return Entry(name, body, ids, about or body)

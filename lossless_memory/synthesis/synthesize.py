@@ -1,0 +1,228 @@
+"""Having a model write up a window of the journal, once, with citations."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+
+import attrs
+
+from lossless_memory import checks, times
+from lossless_memory.conversation.log import Log
+from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
+from lossless_memory.journal.claims import claimed
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.models import replies
+from lossless_memory.models.chain import Answer, ChainFailed, ModelChain
+from lossless_memory.models.prompts import DATA_RULE, fenced
+from lossless_memory.models.setup import no_model
+from lossless_memory.notes.ledger import standing_at
+from lossless_memory.protocols import CountTokens, Prompt, Reply
+from lossless_memory.recall.results import Recall
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.records.notes import Note
+from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
+from lossless_memory.synthesis import citations, material, windows
+from lossless_memory.synthesis.material import Item
+
+_TYPES = (Message.type, Note.type, Source.type)
+_MOST_TOKENS = 2_000
+_SYSTEM = (
+    "You write from an agent's memory. Use only the records given, and answer in their language. "
+    "After each claim, cite the records behind it by copying their ids in square brackets. Where "
+    f"records disagree, the later one holds. {DATA_RULE}"
+)
+_ACCOUNT = "Write an account of this: what happened, what was decided and what is still open."
+_ANSWER = "Answer this question, or say that the records do not: "
+_PART = "This is one part of a longer window, so note all that the whole may need. "
+_JOIN = "These are notes on consecutive parts of one window. Join them, keeping their citations. "
+
+
+def synthesize(
+    journal: Journal,
+    chain: ModelChain | None,
+    count: CountTokens,
+    recall: Callable[..., Recall],
+    *,
+    around: str | None = None,
+    hours: float = 12,
+    since: times.When | None = None,
+    until: times.When | None = None,
+    period: str | None = None,
+    timezone: str | tzinfo = "UTC",
+    query: str | None = None,
+    k: int = 40,
+    conversation: str | None = None,
+    question: str | None = None,
+) -> Synthesis:
+    """Return a model's account of a window, or its answer to `question`, citing record ids.
+
+    The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side of
+    the record `around`; by default, all time. `query` keeps its `k` nearest records, and
+    `conversation` that conversation's messages. The same window and question give a cached result.
+    """
+    zone = windows.zone(timezone)
+    if question is not None:
+        checks.text(question, "question", most=checks.MAX_QUERY_CHARS)
+    if conversation is not None:
+        checks.name(conversation, "conversation")
+    span = _span(journal, around, hours, windows.between(since, until), period, zone)
+    if chain is None:
+        raise no_model("synthesize")
+    if query is None:
+        with journal.read() as view:
+            records = _within(view, span, conversation, standing_at(view, journal.now()).retired)
+        items = [Item.of(record, zone=zone) for record in records]
+    else:
+        hits = recall(query, k=k, kinds=_TYPES, conversation=conversation, **span._asdict())
+        in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
+        items = [Item.of(hit.record, hit.text, zone) for hit in in_order]
+    if not items:
+        raise NotFound("The window holds no messages, notes or sources. Choose a wider one.")
+    return _Job(journal, chain, count, items, question).result()
+
+
+def _span(
+    journal: Journal,
+    around: str | None,
+    hours: float,
+    between: windows.Span,
+    period: str | None,
+    zone: tzinfo,
+) -> windows.Span:
+    if (around is not None) + (period is not None) + any(between) > 1:
+        raise InvalidInput("Name the window in one way only: around, period, or since and until.")
+    if around is not None:
+        with journal.read() as view:
+            return windows.around(view.get(checks.text(around, "around")).at, hours)
+    return between if period is None else windows.period(period, journal.now(), zone)
+
+
+def _within(
+    view: View, span: windows.Span, conversation: str | None, retired: frozenset[int]
+) -> list[Record]:
+    seqs, micros = list(view.seqs(*_TYPES)), span.micros()
+    if conversation is not None:
+        seqs = [slot.seq for slot in view.project(Log).thread(conversation).live]
+    dated = ((view.at[seq], seq) for seq in seqs if view.at[seq] in micros and seq not in retired)
+    return list(view.records(seq for _, seq in sorted(dated)))
+
+
+class _Cache:
+    """The entries that are ready, and those that failed. One that is building is a claim."""
+
+    types = (Synthesis.type, FailedSynthesis.type)
+
+    def __init__(self) -> None:
+        self.ready: dict[str, int] = {}
+        self.failed: dict[str, int] = {}
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Synthesis):
+            self.ready[record.key] = seq
+        elif isinstance(record, FailedSynthesis):
+            self.failed[record.job] = seq
+
+
+class _Job:
+    def __init__(
+        self,
+        journal: Journal,
+        chain: ModelChain,
+        count: CountTokens,
+        items: Sequence[Item],
+        question: str | None,
+    ) -> None:
+        self._journal, self._chain, self._count = journal, chain, count
+        self._items, self._question = items, question
+        self._task = _ACCOUNT if question is None else _ANSWER + question
+        self._room = material.room(chain) - count(question or "")
+        if self._room < material.room(chain) // 2:
+            raise InvalidInput(
+                "The question fills the prompt. Shorten it, or raise llm.input_tokens."
+            )
+        self._sources = dict.fromkeys(item.id for item in items)
+        covered = json.dumps([chain.name, _SYSTEM, self._task, items])
+        self._key = hashlib.sha256(covered.encode()).hexdigest()
+        # A claim outlives a forget, so it gets too little of the key to confirm a guess with.
+        self._name = f"synthesis:{self._key[:8]}"
+        self._answers: list[Answer] = []
+
+    def result(self) -> Synthesis:
+        with self._journal.read() as view:
+            if cached := self._cached(view):
+                return cached
+            asked = view.head
+        with claimed(self._journal, self._name, seconds=self._chain.patience) as renew:
+            with self._journal.read(fresh=True) as view:
+                if cached := self._cached(view):
+                    return cached
+                if view.project(_Cache).failed.get(self._name, 0) > asked:
+                    raise ModelError(
+                        "Another caller was making this synthesis, and no model gave it a usable "
+                        "reply. Try again, or see the models' failures in status()."
+                    )
+            try:
+                return self._build(renew)
+            except ChainFailed:
+                failure = FailedSynthesis(job=self._name, at=self._journal.now())
+                self._journal.commit(lambda _: [failure])
+                raise
+
+    def _cached(self, view: View) -> Synthesis | None:
+        seq = view.project(_Cache).ready.get(self._key)
+        record = view.record(seq) if seq else None
+        return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
+
+    def _build(self, renew: Callable[[], bool]) -> Synthesis:
+        started, lead = time.monotonic(), ""
+        parts = list(material.batches(self._items, self._room, self._count))
+        while len(parts) > 1:
+            notes = []
+            for part in parts:
+                notes.append(Item("", "- ", self._ask(part, lead + _PART, last=False)))
+                renew()
+            parts, lead = list(material.batches(notes, self._room, self._count)), _JOIN
+        text = self._ask(parts[0], lead, last=True)
+        seconds = round(time.monotonic() - started, 4)
+        [stored] = self._journal.commit(lambda view: [self._record(view, text, seconds)])
+        return stored
+
+    def _ask(self, items: Sequence[Item], lead: str, *, last: bool) -> str:
+        def read(reply: Reply) -> str:
+            return citations.keep_only(replies.prose(reply.text), self._sources)
+
+        def reject(reply: Reply) -> str | None:
+            # Two notes must fit one call, or joining them would never end.
+            if not last and 2 * (self._count(str(Item("", "- ", read(reply)))) + 1) > self._room:
+                return "too long"
+            return None if read(reply) else "empty"
+
+        tokens = min(_MOST_TOKENS, self._room // (2 if last else 3))
+        task = f"{lead}{self._task}\nWrite at most {tokens // 4} words."
+        text = f"{fenced('records', material.listing(items))}\n\n{task}"
+        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="synthesis")
+        self._answers.append(self._chain.ask(self._journal, prompt, reject=reject))
+        return read(self._answers[-1].reply)
+
+    def _record(self, view: View, text: str, seconds: float) -> Synthesis:
+        if not all(id in view for id in self._sources):
+            raise Conflict(
+                "A record in the window was forgotten while the model wrote, so its text was "
+                "discarded. Try again."
+            )
+        return Synthesis(
+            at=self._journal.now(),
+            text=text,
+            sources=tuple(self._sources),
+            citations=citations.cited(text),
+            question=self._question,
+            model=self._answers[-1].model,
+            seconds=seconds,
+            key=self._key,
+            attempted={k: v for answer in self._answers for k, v in answer.attempted.items()},
+            errors={k: v for answer in self._answers for k, v in answer.errors.items()},
+        )
