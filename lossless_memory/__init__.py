@@ -1,1 +1,93 @@
-"""Memory for agents that keeps every message."""
+"""Memory for agents that keeps every message. What this module exports is the public API."""
+
+from lossless_memory.config import Config
+from lossless_memory.conversation.compaction import Compaction
+from lossless_memory.conversation.context import Context
+from lossless_memory.conversation.conversation import Conversation
+from lossless_memory.conversation.excerpts import Page
+from lossless_memory.conversation.importing import Imported
+from lossless_memory.errors import (
+    BudgetTooSmall,
+    Conflict,
+    HeadMoved,
+    IncompatibleStore,
+    InvalidInput,
+    LosslessMemoryError,
+    MissingExtra,
+    ModelError,
+    NotFound,
+    StoreBusy,
+    StoreError,
+)
+from lossless_memory.health.doctor import Diagnosis
+from lossless_memory.health.status import Status
+from lossless_memory.journal.erasure import Receipt
+from lossless_memory.memory import Memory
+from lossless_memory.notes.lineage import Provenance
+from lossless_memory.notes.results import Entity, Graph
+from lossless_memory.protocols import (
+    Embedder,
+    LlmCall,
+    Prompt,
+    Query,
+    Reply,
+    Retriever,
+    Row,
+    Segment,
+    Store,
+    Summarizer,
+    SummaryRequest,
+)
+from lossless_memory.recall.results import Hit, Match, Recall
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.records.notes import Note, Relation, Supersession
+from lossless_memory.records.synthesis import Source
+
+__all__ = [
+    "BudgetTooSmall",
+    "Compaction",
+    "Config",
+    "Conflict",
+    "Context",
+    "Conversation",
+    "Diagnosis",
+    "Embedder",
+    "Entity",
+    "Graph",
+    "HeadMoved",
+    "Hit",
+    "Imported",
+    "IncompatibleStore",
+    "InvalidInput",
+    "LlmCall",
+    "LosslessMemoryError",
+    "Match",
+    "Memory",
+    "Message",
+    "MissingExtra",
+    "ModelError",
+    "NotFound",
+    "Note",
+    "Page",
+    "Prompt",
+    "Provenance",
+    "Query",
+    "Recall",
+    "Receipt",
+    "Record",
+    "Relation",
+    "Reply",
+    "Retriever",
+    "Row",
+    "Segment",
+    "Source",
+    "Status",
+    "Store",
+    "StoreBusy",
+    "StoreError",
+    "Summarizer",
+    "Summary",
+    "SummaryRequest",
+    "Supersession",
+]

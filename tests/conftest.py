@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lossless_memory import Memory
 from tests.support import BACKENDS, unavailable, url_for
+
+pytest.register_assert_rewrite("tests.validity")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 for variable in [name for name in os.environ if name.startswith("LOSSLESS_MEMORY_")]:
@@ -40,3 +43,15 @@ def data():
     if not folder.is_dir():
         unavailable(f"the public data sets are not in {folder}; set DATA_DIR")
     return folder
+
+
+@pytest.fixture
+def memory():
+    """An in-memory store without vectors, for behaviour that no backend has a say in."""
+    with Memory.open("memory://", embedder=None) as opened:
+        yield opened
+
+
+@pytest.fixture
+def chat(memory):
+    return memory.conversation("chat")

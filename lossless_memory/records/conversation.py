@@ -41,6 +41,7 @@ class Message(Record):
             "conversation": self.conversation,
             "parent": self.parent,
             "external_id": self.external_id,
+            "role": self.role,
             "fingerprint": content.fingerprint(content.signature(self.raw), salt=self.id),
         }
 

@@ -1,0 +1,199 @@
+"""The conversation that users hold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Literal
+
+import attrs
+
+from lossless_memory import checks
+from lossless_memory.conversation.appending import Additions
+from lossless_memory.conversation.background import Background
+from lossless_memory.conversation.compaction import Compaction, Compactor
+from lossless_memory.conversation.context import Context, assemble
+from lossless_memory.conversation.layout import Window
+from lossless_memory.conversation.log import Log
+from lossless_memory.conversation.pieces import Format, Typesetter
+from lossless_memory.conversation.syncing import Sync
+from lossless_memory.errors import Conflict, NotFound
+from lossless_memory.formats.messages import Incoming, admit, admit_all
+from lossless_memory.journal import erasure
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.recall.results import Recall
+from lossless_memory.records.conversation import Branch, Message, Rollover
+
+_TOKENS_PER_HIT = 40
+_MOST_HITS = 200
+
+
+@attrs.frozen
+class Workshop:
+    """The parts of one scope that its conversations work with."""
+
+    journal: Journal
+    compactor: Compactor
+    background: Background
+    recall: Callable[..., Recall]
+    after_write: Callable[[], None]
+
+
+class Conversation:
+    """One thread of messages. Get it from `Memory.conversation`; threads may share it."""
+
+    def __init__(self, id: str, workshop: Workshop) -> None:
+        self._id = checks.name(id, "The conversation's id")
+        self._workshop = workshop
+        self._journal = workshop.journal
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self._id!r} in the scope {self._journal.scope!r}>"
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    def append(self, message: object) -> Message:
+        """Store an OpenAI or Anthropic message, as a dict or an SDK object.
+
+        Its `at` says when it was said. Its `id` makes a repeat a no-op, and other content under
+        that id a `Conflict`.
+        """
+        incoming = admit(message, "The message")
+        stored = self._store([incoming])
+        if not stored:
+            raise Conflict(
+                f"The message {checks.brief(incoming.external_id)} was forgotten, and stays so. "
+                "To store it again, give it a new id."
+            )
+        return stored[0]
+
+    def extend(self, messages: Iterable[object]) -> list[Message]:
+        """Store several messages, all or none. One whose `id` was forgotten is passed over."""
+        return self._store(admit_all(messages, "messages"))
+
+    def sync(
+        self,
+        history: Iterable[object],
+        *,
+        boundary: Literal["rewind", "compression"] | None = None,
+    ) -> list[Message]:
+        """Take a host's whole history, as often as it comes, and return the messages that are new.
+
+        An edited or regenerated turn starts a branch. A history that merely stops early changes
+        nothing unless `boundary` is "rewind"; with "compression", what it lacks stays active.
+        """
+        if boundary is not None:
+            checks.choice(boundary, "boundary", ("rewind", "compression"))
+        incoming = admit_all(history, "history")
+
+        def plan(view: View) -> list[Message | Branch]:
+            sync = Sync(Additions(view, self._id, self._journal.now()))
+            sync.follow(incoming, boundary)
+            return sync.records()
+
+        new = [record for record in self._journal.commit(plan) if isinstance(record, Message)]
+        if new:
+            self._workshop.after_write()
+        return new
+
+    def messages(self, *, active: bool = False) -> list[Message]:
+        """Return every original in order, or with `active` only those of the current branch."""
+        with self._journal.read() as view:
+            thread = view.project(Log).thread(self._id)
+            records = view.records(slot.seq for slot in (thread.live if active else thread.slots))
+            return [record for record in records if isinstance(record, Message)]
+
+    def context(
+        self,
+        budget: int,
+        *,
+        query: str | None = None,
+        format: Format = "openai",
+        compact: bool = True,
+    ) -> Context:
+        """Return a valid request of at most `budget` tokens, summarizing older turns if it must.
+
+        `query` brings back the originals and notes that match it. With `compact=False`, or in
+        background mode, it waits for no model: a summary that cannot wait is extracted instead.
+        """
+        window, compactor = self._window(budget, format), self._workshop.compactor
+        config = compactor.config
+        asks = query is not None and bool(checks.text(query, "query", blank=True).strip())
+        recall = self._recall(query, window.budget) if query and asks else Recall(query="")
+        later = config.background and compactor.escalation.uses_model
+        # Verbatim text gets the whole budget, unless recalled text needs some of it.
+        share = config.threshold if asks and not later else 1.0
+        layout, compaction = compactor.compact(window, share, use_model=compact and not later)
+        if later and compact and (compaction.summaries or not layout.fits(config.threshold)):
+            key = self._journal.scope, self._id
+            self._workshop.background.submit(key, partial(compactor.catch_up, window))
+        return assemble(layout, window.typesetter, compaction, recall)
+
+    def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
+        """Summarize now if the history is near `budget`, so that later contexts need not.
+
+        `focus` names a topic for the summaries to favour.
+        """
+        compactor = self._workshop.compactor
+        focus = None if focus is None else checks.text(focus, "focus", most=checks.MAX_QUERY_CHARS)
+        window, share = self._window(budget, "openai"), compactor.config.threshold
+        return compactor.compact(window, share, use_model=True, focus=focus)[1]
+
+    def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
+        """Erase all that `messages` returns, inherited ones too, and what derives from them."""
+
+        def select(view: View) -> list[str]:
+            return [slot.id for slot in view.project(Log).thread(self._id).slots]
+
+        return erasure.forget(self._journal, select, dry_run=dry_run)
+
+    def _store(self, incoming: Sequence[Incoming]) -> list[Message]:
+        stored: list[Message] = []
+
+        def plan(view: View) -> list[Message]:
+            additions = Additions(view, self._id, self._journal.now())
+            stored[:] = filter(None, map(additions.append, incoming))
+            return list(additions.messages.values())
+
+        committed = {message.id: message for message in self._journal.commit(plan)}
+        if committed:
+            self._workshop.after_write()
+        return [committed.get(message.id, message) for message in stored]
+
+    def _window(self, budget: int, format: Format) -> Window:
+        formats: tuple[Format, ...] = ("openai", "anthropic")
+        count = self._workshop.compactor.count
+        typesetter = Typesetter(checks.choice(format, "format", formats), count)
+        return Window(self._id, checks.integer(budget, "budget", least=0), typesetter)
+
+    def _recall(self, query: str, budget: int) -> Recall:
+        """Recall from the whole scope, but not the turns that were edited out of this thread."""
+        k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
+        found = self._workshop.recall(query, k=k, kinds=("message", "note", "source"))
+        with self._journal.read() as view:
+            abandoned = view.project(Log).thread(self._id).abandoned
+        return attrs.evolve(found, hits=tuple(hit for hit in found if hit.id not in abandoned))
+
+
+def roll_over(journal: Journal, conversation: str, continues: str) -> None:
+    """Start `conversation` where `continues` stands. Doing so again changes nothing."""
+
+    def plan(view: View) -> list[Rollover]:
+        log = view.project(Log)
+        if continues in (conversation, log.continues(conversation)):
+            return []
+        if continues not in log:
+            raise NotFound(
+                f"No conversation {checks.brief(continues)} is in the scope {journal.scope!r}. "
+                "Check its id, or leave continues= out to start empty."
+            )
+        if conversation in log:
+            raise Conflict(
+                f"The conversation {conversation!r} already has a history of its own, so it "
+                f"cannot continue {continues!r}. Choose a new id."
+            )
+        return [Rollover(conversation=conversation, continues=continues, at=journal.now())]
+
+    checks.name(continues, "continues")
+    journal.commit(plan)

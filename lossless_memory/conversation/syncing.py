@@ -1,0 +1,161 @@
+"""Working out what a host's history adds to a conversation, and which branch it follows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Literal, TypeAlias
+
+from lossless_memory.conversation import alignment
+from lossless_memory.conversation.alignment import Agreement, Entry
+from lossless_memory.conversation.appending import Additions
+from lossless_memory.conversation.log import Slot, to_spans
+from lossless_memory.conversation.returning import Said, Summarized, read_back
+from lossless_memory.formats.messages import SYSTEM_ROLES, Incoming
+from lossless_memory.records.conversation import Branch, Message
+
+Boundary: TypeAlias = Literal["rewind", "compression", "import"] | None
+"""Why a history may lack stored messages. An import keeps them, and expects them back."""
+
+
+class Sync:
+    """Plans the commit that brings one conversation in line with histories of a host's."""
+
+    def __init__(self, additions: Additions) -> None:
+        thread = additions.thread
+        self._additions = additions
+        self._matcher = additions.matcher
+        self._branch = [thread.slots[index] for index in thread.active]
+        self._dropped = {thread.slots[index].id for index in thread.dropped}
+
+    def follow(self, history: Sequence[Incoming], boundary: Boundary) -> None:
+        """Make `history` the active branch, adding only the messages that are new."""
+        for incoming in history:
+            self._additions.known(incoming)  # Refuses other content under a known id.
+        view = self._additions.view
+        entries = [entry for incoming in history for entry in read_back(view, incoming)]
+        system = list(takewhile(lambda slot: slot.system, self._branch))
+        prompt = list(takewhile(_is_system, entries))
+        old, entries = self._branch[len(system) :], entries[len(prompt) :]
+        self._start(system, prompt, emptied=boundary == "rewind" and not entries)
+        agreed = self._agree(old, entries)
+        self._branch += old[: agreed.slots]
+        left, rest = old[agreed.slots :], entries[agreed.entries :]
+        if boundary in ("compression", "import") or (rest and isinstance(rest[0], Summarized)):
+            self._bridge(left, rest, remember=boundary == "compression")
+        elif rest:
+            self._diverge(rest, edited=bool(left))
+        elif boundary != "rewind":
+            self._branch += left
+
+    def records(self) -> list[Message | Branch]:
+        """Return the new messages, and a `Branch` unless appending them says it all."""
+        additions, thread = self._additions, self._additions.thread
+        records: list[Message | Branch] = [*additions.messages.values()]
+        index = {slot.id: n for n, slot in enumerate(self._slots())}
+        active = [index[slot.id] for slot in self._branch]
+        dropped = {index[id] for id in self._dropped}.intersection(active)
+        appended = [*thread.active, *range(len(thread.slots), len(index))]
+        if (active, dropped) == (appended, thread.dropped):
+            return records
+        branch = Branch(
+            conversation=additions.conversation,
+            at=additions.now,
+            active=to_spans(active),
+            dropped=to_spans(sorted(dropped)),
+        )
+        return [*records, branch]
+
+    def _slots(self) -> list[Slot]:
+        return [*self._additions.thread.slots, *self._additions.slots]
+
+    def _start(self, system: list[Slot], prompt: list[Entry], *, emptied: bool) -> None:
+        """A host may leave its system prompt out, or change it, without the rest being new."""
+        if len(prompt) <= len(system) and all(map(self._matcher.same, system, prompt)):
+            self._branch = system[: len(prompt)] if emptied else system
+        else:
+            self._branch = []
+            self._extend(prompt, [slot for slot in self._slots() if slot.system])
+
+    def _agree(self, old: list[Slot], entries: list[Entry]) -> Agreement:
+        """Read the history as compressed, as whole or as a window: whichever explains most."""
+        best = alignment.agree(self._matcher, old, entries, self._dropped)
+        if best.entries < len(entries) and self._dropped:
+            best = _longer(best, alignment.agree(self._matcher, old, entries, ()))
+        unexplained = best.entries < len(entries) and best.slots < len(old)
+        if unexplained and (start := alignment.window_start(self._matcher, old, entries)):
+            hidden = {slot.id for slot in old[:start]}
+            best = _longer(best, alignment.agree(self._matcher, old, entries, hidden))
+        return best
+
+    def _bridge(self, left: list[Slot], rest: list[Entry], *, remember: bool) -> None:
+        """Keep what the host dropped, and put what it wrote instead before the part it kept."""
+        resumes, resumed = alignment.overlap(self._matcher, left, rest)
+        dropped, written, done = {slot.id for slot in left[:resumes]}, list[Entry](), 0
+        for entry in rest[:resumed]:
+            kept = (n for n in range(done, resumes) if self._matcher.same(left[n], entry))
+            if (found := next(kept, None)) is None:
+                written.append(entry)
+                continue
+            self._branch += left[done:found]
+            self._extend(written, ())
+            self._branch.append(left[found])
+            dropped.remove(left[found].id)
+            done, written = found + 1, []
+        self._branch += left[done:resumes]
+        self._extend(written, ())
+        self._branch += left[resumes:]
+        self._branch = list(dict.fromkeys(self._branch))  # A known id can come out of order.
+        self._extend(rest[resumed + len(left) - resumes :], ())
+        if remember:
+            self._dropped |= dropped
+
+    def _diverge(self, rest: list[Entry], *, edited: bool) -> None:
+        """Follow a branch that was stored before for as long as the history does, then add."""
+        taken = {slot.id for slot in self._branch}
+        inactive = [slot for slot in self._slots() if slot.id not in taken]
+        children = defaultdict(list)
+        for slot in inactive:
+            children[slot.parent].append(slot)
+        followed = 0
+        for entry in rest:
+            after = children[self._branch[-1].id if self._branch else None]
+            child = next((slot for slot in after if self._matcher.same(slot, entry)), None)
+            if child is None:
+                break
+            self._branch.append(child)
+            followed += 1
+        # What follows an edit is new, but a forgotten message must not come back that way.
+        self._extend(rest[followed:], [slot for slot in inactive if edited and slot.fingerprint])
+
+    def _extend(self, entries: Sequence[Entry], candidates: Sequence[Slot]) -> None:
+        """Put entries on the branch: as the stored message that each is, or else as a new one."""
+        taken = {slot.id for slot in self._branch} if entries else set()
+        for entry in entries:
+            if not isinstance(entry, Said):
+                continue
+            alike = (s for s in candidates if s.id not in taken and self._matcher.same(s, entry))
+            slot = (
+                self._additions.known(entry.incoming)
+                or self._excerpted(entry)
+                or next(alike, None)
+                or self._additions.add(
+                    entry.incoming, self._branch[-1].id if self._branch else None
+                )
+            )
+            if slot.id not in taken:
+                self._branch.append(slot)
+                taken.add(slot.id)
+
+    def _excerpted(self, entry: Said) -> Slot | None:
+        """Return the message that an entry shows, if the entry is nothing but our excerpt of it."""
+        if not entry.excerpts or not entry.signature.startswith(f"{entry.role}\n<excerpt "):
+            return None
+        return next((slot for slot in self._slots() if slot.id == entry.excerpts[0]), None)
+
+
+def _is_system(entry: Entry) -> bool:
+    return isinstance(entry, Said) and entry.role in SYSTEM_ROLES
+
+
+def _longer(first: Agreement, second: Agreement) -> Agreement:
+    return second if second.entries > first.entries else first

@@ -1,0 +1,1 @@
+"""How a scope is doing: its figures, and its faults."""

@@ -1,0 +1,103 @@
+"""Checking a scope against the library's promises, and mending what can be derived again."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from lossless_memory.conversation.log import Log
+from lossless_memory.errors import IncompatibleStore
+from lossless_memory.journal import erasure
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.notes import ledger, lineage
+from lossless_memory.protocols import FORGOTTEN
+from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.runtime import Runtime
+
+
+@attrs.frozen(kw_only=True)
+class Diagnosis:
+    """The `problems` that remain, each with its remedy, and what was `repaired` on request."""
+
+    problems: tuple[str, ...]
+    repaired: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
+    # A view of its own reads every row from the store again, rather than trusting memory.
+    fresh = Journal(journal.store, journal.scope, runtime.config.store)
+    try:
+        repaired, failures = _repair(runtime, journal) if repair else ([], [])
+        with fresh.read() as view:
+            problems = list(_references(view)) or [*_coverage(view), *ledger.check(view)]
+            problems += _unfinished(view, runtime)
+        problems += [*runtime.engine.check(journal), *runtime.chains.check(), *failures]
+    except IncompatibleStore as damage:
+        return Diagnosis(problems=(str(damage),))
+    return Diagnosis(problems=tuple(problems), repaired=tuple(repaired))
+
+
+def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
+    with journal.read() as view:
+        unpurged, marked = erasure.pending(view), list(view.project(Log).marked)
+    done = []
+    if unpurged:
+        erasure.resume(journal)
+        done.append(f"Purged {unpurged:,} forgotten records from the store's files.")
+    runtime.chains.reset()
+    outcome = runtime.compactor(journal).repair(marked)
+    if outcome.summaries:
+        done.append(f"Wrote {len(outcome.summaries):,} marked summaries again.")
+    if runtime.engine.check(journal) or runtime.engine.pending(journal):
+        runtime.engine.rebuild(journal)
+        done += ["Rebuilt the search indexes."] * (not runtime.engine.check(journal))
+    unrepaired = outcome.errors if len(outcome.summaries) < len(marked) else {}
+    return done, [f"{model} could not repair a summary: {why}" for model, why in unrepaired.items()]
+
+
+def _references(view: View) -> Iterator[str]:
+    """Every record must be readable, and come after the records that it names."""
+    remedy = "Restore the store from a backup."
+    if view.awaits_tombstones:
+        yield f"A row is blank, but nothing says that it was forgotten. {remedy}"
+    seqs = [seq for seq, type in enumerate(view.types) if type != FORGOTTEN]
+    for seq, record in zip(seqs, view.records(seqs), strict=True):
+        for source in record.sources:
+            if source not in view or view.seq(source) >= seq:
+                yield (
+                    f"The {record.type} {record.id} derives from {source}, which is missing. "
+                    "Forget it, or restore the store from a backup."
+                )
+        if isinstance(record, Message) and record.parent and not view.find(record.parent):
+            yield f"The message {record.id} follows {record.parent}, which is missing. {remedy}"
+
+
+def _coverage(view: View) -> Iterator[str]:
+    """The summaries and messages that a context draws on must expand to the active branch."""
+    log = view.project(Log)
+    for summary in view.all(Summary):
+        if log.extents[summary.id].length != summary.messages:
+            yield f"The summary {summary.id} does not cover what it says it does. Forget it."
+    for conversation in log:
+        thread = log.thread(conversation)
+        covered = [message.id for id in log.cover(thread) for message in lineage.expand(view, id)]
+        if covered != [slot.id for slot in thread.live[thread.pinned :]]:
+            yield (
+                f"The summaries of {conversation!r} do not cover each message once. "
+                "Forget them, and the next context writes new ones."
+            )
+
+
+def _unfinished(view: View, runtime: Runtime) -> Iterator[str]:
+    remedy = "Run doctor(repair=True), or `lossless-memory doctor --repair`"
+    if unpurged := erasure.pending(view):
+        yield f"{unpurged:,} forgotten records may still be in the store's files. {remedy}."
+    if marked := len(view.project(Log).marked):
+        model = "" if runtime.escalation.uses_model else ", with a model configured"
+        yield f"{marked:,} summaries were extracted in place of a model's. {remedy}{model}."
+    if error := runtime.background.last_error:
+        yield f"The last background compaction failed with {error}"

@@ -1,0 +1,127 @@
+"""The parts that all scopes of an open memory share: set up whole, and closed in order."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from weakref import WeakSet
+
+from lossless_memory.config import Config
+from lossless_memory.conversation.background import Background
+from lossless_memory.conversation.compaction import Compactor
+from lossless_memory.conversation.conversation import Workshop
+from lossless_memory.conversation.summarizers.escalation import Escalation
+from lossless_memory.errors import InvalidInput, StoreError
+from lossless_memory.journal import erasure
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.scopes import Scopes, open_store
+from lossless_memory.models.chain import ModelChain
+from lossless_memory.models.counting import token_counter
+from lossless_memory.models.embedders import EmbedderSource, open_embedder
+from lossless_memory.models.setup import no_model, open_chains
+from lossless_memory.notes.ledger import standing_at
+from lossless_memory.notes.retriever import GraphRetriever
+from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+
+_logger = logging.getLogger("lossless_memory")
+
+
+class Runtime:
+    """Wires the store, the models and the recall engine together."""
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None,
+        config: Config,
+        *,
+        store: Store | None,
+        embedder: EmbedderSource,
+        llm: LlmCall | Sequence[LlmCall] | None,
+        summarizer: Summarizer | None,
+        retrievers: Sequence[str | Retriever] | None,
+        count_tokens: CountTokens | None,
+    ) -> None:
+        # This loads numpy, which `import lossless_memory` does not.
+        from lossless_memory.recall.engine import RecallEngine
+
+        self.config = config
+        self.count = token_counter(count_tokens)
+        self.background = Background()
+        with ExitStack() as opened:
+            self.chains = open_chains(config.llm, llm)
+            opened.callback(self.chains.close)
+            self.escalation = Escalation(summarizer, self.chains.summary, self.count)
+            self.embedder = open_embedder(config.embedder, embedder)
+            extra = {"graph": lambda journal: GraphRetriever(journal, self.engine.holding)}
+            self.engine: RecallEngine = RecallEngine(
+                config.recall, self.embedder, retrievers, self.count, standing_at, extra
+            )
+            # The store comes last, so that a bad setting leaves no new file behind.
+            self.scopes = Scopes(_store(url, config, store), config.store)
+            opened.pop_all()
+        self._owns_store = store is None
+        self._resumed: WeakSet[Journal] = WeakSet()
+
+    def journal(self, scope: str) -> Journal:
+        """Return a scope's journal. Its first use finishes any purge that was interrupted."""
+        journal = self.scopes.journal(scope)
+        if journal not in self._resumed:
+            with journal.read() as view:
+                interrupted = erasure.pending(view)
+            self._resumed.add(journal)
+            try:
+                if interrupted:
+                    erasure.resume(journal)
+            except StoreError as error:  # What was forgotten is hidden all the same.
+                _logger.warning("Forgotten records are still in the store's files: %s", error)
+        return journal
+
+    def synthesis_chain(self, job: str) -> ModelChain:
+        if self.chains.synthesis is None:
+            raise no_model(job)
+        return self.chains.synthesis
+
+    def compactor(self, journal: Journal) -> Compactor:
+        chain = self.chains.summary
+        patience = chain.patience if chain else self.config.llm.timeout
+        settings, closing = self.config.compaction, self.background.closing
+        return Compactor(journal, self.escalation, settings, self.count, patience, closing)
+
+    def workshop(self, journal: Journal) -> Workshop:
+        return Workshop(
+            journal,
+            self.compactor(journal),
+            self.background,
+            recall=partial(self.engine.recall, journal),
+            after_write=partial(self.engine.after_write, journal),
+        )
+
+    def close(self) -> None:
+        """Cancel the models, save the indexes, then let go of the store. Twice is fine."""
+        if self.background.closing.is_set() or self.scopes.forked:
+            return
+        with ExitStack() as steps:  # Last in, first out, and each runs even if another fails.
+            if self._owns_store:
+                steps.callback(self.scopes.store.close)
+            steps.callback(self.scopes.close)
+            for journal in self.scopes.loaded():
+                steps.callback(self.engine.save, journal)
+            steps.callback(self.background.close)
+            steps.callback(self.chains.close)
+            self.background.closing.set()
+
+
+def _store(url: str | os.PathLike[str] | None, config: Config, store: Store | None) -> Store:
+    if store is not None:
+        if url is not None:
+            raise InvalidInput("Both a URL and store= were given. Pass one of them.")
+        if not isinstance(store, Store):
+            raise InvalidInput("store= must implement the Store protocol. Pass a path as url=.")
+        return store
+    if (location := config.url if url is None else url) is None:
+        raise InvalidInput(
+            'No store is named. Pass a URL, such as Memory.open("agent.duckdb") or "memory://", '
+            "or set url in the config, or LOSSLESS_MEMORY_URL in the environment."
+        )
+    return open_store(location, config.store)
