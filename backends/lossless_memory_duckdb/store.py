@@ -1,9 +1,9 @@
 """The `Store` calls, as SQL."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -13,7 +13,11 @@ from lossless_memory_duckdb.file import File
 
 _ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
-_FEW_ROWS = 32  # Up to here, parameters are quicker than Arrow.
+_INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
+    f"unnest(?::JSON::{'TEXT' if kind is str else 'BIGINT'}[])"
+    for kind in get_type_hints(Row).values()
+)
+_CHUNK_CHARS = 4 * 2**20
 
 
 class DuckDBStore:
@@ -113,13 +117,21 @@ class DuckDBStore:
 
 
 def _insert(db: Connection, scope: str, rows: Sequence[Row]) -> None:
-    """Add the rows in one statement, which makes them one transaction."""
-    if len(rows) <= _FEW_ROWS:
-        slots = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(rows))
-        db.execute(f"INSERT INTO journal VALUES {slots}", [x for r in rows for x in (scope, *r)])
+    if len(rows) == 1:
+        db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [scope, *rows[0]])
         return
-    import pyarrow as pa
+    # Columns as JSON load about as fast as through Arrow, and spare the import of pyarrow.
+    db.execute("BEGIN")
+    for chunk in _chunks(rows):
+        columns = [json.dumps(column, ensure_ascii=False) for column in zip(*chunk, strict=True)]
+        db.execute(_INSERT_COLUMNS, [scope, *columns])
+    db.execute("COMMIT")
 
-    db.register("batch", pa.table(list(zip(*rows, strict=True)), names=Row._fields))
-    db.execute("INSERT INTO journal SELECT ?, * FROM batch", [scope])
-    db.unregister("batch")
+
+def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    start = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row.payload) + 100
+        if size > _CHUNK_CHARS or end == len(rows):
+            yield rows[start:end]
+            start, size = end, 0

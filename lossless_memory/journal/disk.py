@@ -22,7 +22,7 @@ _MARK_BYTES = 8  # The lock file holds the mark, then one byte that a waiting pr
 _POLL_SECONDS = 0.004
 _IDLE_SECONDS = 0.02
 _SHARE_SECONDS = 0.1
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = 0.05  # Doubles with each loss in a row, up to 64 times.
 _BURST = 16
 _BINARY = getattr(os, "O_BINARY", 0)
 
@@ -127,7 +127,7 @@ class Turns:
         self._held = False
         self._fd: int | None = None
         self._watched = False
-        self._streak = 0
+        self._streak = self._losses = 0
         self._since = self._ended = self._retry_until = self._not_before = -math.inf
         _ALL_TURNS.add(self)
 
@@ -144,12 +144,13 @@ class Turns:
 
     def announce(self) -> None:
         """Change the mark. Call it before a write, so that no kill can leave that unannounced."""
-        self._retry_until = -math.inf
+        self._retry_until, self._losses = -math.inf, 0
         self._put(0, os.urandom(_MARK_BYTES))
 
     def await_retry(self) -> None:
         """Keep the lock for a writer that lost a race, or a quicker rival would always win."""
-        self._retry_until = time.monotonic() + _RETRY_SECONDS
+        self._retry_until = time.monotonic() + _RETRY_SECONDS * 2 ** min(self._losses, 6)
+        self._losses += 1
 
     @contextmanager
     def take(self, *, write: bool) -> Iterator[None]:

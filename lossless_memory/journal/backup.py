@@ -1,0 +1,238 @@
+"""Dumping, restoring and copying scopes, row for row, while their writers carry on.
+
+Indexes and vectors stay behind; the target derives them again.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from lossless_memory import checks
+from lossless_memory.errors import Conflict, HeadMoved, InvalidInput, NotFound
+from lossless_memory.journal import codec, disk, dumps
+from lossless_memory.protocols import FORGOTTEN, Row, Store
+from lossless_memory.records.journal import Tombstone
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+Progress: TypeAlias = Callable[[int, int], None] | None
+_Entries: TypeAlias = Iterable[tuple[str, Row]]
+
+_PAGE = 5_000
+_PAGE_CHARS = 32 * 2**20
+
+
+def dump(
+    store: Store, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
+) -> dict[str, int]:
+    """Write the scopes, or all of them, as JSON Lines. Return how many rows each has.
+
+    A path gets the dump whole or not at all, and only an earlier dump is ever replaced.
+    """
+    heads, counts = _choose(_heads(store, scopes), scopes), dict[str, int]()
+    with _writing(file) as out:
+        out.writelines(dumps.encode(_counted(_snapshots(store, heads), heads, counts, progress)))
+    return counts
+
+
+def restore(
+    store: Store, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
+) -> dict[str, int]:
+    """Load a dump's scopes into a store where they are empty, after checking the whole dump."""
+    with _reading(file) as (lines, name):
+        heads: dict[str, int] = {}
+        forgotten: set[tuple[str, str | None]] = set()
+        for scope, row in dumps.decode(lines, name):
+            heads[scope] = row.seq
+            forgotten.add((scope, _target(row)))
+        heads = _choose(heads, scopes)
+        lines.seek(0)
+        entries = (
+            (scope, row.blanked() if (scope, row.id) in forgotten else row)
+            for scope, row in dumps.decode(lines, name)
+            if scope in heads
+        )
+        return _load(store, entries, heads, progress)
+
+
+def copy(
+    source: Store,
+    target: Store,
+    *,
+    scopes: Collection[str] | None = None,
+    progress: Progress = None,
+) -> dict[str, int]:
+    """Copy scopes into a store where they are empty. Return how many rows each has."""
+    heads = _choose(_heads(source, scopes), scopes)
+    return _load(target, _snapshots(source, heads), heads, progress)
+
+
+def _heads(store: Store, scopes: Collection[str] | None) -> dict[str, int]:
+    names = store.scopes() if scopes is None else checks.strings(scopes, "scopes")
+    return {name: head for name in names if (head := store.head(checks.name(name, "A scope")))}
+
+
+def _choose(heads: dict[str, int], scopes: Collection[str] | None) -> dict[str, int]:
+    chosen = tuple(heads) if scopes is None else checks.strings(scopes, "scopes")
+    for scope in chosen:
+        if scope not in heads:
+            raise NotFound(f"The scope {checks.brief(scope)} has no records. Check its name.")
+    return {scope: heads[scope] for scope in chosen}
+
+
+def _snapshots(store: Store, heads: Mapping[str, int]) -> _Entries:
+    return ((scope, row) for scope, head in heads.items() for row in _snapshot(store, scope, head))
+
+
+def _snapshot(store: Store, scope: str, head: int) -> Iterator[Row]:
+    """Yield the rows up to `head`, the forgotten ones blank even if their purge is still due."""
+    forgotten = set(map(_target, _rows(store, scope, 0, head)))
+    done = 0
+    while done < head:
+        after, done = done, head
+        for row in _rows(store, scope, after, done):
+            if row.type == FORGOTTEN and row.id not in forgotten:
+                # It was purged under our hands, so the snapshot has to reach its tombstone.
+                known, head = head, store.head(scope)
+                forgotten.update(map(_target, _rows(store, scope, known, head)))
+            yield row.blanked() if row.id in forgotten else row
+
+
+def _rows(store: Store, scope: str, after: int, head: int) -> Iterator[Row]:
+    for start in range(after, head, _PAGE):
+        stop = min(start + _PAGE, head)
+        page = store.read(scope, start, stop - start)
+        if [row.seq for row in page] != list(range(start + 1, stop + 1)):
+            raise disk.damaged(f"of the scope {scope!r}", f"rows after {start} are missing")
+        yield from page
+
+
+def _target(row: Row) -> str | None:
+    """Return the id that the row forgets, if it is a tombstone."""
+    record = codec.decode(*row[2:]) if row.type == Tombstone.type else None
+    return record.target if isinstance(record, Tombstone) else None
+
+
+def _counted(
+    entries: _Entries, heads: Mapping[str, int], counts: dict[str, int], progress: Progress
+) -> _Entries:
+    total, done = sum(heads.values()), 0
+    for done, (scope, row) in enumerate(entries, 1):
+        counts[scope] = row.seq
+        if progress and done % 1_000 == 0:
+            progress(done, max(done, total))
+        yield scope, row
+    if progress:
+        progress(done, done)
+
+
+def _load(
+    store: Store, entries: _Entries, heads: Mapping[str, int], progress: Progress
+) -> dict[str, int]:
+    for scope in heads:
+        if store.head(scope):
+            raise Conflict(
+                f"The target already has records in the scope {scope!r}, and nothing was written. "
+                "Choose a new store, or only scopes that are empty there."
+            )
+    counts: dict[str, int] = {}
+    for scope, group in groupby(_counted(entries, heads, counts, progress), lambda entry: entry[0]):
+        for page in _pages(row for _, row in group):
+            _commit(store, scope, page)
+    return counts
+
+
+def _pages(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Cut between commits only, so that an interrupted load leaves none of them torn."""
+    page: list[Row] = []
+    chars = 0
+    for row in rows:
+        if row.seq == row.commit and (len(page) >= _PAGE or chars >= _PAGE_CHARS):
+            yield page
+            page, chars = [], 0
+        page.append(row)
+        chars += len(row.payload)
+    yield page
+
+
+def _commit(store: Store, scope: str, page: list[Row]) -> None:
+    # A forget can overtake a copy: what it names may be in this page, or in the target already.
+    forgotten = set(filter(None, map(_target, page)))
+    if late := [row.seq for row in store.fetch(scope, forgotten) if row.type != FORGOTTEN]:
+        store.purge(scope, late)
+    rows = [row.blanked() if row.id in forgotten else row for row in page]
+    try:
+        store.commit(scope, rows, page[0].seq - 1)
+    except HeadMoved as error:
+        raise Conflict(
+            f"Someone else wrote to the scope {scope!r} of the target, which now holds only a "
+            "part of the source. Start again with a new store."
+        ) from error
+
+
+@contextmanager
+def _writing(file: File) -> Iterator[IO[bytes]]:
+    with _file_errors(file, "write"):
+        if not isinstance(file, str | os.PathLike):
+            yield file
+            file.flush()
+            return
+        path = Path(os.path.realpath(Path(file).expanduser()))
+        if path.exists() and not _is_replaceable(path):
+            raise InvalidInput(f"{path} exists, and is not an earlier dump. Choose another path.")
+        fd, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+        try:
+            with os.fdopen(fd, "wb") as out:
+                yield out
+                out.flush()
+                os.fsync(fd)
+            Path(partial).replace(path)
+            disk.sync_folder(path.parent)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as existing:
+        return existing.read(len(dumps.SIGNATURE)) in (b"", dumps.SIGNATURE)
+
+
+@contextmanager
+def _reading(file: File) -> Iterator[tuple[IO[bytes], str]]:
+    """Yield a file that can be read twice, with its name."""
+    with _file_errors(file, "read"):
+        if not isinstance(file, str | os.PathLike):
+            with tempfile.TemporaryFile() as spool:
+                shutil.copyfileobj(file, spool)
+                spool.seek(0)
+                yield spool, _name(file)
+            return
+        with Path(file).expanduser().open("rb") as opened:
+            if opened.seekable():
+                yield opened, _name(file)
+            else:
+                with _reading(opened) as spooled:
+                    yield spooled
+
+
+@contextmanager
+def _file_errors(file: File, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # The reader of a pipe has had enough, which its caller knows best.
+        raise
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot {verb} {_name(file)}: {error.strerror or error}. Check the path, its "
+            "permissions and the free space."
+        ) from error
+
+
+def _name(file: File) -> str:
+    return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "<stream>"))

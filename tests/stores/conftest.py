@@ -1,0 +1,12 @@
+import pytest
+
+from benchmarks.seaweed import Seaweed, find_weed
+from tests.support import unavailable
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    if not find_weed():
+        unavailable("SeaweedFS is not installed; see benchmarks/seaweed.py")
+    with Seaweed() as server:
+        yield server
