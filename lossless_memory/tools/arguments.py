@@ -1,0 +1,167 @@
+"""A tool's parameters: their JSON Schema, and reading what a model wrote for them."""
+
+import inspect
+import json
+import math
+import re
+import typing
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from types import UnionType
+from typing import Any, Literal, Self
+
+import attrs
+
+from lossless_memory import checks, times
+from lossless_memory.content import Json
+from lossless_memory.errors import InvalidInput
+
+_SCHEMAS: dict[object, Json] = {
+    str: {"type": "string"},
+    datetime: {"type": "string"},
+    bool: {"type": "boolean"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    Sequence: {"type": "array", "items": {"type": "string"}},
+}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_LARGEST = 10**12
+
+
+@attrs.frozen
+class Arg:
+    """Describes a parameter, as in `Annotated[int, Arg("How many.", least=1)]`.
+
+    `aliases` are other names that models use for it. With `clamp`, a number above `most` is
+    lowered to it, which suits a page's size.
+    """
+
+    help: str
+    aliases: tuple[str, ...] = ()
+    least: float | None = None
+    most: float | None = None
+    clamp: bool = False
+
+
+@attrs.frozen
+class Parameter:
+    name: str
+    kind: object
+    choices: tuple[str, ...]
+    default: object
+    arg: Arg
+
+    @classmethod
+    def of(cls, declared: inspect.Parameter) -> Self:
+        hint, arg = typing.get_args(declared.annotation)
+        if typing.get_origin(hint) in (UnionType, typing.Union):  # Only ever `X | None`.
+            hint = typing.get_args(hint)[0]
+        kind = typing.get_origin(hint) or hint
+        if kind is Literal:
+            return cls(declared.name, str, typing.get_args(hint), declared.default, arg)
+        return cls(declared.name, kind, (), declared.default, arg)
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    def schema(self) -> Json:
+        optional = {
+            "enum": list(self.choices) or None,
+            "minimum": self.arg.least,
+            "maximum": self.arg.most,
+            "default": self.default if isinstance(self.default, str | int | float) else None,
+        }
+        given = {key: value for key, value in optional.items() if value is not None}
+        return {**_SCHEMAS[self.kind], **given, "description": self.arg.help}
+
+    def read(self, value: object) -> object:
+        """Return the value in the declared type, from any spelling that has one meaning."""
+        if self.choices:
+            return checks.choice(match(value, self.choices), self.name, self.choices)
+        if self.kind is str:
+            return self._text(value)
+        if self.kind is datetime:
+            return times.to_utc(value, self.name)
+        if self.kind is bool:
+            return self._boolean(value)
+        return self._strings(value) if self.kind is Sequence else self._number(value)
+
+    def _text(self, value: object) -> str:
+        number = type(value) in (int, float) and abs(typing.cast(float, value)) < 1e30
+        return checks.text(str(value) if number else value, self.name, blank=True)
+
+    def _boolean(self, value: object) -> bool:
+        word = self._text(value) if type(value) in (int, str) else str(value is True or value)
+        if (meaning := _BOOLEANS.get(word.strip().lower())) is None:
+            raise InvalidInput(f"{self.name} must be true or false, not {checks.brief(value)}.")
+        return meaning
+
+    def _strings(self, value: object) -> tuple[str, ...]:
+        if isinstance(value, str):
+            listed = value.lstrip().startswith("[")
+            value = _load(value, self.name) if listed else re.findall(r"[^,\s][^,]*", value)
+        items = value if isinstance(value, list | tuple) else [value]
+        return checks.strings([self._text(item).strip() for item in items], self.name)
+
+    def _number(self, value: object) -> float:
+        number = math.nan
+        if type(value) in (int, float, str):
+            with suppress(ValueError, OverflowError):
+                number = float(typing.cast(float, value))
+        if not math.isfinite(number) or (self.kind is int and not number.is_integer()):
+            wanted = "a whole number" if self.kind is int else "a number"
+            raise InvalidInput(f"{self.name} must be {wanted}, not {checks.brief(value)}.")
+        least, most = self.arg.least or 0, self.arg.most or _LARGEST
+        if number < least or (number > most and not self.arg.clamp):
+            bound = f"at least {least:,}" if number < least else f"at most {most:,}"
+            raise InvalidInput(f"{self.name} must be {bound}, not {number:g}.")
+        return int(min(number, most)) if self.kind is int else min(number, most)
+
+
+def match(name: object, names: Collection[str]) -> object:
+    """Return the one of `names` that differs only in case and separators, or else `name`."""
+    plain = _plain(name) if isinstance(name, str) else None
+    return next((each for each in names if _plain(each) == plain), name)
+
+
+def read_arguments(parameters: Sequence[Parameter], given: object) -> dict[str, Any]:
+    """Return a call's keyword arguments. A typo is refused: ignoring it could drop a filter."""
+    names = {parameter.name: parameter for parameter in parameters}
+    known = {alias: p for p in parameters for alias in p.arg.aliases} | names
+    values: dict[str, Any] = {}
+    for key, value in _as_mapping(given).items():
+        if value is None or (isinstance(value, str | list | tuple) and not value):
+            continue  # How models, and strict schemas, leave an argument out.
+        if not names:
+            raise InvalidInput(f"This tool takes no arguments. Leave out {checks.brief(key)}.")
+        name = match(key, known)
+        parameter = known[name if name in known else checks.choice(key, "argument", names)]
+        read = parameter.read(value)
+        if values.setdefault(parameter.name, read) != read:
+            raise InvalidInput(f"{parameter.name} is given twice, once as {key}. Give it once.")
+    for parameter in parameters:
+        if parameter.required and parameter.name not in values:
+            raise InvalidInput(f"{parameter.name} is missing or empty. {parameter.arg.help}")
+    return values
+
+
+def _as_mapping(given: object) -> Mapping[object, object]:
+    for _ in range(2):  # Some models encode their JSON twice.
+        if isinstance(given, str):
+            given = _load(given, "The arguments") if given.strip() else None
+    if not isinstance(given, Mapping | None):
+        raise InvalidInput(f"The arguments must be a JSON object, not {checks.brief(given)}.")
+    return given or {}
+
+
+def _load(text: str, what: str) -> object:
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} could not be read as JSON: {error}. Write it again.") from error
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())

@@ -1,0 +1,96 @@
+"""What a tool is: one function, from which come its schema, its validation and its dispatch."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+import attrs
+
+from lossless_memory import checks
+from lossless_memory.content import Json
+from lossless_memory.errors import NotFound
+from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
+from lossless_memory.tools.facade import Facade
+from lossless_memory.tools.pages import Pages
+
+Effect: TypeAlias = Literal["reads", "writes", "erases"]
+Format: TypeAlias = Literal["openai", "anthropic", "mcp"]
+
+Limit = Annotated[int, Arg("The most to return.", ("k",), least=1, most=200, clamp=True)]
+Offset = Annotated[int, Arg("To continue: the `next_offset` of the last result.", least=0)]
+Since = Annotated[datetime | None, Arg("From this ISO 8601 date or time on.", ("after",))]
+Before = Annotated[datetime | None, Arg("Before this ISO 8601 date or time.", ("until",))]
+ConversationId = Annotated[
+    str | None, Arg("A conversation other than the current one.", ("conversation",))
+]
+AllConversations = Annotated[bool, Arg("Look in every conversation, not only the current one.")]
+
+
+@attrs.frozen(kw_only=True)
+class Binding:
+    """What the host decided, and no argument can change."""
+
+    memory: Facade
+    pages: Pages
+    offered: tuple[str, ...]
+    conversation: str | None
+    budget: int
+
+    def within(self, conversation: str | None, everywhere: bool = False) -> str | None:
+        """Return the conversation that a call is about, or None for the whole scope."""
+        if conversation in (None, self.conversation):
+            return None if everywhere and conversation is None else self.conversation
+        if conversation not in (known := self.memory.conversations()):
+            raise NotFound(
+                f"There is no conversation {checks.brief(conversation)}. Leave conversationId "
+                f"out, or choose one of the latest: {checks.brief(known[:-7:-1])}."
+            )
+        return conversation
+
+    def on_offer(self, *names: str) -> list[str]:
+        return [name for name in names if name in self.offered]
+
+
+@attrs.frozen
+class Tool:
+    name: str
+    description: str
+    effect: Effect
+    parameters: tuple[Parameter, ...]
+    _function: Callable[..., Json]
+
+    def schema(self, format: Format) -> Json:
+        named = {"name": self.name, "description": self.description}
+        inputs = {
+            "type": "object",
+            "properties": {each.name: copy.deepcopy(each.schema()) for each in self.parameters},
+            "required": [each.name for each in self.parameters if each.required],
+            "additionalProperties": False,
+        }
+        if format == "openai":
+            return {"type": "function", "function": {**named, "parameters": inputs}}
+        if format == "anthropic":
+            return {**named, "input_schema": inputs}
+        hints = {
+            "readOnlyHint": self.effect == "reads",
+            "destructiveHint": self.effect == "erases",
+            "openWorldHint": False,
+        }
+        return {**named, "inputSchema": inputs, "annotations": hints}
+
+    def run(self, bound: Binding, arguments: object) -> Json:
+        return self._function(bound, **read_arguments(self.parameters, arguments))
+
+
+def tool(effect: Effect) -> Callable[[Callable[..., Json]], Tool]:
+    """Declare a function of a `Binding` and annotated arguments. Models read its docstring."""
+
+    def declare(function: Callable[..., Json]) -> Tool:
+        _, *declared = inspect.signature(function).parameters.values()
+        description = " ".join((function.__doc__ or "").split())
+        parameters = tuple(map(Parameter.of, declared))
+        return Tool(function.__name__, description, effect, parameters, function)
+
+    return declare

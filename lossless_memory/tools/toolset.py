@@ -1,0 +1,113 @@
+"""The tools that a host offers to its model."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from lossless_memory import checks
+from lossless_memory.content import Json
+from lossless_memory.errors import InvalidInput, LosslessMemoryError
+from lossless_memory.models.tokens import estimate_tokens
+from lossless_memory.protocols import CountTokens
+from lossless_memory.tools import answering, entities, finding, history, notes, upkeep
+from lossless_memory.tools.arguments import match
+from lossless_memory.tools.facade import Facade
+from lossless_memory.tools.pages import LEAST_TOKENS, Pages
+from lossless_memory.tools.shapes import plain
+from lossless_memory.tools.tool import Binding, Format, Tool
+
+_TOOLS = {
+    each.name: each
+    for module in (finding, notes, history, answering, entities, upkeep)
+    for each in vars(module).values()
+    if isinstance(each, Tool)
+}
+_STARTER = ("recall", "remember", "supersede", "lcm_grep", "lcm_describe", "lcm_expand")
+LCM_TOOLS = tuple(name for name in _TOOLS if name.startswith("lcm_"))
+
+_logger = logging.getLogger("lossless_memory")
+
+
+class Toolset:
+    """Agent tools on one scope, which no argument can leave. Get it from `Memory.tools`."""
+
+    def __init__(
+        self,
+        memory: Facade,
+        names: str | Iterable[str] | None = None,
+        *,
+        starter: bool = False,
+        read_only: bool = False,
+        forget: bool = False,
+        conversation: str | None = None,
+        budget: int = 32_000,
+        max_tokens: int = 4_000,
+        count_tokens: CountTokens = estimate_tokens,
+    ) -> None:
+        offered = _choose(names, starter=starter, read_only=read_only, forget=forget)
+        cap = checks.integer(max_tokens, "max_tokens", least=LEAST_TOKENS)
+        self._bound = Binding(
+            memory=memory,
+            pages=Pages(count_tokens, cap, can_read_on="lcm_describe" in offered),
+            offered=offered,
+            conversation=None
+            if conversation is None
+            else checks.name(conversation, "conversation"),
+            budget=checks.integer(budget, "budget"),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Toolset: {', '.join(self.names)}>"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._bound.offered
+
+    def schemas(self, format: Format = "openai") -> list[dict[str, Any]]:
+        """Return the definitions to send to a model: for "openai", "anthropic" or "mcp"."""
+        checks.choice(format, "format", get_args(Format))
+        return [_TOOLS[name].schema(format) for name in self.names]
+
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> dict[str, Any]:
+        """Run a model's call, given its arguments as a mapping or as JSON text. It never raises.
+
+        A failure has the key "error". `json.dumps(result, ensure_ascii=False)` fits `max_tokens`.
+        """
+        pages = self._bound.pages
+        try:
+            result: Json = plain(pages.squeeze(self._run(name, arguments), pages.cap))
+        except Exception as error:  # A host's own store or counter may raise anything.
+            _logger.exception("The tool %s failed.", checks.brief(name))
+            remedy = "Try again, and if it persists, tell the user to look at the host's log."
+            return {"error": f"The tool failed with {type(error).__name__}. {remedy}"}
+        return result
+
+    def _run(self, name: object, arguments: object) -> Json:
+        try:
+            return self._find(name).run(self._bound, arguments)
+        except LosslessMemoryError as error:
+            return {"error": str(error)}
+
+    def _find(self, name: object) -> Tool:
+        # Models sometimes keep their host's prefix, as in "functions.recall".
+        bare = re.split(r"\.|__", name)[-1] if isinstance(name, str) else name
+        known = match(bare, _TOOLS)
+        if known in tuple(_TOOLS) and known not in self.names:
+            raise InvalidInput(f"{known} is switched off here. Use: {', '.join(self.names)}.")
+        return _TOOLS[checks.choice(known, "tool", self.names)]
+
+
+def _choose(names: object, *, starter: bool, read_only: bool, forget: bool) -> tuple[str, ...]:
+    named = [checks.choice(name, "tool", _TOOLS) for name in checks.strings(names, "names")]
+    if forget:
+        named.append("forget")
+    elif "forget" in named:
+        raise InvalidInput("The tool forget erases records for good. Pass forget=True to allow it.")
+    allowed = [name for name, each in _TOOLS.items() if each.effect == "reads" or not read_only]
+    if writers := [name for name in named if name not in allowed]:
+        raise InvalidInput(f"A read-only set cannot have {writers[0]}, which writes. Drop either.")
+    usual = _STARTER if starter else _TOOLS.keys() - {"forget"} if names is None else ()
+    if not (chosen := tuple(name for name in allowed if name in named or name in usual)):
+        raise InvalidInput("names is empty. Name some tools, or leave it out to get them all.")
+    return chosen
