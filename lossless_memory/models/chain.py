@@ -25,7 +25,7 @@ Reject: TypeAlias = Callable[[Reply], str | None]
 """Says in a word or two why a reply won't do. The words go into the audit, so never quote it."""
 
 _LONGEST_WAIT = 30.0
-_backoff = tenacity.wait_exponential_jitter(0.25, max=8, jitter=0.25)
+_backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
 _log = logging.getLogger("lossless_memory")
 
 

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from lossless_memory import times
 from lossless_memory.errors import ModelError
@@ -39,11 +40,10 @@ class ChainFailed(ModelError):
         return f"No model gave a usable reply ({causes}). Try again, or add a model to llm.chain."
 
 
-def describe(error: BaseException, secrets: Iterable[str] = ()) -> str:
+def describe(error: BaseException, key: str = "") -> str:
     """Return an exception as one short line, without keys."""
     text = f"{type(error).__name__}: {error}"
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "***")
+    text = text.replace(key, "***") if key else text
     return " ".join(_SECRET.sub("***", text[:2000]).split())[:300]
 
 
@@ -53,15 +53,16 @@ def from_exception(error: Exception) -> Failure:
     return _denied() if denied else Failure("error", describe(error))
 
 
-def from_status(status: int, headers: Mapping[str, str], detail: str) -> Failure:
-    """Classify an HTTP error as OpenAI and Anthropic document theirs."""
+def from_status(error: Any, key: str) -> Failure:
+    """Classify an SDK's `APIStatusError` as OpenAI and Anthropic document theirs."""
+    status, headers = error.status_code, error.response.headers
     if status in (401, 403):
         return _denied()
     passing = status in (408, 409, 429) or (status >= 500 and status != 501)
-    hopeless = "insufficient_quota" in detail or headers.get("x-should-retry") == "false"
+    hopeless = "insufficient_quota" in str(error.body) or headers.get("x-should-retry") == "false"
     retryable = passing and not hopeless
     wait = _retry_after(headers) if retryable else None
-    return Failure(f"http {status}", detail, retryable=retryable, wait=wait)
+    return Failure(f"http {status}", describe(error, key), retryable=retryable, wait=wait)
 
 
 def _denied() -> Failure:

@@ -35,13 +35,12 @@ class Provider(ABC):
         try:
             reply, reasoned = self._request(prompt, prompt.max_tokens + self._headroom)
         except self._sdk.APIStatusError as error:
-            detail = failures.describe(error, [self._key])
-            raise failures.from_status(error.status_code, error.response.headers, detail) from None
+            raise failures.from_status(error, self._key) from None
         except self._sdk.APIConnectionError as error:
             outcome = "timeout" if isinstance(error, self._sdk.APITimeoutError) else "unreachable"
-            raise Failure(outcome, failures.describe(error, [self._key]), retryable=True) from None
+            raise Failure(outcome, failures.describe(error, self._key), retryable=True) from None
         except (self._sdk.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
-            detail = failures.describe(error, [self._key])
+            detail = failures.describe(error, self._key)
             raise Failure("malformed", f"check the model's base_url ({detail})") from None
         if reasoned and not self._headroom:
             # Reasoning counts against the limit, and only a reply tells which models do it.

@@ -14,7 +14,7 @@ _THOUGHT_ENDS = re.compile(r"^</think>|</think>$", re.MULTILINE)
 _FENCED = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)\n```", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
 _JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
-_LOOKS_LIKE_JSON = re.compile(r'\{\s*"|\[\s*[{"]')
+_LOOKS_LIKE_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[\]}])', re.DOTALL)
 _MOST_CANDIDATES = 200
 
@@ -95,16 +95,15 @@ def _spans(text: str) -> Iterator[str]:
     start = 0
     while opening := _OPENING.search(text, start):
         end = _closing(text, opening.start())
-        if end is None and not _LOOKS_LIKE_JSON.match(text, opening.start()):
-            end = opening.end()  # A stray bracket in prose.
-        start = end or len(text)
-        yield text[opening.start() : start]
+        yield text[opening.start() : end]
+        # Brackets in prose may enclose the answer, so the search goes on inside them.
+        start = end if _LOOKS_LIKE_JSON.match(text, opening.start()) else opening.end()
 
 
-def _closing(text: str, start: int) -> int | None:
+def _closing(text: str, start: int) -> int:
     depth = 0
     for part in _JSON_PART.finditer(text, start):
         depth += (part[0] in "[{") - (part[0] in "]}")
         if not depth:
             return part.end()
-    return None
+    return len(text)

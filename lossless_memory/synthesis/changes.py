@@ -97,7 +97,7 @@ def _change(action: Action, item: Any) -> Change:
             action=action,
             text=text,
             kind=kind if _KIND.fullmatch(kind) else None,
-            tags=tuple(tag for tag in shapes.strings(item, ("tags",)) if not tag.isspace()),
+            tags=shapes.strings(item, ("tags",)),
             sources=ids,
             replaces=() if action == "remember" else ids,
             reason=reason,

@@ -1,7 +1,6 @@
 """The upkeep pass: notes from new messages, and fewer, truer notes from the old ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from datetime import datetime
 
 import attrs
@@ -53,16 +52,14 @@ def dream(
     """Extract notes and entities from unread messages, then merge, supersede and promote notes.
 
     Without a model it only merges notes that say the very same. After a dry run, the next dream
-    in this process applies that plan, and does not ask the model again.
+    on this memory applies that plan, and does not ask the model again.
     """
     run = _Run(journal, chain, count, bool(dry_run))
-    shared = chain is not None and not dry_run and run.has_work()
-    hold = claimed(journal, "dream", seconds=chain.patience) if chain and shared else None
-    with hold or nullcontext(lambda: True) as renew:
-        if shared:  # Another dream may have done the work meanwhile.
-            run = _Run(journal, chain, count, bool(dry_run))
-        run.perform(renew, progress or (lambda done, total: None))
-    return run.report()
+    if chain is None or dry_run or not run.has_work():
+        return run.perform(lambda: True, progress)
+    with claimed(journal, "dream", seconds=chain.patience) as renew:
+        # From the start, since another dream may have done the work meanwhile.
+        return _Run(journal, chain, count, dry_run=False).perform(renew, progress)
 
 
 class _Run:
@@ -73,10 +70,11 @@ class _Run:
         with journal.read(fresh=True) as view:
             self._book = Notebook(view, journal.now())
             self._read = set(view.project(Read).ids)
-            self._messages = [view.ids[seq] for seq in view.seqs(Message.type)]
+            messages = (view.ids[seq] for seq in view.seqs(Message.type))
+            self._unread = dict.fromkeys(id for id in messages if id not in self._read)
             self._plan = view.attach(Plan, Plan)
             self._basis = len(view.erased), len(self._read), list(self._book.notes.values())
-        self._unread_before = len(self._unread(self._messages))
+        self._total = len(self._unread)
         self._steps: list[Step] = []
         self._skipped: list[str] = []
         self._attempted: dict[str, str] = {}
@@ -84,9 +82,11 @@ class _Run:
         self._reachable = True
 
     def has_work(self) -> bool:
-        return bool(self._unread_before or self._unreviewed())
+        return bool(self._unread or self._unreviewed())
 
-    def perform(self, renew: Callable[[], bool], progress: Callable[[int, int], None]) -> None:
+    def perform(
+        self, renew: Callable[[], bool], progress: Callable[[int, int], None] | None
+    ) -> Dream:
         for step in self._plan.steps if self._plan.basis == self._basis else ():
             for change in step.changes:
                 self._book.apply(change)
@@ -94,33 +94,27 @@ class _Run:
         self._finish(Step("merge", self._vet(safe_merges(self._book.notes.values()))))
         if chain := self._chain:
             for _ in self._extract(chain):
-                progress(
-                    self._unread_before - len(self._unread(self._messages)), self._unread_before
-                )
                 renew()
+                if progress:
+                    progress(self._total - len(self._unread), self._total)
             for _ in self._review(chain):
                 renew()
             if self._reachable and not self._dry_run:
                 self._find_entities(chain)
         self._plan.basis, self._plan.steps = self._basis, self._steps if self._dry_run else ()
-
-    def report(self) -> Dream:
-        unread = len(self._unread(self._messages))
         return Dream(
             changes=tuple(change for step in self._steps for change in step.changes),
             skipped=tuple(self._skipped),
-            read=self._unread_before - unread,
-            unread=unread,
+            read=self._total - len(self._unread),
+            unread=len(self._unread),
             dry_run=self._dry_run,
             attempted=self._attempted | dict.fromkeys(self._errors, "error"),
             errors=self._errors,
         )
 
-    def _unread(self, ids: Iterable[str]) -> list[str]:
-        return [id for id in ids if id not in self._read]
-
     def _unreviewed(self) -> list[str]:
-        return self._unread(self._book.notes) if len(self._book.notes) > 1 else []
+        notes = self._book.notes
+        return [id for id in notes if id not in self._read] if len(notes) > 1 else []
 
     def _extract(self, chain: ModelChain) -> Iterator[None]:
         said: dict[str, datetime] = {}
@@ -139,7 +133,7 @@ class _Run:
                 return
 
     def _items(self, said: dict[str, datetime]) -> Iterator[Item]:
-        for id in self._unread(self._messages):
+        for id in list(self._unread):
             with self._journal.read() as view:
                 message = view.get(id) if id in view else None
                 if not isinstance(message, Message):
@@ -163,7 +157,7 @@ class _Run:
 
     def _review(self, chain: ModelChain) -> Iterator[None]:
         room, notes = material.room(chain), self._book.notes
-        new = [Item.of(notes[id]) for id in self._unreviewed()]
+        new = dict.fromkeys(Item.of(notes[id]) for id in self._unreviewed())
         for batch in material.batches(new, min(_BATCH_TOKENS, room // 2), self._count):
             if not self._reachable:
                 return
@@ -228,6 +222,8 @@ class _Run:
             return
         self._steps.append(step)
         self._read.update(step.read)
+        for id in step.read:
+            self._unread.pop(id, None)
         if step.changes or step.stage not in self._attempted:
             self._attempted[step.stage] = "ok" if step.changes else "empty"
 

@@ -114,8 +114,12 @@ def _revise(
     files, seen = _current_files(base, batch, room, count)
     shown = {item.id: citations.words(item.text) for item in batch}
     tokens = min(_REPLY_TOKENS, room)
+    data = [fenced("current files", files)] if files else []
+    data.append(fenced("records", material.listing(batch)))
 
     def reject(reply: Reply) -> str | None:
+        if data[-1] in reply.text:
+            return "echo"
         try:
             draft = read_draft(reply.text)
         except ModelError:
@@ -124,9 +128,7 @@ def _revise(
             return "too long"
         return None
 
-    data = [fenced("current files", files)] if files else []
-    task = _TASK.format(words=tokens // 5)
-    text = "\n\n".join([*data, fenced("records", material.listing(batch)), task])
+    text = "\n\n".join([*data, _TASK.format(words=tokens // 5)])
     prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="export")
     answer = chain.ask(journal, prompt, reject=reject)
     revised = _merged(base, read_draft(answer.reply.text), shown, seen)

@@ -25,6 +25,7 @@ _DESCRIPTION_CHARS = 300
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 # What could open a link, an image or a tag anywhere, or a block at the start of an entry.
 _MARKUP = re.compile(r"\\(?=\W|$)|[<\[]|^[#>*+=|`~_-]")
+_NUMBERED = re.compile(r"^\d+(?=[.)] )")
 _YAML_WORD = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z].*")
 
 
@@ -100,7 +101,7 @@ def _entry(text: str, ids: Iterable[str]) -> str:
 
 def _inline(text: str) -> str:
     """Return text as one line that adds no heading, entry, link or HTML to a page."""
-    return _MARKUP.sub(lambda found: "\\" + found[0], _line(text))
+    return _NUMBERED.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", _line(text)))
 
 
 def _line(text: str) -> str:

@@ -15,7 +15,7 @@ def field(item: object, names: Iterable[str]) -> Any:
 
 def text(item: object, names: Iterable[str] = TEXT) -> str:
     value = field(item, names)
-    return value.strip() if isinstance(value, str) else ""
+    return value.strip() if _says_something(value) else ""
 
 
 def listed(value: object) -> list[Any]:
@@ -24,5 +24,10 @@ def listed(value: object) -> list[Any]:
 
 
 def strings(item: object, names: Iterable[str] = IDS) -> tuple[str, ...]:
-    values = (value.strip("[] ") for value in listed(field(item, names)) if isinstance(value, str))
-    return tuple(dict.fromkeys(filter(None, values)))
+    values = filter(_says_something, listed(field(item, names)))
+    return tuple(dict.fromkeys(value.strip().strip("[]") for value in values))
+
+
+def _says_something(value: object) -> bool:
+    # A weak model copies the "..." from the prompt's example.
+    return isinstance(value, str) and any(char.isalnum() for char in value)

@@ -158,7 +158,7 @@ def _is_text(path: Path, start: bytes) -> bool:
     """
     kind = _TYPES.guess_type(f"file{path.suffix}")[0] or ""
     if kind.startswith("text/") or path.suffix.lower() in _TEXT_DESPITE_TYPE:
-        return not start.startswith(b"G@")  # Video shares `.ts` with TypeScript.
+        return not start.startswith(b"G@\0")  # A video stream shares `.ts` with TypeScript.
     if kind.startswith(_MEDIA) or start.startswith(b"%PDF-"):
         return False
     decoder = codecs.getincrementaldecoder(files.detect_encoding(start))("replace")

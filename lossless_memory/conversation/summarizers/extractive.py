@@ -99,10 +99,9 @@ def _choose(quotes: Sequence[_Quote], request: SummaryRequest, count: CountToken
     paid: set[object] = set()
     while heap and heap[0][0] < 0:
         _, n = heapq.heappop(heap)
-        if costs[n] > room:
-            if not chosen:
-                break
-        elif heap and -(now := worth(n)) > heap[0][0] * 0.95:
+        if chosen and costs[n] > room:
+            continue
+        if heap and -(now := worth(n)) > heap[0][0] * 0.95:
             heapq.heappush(heap, (-now, n))
         elif (cost := costs[n] + _label_cost(quotes[n], paid, count)) <= room:
             chosen.append(n)
@@ -110,6 +109,8 @@ def _choose(quotes: Sequence[_Quote], request: SummaryRequest, count: CountToken
             room -= cost
             spent[band(n)] += cost
             weights.update({term: weights[term] * 0.4 for term in terms[n]})
+        elif not chosen:
+            break
     return chosen or best
 
 

@@ -33,6 +33,12 @@ _OUTCOMES = re.compile(
     r"|exception|fatal|cause|my name|important)"
 )
 _FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b")
+_DEED = re.compile(
+    r"\b(?:i|we)(?:['’]ve| have| just| also| recently| finally)* "
+    r"(?:\w+ed|went|got|had|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote)\b"
+)
+# Quoted alone, a sentence that points back at another says little.
+_DEPENDENT = re.compile(r"(?:it|that|they|this|those|you|your)\b")
 _TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+")
 # What people say is harder to come by again than what a model or a tool answered.
@@ -72,6 +78,8 @@ def boost(sentence: str, speaker: str) -> float:
         (not _SPANS.isdisjoint(_TERM.findall(lowered)), 1.5),
         (_OUTCOMES.search(lowered), 1.5),
         (_FIRST_PERSON.search(lowered), 1.4),
+        (_DEED.search(lowered), 1.5),
+        (_DEPENDENT.match(lowered), 0.7),
         (lowered.endswith(("?", "？")), 0.6),
     )
     return _ROLES.get(speaker, 1.0) * math.prod(factor for sign, factor in signs if sign)
