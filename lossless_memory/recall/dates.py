@@ -1,0 +1,125 @@
+"""Finding the dates in a text, however they are spelled."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import NamedTuple
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_COUNTS = {"a": 1, "an": 1, "couple of": 2, "couple": 2, "few": 3} | {
+    word: n
+    for n, word in enumerate(
+        ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"), 1
+    )
+}
+_NEARBY = {"day before yesterday": -2, "yesterday": -1, "last night": -1, "today": 0}
+_NEARBY |= {"tonight": 0, "this morning": 0, "tomorrow": 1, "day after tomorrow": 2}
+_STEPS = {"last": -1, "past": -1, "this": 0, "next": 1}
+
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
+)
+_YEAR = r"(?:19|20)\d\d(?!\d)"
+_DAY = r"[0-3]?\d(?:st|nd|rd|th)?\b"
+_DATE = re.compile(
+    rf"""(?<![\w.])(?:
+      (?P<iso>{_YEAR}[-/.]\d\d?[-/.]\d\d?)(?!\d)
+    | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?/\d\d\b|\d\d\.\d\d\.\d\d\b(?!\.\d))
+    | (?P<day_first>{_DAY}(?:\.?\ (?:of\ )?|-){_MONTH}(?:(?:,\ ?|[ -]){_YEAR})?)
+    | (?P<month_first>{_MONTH}\.?\ (?:the\ )?{_DAY}(?:(?:,\ ?|\ ){_YEAR})?)
+    | (?P<month>{_MONTH},?\ (?:of\ )?{_YEAR}|(?:in|during|of|since|early|late|mid)[ -]{_MONTH}
+        (?!\.?,?\ (?:the\ |of\ )?\d))
+    | (?P<iso_month>{_YEAR}-(?:0\d|1[012]))\b
+    | (?:in|during|of)\ (?P<year>{_YEAR})(?![-/.]\d)
+    | (?P<nearby>{"|".join(map(re.escape, _NEARBY))})\b
+    | (?P<step>last|past|this|next|on)\ (?P<unit>weekend|week|month|year|{"|".join(_WEEKDAYS)})\b
+    | (?P<count>\d{{1,3}}|{"|".join(map(re.escape, _COUNTS))})
+        \ (?P<ago>day|week|month|year)s?\ ago\b
+    )| (?P<cjk>(?:{_YEAR}年)?\d\d?月\d\d?[日号])""",
+    re.VERBOSE | re.ASCII,
+)
+# Most texts have none of these, and this is far quicker than the pattern above.
+_HINTS = (*"0123456789", "day", "night", "morning", "morrow", "week", "month", "year", *_MONTHS)
+
+
+class Period(NamedTuple):
+    """The days from `first` to `last`. If the text gave no year, `yearly` is set."""
+
+    first: date
+    last: date
+    yearly: bool = False
+
+    def keys(self) -> list[str]:
+        """Return the index words of a text that mentions this period, the most exact first."""
+        day, month = self.first.isoformat(), self.first.isoformat()[:7]
+        if self.first == self.last:
+            names = [day, day[5:], month, month[5:]]
+        else:
+            names = [month, month[5:]] if (self.last - self.first).days < 31 else [day[:4]]
+        return [f"\0{name}" for name in names]
+
+
+def find(text: str, today: date) -> Iterator[tuple[tuple[int, int], Period]]:
+    """Yield the span and meaning of each date in a lower-case text that was written `today`.
+
+    One that can be read in two ways, such as 03/04/2024, comes twice.
+    """
+    if any(hint in text for hint in _HINTS):
+        for found in _DATE.finditer(text):
+            with suppress(ValueError, OverflowError):  # It only looked like a date.
+                yield from ((found.span(), period) for period in _read(found, today))
+
+
+def _read(found: re.Match[str], today: date) -> list[Period]:
+    if found["nearby"]:
+        return [_around(today, "day", _NEARBY[found["nearby"]])]
+    if found["ago"]:
+        return [_around(today, found["ago"], -(_COUNTS.get(found["count"]) or int(found["count"])))]
+    if found["step"]:
+        return [_stepped(today, found["step"], found["unit"])]
+    numbers = [int(digits) for digits in re.findall(r"\d+", found[0])]
+    if found["numeric"]:
+        return _numeric(*numbers, dotted="." in found[0])
+    if found["year"]:
+        return [_around(date(numbers[0], 1, 1), "year", 0)]
+    year = next((number for number in numbers if number > 99), None)
+    rest = [number for number in numbers if number <= 99]
+    if named := re.search(_MONTH, found[0]):
+        rest.insert(0, _MONTHS.index(named[0][:3]) + 1)
+    # With no year given, the nearest is the likeliest.
+    start = date(year or today.year + round((today.month - rest[0]) / 12), *[*rest, 1][:2])
+    return [_around(start, "day" if len(rest) > 1 else "month", 0)._replace(yearly=not year)]
+
+
+def _numeric(one: int, other: int, year: int, *, dotted: bool) -> list[Period]:
+    year += 2000 * (year < 100)
+    orders = [(month, day) for month, day in ((other, one), (one, other)) if month <= 12]
+    days = [date(year, month, day) for month, day in orders[: 1 if dotted else 2]]
+    return [Period(day, day) for day in dict.fromkeys(days)]
+
+
+def _stepped(today: date, step: str, unit: str) -> Period:
+    if unit not in ("weekend", *_WEEKDAYS):
+        return _around(today, unit, _STEPS.get(step, 0))
+    weekend = unit == "weekend"
+    ahead = ((6 if weekend else _WEEKDAYS.index(unit)) - today.weekday()) % 7
+    shift = {"this": ahead, "next": ahead or 7}.get(step, ahead - 7)
+    return Period(today + timedelta(shift - weekend), today + timedelta(shift))
+
+
+def _around(day: date, unit: str, steps: int) -> Period:
+    """Return the whole day, week, month or year that lies `steps` of them from `day`."""
+    if unit == "day":
+        return Period(day + timedelta(steps), day + timedelta(steps))
+    if unit == "week":
+        monday = day + timedelta(7 * steps - day.weekday())
+        return Period(monday, monday + timedelta(6))
+    if unit == "year":
+        return Period(date(day.year + steps, 1, 1), date(day.year + steps, 12, 31))
+    year, month = divmod(12 * day.year + day.month - 1 + steps, 12)
+    first = date(year, month + 1, 1)
+    return Period(first, first.replace(day=calendar.monthrange(year, month + 1)[1]))

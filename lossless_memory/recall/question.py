@@ -1,0 +1,64 @@
+"""What a query asks for: its words, phrases, dates and speakers."""
+
+import re
+from collections.abc import Collection
+from datetime import date
+
+import attrs
+
+from lossless_memory import content
+from lossless_memory.recall import dates, english, words
+
+_MAX_TERMS = 96
+_MAX_PERIODS = 8
+_QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
+_ASKS_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b")
+# The share of its usual weight that a word keeps where another signal stands for it.
+_SPOKEN_FOR = 0.15
+
+
+@attrs.frozen(kw_only=True)
+class Question:
+    text: str
+    terms: dict[int, float]
+    """The terms to look for, each with how much it counts."""
+    names: frozenset[str]
+    """The words that name a speaker."""
+    phrases: tuple[str, ...]
+    periods: tuple[dates.Period, ...]
+    first_person: bool
+    asks_when: bool
+
+    @property
+    def date_terms(self) -> list[int]:
+        return [words.term(period.keys()[period.yearly]) for period in self.periods]
+
+
+def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today: date) -> Question:
+    """Read a query. Any text is one: nothing in it is syntax, but for quotes around a phrase."""
+    text = content.without_base64(text)
+    lowered = text.lower()
+    every = dict.fromkeys(words.words(text))
+    quoted = _QUOTED.findall(text)
+    # Capitals make a name of a stop word: the US, IT.
+    kept = {*words.words(" ".join(quoted)), *map(str.lower, re.findall(r"\b[A-Z]{2}\b", text))}
+    telling = [word for word in every if word not in analyzer.stop_words or word in kept]
+    capitalised = {word.lower() for word in re.findall(r"(?<=\w )[A-Z]\w+", text)}
+    names = frozenset(w for w in every if w in speakers and (w in telling or w in capitalised))
+    found = list(dates.find(lowered, today))[:_MAX_PERIODS]
+    dated = {word for (start, end), _ in found for word in words.words(lowered[start:end])}
+    chosen = sorted(telling or every, key=len, reverse=True)[:_MAX_TERMS]
+    return Question(
+        text=text,
+        terms={analyzer.term(w): _SPOKEN_FOR if w in names or w in dated else 1.0 for w in chosen},
+        names=names,
+        phrases=tuple(filter(str.strip, map(flatten, quoted))),
+        periods=tuple(period for _, period in found),
+        first_person=not english.FIRST_PERSON.isdisjoint(every),
+        asks_when=bool(_ASKS_WHEN.search(lowered)),
+    )
+
+
+def flatten(text: str) -> str:
+    """Return a text as phrases are compared: folded, with single spaces."""
+    return " ".join(words.fold(text).split())

@@ -1,0 +1,136 @@
+"""The retrievers that are not part of the index: users', higher layers' and backends'."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import entry_points
+from itertools import islice
+from typing import NamedTuple, Protocol, TypeAlias
+
+import attrs
+
+from lossless_memory import checks
+from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
+from lossless_memory.journal import derived
+from lossless_memory.journal.journal import Journal
+from lossless_memory.protocols import Query, Retriever, Store
+from lossless_memory.recall import batch
+from lossless_memory.recall.arrays import Floats
+from lossless_memory.recall.embedding import Embedding
+from lossless_memory.recall.upkeep import Upkeep
+
+FTS, VECTOR = "fts", "vector"
+
+Extra: TypeAlias = Mapping[str, Callable[[Journal], Retriever]]
+
+_GROUP = "lossless_memory.retrievers"
+_FEED_ROWS = 4096
+
+
+class Passage(NamedTuple):
+    """A record's text, or one piece of a long one. `vector` has length 1."""
+
+    seq: int
+    id: str
+    text: str
+    vector: Floats | None
+
+
+class StoreIndex(Protocol):
+    """An index that a backend keeps in its store, and that the core feeds.
+
+    Its entry point, in the group `lossless_memory.retrievers`, is a function of the `Store` that
+    returns one, or raises `InvalidInput` for another backend's store. `space` names what made the
+    passages and vectors: keep each space's apart. `Store.purge` must remove a purged row's passages.
+    """
+
+    @property
+    def needs_vectors(self) -> bool: ...
+
+    def head(self, scope: str, space: str) -> int:
+        """Return the last `seq` that was fed, or 0."""
+
+    def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
+        """Add all the passages of the rows `seqs`. Another process may be feeding the same ones."""
+
+    def search(
+        self, query: Query, space: str, vector: Floats | None
+    ) -> Iterable[tuple[str, float]]:
+        """Return record ids, each with its cosine, or with any score from 0 to 1 for full text."""
+
+
+@attrs.frozen
+class Choice:
+    """The retrievers that the settings name, by where they run."""
+
+    names: tuple[str, ...]
+    given: Mapping[str, Retriever]
+    extra: Extra
+    stored: Mapping[str, Callable[[Store], StoreIndex]]
+
+
+def choose(wanted: object, extra: Extra) -> Choice:
+    items = [wanted] if isinstance(wanted, str | Retriever) else wanted
+    if not isinstance(items, Iterable) or not (items := list(items)):
+        raise InvalidInput(f'retrievers must list at least one, such as "{FTS}".')
+    given, stored, names = {}, {}, []
+    for item in items:
+        if isinstance(item, Retriever):
+            names.append(checks.name(item.name, "A retriever's name"))
+            given[item.name] = item
+        elif not isinstance(item, str):
+            raise InvalidInput(
+                f"The retriever {checks.brief(item)} needs a `name` and a `retrieve(query)` method."
+            )
+        elif item in (FTS, VECTOR, "graph", *extra):
+            names.append(item)
+        else:
+            offered = entry_points(group=_GROUP)
+            names.append(checks.choice(item, "retriever", [FTS, VECTOR, *extra, *offered.names]))
+            stored[item] = offered[item].load()
+    if len(set(names)) < len(names):
+        raise InvalidInput(f"Two retrievers share a name: {', '.join(names)}. Rename or drop one.")
+    chosen = {name: make for name, make in extra.items() if name in names and name not in given}
+    return Choice(tuple(names), given, chosen, stored)
+
+
+def collect(found: Iterable[tuple[str, float]], limit: int) -> dict[str, float]:
+    """Return a retriever's answer as each id's best score, held to the range from 0 to 1."""
+    scores: dict[str, float] = {}
+    for id, score in islice(found, limit):
+        if not isinstance(id, str) or not math.isfinite(score):
+            raise ValueError(f"it must give (id, score) pairs, not {checks.brief((id, score))}")
+        scores[id] = max(scores.get(id, 0.0), min(float(score), 1.0))
+    return scores
+
+
+def describe(error: Exception) -> str:
+    ours = isinstance(error, LosslessMemoryError)
+    return str(error) if ours else f"{type(error).__name__}: {error!s:.200}"
+
+
+def feed(journal: Journal, upkeep: Upkeep, target: StoreIndex, embedding: Embedding | None) -> str:
+    """Give a backend's index the passages that it lacks, and return the name of their space."""
+    space = f"v{batch.VERSION}"
+    if target.needs_vectors:
+        if not embedding:
+            raise ModelError("This retriever needs vectors. Open the memory with an embedder.")
+        space += f"_{embedding.key()}"
+    while True:
+        fed = target.head(journal.scope, space)
+        with upkeep.read(journal) as (view, index):
+            head, seqs = view.head, range(fed + 1, min(fed + _FEED_ROWS, view.head) + 1)
+            if not seqs:
+                return space
+            rows = index.rows_in(seqs, embeddable=target.needs_vectors)
+            texts, owners = index.texts(view, rows), index.table.seq[rows].tolist()
+            passages = [
+                Passage(s, view.ids[s], t, None) for s, t in zip(owners, texts, strict=True)
+            ]
+        if embedding and target.needs_vectors:
+            batches = (embedding.embed(texts[n : n + 256]) for n in range(0, len(texts), 256))
+            vectors = (vector for each in batches for vector in each)
+            passages = [p._replace(vector=v) for p, v in zip(passages, vectors, strict=True)]
+        target.feed(journal.scope, space, passages, seqs)
+        derived.purge_again(journal, seqs, head)
+        if seqs[-1] == head:
+            return space
