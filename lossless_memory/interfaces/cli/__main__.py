@@ -1,0 +1,3 @@
+from lossless_memory.interfaces.cli import main
+
+main()

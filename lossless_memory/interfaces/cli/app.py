@@ -1,0 +1,119 @@
+"""The root command, the options that all commands share, and how a run ends."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import click
+
+from lossless_memory.errors import LosslessMemoryError
+from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.session import Session
+
+_INTERRUPTED = 130
+_SECTIONS: dict[str, list[str]] = {
+    title: [] for title in ("Conversations", "Finding", "Notes", "Knowledge", "Store", "Servers")
+}
+
+
+def _shared_options() -> list[click.Parameter]:
+    def keep(context: click.Context, option: click.Parameter, value: object) -> None:
+        if value is not None and value is not False:
+            setattr(context.ensure_object(Session), str(option.name), value)
+
+    def shared(name: str, help: str, **more: Any) -> click.Option:
+        return click.Option([name], help=help, callback=keep, expose_value=False, **more)
+
+    return [
+        shared("--url", "The store: a DuckDB file, lancedb://PATH or s3://.", metavar="URL"),
+        shared("--config", "A TOML file of settings.", metavar="FILE"),
+        shared("--scope", "Whose memory: a user, an agent or a project.", metavar="NAME"),
+        shared("--json", "Print the result as JSON.", is_flag=True),
+    ]
+
+
+class _Root(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _SECTIONS.items():
+            summaries = [self.commands[name].get_short_help_str(80) for name in names]
+            if names:
+                with formatter.section(title):
+                    padded = (name.ljust(width) for name in names)
+                    formatter.write_dl(list(zip(padded, summaries, strict=True)))
+
+
+@click.group(
+    "lossless-memory",
+    cls=_Root,
+    params=_shared_options(),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="lossless-memory", message="%(prog)s %(version)s")
+def root() -> None:
+    """Keep every message, fit any budget, and recall the original.
+
+    \b
+      export LOSSLESS_MEMORY_URL=agent.duckdb
+      lossless-memory import chat.jsonl
+      lossless-memory recall "where does she live?"
+    """
+
+
+def command(
+    section: str, name: str | None = None
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Add a command, which takes the `Session` first, to a section of the help."""
+
+    def add(function: Callable[..., None]) -> click.Command:
+        made = root.command(name)(click.make_pass_decorator(Session, ensure=True)(function))
+        made.params.extend(_shared_options())
+        _SECTIONS[section].append(str(made.name))
+        return made
+
+    return add
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        terminal.warn(record.getMessage())
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Run the command line, and exit."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")  # Not every terminal speaks UTF-8.
+    logger, handler = logging.getLogger("lossless_memory"), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        sys.exit(_run(args))
+    finally:
+        logger.removeHandler(handler)
+
+
+def _run(args: Sequence[str] | None) -> int:
+    try:
+        return root.main(args, root.name, standalone_mode=False) or 0
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else root.name
+        terminal.error(error.format_message())
+        terminal.hint(f"See `{path} --help`.")
+        return error.exit_code
+    except (LosslessMemoryError, OSError, click.ClickException) as error:
+        terminal.error(str(error))
+    except Exception as error:
+        if os.environ.get("LOSSLESS_MEMORY_TRACEBACK"):
+            raise
+        terminal.error(
+            f"Unexpected {type(error).__name__}: {error}. Please report it, with the output of "
+            "the same command under LOSSLESS_MEMORY_TRACEBACK=1."
+        )
+    return 1

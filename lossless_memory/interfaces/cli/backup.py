@@ -1,0 +1,66 @@
+"""Commands that move whole stores. They act on every scope, unless `--scope` names one."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import click
+
+from lossless_memory import InvalidInput
+from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session
+from lossless_memory.interfaces.cli.terminal import count, say
+from lossless_memory.journal import backup
+
+
+@command("Store")
+@click.argument("file", default="-")
+def dump(session: Session, file: str) -> None:
+    """Write a backup as JSON Lines, while writers carry on.
+
+    It has every scope, unless --scope names one. Without FILE it goes to stdout.
+    """
+    if file == "-" and sys.stdout.isatty():
+        raise click.UsageError("Name a file for the backup, or send it down a pipe.")
+    store, target = session.open_store(), sys.stdout.buffer if file == "-" else file
+    with terminal.progress("Dumping") as progress:
+        rows = backup.dump(store, target, scopes=session.scopes, progress=progress)
+    if file != "-":
+        session.answer(rows, partial(_show_moved, "Dumped"))
+
+
+@command("Store")
+@click.argument("file")
+def restore(session: Session, file: str) -> None:
+    """Load a backup into a new store, or into empty scopes.
+
+    FILE is what `dump` wrote, or - for stdin. To bring back a superseded note, see `reinstate`.
+    """
+    if file != "-" and not Path(file).exists():
+        remedy = "For a note, use `reinstate`." if file.startswith("note_") else "Check the path."
+        raise InvalidInput(f"There is no backup at {file}. {remedy}")
+    store, source = session.open_store(create=True), sys.stdin.buffer if file == "-" else file
+    with terminal.progress("Restoring") as progress:
+        rows = backup.restore(store, source, scopes=session.scopes, progress=progress)
+    session.answer(rows, partial(_show_moved, "Restored"))
+
+
+@command("Store")
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+def copy(session: Session, source: str, target: str) -> None:
+    """Copy a store to another URL, on any backend.
+
+    Ids, times and lineage are kept. It copies every scope, unless --scope names one.
+    """
+    stores = session.open_store(source), session.open_store(target, create=True)
+    with terminal.progress("Copying") as progress:
+        rows = backup.copy(*stores, scopes=session.scopes, progress=progress)
+    session.answer(rows, partial(_show_moved, "Copied"))
+
+
+def _show_moved(verb: str, rows: Mapping[str, int]) -> None:
+    names = f": {terminal.some(list(rows))}" if rows else ""
+    say(f"{verb} {count(sum(rows.values()), 'record')} of {count(len(rows), 'scope')}{names}.")

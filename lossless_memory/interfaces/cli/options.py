@@ -1,0 +1,41 @@
+"""Options that several commands have."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+_F = TypeVar("_F", bound=Callable[..., None])
+
+
+def period(function: _F) -> _F:
+    since = click.option("--since", metavar="TIME", help="From this time on, as in 2024-01-19.")
+    until = click.option("--until", metavar="TIME", help="Before this time.")
+    return since(until(function))
+
+
+conversation = click.option(
+    "-c", "--conversation", metavar="ID", help="Only this conversation; its id's start will do."
+)
+kinds = click.option(
+    "--kind",
+    "kinds",
+    metavar="KIND",
+    multiple=True,
+    help="Only message, summary, note, source, or a kind of note. Repeatable.",
+)
+tags = click.option(
+    "--tag", "tags", metavar="TAG", multiple=True, help="Only this tag. Repeatable."
+)
+as_of = click.option("--as-of", metavar="TIME", help="Answer as things stood at this time.")
+at = click.option("--at", metavar="TIME", help="When it happened.  [default: now]")
+reason = click.option("--reason", default="", help="Why, for the record.")
+dry_run = click.option("-n", "--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+
+
+def which_conversation(function: _F) -> _F:
+    """Take a conversation as an argument, or with the option that other commands have."""
+    option = click.option(
+        "-c", "--conversation", metavar="ID", help="Which one, unless the scope has only one."
+    )
+    return click.argument("name", metavar="[CONVERSATION]", required=False)(option(function))

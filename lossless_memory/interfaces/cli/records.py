@@ -1,0 +1,81 @@
+"""How a record looks in a terminal: a line about it, then its text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from lossless_memory import Message, Note, Record, Source, Summary
+from lossless_memory.interfaces.cli.terminal import Span, count, say, when
+
+_SPACES = re.compile(r"\s+")
+
+
+Passage: TypeAlias = tuple[Record, str]
+
+
+def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
+    """Say who said it or what it is, when, where, and under which id."""
+    what, details = record.type, []
+    if isinstance(record, Message):
+        what, details = record.speaker, [record.conversation, record.external_id or ""]
+    elif isinstance(record, Summary):
+        what = f"summary of {count(record.messages, 'message')}"
+        details = [f"since {when(record.since)}"]
+    elif isinstance(record, Note):
+        what, details = record.kind, [f"#{tag}" for tag in record.tags] + ["pinned"] * record.pinned
+    elif isinstance(record, Source):
+        details = [record.path or ""]
+    marks = dict.fromkeys([*flags, *getattr(record, "flags", ())])
+    parts = [
+        (what, "bold"),
+        (when(record.at), ""),
+        (record.id, "cyan"),
+        *((detail, "dim") for detail in details if detail),
+        *((f"[{mark.replace('_', ' ')}]", "yellow") for mark in marks),
+    ]
+    # On one line whatever they hold, so that a name cannot pose as another record.
+    return [span for text, style in parts for span in ("  ", (" ".join(text.split()), style))][1:]
+
+
+def show(record: Record, text: str | None = None) -> None:
+    say(*heading(record))
+    say(record.text if text is None else text, indent=2)
+
+
+def show_all(passages: Iterable[Passage]) -> None:
+    for n, (record, text) in enumerate(passages):
+        if n:
+            say()
+        show(record, text)
+
+
+def excerpt(text: str, marked: Sequence[tuple[int, int]], most: int) -> list[Span]:
+    """Return about `most` characters on one line, from near the first marked span."""
+    first = marked[0][0] if marked else 0
+    start = max(0, min(first - most // 4, len(text) - most))
+    start = text.find(" ", start, first) + 1 or start if start else 0
+    stop = start + most
+    if stop < len(text):
+        stop = max(text.rfind(" ", stop - most // 8, stop), 0) or stop
+    spans: list[tuple[str, str]] = [("…" * (start > 0), "dim")]
+    for begin, end in marked:
+        if start <= begin < stop:
+            spans += [(text[start:begin], ""), (text[begin : min(end, stop)], "bold magenta")]
+            start = min(end, stop)
+    spans += [(text[start:stop], ""), ("…" * (stop < len(text)), "dim")]
+    return [(_SPACES.sub(" ", piece), style) for piece, style in spans]
+
+
+def pages(records: Iterable[Record], size: int) -> Iterator[list[Passage]]:
+    """Group records into pages of `size` characters. Only one larger than a page is split."""
+    page: list[Passage] = []
+    room = size
+    for record in records:
+        for start in range(0, len(record.text) or 1, size):
+            text = record.text[start : start + size]
+            if page and len(text) > room:
+                yield page
+                page, room = [], size
+            page.append((record, text))
+            room -= len(text)
+    yield page

@@ -1,0 +1,48 @@
+"""Commands that offer the memory to other programs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session
+
+_read_only = click.option("--read-only", is_flag=True, help="Refuse all that writes.")
+
+
+@command("Servers")
+@click.option("--tool", "names", metavar="NAME", multiple=True, help="Offer this tool. Repeatable.")
+@click.option("--starter", is_flag=True, help="Offer only the few tools that most agents need.")
+@_read_only
+@click.option("--allow-forget", "forget", is_flag=True, help="Let the agent erase records.")
+@click.option("-c", "--conversation", metavar="ID", help="The conversation that tools default to.")
+@click.option("--max-tokens", default=4_000, show_default=True, help="The most in one result.")
+def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
+    """Offer the agent tools to an MCP client, over stdio."""
+    from lossless_memory.interfaces.mcp import serve
+
+    serve(session.open(create=True).tools(names or None, **settings))
+
+
+@command("Servers")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8765, show_default=True, help="0 picks a free one.")
+@click.option(
+    "--token", envvar="LOSSLESS_MEMORY_TOKEN", show_envvar=True, help="Require this bearer token."
+)
+@click.option("--allow-host", "hosts", metavar="NAME", multiple=True, help="Accept this Host too.")
+@click.option(
+    "--allow-origin", "origins", metavar="URL", multiple=True, help="Accept this Origin too."
+)
+@_read_only
+@click.option("--max-body-bytes", default=2**20, show_default=True, help="The largest request.")
+def serve(session: Session, **settings: Any) -> None:
+    """Offer the memory over HTTP, until Ctrl-C."""
+    from lossless_memory.interfaces import http
+
+    def ready(url: str) -> None:
+        terminal.hint(f"Serving at {url}. Stop with Ctrl-C.")
+
+    http.serve(session.open(create=True), ready=ready, **settings)

@@ -1,0 +1,104 @@
+"""One run of a command: its shared options, its store and its answer."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import click
+
+from lossless_memory import Config, Conversation, Memory, Store, checks
+from lossless_memory.config import load_config
+from lossless_memory.errors import InvalidInput, NotFound
+from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.jsonable import jsonable
+from lossless_memory.journal.scopes import open_store
+
+_LOCAL = re.compile(
+    r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL
+)
+
+_T = TypeVar("_T")
+
+
+@attrs.define
+class Session:
+    url: str | None = None
+    config: str | None = None
+    scope: str | None = None
+    json: bool = False
+
+    @property
+    def scopes(self) -> list[str] | None:
+        """The one scope that was named, or None for all."""
+        return None if self.scope is None else [self.scope]
+
+    def open(self, *, create: bool = False) -> Memory:
+        """Open the memory until the command ends. Only one that adds data may `create` it."""
+        config = load_config(self.config)
+        opened = Memory.open(_located(self.url, config, create=create), config=config)
+        memory = click.get_current_context().with_resource(opened)
+        return memory if self.scope is None else memory.scope(self.scope)
+
+    def open_store(self, url: str | None = None, *, create: bool = False) -> Store:
+        """Like `open`, for commands that move rows without reading them."""
+        config = load_config(self.config)
+        location = _located(self.url if url is None else url, config, create=create)
+        store = open_store(location, config.store)
+        return click.get_current_context().with_resource(closing(store))
+
+    def answer(self, result: _T, show: Callable[[_T], None]) -> None:
+        """Print a result: as JSON if that was asked for, and otherwise with `show`."""
+        if self.json:
+            # As ASCII, which no terminal obeys and which can carry a lone surrogate.
+            click.echo(json.dumps(jsonable(result), indent=2))
+        else:
+            show(result)
+
+
+def pick_conversation(memory: Memory, wanted: str | None, *, exact: bool = False) -> Conversation:
+    """Return the conversation with this id, the only one that starts so, or the only one of all."""
+    ids = list(memory.conversations())
+    found = [id for id in ids if id == wanted]
+    if not (found or exact):
+        found = [id for id in ids if id.startswith(wanted or "")]
+    if len(found) == 1:
+        return memory.conversation(found[0])
+    if not ids:
+        raise NotFound("This scope has no conversations. Check --scope, or import a file.")
+    choices = f"Name one of {terminal.some(found or ids)}; `conversations` lists them all."
+    if found:
+        raise InvalidInput(f"There are {len(found):,} conversations to choose from. {choices}")
+    raise NotFound(f"No conversation is called {checks.brief(wanted)}. {choices}")
+
+
+def given(memory: Memory, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that were given, with a conversation's id in full."""
+    found = {name: value for name, value in options.items() if value not in (None, ())}
+    if "conversation" in found:
+        found["conversation"] = pick_conversation(memory, found["conversation"]).id
+    return found
+
+
+def _located(url: str | None, config: Config, *, create: bool) -> str:
+    if not (url := config.url if url is None else url):
+        raise InvalidInput(
+            "No store is named. Pass --url agent.duckdb, or set LOSSLESS_MEMORY_URL."
+        )
+    if not create and _is_missing(url):
+        raise NotFound(
+            f"There is no store at {url}. Check the path, or start one with "
+            "`lossless-memory import FILE`."
+        )
+    return url
+
+
+def _is_missing(url: str) -> bool:
+    local = _LOCAL.fullmatch(url)
+    if local is None:
+        return False
+    path = Path(local[1]).expanduser()
+    return not any(path.iterdir()) if path.is_dir() else not path.exists()

@@ -1,0 +1,69 @@
+"""Commands about the store as a whole."""
+
+import click
+
+from lossless_memory import Diagnosis, Status
+from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session
+from lossless_memory.interfaces.cli.terminal import count, hint, say
+
+
+@command("Store")
+def status(session: Session) -> None:
+    """Count what the scope holds, and what is still to do."""
+    memory = session.open()
+    figures = memory.status()
+    session.answer(figures, _show_status)
+    if not session.json and (others := [s for s in memory.scopes() if s != figures.scope]):
+        hint(f"Other scopes: {terminal.some(others)}. Choose one with --scope.")
+
+
+def _show_status(figures: Status) -> None:
+    summaries = f"{figures.summaries:,}"
+    if figures.summaries:
+        summaries += f" in {count(figures.depth, 'level')}, compressing {figures.compression:.1f}x"
+    pending = ", ".join(f"{what}: {n:,}" for what, n in figures.pending.items() if n)
+    rows: dict[str, str | int] = {
+        "scope": figures.scope,
+        "conversations": figures.conversations,
+        "messages": figures.messages,
+        "summaries": summaries,
+        "notes": figures.notes,
+        "sources": figures.sources,
+        "forgotten": figures.forgotten,
+        "embedder": figures.embedder or "none",
+        "pending": pending or "nothing",
+    }
+    terminal.table((), [((label, "dim"), value) for label, value in rows.items()])
+    if figures.models:
+        say()
+    terminal.table(
+        ("model", "calls", "failed", "tokens in", "tokens out"),
+        [
+            (model, used.calls, used.failures, used.input_tokens, used.output_tokens)
+            for model, used in figures.models.items()
+        ],
+    )
+
+
+@command("Store")
+@click.option("--repair", is_flag=True, help="Finish purges, redo marked summaries and indexes.")
+def doctor(session: Session, repair: bool) -> None:
+    """Check the scope and the models' set-up.
+
+    Exits with 1 if a problem remains.
+    """
+    memory = session.open()
+    with terminal.progress("Repairing" if repair else "Checking"):
+        diagnosis = memory.doctor(repair=repair)
+    session.answer(diagnosis, _show_diagnosis)
+    if not diagnosis.ok:
+        click.get_current_context().exit(1)
+
+
+def _show_diagnosis(diagnosis: Diagnosis) -> None:
+    rows = [(("repaired", "green"), done) for done in diagnosis.repaired]
+    terminal.table((), rows + [(("problem", "red"), problem) for problem in diagnosis.problems])
+    if diagnosis.ok:
+        say(("No problems found.", "green"))
