@@ -1,0 +1,252 @@
+"""The facade for asyncio. Each method runs its plain twin on a thread, and has no logic."""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from lossless_memory import checks
+from lossless_memory.conversation.conversation import Conversation
+from lossless_memory.errors import InvalidInput
+from lossless_memory.memory import Memory
+from lossless_memory.models.setup import name_of
+from lossless_memory.protocols import LlmCall, Prompt
+from lossless_memory.tools.tool import Format
+from lossless_memory.tools.toolset import Toolset
+
+_P = ParamSpec("_P")
+_Plain = TypeVar("_Plain")
+_T = TypeVar("_T")
+
+_THREADS = 32
+
+
+def _new_pool() -> ThreadPoolExecutor:
+    # Not the loop's own: calls that wait for an async model would fill it, and starve that model.
+    # Its threads end when the last object that holds it is gone.
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="lossless-memory")
+
+
+class _Mirror(Generic[_Plain]):
+    """Stands for a plain object, which is not made until a thread first needs it."""
+
+    def __init__(self, make: Callable[[], _Plain], pool: ThreadPoolExecutor) -> None:
+        self._plain = functools.cache(make)
+        self._pool = pool
+
+    def __repr__(self) -> str:
+        return repr(self._plain()).replace("<", "<Async", 1)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from self._run(lambda _: None).__await__()
+        return self
+
+    async def _run(self, job: Callable[[_Plain], _T]) -> _T:
+        work = self._pool.submit(contextvars.copy_context().run, lambda: job(self._plain()))
+        return await asyncio.wrap_future(work)
+
+
+def _threaded(
+    plain: Callable[Concatenate[_Plain, _P], _T],
+) -> Callable[Concatenate[_Mirror[_Plain], _P], Coroutine[Any, Any, _T]]:
+    """Make a plain method a coroutine, with its signature and docstring."""
+
+    @functools.wraps(plain)
+    async def method(self: _Mirror[_Plain], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return await self._run(lambda target: plain(target, *args, **kwargs))
+
+    return method
+
+
+class AsyncConversation(_Mirror[Conversation]):
+    """A `Conversation` whose methods are awaited. Get it from `AsyncMemory.conversation`."""
+
+    def __init__(self, id: str, make: Callable[[], Conversation], pool: ThreadPoolExecutor) -> None:
+        super().__init__(make, pool)
+        self._id = checks.name(id, "The conversation's id")
+
+    def __repr__(self) -> str:
+        return f"<AsyncConversation {self._id!r}>"
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    append = _threaded(Conversation.append)
+    extend = _threaded(Conversation.extend)
+    sync = _threaded(Conversation.sync)
+    messages = _threaded(Conversation.messages)
+    context = _threaded(Conversation.context)
+    compact = _threaded(Conversation.compact)
+    forget = _threaded(Conversation.forget)
+
+
+class AsyncToolset(_Mirror[Toolset]):
+    """A `Toolset` whose `call` is awaited. Get it from `AsyncMemory.tools`."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._plain().names
+
+    def schemas(self, format: Format = "openai") -> list[dict[str, Any]]:
+        """Return the definitions to send to a model: for "openai", "anthropic" or "mcp"."""
+        return self._plain().schemas(format)
+
+    call = _threaded(Toolset.call)
+
+
+def _toolset(
+    plain: Callable[Concatenate[Memory, _P], Toolset],
+) -> Callable[Concatenate["AsyncMemory", _P], AsyncToolset]:
+    @functools.wraps(plain)
+    def tools(self: "AsyncMemory", /, *args: _P.args, **kwargs: _P.kwargs) -> AsyncToolset:
+        toolset = plain(self._plain(), *args, **kwargs)
+        return AsyncToolset(lambda: toolset, self._pool)
+
+    return tools
+
+
+class _Opening(Coroutine[Any, Any, "AsyncMemory"]):
+    """A coroutine that `async with` takes too."""
+
+    def __init__(self, opening: Coroutine[Any, Any, "AsyncMemory"]) -> None:
+        self._opening = opening
+
+    def __await__(self) -> Generator[Any, None, "AsyncMemory"]:
+        return self._opening.__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._opening.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._opening.throw(*error)
+
+    def close(self) -> None:
+        self._opening.close()
+
+    async def __aenter__(self) -> "AsyncMemory":
+        self._memory = await self._opening
+        return self._memory
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._memory.close()
+
+
+def _opener(plain: Callable[_P, Memory]) -> "staticmethod[_P, _Opening]":
+    @functools.wraps(plain)
+    def open(*args: _P.args, **kwargs: _P.kwargs) -> _Opening:
+        return _Opening(_open(plain, args, kwargs))
+
+    return staticmethod(open)
+
+
+async def _open(plain: Callable[..., Memory], args: Any, kwargs: dict[str, Any]) -> "AsyncMemory":
+    pool, llm = _new_pool(), kwargs.get("llm")
+    models = llm if isinstance(llm, list | tuple) else [llm]
+    if llm is not None and all(map(callable, models)):
+        kwargs["llm"] = [_OnLoop(model, asyncio.get_running_loop()) for model in models]
+    opening = pool.submit(plain, *args, **kwargs)
+
+    def discard(opened: Future[Memory]) -> None:
+        if not opened.cancelled() and opened.exception() is None:
+            pool.submit(opened.result().close)
+
+    try:
+        return AsyncMemory(await asyncio.wrap_future(opening), _pool=pool)
+    except asyncio.CancelledError:
+        opening.add_done_callback(discard)
+        raise
+
+
+class AsyncMemory(_Mirror[Memory]):
+    """A `Memory` whose methods are awaited, and never block the event loop.
+
+    Get one from `AsyncMemory.open`, with `await` or `async with`, or wrap a `Memory` that is open.
+    A call that is cancelled once it has begun still runs to its end.
+    """
+
+    def __init__(self, memory: Memory, *, _pool: ThreadPoolExecutor | None = None) -> None:
+        if not isinstance(memory, Memory):
+            raise InvalidInput(
+                f"An open memory is needed, not {checks.brief(memory)}. "
+                "Get one from Memory.open(url), or from `await AsyncMemory.open(url)`."
+            )
+        super().__init__(lambda: memory, _pool or _new_pool())
+
+    open = _opener(Memory.open)
+
+    async def close(self) -> None:
+        """Close all scopes, if this is what `open` returned. A `store=` stays open."""
+        # Closing is what frees the threads that wait for a model, so it cannot queue behind them.
+        await asyncio.shield(asyncio.to_thread(self._plain().close))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def scope(self, name: str) -> "AsyncMemory":
+        """Return a memory on the same store that sees the scope `name` alone."""
+        return AsyncMemory(self._plain().scope(name), _pool=self._pool)
+
+    def conversation(self, id: str, *, continues: str | None = None) -> AsyncConversation:
+        """Return a conversation. `continues` takes effect when it is awaited or first used."""
+        make = functools.partial(self._plain().conversation, id, continues=continues)
+        return AsyncConversation(id, make, self._pool)
+
+    scopes = _threaded(Memory.scopes)
+    conversations = _threaded(Memory.conversations)
+    import_file = _threaded(Memory.import_file)
+    recall = _threaded(Memory.recall)
+    grep = _threaded(Memory.grep)
+    get = _threaded(Memory.get)
+    expand = _threaded(Memory.expand)
+    provenance = _threaded(Memory.provenance)
+    activity = _threaded(Memory.activity)
+    read = _threaded(Memory.read)
+    remember = _threaded(Memory.remember)
+    notes = _threaded(Memory.notes)
+    supersede = _threaded(Memory.supersede)
+    restore = _threaded(Memory.restore)
+    consolidate = _threaded(Memory.consolidate)
+    entities = _threaded(Memory.entities)
+    entity = _threaded(Memory.entity)
+    topics = _threaded(Memory.topics)
+    graph = _threaded(Memory.graph)
+    extract_entities = _threaded(Memory.extract_entities)
+    forget = _threaded(Memory.forget)
+    forget_scope = _threaded(Memory.forget_scope)
+    status = _threaded(Memory.status)
+    doctor = _threaded(Memory.doctor)
+
+
+def as_async(memory: Memory | AsyncMemory) -> AsyncMemory:
+    """Let an adapter take either kind of memory."""
+    return memory if isinstance(memory, AsyncMemory) else AsyncMemory(memory)
+
+
+class _OnLoop:
+    """Runs an async model on the loop that opened the memory, where its client and locks live."""
+
+    def __init__(self, model: LlmCall, loop: asyncio.AbstractEventLoop) -> None:
+        self._model = model
+        self._loop = loop
+        # Reports and caches know a model by these two.
+        self.name = name_of(model)
+        self.__code__ = getattr(model, "__code__", None)
+
+    def __call__(self, prompt: Prompt, /) -> Any:
+        reply = self._model(prompt)
+        return self._on_loop(reply) if inspect.isawaitable(reply) else reply
+
+    async def _on_loop(self, reply: Awaitable[_T]) -> _T:
+        async def wait() -> _T:
+            return await reply
+
+        if not self._loop.is_running():
+            return await reply
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(wait(), self._loop))

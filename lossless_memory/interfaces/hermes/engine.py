@@ -1,0 +1,201 @@
+"""The context engine that each agent holds a copy of."""
+
+import copy
+import functools
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+from agent.context_compressor import ContextCompressor
+from agent.context_engine import ContextEngine
+from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
+
+from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory, checks
+from lossless_memory.content import Json
+from lossless_memory.interfaces.hermes import home, transcript
+from lossless_memory.interfaces.hermes.lineage import Origin
+from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
+from lossless_memory.interfaces.hermes.session import Session
+from lossless_memory.tools.toolset import LCM_TOOLS
+
+_SMALLEST_BUDGET = 2_000
+_WORTHWHILE = 0.95  # The host counts a smaller gain as no progress.
+
+
+class Engine(ContextEngine):  # type: ignore[misc]
+    """Compresses by summaries that lead back to the originals, and gives the tools to follow them.
+
+    Where it must not or cannot, the host's own compressor takes over, so a turn never fails on it.
+    """
+
+    name = "lossless-memory"
+
+    def __init__(self, plugin: Plugin) -> None:
+        self._plugin = plugin
+        self._model: dict[str, Any] = {}
+        self._database: object = None
+        self._session: Session | None = None
+        # The lists that went into and came out of a compression that the host is finishing.
+        self._before: list[Json] = []
+        self._after: list[Json] = []
+        self._requested = False
+
+    def __deepcopy__(self, _: object) -> "Engine":
+        return Engine(self._plugin)
+
+    # The model and its window
+
+    def update_model(self, model: str, context_length: int, *_: object, **connection: Any) -> None:
+        self._model = {"model": model, **connection}
+        with self._plugin.contained("read compression.threshold"):
+            self.threshold_percent = home.threshold() or ContextEngine.threshold_percent
+        super().update_model(model, context_length)
+
+    def update_from_response(self, usage: Mapping[str, Any]) -> None:
+        self.last_prompt_tokens = usage.get("prompt_tokens") or 0
+        self.last_completion_tokens = usage.get("completion_tokens") or 0
+        self.last_total_tokens = usage.get("total_tokens") or 0
+
+    def should_compress(self, prompt_tokens: int | None = None) -> bool:
+        tokens = self.last_prompt_tokens if prompt_tokens is None else prompt_tokens
+        return self._requested or bool(0 < self.threshold_tokens <= tokens)
+
+    # Sessions
+
+    def bind_session_state(self, session_db: object = None, session_id: str = "") -> None:
+        """Follow /new, /resume and /branch, which start no session. It also precedes any start."""
+        self._database = session_db
+        if self._session and session_id:
+            origin = attrs.evolve(self._session.origin, database=session_db)
+            self._session = self._plugin.session(session_id, self._session.home, origin)
+
+    def on_session_start(self, session_id: str, **details: Any) -> None:
+        old, compressed = self._session, self._after
+        self._before, self._after = [], []
+        origin = Origin(
+            platform=details.get("platform") or "cli",
+            key=details.get("conversation_id"),
+            database=self._database,
+        )
+        place = old.home if old else self._plugin.home()
+        self._session = session = self._plugin.session(session_id, place, origin)
+        if old and details.get("boundary_reason") == "compression":
+            with self._plugin.contained("carry the conversation over", session):
+                if session is not old:
+                    session.take_over(old)
+                # The host has added its task list by now, and is about to merge it into a turn.
+                session.record(compressed)
+
+    def on_session_end(self, session_id: str, messages: list[Json]) -> None:
+        """Store a turn that was interrupted. The host also calls this amid a compression."""
+        session = self._session
+        if (
+            session
+            and session.id == session_id
+            and messages is not self._before
+            and not in_review()
+        ):
+            with self._plugin.contained("store the conversation", session):
+                session.record(messages)
+
+    def on_session_reset(self) -> None:
+        super().on_session_reset()
+        self._before, self._after, self._requested = [], [], False
+
+    # Compression
+
+    def compress(
+        self,
+        messages: list[Json],
+        current_tokens: int | None = None,
+        focus_topic: str | None = None,
+        force: bool = False,
+        memory_context: str = "",
+    ) -> list[Json]:
+        self._requested, result = False, None
+        focus = "\n".join(filter(None, [focus_topic, memory_context])).strip()
+        if (session := self._session) and messages and not in_review():
+            with self._serving("compress the conversation") as outcome:
+                if not session.ignored:
+                    # A shorter history is meant: after /undo, or to keep a tail out of it.
+                    session.record(messages, "rewind")
+                    result = self._fold(session.chat(), messages, current_tokens or 0, focus)
+            if outcome.error:
+                with self._plugin.contained("hold the conversation back", session):
+                    session.owe(messages)
+        if result is None:
+            result = self._fall_back(messages, current_tokens, focus_topic, force, memory_context)
+        if result != messages:
+            self.compression_count += 1
+            self._before, self._after = messages, result
+        return result
+
+    def _fold(
+        self, chat: Conversation, messages: list[Json], tokens: int, focus: str
+    ) -> list[Json]:
+        """Fit the history into half of what it has, or of what the threshold leaves for it."""
+        size = host_tokens([transcript.unsaved(message) for message in messages])
+        room = min(size, self.threshold_tokens - max(tokens - size, 0))
+        budget = room
+        while True:
+            budget = max(budget // 2, _SMALLEST_BUDGET)
+            result = transcript.restored(_context(chat, budget, focus).messages, messages)
+            # The host's dicts hold reasoning, which a context does not count.
+            if host_tokens(result) <= room * 3 // 4 or budget == _SMALLEST_BUDGET:
+                return result if 0 < host_tokens(result) < size * _WORTHWHILE else messages
+
+    def _fall_back(self, messages: list[Json], *arguments: Any) -> list[Json]:
+        builtin = ContextCompressor(
+            **self._model,
+            threshold_percent=self.threshold_percent,
+            config_context_length=self.context_length,
+            quiet_mode=True,
+        )
+        return list(builtin.compress(messages, *arguments))
+
+    # Tools
+
+    def get_tool_schemas(self) -> list[Json]:
+        with self._plugin.contained("list the tools"):
+            return copy.deepcopy(_schemas())
+        return []
+
+    def handle_tool_call(self, name: str, args: Json, **_: Any) -> str:
+        with self._serving(f"run {name}") as outcome:
+            return json.dumps(self._call(name, args), ensure_ascii=False)
+        return json.dumps({"error": f"{outcome.error} Tell the user, who can run /lcm doctor."})
+
+    def _call(self, name: str, arguments: Json) -> Json:
+        if name == "lcm_compact":  # Summaries alone would not shorten what the host sends.
+            self._requested = True
+            return {"scheduled": "Older turns are summarized before your next step."}
+        if (session := self._session) is None:
+            return {"error": "No session has started yet. Try again in the next turn."}
+        id = session.id if session.ignored else session.chat().id
+        return session.memory().tools(LCM_TOOLS, conversation=id).call(name, arguments)
+
+    @contextmanager
+    def _serving(self, job: str) -> Iterator[Outcome]:
+        token = home.main_model.set(self._model)
+        try:
+            with self._plugin.contained(job, self._session) as outcome:
+                yield outcome
+        finally:
+            home.main_model.reset(token)
+
+
+def _context(chat: Conversation, budget: int, focus: str) -> Context:
+    try:
+        chat.compact(budget, focus=focus[: checks.MAX_QUERY_CHARS] or None)
+    except BudgetTooSmall as error:
+        budget = error.minimum
+    return chat.context(budget)
+
+
+@functools.cache
+def _schemas() -> list[Json]:
+    """Describe the tools without the user's store, which may be slow to open, or broken."""
+    with Memory.open("memory://", config=Config(), embedder=None) as memory:
+        return [schema["function"] for schema in memory.tools(LCM_TOOLS).schemas()]

@@ -1,0 +1,110 @@
+"""One session of the host's, as a conversation of ours."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from lossless_memory import Conversation, InvalidInput, Memory
+from lossless_memory.content import Json
+from lossless_memory.interfaces.hermes import transcript
+from lossless_memory.interfaces.hermes.home import Home, ignores
+from lossless_memory.interfaces.hermes.lineage import Origin
+
+Boundary: TypeAlias = Literal["rewind", "compression"] | None
+
+_MOST_OWED = 16
+
+
+class Session:
+    """Shared by the agents that run under one id, and by the hooks, which know nothing else.
+
+    It touches neither the store nor the host's database until it is first used.
+    """
+
+    def __init__(self, id: str, home: Home, origin: Origin) -> None:
+        self.id = id
+        self.home = home
+        self.origin = origin
+        self.parent: Session | None = None
+        """For a subagent, the session that it works for."""
+        self._scope: str | None = None
+        self._continues: str | None = None
+        self._chat: Conversation | None = None
+        self._lock = threading.RLock()
+        self._reworded: tuple[object, object] | None = None
+        # Histories that the host had to compress without us, and whether it has just done so.
+        self._owed: deque[tuple[list[Json], Boundary]] = deque(maxlen=_MOST_OWED)
+        self._shortened = False
+
+    @property
+    def ignored(self) -> bool:
+        inherited = self.parent is not None and self.parent.ignored
+        return inherited or ignores(self.origin.names(self.id))
+
+    @property
+    def scope(self) -> str:
+        if self.parent is not None:
+            return self.parent.scope
+        self._scope = self._scope or self.origin.scope(self.id)
+        return self._scope
+
+    def memory(self) -> Memory:
+        return self.home.memory().scope(self.scope)
+
+    def chat(self) -> Conversation:
+        with self._lock:
+            if self._chat is None:
+                memory = self.memory()
+                earlier = self._continues or self.origin.predecessor(self.id)
+                stored = memory.conversations() if earlier else []
+                carries_on = earlier in stored and self.id not in stored
+                self._chat = memory.conversation(self.id, continues=earlier if carries_on else None)
+            return self._chat
+
+    def take_over(self, old: "Session") -> None:
+        """Carry on `old`, whose id the host has rotated into this one."""
+        self.parent, self._reworded = old.parent, old._reworded
+        self._owed, self._shortened = old._owed, old._shortened
+        self._continues = old.id if old._chat else old._continues or old.id
+        self._scope = old.scope
+
+    def begin_turn(self, history: Sequence[Json], said: object) -> None:
+        """Note what the user `said`: until the turn ends, the host may show it with a preamble."""
+        last = history[-1] if history else {}
+        shown = last.get("content") if last.get("role") == "user" else None
+        reworded = isinstance(shown, str) and isinstance(said, str) and said and said in shown
+        self._reworded = (shown, said) if reworded else None
+
+    def record(self, history: Sequence[Json], boundary: Boundary = None) -> None:
+        """Store what is new in the host's history, after any that is owed."""
+        if not history or self.ignored:
+            return
+        with self._lock:
+            chat = self.chat()
+            while self._owed:
+                owed, owed_boundary = self._owed[0]
+                try:
+                    chat.sync(owed, boundary=owed_boundary)
+                except InvalidInput:  # It never will be stored, and must not hold up the rest.
+                    self._owed.popleft()
+                    raise
+                self._owed.popleft()
+            chat.sync(self._said(history), boundary="compression" if self._shortened else boundary)
+            self._shortened = False
+
+    def owe(self, history: Sequence[Json]) -> None:
+        """Keep a history that the host is about to shorten, until the store takes writes again."""
+        with self._lock:
+            self._owed.append((self._said(history), "compression" if self._shortened else None))
+            self._shortened = True
+
+    def _said(self, history: Sequence[Json]) -> list[Json]:
+        messages = transcript.storable(history)
+        if self._reworded:
+            shown, said = self._reworded
+            for message in reversed(messages):
+                if message["role"] == "user" and message["content"] == shown:
+                    message["content"] = said
+                    break
+        return messages

@@ -1,0 +1,93 @@
+"""An HTTP API for one scope: an ASGI app to mount, and a server. It needs the extra "http"."""
+
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from lossless_memory import checks
+from lossless_memory.errors import InvalidInput, require
+from lossless_memory.interfaces.http.policy import Policy, is_loopback
+from lossless_memory.memory import Memory
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+__all__ = ["create_app", "serve"]
+
+_MAX_BODY_BYTES = 1024 * 1024
+
+
+def create_app(
+    memory: Memory,
+    *,
+    token: str | None = None,
+    hosts: str | Iterable[str] = (),
+    origins: str | Iterable[str] = (),
+    read_only: bool = False,
+    max_body_bytes: int = _MAX_BODY_BYTES,
+) -> "FastAPI":
+    """Return the ASGI app. Without a bearer `token` it answers on loopback addresses alone.
+
+    `hosts` are further names that clients may reach it by, and `origins` the web pages that may
+    call it, such as "http://localhost:3000".
+    """
+    require("fastapi", extra="http")
+    from lossless_memory.interfaces.http.app import build
+
+    policy = Policy.of(token, hosts, origins, max_body_bytes)
+    return build(memory, policy, read_only=read_only)
+
+
+def serve(
+    memory: Memory,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8765,
+    token: str | None = None,
+    hosts: str | Iterable[str] = (),
+    origins: str | Iterable[str] = (),
+    read_only: bool = False,
+    max_body_bytes: int = _MAX_BODY_BYTES,
+    ready: Callable[[str], object] | None = None,
+) -> None:
+    """Serve `create_app`'s app until interrupted. `ready` is given its URL once it listens.
+
+    Any `host` but a loopback address needs a `token`. Port 0 picks a free one.
+    """
+    uvicorn = require("uvicorn", extra="http")
+    host = checks.name(host, "host").strip("[]")
+    if token is None and not is_loopback(host):
+        raise InvalidInput(
+            f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
+            "Give one (--token, or LOSSLESS_MEMORY_TOKEN), or serve on 127.0.0.1."
+        )
+    named = f"[{host}]" if ":" in host else host
+    app = create_app(
+        memory,
+        token=token,
+        hosts=(*checks.strings(hosts, "hosts"), named),
+        origins=origins,
+        read_only=read_only,
+        max_body_bytes=max_body_bytes,
+    )
+    # An access log would hold every query. Nor is a proxy's word for the client's address needed.
+    config = uvicorn.Config(app, access_log=False, log_level="warning", proxy_headers=False)
+    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
+        if ready:
+            ready(f"http://{named}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    address = host, checks.integer(port, "port", least=0, most=65_535)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another port or host."
+        ) from error
+    # Connections inherit this. Without it, each response on a kept-alive one waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,146 @@
+"""The routes under /v1. They are plain functions, so each runs on a worker thread."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
+
+from lossless_memory import Memory
+from lossless_memory.interfaces.http import shapes
+from lossless_memory.interfaces.http.shapes import Event, Item, respond
+
+reading = APIRouter(prefix="/v1")
+writing = APIRouter(prefix="/v1")
+
+
+async def _memory(request: Request) -> Memory:
+    memory: Memory = request.app.state.memory
+    return memory
+
+
+Bound = Annotated[Memory, Depends(_memory)]
+
+
+class _Filters(shapes.Request):
+    type: list[str] = Field([], description="Record types or notes' kinds: any of them.")
+    tags: list[str] = Field([], description="A note must have them all.")
+    since: str | None = Field(None, description="From this time on.")
+    until: str | None = Field(None, description="Before this time.")
+
+
+class _Search(_Filters):
+    query: str
+    limit: int = Field(10, ge=1, le=1_000)
+    min_score: float = Field(0, ge=0, le=1)
+    budget: int | None = Field(None, description="Keep what fits in this many tokens.")
+    deep: bool = Field(False, description="Take a slower second look.")
+    conversation: str | None = None
+    as_of: str | None = Field(None, description="Search what was known at this time.")
+
+
+class _Page(_Filters):
+    include_retired: bool = Field(False, description="Add superseded and expired notes.")
+    limit: int = Field(50, ge=1, le=1_000)
+    offset: int = Field(0, ge=0)
+
+
+class _PageAt(_Page):
+    at: str = Field(description="A date or a time. Write + as %2B.")
+
+
+@reading.get("/retrieve", response_model=shapes.Retrieval)
+def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
+    """Return the notes, messages, summaries and sources that best answer a query."""
+    options = {name: x for name, x in search if name not in ("query", "limit", "type")}
+    found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
+    if found.errors and set(found.attempted.values()) == {"error"}:
+        causes = " ".join(f"{name}: {why}" for name, why in found.errors.items())
+        return respond(shapes.Failure(error=f"Every retriever failed. {causes}"), 503)
+    retrieval = shapes.Retrieval(
+        memories=list(map(shapes.Found.of_hit, found)),
+        count=len(found),
+        best_score=found.best_score,
+        attempted=dict(found.attempted),
+        errors=dict(found.errors),
+        filters=dict(found.filters),
+        suggestions=list(found.suggestions),
+    )
+    return respond(retrieval)
+
+
+@reading.get("/memories", response_model=shapes.Listing)
+def list_memories(memory: Bound, page: Annotated[_Page, Query()]) -> Response:
+    """List the current notes, newest first."""
+    return _listing(memory, page, None)
+
+
+@reading.get("/memories/at_time", response_model=shapes.Listing)
+def list_at_time(memory: Bound, page: Annotated[_PageAt, Query()]) -> Response:
+    """List the notes that held at a moment, newest first."""
+    return _listing(memory, page, page.at)
+
+
+@reading.get("/memories/{id}", response_model=Item)
+def get_memory(memory: Bound, id: str) -> Response:
+    """Return a note, superseded or not, or any other record."""
+    return respond(Item.of(memory.get(id)))
+
+
+@reading.get("/memories/{id}/provenance", response_model=shapes.Lineage)
+def provenance(memory: Bound, id: str) -> Response:
+    """Return what a record came from or replaced, and what became of it."""
+    traced = memory.provenance(id)
+    lineage = shapes.Lineage(
+        memory_id=id,
+        sources=list(map(Item.of, traced.sources)),
+        chain=list(map(Event.of, traced.chain)),
+        metadata_sources=list(traced.metadata_sources),
+    )
+    return respond(lineage)
+
+
+@reading.get("/memories/{id}/supersession-chain", response_model=shapes.Chain)
+def supersession_chain(memory: Bound, id: str) -> Response:
+    """Return when a note was superseded or restored, by what and why."""
+    chain = list(map(Event.of, memory.provenance(id).chain))
+    return respond(shapes.Chain(memory_id=id, chain=chain))
+
+
+@writing.post("/memories", response_model=Item, status_code=201)
+def create_memory(memory: Bound, new: shapes.NewMemory) -> Response:
+    """Store a note. The text of a current note returns that note, so a retry is safe."""
+    options = {name: value for name, value in new if name not in ("content", "type")}
+    return respond(Item.of(memory.remember(new.content, kind=new.type, **options)), 201)
+
+
+@writing.post("/memories/consolidate", response_model=shapes.Consolidation, status_code=201)
+def consolidate(memory: Bound, new: shapes.NewConsolidation) -> Response:
+    """Store a note and supersede its sources by it, all or nothing. A missing source is a 404."""
+    note = memory.consolidate(
+        new.source_ids, new.content, kind=new.type, reason=new.reason, at=new.at
+    )
+    return respond(shapes.Consolidation.of(note, superseded_count=len(note.sources)), 201)
+
+
+@writing.post("/memories/{id}/supersede", response_model=Event)
+def supersede(memory: Bound, id: str, new: shapes.NewSupersession | None = None) -> Response:
+    """Retire a note in favour of another, or of none. A cycle is a 409."""
+    new = new or shapes.NewSupersession.model_validate({})
+    return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
+
+
+def _listing(memory: Memory, page: _Page, at: str | None) -> Response:
+    notes = memory.notes(
+        as_of=at,
+        kinds=page.type,
+        tags=page.tags,
+        since=page.since,
+        until=page.until,
+        include_retired=page.include_retired,
+        newest_first=True,
+        limit=page.limit + 1,
+        offset=page.offset,
+    )
+    more = page.offset + page.limit if len(notes) > page.limit else None
+    items = list(map(Item.of, notes[: page.limit]))
+    return respond(shapes.Listing(memories=items, next_offset=more))

@@ -1,0 +1,195 @@
+"""A LangGraph store whose items are notes: a new value supersedes the old, which is kept."""
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from lossless_memory import Memory, Note, checks
+from lossless_memory.async_memory import AsyncMemory, as_async
+from lossless_memory.errors import InvalidInput, require
+
+require("langgraph.store.base", extra="langgraph")
+
+from langgraph.store.base import (  # noqa: E402
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    MatchCondition,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    get_text_at_path,
+    validate_op_namespace,
+)
+
+__all__ = ["LosslessStore"]
+
+_KIND = "item"
+_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+class LosslessStore(BaseStore):
+    """Long-term memory for a graph, in one scope: `builder.compile(store=LosslessStore(memory))`.
+
+    A search's `query` is ranked by `memory.recall`, so there is no index to configure.
+    """
+
+    def __init__(self, memory: Memory | AsyncMemory) -> None:
+        self._async = as_async(memory)
+        self._memory = self._async._plain()
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Answer the reads from before the batch, then write the last value given for each key."""
+        checked = [_checked(op) for op in ops]
+        results = [self._read(op) for op in checked]
+        puts = {(op.namespace, op.key): op for op in checked if isinstance(op, PutOp)}
+        for put in puts.values():
+            self._write(put)
+        return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await self._async._run(lambda _: self.batch(ops))
+
+    def _read(self, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            note = self._current(op)
+            return Item(**_fields(note)) if note else None
+        if isinstance(op, SearchOp):
+            return self._search(op)[op.offset : op.offset + op.limit]
+        if isinstance(op, ListNamespacesOp):
+            used = {_namespace(note) for note in self._memory.notes(key_prefix=_path(()))}
+            found = (n for n in used if all(_fits(n, c) for c in op.match_conditions or ()))
+            return sorted({n[: op.max_depth] for n in found})[op.offset : op.offset + op.limit]
+        return None
+
+    def _current(self, op: GetOp | PutOp) -> Note | None:
+        return next(iter(self._memory.notes(key=_key(op), newest_first=True, limit=1)), None)
+
+    def _write(self, op: PutOp) -> None:
+        old = self._current(op)
+        if op.value is None:
+            if old:
+                self._memory.supersede(old.id)
+            return
+        text = _text(op)
+        self._memory.remember(
+            text or "/".join([*op.namespace, op.key]) + ":",
+            kind=_KIND,
+            key=_key(op),
+            # Recall filters by tag before it cuts to k, so each prefix of the namespace is one.
+            tags=[_path(op.namespace[:n]) for n in range(len(op.namespace) + 1)],
+            metadata={
+                "namespace": op.namespace,
+                "key": op.key,
+                "value": op.value,
+                "indexed": bool(text),
+                "created_at": old.metadata["created_at"] if old else datetime.now(UTC).isoformat(),
+            },
+        )
+
+    def _search(self, op: SearchOp) -> list[SearchItem]:
+        """Return at least the first page's worth: what recall ranks, then all else, unscored."""
+        wanted, found = op.offset + op.limit, dict[str, SearchItem]()
+        for note, score in self._candidates(op) if wanted else ():
+            if note.id not in found and _matches(note.metadata["value"], op.filter or {}):
+                found[note.id] = SearchItem(**_fields(note), score=score)
+                if len(found) == wanted:
+                    break
+        return list(found.values())
+
+    def _candidates(self, op: SearchOp) -> Iterator[tuple[Note, float | None]]:
+        path = _path(op.namespace_prefix)
+        if op.query and op.query.strip():
+            # Scores can depend on k, and pages must come from one ranking.
+            for hit in self._memory.recall(op.query, k=checks.MAX_K, kinds=_KIND, tags=path):
+                if isinstance(hit.record, Note) and hit.record.metadata.get("indexed"):
+                    yield hit.record, hit.score
+        notes = self._memory.notes(key_prefix=path)
+        grouped: dict[tuple[str, ...], list[Note]] = {}
+        for note in sorted(notes, key=lambda note: note.metadata["created_at"]):
+            grouped.setdefault(_namespace(note), []).append(note)
+        yield from ((note, None) for group in grouped.values() for note in group)
+
+
+def _checked(op: Op) -> Op:
+    """Refuse a bad operation before any of its batch is written."""
+    if not isinstance(op, GetOp | SearchOp | PutOp | ListNamespacesOp):
+        raise InvalidInput(f"{checks.brief(op)} is no store operation. Pass LangGraph's own.")
+    validate_op_namespace(op)
+    if isinstance(op, SearchOp | ListNamespacesOp):
+        checks.integer(op.limit, "limit", least=0)
+        checks.integer(op.offset, "offset", least=0)
+    if not isinstance(op, PutOp) or op.value is None:
+        return op
+    if not isinstance(op.value, Mapping):
+        raise InvalidInput(f"An item's value must be a dict, not {checks.brief(op.value)}.")
+    return op._replace(value=checks.json_value(op.value, "value"))
+
+
+def _path(namespace: Sequence[str]) -> str:
+    # LangGraph allows no empty label and no dot in one, so this is never ambiguous.
+    return "".join(f"{label}." for label in ("langgraph", *namespace))
+
+
+def _key(op: GetOp | PutOp) -> str:
+    return f"{_path(op.namespace)}.{op.key}"
+
+
+def _namespace(note: Note) -> tuple[str, ...]:
+    return tuple(note.metadata["namespace"])
+
+
+def _fields(note: Note) -> dict[str, Any]:
+    stored = {name: note.metadata[name] for name in ("key", "value", "created_at")}
+    return stored | {"namespace": _namespace(note), "updated_at": note.at}
+
+
+def _text(op: PutOp) -> str:
+    """Return the words by which an item is found."""
+    if op.index is None:
+        return "\n".join(_lines(op.value, "")).strip()
+    texts = (text for path in op.index or () for text in get_text_at_path(op.value, path))
+    return "\n".join(texts).strip()
+
+
+def _lines(value: object, label: str) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _lines(inner, f"{label}{key}: ")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _lines(inner, label)
+    elif value is not None:
+        yield f"{label}{value}"
+
+
+def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    side = checks.choice(condition.match_type, "match type", ("prefix", "suffix"))
+    step = 1 if side == "prefix" else -1
+    pairs = zip(condition.path[::step], namespace[::step], strict=False)
+    return len(namespace) >= len(condition.path) and all(a in ("*", b) for a, b in pairs)
+
+
+def _matches(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, Mapping):
+        if any(key.startswith("$") for key in wanted):
+            return all(_compares(value, name, bound) for name, bound in wanted.items())
+        return isinstance(value, dict) and all(_matches(value.get(k), wanted[k]) for k in wanted)
+    if isinstance(wanted, list | tuple):
+        alike = isinstance(value, list) and len(value) == len(wanted)
+        return alike and all(map(_matches, value, wanted))
+    return bool(value == wanted)
+
+
+def _compares(value: Any, name: str, bound: Any) -> bool:
+    if checks.choice(name, "filter operator", [*_EQUALITIES, *_ORDERS]) in _EQUALITIES:
+        return bool(_EQUALITIES[name](value, bound))
+    try:
+        return bool(_ORDERS[name](float(value), float(bound)))
+    except (TypeError, ValueError):  # Texts, such as ISO dates, have an order. The rest has none.
+        return isinstance(value, str) and isinstance(bound, str) and _ORDERS[name](value, bound)

@@ -1,0 +1,100 @@
+"""Turning a context back into Responses items."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from lossless_memory import Context, Conversation, Message, content
+from lossless_memory.content import Json
+from lossless_memory.conversation import markup
+from lossless_memory.errors import BudgetTooSmall
+from lossless_memory.interfaces.openai_agents.items import held_by
+from lossless_memory.models.tokens import estimate_tokens
+
+_TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_CUTTABLE = ("text", "content", "input", "output", "arguments", "stdout", "stderr", "diff", "code")
+_SEALED_CHARS_PER_TOKEN = 5  # Four characters a token, in base64.
+
+
+def within(chat: Conversation, budget: int) -> list[Json]:
+    """Return the history in `budget` tokens: summaries, then the latest items as they came."""
+    room, items = budget, None
+    while True:
+        try:
+            context = chat.context(room)
+        except BudgetTooSmall:
+            if items is None:
+                raise
+            return [_unreasoned(item) for item in items if item.get("type") != "reasoning"]
+        items = list(_items(context))
+        # A context counts no reasoning, which Chat Completions has no place for.
+        if context.tokens + sum(map(_reasoning_tokens, items)) <= budget:
+            return items
+        room = room * 2 // 3
+
+
+def _unreasoned(item: Json) -> Json:
+    """The API takes a reply without its reasoning, so long as it has no id to tie it to that."""
+    return {key: value for key, value in item.items() if key != "id"}
+
+
+def _reasoning_tokens(item: Json) -> int:
+    if item.get("type") != "reasoning":
+        return 0
+    parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
+    words = estimate_tokens("\n".join(str(part.get("text")) for part in parts))
+    return max(words, len(item.get("encrypted_content") or "") // _SEALED_CHARS_PER_TOKEN)
+
+
+def _items(context: Context) -> Iterator[Json]:
+    asides: dict[str, Json] = {}
+    cut: dict[str, tuple[str, str]] = {}
+    for message in context.messages:
+        for block, text in _blocks(message):
+            if block.tag != markup.EXCERPT:
+                asides[block.id] = message
+            elif len(text) > len(cut.get(block.id, ("", ""))[0]):
+                cut[block.id] = text, content.readable(message)
+    records = {record.id for record in context.items}
+    notes = [message for id, message in asides.items() if id not in records]
+    for record in context.items:
+        if not isinstance(record, Message) or record.role not in ("system", "developer"):
+            yield from notes
+            notes = []
+        if not isinstance(record, Message):
+            yield asides[record.id]
+        elif record.id in cut:
+            yield from (_shortened(item, record.id, *cut[record.id]) for item in held_by(record))
+        else:
+            yield from held_by(record)
+    yield from notes
+
+
+def _blocks(message: Json) -> Iterator[tuple[markup.Block, str]]:
+    """Yield each part of a request message that is one block of ours, and its text."""
+    for part in content.parts(message):
+        text = content.part_text(part)
+        if isinstance(part, content.Call) and part.arguments.startswith('{"excerpt": "<excerpt'):
+            text = json.loads(part.arguments)["excerpt"]
+        yield from ((block, text[block.start : block.stop]) for block in markup.blocks(text))
+
+
+def _shortened(item: Json, id: str, excerpt: str, shown: str) -> Json:
+    """Cut an item as the context cut its message. Its type and ids stay, and reasoning is whole."""
+    if item.get("type") in _TEXT_OUTPUTS:
+        return item | {"output": shown}
+    if item.get("role", "assistant") != "assistant":
+        return item | {"content": shown}
+    return item if item.get("type") == "reasoning" else dict(_cut(item, "", id, len(excerpt)))
+
+
+def _cut(value: Any, key: str, id: str, width: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _cut(inner, name, id, width) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_cut(inner, key, id, width) for inner in value]
+    if not isinstance(value, str) or key not in _CUTTABLE or len(value) <= width:
+        return value
+    room = max(width - len(markup.excerpt(id, markup.ELLIPSIS, len(value))), 0)
+    text = markup.excerpt(id, value[:room] + markup.ELLIPSIS, len(value))
+    return json.dumps({"excerpt": text}, ensure_ascii=False) if key == "arguments" else text
