@@ -21,6 +21,7 @@ from pathlib import Path
 HOST = "127.0.0.1"
 BUCKET = "memory"
 KEY, SECRET = "dummy-key", "dummy-secret"
+_ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # Growing seven takes 15 s longer.
 _PORTS = [f"{s}.port{kind}" for s in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
@@ -86,7 +87,9 @@ class Seaweed:
         }
         command = [find_weed(), "server", *(f"-{flag}={value}" for flag, value in flags.items())]
         with (self._folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+            self._process = subprocess.Popen(
+                command, cwd=self._folder, env=os.environ | _ONE_VOLUME, stdout=log, stderr=log
+            )
         deadline = time.monotonic() + 120
         while not self._ready():
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -97,6 +100,9 @@ class Seaweed:
     def stop(self, how=signal.SIGTERM):
         self._process.send_signal(how)
         self._process.wait(60)
+        for name, port in self._ports.items():  # No flag moves these out of /tmp.
+            sock = f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock"
+            Path(sock).unlink(missing_ok=True)
 
     def objects(self, prefix):
         """Return the content of every object under a prefix, by its path."""

@@ -24,6 +24,7 @@ from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Recall
 from lossless_memory.runtime import Runtime
 from lossless_memory.times import When
+from lossless_memory.tools.toolset import Toolset
 
 _P = ParamSpec("_P")
 _Part = TypeVar("_Part")
@@ -239,6 +240,36 @@ class Memory:
         return erasure.forget(self._journal(), lambda _: ids, dry_run=dry_run)
 
     forget_scope = _offer(erasure.forget_scope, _journal)
+
+    # Agents
+
+    def tools(
+        self,
+        names: str | Iterable[str] | None = None,
+        *,
+        starter: bool = False,
+        read_only: bool = False,
+        forget: bool = False,
+        conversation: str | None = None,
+        budget: int = 32_000,
+        max_tokens: int = 4_000,
+    ) -> Toolset:
+        """Return tools for a model to call, bound to this scope: by default, all but `forget`.
+
+        `names`, `starter` and `read_only` choose fewer. The lcm tools default to `conversation`,
+        and compact it for `budget`. Each result is paged to `max_tokens`.
+        """
+        return Toolset(
+            self,
+            names,
+            starter=starter,
+            read_only=read_only,
+            forget=forget,
+            conversation=conversation,
+            budget=budget,
+            max_tokens=max_tokens,
+            count_tokens=self._runtime.count,
+        )
 
     # Health
 

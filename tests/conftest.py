@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from lossless_memory import Memory
 from tests.support import BACKENDS, unavailable, url_for
@@ -19,8 +19,11 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=60,
+    phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
+# Shrinking a state machine's failure takes minutes: ask for it with --hypothesis-profile=shrink.
+settings.register_profile("shrink", settings.get_profile("seeded"), phases=list(Phase))
 settings.load_profile("seeded")
 
 

@@ -46,7 +46,7 @@ class Matcher:
         """Yield how many slots and entries match as a turn that we rendered, or the host merged."""
         messages = (self.load(slot) for slot in _until_forgotten(slots))
         turn = next(group_turns(messages), [])
-        if not turn:
+        if not turn or _has_other_id(entries[0], turn):
             return
         paired, _ = pair([Speech.of(message) for message in turn])
         ids = {message.id for message in turn}
@@ -77,6 +77,12 @@ def _until_forgotten(slots: Sequence[Slot]) -> Iterator[Slot]:
         if slot.fingerprint is not None:
             return
         yield slot
+
+
+def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
+    id = entry.incoming.external_id if isinstance(entry, Said) else None
+    stored = {message.external_id for message in turn}
+    return id is not None and None not in stored and id not in stored
 
 
 def _shows(entry: Entry, signature: str, ids: Collection[str]) -> bool:
@@ -126,6 +132,7 @@ def _reshaped_step(
     matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], here: Agreement, exact: int
 ) -> Agreement | None:
     """Match the turn under `here`, whose first messages may have matched one by one."""
+    steps = []
     for back in range(min(exact, _LONGEST_TURN) + 1):
         at, sent = here.slots - back, here.entries - back
         slots, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
@@ -133,10 +140,15 @@ def _reshaped_step(
             # A call that is last and unanswered was not left out by us, but made anew by the host.
             regenerated = not shown and at + used == len(branch) and _is_reply(said[0])
             if used > back and not regenerated:
-                return Agreement(at + used, sent + shown)
-        if back and not (_is_reply(said[0]) or "\0result" in getattr(said[0], "signature", "")):
+                steps.append(Agreement(at + used, sent + shown))
+        if back and not (_is_reply(said[0]) or _is_result(said[0])):
             break
-    return None
+    return max(steps, key=lambda step: (step.entries, step.slots), default=None)
+
+
+def _is_result(entry: Entry) -> bool:
+    parts = content.parts(entry.incoming.raw) if isinstance(entry, Said) else ()
+    return any(isinstance(part, content.Result) for part in parts)
 
 
 def _is_reply(entry: Entry) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from lossless_memory.content import well_formed
 from lossless_memory.records.base import ID_PATTERN
 from lossless_memory.records.conversation import Summary
 from lossless_memory.records.notes import Note
@@ -75,7 +76,11 @@ def excerpt_ids(text: str) -> list[str]:
 def shows(block: Block, record: Summary) -> bool:
     """Tell whether a block holds this summary's text, or the start of it."""
     shown = block.body.strip().removeprefix(_SUMMARY_LEAD).removesuffix(ELLIPSIS)
-    return "".join(escape(record.text).split()).startswith("".join(shown.split()))
+    return _bare(record.text).startswith(_bare(shown))
+
+
+def _bare(text: str) -> str:
+    return "".join(well_formed(text).replace("&lt;", "<").split())
 
 
 def _wrap(tag: str, id: str, body: str, attributes: str = "") -> str:

@@ -119,6 +119,8 @@ def _input(arguments: str) -> Json:
     arguments = well_formed(arguments)
     try:
         parsed = json.loads(arguments or "{}", parse_constant=str)
+        if "\\ud" in arguments.lower():  # An escape can stand for a lone surrogate too.
+            parsed = json.loads(well_formed(json.dumps(parsed, ensure_ascii=False)))
     except (ValueError, RecursionError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"arguments": arguments}

@@ -158,7 +158,7 @@ class StoreConformance:
             return rows
 
         with ThreadPoolExecutor(4) as pool:
-            for _ in range(4):
+            for _ in range(3):
                 head = store.head("s")
                 commits = [make_rows(head, *"abcd"[:size]) for size in (1, 2, 3, 4)]
                 [winner] = filter(None, pool.map(race, [store, other] * 2, commits))

@@ -49,15 +49,15 @@ def test_a_larger_budget_gets_the_originals_back(chat):
     assert chat.context(100_000).messages == chatter(200)
 
 
-def test_between_compactions_a_context_extends_the_one_before(memory, chat):
-    previous, written, extended = [], 0, 0
+def test_between_compactions_a_context_extends_the_one_before(chat):
+    previous, extended = [], 0
     for message in chatter(400):
         chat.append(message)
-        messages, before, written = chat.context(2_000).messages, written, memory.status().summaries
-        if written == before:
-            assert messages[: len(previous)] == previous
+        context = chat.context(2_000)
+        if not context.attempted:
+            assert context.messages[: len(previous)] == previous
             extended += 1
-        previous = messages
+        previous = context.messages
     assert extended > 360
 
 

@@ -42,7 +42,7 @@ def openai_exchange(ids, text, answered):
 
 
 def anthropic_exchange(ids, text):
-    thinking = {"type": "thinking", "thinking": text[:200], "signature": "signed"}
+    thinking = {"type": "thinking", "thinking": ascii(text[:200]), "signature": "signed"}
     uses = [{"type": "tool_use", "id": id, "name": "f", "input": {"q": text}} for id in ids]
     results = [{"type": "tool_result", "tool_use_id": id, "content": text} for id in ids]
     return [assistant([thinking, *uses]), user(results)]

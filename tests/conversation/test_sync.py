@@ -117,7 +117,7 @@ def test_a_host_that_lives_on_our_contexts_stores_each_message_once(memory, chat
 
 def test_a_new_message_merged_into_our_summary_is_kept_without_it(chat):
     chat.extend(chatter(60))
-    *older, _ = chat.context(100).messages
+    *older, _ = chat.context(110).messages
     chat.sync(chatter(59), boundary="rewind")
     (new,) = chat.sync([user(f"{older[0]['content']}\n\nA new question")])
     assert new.raw == user("A new question")

@@ -1,0 +1,213 @@
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from lossless_memory import Conflict, InvalidInput, Memory
+from lossless_memory.records.notes import Note
+from lossless_memory.synthesis import pages
+from lossless_memory.synthesis.folder import MANIFEST
+from lossless_memory.synthesis.slugs import slug
+from tests.synthesis.scripts import contents
+
+SKILL = "skill/brew-tea/SKILL.md"
+AWKWARD = [
+    "\n",
+    "# ",
+    "- ",
+    "---",
+    "```",
+    "<b>",
+    "![a](b)",
+    "\\",
+    "../",
+    "con",
+    "null",
+    "1",
+    ": ",
+    '"',
+    "\0",
+    "\ud83d",
+]
+awkward = st.lists(st.text(max_size=20) | st.sampled_from(AWKWARD), max_size=8).map("".join)
+
+
+@pytest.fixture
+def filled(plain):
+    plain.remember("Is a pilot", kind="profile", at="2024-01-02")
+    plain.remember("Brew tea: boil water, then wait.", kind="skill")
+    return plain
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
+
+
+def test_the_files_show_current_notes_with_their_ids(filled, tmp_path):
+    source = filled.memorize("A long manual.", description="The kettle's manual")
+    for kind in ("fact", "event", "goal", "preference"):
+        filled.remember(f"A {kind}", kind=kind, sources=source.id, at="2024-01-03")
+    filled.supersede(filled.remember("Outdated").id)
+    assert filled.export(tmp_path).written == ("INDEX.md", "MEMORY.md", SKILL)
+    files = {path: re.sub(r"_\d{14}", "_1", text) for path, text in contents(tmp_path).items()}
+    assert files["MEMORY.md"].split("\n\n") == [
+        *("# Memory", "## Profile", "- Is a pilot (2024-01-02) [note_1]"),
+        *("## Preferences", "- A preference (2024-01-03) [note_1, src_1]"),
+        *("## Goals", "- A goal (2024-01-03) [note_1, src_1]"),
+        *("## Key Events", "- A event (2024-01-03) [note_1, src_1]"),
+        *("## Other Notes", "- A fact (2024-01-03) [note_1, src_1]\n"),
+    ]
+    assert "- The kettle's manual [src_1]" in files["INDEX.md"]
+    assert f"[brew-tea]({SKILL})" in files["INDEX.md"]
+    assert files[SKILL].startswith("---\nname: brew-tea\ndescription: ")
+
+
+def test_exporting_again_touches_nothing(filled, tmp_path):
+    first = filled.export(tmp_path)
+    before = stamps(tmp_path)
+    again = filled.export(tmp_path)
+    assert (again.written, again.unchanged, stamps(tmp_path)) == ((), first.written, before)
+
+
+def test_a_forgotten_skill_leaves_no_trace_but_other_files_stay(filled, tmp_path):
+    filled.export(tmp_path)
+    (tmp_path / "skill/mine").mkdir()
+    (tmp_path / "skill/mine/SKILL.md").write_text("Mine")
+    filled.forget(filled.notes(kinds="skill")[0].id)
+    assert filled.export(tmp_path).removed == (SKILL,)
+    assert "tea" not in str(contents(tmp_path))
+    assert [path.name for path in (tmp_path / "skill").iterdir()] == ["mine"]
+
+
+def test_edits_by_hand_stay_until_forced_but_line_ends_are_no_edit(filled, tmp_path):
+    filled.export(tmp_path)
+    for name in ("MEMORY.md", SKILL):
+        (tmp_path / name).write_text("Edited")
+    index = tmp_path / "INDEX.md"
+    index.write_bytes(index.read_bytes().replace(b"\n", b"\r\n"))
+    filled.supersede(filled.notes(kinds="skill")[0].id)
+    for _ in range(2):
+        assert set(filled.export(tmp_path).conflicts) == {"MEMORY.md", SKILL}
+        assert contents(tmp_path)["MEMORY.md"] == contents(tmp_path)[SKILL] == "Edited"
+    forced = filled.export(tmp_path, force=True)
+    assert (forced.written, forced.removed, forced.ok) == (("MEMORY.md",), (SKILL,), True)
+
+
+def test_a_folder_belongs_to_one_scope(filled, tmp_path):
+    filled.export(tmp_path)
+    with pytest.raises(Conflict, match="default"):
+        filled.scope("other").export(tmp_path)
+    for folder in (tmp_path / "INDEX.md", tmp_path / "INDEX.md/below", "", None):
+        with pytest.raises(InvalidInput):
+            filled.export(folder)
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize(
+    "link", ["MEMORY.md", MANIFEST, ".lossless-memory.tmp", "skill", "skill/brew-tea"]
+)
+def test_no_link_is_followed(filled, tmp_path, link, force):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/file").write_text("Theirs")
+    (tmp_path / "out" / link).parent.mkdir(parents=True)
+    (tmp_path / "out" / link).symlink_to(
+        tmp_path / ("outside" if "skill" in link else "outside/file")
+    )
+    report = filled.export(tmp_path / "out", force=force)
+    assert contents(tmp_path / "outside") == {"file": "Theirs"}
+    assert report.ok == (link[0] == "." or (force and link == "MEMORY.md"))
+
+
+PARTS = ["..", ".", "", "skill", "SKILL.md", "victim.md", "a\0"]
+paths = st.lists(st.sampled_from(PARTS), min_size=1, max_size=4).map("/".join)
+
+
+@given(
+    st.lists(paths, max_size=4), st.none() | st.binary() | st.sampled_from([b"[]", b'{"files": 3}'])
+)
+def test_a_tampered_manifest_removes_nothing_of_others(tmp_path_factory, listed, garbage):
+    top = tmp_path_factory.mktemp("tampered")
+    with Memory.open("memory://", embedder=None) as memory:
+        memory.export(top / "out")
+        manifest = json.loads((top / "out" / MANIFEST).read_text())
+        for victim in (top / "victim.md", top / "out/victim.md"):
+            victim.write_bytes((top / "out/INDEX.md").read_bytes())
+        before = contents(top)
+        named = [*listed, "../victim.md", str(top / "victim.md")]
+        manifest["files"] |= dict.fromkeys(named, manifest["files"]["INDEX.md"])
+        (top / "out" / MANIFEST).write_bytes(garbage or json.dumps(manifest).encode())
+        memory.export(top / "out", force=True)
+    assert contents(top) == before
+
+
+@settings(max_examples=150)
+@given(st.lists(awkward.filter(str.strip), min_size=1, max_size=4))
+def test_any_titles_give_distinct_valid_skills(titles):
+    notes = [Note(text=title, kind="skill") for title in titles * 2]
+    files = pages.render([], *pages.from_notes(notes))
+    assert len(files) == len(notes) + 2
+    assert pages.render([], *pages.from_notes(notes[:-1])).keys() < files.keys()
+    for path, text in list(files.items())[2:]:
+        front = yaml.safe_load(text.encode().decode().split("---")[1])
+        assert path == f"skill/{front['name']}/SKILL.md"
+        assert re.fullmatch(r"(?!con$)(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*", front["name"])
+        assert 0 < len(front["description"]) <= 1024
+
+
+def test_a_slug_depends_on_its_title_alone():
+    titles = ["C", "C++", "C#", "部署", "回滚", "Café", "Cafe", "x" * 90, "x" * 91]
+    assert len(set(map(slug, titles))) == len(titles)
+    assert [slug("Deploy the  App"), slug("Café")] == ["deploy-the-app", "cafe-850f7d"]
+
+
+@settings(max_examples=200)
+@given(awkward.filter(str.strip))
+def test_a_note_stays_one_entry_of_plain_text(text):
+    page = pages.render([], *pages.from_notes([Note(text=text)]))["MEMORY.md"]
+    html = MarkdownIt().render(page.encode().decode())
+    tags = [tag for tag in re.findall(r"<(\w+)", html) if tag not in ("em", "strong", "code")]
+    assert tags == ["h1", *["h2"] * 5, "ul", "li"]
+
+
+def test_concurrent_exports_leave_the_latest_state(filled, tmp_path):
+    def add(n):
+        filled.remember(f"Skill {n}", kind="skill")
+        return filled.export(tmp_path).ok
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(add, range(12)))
+    assert filled.export(tmp_path).written == ()
+
+
+KILLED = """
+import itertools, os, signal, sys
+from lossless_memory import Memory
+memory = Memory.open("memory://", embedder=None)
+memory.remember("Brew tea: in a new way.", kind="skill")
+steps, sync = itertools.count(1), os.fsync
+die = lambda: os.kill(os.getpid(), signal.SIGKILL)
+os.fsync = lambda fd: die() if next(steps) == int(sys.argv[2]) else sync(fd)
+memory.export(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("step", [1, 3, 5])
+def test_a_kill_leaves_whole_files_that_are_still_ours(filled, tmp_path, step):
+    filled.export(tmp_path)
+    before = contents(tmp_path)
+    command = [sys.executable, "-c", KILLED, tmp_path, str(step)]
+    assert subprocess.run(command, check=False).returncode == -9
+    after = contents(tmp_path)
+    assert after[SKILL] == before[SKILL] or re.search(
+        r"new way\.\n\nSources: .*\]\n$", after[SKILL]
+    )
+    assert "## Key Events\n" in after["MEMORY.md"]
+    assert filled.export(tmp_path).ok
+    assert contents(tmp_path) == before

@@ -1,0 +1,180 @@
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from lossless_memory import Conflict, InvalidInput, Memory, ModelError, NotFound
+from lossless_memory.models.tokens import estimate_tokens
+from lossless_memory.synthesis import windows
+from tests.support import user
+from tests.synthesis.scripts import records
+
+
+def days(memory, count=5):
+    said = [
+        user(f"Day {n} was about {'tea' if n == 2 else 'rain'}.", at=f"2024-03-0{n}T12:00Z")
+        for n in range(1, count + 1)
+    ]
+    return [message.id for message in memory.conversation("c").extend(said)]
+
+
+def test_each_kind_of_window_selects_its_records(memory):
+    ids = days(memory)
+    today = memory.conversation("other").append(user("Sunny now.")).id
+    assert memory.synthesize(since="2024-03-02T12:00", until="2024-03-04T12:00").sources == tuple(
+        ids[1:3]
+    )
+    assert memory.synthesize(around=ids[2], hours=24).sources == tuple(ids[1:4])
+    assert memory.synthesize(period="last 2 hours").sources == (today,)
+    assert memory.synthesize(query="tea", k=1).sources == (ids[1],)
+    assert memory.synthesize(conversation="c").sources == tuple(ids)
+
+
+def test_notes_and_sources_count_unless_superseded(memory):
+    old, new, source = memory.remember("Old."), memory.remember("New."), memory.memorize("Text.")
+    memory.supersede(old.id, new.id)
+    assert memory.synthesize().sources == (new.id, source.id)
+
+
+@pytest.mark.parametrize(
+    ("name", "since", "until"),
+    [
+        ("today", "2024-03-31T22:00", "2024-04-01T22:00"),
+        ("Yesterday", "2024-03-30T23:00", "2024-03-31T22:00"),  # The clocks went forward.
+        ("this_week", "2024-03-31T22:00", "2024-04-07T22:00"),
+        ("last-week", "2024-03-24T23:00", "2024-03-31T22:00"),
+        ("this month", "2024-03-31T22:00", "2024-04-30T22:00"),
+        ("last month", "2024-02-29T23:00", "2024-03-31T22:00"),
+        ("last 3 days", "2024-03-28T23:00", "2024-03-31T23:00:00.000001"),
+        ("last 6h", "2024-03-31T17:00", "2024-03-31T23:00:00.000001"),
+    ],
+)
+def test_periods_follow_the_time_zone(name, since, until):
+    now = datetime(2024, 3, 31, 23, tzinfo=UTC)
+    assert windows.period(name, now, windows.zone("Europe/Berlin")) == windows.between(since, until)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"period": "yesterdy"},
+        {"period": "today", "timezone": "../Mars"},
+        {"period": "today", "since": "2024-01-01"},
+        {"since": "2024-02-01", "until": "2024-01-01"},
+        {"question": " "},
+        {"query": "tea", "k": 0},
+    ],
+    ids=str,
+)
+def test_a_bad_window_calls_no_model(memory, model, window):
+    days(memory)
+    with pytest.raises(InvalidInput):
+        memory.synthesize(**window)
+    assert not model.prompts
+
+
+def test_no_records_and_no_model_are_errors(memory, plain):
+    with pytest.raises(NotFound, match="wider"):
+        memory.synthesize(period="today")
+    with pytest.raises(ModelError, match="llm="):
+        plain.synthesize()
+
+
+def test_a_citation_outside_the_sources_is_dropped(memory, model):
+    first, second, *_ = days(memory)
+    model.synthesis = f"Rain [{first}, {second}]. Tea [{second}] (msg_fake) {second}. See note_pad."
+    result = memory.synthesize(until="2024-03-02")
+    assert result.text == f"Rain [{first}]. Tea. See note_pad."
+    assert result.citations == (first,)
+    assert [message.id for message in memory.expand(result.id)] == [first]
+
+
+def test_the_cache_covers_sources_question_and_chain(disk_url, model):
+    with Memory.open(disk_url, embedder=None, llm=model) as memory:
+        days(memory)
+        first = memory.synthesize()
+        assert (first.cached, first.model, first.attempted) == (
+            False,
+            "scripted-1",
+            {"scripted": "ok"},
+        )
+        assert not memory.synthesize(question="Why?").cached
+    with Memory.open(disk_url, embedder=None, llm=model) as memory:
+        again = memory.synthesize(since="2020-01-01")
+        assert (again, again.cached, len(model.prompts)) == (first, True, 2)
+        memory.remember("More.")
+        assert not memory.synthesize().cached
+    with Memory.open(disk_url, embedder=None, llm=lambda _: "Another view.") as memory:
+        assert memory.synthesize().text == "Another view."
+
+
+def test_a_large_window_is_read_whole_in_passes(cramped, model):
+    words = [f"w{n}x" for n in range(3_000)]
+    cramped.conversation("c").extend([user(" ".join(words[:2_500])), *map(user, words[2_500:])])
+    result = cramped.synthesize(question="Which words?")
+    assert set(words) <= {word for prompt in model.prompts for word in prompt.text.split()}
+    assert max(estimate_tokens(prompt.system + prompt.text) for prompt in model.prompts) <= 800
+    assert len(result.sources) == 501
+    assert result.citations
+
+
+def test_passes_end_even_if_the_model_never_shrinks(cramped, model):
+    cramped.memorize("word " * 2_000)
+    model.synthesis = lambda prompt: prompt.text
+    with pytest.raises(ModelError, match="too long"):
+        cramped.synthesize()
+    assert len(model.prompts) == 1
+
+
+@pytest.mark.parametrize("reply", ["Shared.", ""])
+def test_concurrent_callers_share_one_call_and_its_outcome(memory, model, reply):
+    days(memory)
+    ready = threading.Barrier(4)
+    model.synthesis = lambda _: time.sleep(0.7) or reply
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(lambda: (ready.wait(), memory.synthesize())[1]) for _ in range(4)]
+    assert len(model.prompts) == 1
+    if reply:
+        assert sorted(call.result().cached for call in calls) == [False, True, True, True]
+    else:
+        assert all(isinstance(call.exception(), ModelError) for call in calls)
+        model.synthesis = "A failure is not cached."
+        assert not memory.synthesize().cached
+
+
+WORKER = """
+import os, sys
+from lossless_memory import Memory
+class Model:
+    name = "scripted"
+    def __call__(self, prompt):
+        print("building", flush=True)
+        return input() or os._exit(1)
+Memory.open(sys.argv[1], embedder=None, llm=Model()).synthesize()
+"""
+
+
+@pytest.mark.parametrize("reply", ["From afar.", ""], ids=["finishes", "dies"])
+def test_another_process_builds_for_us_unless_it_dies(tmp_path, model, reply):
+    with Memory.open(tmp_path / "m.duckdb", embedder=None, llm=model) as memory:
+        days(memory)
+        command = [sys.executable, "-c", WORKER, tmp_path / "m.duckdb"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **pipes) as worker, ThreadPoolExecutor() as pool:
+            assert worker.stdout.readline() == "building\n"
+            waiting = pool.submit(memory.synthesize)
+            worker.communicate(reply + "\n")
+            assert waiting.result(30).cached == bool(reply) == (not model.prompts)
+
+
+def test_forgetting_a_source_reaches_the_synthesis_even_midway(memory, model):
+    ids = days(memory)
+    first = memory.synthesize()
+    assert first.id in memory.forget(ids[4]).ids
+    model.synthesis = lambda prompt: memory.forget(records(prompt)[0][0]) and "It said rain."
+    with pytest.raises(Conflict, match="forgotten"):
+        memory.synthesize()
