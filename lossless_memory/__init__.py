@@ -42,7 +42,9 @@ from lossless_memory.recall.results import Hit, Match, Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note, Relation, Supersession
-from lossless_memory.records.synthesis import Source
+from lossless_memory.records.synthesis import Source, Synthesis
+from lossless_memory.synthesis.reports import Dream, Export
+from lossless_memory.tools.toolset import Toolset
 
 __all__ = [
     "BudgetTooSmall",
@@ -52,8 +54,10 @@ __all__ = [
     "Context",
     "Conversation",
     "Diagnosis",
+    "Dream",
     "Embedder",
     "Entity",
+    "Export",
     "Graph",
     "HeadMoved",
     "Hit",
@@ -90,4 +94,6 @@ __all__ = [
     "Summary",
     "SummaryRequest",
     "Supersession",
+    "Synthesis",
+    "Toolset",
 ]

@@ -23,6 +23,11 @@ from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Su
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Recall
 from lossless_memory.runtime import Runtime
+from lossless_memory.synthesis.desk import Desk
+from lossless_memory.synthesis.dream import dream
+from lossless_memory.synthesis.export import export
+from lossless_memory.synthesis.memorize import memorize
+from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.times import When
 from lossless_memory.tools.toolset import Toolset
 
@@ -119,6 +124,9 @@ class Memory:
 
     def _notes(self) -> Notes:
         return Notes(self._journal())
+
+    def _desk(self) -> Desk:
+        return self._runtime.desk(self._journal())
 
     # Scopes and conversations
 
@@ -232,6 +240,13 @@ class Memory:
         """
         chain = self._runtime.synthesis_chain("Extracting entities")
         return sum(len(read.sources) for read in self._entities().extract(chain, progress=progress))
+
+    # Synthesis
+
+    memorize = _offer(memorize, _desk, indexed=True)
+    synthesize = _offer(synthesize, _desk)
+    dream = _offer(dream, _desk, indexed=True)
+    export = _offer(export, _desk)
 
     # Forgetting
 

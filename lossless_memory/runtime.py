@@ -23,6 +23,7 @@ from lossless_memory.models.setup import no_model, open_chains
 from lossless_memory.notes.ledger import standing_at
 from lossless_memory.notes.retriever import GraphRetriever
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+from lossless_memory.synthesis.desk import Desk
 
 _logger = logging.getLogger("lossless_memory")
 
@@ -95,6 +96,15 @@ class Runtime:
             self.background,
             recall=partial(self.engine.recall, journal),
             after_write=partial(self.engine.after_write, journal),
+        )
+
+    def desk(self, journal: Journal) -> Desk:
+        return Desk(
+            journal=journal,
+            chain=self.chains.synthesis,
+            count=self.count,
+            recall=partial(self.engine.recall, journal),
+            export=self.config.export,
         )
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 from lossless_memory.records.conversation import Message
 from lossless_memory.synthesis import citations, material
 from lossless_memory.synthesis.changes import Change, read_changes, safe_merges
+from lossless_memory.synthesis.desk import Desk
 from lossless_memory.synthesis.material import Item
 from lossless_memory.synthesis.notebook import Notebook
 from lossless_memory.synthesis.reports import Dream
@@ -42,9 +43,7 @@ _TOOL_TOKENS = 500
 
 
 def dream(
-    journal: Journal,
-    chain: ModelChain | None,
-    count: CountTokens,
+    desk: Desk,
     *,
     dry_run: bool = False,
     progress: Callable[[int, int], None] | None = None,
@@ -54,6 +53,7 @@ def dream(
     Without a model it only merges notes that say the very same. After a dry run, the next dream
     on this memory applies that plan, and does not ask the model again.
     """
+    journal, chain, count = desk.journal, desk.chain, desk.count
     run = _Run(journal, chain, count, bool(dry_run))
     if chain is None or dry_run or not run.has_work():
         return run.perform(lambda: True, progress)

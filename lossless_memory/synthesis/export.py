@@ -6,15 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lossless_memory import checks
-from lossless_memory.config import ExportConfig
-from lossless_memory.errors import Conflict, InvalidInput, LosslessMemoryError, ModelError
+from lossless_memory.errors import Conflict, InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.models.chain import ModelChain
 from lossless_memory.models.setup import no_model
-from lossless_memory.protocols import CountTokens
 from lossless_memory.synthesis import editions, pages, slugs
 from lossless_memory.synthesis import folder as folders
+from lossless_memory.synthesis.desk import Desk
 from lossless_memory.synthesis.notebook import current_notes
 from lossless_memory.synthesis.reports import Export
 from lossless_memory.synthesis.sources import current_sources
@@ -23,9 +21,7 @@ _log = logging.getLogger("lossless_memory")
 
 
 def export(
-    journal: Journal,
-    chain: ModelChain | None,
-    count: CountTokens,
+    desk: Desk,
     folder: str | os.PathLike[str],
     *,
     synthesize: bool = False,
@@ -37,12 +33,12 @@ def export(
     They are rendered from the current notes, or with `synthesize`, written by a model. A file that
     was edited by hand is reported and left alone, unless `force` is set.
     """
-    root, failure = _root(folder), None
+    journal, root, failure = desk.journal, _root(folder), None
     if synthesize:
-        if chain is None:
+        if desk.chain is None:
             raise no_model("export(synthesize=True)")
         try:
-            editions.update(journal, chain, count, progress)
+            editions.update(journal, desk.chain, desk.count, progress)
         except (ModelError, Conflict) as error:
             failure = error
     try:
@@ -66,18 +62,17 @@ def export(
     return report
 
 
-def export_as_configured(
-    journal: Journal, chain: ModelChain | None, count: CountTokens, config: ExportConfig
-) -> None:
+def export_as_configured(desk: Desk) -> None:
     """Update `export.folder`, if it is set. A failure is logged, since the write has succeeded."""
+    config, scope = desk.export, desk.journal.scope
     if config.folder is None:
         return
     folder = Path(config.folder)
-    if journal.scope != "default":
-        folder /= f"scopes/{slugs.suffixed(slugs.slug(journal.scope), journal.scope)}"
+    if scope != "default":
+        folder /= f"scopes/{slugs.suffixed(slugs.slug(scope), scope)}"
     try:
-        report = export(journal, chain, count, folder, synthesize=config.synthesize)
-    except LosslessMemoryError as error:
+        report = export(desk, folder, synthesize=config.synthesize)
+    except Exception as error:  # noqa: BLE001 (The source is stored, whatever went wrong here.)
         _log.warning("The export to %s failed: %s", folder, error)
     else:
         if not report.ok:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 
 import attrs
@@ -20,12 +20,12 @@ from lossless_memory.models.prompts import DATA_RULE, fenced
 from lossless_memory.models.setup import no_model
 from lossless_memory.notes.ledger import standing_at
 from lossless_memory.protocols import CountTokens, Prompt, Reply
-from lossless_memory.recall.results import Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
 from lossless_memory.synthesis import citations, material, windows
+from lossless_memory.synthesis.desk import Desk
 from lossless_memory.synthesis.material import Item
 
 _TYPES = (Message.type, Note.type, Source.type)
@@ -42,10 +42,7 @@ _JOIN = "These are notes on consecutive parts of one window. Join them, keeping 
 
 
 def synthesize(
-    journal: Journal,
-    chain: ModelChain | None,
-    count: CountTokens,
-    recall: Callable[..., Recall],
+    desk: Desk,
     *,
     around: str | None = None,
     hours: float = 12,
@@ -55,6 +52,7 @@ def synthesize(
     timezone: str | tzinfo = "UTC",
     query: str | None = None,
     k: int = 40,
+    ids: str | Iterable[str] | None = None,
     conversation: str | None = None,
     question: str | None = None,
 ) -> Synthesis:
@@ -62,27 +60,34 @@ def synthesize(
 
     The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side of
     the record `around`; by default, all time. `query` keeps its `k` nearest records, and
-    `conversation` that conversation's messages. The same window and question give a cached result.
+    `conversation` that conversation's messages. `ids` names the records outright. The same window
+    and question give a cached result.
     """
-    zone = windows.zone(timezone)
+    journal, chain, zone = desk.journal, desk.chain, windows.zone(timezone)
     if question is not None:
         checks.text(question, "question", most=checks.MAX_QUERY_CHARS)
     if conversation is not None:
         checks.name(conversation, "conversation")
     span = _span(journal, around, hours, windows.between(since, until), period, zone)
+    if ids is not None and any((*span, query, conversation)):
+        raise InvalidInput("ids names the records outright. Give no other window with it.")
     if chain is None:
         raise no_model("synthesize")
-    if query is None:
+    if ids is not None:
+        with journal.read() as view:
+            records = [view.get(id) for id in checks.strings(ids, "ids")]
+        items = [Item.of(record, zone=zone) for record in sorted(records, key=lambda r: r.at)]
+    elif query is None:
         with journal.read() as view:
             records = _within(view, span, conversation, standing_at(view, journal.now()).retired)
         items = [Item.of(record, zone=zone) for record in records]
     else:
-        hits = recall(query, k=k, kinds=_TYPES, conversation=conversation, **span._asdict())
+        hits = desk.recall(query, k=k, kinds=_TYPES, conversation=conversation, **span._asdict())
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
         items = [Item.of(hit.record, hit.text, zone) for hit in in_order]
     if not items:
         raise NotFound("The window holds no messages, notes or sources. Choose a wider one.")
-    return _Job(journal, chain, count, items, question).result()
+    return _Job(journal, chain, desk.count, items, question).result()
 
 
 def _span(

@@ -1,0 +1,154 @@
+"""Memorizing texts and files."""
+
+import codecs
+import hashlib
+import mimetypes
+import os
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import TypeAlias
+
+import attrs
+
+from lossless_memory import checks, files, times
+from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.models import failures
+from lossless_memory.notes.draft import Draft
+from lossless_memory.notes.ledger import Ledger, identity, standing_at
+from lossless_memory.records.base import Record
+from lossless_memory.records.synthesis import Source
+from lossless_memory.synthesis.desk import Desk
+from lossless_memory.synthesis.export import export_as_configured
+from lossless_memory.synthesis.sources import Catalog
+
+Describer: TypeAlias = Callable[[Path], str]
+
+_SNIFF_BYTES = 8192
+_MEDIA = ("image/", "audio/", "video/", "application/pdf")
+_TEXT_DESPITE_TYPE = (".svg", ".ts", ".mts")
+_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
+
+
+def memorize(
+    desk: Desk,
+    source: str | os.PathLike[str],
+    *,
+    description: str | None = None,
+    describe: Describer | None = None,
+) -> Source:
+    """Store a text (a `str`) or a file (a `Path`), and return it.
+
+    A file that is not text is stored as its `description`, or as what `describe(path)` says of
+    it. What is stored already is returned as it is; a path's new content supersedes its old.
+    """
+    journal = desk.journal
+    if description is not None:
+        checks.text(description, "description")
+    if describe is not None and not callable(describe):
+        raise InvalidInput("describe must be a function from a file's Path to its description.")
+    if isinstance(source, os.PathLike):
+        new = _read(journal, _file(source), description, describe)
+    elif isinstance(source, str):
+        new = Source(text=checks.text(source, "The text to memorize"), description=description)
+    else:
+        raise InvalidInput(f"memorize takes a str of text or a Path, not {checks.brief(source)}.")
+    kept: list[str] = []
+
+    def plan(view: View) -> list[Record]:
+        draft, versions = Draft(view, journal.now()), _versions(view, new, journal.now())
+        if versions and _repeats(new, versions[-1]):
+            kept.append(versions[-1].id)
+            return []
+        about = new.description or (versions[-1].description if versions else None)
+        added = draft.add(attrs.evolve(new, description=about, at=journal.now()))
+        for old in versions:
+            draft.supersede(old.id, added.id, reason="A newer version was memorized.", at=added.at)
+        kept.append(added.id)
+        return draft.records
+
+    journal.commit(plan)
+    with journal.read() as view:
+        stored = standing_at(view, journal.now()).present(view.get(kept[-1]))
+    assert isinstance(stored, Source)
+    export_as_configured(desk)
+    return stored
+
+
+def _versions(view: View, new: Source, now: datetime) -> list[Source]:
+    """Return the current sources with the same path, or without a path, the same text."""
+    ledger, moment = view.project(Ledger), times.to_micros(now)
+    ids = view.project(Catalog).versions.get(identity(new.text, new.path), ())
+    found = (view.get(id) for id in ids if not ledger.is_retired(id, moment))
+    return [record for record in found if isinstance(record, Source)]
+
+
+def _repeats(new: Source, old: Source) -> bool:
+    same = (new.text, new.sha256) == (old.text, old.sha256)
+    return same and new.description in (None, old.description)
+
+
+def _file(given: os.PathLike[str]) -> Path:
+    try:
+        path = Path(given).expanduser().resolve()
+        if path.is_file():
+            return path
+        cause = "it is not a regular file" if path.exists() else "there is no such file"
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error)
+    raise InvalidInput(f"Cannot memorize {os.fspath(given)!r}: {cause}. Give the path of one file.")
+
+
+def _read(
+    journal: Journal, path: Path, description: str | None, describe: Describer | None
+) -> Source:
+    try:
+        with path.open("rb") as file:
+            is_text = _is_text(path, file.read(_SNIFF_BYTES))
+            file.seek(0)
+            sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    new = Source(text="", description=description, path=str(path), sha256=sha256)
+    if is_text:
+        checks.integer(size, f"The size of {path}", least=0, most=4 * checks.MAX_RECORD_CHARS)
+        return attrs.evolve(new, text=checks.text(files.read_text(path), str(path)))
+    if description is None:
+        with journal.read() as view:  # Describing may cost money, so it is done once.
+            known = [old for old in _versions(view, new, journal.now()) if old.sha256 == sha256]
+        description = known[-1].description if known else _described(path, describe)
+    return attrs.evolve(new, text=description or "", description=description)
+
+
+def _is_text(path: Path, start: bytes) -> bool:
+    """Go by the file's name where that tells, and otherwise by its first bytes.
+
+    Text in a legacy encoding counts as text, so that reading it says what is wrong.
+    """
+    kind = _TYPES.guess_type(f"file{path.suffix}")[0] or ""
+    if kind.startswith("text/") or path.suffix.lower() in _TEXT_DESPITE_TYPE:
+        return not start.startswith(b"G@\0")  # A video stream shares `.ts` with TypeScript.
+    if kind.startswith(_MEDIA) or start.startswith(b"%PDF-"):
+        return False
+    decoder = codecs.getincrementaldecoder(files.detect_encoding(start))("replace")
+    text = decoder.decode(start)
+    odd = sum(not char.isprintable() and char not in "\n\r\t\f\x1b\ufeff" for char in text)
+    return "\0" not in text and odd + text.count("\ufffd") <= len(text) // 10
+
+
+def _described(path: Path, describe: Describer | None) -> str:
+    if describe is None:
+        raise InvalidInput(
+            f"{path} is not a text file. Say what it holds with description=, or pass describe=, "
+            "a function that does."
+        )
+    try:
+        description = describe(path)
+    except Exception as error:
+        raise ModelError(
+            f"Describing {path} failed ({failures.describe(error)}), and nothing was stored. "
+            "Try again, or pass description=."
+        ) from error
+    return checks.text(description, f"The description of {path}")
