@@ -1,5 +1,6 @@
 """Memory for agents that keeps every message. What this module exports is the public API."""
 
+from lossless_memory.async_memory import AsyncMemory
 from lossless_memory.config import Config
 from lossless_memory.conversation.compaction import Compaction
 from lossless_memory.conversation.context import Context
@@ -47,6 +48,7 @@ from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.tools.toolset import Toolset
 
 __all__ = [
+    "AsyncMemory",
     "BudgetTooSmall",
     "Compaction",
     "Config",

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from lossless_memory import checks
 from lossless_memory.config import ConfigSource, load_config
@@ -187,11 +187,14 @@ class Memory:
         since: When | None = None,
         until: When | None = None,
         as_of: When | None = None,
+        role: str | None = None,
+        mode: Literal["hybrid", "full_text", "semantic"] = "hybrid",
     ) -> Recall:
         """Return the `k` records that best answer `query`, with a report of the search.
 
         Filters apply before the cut to `k`. `budget` keeps what fits in that many tokens, and
-        `deep` takes a slower second look. Superseded and expired notes are left out.
+        `deep` takes a slower second look. Superseded and expired notes are left out. `role` keeps
+        only that role's messages, and `mode` can limit the search to words or to vectors.
         """
         return self._runtime.engine.recall(
             self._journal(),
@@ -206,6 +209,8 @@ class Memory:
             since=since,
             until=until,
             as_of=as_of,
+            role=role,
+            mode=mode,
         )
 
     grep = _offer(grep, _journal)

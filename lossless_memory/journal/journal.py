@@ -4,12 +4,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
 import attrs
-import tenacity
 
 from lossless_memory import times
 from lossless_memory.config import StoreConfig
@@ -77,10 +76,14 @@ class Journal:
         If another writer gets in first, `plan` runs again on the newer view. So it must check
         its assumptions there, make its records there, and be quick and free of side effects.
         """
+        with suppress(HeadMoved):
+            return self._try_commit(plan)
+        import tenacity  # Only a lost race pays for it: it loads tornado, where that is installed.
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(HeadMoved),
             wait=tenacity.wait_random_exponential(multiplier=0.002, max=0.1),
-            stop=tenacity.stop_after_delay(self._config.timeout) & tenacity.stop_after_attempt(3),
+            stop=tenacity.stop_after_delay(self._config.timeout) & tenacity.stop_after_attempt(2),
         )
         try:
             return retrying(self._try_commit, plan)
