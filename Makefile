@@ -2,28 +2,36 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint setup
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
 
-test: $(VENV)/.dev
+# Tests whose data or programs are absent skip, and say why. REQUIRE_ALL_TESTS=1 fails them.
+test: setup
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-lint: $(VENV)/.dev
+lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+setup: $(VENV)/.dev
 
-$(VENV)/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+$(VENV)/.made:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("This needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+$(VENV)/.core: pyproject.toml $(VENV)/.made
+	@echo "Installing the library in $(VENV). This takes a minute, once."
+	@$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml $(VENV)/.made
+	@echo "Installing the library, its extras and the test tools in $(VENV). This takes a few minutes, once."
+	@$(INSTALL) ".[dev]"
 	@touch $@ $(VENV)/.core
