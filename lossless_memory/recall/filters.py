@@ -22,12 +22,13 @@ class Filters:
     conversation: str | None = None
     kinds: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    role: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     as_of: datetime | None = None
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in attrs.asdict(self, recurse=False).items() if value}
+        return {f.name: value for f in attrs.fields(Filters) if (value := getattr(self, f.name))}
 
     def span(self) -> range:
         """Return the times, in microseconds, that pass."""
@@ -45,6 +46,7 @@ def read_filters(
     conversation: object = None,
     kinds: object = None,
     tags: object = None,
+    role: object = None,
     since: object = None,
     until: object = None,
     as_of: object = None,
@@ -54,6 +56,7 @@ def read_filters(
         conversation=None if conversation is None else checks.name(conversation, "conversation"),
         kinds=checks.strings(kinds, "kinds"),
         tags=checks.strings(tags, "tags"),
+        role=None if role is None else checks.text(role, "role"),
         since=times.optional_utc(since, "since"),
         until=times.optional_utc(until, "until"),
         as_of=times.optional_utc(as_of, "as_of"),

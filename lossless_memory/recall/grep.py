@@ -37,8 +37,9 @@ def grep(
     A regular expression may spend `timeout` seconds on matching, over all records.
     """
     compiled = _compile(pattern, regex=regex, ignore_case=ignore_case)
-    filters = read_filters(conversation=conversation, kinds=kinds, since=since, until=until)
-    role = None if role is None else checks.text(role, "role")
+    filters = read_filters(
+        conversation=conversation, kinds=kinds, role=role, since=since, until=until
+    )
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
         raise InvalidInput(f"timeout must be a number of seconds, not {checks.brief(timeout)}.")
     matches, left = [], float(timeout)

@@ -63,6 +63,12 @@ class Postings:
         else:
             self._settled, self._recent = _merged([self._settled, *runs]), self._recent[:0]
 
+    def rows(self, term: int) -> Ints:
+        """Return the passages that hold one term."""
+        edges = np.array([term << _TERM_SHIFT, (term + 1 << _TERM_SHIFT) - 1], np.uint64)
+        found = [run[slice(*run.searchsorted(edges))] for run in (self._settled, self._recent)]
+        return np.concatenate(found).view(np.int64) >> _COUNT_BITS & 2**_ROW_BITS - 1
+
     def find(self, terms: Sequence[int]) -> Found:
         starts = np.array(terms, np.uint64) << _TERM_SHIFT
         ends = starts | (2**_TERM_SHIFT - 1)

@@ -11,6 +11,7 @@ from lossless_memory.recall import dates, english, words
 
 _MAX_TERMS = 96
 _MAX_PERIODS = 8
+_LOOKUP_WORDS = 5
 _QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
 _ASKS_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b")
 # The share of its usual weight that a word keeps where another signal stands for it.
@@ -28,6 +29,8 @@ class Question:
     periods: tuple[dates.Period, ...]
     first_person: bool
     asks_when: bool
+    lookup: bool
+    """Whether it is bare keywords, and no sentence."""
 
     @property
     def date_terms(self) -> list[int]:
@@ -55,6 +58,9 @@ def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today:
         phrases=tuple(filter(str.strip, map(flatten, quoted))),
         periods=tuple(period for _, period in found),
         first_person=not english.FIRST_PERSON.isdisjoint(every),
+        lookup=len(telling) == len(every)
+        and len(text.split()) <= _LOOKUP_WORDS
+        and "?" not in text,
         asks_when=bool(_ASKS_WHEN.search(lowered)),
     )
 

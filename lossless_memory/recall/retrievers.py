@@ -108,6 +108,21 @@ def describe(error: Exception) -> str:
     return str(error) if ours else f"{type(error).__name__}: {error!s:.200}"
 
 
+def search(
+    journal: Journal,
+    upkeep: Upkeep,
+    make: Callable[[Store], StoreIndex],
+    embedding: Embedding | None,
+    query: Query,
+) -> Iterable[tuple[str, float]]:
+    """Bring a backend's index up to date, and ask it."""
+    with journal.read() as view:
+        target = view.attach(make, lambda: make(journal.store))
+    space = feed(journal, upkeep, target, embedding)
+    vector = embedding.embed([query.text])[0] if embedding and target.needs_vectors else None
+    return target.search(query, space, vector)
+
+
 def feed(journal: Journal, upkeep: Upkeep, target: StoreIndex, embedding: Embedding | None) -> str:
     """Give a backend's index the passages that it lacks, and return the name of their space."""
     space = f"v{batch.VERSION}"

@@ -18,5 +18,8 @@ class Standing(Protocol):
     def flags(self, record: Record) -> tuple[str, ...]:
         """Return what a hit on this record should warn of, such as "stale"."""
 
+    def present(self, record: Record) -> Record:
+        """Return a record as users see it, with later amendments applied."""
+
 
 StandingAt: TypeAlias = Callable[[View, datetime], Standing]

@@ -7,15 +7,15 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from lossless_memory.recall import words
-from lossless_memory.recall.arrays import Ints, Mask, grown
+from lossless_memory.recall.arrays import Floats, Ints, Mask, grown
 from lossless_memory.recall.batch import Batch, Label
-from lossless_memory.recall.filters import Filters
 
 MESSAGE, SUMMARY, OTHER = 1, 2, 3
 DAY = 86_400_000_000
 
 _SITTING_GAP = DAY // 8
 _SITTING_MESSAGES = 64
+_SAY = np.array([0, 1, 0.1, 0.25])
 _SAVED = ("seq", "at", "start", "end", "length", "traits")
 
 _K = TypeVar("_K", bound=Hashable)
@@ -92,23 +92,18 @@ class Table:
         rows = np.minimum(self.seq[: self.size].searchsorted(wanted), self.size - 1)
         return np.where(self.seq[rows] == wanted, rows, 0)
 
-    def passing(self, filters: Filters, reach: Mapping[str, int] | None) -> Mask:
-        """Return which rows pass the filters, given how far the conversation reaches."""
-        mask = np.ones(self.size, bool)
-        mask[0] = False
-        if filters.kinds or filters.tags:
-            admitted = np.array([filters.admits(*group) for group in self.groups] or [False])
-            mask &= admitted.take(self.group[: self.size])
-        if filters.since or filters.until or filters.as_of:
-            span, at = filters.span(), self.at[: self.size]
-            mask &= (at >= span.start) & (at < span.stop)
-        if reach is not None:
-            inside = np.zeros(self.size, bool)
-            for name, last in reach.items():
-                stop = self.rows(range(last + 1)).stop
-                inside[:stop] |= self.conversation[:stop] == self.conversations.get(name, -1)
-            mask &= inside
-        return mask
+    def within(self, reach: Mapping[str, int]) -> Mask:
+        """Return which rows belong to these conversations, up to the `seq` given for each."""
+        inside = np.zeros(self.size, bool)
+        for name, last in reach.items():
+            stop = self.rows(range(last + 1)).stop
+            inside[:stop] |= self.conversation[:stop] == self.conversations.get(name, -1)
+        return inside
+
+    def shares(self) -> Floats:
+        """Return each sort's say in what is usual here. Past a few hundred, numbers add little."""
+        say = self.passages / (self.passages + 300) * _SAY + 1e-9
+        return np.asarray(say / say.sum())
 
     def spoken_by(self, rows: Ints, speakers: Iterable[int]) -> Mask:
         chosen = np.zeros(len(self.speakers), bool)

@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
 import numpy as np
 
-from lossless_memory.errors import ModelError
+from lossless_memory.errors import IncompatibleStore, ModelError
 from lossless_memory.journal import derived
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -21,6 +21,8 @@ Progress: TypeAlias = Callable[[int, int], None] | None
 _BATCH = 256
 # The most older passages that one call embeds, so that none stalls after a change of embedder.
 _BACKLOG = 2048
+_REPAIR = "Run doctor(repair=True), or `lossless-memory doctor --repair`."
+_DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. {_REPAIR}"
 
 
 class Upkeep:
@@ -31,13 +33,19 @@ class Upkeep:
         self._embedding = embedding
 
     @contextmanager
-    def read(self, journal: Journal) -> Iterator[tuple[View, Index]]:
-        """Hold a scope's view still, with its index up to date but for missing vectors."""
+    def read(self, journal: Journal, *, filled: bool = False) -> Iterator[tuple[View, Index]]:
+        """Hold a scope's view still, with its index. `filled` first embeds what it lacks."""
         with journal.read() as view:
             index = view.attach(self, Slot).current(journal.store, view, self._analyzer)
             if self._embedding:
                 index.adopt(view, self._embedding.space)
-            yield view, index
+            if not (filled and index.pending):
+                yield view, index
+                return
+        with suppress(ModelError):  # What is still lacking is reported with the hits.
+            self.fill(journal)
+        with self.read(journal) as held:
+            yield held
 
     def fill(self, journal: Journal, progress: Progress = None, *, whole: bool = False) -> None:
         """Embed the last commit and some of the backlog, or all, unless another thread is at it.
@@ -45,7 +53,8 @@ class Upkeep:
         Raises `ModelError` if the embedder fails. What it gave until then is kept.
         """
         if not self._embedding:
-            return
+            with self.read(journal):
+                return
         self._embedding.identify()
         with journal.read() as view:
             lock = view.attach(self, Slot).filling
@@ -65,8 +74,45 @@ class Upkeep:
             if not segment or not derived.save(journal, segment):
                 return
 
-    def drop(self, journal: Journal) -> None:
-        """Discard the index, in this process and in the store, other embedders' vectors included."""
+    def pending(self, journal: Journal) -> int:
+        """Return how many records lack their vectors."""
+        if not self._embedding:
+            return 0
+        with suppress(ModelError):  # Then all of them do.
+            self._embedding.identify()
+        with self.read(journal) as (_, index):
+            return len(np.unique(index.table.lead[index.missing()]))
+
+    def lacking(self, count: int) -> str:
+        problem = self._embedding and self._embedding.problem
+        return f"{count:,} texts have no vector yet. {problem or _REPAIR}"
+
+    def check(self, journal: Journal) -> list[str]:
+        """Return what is wrong with the saved index and the vectors."""
+        problems = [_DAMAGED] * self._damaged(journal)
+        if pending := self.pending(journal):
+            problems.append(self.lacking(pending))
+        return problems
+
+    def rebuild(self, journal: Journal) -> None:
+        """Replace a damaged index, and embed all that lacks a vector."""
+        if self._damaged(journal):
+            self._drop(journal)
+        with suppress(ModelError):  # `check` reports it.
+            self.fill(journal, whole=True)
+        self.save(journal, closing=True)
+
+    def _damaged(self, journal: Journal) -> bool:
+        store, scope = journal.store, journal.scope
+        ours = (name for name in store.producers(scope) if name.startswith(PRODUCER))
+        saved = (segment for name in ours for segment in store.segments(scope, name))
+        try:
+            return any(derived.unseal(segment) is None for segment in saved)
+        except IncompatibleStore:
+            return True
+
+    def _drop(self, journal: Journal) -> None:
+        """Discard the index, here and in the store, other embedders' vectors included."""
         with journal.read() as view:
             view.attach(self, Slot).index = None
             for producer in journal.store.producers(journal.scope):
@@ -78,6 +124,8 @@ class Upkeep:
     ) -> bool:
         """Return False if the rows to fill changed under way, so that it must start again."""
         with self.read(journal) as (view, index):
+            if not index.pending:
+                return True
             todo = index.missing() if whole else _urgent(view, index)
         for done in range(0, len(todo), _BATCH):
             rows = todo[done : done + _BATCH]

@@ -1,0 +1,34 @@
+"""Reading labelled conversations: `NAME.messages.jsonl` beside `NAME.questions.jsonl`."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+DATA = Path("../shared/data")
+SETS = ("locomo", "beam")
+
+
+class Labelled(NamedTuple):
+    name: str
+    messages: list[dict[str, Any]]
+    questions: list[dict[str, Any]]
+
+
+def load(data: Path, name: str) -> list[Labelled]:
+    """Return the conversations in the folder `recall/NAME` under `data`."""
+    folder = Path(data) / "recall" / name
+    names = sorted(path.name.partition(".")[0] for path in folder.glob("*.messages.jsonl"))
+    if not names:
+        raise SystemExit(f"{folder} holds no labelled conversations. See docs/benchmarks.md.")
+    return [
+        Labelled(
+            f"{name}/{each}",
+            _lines(folder / f"{each}.messages.jsonl"),
+            _lines(folder / f"{each}.questions.jsonl"),
+        )
+        for each in names
+    ]
+
+
+def _lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]

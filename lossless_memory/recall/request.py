@@ -1,0 +1,55 @@
+"""What a caller asks of `recall`, checked."""
+
+from numbers import Real
+from typing import Any, Literal, TypeAlias, get_args
+
+import attrs
+
+from lossless_memory import checks
+from lossless_memory.errors import InvalidInput
+from lossless_memory.recall.filters import Filters, read_filters
+
+Mode: TypeAlias = Literal["hybrid", "full_text", "semantic"]
+
+_LEAST_CANDIDATES = 50
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    query: str
+    k: int
+    min_score: float
+    budget: int | None
+    deep: bool
+    mode: Mode
+    filters: Filters
+
+    @property
+    def candidates(self) -> int:
+        """How many records each retriever is asked for."""
+        return max(self.k, _LEAST_CANDIDATES)
+
+
+def read_request(
+    query: str,
+    *,
+    k: int = 10,
+    min_score: float = 0.0,
+    budget: int | None = None,
+    deep: bool = False,
+    mode: Mode = "hybrid",
+    **filters: Any,
+) -> Request:
+    if isinstance(min_score, bool) or not isinstance(min_score, Real) or not min_score >= 0:
+        raise InvalidInput(
+            f"min_score must be a number from 0 to 1, not {checks.brief(min_score)}."
+        )
+    return Request(
+        query=checks.text(query, "The query", most=checks.MAX_QUERY_CHARS, blank=True),
+        k=checks.integer(k, "k", most=checks.MAX_K),
+        min_score=float(min_score),
+        budget=None if budget is None else checks.integer(budget, "budget", least=0),
+        deep=bool(deep),
+        mode=checks.choice(mode, "mode", get_args(Mode)),
+        filters=read_filters(**filters),
+    )

@@ -1,0 +1,163 @@
+"""One search of one scope: candidates and their neighbours in, ranked hits out."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import islice
+
+import attrs
+import numpy as np
+
+from lossless_memory.journal.view import View
+from lossless_memory.recall import matches, ranker, signals, words
+from lossless_memory.recall.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct
+from lossless_memory.recall.eligibility import Summaries
+from lossless_memory.recall.index import Index
+from lossless_memory.recall.question import Question, flatten
+from lossless_memory.recall.results import Hit
+from lossless_memory.recall.retrievers import FTS, VECTOR
+from lossless_memory.recall.standing import Standing
+from lossless_memory.recall.table import MESSAGE, SUMMARY
+
+_PHRASE_CHECKS = 400
+# By how much a summary must beat each of its originals to be shown beside them.
+_SUMMARY_MARGIN = 3.0
+
+
+@attrs.frozen(eq=False)
+class Candidates:
+    """Parallel columns, in journal order. `yields` says if each retriever found anything."""
+
+    leads: Ints
+    passages: Ints
+    signals: signals.Signals
+    yields: Mapping[str, bool]
+
+
+@attrs.frozen(eq=False)
+class Search:
+    """Use it only while the view is held."""
+
+    view: View
+    index: Index
+    question: Question
+    allowed: Mask
+
+    def gather(
+        self,
+        count: int,
+        *,
+        by_words: bool,
+        vector: Floats | None,
+        proposed: Mapping[str, Mapping[str, float]],
+    ) -> Candidates:
+        """Return each retriever's best records and their neighbours, with all their signals."""
+        index, table, question = self.index, self.index.table, self.question
+        word_match = matches.WordMatch(index, question) if by_words else None
+        meaning = None
+        if vector is not None and index.vectors:
+            meaning = matches.MeaningMatch(index, index.vectors, vector)
+        own = {name: match for name, match in ((FTS, word_match), (VECTOR, meaning)) if match}
+        tops = {name: self._top(match, count) for name, match in own.items()}
+        outside = {name: self._placed(scores) for name, scores in proposed.items()}
+        if word_match and question.phrases:
+            outside["phrase"] = self._with_phrases(word_match)
+        tops |= {name: leads for name, (leads, _) in outside.items()}
+        seeds = table.lead[np.concatenate([*tops.values(), self._dated(word_match, count)])]
+        after = table.after[seeds]
+        leads = distinct(np.stack([table.before[seeds], seeds, after, table.after[after]]))
+        leads = leads[self.allowed[leads]]
+        yields = {name: bool(len(rows)) for name, rows in tops.items()}
+        if not len(leads):
+            return Candidates(leads, leads, {}, yields)
+        measured = signals.measure(index, question, leads, word_match, meaning)
+        for name, (theirs, scores) in outside.items():
+            if len(theirs):
+                measured.signals[name] = column = np.zeros(len(leads))
+                column[leads.searchsorted(theirs)] = scores
+        return Candidates(leads, measured.passages, measured.signals, yields)
+
+    def order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
+        """Return the places of the best candidates, without summaries that originals outdo."""
+        order = np.argsort(-totals, kind="stable")
+        if not self.index.table.passages[SUMMARY]:
+            return order[:count]
+        return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)
+
+    def hits(
+        self, passages: Ints, scores: Floats, why: list[dict[str, float]], standing: Standing
+    ) -> list[Hit]:
+        table, terms = self.index.table, frozenset(self.question.terms)
+        highlight = partial(words.highlights, self.index.analyzer.language, terms)
+        records = map(standing.present, self.view.records(table.seq[passages].tolist()))
+        columns = table.start[passages].tolist(), table.end[passages].tolist(), scores.tolist()
+        return [
+            Hit(
+                record=record,
+                text=record.text[start:end],
+                score=score,
+                signals=parts,
+                flags=standing.flags(record),
+                start=start,
+                highlight=highlight,
+            )
+            for record, parts, start, end, score in zip(records, why, *columns, strict=True)
+        ]
+
+    def _top(self, match: matches.WordMatch | matches.MeaningMatch, count: int) -> Ints:
+        """Return the best passages of at least `count` records, however long a few of them are."""
+        table, allowed = self.index.table, self.allowed
+        rows = found = match.top(allowed, count)
+        while len(found) == count and len(leads := set(table.lead[rows].tolist())) < count * 0.8:
+            allowed = allowed.copy()
+            allowed[self.index.rows_of(set(table.seq[list(leads)].tolist()))] = False
+            found = match.top(allowed, count)
+            rows = np.concatenate([rows, found])
+        return rows
+
+    def _dated(self, word_match: matches.WordMatch | None, count: int) -> Ints:
+        """Return the likeliest passages among those from, or about, a date that is asked for."""
+        if not (word_match and self.question.periods):
+            return NO_ROWS
+        table = self.index.table
+        chosen = signals.days_late(table.at[: table.size], self.question.periods) == 0
+        chosen[self.index.postings.find(self.question.date_terms).row] = True
+        rows = np.flatnonzero(chosen & self.allowed)
+        return best(rows, word_match.scores[rows] + table.length[rows] / 1000, count)
+
+    def _with_phrases(self, word_match: matches.WordMatch) -> tuple[Ints, Floats]:
+        """Return the records that hold a quoted phrase, each with the share that it holds."""
+        held: dict[int, float] = {}
+        for phrase in self.question.phrases:
+            leads = matches.holding(self.index, self.index.analyzer.terms(phrase))
+            leads = leads[self.allowed[leads]]
+            leads = best(leads, word_match.scores[leads], _PHRASE_CHECKS)
+            records = self.view.records(self.index.table.seq[leads].tolist())
+            for lead, record in zip(leads.tolist(), records, strict=True):
+                if phrase in flatten(record.text):
+                    held[lead] = held.get(lead, 0) + 1 / len(self.question.phrases)
+        return np.array(list(held), np.intp), np.array(list(held.values()))
+
+    def _placed(self, scores: Mapping[str, float]) -> tuple[Ints, Floats]:
+        """Return the leads and scores of those of a retriever's ids that may be returned."""
+        if not scores:
+            return NO_ROWS, np.zeros(0)
+        leads = self.index.table.leads([self.view.find(id) or 0 for id in scores])
+        kept = self.allowed[leads]
+        return leads[kept], np.array(list(scores.values()))[kept]
+
+    def _uncrowded(self, leads: Ints, totals: Floats, order: Ints) -> Iterator[int]:
+        view, table = self.view, self.index.table
+        seqs, sorts = table.seq[leads], table.sort[leads]
+        for place in order.tolist():
+            if sorts[place] == SUMMARY:
+                first, last = map(view.seq, view.project(Summaries).ends[view.ids[seqs[place]]])
+                originals = totals[(sorts == MESSAGE) & (seqs >= first) & (seqs <= last)]
+                if originals.max(initial=-np.inf) > totals[place] - _SUMMARY_MARGIN:
+                    continue
+            yield place
+
+
+def model_for(found: signals.Signals) -> ranker.Ranker:
+    if VECTOR not in found:
+        return ranker.fitted("full_text")
+    return ranker.fitted("hybrid" if FTS in found else "semantic")
