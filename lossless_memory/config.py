@@ -1,10 +1,13 @@
 """Settings, from a mapping, a TOML file or the environment."""
 
+import difflib
+import math
 import os
 import tomllib
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -95,19 +98,33 @@ ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | os.PathLike[str] | 
 def load_config(source: ConfigSource = None) -> Config:
     """Return the settings in `source`, with the environment's for those that it leaves out."""
     if isinstance(source, Config):
-        return attrs.evolve(source, url=source.url or os.environ.get(f"{_ENV_PREFIX}URL"))
+        url = source.url or os.environ.get(f"{_ENV_PREFIX}URL") or None
+        return _config({**attrs.asdict(source, recurse=False), "url": url})
     if source is None:
         source = os.environ.get(f"{_ENV_PREFIX}CONFIG") or {}
     given = _read_toml(Path(source)) if isinstance(source, str | os.PathLike) else source
     if not isinstance(given, Mapping):
         raise InvalidInput("config must be a Config, a mapping or the path of a TOML file.")
-    config: Config = _structure(Config, _merge(_from_environment(), given), "")
+    return _config(_merge(_from_environment(), given))
+
+
+def _config(settings: Mapping[str, Any]) -> Config:
+    config: Config = _section(Config, settings, "")
     return config
+
+
+def _checked(settings: Mapping[str, Any], origin: object) -> Mapping[str, Any]:
+    """Return `settings`, or raise an error that says where the bad one came from."""
+    try:
+        _config(settings)
+    except InvalidInput as error:
+        raise InvalidInput(f"In {origin}: {error}") from None
+    return settings
 
 
 def _read_toml(path: Path) -> Mapping[str, Any]:
     try:
-        return tomllib.loads(files.read_text(path))
+        return _checked(tomllib.loads(files.read_text(path)), path)
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}. Correct that line.") from error
 
@@ -121,7 +138,7 @@ def _from_environment() -> dict[str, Any]:
             nested: Any = value
             for key in reversed(keys):
                 nested = {key: nested}
-            found = _merge(found, nested)
+            found = _merge(found, _checked(nested, f"the environment variable {variable}"))
     return found
 
 
@@ -156,7 +173,8 @@ def _section(kind: type[Any], given: Mapping[str, Any], path: str) -> Any:
     fields = {prefix + field.name: field for field in attrs.fields(kind)}
     values = {}
     for key, value in given.items():
-        name = checks.choice(f"{prefix}{key}", "setting", fields)
+        if (name := f"{prefix}{key}") not in fields:
+            raise _unknown(prefix, str(key), kind)
         values[key] = _structure(fields[name].type, value, name)
     for name, field in fields.items():
         if field.default is attrs.NOTHING and field.name not in values:
@@ -165,6 +183,29 @@ def _section(kind: type[Any], given: Mapping[str, Any], path: str) -> Any:
         return kind(**values)
     except ValueError as error:
         raise InvalidInput(f"A setting under {path} is out of range: {error}.") from error
+
+
+def _unknown(prefix: str, key: str, section: type[Any]) -> InvalidInput:
+    """Name the nearest real setting, which may belong to another section."""
+
+    def likeness(path: str) -> float:
+        names = path, path.rpartition(".")[2]
+        return max(difflib.SequenceMatcher(None, key[:100].lower(), name).ratio() for name in names)
+
+    here = [prefix + field.name for field in attrs.fields(section)]
+    nearest = max([*here, *_paths(Config)], key=likeness)
+    elsewhere = "" if nearest in here else " Put it in that section's table."
+    return InvalidInput(
+        f"Unknown setting {checks.brief(prefix + key)}. Did you mean {nearest!r}?{elsewhere} "
+        f"The settings here are: {', '.join(here)}."
+    )
+
+
+def _paths(section: type[Any]) -> Iterator[str]:
+    for field in attrs.fields(section):
+        yield field.name
+        if attrs.has(field.type):
+            yield from (f"{field.name}.{path}" for path in _paths(field.type))
 
 
 def _table(value: object, path: str) -> Mapping[str, Any]:
@@ -190,9 +231,8 @@ def _scalar(kind: type[Any], value: object, path: str) -> Any:
     if kind is bool and str(value).lower() in ("true", "false", "1", "0"):
         return str(value).lower() in ("true", "1")
     if kind in (int, float):
-        try:
-            return kind(str(value))
-        except ValueError:
-            pass
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := kind(str(value))):
+                return number
     wanted = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}
     raise InvalidInput(f"The setting {path} must be {wanted[kind]}.")
