@@ -218,10 +218,15 @@ class AsyncMemory(_Mirror[Memory]):
     topics = _threaded(Memory.topics)
     graph = _threaded(Memory.graph)
     extract_entities = _threaded(Memory.extract_entities)
+    memorize = _threaded(Memory.memorize)
+    synthesize = _threaded(Memory.synthesize)
+    dream = _threaded(Memory.dream)
+    export = _threaded(Memory.export)
     forget = _threaded(Memory.forget)
     forget_scope = _threaded(Memory.forget_scope)
     status = _threaded(Memory.status)
     doctor = _threaded(Memory.doctor)
+    tools = _toolset(Memory.tools)
 
 
 def as_async(memory: Memory | AsyncMemory) -> AsyncMemory:
