@@ -2,12 +2,12 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
 from lossless_memory.journal.view import View
-from lossless_memory.notes.names import key_of, names_of
+from lossless_memory.notes.names import Evidence, Found, key_of, lower_case_words, names_of
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Extraction, Note, Relation
@@ -75,9 +75,13 @@ class Described:
 
 @attrs.define
 class _Spotted:
-    name: str
-    type: str
+    """One key's surest spelling, the records that hold it, and those that are sure of it."""
+
+    key: str
+    best: Found
     seqs: "array[int]" = attrs.field(factory=lambda: array("q"))
+    sure: "array[int]" = attrs.field(factory=lambda: array("q"))
+    as_name: int = 0
 
 
 class _Spottings:
@@ -87,18 +91,37 @@ class _Spottings:
 
     def __init__(self) -> None:
         self.by_key: dict[str, _Spotted] = {}
-        self.by_seq: dict[int, tuple[_Spotted, ...]] = {}
+        self.by_seq: dict[int, tuple[tuple[_Spotted, Evidence], ...]] = {}
+        self._lower_case: Counter[str] = Counter()
 
     def apply(self, seq: int, record: Record) -> None:
+        self._lower_case.update(lower_case_words(record))
         here = []
-        for key, (name, type) in names_of(record).items():
-            spotted = self.by_key.get(key) or self.by_key.setdefault(key, _Spotted(name, type))
-            if type == "speaker" or not spotted.type:
-                spotted.name, spotted.type = name, type
+        for key, found in names_of(record).items():
+            spotted = self.by_key.get(key) or self.by_key.setdefault(key, _Spotted(key, found))
+            if found.type == "speaker" or found.evidence > spotted.best.evidence:
+                spotted.best = found
             spotted.seqs.append(seq)
-            here.append(spotted)
+            spotted.as_name += found.evidence > Evidence.NONE
+            if found.evidence is Evidence.SURE:
+                spotted.sure.append(seq)
+            here.append((spotted, found.evidence))
         if len(here) > 1:
             self.by_seq[seq] = tuple(here)
+
+    def mentions(self, key: str) -> Sequence[int]:
+        spotted = self.by_key.get(key)
+        if spotted is None:
+            return ()
+        return spotted.sure if self.doubts(spotted) else spotted.seqs
+
+    def doubts(self, spotted: _Spotted) -> bool:
+        """Tell whether the scope writes this first word more often in lower case than as a name.
+
+        Then its capital proves nothing where any word would have one: "Review the draft".
+        """
+        first = spotted.best.name.partition(" ")[0].lower()
+        return not spotted.as_name or self._lower_case[first] > spotted.as_name
 
 
 class Catalog:
@@ -110,22 +133,21 @@ class Catalog:
         self.described = view.project(Described)
 
     def __iter__(self) -> Iterator[str]:
-        sure = (key for key, spotted in self._spottings.by_key.items() if spotted.type)
-        return iter(dict.fromkeys(map(self.described.resolve, (*sure, *self.described.names))))
+        spotted = filter(self._spottings.mentions, self._spottings.by_key)
+        return iter(dict.fromkeys(map(self.described.resolve, (*spotted, *self.described.names))))
 
     def name(self, key: str) -> str:
-        return self.described.names.get(key) or self._spottings.by_key[key].name
+        return self.described.names.get(key) or self._spottings.by_key[key].best.name
 
     def type(self, key: str) -> str:
         """Return an entity's type, or "" if there is no such entity."""
         if kinds := self.described.kinds.get(key):
             return kinds.most_common(1)[0][0]
-        spotted = self._spottings.by_key.get(key)
-        return spotted.type if spotted else ""
+        return self._spottings.by_key[key].best.type if self._spottings.mentions(key) else ""
 
     def speaks(self, key: str) -> bool:
         spotted = filter(None, map(self._spottings.by_key.get, self.described.spellings(key)))
-        return any(each.type == "speaker" for each in spotted)
+        return any(each.best.type == "speaker" for each in spotted)
 
     def aliases(self, key: str) -> dict[str, str]:
         """Return an entity's other names, by their keys."""
@@ -136,14 +158,14 @@ class Catalog:
         seqs: set[int] = set()
         for each in self.described.spellings(key):
             seqs.update(map(self._view.seq, self.described.mentions.get(each, ())))
-            if spotted := self._spottings.by_key.get(each):
-                seqs.update(spotted.seqs)
+            seqs.update(self._spottings.mentions(each))
         return seqs
 
     def beside(self, seqs: Iterable[int]) -> Iterator[tuple[str, int]]:
         """Return the entities that rules found in these records, where there are several."""
         for seq in seqs:
-            spotted = (key_of(each.name) for each in self._spottings.by_seq.get(seq, ()))
-            for key in dict.fromkeys(map(self.described.resolve, spotted)):
-                if self.type(key):
+            for spotted, evidence in self._spottings.by_seq.get(seq, ()):
+                key = self.described.resolve(spotted.key)
+                known = evidence is Evidence.SURE or key in self.described.names
+                if known or not self._spottings.doubts(spotted):
                     yield key, seq

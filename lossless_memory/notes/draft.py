@@ -60,8 +60,12 @@ class Draft:
         alike = self._ledger.alike.get(identity(note.text, key), ())
         if key is not None:
             return self._put(note, alike)
-        moment = times.to_micros(max(note.at, self._now))
-        known = next((id for id in alike if self._ledger.is_current(id, moment)), None)
+        # A note repeats one that held at its own time, or else one that holds now, as it would.
+        holds_now = note.at < self._now and not (note.expires_at and note.expires_at <= self._now)
+        moments = map(times.to_micros, (note.at, self._now) if holds_now else (note.at,))
+        known = next(
+            (id for at in moments for id in alike if self._ledger.is_current(id, at)), None
+        )
         return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
     def supersede(

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, MutableMapping
 from datetime import datetime
@@ -85,12 +85,12 @@ class Ledger:
         self.derived: defaultdict[str, list[str]] = defaultdict(list)
         self.replaced: defaultdict[str, list[str]] = defaultdict(list)
         self.pinned: set[str] = set()
-        # Each time at which a record may retire or return. The first `_settled` are in order,
-        # and `_retired` is right for those at `_moment`.
+        # Each time at which a record may retire or return, in order.
         self._turns: list[tuple[int, str]] = []
-        self._settled = 0
-        self._moment = 0
+        # `_retired` is right at `_moment`, but for the records in `_unsure`.
         self._retired: frozenset[int] = frozenset()
+        self._moment = 0
+        self._unsure: set[str] = set()
 
     def fork(self) -> "Ledger":
         """Return a ledger on which to try out records, leaving this one as it is."""
@@ -123,19 +123,13 @@ class Ledger:
 
     def retired(self, view: View, moment: int) -> frozenset[int]:
         """Return the `seq` of each retired record, looking only at what can have changed."""
-        unsure = self._turns[self._settled :]
-        if unsure:
-            self._turns.sort()
-        span = sorted((self._moment, moment))
-        first, last = (bisect_left(self._turns, (edge + 1,)) for edge in span)
-        unsure += self._turns[first:last]
-        seqs = {view.seq(id): id for _, id in unsure if id in view}
-        flipped = {
-            seq for seq, id in seqs.items() if self.is_retired(id, moment) != (seq in self._retired)
-        }
+        first, last = sorted(bisect_left(self._turns, (at + 1,)) for at in (self._moment, moment))
+        unsure = self._unsure.union(id for _, id in self._turns[first:last])
+        seqs = ((view.seq(id), id) for id in unsure if id in view)
+        flipped = {seq for seq, id in seqs if self.is_retired(id, moment) != (seq in self._retired)}
         if flipped:
             self._retired ^= flipped
-        self._settled, self._moment = len(self._turns), moment
+        self._moment, self._unsure = moment, set()
         return self._retired
 
     def _add_note(self, seq: int, note: Note) -> None:
@@ -151,17 +145,19 @@ class Ledger:
         self.entries[id] = entry
         (self.pinned.add if entry.pinned else self.pinned.discard)(id)
         if entry.expires != FOREVER:
-            self._turns.append((entry.expires, id))
+            self._add_turn(entry.expires, id)
 
     def _add_event(self, seq: int, record: Supersession) -> None:
-        id, event = (
-            record.target,
-            Event(times.to_micros(record.at), seq, record.by, record.restored),
-        )
+        id, at = record.target, times.to_micros(record.at)
+        event = Event(at, seq, record.by, record.restored)
         self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
-        self._turns.append((event.at, id))
+        self._add_turn(at, id)
         if record.by:
             self.replaced[record.by].append(id)
+
+    def _add_turn(self, at: int, id: str) -> None:
+        insort(self._turns, (at, id))
+        self._unsure.add(id)
 
 
 class Standing:

@@ -36,7 +36,8 @@ class Provenance:
         return self._tree
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self._tree)}</pre>"
+        # The classes keep notebooks from typesetting what lies between two dollar signs.
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(self._tree)}</pre>'
 
 
 def expand(view: View, id: str) -> list[Message]:
@@ -60,9 +61,8 @@ def provenance(view: View, standing: Standing, id: str) -> Provenance:
     origins, chain = _origins(view, record), _chain(view, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
     lines = list(islice(_tree(view, standing, id), _TREE_LINES + 1))
-    lines[_TREE_LINES:] = ["… and more: ask for the provenance of a branch"] * (
-        len(lines) > _TREE_LINES
-    )
+    if len(lines) > _TREE_LINES:
+        lines[-1] = "… and more: ask for the provenance of a branch"
     lines += [f"imported from {_plain(each)}" for each in imported]
     lines += map(_event_label, chain)
     return Provenance(
@@ -75,13 +75,9 @@ def provenance(view: View, standing: Standing, id: str) -> Provenance:
 
 
 def _origins(view: View, record: Record) -> dict[str, None]:
-    """Return the ids of the record's sources, and of what it replaced unless that was undone."""
+    """Return the ids of the record's sources, and of what it replaced unless that is restored."""
     ledger = view.project(Ledger)
-    replaced = [
-        id
-        for id in ledger.replaced.get(record.id, ())
-        if (last := ledger.superseded(id, FOREVER)) and last.by == record.id
-    ]
+    replaced = [id for id in ledger.replaced.get(record.id, ()) if ledger.superseded(id, FOREVER)]
     if isinstance(record, Summary) and record.replaces:
         replaced.append(record.replaces)
     return dict.fromkeys(id for id in (*record.sources, *replaced) if id in view)

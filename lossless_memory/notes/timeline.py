@@ -31,13 +31,14 @@ def leads_to(
     timelines: Mapping[str, Sequence[Event]], start: str, goal: str, since: int, until: int
 ) -> bool:
     """Tell whether, at some moment of a period, replacements lead from `start` to `goal`."""
-    # This ends because the replacements of any one moment are kept free of cycles.
-    stack = [(start, since, until)]
+    stack, seen = [(start, since, until)], set()
     while stack:
-        id, since, until = stack.pop()
+        id, since, until = step = stack.pop()
         if id == goal:
             return True
-        stack.extend(_replacements(timelines.get(id, ()), since, until))
+        if step not in seen:
+            seen.add(step)
+            stack.extend(_replacements(timelines.get(id, ()), since, until))
     return False
 
 
