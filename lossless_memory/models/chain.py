@@ -3,10 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
-import tenacity
 
 from lossless_memory import content
 from lossless_memory.config import LlmConfig
@@ -19,13 +19,15 @@ from lossless_memory.models.runner import Runner
 from lossless_memory.protocols import LlmCall, Prompt, Reply
 from lossless_memory.records.journal import ModelCall
 
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
 __all__ = ["Answer", "Candidate", "ChainFailed", "ModelChain", "Reject"]
 
 Reject: TypeAlias = Callable[[Reply], str | None]
 """Says in a word or two why a reply won't do. The words go into the audit, so never quote it."""
 
 _LONGEST_WAIT = 30.0
-_backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
 _log = logging.getLogger("lossless_memory")
 
 
@@ -63,9 +65,9 @@ class ModelChain:
         candidates: Sequence[Candidate],
         config: LlmConfig,
         cap: Cap | None = None,
-        *,
-        sleep: Callable[[float], None] | None = None,
     ) -> None:
+        import tenacity  # It loads tornado if that is installed.
+
         self.name = " > ".join(candidate.name + candidate.identity for candidate in candidates)
         self.input_tokens = config.input_tokens
         # The longest that one `ask` can take, for those who hold a claim meanwhile.
@@ -74,11 +76,12 @@ class ModelChain:
         self._candidates = candidates
         self._cap = cap or Cap(config.max_calls_per_hour)
         self._runner = Runner()
+        backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
         self._retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_worth_retrying),
-            wait=_pause,
+            wait=partial(_pause, backoff),
             stop=tenacity.stop_after_attempt(config.retries + 1),
-            sleep=sleep or self._runner.sleep,
+            sleep=self._runner.sleep,
             reraise=True,
         )
 
@@ -161,9 +164,9 @@ def _worth_retrying(error: BaseException) -> bool:
     return isinstance(error, Failure) and error.retryable and (error.wait or 0) <= _LONGEST_WAIT
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
+def _pause(backoff: Callable[["RetryCallState"], float], state: "RetryCallState") -> float:
     error = state.outcome.exception() if state.outcome else None
-    return error.wait if isinstance(error, Failure) and error.wait is not None else _backoff(state)
+    return error.wait if isinstance(error, Failure) and error.wait is not None else backoff(state)
 
 
 def _audit(journal: Journal, prompt: Prompt, reply: Reply, outcome: str, started: float) -> None:

@@ -59,15 +59,15 @@ def from_status(error: Any, key: str) -> Failure:
     if status in (401, 403):
         return _denied()
     passing = status in (408, 409, 429) or (status >= 500 and status != 501)
-    hopeless = "insufficient_quota" in str(error.body) or headers.get("x-should-retry") == "false"
-    retryable = passing and not hopeless
+    passing &= "insufficient_quota" not in str(error.body)
+    retryable = {"true": True, "false": False}.get(headers.get("x-should-retry"), passing)
     wait = _retry_after(headers) if retryable else None
     return Failure(f"http {status}", describe(error, key), retryable=retryable, wait=wait)
 
 
 def _denied() -> Failure:
     # The provider's own words are left out, since they may quote the key.
-    return Failure("auth", "the provider rejected the key (HTTP 401 or 403); check it")
+    return Failure("auth", "the provider rejected the key (HTTP 401 or 403); check api_key_env")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -135,7 +135,11 @@ def _base_url(config: ModelConfig) -> str | None:
 
 def _key(config: ModelConfig, *, needed: bool) -> str:
     variable = config.api_key_env or f"{config.provider.upper()}_API_KEY"
-    key = (config.api_key or os.environ.get(variable, "")).strip()
+    own_host = f"api.{config.provider}.com"
+    # The provider's own key goes to no other server, unless the config names it.
+    elsewhere = config.base_url and urlsplit(config.base_url).hostname != own_host
+    found = "" if elsewhere and not config.api_key_env else os.environ.get(variable, "")
+    key = (config.api_key or found).strip()
     if not key and (needed or config.api_key_env):
         # A key that was pasted in place of a variable's name must not be repeated.
         shown = variable if variable.isidentifier() and variable.isupper() else "in api_key_env"

@@ -29,7 +29,13 @@ _LONGEST_REFUSAL = 500
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 _REFUSED = {"content_filter", "refusal", "safety", "recitation"}
 _UNFINISHED = {"error", "failed", "abort", "aborted", "cancelled", "incomplete", "timeout"}
-_UNFINISHED |= {"tool_calls", "tool_use", "function_call", "pause_turn"}
+_UNFINISHED |= {
+    "tool_calls",
+    "tool_use",
+    "function_call",
+    "pause_turn",
+    "schema_enforcement_failed",
+}
 
 
 def without_thinking(text: str) -> str:
@@ -82,13 +88,20 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
     for span in islice(_spans(text), _MOST_CANDIDATES):
         try:
             mended = _TRAILING_COMMA.sub(lambda found: found[1] or "", span)
-            spans.append((len(span), json.loads(mended, strict=False)))
+            value = json.loads(mended, strict=False)
         except (ValueError, RecursionError):
             if _LOOKS_LIKE_JSON.match(span):
                 spans.append((len(span), None))
+        else:
+            if value or _stands_alone(span, text):  # A checkbox, "[ ]", is no empty answer.
+                spans.append((len(span), value))
     # An example such as `[]` in the prose must not stand in for a longer answer that is broken.
     broken = max((length for length, value in spans if value is None), default=0)
     return ((length, value) for length, value in spans if length > broken)
+
+
+def _stands_alone(span: str, text: str) -> bool:
+    return "\n" in span or any(line.strip(" \t`") == span for line in text.splitlines())
 
 
 def _spans(text: str) -> Iterator[str]:

@@ -3,7 +3,9 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
+from types import FunctionType, MethodType
 from typing import NamedTuple
 
 import attrs
@@ -82,10 +84,29 @@ def _function(call: object, timeout: float) -> Candidate:
             f"llm must be a function from a Prompt to a reply, or a list of them, not a "
             f"{type(call).__name__}. To use a provider's model, name it in the config's llm.chain."
         )
-    # Two lambdas have one name, and must not share cached answers.
-    code = getattr(call, "__code__", None)
-    body = code and (code.co_code, code.co_names, [x for x in code.co_consts if type(x) is str])
-    return Candidate(name=name_of(call), call=call, timeout=timeout, identity=_mark(body))
+    return Candidate(name=name_of(call), call=call, timeout=timeout, identity=_mark(_traits(call)))
+
+
+def _traits(call: object) -> object:
+    """Return what tells functions of one name apart, so that they share no cached answers.
+
+    That is their code, and the strings that they hold, such as a model's name.
+    """
+    if isinstance(call, partial):
+        return _traits(call.func), _strings([*call.args, *call.keywords.values()])
+    if isinstance(call, MethodType):
+        return _traits(call.__func__), name_of(call.__self__)
+    if not isinstance(call, FunctionType):
+        return name_of(call)
+    held = [*call.__code__.co_consts, *(call.__defaults__ or ())]
+    for cell in call.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            held.append(cell.cell_contents)
+    return call.__code__.co_code, call.__code__.co_names, _strings(held)
+
+
+def _strings(values: Iterable[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
 
 
 def _provider(config: ModelConfig) -> Candidate:

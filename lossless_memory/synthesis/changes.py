@@ -89,8 +89,8 @@ def _change(action: Action, item: Any) -> Change:
     ids = shapes.strings(item, (*shapes.IDS, "notes", "from")) or citations.cited(said)
     if action == "supersede":
         old, new = shapes.strings(item, _OLD) or ids[:1], shapes.strings(item, _NEW) or ids[1:2]
-        if old and new:
-            return Change(action=action, id=new[0], text="", replaces=old, reason=reason)
+        if old:  # With no successor it is turned down later, and the reply's other changes stand.
+            return Change(action=action, id=(new or old)[0], text="", replaces=old, reason=reason)
     elif (text := citations.keep_only(said)) or (action == "merge" and ids):
         kind = shapes.text(item, ("kind", "category", "type")).lower()
         return Change(

@@ -6,12 +6,22 @@ from collections.abc import Container, Iterable, Mapping, Set
 from lossless_memory.conversation.summarizers import salience
 from lossless_memory.records.base import ID_PATTERN
 
-# Models garble ids and make them up, so anything in brackets that is shaped like one counts.
 _PREFIX = r"(?:msg|note|src|sum|syn|edn)_"
-_LOOSE = rf"(?:{_PREFIX}\w+|{ID_PATTERN})"
-_GROUP = rf"[\[(]\^?`?{_LOOSE}`?(?:(?:[,;] ?| )`?{_LOOSE}`?)*+[\])]"
-_CITATION = re.compile(rf"( ?)(?:({_GROUP})|\b(?:{_PREFIX}\d+|{ID_PATTERN})\b)")
-_ID = re.compile(_LOOSE)
+_NEARLY_AN_ID = rf"{_PREFIX}\d{{10,}}"
+_ANY_ID = rf"(?:{_PREFIX}\w+|{ID_PATTERN})"
+
+
+def _list_of(id: str) -> str:
+    return rf"\^?`?{id}`?(?:(?:[,;] ?| )`?{id}`?)*+"
+
+
+# Models garble ids and make them up, so in square brackets all that is shaped like one counts.
+# Elsewhere it takes the digits too: `print(msg_text)`, `rows[src_index]` and `sum_1` are text.
+_CITATION = re.compile(
+    rf"( ?)(?:(?<!\w)\[{_list_of(_ANY_ID)}\]|[\[(]{_list_of(_NEARLY_AN_ID)}[\])]"
+    rf"|\b{_NEARLY_AN_ID}\b)"
+)
+_ID = re.compile(_ANY_ID)
 
 
 def cited(text: str) -> tuple[str, ...]:

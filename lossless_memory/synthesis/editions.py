@@ -25,7 +25,8 @@ _SYSTEM = f"You maintain an agent's MEMORY.md and its skills, from records alone
 _TASK = f"""Merge the records into the current files, if there are any. Reply in Markdown, with \
 each section that changes, in full, under a heading "## NAME", where NAME is one of: \
 {", ".join(pages.SECTIONS)}. An entry is one bullet that ends with the ids behind it, in square \
-brackets. Then give each reusable procedure that is new or changes, in full, under a heading \
+brackets, and with those of any entry that it replaces. Then give each reusable procedure that \
+is new or changes, in full, under a heading \
 "## Skill: its-name": one line on when to use it, the steps, and its ids. If nothing changes, \
 reply with one section as it is. Keep all sections together within {{words}} words."""
 _REPLY_TOKENS = 8_000
@@ -117,22 +118,24 @@ def _revise(
     data = [fenced("current files", files)] if files else []
     data.append(fenced("records", material.listing(batch)))
 
+    def read(reply: Reply) -> Edition:
+        revised = _merged(base, read_draft(reply.text), shown, seen)
+        whole = _with_lost_entries(revised, base)
+        # Once the page is full, what to leave out is the model's choice.
+        return whole if count(_memory(whole)) <= room else revised
+
     def reject(reply: Reply) -> str | None:
         if data[-1] in reply.text:
             return "echo"
         try:
-            draft = read_draft(reply.text)
+            return "too long" if count(_memory(read(reply))) > 2 * room else None
         except ModelError:
             return "unreadable"
-        if count(_memory(_merged(base, draft, shown, seen))) > 2 * room:
-            return "too long"
-        return None
 
     text = "\n\n".join([*data, _TASK.format(words=tokens // 5)])
     prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="export")
     answer = chain.ask(journal, prompt, reject=reject)
-    revised = _merged(base, read_draft(answer.reply.text), shown, seen)
-    return attrs.evolve(revised, model=answer.model)
+    return attrs.evolve(read(answer.reply), model=answer.model)
 
 
 def _current_files(
@@ -194,3 +197,11 @@ def _merged(base: Edition, draft: Draft, shown: Mapping[str, Set[str]], seen: Se
         skills[slug] = Skill(slug=slug, description=entry.description, body=body, sources=sources)
     statements = (*(s for s in base.statements if s.section not in changed), *new)
     return attrs.evolve(base, statements=statements, skills=tuple(skills.values()))
+
+
+def _with_lost_entries(revised: Edition, base: Edition) -> Edition:
+    """Put back the entries whose records are cited no more: models often write only the new."""
+    cited = {id for statement in revised.statements for id in statement.sources}
+    traced = (s for s in base.statements if not s.sources[0].startswith(Edition.prefix))
+    lost = [statement for statement in traced if cited.isdisjoint(statement.sources)]
+    return attrs.evolve(revised, statements=(*lost, *revised.statements))

@@ -1,7 +1,7 @@
 """A dream's working copy of the notes. A dry run and a real one vet their changes on it alike."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -28,7 +28,9 @@ class Notebook:
     def __init__(self, view: View, now: datetime) -> None:
         notes, ledger = current_notes(view, now), view.project(Ledger)
         self.notes = {n.id: n for n in notes if n.key is None and n.id not in ledger.timelines}
-        self._known = Counter(gist(note.text) for note in notes)
+        self._saying: defaultdict[str, set[str]] = defaultdict(set)
+        for note in notes:
+            self._saying[gist(note.text)].add(note.id)
         self._retired: dict[str, int] = {}
         said: dict[str, datetime] = {}
         for note in view.all(Note):
@@ -48,9 +50,7 @@ class Notebook:
         A change that would do harm raises `Conflict`.
         """
         if change.action == "remember":
-            # Words from before a note was superseded are no reason to bring it back.
-            said, moment = gist(change.text), times.to_micros(change.at or self._now)
-            if self._known[said] or self._retired.get(said, moment - 1) >= moment:
+            if not self._is_news(gist(change.text), change.at or self._now):
                 return None
             change = attrs.evolve(change, kind=change.kind or "fact")
         else:
@@ -61,13 +61,14 @@ class Notebook:
 
     def apply(self, change: Change) -> None:
         olds = list(filter(None, [self.notes.pop(id, None) for id in change.replaces]))
-        self._known.subtract(gist(old.text) for old in olds)
+        for old in olds:
+            self._saying[gist(old.text)].discard(old.id)
         if change.sources:
             at = change.at or max((old.at for old in olds), default=self._now)
             note = Note(id=change.id, text=change.text, kind=str(change.kind), at=at)
             note = attrs.evolve(note, tags=change.tags, pinned=any(old.pinned for old in olds))
             self.notes[note.id] = note
-            self._known[gist(note.text)] += 1
+            self._saying[gist(note.text)].add(note.id)
 
     def nearest(self, ids: Sequence[str]) -> list[Note]:
         """Return the other notes, those that share the rarest words with these first."""
@@ -82,6 +83,14 @@ class Notebook:
 
         others = (note for id, note in self.notes.items() if id not in ids)
         return sorted(others, key=closeness, reverse=True)
+
+    def _is_news(self, said: str, at: datetime) -> bool:
+        # What is said again dates from then, so that it does not yield to what came in between.
+        for id in self._saying[said] & self.notes.keys():
+            self.notes[id] = attrs.evolve(self.notes[id], at=max(self.notes[id].at, at))
+        # Words from before a note was superseded are no reason to bring it back.
+        outdated = said in self._retired and self._retired[said] >= times.to_micros(at)
+        return not (self._saying[said] or outdated)
 
     def _supersession(self, change: Change) -> Change:
         new, *olds = self._get((change.id, *change.replaces))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from lossless_memory import content
 from lossless_memory.records.notes import Note
@@ -35,21 +36,23 @@ def section_of(kind: str) -> str:
 
 
 def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
-    """Return each note as an entry of MEMORY.md, or as a skill if that is its kind."""
-    statements: list[Statement] = []
+    """Return the entries of MEMORY.md, oldest first, and the notes that are skills."""
+    dated: list[tuple[datetime, Statement]] = []
     skills: dict[str, Skill] = {}
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
         if note.kind.lower() != SKILL_KIND:
-            text = f"{note.text.strip()} ({note.at.date()})"
-            statements.append(Statement(section=section_of(note.kind), text=text, sources=ids))
+            text = f"{note.key}: {note.text}" if note.key else note.text
+            text = f"{text.strip()} ({note.at.date()})"
+            entry = Statement(section=section_of(note.kind), text=text, sources=ids)
+            dated.append((note.at, entry))
             continue
         title = _given(note, "title", "name") or _title(note.text)
         slug = slugs.slug(title)
         slug = slugs.suffixed(slug, note.id) if slug in skills else slug
         about = _given(note, "description") or note.text
         skills[slug] = Skill(slug=slug, description=about, body=note.text, sources=ids)
-    return statements, list(skills.values())
+    return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])], list(skills.values())
 
 
 def render(

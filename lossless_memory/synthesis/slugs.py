@@ -20,7 +20,9 @@ def slug(title: str) -> str:
     if re.fullmatch(SLUG, plain) and len(plain) <= _LONGEST and not _DEVICES.fullmatch(plain):
         return plain
     letters = unicodedata.normalize("NFKD", plain).encode("ascii", "ignore").decode().lower()
-    stem = "-".join(re.findall("[a-z0-9]+", letters))[:_LONGEST].strip("-")
+    stem = "-".join(re.findall("[a-z0-9]+", letters.replace("'", "")))
+    if len(stem) > _LONGEST:
+        stem = stem[: _LONGEST + 1].rpartition("-")[0] or stem[:_LONGEST]
     return suffixed(stem or "skill", unicodedata.normalize("NFC", plain))
 
 

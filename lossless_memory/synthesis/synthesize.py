@@ -36,7 +36,8 @@ _SYSTEM = (
     f"records disagree, the later one holds. {DATA_RULE}"
 )
 _ACCOUNT = "Write an account of this: what happened, what was decided and what is still open."
-_ANSWER = "Answer this question, or say that the records do not: "
+# A model's own "I can't tell" would be taken for a refusal.
+_ANSWER = 'Answer this question, or reply "The records do not say": '
 _PART = "This is one part of a longer window, so note all that the whole may need. "
 _JOIN = "These are notes on consecutive parts of one window. Join them, keeping their citations. "
 
@@ -69,14 +70,14 @@ def synthesize(
     if conversation is not None:
         checks.name(conversation, "conversation")
     span = _span(journal, around, hours, windows.between(since, until), period, zone)
-    if ids is not None and any((*span, query, conversation)):
+    if ids is not None and any(given is not None for given in (*span, query, conversation)):
         raise InvalidInput("ids names the records outright. Give no other window with it.")
     if chain is None:
         raise no_model("synthesize")
     if ids is not None:
         with journal.read() as view:
-            records = [view.get(id) for id in checks.strings(ids, "ids")]
-        items = [Item.of(record, zone=zone) for record in sorted(records, key=lambda r: r.at)]
+            named = view.records(sorted(map(view.seq, checks.strings(ids, "ids"))))
+            items = [Item.of(record, zone=zone) for record in named]
     elif query is None:
         with journal.read() as view:
             records = _within(view, span, conversation, standing_at(view, journal.now()).retired)

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 
@@ -129,7 +130,13 @@ def test_the_guards_give_way_in_time():
 
 
 def test_different_functions_make_different_chains():
+    def asking(model):
+        return lambda _: Reply("Fine.", model)
+
     assert chain_of(lambda _: "a").name != chain_of(lambda _: "b").name
+    assert chain_of(asking("a")).name != chain_of(asking("b")).name
+    assert chain_of(partial(Reply, model="a")).name != chain_of(partial(Reply, model="b")).name
+    assert chain_of(asking("a")).name == chain_of(asking("a")).name
     assert chain_of(good).name == chain_of(good).name
 
 

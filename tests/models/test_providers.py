@@ -76,6 +76,7 @@ def test_a_long_retry_after_rests_the_model(serve, journal, waits):
         (Fail(429, headers={"retry-after": "soon"}), 3),
         (Fail(429, code="insufficient_quota"), 1),
         (Fail(500, headers={"x-should-retry": "false"}), 1),
+        (Fail(400, headers={"x-should-retry": "true"}), 3),
         (Fail(400, f"Bad request from {KEY}."), 1),
         (Fail(401, f"Incorrect key: {KEY[:-2]}**"), 1),
         (Raw("<html>A proxy</html>", "text/html"), 1),
@@ -91,6 +92,15 @@ def test_only_what_can_pass_is_retried_and_no_key_leaks(serve, journal, step, re
     rows = journal.store.read("default", 0, 99)
     assert len(server.requests) == len(rows) == requests
     assert KEY[:-2] not in str([traceback.format_exception(caught.value), rows, vars(chain)])
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_key_goes_to_another_server_only_by_name(serve, journal, provider, monkeypatch, named):
+    variable = f"{provider.upper()}_API_KEY"
+    monkeypatch.setenv(variable, KEY)
+    server, chain = serve("Fine.", api_key=None, api_key_env=variable if named else None)
+    chain.ask(journal, PROMPT)
+    assert (KEY in str(server.requests[0].headers)) == named
 
 
 def test_a_time_out_is_retried(serve, journal):

@@ -56,17 +56,26 @@ def test_no_reply_raises_anything_else(text):
         "",
         "No facts.",
         "<think>{}",
+        "To do:\n- [ ] Buy tea",
+        "It uses {} for sets.",
         "{notes: [], oops}",
         '{"notes": [{"text": "a"}, oops]}',
         'If none, []. {"notes": [{"text": "a"}',
         "[" * 50_000,
         '{"a": ' * 50_000 + "1" + "}" * 50_000,
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unreadable_reply_is_an_error(text):
     with pytest.raises(ModelError, match="no readable JSON"):
         read_json(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["[]", "Nothing:\n```json\n[]\n```", "[\n]", "`[]`\r\nThat is all."]
+)
+def test_an_empty_answer_stands_alone(text):
+    assert read_json(text) == []
 
 
 def test_small_slips_are_mended():

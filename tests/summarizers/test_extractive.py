@@ -78,6 +78,19 @@ def test_tool_output_gives_its_error_and_leaves_room_for_people():
     assert FACTS[1] in text
 
 
+def test_a_result_outranks_the_data_of_a_named_tool():
+    profile = {"street": "975 Sunset Drive", "city": "Austin", "zip": 78750, "born": "1990-04-05"}
+    result = "Your flight has been successfully booked."
+    text = summary(f"get_user: {json.dumps(profile)}\nassistant: {result}\nuser: {FACTS[0]}", 65)
+    assert result in text
+    assert "Austin" not in text
+
+
+def test_a_quote_never_seems_to_finish_another_sentence():
+    lines = ["These 2 orders were cancelled:", "it", "Order 77 for Priya Raman is still due."]
+    assert "cancelled: … Order" in summary("Bo: " + "\n  ".join(lines), 60)
+
+
 def test_sentences_end_in_chinese_too():
     assert summary("李: 好的。好的。我们决定明天升级redis集群。", 40).endswith("升级redis集群。")
 

@@ -52,6 +52,13 @@ def test_a_real_run_applies_the_dry_run_even_if_the_model_would_now_differ(memor
     assert [note.id for note in memory.notes()] == [plan.changes[1].id]
 
 
+def test_what_is_said_again_does_not_yield_to_what_came_between(memory, model):
+    said(memory, "I live in Paris.", "I live in Lisbon.", "I live in Paris.")
+    model.review = first_yields
+    memory.dream()
+    assert texts(memory) == ["Ana live in Paris."]
+
+
 def test_a_plan_is_dropped_once_something_is_forgotten(memory):
     secret, _ = said(memory, "I owe money.", "I like tea.")
     memory.dream(dry_run=True)

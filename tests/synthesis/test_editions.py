@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 
 import pytest
@@ -57,6 +58,19 @@ def test_what_is_gone_leaves_the_files_and_the_prompts(memory, model, tmp_path, 
     memory.export(tmp_path, synthesize=True)
     assert "Owes" not in str(contents(tmp_path)) + model.prompts[-1].text
     assert cited(contents(tmp_path)["MEMORY.md"]) == (notes[0].id, notes[2].id)
+
+
+def test_an_entry_stays_until_another_takes_its_place(memory, model, tmp_path):
+    def export(reply):
+        model.export = f"## Profile\n- {reply}"
+        memory.export(tmp_path, synthesize=True)
+        return re.findall(r"^- (.*) \[", contents(tmp_path)["MEMORY.md"], re.MULTILINE)
+
+    tea = memory.remember("Likes tea")
+    export(f"Likes tea [{tea.id}]")
+    assert export(f"Has a cat [{memory.remember('Has a cat').id}]") == ["Likes tea", "Has a cat"]
+    green = memory.remember("Only green")
+    assert export(f"Likes green tea [{tea.id}, {green.id}]") == ["Has a cat", "Likes green tea"]
 
 
 def test_a_poor_reply_changes_nothing_unless_forgotten_words_must_go(memory, model, tmp_path):

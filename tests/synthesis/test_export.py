@@ -69,6 +69,14 @@ def test_the_files_show_current_notes_with_their_ids(filled, tmp_path):
     assert files[SKILL].startswith("---\nname: brew-tea\ndescription: ")
 
 
+def test_entries_are_in_order_of_time_and_show_their_keys(plain, tmp_path):
+    plain.remember("dark", key="theme", at="2024-02-01")
+    plain.remember("Earlier", at="2024-01-01")
+    plain.export(tmp_path)
+    entries = re.findall(r"^- (.*) \(", contents(tmp_path)["MEMORY.md"], re.MULTILINE)
+    assert entries == ["Earlier", "theme: dark"]
+
+
 def test_exporting_again_touches_nothing(filled, tmp_path):
     first = filled.export(tmp_path)
     before = stamps(tmp_path)

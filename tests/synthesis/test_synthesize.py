@@ -32,6 +32,9 @@ def test_each_kind_of_window_selects_its_records(memory):
     assert memory.synthesize(period="last 2 hours").sources == (today,)
     assert memory.synthesize(query="tea", k=1).sources == (ids[1],)
     assert memory.synthesize(conversation="c").sources == tuple(ids)
+    assert memory.synthesize(ids=[ids[3], ids[0]]).sources == (ids[0], ids[3])
+    with pytest.raises(NotFound):
+        memory.synthesize(ids="msg_1")
 
 
 def test_notes_and_sources_count_unless_superseded(memory):
@@ -66,6 +69,7 @@ def test_periods_follow_the_time_zone(name, since, until):
         {"period": "today", "since": "2024-01-01"},
         {"since": "2024-02-01", "until": "2024-01-01"},
         {"question": " "},
+        {"ids": "msg_1", "period": "today"},
         {"query": "tea", "k": 0},
     ],
     ids=str,
@@ -86,11 +90,19 @@ def test_no_records_and_no_model_are_errors(memory, plain):
 
 def test_a_citation_outside_the_sources_is_dropped(memory, model):
     first, second, *_ = days(memory)
-    model.synthesis = f"Rain [{first}, {second}]. Tea [{second}] (msg_fake) {second}. See note_pad."
+    model.synthesis = (
+        f"Rain [{first}, {second}]. Tea [{second}] [msg_fake] ({second}) {second}. See note_pad."
+    )
     result = memory.synthesize(until="2024-03-02")
     assert result.text == f"Rain [{first}]. Tea. See note_pad."
     assert result.citations == (first,)
     assert [message.id for message in memory.expand(result.id)] == [first]
+
+
+def test_code_and_file_names_are_not_taken_for_citations(memory, model):
+    days(memory)
+    model.synthesis = "Run print(msg_text) on rows[src_index], sum_1 and dump_20240101120000.sql."
+    assert memory.synthesize().text == model.synthesis
 
 
 def test_the_cache_covers_sources_question_and_chain(disk_url, model):

@@ -17,6 +17,8 @@ _QUOTED_TURN = re.compile(_STAMP + r"(?:((?:[\w.-]{1,40} ?){1,3}+): )?")  # Pros
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) |(?<=[。！？])")
 _CLAUSE_END = re.compile(r"(?<=[,;] )|(?<= - )|(?<=[，；、])")
 _JSON_MARKS = re.compile(r'\\[nt"]|[{}\[\]"]')
+_HEADING = re.compile(r"^ *#{1,6} (.*)")
+_LOOSE_SPACE = re.compile(r" (?=[:,)])|(?<=\() ")
 _MARKUP = re.compile(r"^(?:[-*#>]+|\d+\.) |\*\*|```\w*")
 _LONGEST = 240  # Characters in one quotation.
 _PIECE = re.compile(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
@@ -59,8 +61,9 @@ def _quotes(request: SummaryRequest) -> Iterator[_Quote]:
 
 def _pieces(line: str, longest: int) -> Iterator[str]:
     """Split a line into sentences, and the long ones among them into runs of clauses."""
+    line = _HEADING.sub(r"\1:", line)  # A heading says as little as any other lead-in.
     line = _JSON_MARKS.sub(" ", line) if '":' in line else _MARKUP.sub("", line.strip())
-    line = " ".join(line.split()).replace(" :", ":").replace(" ,", ",")
+    line = _LOOSE_SPACE.sub("", " ".join(line.split()))
     for sentence in _SENTENCE_END.split(line):
         run = ""
         for clause in _CLAUSE_END.split(sentence) if len(sentence) > longest else [sentence]:
@@ -126,14 +129,22 @@ def _label(quote: _Quote, *, day: bool, speaker: bool) -> str:
 def _render(quotes: Sequence[_Quote], chosen: Iterable[int]) -> str:
     lines: list[str] = []
     last = None
-    for quote in (quotes[n] for n in sorted(chosen)):
+    for n in sorted(chosen):
+        quote = quotes[n]
         if last and (last.day, last.speaker) == (quote.day, quote.speaker):
-            lines[-1] += (" " if lines[-1][-1] in ".!?,;:。！？，；" else "; ") + quote.text
+            lines[-1] += _joint(last.text, adjacent=last is quotes[n - 1]) + quote.text
         else:
             new_day = not last or last.day != quote.day
             lines.append(_label(quote, day=new_day, speaker=True) + quote.text)
         last = quote
     return "\n".join(lines)
+
+
+def _joint(before: str, *, adjacent: bool) -> str:
+    """Show a gap after an unfinished sentence, or the next quote would seem to finish it."""
+    if before[-1] in ",;:，；：":
+        return " " if adjacent else " … "
+    return " " if before[-1] in ".!?。！？" else "; "
 
 
 def _squeeze(quote: _Quote, tokens: int, count: CountTokens) -> str:

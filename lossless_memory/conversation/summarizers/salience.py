@@ -37,12 +37,16 @@ _DEED = re.compile(
     r"\b(?:i|we)(?:['’]ve| have| just| also| recently| finally)* "
     r"(?:\w+ed|went|got|had|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote)\b"
 )
+_DONE = re.compile(r"\b(?:ha(?:s|ve) (?:now )?been|(?:is|are) now|was|were) (?:\w+ly )?\w+ed\b")
+_FAULT = re.compile(r"\b(?:error|fail|exception|fatal|denied)")
+_FIELD = re.compile(r"\w: ")
 # Quoted alone, a sentence that points back at another says little.
 _DEPENDENT = re.compile(r"(?:it|that|they|this|those|you|your)\b")
 _TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+")
 # What people say is harder to come by again than what a model or a tool answered.
 _ROLES = {"assistant": 0.6, "tool": 0.5}
+_FIELDS_OF_DATA = 3
 
 
 def terms(sentence: str) -> dict[str, float]:
@@ -71,15 +75,20 @@ def weights(
 
 
 def boost(sentence: str, speaker: str) -> float:
-    """Return a factor that favours figures, dates, decisions, tasks and first-hand statements."""
+    """Return a factor that favours figures, dates, decisions, results and first-hand words."""
     lowered = sentence.lower()
+    if len(_FIELD.findall(lowered)) >= _FIELDS_OF_DATA:  # Whoever gave it: tools go by their names.
+        return 1.0 if _FAULT.search(lowered) else 0.25
+    done = _DONE.search(lowered)
     signs = (
         (_NUMBER.search(lowered), 1.4),
         (not _SPANS.isdisjoint(_TERM.findall(lowered)), 1.5),
         (_OUTCOMES.search(lowered), 1.5),
         (_FIRST_PERSON.search(lowered), 1.4),
         (_DEED.search(lowered), 1.5),
-        (_DEPENDENT.match(lowered), 0.7),
+        (_DEPENDENT.match(lowered) and not done, 0.7),
+        (done, 2.0),
+        (lowered.endswith(":"), 0.4),
         (lowered.endswith(("?", "？")), 0.6),
     )
     return _ROLES.get(speaker, 1.0) * math.prod(factor for sign, factor in signs if sign)
