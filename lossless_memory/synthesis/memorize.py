@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import mimetypes
 import os
+import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -28,7 +29,8 @@ Describer: TypeAlias = Callable[[Path], str]
 
 _SNIFF_BYTES = 8192
 _MEDIA = ("image/", "audio/", "video/", "application/pdf")
-_TEXT_DESPITE_TYPE = (".svg", ".ts", ".mts")
+_TEXT_DESPITE_TYPE = (".md", ".markdown", ".rst", ".svg", ".ts", ".mts")
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x9f\ufffd]")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
 
 
@@ -134,8 +136,7 @@ def _is_text(path: Path, start: bytes) -> bool:
         return False
     decoder = codecs.getincrementaldecoder(files.detect_encoding(start))("replace")
     text = decoder.decode(start)
-    odd = sum(not char.isprintable() and char not in "\n\r\t\f\x1b\ufeff" for char in text)
-    return "\0" not in text and odd + text.count("\ufffd") <= len(text) // 10
+    return len(_NOT_TEXT.findall(text)) <= len(text) // 10
 
 
 def _described(path: Path, describe: Describer | None) -> str:

@@ -11,7 +11,6 @@ from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis import slugs
 from lossless_memory.synthesis.sources import Listing
 
-SKILL_KIND = "skill"
 OTHER = "Other Notes"
 _SECTIONS = {
     "Profile": ("profile", "identity"),
@@ -21,12 +20,14 @@ _SECTIONS = {
 }
 SECTIONS = (*_SECTIONS, OTHER)
 
+_SKILL_KINDS = ("skill", "procedure")
 _SOURCES_SHOWN = 5
 _DESCRIPTION_CHARS = 300
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 # What could open a link, an image or a tag anywhere, or a block at the start of an entry.
 _MARKUP = re.compile(r"\\(?=\W|$)|[<\[]|^[#>*+=|`~_-]")
 _NUMBERED = re.compile(r"^\d+(?=[.)] )")
+_STEPS = re.compile(r"\n *(?:[-*] |\d+[.)] |```|#)")
 _YAML_WORD = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z].*")
 
 
@@ -41,7 +42,7 @@ def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
     skills: dict[str, Skill] = {}
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
-        if note.kind.lower() != SKILL_KIND:
+        if note.kind.lower() not in _SKILL_KINDS:
             text = f"{note.key}: {note.text}" if note.key else note.text
             text = f"{text.strip()} ({note.at.date()})"
             entry = Statement(section=section_of(note.kind), text=text, sources=ids)
@@ -50,7 +51,7 @@ def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
         title = _given(note, "title", "name") or _title(note.text)
         slug = slugs.slug(title)
         slug = slugs.suffixed(slug, note.id) if slug in skills else slug
-        about = _given(note, "description") or note.text
+        about = _given(note, "description") or _lead(note.text)
         skills[slug] = Skill(slug=slug, description=about, body=note.text, sources=ids)
     return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])], list(skills.values())
 
@@ -127,3 +128,9 @@ def _given(note: Note, *keys: str) -> str:
 
 def _title(text: str) -> str:
     return re.split(r"\n|[:.](?:\s|$)|[：。]", text.strip().lstrip("# "), maxsplit=1)[0]
+
+
+def _lead(text: str) -> str:
+    """Return what a skill says before its steps, with its heading as a sentence."""
+    lead = _STEPS.split(text.strip(), maxsplit=1)[0].strip()
+    return re.sub(r"\A#+ +(.+)\n", r"\1: ", lead).lstrip("# ")

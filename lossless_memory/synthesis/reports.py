@@ -29,8 +29,8 @@ class Dream:
         return not self.errors
 
     def __str__(self) -> str:
-        made = f"{'would make' if self.dry_run else 'made'} {len(self.changes):,} changes"
-        title = f"Read {self.read:,} messages ({self.unread:,} unread), and {made}."
+        made = f"Changes {'planned' if self.dry_run else 'made'}: {len(self.changes):,}."
+        title = f"Messages read: {self.read:,}, unread: {self.unread:,}. {made}"
         skipped = (f"skipped {why}" for why in self.skipped)
         errors = (f"{stage} failed: {error}" for stage, error in self.errors.items())
         return "\n".join([title, *map(str, self.changes), *skipped, *errors])

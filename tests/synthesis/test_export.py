@@ -77,6 +77,15 @@ def test_entries_are_in_order_of_time_and_show_their_keys(plain, tmp_path):
     assert entries == ["Earlier", "theme: dark"]
 
 
+def test_a_skill_is_described_by_what_precedes_its_steps(plain, tmp_path):
+    text = "# Rotate keys\n\nUse when a key leaks.\n\n1. Revoke it."
+    plain.remember(text, kind="procedure")
+    plain.export(tmp_path)
+    _, front, body = contents(tmp_path)["skill/rotate-keys/SKILL.md"].split("---")
+    assert yaml.safe_load(front)["description"] == "Rotate keys: Use when a key leaks."
+    assert text in body
+
+
 def test_exporting_again_touches_nothing(filled, tmp_path):
     first = filled.export(tmp_path)
     before = stamps(tmp_path)

@@ -38,6 +38,12 @@ def test_text_files_are_read_as_saved(plain, tmp_path, name, encoding):
     assert plain.memorize(tmp_path / name).text == "Café at nine,\n集群\n"
 
 
+@pytest.mark.parametrize("text", ["a\xa0b\xa0c", "明天\u3000升级", "👩\u200d🚀", "A stray \0 byte"])
+def test_unusual_characters_do_not_make_a_file_binary(plain, tmp_path, text):
+    (tmp_path / "NOTES").write_text(text, encoding="utf-8")
+    assert plain.memorize(tmp_path / "NOTES", description="Notes").text == text
+
+
 @pytest.mark.parametrize("name", ["logo.png", "logo"])
 def test_another_file_is_stored_as_its_description_which_is_made_once(plain, tmp_path, name):
     path, calls = tmp_path / name, []
