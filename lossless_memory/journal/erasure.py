@@ -13,12 +13,13 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.records.conversation import Branch, Message, Rollover, Summary
 from lossless_memory.records.journal import Claim, ModelCall, Purge, Tombstone
 
 Select: TypeAlias = Callable[[View], Iterable[str]]
 
-_PERMANENT = {FORGOTTEN, Tombstone.type, Purge.type}
+# These hold no content. Without branches and rollovers, `sync` could not place what was forgotten.
+_PERMANENT = {FORGOTTEN, Tombstone.type, Purge.type, Branch.type, Rollover.type}
 _UNDERIVED = {*_PERMANENT, Message.type, Claim.type, ModelCall.type}
 _OUT_OF_REACH = (
     "Exports: files that were written earlier. Export again to update a folder.",
@@ -56,7 +57,7 @@ def forget(journal: Journal, select: Select, *, dry_run: bool = False) -> Receip
 
 
 def forget_scope(journal: Journal, *, dry_run: bool = False) -> Receipt:
-    """Erase every record of the scope."""
+    """Erase all the content of the scope."""
     return _erase(journal, lambda view: list(view.seqs(*set(view.types) - _PERMANENT)), dry_run)
 
 
@@ -117,8 +118,8 @@ def _is_erasable(view: View, id: str) -> bool:
         return False
     if view.types[view.seq(id)] in _PERMANENT:
         raise InvalidInput(
-            f"The record {id} only says that something was forgotten. It holds no content, and "
-            "has to stay: leave it out."
+            f"The record {id} is the journal's own bookkeeping. It holds no content, and has to "
+            "stay: leave it out."
         )
     return True
 

@@ -60,12 +60,7 @@ class Draft:
         alike = self._ledger.alike.get(identity(note.text, key), ())
         if key is not None:
             return self._put(note, alike)
-        # A note repeats one that held at its own time, or else one that holds now, as it would.
-        holds_now = note.at < self._now and not (note.expires_at and note.expires_at <= self._now)
-        moments = map(times.to_micros, (note.at, self._now) if holds_now else (note.at,))
-        known = next(
-            (id for at in moments for id in alike if self._ledger.is_current(id, at)), None
-        )
+        known = self._original(note, alike)
         return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
     def supersede(
@@ -151,6 +146,17 @@ class Draft:
         for id in note.sources:
             self._type(id)
         return note
+
+    def _original(self, note: Note, alike: Sequence[str]) -> str | None:
+        """Return the note of the same text that this one would hold beside, or that it replays."""
+        moment = max(note.at, self._now)
+        holds = not note.expires_at or moment < note.expires_at
+        current = [id for id in alike if self._ledger.is_current(id, times.to_micros(moment))]
+        if holds and current:
+            return current[0]
+        # A replayed import must not revive what has been superseded since.
+        dated = (id for id in alike if self._ledger.entries[id].at == times.to_micros(note.at))
+        return next(dated, None) if note.at != self._now else None
 
     def _repeat(self, known: Note, repeat: Note, pinned: bool | None) -> Note:
         change = Amendment(

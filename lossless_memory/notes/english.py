@@ -38,3 +38,14 @@ AFTER_SUBJECT = frozenset(
     """.split()  # noqa: SIM905
 )
 """Words that follow a sentence's subject, besides the verbs that end in -s or -ed."""
+
+LEADING_VERBS = frozenset(
+    """
+    adding ask asked avoids book booked bought buy call called cancel contact deploy dislikes drinks
+    drives eats email emailed enjoys finished fix fixed getting hates install invite joined knows
+    learning left likes lives loved loves meet meeting message met moved needs open owns ping plays
+    prefers read reading reads remind review run runs seeing send sent set speaks started studies
+    told update upgrade uses using visit visited visiting wants watched watching works write
+    """.split()  # noqa: SIM905
+)
+"""What requests and notes often begin with: "Ask Marta", "Likes olives"."""

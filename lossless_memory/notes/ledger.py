@@ -216,14 +216,3 @@ def pinned(view: View, moment: datetime) -> list[Note]:
     ledger, micros = view.project(Ledger), times.to_micros(moment)
     entries = sorted(ledger.entries[id] for id in ledger.pinned if ledger.is_current(id, micros))
     return Standing(view, moment).notes(entries)
-
-
-def check(view: View) -> list[str]:
-    """Report notes and events that name a record which is not there."""
-    return [
-        f"The {record.type} {record.id} names {id}, which is missing or forgotten. "
-        f"Forget {record.id} too, or restore the store from a backup."
-        for record in view.records(view.seqs(*Ledger.types))
-        for id in record.sources
-        if id not in view
-    ]

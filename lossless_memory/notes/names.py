@@ -48,7 +48,8 @@ _MID_SENTENCE = re.compile(
     r"(?:[^\W_][,;]? (?:[\"“(]|\*+)?|\b(?:Dr|Mr|Mrs|Ms)\. |[\u3040-\u9fff])\Z"
 )
 _AS_SUBJECT = re.compile(
-    rf"['’]s \w| (?:and [A-Z]|(?:{'|'.join(sorted(english.AFTER_SUBJECT))}|[a-z]{{2,}}(?:s|ed))\b)"
+    r"['’]s \w|, (?:my|our|who|can|could|please)\b| and [A-Z]"
+    rf"| (?:{'|'.join(sorted(english.AFTER_SUBJECT))}|[a-z]{{2,}}(?:s|ed))\b"
 )
 # The start of a line, up to a point within a Markdown heading or a leading bold label.
 _IN_TITLE = re.compile(r"[ \t]*+(?:#++ .*|(?:[-*+|] |\d++\. )?\*\*[^*]*+)")
@@ -138,13 +139,15 @@ def _proper_names(text: str, start: int, end: int) -> Iterator[Found]:
     words = text[start:end].split(" ")
     while words and (words[-1].islower() or is_common(words[-1])):
         end -= len(words.pop()) + 1
+    if words and words[0].lower() in english.LEADING_VERBS and not _mid_sentence(text, start):
+        start += len(words.pop(0)) + 1
     while words and (words[0].islower() or is_common(words[0])) and words[0] not in english.OPENERS:
         start += len(words.pop(0)) + 1
     if not words or text.startswith(("'t", "’t"), end):
         return
     evidence = _evidence(text, start, end)
     yield Found(text[start:end], "name", evidence)
-    if len(words) > 1 and evidence < Evidence.SURE:  # "Ask Carla" may be about Carla.
+    if len(words) > 1 and evidence < Evidence.SURE:  # "Brief Carla" may be about Carla.
         yield Found(" ".join(words[1:]), "name", Evidence.NONE)
 
 
@@ -154,7 +157,11 @@ def _evidence(text: str, start: int, end: int) -> Evidence:
         return Evidence.NONE
     if name.isupper():  # An acronym, or shouting.
         return Evidence.SOME
-    if _MID_SENTENCE.search(line, len(line) - 5):
+    if _mid_sentence(text, start):
         return Evidence.SURE
     subject = bool(_AS_SUBJECT.match(text, end)) and not name.endswith(("ing", "ly"))
     return Evidence(subject + (not name[1:].islower()))
+
+
+def _mid_sentence(text: str, start: int) -> bool:
+    return bool(_MID_SENTENCE.search(text, max(0, start - 5), start))

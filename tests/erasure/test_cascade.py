@@ -1,5 +1,7 @@
 """What a forget takes with it, and what it leaves."""
 
+import json
+
 import pytest
 
 from lossless_memory import InvalidInput, Memory, NotFound, StoreError
@@ -9,7 +11,7 @@ from lossless_memory.protocols import Row
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note
 from lossless_memory_inmemory import InMemoryStore
-from tests.support import user
+from tests.support import chatter, user
 
 
 @pytest.fixture
@@ -83,6 +85,18 @@ def test_what_a_repeat_added_goes_with_the_repeat_s_source(memory):
     memory.forget(said.id)
     assert memory.notes() == [note]
     assert not memory.recall("tea", tags="oolong")
+
+
+def test_a_forgotten_scope_stays_empty_when_a_host_or_a_file_replays_it(memory, tmp_path):
+    def replay():
+        added = memory.conversation("c").sync(history[:2])
+        added += memory.conversation("d", continues="c").sync(history)
+        return len(added) + memory.import_file(path)[0].added
+
+    history, path = chatter(3), tmp_path / "log.jsonl"
+    path.write_text("\n".join(map(json.dumps, chatter(4))))
+    assert replay() == memory.forget_scope().counts["message"] == 7
+    assert (replay(), memory.activity()) == (0, [])
 
 
 def test_a_dry_run_shows_the_cascade_and_writes_nothing(store, memory):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lossless_memory import InvalidInput, Memory, ModelError, NotFound
 from lossless_memory.notes.names import key_of, names_in
-from tests.support import user
+from tests.support import read_jsonl, user
 
 FILLER = [user(f"filler number {n} about nothing much", at=f"{2000 + n}-01-01") for n in range(20)]
 
@@ -38,10 +38,17 @@ def reply(*entities, relations=()):
         ("see https://example.org/a?b=1.", ["https://example.org/a?b=1"]),
         ("fix PROJ-123: `redis` lost user_id in v3.7", ["PROJ-123", "redis", "user_id", "v3.7"]),
         ("e.g. a well-known thing, 3.5 times", []),
+        (
+            "Ask Marta Silva. Likes olives. James likes Call of Duty",
+            ["Marta Silva", "James", "Call of Duty"],
+        ),
+        ("Zoe, my sister, took Flight HAT282", ["Zoe", "Flight", "HAT282"]),
+        ("## Final Steps\n1. **Seek Feedback**: from **Carla**\n- Total Price: 3", ["Carla"]),
+        ('{"user_id": "mia_li_3668"} @app.route', ["mia_li_3668"]),
     ],
 )
 def test_rules_find_names(text, expected):
-    assert [found.name for found in names_in(text) if found.type] == expected
+    assert [found.name for found in names_in(text) if found.evidence] == expected
 
 
 @given(st.text(st.sampled_from("aAéÉ OD'’-_./:@#`1\n\x00\ud83d明"), max_size=60))
@@ -73,6 +80,25 @@ def test_entities_are_searched_and_ranked(memory):
     assert memory.scope("other").entities() == []
     with pytest.raises(NotFound, match="Did you mean 'Lisbon'"):
         memory.entity("Lisbn")
+
+
+def test_a_capital_that_any_word_would_have_counts_only_for_a_name(memory):
+    said = ["Review helps.", "a review", "one more review", "I met Carla", "## Brief Carla"]
+    memory.conversation("c").extend(map(user, said))
+    assert [(each.name, each.count) for each in memory.entities()] == [("Carla", 2)]
+    note = memory.remember("writes for the Review")
+    assert memory.entity("review").mentions == (note,)
+
+
+@pytest.mark.parametrize(
+    ("path", "leading"),
+    [("locomo/43", {"Harry Potter", "LeBron"}), ("beam/7", {"Carla", "Robert", "Zotero"})],
+)
+def test_the_topics_of_real_conversations_are_names(memory, data, path, leading):
+    memory.conversation("c").extend(read_jsonl(data / "recall" / f"{path}.messages.jsonl"))
+    topics = set(names(memory.topics(limit=8)))
+    assert leading <= topics
+    assert not topics & {"Nature", "Review", "Conclusion", "Final Thoughts"}
 
 
 def test_a_retired_note_is_no_mention(memory):
@@ -168,6 +194,27 @@ def test_the_graph_recalls_a_record_that_shares_no_word_with_the_query(memory):
     assert memory.recall("zxqv plorb").attempted["graph"] == "empty"
     memory.forget(found[0].id)
     assert far.id not in [hit.id for hit in memory.recall("Which city does Ana commute to?")]
+
+
+def test_the_graph_follows_the_links_that_held_at_the_time(memory):
+    def linked(**filters):
+        found = memory.recall("Which city does Ana commute to?", **filters)
+        return {hit.text for hit in found if hit.signals.get("graph") and "Ana" not in hit.text}
+
+    for text in ("Initech is in Austin", "Hooli is in Oslo"):
+        memory.remember(text, at="2019-01-01")
+    memory.remember("Ana joined Initech", key="job", at="2020-01-01")
+    assert linked() == {"Initech is in Austin"}
+    memory.remember("Ana joined Hooli", key="job", at="2022-01-01")
+    assert linked() == {"Hooli is in Oslo"}
+    assert linked(as_of="2021-01-01") == {"Initech is in Austin"}
+
+
+def test_a_name_in_many_records_leads_nowhere_until_they_are_forgotten(memory):
+    said = memory.conversation("c").extend(user(f"Ana is {n}") for n in range(30))
+    assert memory.recall("Who is Ana?").attempted["graph"] == "empty"
+    memory.forget(*(message.id for message in said[1:]))
+    assert memory.recall("Who is Ana?").attempted["graph"] == "ok"
 
 
 def test_a_failing_retriever_is_reported_while_the_others_answer():

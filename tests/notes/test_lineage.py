@@ -22,6 +22,11 @@ def test_provenance_names_sources_replacements_and_imports(memory):
     assert [each.restored for each in memory.provenance(undone.id).chain] == [False, True]
 
 
+def test_a_note_replaced_what_was_superseded_again_later(memory):
+    first, _, between = (memory.remember(str(n), key="k", at=f"202{n}-01-01") for n in (0, 4, 2))
+    assert memory.provenance(between.id).sources == (first,)
+
+
 def test_expand_is_ordered_and_free_of_repeats(memory):
     one, two, three = memory.conversation("c").extend(map(user, "123"))
     left = memory.remember("left", sources=[three.id, two.id])

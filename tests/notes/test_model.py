@@ -110,8 +110,9 @@ class NotesMachine(RuleBasedStateMachine):
     def remember(self, text, at, life, on):
         sources = [self.pick(number) for number in on if self.model.notes]
         same = [id for id in self.model.notes if self.model.notes[id]["text"] == text]
-        same = [id for id in same if id in self.model.current(NOW)]
-        expires_at = None if same or not life else min(NOW, at + timedelta(days=life))
+        replayed = [id for id in same if self.model.at(id) == at]
+        expires_at = None if replayed or not life else min(NOW, at + timedelta(days=life))
+        same = [id for id in same if id in self.model.current(NOW) and not expires_at] or replayed
         note = self.memory.remember(text, at=at, sources=sources, expires_at=expires_at)
         assert note.id == same[0] if same else note.id not in self.model.notes
         made = {"text": text, "at": at, "sources": sources, "expires_at": expires_at}

@@ -1,5 +1,6 @@
 """Remembering, superseding, consolidating and listing, as a user does them."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -9,12 +10,11 @@ import pytest
 from lossless_memory import Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.draft import Draft
-from lossless_memory.notes.ledger import check, pinned, standing_at
+from lossless_memory.notes.ledger import pinned, standing_at
 from lossless_memory.notes.service import Notes
-from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Source
 from lossless_memory_inmemory import InMemoryStore
-from tests.support import user
+from tests.support import chatter, user
 
 
 def texts(records):
@@ -68,6 +68,32 @@ def test_the_text_of_a_retired_note_makes_a_new_one(memory):
     assert memory.remember("has a cold").id != expired.id
     retired = [note.flags for note in memory.notes(include_retired=True)]
     assert retired == [("expired",), ("superseded",), (), ()]
+
+
+def test_a_replayed_note_revives_and_expires_nothing(memory):
+    def replay():
+        cold = memory.remember("has a cold", at="2020-01-01", expires_at="2020-01-08")
+        return cold.id, memory.remember("in Porto", at="2020-01-01").id
+
+    ill_again, ids = memory.remember("has a cold"), replay()
+    memory.supersede(ids[1], at="2021-01-01")
+    assert replay() == ids
+    assert memory.notes() == [ill_again]
+
+
+def test_a_pinned_note_is_in_every_context_of_its_scope_while_it_holds(memory, chat):
+    def shown(conversation, **options):
+        context = conversation.context(600, **options)
+        assert context.tokens <= 600
+        return json.dumps(context.messages).count("peanuts")
+
+    chat.extend(chatter(60))
+    note = memory.remember("allergic to peanuts", pinned=True)
+    memory.remember("liked peanuts", pinned=True, at="2020-01-01", expires_at="2021-01-01")
+    assert shown(chat) == shown(chat, format="anthropic") == shown(chat, query="peanuts") == 1
+    assert (shown(memory.conversation("new")), shown(memory.scope("b").conversation("c"))) == (1, 0)
+    memory.supersede(note.id)
+    assert shown(chat) == 0
 
 
 def test_a_key_holds_one_value_and_its_history(memory):
@@ -236,7 +262,6 @@ def test_a_draft_sees_its_own_changes_and_leaves_the_view_alone(journal):
     with journal.read() as view:
         assert standing_at(view, journal.now()).retired == {1}
         assert [(note.text, note.stale) for note in pinned(view, journal.now())] == [("x", True)]
-        assert check(view) == []
 
 
 def test_the_retired_set_is_the_same_object_until_it_changes(journal):
@@ -250,10 +275,3 @@ def test_the_retired_set_is_the_same_object_until_it_changes(journal):
     notes.remember("b", at="2020-01-01", expires_at="2023-01-01")
     assert retired(2022) is first
     assert (first, retired(2023), retired(2020)) == ({1}, {1, 3}, set())
-
-
-def test_check_reports_a_missing_source(journal):
-    journal.commit(lambda _: [Note(text="x", sources=("msg_1",))])
-    with journal.read() as view:
-        (problem,) = check(view)
-    assert "msg_1" in problem
