@@ -1,12 +1,13 @@
 """Put a real small model through compaction, dream, synthesize and export.
 
-It serves the model on loopback with llama.cpp's `llama-server`, or uses the server at --base-url.
-So small a model writes poorly: the run shows what the library does with that, and fails if any
+It serves the model on loopback with `transformers serve`, or uses the server at --base-url. So
+small a model writes poorly: the run shows what the library does with that, and fails if any
 original, link or file is the worse for it.
 """
 
 import argparse
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -25,17 +26,18 @@ from lossless_memory.records.journal import ModelCall
 from lossless_memory.synthesis.citations import cited
 
 BUDGET = 4_000
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SERVING = "--threads 1 --parallel 1 --ctx-size 4096 --seed 0 --predict 600 --host 127.0.0.1 --port"
 
 
 @contextmanager
-def served(gguf, log):
+def served(program, model, log):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = ["llama-server", "--model", gguf, "--alias", MODEL, *SERVING.split(), str(port)]
-    with subprocess.Popen(command, stdout=log, stderr=log) as server:
+    command = [program, "serve", model, "--host", "127.0.0.1", "--port", str(port)]
+    quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+    with subprocess.Popen(
+        [*command, "--dtype", "float32", "--default-seed", "0"], stdout=log, stderr=log, env=quiet
+    ) as server:
         try:
             for attempt in tenacity.Retrying(
                 wait=tenacity.wait_fixed(1),
@@ -70,7 +72,7 @@ def compact(memory, messages):
 
 
 def synthesize(memory):
-    result = memory.synthesize(query="support group", k=6, question="Where did Caroline go?")
+    result = memory.synthesize(query="lost job", k=4, question="Which job did Jon lose?")
     assert set(cited(result.text)) <= set(result.sources)
     return f"{result.model}, {len(result.citations)} citations: {result.text[:300]!r}"
 
@@ -80,7 +82,7 @@ def run(memory, messages, folder):
     short = memory.scope("first-day")  # The other jobs read one day, to keep the run short.
     day = [message for message in messages if message["at"] == messages[0]["at"]]
     stored = short.conversation("locomo").extend(day)
-    short.remember("Caroline went to a support group.", kind="event", sources=stored[2].id)
+    short.remember("Jon lost his job as a banker.", kind="event", sources=stored[1].id)
     attempt("Dream", short.dream)
     attempt("Synthesize", lambda: synthesize(short))
     attempt("Export", lambda: short.export(folder))
@@ -107,20 +109,24 @@ def print_audit(url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--gguf", help="the model's weights, for llama-server")
-    where.add_argument("--base-url", help="a running server, in place of starting one")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--transformers", default="transformers", help="the program that serves")
+    parser.add_argument("--base-url", help="a running server, in place of starting one")
     args = parser.parse_args()
-    with (args.data / "recall/locomo/26.messages.jsonl").open(encoding="utf-8") as lines:
+    with (args.data / "recall/locomo/30.messages.jsonl").open(encoding="utf-8") as lines:
         messages = [json.loads(line) for line in lines]
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
-        server = nullcontext(args.base_url) if args.base_url else served(args.gguf, log)
+        server = (
+            nullcontext(args.base_url)
+            if args.base_url
+            else served(args.transformers, args.model, log)
+        )
         url = Path(scratch, "memory.duckdb")
         with server as base_url:
-            model = {"provider": "openai", "model": MODEL, "base_url": base_url}
+            model = {"provider": "openai", "model": args.model, "base_url": base_url}
             config = {
                 "llm": {"chain": [model | {"timeout": 600}], "input_tokens": 1_800},
-                "compaction": {"leaf_tokens": 1_400, "summary_tokens": 120},
+                "compaction": {"leaf_tokens": 1_400, "summary_tokens": 100},
             }
             with Memory.open(url, config=config, embedder=None) as memory:
                 run(memory, messages, Path(scratch, "export"))
