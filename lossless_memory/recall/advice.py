@@ -1,8 +1,10 @@
 """What to try when a search finds nothing."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from lossless_memory.journal.view import View
+from lossless_memory.recall.arrays import Ints
 from lossless_memory.recall.eligibility import eligible, passing
 from lossless_memory.recall.filters import Filters
 from lossless_memory.recall.index import Index
@@ -20,19 +22,25 @@ def on_no_match(view: View, index: Index, standing: Standing, request: Request) 
         yield "The query is empty. Give it some words."
         return
     matching = index.postings.find(index.analyzer.terms(request.query)[:100]).row
-    for name, value in request.filters.given().items():
-        kept = eligible(view, index, standing, Filters(**{name: value}))
-        shown = value.isoformat() if hasattr(value, "isoformat") else repr(value)
-        if not kept.any():
-            yield f"No record passes the filter {name}={shown}. Widen or drop it."
-        elif len(matching) and not kept[matching].any():
-            yield f"The filter {name}={shown} leaves out each record with these words. Drop it."
-    allowed = eligible(view, index, standing, request.filters)
-    if (passing(view, index, standing, request.filters) & ~allowed)[matching].any():
+    causes = list(_causes(view, index, standing, request.filters, matching))
+    yield from causes or ["Try other words, or grep for a part of a word."]
+
+
+def _causes(
+    view: View, index: Index, standing: Standing, filters: Filters, matching: Ints
+) -> Iterator[str]:
+    allowed, given = eligible(view, index, standing, filters), filters.given()
+    if (passing(view, index, standing, filters) & ~allowed)[matching].any():
         yield "Superseded or expired records match. Pass as_of= to search an earlier time."
-    if len(filters := request.filters.given()) > 1:
-        yield f"The filters {', '.join(filters)} all apply. Try with fewer of them."
-    yield "Try other words, or grep for a part of a word."
+    blamed = False
+    for name, value in given.items():
+        kept = passing(view, index, standing, Filters(**{name: value}))
+        if not (kept[matching] if len(matching) else kept).any():
+            blamed = True
+            shown = value.isoformat() if isinstance(value, datetime) else repr(value)
+            yield f"The filter {name}={shown} leaves out all that could match. Widen or drop it."
+    if len(given) > 1 and not blamed:
+        yield f"No match passes all of the filters {', '.join(given)}. Try with fewer."
 
 
 def on_cut(hits: Sequence[Hit], request: Request) -> str:

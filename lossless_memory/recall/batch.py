@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import attrs
@@ -108,6 +109,6 @@ def _caption(record: Record) -> str:
     """Return the words that describe a record without being part of its text."""
     if isinstance(record, Message):
         return str(record.raw.get("name") or "") if record.role == "tool" else ""
-    return " ".join(
-        [*getattr(record, "tags", ()), getattr(record, "description", None) or ""]
-    ).strip()
+    file = PurePath(getattr(record, "path", None) or "").name
+    described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
+    return " ".join(filter(None, described))

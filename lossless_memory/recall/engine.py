@@ -10,7 +10,7 @@ import attrs
 
 from lossless_memory import content
 from lossless_memory.config import RecallConfig
-from lossless_memory.errors import LosslessMemoryError, ModelError
+from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever
 from lossless_memory.recall import advice, matches, question, retrievers, words
@@ -81,12 +81,11 @@ class RecallEngine:
             suggestions=tuple(report.suggestions),
         )
 
-    def holding(self, journal: Journal, text: str, most: int) -> Sequence[int]:
-        """Return the `seq` of each record with all of a text's words, or none if over `most`."""
+    def holding(self, journal: Journal, text: str, most: int) -> Sequence[int] | None:
+        """Return the `seq` of each record with all of a text's words, or None if over `most`."""
         with self._upkeep.read(journal) as (_, index):
             leads = matches.holding(index, index.analyzer.terms(text), most)
-            seqs: list[int] = index.table.seq[leads].tolist()
-            return seqs
+            return None if leads is None else list(map(int, index.table.seq[leads]))
 
     def after_write(self, journal: Journal, progress: Progress = None) -> None:
         """Index what was just written. The write has succeeded, so this never fails it."""
@@ -154,6 +153,8 @@ class RecallEngine:
                 self._kept.identify()
                 if text := content.without_base64(request.query).strip():
                     return self._kept.embed([text])[0]  # type: ignore[no-any-return]
+        elif request.mode == "semantic" and not self._chosen.stored:
+            raise InvalidInput('mode="semantic" needs vectors. Open the memory with an embedder.')
         return None
 
     def _query(self, journal: Journal, request: Request) -> Query:

@@ -1,5 +1,6 @@
 """How well passages match a question by themselves: in its words, and in its meaning."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -81,12 +82,12 @@ class MeaningMatch:
         return np.asarray((along - self._query @ self._mean) / lengths * self._vectors.filled[rows])
 
 
-def holding(index: Index, terms: Sequence[int], most: int | None = None) -> Ints:
-    """Return the leads of the records with all these terms, or none if over `most` have each."""
+def holding(index: Index, terms: Sequence[int], most: int = sys.maxsize) -> Ints | None:
+    """Return the leads of the records with all these terms, or None if over `most` have each."""
     each = [index.postings.rows(term) for term in set(terms)]
     each.sort(key=len)
-    if not each or (most is not None and len(each[0]) > most):
-        return np.zeros(0, np.intp)
+    if not each or len(each[0]) > most:
+        return None
     leads = np.unique(index.table.lead[each[0]])
     for rows in each[1:]:
         leads = leads[np.isin(leads, index.table.lead[rows])]

@@ -129,7 +129,7 @@ class Search:
         held: dict[int, float] = {}
         for phrase in self.question.phrases:
             leads = matches.holding(self.index, self.index.analyzer.terms(phrase))
-            leads = leads[self.allowed[leads]]
+            leads = NO_ROWS if leads is None else leads[self.allowed[leads]]
             leads = best(leads, word_match.scores[leads], _PHRASE_CHECKS)
             records = self.view.records(self.index.table.seq[leads].tolist())
             for lead, record in zip(leads.tolist(), records, strict=True):

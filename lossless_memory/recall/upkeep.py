@@ -90,6 +90,8 @@ class Upkeep:
     def check(self, journal: Journal) -> list[str]:
         """Return what is wrong with the saved index and the vectors."""
         problems = [_DAMAGED] * self._damaged(journal)
+        with suppress(ModelError):  # What any recall would fill in is no problem.
+            self.fill(journal)
         if pending := self.pending(journal):
             problems.append(self.lacking(pending))
         return problems
