@@ -1,7 +1,6 @@
 """Tools that have the host's model read many records, so that the caller need not."""
 
 import re
-from datetime import datetime
 from typing import Annotated, Literal
 
 from lossless_memory import checks, times
@@ -95,12 +94,15 @@ def lcm_synthesize_around(
     decided and what is open, citing ids. Use it for "what did we do last week?".
     """
     is_id = bool(target and re.fullmatch(ID_PATTERN, target))
-    kind = window_kind or ("period" if not target else "time" if is_id else "semantic")
+    kind = window_kind or ("time" if is_id else "semantic")
     window: Json = {"period": period, "since": since, "until": before}
-    if kind == "period":
-        _check_period(target, period or since or before)
-    elif not target:
-        raise InvalidInput(f"A {kind} window needs a target. Give one, or name a period instead.")
+    if not target:
+        if window_kind == "semantic" or not any(window.values()):
+            raise InvalidInput('Name the window: give a target, a period ("yesterday"), or since.')
+    elif kind == "period":
+        if is_id or any(window.values()):
+            raise InvalidInput('A period has no target. Drop it, or use window_kind "semantic".')
+        window["period"] = target
     elif kind == "semantic":
         topic = bound.memory.get(target).text[: checks.MAX_QUERY_CHARS] if is_id else target
         window |= {"query": topic, "k": windowK}
@@ -112,14 +114,6 @@ def lcm_synthesize_around(
     conversation = bound.within(conversationId, allConversations)
     account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
     return _written(bound, account, {})
-
-
-def _check_period(target: str | None, named: str | datetime | None) -> None:
-    if target or not named:
-        raise InvalidInput(
-            'A period window takes period (such as "yesterday") or since and before, and no '
-            'target. For a target, use window_kind "time" or "semantic".'
-        )
 
 
 def _written(bound: Binding, synthesis: Synthesis, extra: Json) -> Json:

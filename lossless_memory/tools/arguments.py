@@ -71,7 +71,7 @@ class Parameter:
             "enum": list(self.choices) or None,
             "minimum": self.arg.least,
             "maximum": self.arg.most,
-            "default": self.default if isinstance(self.default, str | int | float) else None,
+            "default": None if self.required else self.default or None,
         }
         given = {key: value for key, value in optional.items() if value is not None}
         return {**_SCHEMAS[self.kind], **given, "description": self.arg.help}
@@ -93,17 +93,17 @@ class Parameter:
         return checks.text(str(value) if number else value, self.name, blank=True)
 
     def _boolean(self, value: object) -> bool:
-        word = self._text(value) if type(value) in (int, str) else str(value is True or value)
+        word = str(value) if isinstance(value, str) or value in (0, 1) else ""
         if (meaning := _BOOLEANS.get(word.strip().lower())) is None:
             raise InvalidInput(f"{self.name} must be true or false, not {checks.brief(value)}.")
         return meaning
 
     def _strings(self, value: object) -> tuple[str, ...]:
         if isinstance(value, str):
-            listed = value.lstrip().startswith("[")
-            value = _load(value, self.name) if listed else re.findall(r"[^,\s][^,]*", value)
+            value = _listed(value.strip())
         items = value if isinstance(value, list | tuple) else [value]
-        return checks.strings([self._text(item).strip() for item in items], self.name)
+        texts = (self._text(item).strip() for item in items if item is not None)
+        return checks.strings(list(filter(None, texts)), self.name)
 
     def _number(self, value: object) -> float:
         number = math.nan
@@ -132,7 +132,7 @@ def read_arguments(parameters: Sequence[Parameter], given: object) -> dict[str, 
     known = {alias: p for p in parameters for alias in p.arg.aliases} | names
     values: dict[str, Any] = {}
     for key, value in _as_mapping(given).items():
-        if value is None or (isinstance(value, str | list | tuple) and not value):
+        if value in (None, "", [], ()):
             continue  # How models, and strict schemas, leave an argument out.
         if not names:
             raise InvalidInput(f"This tool takes no arguments. Leave out {checks.brief(key)}.")
@@ -150,17 +150,28 @@ def read_arguments(parameters: Sequence[Parameter], given: object) -> dict[str, 
 def _as_mapping(given: object) -> Mapping[object, object]:
     for _ in range(2):  # Some models encode their JSON twice.
         if isinstance(given, str):
-            given = _load(given, "The arguments") if given.strip() else None
+            given = _load(given) if given.strip() else None
     if not isinstance(given, Mapping | None):
         raise InvalidInput(f"The arguments must be a JSON object, not {checks.brief(given)}.")
     return given or {}
 
 
-def _load(text: str, what: str) -> object:
+def _listed(text: str) -> object:
+    """Read a list that was written as text: in JSON, as Python prints it, or with commas."""
+    if text.startswith("[") and text.endswith("]"):
+        with suppress(InvalidInput):
+            return _load(text)
+        return [item.strip().strip("'") for item in text[1:-1].split(",")]
+    return text.split(",")
+
+
+def _load(text: str) -> object:
     try:
         return json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{what} could not be read as JSON: {error}. Write it again.") from error
+        raise InvalidInput(
+            f"The arguments are not valid JSON: {error}. Write them again."
+        ) from error
 
 
 def _plain(name: str) -> str:

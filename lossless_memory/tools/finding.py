@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
-from lossless_memory import checks
 from lossless_memory.content import Json
-from lossless_memory.recall.results import Recall
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.pages import Card
+from lossless_memory.tools.ranking import deepen, nothing, ranked
 from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, Tool, tool
 
 Type = Annotated[
@@ -32,11 +30,11 @@ def _finder(name: str, description: str, *, brief: bool, default_limit: int) -> 
         before: Before = None,
         offset: Offset = 0,
     ) -> Json:
-        k = depth_for(offset, limit)
-        found = bound.memory.recall(
-            query, k=k, min_score=min_score, kinds=type, tags=tags, since=since, until=before
-        )
-        return ranked(bound, found, offset, limit, brief=brief, fallbacks=_FALLBACKS)
+        filters: Json = {"min_score": min_score, "tags": tags, "since": since}
+        search = partial(bound.memory.recall, query, kinds=type, until=before, **filters)
+        if found := deepen(search, offset + limit):
+            return ranked(bound, found, offset, limit, brief=brief)
+        return nothing(bound, found, _FALLBACKS, **filters, type=type, before=before)
 
     find.__name__, find.__doc__ = name, description
     return tool("reads")(find)
@@ -58,33 +56,3 @@ search = _finder(
     brief=True,
     default_limit=20,
 )
-
-
-def depth_for(offset: int, limit: int) -> int:
-    """Return how many hits make a page, and tell whether another follows."""
-    return min(offset + limit + 1, checks.MAX_K)
-
-
-def ranked(
-    bound: Binding,
-    found: Recall,
-    offset: int,
-    limit: int,
-    *,
-    brief: bool = False,
-    fallbacks: Sequence[str],
-) -> Json:
-    """Return a page of hits. Without any, say what was tried and what else is on offer."""
-    report: Json = {"best_score": round(found.best_score, 3), "attempted": found.attempted}
-    if found.errors:
-        report["errors"] = found.errors
-    if not found:
-        report["filters"] = found.filters
-        report["fallback_tools"] = bound.on_offer(*fallbacks)
-        if found.errors and set(found.attempted.values()) == {"error"}:
-            remedy = "Try again, or use one of the fallback tools."
-            return {"error": f"The search failed: see `errors`. {remedy}", **report}
-        hint = "Nothing was found. Try other words, fewer filters, or a fallback tool."
-        return {"results": [], **report, "hint": hint}
-    show = partial(Card.of_hit, brief=brief)
-    return bound.pages.listing("results", found.hits, show, offset, limit, **report)

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Annotated, Literal
 
 import attrs
@@ -12,8 +14,8 @@ from lossless_memory.recall.results import Hit, Match
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.finding import depth_for, ranked
-from lossless_memory.tools.pages import LEAST_TOKENS, PASSAGE_CHARS, SNIPPET_CHARS, Card
+from lossless_memory.tools.pages import LEAST_TOKENS, SNIPPET_CHARS, Card
+from lossless_memory.tools.ranking import deepen, nothing, ranked
 from lossless_memory.tools.tool import (
     AllConversations,
     Before,
@@ -38,6 +40,8 @@ _KINDS = {
 _BEST_HITS = 8
 _RANKED_HITS = 500
 _NAMED_SOURCES = 8
+_VERBATIM_CHARS = 10_000
+_OR_VERBATIM = ' mode="verbatim" takes the pattern as plain text.'
 
 
 @tool("reads")
@@ -70,42 +74,37 @@ def lcm_grep(
     """
     if role and scope == "summaries":
         raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
-    conversation, kinds = bound.within(conversationId, allConversations), _KINDS[scope]
-    searched = {"conversation": conversation} if conversation else {}
-    if mode not in ("regex", "verbatim"):
-        found = bound.memory.recall(
-            pattern,
-            k=depth_for(offset, limit),
-            mode=mode,
-            conversation=conversation,
-            kinds=kinds,
-            role=role,
-            since=since,
-            until=before,
-        )
-        return ranked(bound, found, offset, limit, brief=True, fallbacks=("recall",))
-    matches = bound.memory.grep(
-        pattern,
-        regex=mode == "regex",
-        ignore_case=mode == "regex",
-        conversation=conversation,
-        kinds=kinds,
-        role=role,
-        since=since,
-        until=before,
-    )
+    conversation = bound.within(conversationId, allConversations)
+    where: Json = {"conversation": conversation} if conversation else {}
+    filters: Json = {**where, "kinds": _KINDS[scope], "role": role, "since": since, "until": before}
+    if mode in ("regex", "verbatim"):
+        matches = _grep(bound.memory, pattern, filters, regex=mode == "regex")
+        show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
+        head = {"total": len(matches), **where}
+        if not matches:
+            wider = ", or allConversations=true" if conversation else ""
+            hint = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
+            head["hint"] = hint + _OR_VERBATIM * (mode == "regex")
+        return bound.pages.listing("results", matches, show, offset, limit, **head)
+    # Recall also brings up a match's neighbours, which a search by words must not list.
+    keep = attrgetter("highlights") if mode == "full_text" else None
+    search = partial(bound.memory.recall, pattern, mode=mode, **filters)
+    if found := deepen(search, offset + limit, keep):
+        return ranked(bound, found, offset, limit, brief=True, **where)
+    given = {"scope": scope, "role": role, "since": since, "before": before, **where}
+    return nothing(bound, found, ["recall"], **given)
 
-    def show(match: Match) -> Card:
-        chars = SNIPPET_CHARS if mode == "regex" else 5 * PASSAGE_CHARS
-        times = {"occurrences": len(match.spans)} if len(match.spans) > 1 else {}
-        return Card.around(match.record, match.start, chars, times)
 
-    if not matches:
-        wider = ", or allConversations=true" if conversation else ""
-        searched["hint"] = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
-    return bound.pages.listing(
-        "results", matches, show, offset, limit, total=len(matches), **searched
-    )
+def _grep(memory: Facade, pattern: str, filters: Json, *, regex: bool) -> list[Match]:
+    try:
+        return memory.grep(pattern, regex=regex, ignore_case=regex, **filters)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}{_OR_VERBATIM * regex}") from error
+
+
+def _around(match: Match, chars: int) -> Card:
+    times = {"occurrences": len(match.spans)} if len(match.spans) > 1 else {}
+    return Card.around(match.record, match.start, chars, times)
 
 
 @tool("reads")
@@ -162,14 +161,11 @@ def lcm_expand(
     if query and summaryIds:
         hits = matching(memory, query, summaryIds)
     elif query:
-        found = memory.recall(
-            query,
-            k=_BEST_HITS,
-            kinds=_KINDS["both" if includeMessages else "summaries"],
-            conversation=bound.within(conversationId, allConversations),
-        )
+        conversation = bound.within(conversationId, allConversations)
+        kinds = _KINDS["both" if includeMessages else "summaries"]
+        found = memory.recall(query, k=_BEST_HITS, kinds=kinds, conversation=conversation)
         if not found:
-            return ranked(bound, found, 0, 1, fallbacks=("lcm_grep",))
+            return nothing(bound, found, ["lcm_grep"], conversation=conversation)
         hits = {hit.id: hit for hit in found}
     ids = best_first(unfold(memory, summaryIds or hits, maxDepth, includeMessages), hits)
 
@@ -178,7 +174,9 @@ def lcm_expand(
 
     cap = min(max(tokenCap or sys.maxsize, LEAST_TOKENS), bound.pages.cap)
     pages = attrs.evolve(bound.pages, cap=cap)
-    return pages.listing("results", ids, show, offset, len(ids), total=len(ids))
+    home = _conversation_of(memory, summaryIds or hits)
+    head = {"total": len(ids)} | ({"conversation": home} if home else {})
+    return pages.listing("results", ids, show, offset, len(ids), **head)
 
 
 def unfold(
@@ -204,16 +202,16 @@ def unfold(
 
 def matching(memory: Facade, query: str, ids: Sequence[str]) -> dict[str, Hit]:
     """Return the messages that best match `query` among those under these records."""
-    records = [memory.get(id) for id in ids]
-    conversations = {getattr(record, "conversation", None) for record in records}
-    found = memory.recall(
-        query,
-        k=_RANKED_HITS,
-        kinds=Message.type,
-        conversation=conversations.pop() if len(conversations) == 1 else None,
-    )
+    conversation = _conversation_of(memory, ids)
+    found = memory.recall(query, k=_RANKED_HITS, kinds=Message.type, conversation=conversation)
     inside = set(unfold(memory, ids))
     return {hit.id: hit for hit in found if hit.id in inside}
+
+
+def _conversation_of(memory: Facade, ids: Iterable[str]) -> str | None:
+    """Return the conversation that all these records belong to, if there is one."""
+    found = {getattr(memory.get(id), "conversation", None) for id in ids}
+    return found.pop() if len(found) == 1 else None
 
 
 def best_first(ids: Sequence[str], hits: Iterable[str]) -> list[str]:

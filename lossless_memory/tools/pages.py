@@ -27,26 +27,30 @@ _T = TypeVar("_T")
 
 @attrs.frozen
 class Card:
-    """A record to show: its text from `start`, up to `chars` characters, and `extra` fields."""
+    """A record to show: its text from `start`, up to `chars` characters, and `extra` fields.
+
+    Where there is less room than that, the text at `place` is the last to go.
+    """
 
     record: Record
     start: int = 0
     chars: int | None = None
     extra: Json = attrs.field(factory=dict)
+    place: int = 0
 
     @classmethod
     def of_hit(cls, hit: Hit, *, brief: bool = False) -> "Card":
         extra = {"score": round(hit.score, 3)} | ({"flags": hit.flags} if hit.flags else {})
-        if not brief:
-            return cls(hit.record, hit.start, len(hit.text), extra)
-        first = next((start for start, _ in hit.highlights), 0)
-        return cls.around(hit.record, hit.start + first, SNIPPET_CHARS, extra)
+        place = hit.start + next((start for start, _ in hit.highlights), 0)
+        if brief:
+            return cls.around(hit.record, place, SNIPPET_CHARS, extra)
+        return cls(hit.record, hit.start, len(hit.text), extra, place)
 
     @classmethod
     def around(cls, record: Record, place: int, chars: int, extra: Json) -> "Card":
         """Show the text at `place`, with a little of what leads up to it."""
         start = 0 if len(record.text) <= chars else max(0, place - SNIPPET_CHARS // 4)
-        return cls(record, start, chars, extra)
+        return cls(record, start, chars, extra, place)
 
 
 @attrs.frozen
@@ -70,7 +74,10 @@ class Pages:
         /,
         **head: object,
     ) -> Json:
-        """Return `head`, and under `key` as many items from `offset` as fit: at least one."""
+        """Return `head`, and under `key` as many items from `offset` as fit: at least one.
+
+        An item leaves out its conversation if `head` names it.
+        """
         head = self.squeeze(head, self.cap // 2)
 
         def page(shown: list[Json], *, fullest: bool = False) -> Json:
@@ -88,6 +95,8 @@ class Pages:
         for item in items[offset : offset + limit]:
             made = show(item)
             entry = self.card(made, room) if isinstance(made, Card) else self.squeeze(made, room)
+            if "conversation" in head and entry.get("conversation") == head["conversation"]:
+                del entry["conversation"]
             left -= self.cost(entry) + 1
             if shown and left < 0:
                 break
@@ -113,16 +122,20 @@ class Pages:
         """Return a record within `room` tokens. `excerpt` places a text that is not whole."""
         text, start = card.record.text, card.start
         fields = self.squeeze(facts(card.record) | card.extra, room * 2 // 3)
-        place = {"offset": start, "next_offset": len(text), "characters": len(text)}
-        spare = room - self.cost({**fields, "content": "", "excerpt": place})
-        wanted = text[start : None if card.chars is None else start + card.chars]
-        shown = clip(wanted, max(spare, 1), self.cost) or wanted[:1]
+        excerpt = dict.fromkeys(("offset", "next_offset", "characters"), len(text))
+        spare = max(room - self.cost({**fields, "content": "", "excerpt": excerpt}), 1)
+        stop = len(text) if card.chars is None else min(start + card.chars, len(text))
+        shown = clip(text[start:stop], spare, self.cost)
+        if start + len(shown) < stop and card.place > start + len(shown) // 2:
+            start = card.place - len(shown) // 8
+            shown = clip(text[start:stop], spare, self.cost)
+        shown = shown or text[start : start + 1]
         if len(shown) == len(text):
             return {**fields, "content": text}
-        place["next_offset"] = start + len(shown)
-        if place["next_offset"] == len(text):
-            del place["next_offset"]
-        return {**fields, "content": shown, "excerpt": place}
+        excerpt |= {"offset": start, "next_offset": start + len(shown)}
+        if excerpt["next_offset"] == len(text):
+            del excerpt["next_offset"]
+        return {**fields, "content": shown, "excerpt": excerpt}
 
     def squeeze(self, fields: Json, room: int) -> Json:
         """Shorten what cannot be paged, such as a huge tag, and mark each cut with an ellipsis."""

@@ -1,0 +1,60 @@
+"""Ranked results, in pages that neither repeat a hit nor skip one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import attrs
+
+from lossless_memory import checks
+from lossless_memory.content import Json
+from lossless_memory.recall.results import Hit, Recall
+from lossless_memory.tools.pages import Card
+from lossless_memory.tools.tool import Binding
+
+_FIRST_DEPTH = 50
+
+
+def deepen(
+    search: Callable[..., Recall], count: int, keep: Callable[[Hit], object] | None = None
+) -> Recall:
+    """Return more than `count` hits if there are so many, in an order that `count` cannot change.
+
+    A deeper search meets new candidates and may rank them anywhere, so each only adds to the last.
+    """
+    hits: dict[str, Hit] = {}
+    k = _FIRST_DEPTH
+    while True:
+        found = search(k=k)
+        hits |= {hit.id: hit for hit in filter(keep, found) if hit.id not in hits}
+        if len(hits) > count or len(found) < k or k == checks.MAX_K:
+            return attrs.evolve(found, hits=tuple(hits.values()))
+        k = min(4 * k, checks.MAX_K)
+
+
+def ranked(
+    bound: Binding, found: Recall, offset: int, limit: int, *, brief: bool, **head: object
+) -> Json:
+    """Return a page of hits, with a report of the search."""
+    show = partial(Card.of_hit, brief=brief)
+    warnings = {"warnings": found.suggestions} if found.suggestions else {}
+    report = _report(found) | warnings | head
+    return bound.pages.listing("results", found.hits, show, offset, limit, **report)
+
+
+def nothing(bound: Binding, found: Recall, fallbacks: Sequence[str], **filters: object) -> Json:
+    """Say what a search without hits tried, in the tool's own words, and what else is on offer."""
+    report = _report(found) | {
+        "filters": {name: value for name, value in filters.items() if value},
+        "fallback_tools": bound.on_offer(*fallbacks),
+    }
+    if set(found.attempted.values()) == {"error"}:
+        return {"error": "The search failed: see `errors`. Try a fallback tool.", **report}
+    weak = filters.get("min_score") and found.best_score
+    remedy = "a lower min_score" if weak else "fewer filters"
+    hint = f"Nothing was found. Try other words, {remedy}, or a fallback tool."
+    return {"results": [], **report, "hint": hint}
+
+
+def _report(found: Recall) -> Json:
+    errors = {"errors": found.errors} if found.errors else {}
+    return {"best_score": round(found.best_score, 3), "attempted": found.attempted, **errors}
