@@ -1,7 +1,10 @@
 """An MCP server for a toolset, on the official SDK. It needs the extra "mcp"."""
 
 import json
-from contextlib import suppress
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import redirect_stdout, suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -53,14 +56,29 @@ def create_server(tools: Toolset) -> "Server[Any]":
 
 
 def serve(tools: Toolset) -> None:
-    """Serve on standard input and output until the input ends. Stray output goes to stderr."""
+    """Serve on standard input and output until the input ends, or Ctrl-C.
+
+    Meanwhile, whatever else the process prints goes to standard error.
+    """
     server = create_server(tools)
     import anyio
     from mcp import stdio_server
 
     async def run() -> None:
         async with stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            # The SDK diverts the descriptor, but what `print` buffers would outlast that.
+            with redirect_stdout(sys.stderr):
+                await server.run(incoming, outgoing, server.create_initialization_options())
 
+    ended: Future[None] = Future()
+
+    def run_to_end() -> None:
+        try:
+            ended.set_result(anyio.run(run))
+        except BaseException as error:  # noqa: BLE001 - The caller's thread raises it.
+            ended.set_exception(error)
+
+    # The SDK's read of standard input cannot be cancelled, so Ctrl-C has to leave it behind.
+    threading.Thread(target=run_to_end, daemon=True).start()
     with suppress(KeyboardInterrupt):
-        anyio.run(run)
+        ended.result()

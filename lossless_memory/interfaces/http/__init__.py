@@ -35,8 +35,9 @@ def create_app(
     require("fastapi", extra="http")
     from lossless_memory.interfaces.http.app import build
 
-    policy = Policy.of(token, hosts, origins, max_body_bytes)
-    return build(memory, policy, read_only=read_only)
+    if not isinstance(memory, Memory):
+        raise InvalidInput("The HTTP app takes a Memory. Pass what Memory.open returns.")
+    return build(memory, Policy.of(token, hosts, origins, max_body_bytes, read_only))
 
 
 def serve(

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lossless_memory import Memory, errors
 from lossless_memory.interfaces.http import reference, routes
@@ -29,7 +29,7 @@ _MOST_PROBLEMS = 5
 _logger = logging.getLogger("lossless_memory")
 
 
-def build(memory: Memory, policy: Policy, *, read_only: bool) -> FastAPI:
+def build(memory: Memory, policy: Policy) -> FastAPI:
     app = FastAPI(
         title="lossless-memory",
         summary="Notes, recall and provenance for one scope of a store.",
@@ -37,12 +37,11 @@ def build(memory: Memory, policy: Policy, *, read_only: bool) -> FastAPI:
         docs_url=None,  # Both stock pages load scripts from other hosts.
         redoc_url=None,
         redirect_slashes=False,
-        max_body_size=policy.max_body_bytes,
         telemetry={"auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.memory, app.state.policy = memory, policy
-    for router in (routes.reading,) if read_only else (routes.reading, routes.writing):
+    app.state.memory = memory
+    for router in (routes.reading,) if policy.read_only else (routes.reading, routes.writing):
         app.include_router(
             router,
             # The guard checks the token before a body is read. This only documents it.
@@ -79,16 +78,30 @@ class _Guard:
         self._app, self._policy = app, policy
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        handler = self._app
-        if scope["type"] == "http":
-            path = scope["path"].removeprefix(scope.get("root_path", ""))
-            address = str((scope.get("server") or [""])[0])
-            if refusal := self._policy.refusal(path, Headers(scope=scope), address):
-                handler = _failure(*refusal)
-        await handler(scope, receive, send)
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        address = str((scope.get("server") or [""])[0])
+        refusal = self._policy.refusal(scope["method"], path, Headers(scope=scope), address)
+        handler = _failure(*refusal) if refusal else self._app
+        return await handler(scope, self._limited(receive), send)
+
+    def _limited(self, receive: Receive) -> Receive:
+        """Count a body as it comes. FastAPI's own limit would answer in plain text."""
+        size = 0
+
+        async def limited() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            if size > self._policy.max_body_bytes:
+                raise HTTPException(*self._policy.too_large)
+            return message
+
+        return limited
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, errors.LosslessMemoryError):
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
         if status == 500:
@@ -98,11 +111,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         return _failure(422, _problems(error))
     if not isinstance(error, HTTPException):  # Starlette raises it again, for the server's log.
         return _failure(500, f"The server failed with {type(error).__name__}. See its log.")
-    if error.status_code == 413:
-        return _failure(*request.app.state.policy.too_large)
-    response = _failure(error.status_code, f"{error.detail}. /docs lists what this server offers.")
-    response.headers.update(error.headers or {})
-    return response
+    message = f"{error.detail.removesuffix('.')}. /docs lists what this server offers."
+    return respond(Failure(error=message), error.status_code, error.headers)
 
 
 def _problems(error: RequestValidationError) -> str:

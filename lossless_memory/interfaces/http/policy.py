@@ -27,9 +27,12 @@ class Policy:
     hosts: frozenset[str]
     origins: frozenset[str]
     max_body_bytes: int
+    read_only: bool
 
     @classmethod
-    def of(cls, token: object, hosts: object, origins: object, max_body_bytes: object) -> Self:
+    def of(
+        cls, token: object, hosts: object, origins: object, max_body_bytes: object, read_only: bool
+    ) -> Self:
         if not (token is None or (isinstance(token, str) and re.fullmatch("[!-~]+", token))):
             raise InvalidInput(
                 "The token must be ASCII text without spaces, and not empty. Make one with "
@@ -44,9 +47,11 @@ class Policy:
                 "and an origin as https://app.example.com, without wildcards."
             )
         most = checks.integer(max_body_bytes, "max_body_bytes")
-        return cls(token, frozenset(names.values()), frozenset(pages), most)
+        return cls(token, frozenset(names.values()), frozenset(pages), most, read_only)
 
-    def refusal(self, path: str, headers: Mapping[str, str], address: str) -> Refusal | None:
+    def refusal(
+        self, method: str, path: str, headers: Mapping[str, str], address: str
+    ) -> Refusal | None:
         """Say why a request, which came in on the local `address`, may not go on."""
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
         if self.token is None and _ip(address) and not is_loopback(address):
@@ -61,6 +66,8 @@ class Policy:
             return Refusal(
                 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
             )
+        if self.read_only and method == "POST":
+            return Refusal(403, "This server is read-only. Start it without that setting to write.")
         length = headers.get("content-length", "")
         return self.too_large if length.isdecimal() and int(length) > self.max_body_bytes else None
 

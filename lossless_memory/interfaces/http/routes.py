@@ -1,9 +1,10 @@
 """The routes under /v1. They are plain functions, so each runs on a worker thread."""
 
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from lossless_memory import Memory
 from lossless_memory.interfaces.http import shapes
@@ -18,14 +19,20 @@ async def _memory(request: Request) -> Memory:
     return memory
 
 
+def _with_plus(time: str) -> str:
+    """A query string turns the + of an offset into a space, unless the client escaped it."""
+    return re.sub(r"(?<=\d)(T[\d:.]+) (?=\d\d)", r"\1+", time)
+
+
 Bound = Annotated[Memory, Depends(_memory)]
+_Time = Annotated[str, AfterValidator(_with_plus)]
 
 
 class _Filters(shapes.Request):
     type: list[str] = Field([], description="Record types or notes' kinds: any of them.")
     tags: list[str] = Field([], description="A note must have them all.")
-    since: str | None = Field(None, description="From this time on.")
-    until: str | None = Field(None, description="Before this time.")
+    since: _Time | None = Field(None, description="From this time on.")
+    until: _Time | None = Field(None, description="Before this time.")
 
 
 class _Search(_Filters):
@@ -35,7 +42,7 @@ class _Search(_Filters):
     budget: int | None = Field(None, description="Keep what fits in this many tokens.")
     deep: bool = Field(False, description="Take a slower second look.")
     conversation: str | None = None
-    as_of: str | None = Field(None, description="Search what was known at this time.")
+    as_of: _Time | None = Field(None, description="Search what was known at this time.")
 
 
 class _Page(_Filters):
@@ -45,7 +52,7 @@ class _Page(_Filters):
 
 
 class _PageAt(_Page):
-    at: str = Field(description="A date or a time. Write + as %2B.")
+    at: _Time = Field(description="A date or a time, in ISO 8601.")
 
 
 @reading.get("/retrieve", response_model=shapes.Retrieval)
@@ -53,7 +60,7 @@ def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
     """Return the notes, messages, summaries and sources that best answer a query."""
     options = {name: x for name, x in search if name not in ("query", "limit", "type")}
     found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
-    if found.errors and set(found.attempted.values()) == {"error"}:
+    if set(found.attempted.values()) == {"error"}:
         causes = " ".join(f"{name}: {why}" for name, why in found.errors.items())
         return respond(shapes.Failure(error=f"Every retriever failed. {causes}"), 503)
     retrieval = shapes.Retrieval(

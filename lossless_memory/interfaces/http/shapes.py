@@ -3,25 +3,42 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from fastapi import Response
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StrictBool
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    model_validator,
+)
 
 from lossless_memory import Hit, Note, Record, Supersession
 from lossless_memory.tools.shapes import facts
+
+_Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
 class Request(BaseModel):
     # A misspelt field must not pass for an absent one.
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, given: object) -> object:
+        if isinstance(given, dict):
+            return {name: value for name, value in given.items() if value is not None}
+        return given
+
 
 class NewMemory(Request):
     content: str = Field(description="The note's text.")
     type: str = Field("fact", description="Its kind, such as preference or lesson.")
-    tags: list[str] = []
-    sources: list[str] = Field([], description="The ids of the records that it came from.")
+    tags: _Strings = []
+    sources: _Strings = Field([], description="The ids of the records that it came from.")
     metadata: dict[str, Any] | None = None
     at: str | None = Field(None, description="When it became true. By default, now.")
     expires_at: str | None = None
@@ -30,7 +47,7 @@ class NewMemory(Request):
 
 
 class NewConsolidation(Request):
-    source_ids: list[str] = Field(description="The notes to replace.")
+    source_ids: _Strings = Field(description="The notes to replace.")
     content: str = Field(description="The text of the note that replaces them.")
     type: str = "lesson"
     reason: str = ""
