@@ -16,6 +16,7 @@ _BASE64 = re.compile(
     r"(?<![\w+/-])(?:(?:[\w+/]{60,76}(?:\r?\n|\\n)){4,}[\w+/]*|[\w+/-]{256,})={0,2}", re.ASCII
 )
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
+_WORDLESS_KEYS = ("type", "media_type", "cache_control", "encrypted_content")
 
 
 @attrs.frozen
@@ -65,6 +66,8 @@ def parts(message: Mapping[str, Any]) -> list[Part]:
         return [Result(str(message.get("tool_call_id") or ""), tuple(found), block=block)]
     if isinstance(refusal := message.get("refusal"), str):
         found.append(Text(refusal))
+    if isinstance(audio := message.get("audio"), dict) and audio.get("transcript"):
+        found.append(Text(_as_text(audio["transcript"])))
     found.extend(_openai_call(call) for call in message.get("tool_calls") or ())
     if isinstance(legacy := message.get("function_call"), dict):
         found.append(Text(f"{legacy.get('name')}({_as_text(legacy.get('arguments'))})"))
@@ -145,7 +148,7 @@ def _words(value: object) -> Iterator[str]:
             yield from _words(item)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in ("type", "media_type", "cache_control") and not key.endswith("id"):
+            if key not in _WORDLESS_KEYS and not key.endswith("id"):
                 yield from _words(item)
 
 

@@ -86,8 +86,15 @@ class Runtime:
     def compactor(self, journal: Journal) -> Compactor:
         chain = self.chains.summary
         patience = chain.patience if chain else self.config.llm.timeout
-        settings, closing = self.config.compaction, self.background.closing
-        return Compactor(journal, self.escalation, settings, self.count, patience, closing)
+        return Compactor(
+            journal,
+            self.escalation,
+            self.config.compaction,
+            self.count,
+            patience,
+            self.background.closing,
+            after_write=partial(self.engine.after_write, journal),
+        )
 
     def workshop(self, journal: Journal) -> Workshop:
         return Workshop(

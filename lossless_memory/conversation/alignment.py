@@ -26,12 +26,12 @@ class Matcher:
     signatures: dict[str, int]
 
     def same(self, slot: Slot, entry: Entry) -> bool:
-        """Compare by id where both have one, and otherwise by content."""
+        """Compare by id where both have one, and otherwise by content, or our excerpt of it."""
         if not isinstance(entry, Said):
             return False
         if slot.external_id is not None and entry.incoming.external_id is not None:
             return slot.external_id == entry.incoming.external_id
-        return self.same_content(slot, entry.signature)
+        return slot.id in entry.excerpts or self.same_content(slot, entry.signature)
 
     def same_content(self, slot: Slot, signature: str) -> bool:
         if slot.fingerprint is not None:
@@ -105,6 +105,7 @@ def agree(
 ) -> Agreement:
     """Walk both from the start for as long as they agree. The host is known to lack `hidden`."""
     at = sent = exact = 0
+    passed: set[int] = set()  # Forgotten messages, which the host may have dropped too.
     positions: dict[str | None, int] = {}
     while sent < len(entries):
         while at < len(branch) and branch[at].id in hidden:
@@ -120,11 +121,14 @@ def agree(
         elif matcher.same(branch[at], entry):
             at, sent, exact = at + 1, sent + 1, exact + 1
         elif branch[at].fingerprint is not None:
+            passed.add(at)
             at, exact = at + 1, 0
         elif step := _reshaped_step(matcher, branch, entries, Agreement(at, sent), exact):
             at, sent, exact = step.slots, step.entries, 0
         else:
             break
+    while at - 1 in passed:  # Nothing agreed after these, so the history forks before them.
+        at -= 1
     return Agreement(at, sent)
 
 

@@ -50,6 +50,7 @@ class Compactor:
     patience: float
     """The longest that one request for a summary can take, in seconds."""
     closing: threading.Event
+    after_write: Callable[[], None]
 
     def layout(self, window: Window, share: float) -> Layout:
         with self.journal.read() as view:
@@ -66,6 +67,8 @@ class Compactor:
             layout.history, layout.limits, window.typesetter
         ):
             layout = self._fold_claimed(window, share, layout, scribe, written)
+        if written:
+            self.after_write()
         return layout, Compaction(
             summaries=tuple(written),
             tokens_before=before,
@@ -98,6 +101,8 @@ class Compactor:
                     with suppress(_SourceForgotten):  # Then the marked summary is gone too.
                         written += self._commit(self._rewrite(id, scribe))
                     renew()
+        if written:
+            self.after_write()
         return Compaction(
             summaries=tuple(written), attempted=scribe.attempted, errors=scribe.errors
         )

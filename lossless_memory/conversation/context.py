@@ -49,8 +49,7 @@ def assemble(
     opening = preface(layout.notes, history, typesetter)
     reserved = typesetter.cost(preface(layout.notes, layout.history, typesetter))
     spare = layout.limits.room - total(history) - (0 if reserved else typesetter.cost(opening))
-    shown = _shown_whole([*layout.system, *history]) | {note.id for note in layout.notes}
-    hits = _fitting((hit for hit in recall if hit.id not in shown), spare, typesetter)
+    hits = _fitting(_unseen(recall, attrs.evolve(layout, history=history)), spare, typesetter)
     recalled = _recalled(hits, typesetter)
     # Recalled text goes before the last turn alone, so all that precedes it stays cached.
     late = len(history) - bool(history and not history[-1].summary)
@@ -74,6 +73,14 @@ def assemble(
     )
 
 
+def holds_all(layout: Layout, typesetter: Typesetter, recall: Recall) -> bool:
+    """Tell whether the history fits without a summary, and every hit beside it."""
+    if any(piece.summary for piece in layout.history):
+        return False
+    recalled = _recalled(_unseen(recall, layout), typesetter)
+    return total(layout.history) + typesetter.cost(recalled) <= layout.limits.room
+
+
 def _messages(pieces: Iterable[Piece]) -> list[Json]:
     return [message for piece in pieces for message in piece.messages]
 
@@ -82,9 +89,13 @@ def _system_text(message: Json) -> str:
     return "\n\n".join(p.text for p in content.parts(message) if isinstance(p, content.Text))
 
 
-def _shown_whole(pieces: Iterable[Piece]) -> set[str]:
+def _unseen(recall: Recall, layout: Layout) -> list[Hit]:
+    """Return the hits that the layout does not already show in full."""
+    pieces = [*layout.system, *layout.history]
     whole = (piece for piece in pieces if piece.tokens == piece.whole and not piece.omitted)
-    return {message.id for piece in whole for message in piece.originals}
+    shown = {message.id for piece in whole for message in piece.originals}
+    shown.update(note.id for note in layout.notes)
+    return [hit for hit in recall if hit.id not in shown]
 
 
 def _fitting(hits: Iterable[Hit], room: int, typesetter: Typesetter) -> list[Hit]:
@@ -120,4 +131,4 @@ def _line(hit: Hit) -> str:
     author = hit.record.speaker if isinstance(hit.record, Message) else hit.record.type
     remarks = [*hit.flags, *[f"part of {hit.id}"] * (hit.text != hit.record.text)]
     remark = f" ({', '.join(remarks)})" if remarks else ""
-    return markup.indent(f"{author}{remark}: {hit.text}")
+    return f"{markup.indent(author)}{remark}: {markup.fence(hit.text)}"

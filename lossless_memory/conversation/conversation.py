@@ -10,7 +10,7 @@ from lossless_memory import checks
 from lossless_memory.conversation.appending import Additions
 from lossless_memory.conversation.background import Background
 from lossless_memory.conversation.compaction import Compaction, Compactor
-from lossless_memory.conversation.context import Context, assemble
+from lossless_memory.conversation.context import Context, assemble, holds_all
 from lossless_memory.conversation.layout import Window
 from lossless_memory.conversation.log import Log
 from lossless_memory.conversation.pieces import Format, Typesetter
@@ -123,7 +123,10 @@ class Conversation:
         recall = self._recall(query, window.budget) if query and asks else Recall(query="")
         later = config.background and compactor.escalation.uses_model
         # Verbatim text gets the whole budget, unless recalled text needs some of it.
-        share = config.threshold if asks and not later else 1.0
+        share = 1.0
+        if asks and not later:
+            roomy = holds_all(compactor.layout(window, share), window.typesetter, recall)
+            share = share if roomy else config.threshold
         layout, compaction = compactor.compact(window, share, use_model=compact and not later)
         if later and compact and (compaction.summaries or not layout.fits(config.threshold)):
             key = self._journal.scope, self._id
@@ -170,6 +173,7 @@ class Conversation:
     def _recall(self, query: str, budget: int) -> Recall:
         """Recall from the whole scope, but not the turns that were edited out of this thread."""
         k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
+        query = query[: checks.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
         found = self._workshop.recall(query, k=k, kinds=("message", "note", "source"))
         with self._journal.read() as view:
             abandoned = view.project(Log).thread(self._id).abandoned

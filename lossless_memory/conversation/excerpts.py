@@ -58,7 +58,7 @@ def outline(text: str) -> str:
     headings = _HEADING.findall(text)
     spread = headings[:: len(headings) // _OUTLINE_ITEMS + 1]
     lines = text.count("\n") + 1
-    return "; ".join([f"Outline: {lines:,} line{'s' * (lines > 1)}", *spread])
+    return "; ".join([f"Outline: {lines:,} lines", *spread]) if lines > 1 else ""
 
 
 def _describe(value: object, depth: int) -> str:

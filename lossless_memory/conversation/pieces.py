@@ -123,22 +123,38 @@ class Typesetter:
         return Piece(tuple(messages), rendered, cost, cost, tuple(messages[n] for n in omitted))
 
     def _cut(self, speech: Speech, id: str, tokens: int, thinks: bool) -> Speech:
-        parts = (part for part in speech.parts if thinks or not isinstance(part, Thinking))
-        return attrs.evolve(speech, parts=tuple(self._cut_part(p, id, tokens) for p in parts))
+        """Cut each call and result to `tokens`, and all else that was said as one."""
+        parts = [part for part in speech.parts if thinks or not isinstance(part, Thinking)]
+        said: list[Part] = [part for part in parts if isinstance(part, Text | Attachment)]
+        shown = self._shorter(said, id, tokens)
+        cut: list[Part] = []
+        for part in parts:
+            if isinstance(part, Call | Result):
+                cut.append(self._cut_tool_part(part, id, tokens))
+            elif shown is None or isinstance(part, Thinking):
+                cut.append(part)
+            elif part is said[0]:
+                cut.append(shown)
+        return attrs.evolve(speech, parts=tuple(cut))
 
-    def _cut_part(self, part: Part, id: str, tokens: int) -> Part:
-        cost = self._part_cost(part)
-        if isinstance(part, Thinking) or cost <= tokens:
-            return part
-        words = part.arguments if isinstance(part, Call) else content.part_text(part)
-        words = content.without_base64(words)
+    def _cut_tool_part(self, part: Call | Result, id: str, tokens: int) -> Part:
+        if isinstance(part, Result):
+            shown = self._shorter(part.parts, id, tokens)
+            return attrs.evolve(part, parts=(shown,)) if shown else part
+        shown = self._shorter([Text(part.arguments)], id, tokens)
+        arguments = (
+            json.dumps({"excerpt": shown.text}, ensure_ascii=False) if shown else part.arguments
+        )
+        return attrs.evolve(part, arguments=min(part.arguments, arguments, key=self.count))
+
+    def _shorter(self, parts: Sequence[Part], id: str, tokens: int) -> Text | None:
+        """Return one excerpt for these parts, unless they fit `tokens` or it would save nothing."""
+        cost = sum(map(self._part_cost, parts))
+        if cost <= tokens:
+            return None
+        words = "\n".join(filter(None, map(content.part_text, parts)))
         text = markup.excerpt(id, excerpts.shorten(words, tokens, self.count), len(words))
-        cut: Part = Text(text)
-        if isinstance(part, Call):
-            cut = attrs.evolve(part, arguments=json.dumps({"excerpt": text}, ensure_ascii=False))
-        elif isinstance(part, Result):
-            cut = attrs.evolve(part, parts=(cut,))
-        return cut if self._part_cost(cut) < cost else part
+        return Text(text) if self.count(text) < cost else None
 
     def _part_cost(self, part: Part) -> int:
         match part:

@@ -86,9 +86,9 @@ def _is_ours(view: View, block: markup.Block) -> bool:
     if view.find(block.id) is None:
         return False
     if block.tag != markup.SUMMARY or block.id not in view:
-        return True
+        return markup.is_genuine(block, None)
     record = view.get(block.id)
-    return isinstance(record, Summary) and markup.shows(block, record)
+    return isinstance(record, Summary) and markup.is_genuine(block, record.text)
 
 
 def _remainder(view: View, whole: Incoming, run: list[Any], *, last: bool) -> Iterator[Said]:

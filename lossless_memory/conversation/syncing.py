@@ -147,10 +147,10 @@ class Sync:
                 taken.add(slot.id)
 
     def _excerpted(self, entry: Said) -> Slot | None:
-        """Return the message that an entry shows, if the entry is nothing but our excerpt of it."""
-        if not entry.excerpts or not entry.signature.startswith(f"{entry.role}\n<excerpt "):
-            return None
-        return next((slot for slot in self._slots() if slot.id == entry.excerpts[0]), None)
+        """Return the message that an entry is a mere excerpt of, or a forgotten one it shows."""
+        bare = entry.signature.startswith(f"{entry.role}\n<excerpt ")
+        shown = (slot for slot in self._slots() if slot.id in entry.excerpts)
+        return next((s for s in shown if bare or s.fingerprint), None) if entry.excerpts else None
 
 
 def _is_system(entry: Entry) -> bool:

@@ -36,6 +36,12 @@ class Speech:
         found = self.parts if self.role != "assistant" else ()
         return [part.call_id for part in found if isinstance(part, Result)]
 
+    @property
+    def only_talks(self) -> bool:
+        return bool(self.parts) and all(
+            isinstance(p, Text) and not _is_blank(p) for p in self.parts
+        )
+
 
 def group_turns(messages: Iterable[Message]) -> Iterator[list[Message]]:
     """Split messages into turns: one message, or a reply's pieces with their tool results.
@@ -43,17 +49,18 @@ def group_turns(messages: Iterable[Message]) -> Iterator[list[Message]]:
     Results pair with the calls of their own turn, since hosts reuse call ids.
     """
     turn: list[Message] = []
-    waiting: Counter[str] = Counter()
+    waiting: list[str] = []
     for message in messages:
         speech = Speech.of(message)
-        answers = any(waiting[id] for id in speech.results)
-        calls_too = bool(waiting and speech.calls)
-        if turn and not (answers or calls_too or _same_reply(turn[-1], message)):
+        belongs = waiting and (speech.calls or any(id in waiting for id in speech.results))
+        if turn and not (belongs or _same_reply(turn[-1], message)):
             yield turn
-            turn, waiting = [], Counter()
+            turn, waiting = [], []
         turn.append(message)
-        if speech.calls or answers:
-            waiting = waiting + Counter(speech.calls) - Counter(speech.results)
+        waiting += speech.calls
+        for id in speech.results:
+            if id in waiting:
+                waiting.remove(id)
     if turn:
         yield turn
 
@@ -73,6 +80,8 @@ def pair(turn: Sequence[Speech]) -> tuple[list[Speech], list[int]]:
 
     Also returns the indexes of the messages that lost an orphaned call or result, or were empty.
     """
+    if len(turn) == 1 and turn[0].only_talks:  # Most turns, and there is nothing to order.
+        return list(turn), []
     called = Counter(id for speech in turn for id in speech.calls)
     pairs = called & Counter(id for speech in turn for id in speech.results) if called else called
     calls, results = Counter(pairs), Counter(pairs)
@@ -88,8 +97,9 @@ def pair(turn: Sequence[Speech]) -> tuple[list[Speech], list[int]]:
             omitted.append(index)
         for part in kept:
             (reply if replying else answers if isinstance(part, Result) else rest).append(part)
-    if reply and all(isinstance(part, Thinking) for part in reply):  # Not a reply on its own.
-        reply, omitted = [], list(range(len(turn)))
+    while reply and isinstance(reply[-1], Thinking):  # Reasoning must lead to something.
+        reply.pop()
+        omitted = omitted if reply else list(range(len(turn)))
     opener, plain = turn[0], all(speech.plain for speech in turn)
     other = turn[-1] if turn[-1].role != "tool" else Speech("user", ())
     ordered = [

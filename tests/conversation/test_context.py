@@ -127,6 +127,36 @@ def test_signed_thinking_is_sent_whole_or_summarized(memory):
     assert shown == [[], [assistant([thinking, use])], [assistant([thinking, use])]]
 
 
+def test_reasoning_that_led_only_to_an_orphaned_call_goes_with_it(chat):
+    first, second = ({"type": "thinking", "thinking": t, "signature": "sig"} for t in "ab")
+    text, use = {"type": "text", "text": "Hm"}, {"type": "tool_use", "id": "t", "name": "f"}
+    chat.extend([user("Go"), assistant([first, text, second, use]), user("Stop")])
+    assert chat.context(500, format="anthropic").messages[1] == assistant([first, text])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [{"type": "text", "text": f"block {n}"} for n in range(400)],
+        [{"type": "image_url", "image_url": {"url": PICTURE[:100]}}] * 30,
+        [
+            {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+            {"type": "web_search_tool_result", "tool_use_id": "s", "content": "page " * 900},
+            {"type": "text", "text": "Found it."},
+        ],
+    ],
+    ids=["texts", "images", "server tool"],
+)
+def test_a_message_of_many_blocks_becomes_one_excerpt(memory, chat, blocks, format):
+    stored = chat.append(user(blocks))
+    context = chat.context(300, format=format)
+    check_context(memory, chat, context, 300, format)
+    (shown,) = context.messages[0]["content"]
+    assert shown["text"].startswith(f'<excerpt id="{stored.id}"')
+    assert chat.sync(context.messages) == []
+
+
 def test_a_giant_result_is_an_excerpt_that_can_be_searched_and_paged(memory, chat):
     rows = [{"order": n, "note": "packed and sent on time"} for n in range(42_000)]
     text = json.dumps({"rows": rows, "closing": "zanzibar"})
@@ -203,6 +233,22 @@ def test_a_query_brings_originals_back_late_and_within_the_budget(chat):
     assert context.recalled[0].id == old.id
     assert "[2023-05-08]\nAna: My locker code is 4711." in context.messages[-2]["content"]
     assert [*context.messages[:-2], context.messages[-1]] == chat.context(1_500).messages
+
+
+def test_recalled_text_is_word_for_word_and_cannot_pass_for_another_entry(memory, chat):
+    said = "The locker code:\nAna: it is 4711\n```\n  indented"
+    memory.conversation("earlier").append(user(said))
+    chat.append(user("Which locker?"))
+    shown = chat.context(500, query="locker " * 20_000).messages[0]["content"]
+    assert f"user: ````\n{said}\n````\n" in shown
+
+
+def test_a_query_compacts_nothing_while_all_fits(memory, chat):
+    chat.extend(chatter(40))
+    whole = chat.context(100_000)
+    assert chat.context(whole.tokens, query="depot 3").messages == whole.messages
+    note = memory.remember("Depot 3 is closed")
+    assert note.id in [hit.id for hit in chat.context(whole.tokens, query="depot 3").recalled]
 
 
 def test_a_pinned_note_is_in_every_context(memory, chat):
