@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import attrs
 
 from lossless_memory.conversation.log import Log
-from lossless_memory.errors import IncompatibleStore
+from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.notes import ledger, lineage
+from lossless_memory.notes import lineage
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.runtime import Runtime
@@ -33,7 +33,7 @@ def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
     try:
         repaired, failures = _repair(runtime, journal) if repair else ([], [])
         with fresh.read() as view:
-            problems = list(_references(view)) or [*_coverage(view), *ledger.check(view)]
+            problems = list(_references(view)) or list(_coverage(view))
             problems += _unfinished(view, runtime)
         problems += [*runtime.engine.check(journal), *runtime.chains.check(), *failures]
     except IncompatibleStore as damage:
@@ -44,10 +44,13 @@ def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
 def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
     with journal.read() as view:
         unpurged, marked = erasure.pending(view), list(view.project(Log).marked)
-    done = []
+    done, failures = [], []
     if unpurged:
-        erasure.resume(journal)
-        done.append(f"Purged {unpurged:,} forgotten records from the store's files.")
+        try:
+            erasure.resume(journal)
+            done.append(f"Purged {unpurged:,} forgotten records from the store's files.")
+        except StoreError as error:
+            failures.append(f"The purge failed again: {error.__cause__ or error}")
     runtime.chains.reset()
     outcome = runtime.compactor(journal).repair(marked)
     if outcome.summaries:
@@ -56,7 +59,8 @@ def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
         runtime.engine.rebuild(journal)
         done += ["Rebuilt the search indexes."] * (not runtime.engine.check(journal))
     unrepaired = outcome.errors if len(outcome.summaries) < len(marked) else {}
-    return done, [f"{model} could not repair a summary: {why}" for model, why in unrepaired.items()]
+    failures += [f"{model} could not repair a summary: {why}" for model, why in unrepaired.items()]
+    return done, failures
 
 
 def _references(view: View) -> Iterator[str]:
@@ -80,7 +84,8 @@ def _coverage(view: View) -> Iterator[str]:
     """The summaries and messages that a context draws on must expand to the active branch."""
     log = view.project(Log)
     for summary in view.all(Summary):
-        if log.extents[summary.id].length != summary.messages:
+        repeats = len(set(summary.sources)) < len(summary.sources)
+        if repeats or log.extents[summary.id].length != summary.messages:
             yield f"The summary {summary.id} does not cover what it says it does. Forget it."
     for conversation in log:
         thread = log.thread(conversation)

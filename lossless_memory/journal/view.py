@@ -18,6 +18,7 @@ from lossless_memory.records.journal import Tombstone
 
 _LARGE_PAYLOAD = 64 * 1024
 _ROW_OVERHEAD = 400  # Bytes: a row's id and columns, and its share of the projections.
+_VIEW_OVERHEAD = 8 * 1024  # So that empty scopes are evicted too.
 _FETCH_BATCH = 256
 
 
@@ -58,7 +59,7 @@ class View:
         self._seqs: dict[str, int] = {}
         self._by_type: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
         self._fetch = fetch
-        self._bytes = 0
+        self._bytes = _VIEW_OVERHEAD
         self._projections: dict[type[Any], tuple[Any, int]] = {}
         self._attached: dict[Hashable, Any] = {}
 
