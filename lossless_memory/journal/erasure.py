@@ -27,8 +27,8 @@ _OUT_OF_REACH = (
     "overwritten.",
     "Whatever was sent to a model or embedding provider, or handed to your program.",
     "Other records that repeat the words without naming these as sources. Find them with grep.",
-    "Tombstones keep ids and the links between them, types and times, and for a message its "
-    "conversation's id, the caller's id and a 32-bit salted fingerprint.",
+    "Tombstones keep ids and the links between them, types and times, and for a message its role, "
+    "its conversation's id, the caller's id and a 32-bit salted fingerprint.",
 )
 
 

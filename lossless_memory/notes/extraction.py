@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 from lossless_memory.errors import ModelError
 from lossless_memory.journal.claims import claimed
@@ -96,10 +95,11 @@ def _read_batch(
     entities: list[Named] = []
     relations: list[Relation] = []
     rest, model = "\n".join(batch.values()), ""
+    tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
     while rest.strip():
         part = clip(rest, room, estimate_tokens) or rest[:1]
         text, rest = fenced("records", part), rest[len(part) :]
-        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=_REPLY_TOKENS, purpose="entities")
+        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities")
         answer = chain.ask(journal, prompt, reject=partial(_flaw, keys))
         named, related = _findings(keys, answer.reply)
         entities, relations, model = entities + named, relations + related, answer.model
@@ -109,8 +109,14 @@ def _read_batch(
         read = view.project(Described).read
         if any(id not in view or id in read for id in batch):
             return []
-        found: dict[str, Any] = {"entities": tuple(entities), "relations": tuple(relations)}
-        return [Extraction(sources=tuple(batch), model=model, at=journal.now(), **found)]
+        found = Extraction(
+            sources=tuple(batch),
+            model=model,
+            entities=tuple(entities),
+            relations=tuple(relations),
+            at=journal.now(),
+        )
+        return [found]
 
     return journal.commit(plan)
 

@@ -17,7 +17,8 @@ _LOOK_BACK = 200
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x590))))}]"
 _LETTER = r"[A-Za-z0-9À-ÖØ-öø-֏Ḁ-ỿ]"
-_SERIAL = r"(?=[A-Z]*+\d)(?=\d*+[A-Z])[A-Z\d]{5,}+(?![a-z])"  # A flight's number, a booking's code.
+# Capitals and digits, as in a flight's number, but not a quantity such as 256GB.
+_SERIAL = r"(?=[A-Z]*+\d)(?!\d++[A-Z]{0,3}\b)[A-Z\d]{5,}+(?![a-z])"
 _REST = (
     rf"(?:(?<=[OD])['’](?={_CAPITAL}))?{_LETTER}*+(?:-{_CAPITAL}{_LETTER}*+)?+(?![_/]|-\d|\.[a-z])"
 )
@@ -40,7 +41,6 @@ _CODE = re.compile(
       | v\d++(?:\.\d++)++ | [A-Z]{{2,}}+-\d++ | [a-z]++(?:-[a-z]++)*+-\d\w*+
       | [A-Za-z][A-Za-z\d]++(?:_[A-Za-z\d]++)++ | [a-z]++[A-Z][A-Za-z\d]++ | {_SERIAL}
       | (?<=`)[a-z_][\w.-]++(?=`) )
-    (?!["']:)  # The name of a field in JSON says nothing of the record.
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -130,7 +130,9 @@ def _speaker(record: Record) -> str:
 def _codes_in(word: str) -> Iterator[Found]:
     bare = word.rstrip(".,;:!?")
     for match in () if bare.isalpha() and bare[1:].islower() else _CODE.finditer(word):
-        if len(name := match[0].rstrip(".,;:!?")) <= MAX_NAME_CHARS:
+        name = match[0].rstrip(".,;:!?")
+        is_field = word.startswith(('":', "':"), match.end())  # JSON's keys are in every record.
+        if len(name) <= MAX_NAME_CHARS and not is_field:
             yield Found(name, "path" if match["path"] else "identifier")
 
 

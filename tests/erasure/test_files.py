@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from lossless_memory import Memory, NotFound
+from lossless_memory.journal import derived
 from lossless_memory.journal.scopes import open_store
+from lossless_memory.recall import vectors
 from lossless_memory.recall.words import TERM_BITS, analyzer
 from tests.support import url_for, user
 
@@ -54,8 +56,9 @@ def spread(url):
 
 
 def files(url, marker=MARKER):
+    sought = (marker.encode() if isinstance(marker, str) else marker).lower()
     paths = filter(Path.is_file, Path(url.partition("://")[2]).parent.rglob("*"))
-    return [path for path in paths if marker.lower().encode() in path.read_bytes().lower()]
+    return [path for path in paths if sought in path.read_bytes().lower()]
 
 
 def holders(url):
@@ -85,7 +88,7 @@ def assert_neighbours_intact(memory):
     assert memory.entity("Lisbon").count == 39
     assert memory.recall("Neighbour 17", kinds="message")[0].record.external_id == "m17"
     assert [note.text for note in memory.scope("other").notes()] == ["a bystander"]
-    assert memory.doctor().problems == type(memory.doctor().problems)()
+    assert memory.doctor().problems == ()
 
 
 def test_forget_clears_the_files_and_every_open_memory(disk_url):
@@ -100,6 +103,26 @@ def test_forget_clears_the_files_and_every_open_memory(disk_url):
             assert_neighbours_intact(each)
     assert not files(disk_url)
     assert not holders(disk_url)
+
+
+def test_a_vector_leaves_the_files_and_no_open_memory_writes_it_back(disk_url):
+    def saved_vectors():
+        with closing(open_store(disk_url)) as store:
+            (name,) = (name for name in store.producers("default") if "vectors" in name)
+            segments = [vectors.load(derived.unseal(s)) for s in store.segments("default", name)]
+        return [vector.tobytes() for _, values, _ in segments for vector in values]
+
+    with Memory.open(disk_url) as memory:
+        said = memory.conversation("c").extend(HISTORY[:4])[0]
+    secret, *others = saved_vectors()
+    assert files(disk_url, secret)
+    with Memory.open(disk_url) as other, Memory.open(disk_url) as memory:
+        other.remember("This vector is saved with the others, on closing.")
+        assert other.recall("strongbox")[0].id == said.id
+        memory.forget(said.id)
+        assert not files(disk_url, secret)
+    assert files(disk_url, secret) == files(disk_url) == []
+    assert set(others) <= set(saved_vectors())
 
 
 @pytest.mark.parametrize(("backend", "share"), [("duckdb", 0), ("duckdb", 0.6), ("lancedb", 0.4)])

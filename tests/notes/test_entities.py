@@ -37,7 +37,7 @@ def reply(*entities, relations=()):
         ),
         ("see https://example.org/a?b=1.", ["https://example.org/a?b=1"]),
         ("fix PROJ-123: `redis` lost user_id in v3.7", ["PROJ-123", "redis", "user_id", "v3.7"]),
-        ("e.g. a well-known thing, 3.5 times", []),
+        ("e.g. a well-known thing, 3.5 times 256GB", []),
         (
             "Ask Marta Silva. Likes olives. James likes Call of Duty",
             ["Marta Silva", "James", "Call of Duty"],
