@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from lossless_memory import Memory, Note, checks
@@ -88,7 +88,7 @@ class LosslessStore(BaseStore):
                 "key": op.key,
                 "value": op.value,
                 "indexed": bool(text),
-                "created_at": old.metadata["created_at"] if old else datetime.now(UTC).isoformat(),
+                "created_at": _created(old).isoformat() if old else None,
             },
         )
 
@@ -96,7 +96,7 @@ class LosslessStore(BaseStore):
         """Return at least the first page's worth: what recall ranks, then all else, unscored."""
         wanted, found = op.offset + op.limit, dict[str, SearchItem]()
         for note, score in self._candidates(op) if wanted else ():
-            if note.id not in found and _matches(note.metadata["value"], op.filter or {}):
+            if note.id not in found and _has(note.metadata["value"], op.filter or {}):
                 found[note.id] = SearchItem(**_fields(note), score=score)
                 if len(found) == wanted:
                     break
@@ -111,7 +111,7 @@ class LosslessStore(BaseStore):
                     yield hit.record, hit.score
         notes = self._memory.notes(key_prefix=path)
         grouped: dict[tuple[str, ...], list[Note]] = {}
-        for note in sorted(notes, key=lambda note: note.metadata["created_at"]):
+        for note in sorted(notes, key=_created):
             grouped.setdefault(_namespace(note), []).append(note)
         yield from ((note, None) for group in grouped.values() for note in group)
 
@@ -144,9 +144,19 @@ def _namespace(note: Note) -> tuple[str, ...]:
     return tuple(note.metadata["namespace"])
 
 
+def _created(note: Note) -> datetime:
+    first = note.metadata["created_at"]
+    return datetime.fromisoformat(first) if first else note.at
+
+
 def _fields(note: Note) -> dict[str, Any]:
-    stored = {name: note.metadata[name] for name in ("key", "value", "created_at")}
-    return stored | {"namespace": _namespace(note), "updated_at": note.at}
+    return {
+        "namespace": _namespace(note),
+        "key": note.metadata["key"],
+        "value": note.metadata["value"],
+        "created_at": _created(note),
+        "updated_at": note.at,
+    }
 
 
 def _text(op: PutOp) -> str:
@@ -175,11 +185,15 @@ def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
     return len(namespace) >= len(condition.path) and all(a in ("*", b) for a, b in pairs)
 
 
+def _has(value: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
+    return all(_matches(value.get(name), wanted) for name, wanted in fields.items())
+
+
 def _matches(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, Mapping):
         if any(key.startswith("$") for key in wanted):
             return all(_compares(value, name, bound) for name, bound in wanted.items())
-        return isinstance(value, dict) and all(_matches(value.get(k), wanted[k]) for k in wanted)
+        return isinstance(value, dict) and _has(value, wanted)
     if isinstance(wanted, list | tuple):
         alike = isinstance(value, list) and len(value) == len(wanted)
         return alike and all(map(_matches, value, wanted))

@@ -138,12 +138,15 @@ class Engine(ContextEngine):  # type: ignore[misc]
         """Fit the history into half of what it has, or of what the threshold leaves for it."""
         size = host_tokens([transcript.unsaved(message) for message in messages])
         room = min(size, self.threshold_tokens - max(tokens - size, 0))
-        budget = room
+        # The model has yet to read the last message, so that stays whole if there is room for it.
+        last = host_tokens(messages[-1:])
+        last = last if last < room * _WORTHWHILE else 0
+        budget = room + 3 * last  # Our count errs high, and the host's low.
         while True:
             budget = max(budget // 2, _SMALLEST_BUDGET)
             result = transcript.restored(_context(chat, budget, focus).messages, messages)
             # The host's dicts hold reasoning, which a context does not count.
-            if host_tokens(result) <= room * 3 // 4 or budget == _SMALLEST_BUDGET:
+            if host_tokens(result) <= (3 * room + last) // 4 or budget == _SMALLEST_BUDGET:
                 return result if 0 < host_tokens(result) < size * _WORTHWHILE else messages
 
     def _fall_back(self, messages: list[Json], *arguments: Any) -> list[Json]:
@@ -169,6 +172,8 @@ class Engine(ContextEngine):  # type: ignore[misc]
 
     def _call(self, name: str, arguments: Json) -> Json:
         if name == "lcm_compact":  # Summaries alone would not shorten what the host sends.
+            if not home.compresses():
+                return {"error": "Compression is off. The user can set compression.enabled."}
             self._requested = True
             return {"scheduled": "Older turns are summarized before your next step."}
         if (session := self._session) is None:

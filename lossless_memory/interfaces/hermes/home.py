@@ -12,7 +12,7 @@ import attrs
 from agent.auxiliary_client import call_llm
 from hermes_cli import config as host_config
 
-from lossless_memory import InvalidInput, Memory, Prompt, Reply, checks
+from lossless_memory import Config, InvalidInput, Memory, Prompt, Reply, checks
 from lossless_memory.config import load_config
 
 SECTION = "lossless_memory"
@@ -34,17 +34,23 @@ class Home:
     def memory(self) -> Memory:
         with self._lock:
             if self._memory is None:
-                given = {key: value for key, value in _settings().items() if key != "ignore"}
-                config = load_config(given or None)
-                url = config.url or str(self._folder / "lossless-memory.duckdb")
-                self._memory = Memory.open(config=attrs.evolve(config, url=url), llm=lcm_summary)
+                self._memory = Memory.open(config=self._config(), llm=lcm_summary)
                 atexit.register(self._memory.close)
             return self._memory
+
+    def _config(self) -> Config:
+        given = {key: value for key, value in _section(SECTION).items() if key != "ignore"}
+        config = load_config(given or None)
+        return attrs.evolve(
+            config,
+            url=config.url or str(self._folder / "lossless-memory.duckdb"),
+            llm=attrs.evolve(config.llm, timeout=max(config.llm.timeout, _summary_seconds())),
+        )
 
 
 def ignores(names: Iterable[str]) -> bool:
     """Tell whether any of a session's names matches a pattern under `ignore`."""
-    patterns = checks.strings(_settings().get("ignore"), f"{SECTION}.ignore")
+    patterns = checks.strings(_section(SECTION).get("ignore"), f"{SECTION}.ignore")
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
@@ -55,16 +61,30 @@ def threshold() -> float | None:
     return share if isinstance(share, int | float) and 0 < share <= 1 else None
 
 
-def _settings() -> Mapping[str, Any]:
-    section = host_config.load_config_readonly().get(SECTION) or {}
+def compresses() -> bool:
+    return bool(_section("compression").get("enabled", True))
+
+
+def stamps_messages() -> bool:
+    """Tell whether the gateway shows the model each message of a user's behind its time."""
+    setting = _section("gateway").get("message_timestamps")
+    return bool(setting.get("enabled") if isinstance(setting, Mapping) else setting)
+
+
+def _section(name: str) -> Mapping[str, Any]:
+    section = host_config.load_config_readonly().get(name) or {}
     if not isinstance(section, Mapping):
-        raise InvalidInput(f"{SECTION} in config.yaml must hold keys and values. Correct it.")
+        raise InvalidInput(f"{name} in config.yaml must hold keys and values. Correct it.")
     return section
+
+
+def _summary_seconds() -> float:
+    task = _section("auxiliary").get(_TASK) or {}
+    return float(task.get("timeout") or _SUMMARY_SECONDS)
 
 
 def lcm_summary(prompt: Prompt) -> Reply:
     """Ask the model under `auxiliary.lcm_summary`, or else the agent's own, through the host."""
-    task = host_config.load_config_readonly().get("auxiliary", {}).get(_TASK) or {}
     response = call_llm(
         _TASK,
         main_runtime=main_model.get(),
@@ -73,7 +93,7 @@ def lcm_summary(prompt: Prompt) -> Reply:
             {"role": "user", "content": prompt.text},
         ],
         max_tokens=prompt.max_tokens,
-        timeout=float(task.get("timeout") or _SUMMARY_SECONDS),
+        timeout=_summary_seconds(),
     )
     choice, usage = response.choices[0], getattr(response, "usage", None)
     return Reply(

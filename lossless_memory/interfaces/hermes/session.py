@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from lossless_memory import Conversation, InvalidInput, Memory
 from lossless_memory.content import Json
 from lossless_memory.interfaces.hermes import transcript
-from lossless_memory.interfaces.hermes.home import Home, ignores
+from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages
 from lossless_memory.interfaces.hermes.lineage import Origin
 
 Boundary: TypeAlias = Literal["rewind", "compression"] | None
@@ -107,4 +107,10 @@ class Session:
                 if message["role"] == "user" and message["content"] == shown:
                     message["content"] = said
                     break
+        if self.scope != "default" and stamps_messages():
+            from gateway.message_timestamps import strip_leading_message_timestamps
+
+            for message in messages:
+                if message["role"] == "user":
+                    message["content"] = strip_leading_message_timestamps(message["content"])[0]
         return messages

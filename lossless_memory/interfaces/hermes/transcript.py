@@ -1,11 +1,13 @@
 """The host's message dicts, on their way into a conversation and back. All of it is pure."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from lossless_memory import checks, content
 from lossless_memory.content import Json
+from lossless_memory.conversation import markup
 from lossless_memory.errors import InvalidInput
-from lossless_memory.formats.messages import ROLES
+from lossless_memory.formats.messages import ROLES, SYSTEM_ROLES
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
 _SCAFFOLDING = (
@@ -19,15 +21,27 @@ _SCAFFOLDING = (
 # Copies of the content, which the host sends in its place.
 _COPIES = ("api_content", "codex_message_items")
 
+# Said for the assistant between two messages of the user's, which the host would otherwise merge.
+_BRIDGE = "(That was a summary of our earlier turns. The latest ones follow.)"
+# The same, where one of the two repeats a request that is under way.
+_RESUMING = "(I am working on this request. The summary includes what I have done so far.)"
+_REPEATED_CHARS = 4_000
+
 
 def is_said(message: Json) -> bool:
     """Tell a part of the conversation from the host's scaffolding and bookkeeping."""
-    return message.get("role") in ROLES and not any(map(message.get, _SCAFFOLDING))
+    scaffolding = any(map(message.get, _SCAFFOLDING)) or message.get("content") == _BRIDGE
+    return message.get("role") in ROLES and not scaffolding
 
 
 def storable(messages: Iterable[Json]) -> list[Json]:
     """Return copies of what was said, in JSON's types and without the host's private marks."""
-    return [_storable(message) for message in messages if is_said(message)]
+    said = [_storable(message) for message in messages if is_said(message)]
+    for n, message in enumerate(said[1:], 1):
+        if message["content"] == _RESUMING:
+            said[n - 1 : n + 2] = filter(_is_summary, said[n - 1 : n + 2])
+            break
+    return said
 
 
 def _storable(message: Json) -> Json:
@@ -63,7 +77,47 @@ def restored(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
         if not any(map(original.get, _SCAFFOLDING)):
             break
         nudges.append(original)
-    return [unsaved(message) for message in reversed([*nudges, *result])]
+    return [unsaved(message) for message in _arranged([*nudges, *result][::-1], originals)]
+
+
+def _arranged(messages: list[Json], originals: Sequence[Json]) -> list[Json]:
+    """Put the summaries in one message, and keep the latest request in sight, in alternating roles.
+
+    As a turn ends, the host writes its request back to the index that it began at. Nothing may
+    shift by a merge before that, and a first request must stay first, or a summary is overwritten.
+    """
+    system = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
+    ours = list(takewhile(_is_summary, messages[len(system) :]))
+    if not ours:
+        return messages
+    tail = messages[len(system) + len(ours) :]
+    head = [{"role": "user", "content": "\n\n".join(message["content"] for message in ours)}]
+    request = next(filter(_is_request, reversed(originals)), None)
+    if request and not any(map(_is_request, tail)):
+        head += [{"role": "assistant", "content": _RESUMING}, _repeat(request)]
+        if request is originals[0]:
+            head.reverse()
+    if tail and tail[0]["role"] == "user":
+        head.append({"role": "assistant", "content": _BRIDGE})
+    return [*system, *head, *tail]
+
+
+def _is_summary(message: Json) -> bool:
+    """Tell a block of ours, pinned notes included, from a turn or an excerpt of one."""
+    text = message.get("content")
+    blocks = markup.blocks(text) if message["role"] == "user" and isinstance(text, str) else ()
+    return any(block.tag != markup.EXCERPT for block in blocks)
+
+
+def _is_request(message: Json) -> bool:
+    own = is_said(message) and not message.get("_todo_snapshot_synthetic")
+    return own and message["role"] == "user" and not _is_summary(message)
+
+
+def _repeat(request: Json) -> Json:
+    text = markup.escape(content.readable(request))
+    cut = text if len(text) <= _REPEATED_CHARS else text[:_REPEATED_CHARS] + markup.ELLIPSIS
+    return {"role": "user", "content": cut}
 
 
 def unsaved(message: Json) -> Json:

@@ -1,5 +1,6 @@
 """A session for the OpenAI Agents SDK that keeps every item, and returns what fits a budget."""
 
+import sys
 import threading
 from typing import TYPE_CHECKING, cast
 
@@ -47,7 +48,7 @@ class LosslessSession:
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         if limit is not None:
-            checks.integer(limit, "limit", least=0)
+            checks.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
 
         def read(chat: Conversation) -> list[Json]:
             if limit is None and self._budget is not None:

@@ -1,7 +1,7 @@
 """Turning a context back into Responses items."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from lossless_memory import Context, Conversation, Message, content
@@ -13,6 +13,7 @@ from lossless_memory.models.tokens import estimate_tokens
 
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _CUTTABLE = ("text", "content", "input", "output", "arguments", "stdout", "stderr", "diff", "code")
+_ORPHAN_CHARS = 100
 _SEALED_CHARS_PER_TOKEN = 5  # Four characters a token, in base64.
 
 
@@ -26,9 +27,12 @@ def within(chat: Conversation, budget: int) -> list[Json]:
             if items is None:
                 raise
             return [_unreasoned(item) for item in items if item.get("type") != "reasoning"]
-        items = list(_items(context))
-        # A context counts no reasoning, which Chat Completions has no place for.
-        if context.tokens + sum(map(_reasoning_tokens, items)) <= budget:
+        # A context counts neither reasoning nor a call without its output, as it sends neither.
+        orphans = {message.id: estimate_tokens(message.text) for message in context.omitted}
+        bulky = {id for id, tokens in orphans.items() if tokens > budget // 4}
+        items = list(_items(context, bulky))
+        uncounted = [_ORPHAN_CHARS if id in bulky else orphans[id] for id in orphans]
+        if context.tokens + sum([*uncounted, *map(_reasoning_tokens, items)]) <= budget:
             return items
         room = room * 2 // 3
 
@@ -46,7 +50,7 @@ def _reasoning_tokens(item: Json) -> int:
     return max(words, len(item.get("encrypted_content") or "") // _SEALED_CHARS_PER_TOKEN)
 
 
-def _items(context: Context) -> Iterator[Json]:
+def _items(context: Context, bulky: Collection[str]) -> Iterator[Json]:
     asides: dict[str, Json] = {}
     cut: dict[str, tuple[str, str]] = {}
     for message in context.messages:
@@ -65,6 +69,8 @@ def _items(context: Context) -> Iterator[Json]:
             yield asides[record.id]
         elif record.id in cut:
             yield from (_shortened(item, record.id, *cut[record.id]) for item in held_by(record))
+        elif record.id in bulky:
+            yield from (_cut(item, "", record.id, _ORPHAN_CHARS) for item in held_by(record))
         else:
             yield from held_by(record)
     yield from notes
@@ -85,11 +91,11 @@ def _shortened(item: Json, id: str, excerpt: str, shown: str) -> Json:
         return item | {"output": shown}
     if item.get("role", "assistant") != "assistant":
         return item | {"content": shown}
-    return item if item.get("type") == "reasoning" else dict(_cut(item, "", id, len(excerpt)))
+    return dict(_cut(item, "", id, len(excerpt)))
 
 
 def _cut(value: Any, key: str, id: str, width: int) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.get("type") != "reasoning":
         return {name: _cut(inner, name, id, width) for name, inner in value.items()}
     if isinstance(value, list):
         return [_cut(inner, key, id, width) for inner in value]
