@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=50_000)
     parser.add_argument("--budget", type=int, default=8_000)
     parser.add_argument("--backend", choices=["duckdb", "lancedb", "memory"], default="duckdb")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=datasets.DATA)
     options = parser.parse_args()
     said = [
         {key: value for key, value in message.items() if key != "id"}

@@ -39,6 +39,7 @@ from lossless_memory.protocols import (
     Summarizer,
     SummaryRequest,
 )
+from lossless_memory.recall.evaluation import Evaluation, evaluate
 from lossless_memory.recall.results import Hit, Match, Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
@@ -59,6 +60,7 @@ __all__ = [
     "Dream",
     "Embedder",
     "Entity",
+    "Evaluation",
     "Export",
     "Graph",
     "HeadMoved",
@@ -98,4 +100,5 @@ __all__ = [
     "Supersession",
     "Synthesis",
     "Toolset",
+    "evaluate",
 ]

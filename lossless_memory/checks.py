@@ -23,7 +23,10 @@ def brief(value: object) -> str:
     """Return a repr that is short enough for an error message."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 80
-    return shortener.repr(value)
+    try:
+        return shortener.repr(value)
+    except ValueError:  # Python refuses to write out a number of thousands of digits.
+        return f"a huge {type(value).__name__}"
 
 
 def text(value: object, what: str, *, most: int = MAX_RECORD_CHARS, blank: bool = False) -> str:
@@ -56,7 +59,7 @@ def integer(value: Any, what: str, *, least: int = 1, most: int | None = None) -
     number = operator.index(value)
     if number < least or (most is not None and number > most):
         bounds = f"at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-        raise InvalidInput(f"{what} must be {bounds}, not {number:,}.")
+        raise InvalidInput(f"{what} must be {bounds}, not {brief(number)}.")
     return number
 
 
@@ -75,7 +78,8 @@ def choice(value: object, what: str, choices: Collection[_Choice]) -> _Choice:
     for candidate in choices:
         if candidate == value:
             return candidate
-    nearest = difflib.get_close_matches(str(value)[:100].lower(), choices, n=1, cutoff=0.5)
+    typed = value[:100].lower() if isinstance(value, str) else ""
+    nearest = difflib.get_close_matches(typed, choices, n=1, cutoff=0.5)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     raise InvalidInput(f"Unknown {what} {brief(value)}. {hint}Choose from: {', '.join(choices)}.")
 

@@ -14,6 +14,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import Store
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://(.*)", re.DOTALL)
+_USES_PER_MEASURE = 64
 
 
 def open_store(url: str | os.PathLike[str], config: StoreConfig | None = None) -> Store:
@@ -37,7 +38,7 @@ class Scopes:
         self._lock = threading.Lock()
         self._journals: WeakValueDictionary[str, Journal] = WeakValueDictionary()
         self._sizes: OrderedDict[Journal, int] = OrderedDict()  # The last one used is last.
-        self._total = 0
+        self._total = self._uses = 0
         self._pid = os.getpid()
         self._closed = False
 
@@ -73,8 +74,12 @@ class Scopes:
     def _used(self, journal: Journal) -> None:
         self.check_open()
         with self._lock:
+            last = next(reversed(self._sizes), None)
+            self._uses += 1
+            if last is journal and self._uses % _USES_PER_MEASURE:
+                return
             # A view grows while it is used, so the one used last is measured again as well.
-            for measured in (next(reversed(self._sizes), journal), journal):
+            for measured in (last or journal, journal):
                 size = measured.nbytes
                 self._total += size - self._sizes.pop(measured, 0)
                 self._sizes[measured] = size

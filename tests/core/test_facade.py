@@ -29,7 +29,8 @@ def test_all_that_is_exported_is_documented_and_errors_share_a_base():
     for name in lossless_memory.__all__:
         exported = getattr(lossless_memory, name)
         assert exported.__doc__, name
-        assert issubclass(exported, LosslessMemoryError) or not issubclass(exported, Exception)
+        bases = getattr(exported, "__mro__", ())
+        assert (Exception in bases) == (LosslessMemoryError in bases)
     assert pickle.loads(pickle.dumps(BudgetTooSmall("Too small.", 12))).minimum == 12
 
 
@@ -39,6 +40,7 @@ def test_all_that_is_exported_is_documented_and_errors_share_a_base():
         ({"url": "duckbd://agent"}, "Did you mean 'duckdb'"),
         ({"url": ""}, "URL is empty"),
         ({"url": 7}, "must be a string"),
+        ({"url": [10**5000]}, "must be a string"),
         ({"store": InMemoryStore()}, "Pass one of them"),
         ({"url": None, "store": "agent.duckdb"}, "Store protocol"),
         ({"llm": "gpt"}, "llm must be a function"),
