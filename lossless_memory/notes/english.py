@@ -23,6 +23,7 @@ COMMON = frozenset(
     monday tuesday wednesday thursday friday saturday sunday january february march april june july
     august september october november december mon tue tues wed thu thurs fri feb aug sep sept oct
     nov dec
+    mondays tuesdays wednesdays thursdays fridays saturdays sundays
     """.split()  # noqa: SIM905 - a list would take a line for each word
 )
 """Too ordinary to be a name, whatever their case."""

@@ -49,7 +49,7 @@ _MID_SENTENCE = re.compile(
 )
 _AS_SUBJECT = re.compile(
     r"['’]s \w|, (?:my|our|who|can|could|please)\b| and [A-Z]"
-    rf"| (?:{'|'.join(sorted(english.AFTER_SUBJECT))}|[a-z]{{2,}}(?:s|ed))\b"
+    rf"| (?:{'|'.join(sorted(english.AFTER_SUBJECT))}|[a-z]{{2,}}(?:s \w+|ed))\b"
 )
 # The start of a line, up to a point within a Markdown heading or a leading bold label.
 _IN_TITLE = re.compile(r"[ \t]*+(?:#++ .*|(?:[-*+|] |\d++\. )?\*\*[^*]*+)")

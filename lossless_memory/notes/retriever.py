@@ -100,7 +100,14 @@ class _Walk:
 
     def _seeds(self, text: str) -> list[str]:
         """Return the entities that a query names. Those that a model found need no capitals."""
-        described, keys = self._described, [key_of(found.name) for found in names_in(text)]
+        described, keys = self._described, []
+        for found in names_in(text):
+            key = key_of(found.name)
+            # "Describe the trip" and "Lisbon?" begin alike. Only the records tell which is a name.
+            if found.evidence or any(
+                key in self._names(s) for s in self._mentions(key)[-_SCANNED:]
+            ):
+                keys.append(key)
         if described.names:
             words = _WORD.findall(key_of(text))
             runs = (" ".join(words[n : n + size]) for size in (3, 2, 1) for n in range(len(words)))

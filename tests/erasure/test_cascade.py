@@ -11,7 +11,7 @@ from lossless_memory.protocols import Row
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note
 from lossless_memory_inmemory import InMemoryStore
-from tests.support import chatter, user
+from tests.support import calling, chatter, result, user
 
 
 @pytest.fixture
@@ -97,6 +97,23 @@ def test_a_forgotten_scope_stays_empty_when_a_host_or_a_file_replays_it(memory, 
     path.write_text("\n".join(map(json.dumps, chatter(4))))
     assert replay() == memory.forget_scope().counts["message"] == 7
     assert (replay(), memory.activity()) == (0, [])
+
+
+def test_a_forgotten_message_on_an_abandoned_branch_stays_forgotten(memory, chat):
+    history = [*chatter(2), user("secret")]
+    chat.sync(history)
+    chat.sync([*history[:2], user("edited")])
+    memory.forget_scope()
+    assert chat.sync(history) == []
+
+
+def test_the_excerpt_that_a_host_still_holds_is_not_stored(store, memory, chat):
+    said = chat.extend([user("hi"), calling("a"), result("a", "secret " * 5000), user("ok")])
+    held = chat.context(900).messages
+    assert "secret" in json.dumps(held)
+    memory.forget(said[2].id)
+    assert [message.text for message in chat.sync([*held, user("next")])] == ["next"]
+    assert "secret" not in payloads(store)
 
 
 def test_a_dry_run_shows_the_cascade_and_writes_nothing(store, memory):

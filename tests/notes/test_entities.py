@@ -27,7 +27,7 @@ def reply(*entities, relations=()):
     ("text", "expected"),
     [
         ("Alice works at Acme Corp in São Paulo.", ["Alice", "Acme Corp", "São Paulo"]),
-        ("Thanks! Sounds good. I can't on Monday, OK?", []),
+        ("Thanks! Sounds good. Bad news. Six weeks, on Tuesdays. I can't, OK?", []),
         ("Hey Mel, the Bank of America rang Dr. O'Brien", ["Mel", "Bank of America", "O'Brien"]),
         ("New York is big. See Jean-Luc", ["New York", "Jean-Luc"]),
         ("明天升级Redis集群, сказал Иван", ["Redis", "Иван"]),
@@ -191,7 +191,9 @@ def test_the_graph_recalls_a_record_that_shares_no_word_with_the_query(memory):
     found = memory.recall("Which city does Ana commute to?")
     assert [hit.text for hit in found][:2] == ["Ana joined Initech", far.text]
     assert found.attempted["graph"] == "ok"
-    assert memory.recall("zxqv plorb").attempted["graph"] == "empty"
+    assert memory.recall("Initech?").attempted["graph"] == "ok"
+    for query in ("zxqv plorb", "Joined whom?"):
+        assert memory.recall(query).attempted["graph"] == "empty"
     memory.forget(found[0].id)
     assert far.id not in [hit.id for hit in memory.recall("Which city does Ana commute to?")]
 
