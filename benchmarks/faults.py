@@ -17,11 +17,11 @@ import tempfile
 import threading
 import time
 import traceback
-import warnings
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from benchmarks.forking import forkserver
 from benchmarks.seaweed import BUCKET, Seaweed
 from benchmarks.soak import embed
 from lossless_memory import Conflict, Memory, StoreBusy
@@ -32,14 +32,6 @@ PROCESSES, THREADS = 4, 3
 KILLS_PER_ROUND = 20  # Each round has two new scopes, so that a restarted worker loads quickly.
 CHATS = ("left", "right")
 PATIENCE = 300
-
-
-def forkserver():
-    """Return a context whose processes start with the slow imports done, and nothing open."""
-    context = multiprocessing.get_context("forkserver")
-    preloaded = ["lossless_memory_duckdb", "lossless_memory_lancedb", "pandas"]
-    context.set_forkserver_preload([*preloaded, "lossless_memory.recall.engine", __spec__.name])
-    return context
 
 
 def open_memory(url, options):
@@ -126,7 +118,7 @@ def run_round(url, options, scopes, diary, kills):
     workers = [start() for _ in range(PROCESSES)]
     try:
         for _ in range(kills):
-            _await_jobs(diary, random.randint(1, 12))
+            _await_jobs(diary, random.randint(1, 4))
             time.sleep(random.uniform(0, 0.03))
             victim = workers.pop(random.randrange(PROCESSES))
             if not victim.is_alive():
@@ -187,6 +179,10 @@ def check_history(memory, entries):
             yield f"Still served: {entry}"
         elif entry["event"] == "failed":
             yield f"A call failed: {entry['error']}"
+    yield from check_consolidations(memory, notes)
+
+
+def check_consolidations(memory, notes):
     merged = Counter(id for note in notes if "firm" in note.tags for id in note.sources)
     retired = {note.id for note in notes} - {note.id for note in memory.notes()}
     if merged != Counter(retired):
@@ -202,9 +198,8 @@ def check(url, options, scopes, entries, stored_bytes):
         for scope in scopes:
             memory = root.scope(scope)
             problems += check_history(memory, [e for e in entries if e["scope"] == scope])
-            # A kill may leave a purge to finish, and nothing else.
-            problems += [p for p in memory.doctor().problems if "forgotten records" not in p]
-            problems += memory.doctor(repair=True).problems
+            memory.recall("ferry")  # Makes the vectors that killed workers had not yet saved.
+            problems += memory.doctor().problems
     left = stored_bytes()
     forgotten = [e["key"] for e in entries if (e["job"], e["event"]) == ("forget", "done")]
     return problems + [f"Still on disk: {k}" for k in forgotten if f"secret{k}".encode() in left]
@@ -253,9 +248,6 @@ def main():
         raise SystemExit("\n".join(problems[:20]))
     print("Nothing was lost, duplicated or torn.")
 
-
-# The fork server has only imported LanceDB, so there is no state that a fork could break.
-warnings.filterwarnings("ignore", "lancedb fork support")
 
 if __name__ == "__main__":
     main()

@@ -8,7 +8,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.faults import forkserver
+from benchmarks.forking import forkserver
 from benchmarks.seaweed import BUCKET, Seaweed
 from lossless_memory import Memory
 

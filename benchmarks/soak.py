@@ -40,15 +40,15 @@ def soak(backend, folder, appends, samples):
     config = {"store": {"cache_mb": 8}}
     with Memory.open(f"{backend}://{folder / 'store'}", embedder=embed, config=config) as root:
         for sample in range(1, samples + 1):
-            memory, started = root.scope(f"user-{sample}"), time.process_time()
+            memory, started, missed = root.scope(f"user-{sample}"), time.process_time(), 0
             for number in range(stretch):
                 text = f"ticket{number} {' '.join(rng.choices(WORDS, k=20))}"
                 chat = memory.conversation(f"chat-{number // 200}")
                 said = chat.append({"role": "user", "content": text})
-                if said.id not in [hit.id for hit in memory.recall(text, k=3)]:
-                    raise SystemExit(f"Message {number} of scope {sample} was not recalled.")
+                missed += said.id not in [hit.id for hit in memory.recall(f"ticket{number}", k=3)]
             yield {
                 "appends": sample * stretch,
+                "missed": missed,
                 "rss_mb": process.memory_info().rss // 2**20,
                 "handles": process.num_fds(),
                 "threads": process.num_threads(),
@@ -78,6 +78,8 @@ def main():
         for row in soak(arguments.backend, Path(folder), arguments.appends, samples=20):
             figures.append(row)
             print(*(f"{name}={value}" for name, value in row.items()), flush=True)
+    if any(row["missed"] for row in figures):
+        raise SystemExit("Some messages were not recalled straight after their append.")
     if found := leaks(figures):
         raise SystemExit(f"Still growing: {', '.join(found)}.")
     print("No leak of memory, handles, threads or disk.")

@@ -14,9 +14,9 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
-import lancedb
 import pyarrow as pa
 import pyarrow.compute as pc
+from lancedb.db import LanceDBConnection
 from lancedb.expr import Expr, col
 from lancedb.table import Table
 
@@ -49,7 +49,7 @@ _T = TypeVar("_T")
 class Log:
     """Not for several threads at once. Call `refresh` first, unless nothing can have changed."""
 
-    def __init__(self, place: Place, db: lancedb.DBConnection, scope: str) -> None:
+    def __init__(self, place: Place, db: LanceDBConnection, scope: str) -> None:
         self.head = 0
         self._place = place
         self._db = db
@@ -80,6 +80,13 @@ class Log:
         found = self._select(where & (col("seq") > 0), Row._fields).sort_by("seq")
         return list(map(Row._make, zip(*(c.to_pylist() for c in found.columns), strict=True)))
 
+    def unblanked(self, seqs: Collection[int]) -> list[int]:
+        if self._table is None or not seqs:
+            return []
+        near = (col("seq") >= max(1, min(seqs))) & (col("seq") <= max(seqs))
+        found = self._select(near & (col("type") != FORGOTTEN), ["seq"])["seq"].to_pylist()
+        return sorted(set(found).intersection(seqs))
+
     def make_writable(self) -> None:
         """Create the first table, or finish what a seal began."""
         while self._table is None or self._doomed is not None:
@@ -109,10 +116,11 @@ class Log:
 
     def purge(self, seqs: Collection[int]) -> None:
         deadline = time.monotonic() + self._place.timeout
-        while doomed := self._unblanked(seqs):
-            if time.monotonic() > deadline:
-                raise StoreBusy("Other writers kept the purge from starting. Try it again.")
-            self._seal(doomed)
+        while doomed := self.unblanked(seqs):
+            # Nothing else comes between the tries, or a busy writer would win them all.
+            while not self._seal(doomed):
+                if time.monotonic() > deadline:
+                    raise StoreBusy("Other writers kept the purge from starting. Try it again.")
         self._drop_older()
 
     def compact(self) -> None:
@@ -155,7 +163,7 @@ class Log:
         known, self._table = self._table, None
         for name in reversed(self._names):
             if known is not None and known.name == name:
-                known.checkout_latest()
+                known.checkout_latest()  # type: ignore[no-untyped-call]
                 self._table = known
             else:
                 self._table = self._place.open(self._db, name)
@@ -204,19 +212,13 @@ class Log:
                 f"{error}"
             ) from error
 
-    def _unblanked(self, seqs: Collection[int]) -> list[int]:
-        if self._table is None or not seqs:
-            return []
-        near = (col("seq") >= max(1, min(seqs))) & (col("seq") <= max(seqs))
-        found = self._select(near & (col("type") != FORGOTTEN), ["seq"])["seq"].to_pylist()
-        return sorted(set(found).intersection(seqs))
-
-    def _seal(self, doomed: list[int]) -> None:
-        """Try to seal the table. The caller sees from the rows whether that won its race."""
+    def _seal(self, doomed: list[int]) -> bool:
+        """Try to seal the table. True is no proof, since it may have been dropped meanwhile."""
         self.make_writable()
-        self._insert([Row(0, 0, "", "seal", 0, 0, json.dumps(doomed))], "")
+        won = self._insert([Row(0, 0, "", "seal", 0, 0, json.dumps(doomed))], "")
         self.refresh()
         self.make_writable()
+        return won
 
     def _roll(self) -> None:
         old, doomed = self._current, pa.array(self._doomed, pa.int64())

@@ -11,6 +11,7 @@ from typing import Any
 
 import lancedb
 import pyarrow as pa
+from lancedb.db import LanceDBConnection
 from lancedb.table import Table
 
 from lossless_memory.config import StoreConfig
@@ -25,13 +26,15 @@ AT_ONCE = timedelta(milliseconds=1)
 """How long to keep old versions that nobody can be reading. Zero would draw a warning."""
 
 _STAMP = "lossless_memory"
-_CACHE_BYTES = 16 * 2**20  # Lance's own default lets old versions' metadata grow to 1 GB.
+_METADATA_CACHE = 16 * 2**20  # Lance's own default lets old versions' metadata grow to 1 GB.
+_INDEX_CACHE = 256 * 2**20  # Only LanceDB's own retrievers fill it.
 _S3_URL = re.compile(r"s3://[\w.-]+(/[^?#\s]*)?")
 _SURROUNDINGS = re.compile(
-    r"os error (?!2\))|Generic S3|S3 error|error sending request|NoSuchBucket|credential|"
+    r"os error (?!2\))|store: .S3|S3 error|error sending request|NoSuchBucket|credential|"
     r"privileges|timed out|concurrent writers|conflict|Permission denied|Read-only",
     re.IGNORECASE,
 )
+_S3_ANSWER = re.compile("<Code>([^<]*)</Code>.*?<Message>([^<]*)")
 _RUST_SOURCE = re.compile(r",? (location: )?\S+\.rs:\d+:\d+")
 # When two creations of a table overlap, the later one silently overwrites the earlier, with all
 # that was committed to it. One that registers a base fails instead. Nothing is stored there.
@@ -54,16 +57,19 @@ class Place:
         seconds = math.ceil(min(config.timeout, 86_400))
         patience = {"client_retry_timeout": str(seconds), "connect_timeout": f"{seconds}s"}
         self._options = {**({"local_fsync": "true"} if self.folder else patience), **config.options}
-        self._session = lancedb.Session(_CACHE_BYTES, _CACHE_BYTES)
+        self._session = lancedb.Session(_INDEX_CACHE, _METADATA_CACHE)
         with self.own_errors():
             self._check_or_stamp()
 
-    def connect(self, path: str = "") -> lancedb.DBConnection:
+    def connect(self, path: str = "") -> LanceDBConnection:
         """Return the database at a path within the store. On a disk, this creates its folder."""
         uri = self.folder / path if self.folder else f"{self.uri}/{path}"
-        return lancedb.connect(uri, storage_options=self._options, session=self._session)
+        try:
+            return LanceDBConnection(uri, storage_options=self._options, session=self._session)
+        except Exception as error:  # noqa: BLE001 (No table was read yet, so this is no damage.)
+            raise self._unusable(self._cause(error)) from None
 
-    def names(self, db: lancedb.DBConnection) -> list[str]:
+    def names(self, db: LanceDBConnection) -> list[str]:
         """Return the tables' names, with those that are half created or half dropped."""
         names: list[str] = []
         token = None
@@ -77,7 +83,7 @@ class Place:
         there = self.folder is None or (self.folder / path).is_dir()
         return self.names(self.connect(path)) if there else []
 
-    def open(self, db: lancedb.DBConnection, name: str) -> Table | None:
+    def open(self, db: LanceDBConnection, name: str) -> Table | None:
         try:
             # `local_fsync` is ignored unless it is given for each table.
             return db.open_table(name, storage_options=self._options)
@@ -87,7 +93,7 @@ class Place:
             raise
 
     def create(
-        self, db: lancedb.DBConnection, name: str, schema: pa.Schema, data: Any = None
+        self, db: LanceDBConnection, name: str, schema: pa.Schema, data: Any = None
     ) -> Table:
         """Create a table with its data, all or nothing, or return the one that a rival created."""
         bases = None if self.folder else _CREATE_ONCE
@@ -107,17 +113,22 @@ class Place:
         except LosslessMemoryError:
             raise
         except Exception as error:  # noqa: BLE001 (Lance's errors have no common class.)
-            raise self._explain(error) from None  # The original may quote a key.
+            cause = self._cause(error)
+            if _SURROUNDINGS.search(str(error)) or getattr(error, "errno", None):
+                raise self._unusable(cause) from None
+            raise disk.damaged(self.uri, cause) from None
 
-    def _explain(self, error: Exception) -> StoreError:
+    def _cause(self, error: Exception) -> str:
+        """Return an error's words without the keys that it may quote. Never chain the error."""
         cause = _RUST_SOURCE.sub("", " ".join(str(error).split()))
         for name, value in [*self._options.items(), *os.environ.items()]:
-            if len(value) > 3 and re.search("secret|token|access_key|password", name, re.I):
+            if len(value) > 3 and re.search("secret|token|key|password", name, re.I):
                 cause = cause.replace(value, "***")
-        passing = _SURROUNDINGS.search(cause) or getattr(error, "errno", None)
-        cause = cause[:500].rstrip(".")
-        if not passing:
-            return disk.damaged(self.uri, cause)
+        if answer := _S3_ANSWER.search(cause):
+            cause = f"the server answered {answer[1]}: {answer[2]}"
+        return cause[:500].rstrip(".")
+
+    def _unusable(self, cause: str) -> StoreError:
         if self.folder:
             return disk.unusable(self.uri, cause)
         return StoreError(

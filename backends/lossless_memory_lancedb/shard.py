@@ -6,19 +6,21 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
-import lancedb
+import pyarrow as pa
+import pyarrow.compute as pc
 import tenacity
+from lancedb.db import LanceDBConnection
 
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
 from lossless_memory.journal import disk
 from lossless_memory.protocols import Row
-from lossless_memory_lancedb import log, segments
+from lossless_memory_lancedb import feeding, segments
+from lossless_memory_lancedb.derived import Derived
 from lossless_memory_lancedb.log import Log
 from lossless_memory_lancedb.place import Place
-from lossless_memory_lancedb.segments import Segments
 
 _log = logging.getLogger("lossless_memory.store")
 
@@ -42,19 +44,16 @@ class Shard:
         self._folder = place.folder / self._path if place.folder else None
         self._turns = disk.Turns(self._folder / "lock", place.timeout) if self._folder else None
         self._mutex = threading.Lock()
-        self._known: tuple[bytes | None, int] = (
-            None,
-            0,
-        )  # A mark, and the head that it stands for.
+        self._known: tuple[bytes | None, int] = (None, 0)  # A mark, and the head at that mark.
         self._untidy = 0
 
     @cached_property
-    def db(self) -> lancedb.DBConnection:
+    def _db(self) -> LanceDBConnection:
         return self._place.connect(self._path)
 
     @cached_property
     def _journal(self) -> Log:
-        return Log(self._place, self.db, self._scope)
+        return Log(self._place, self._db, self._scope)
 
     def head(self) -> int:
         mark, head = self._known
@@ -95,14 +94,24 @@ class Shard:
 
         with self._turn(write=True):
             self._run(purge)
-            self._on_segments(lambda derived: derived.purge(seqs))
-            for name in self._place.names(self.db):
-                if name != segments.NAME and not name.startswith(log.PREFIX):
-                    self.db.drop_table(name, ignore_missing=True)
+            for name in self._place.names(self._db):
+                if name == segments.NAME:
+                    self._on_derived(name, partial(segments.purge, seqs=seqs))
+                elif name.startswith(feeding.PREFIX):
+                    self._on_derived(name, partial(feeding.purge, seqs=seqs))
 
-    def derived(self, action: Callable[[Segments], _T], empty: _T, *, write: bool = False) -> _T:
+    def derived(
+        self, name: str, action: Callable[[Derived], _T], empty: _T, *, write: bool = False
+    ) -> _T:
         with self._turn(write=write) as there:
-            return self._on_segments(action) if there else empty
+            return self._on_derived(name, action) if there else empty
+
+    def feed(self, name: str, rows: pa.Table, seqs: range, build: feeding.Build) -> None:
+        """Add passages to a retriever's table, but none of a row that was purged since its read."""
+        with self._turn(write=True):
+            live = pa.array(self._run(lambda journal: journal.unblanked(seqs)), pa.int64())
+            kept = rows.filter(pc.field("seq").isin(live))
+            self._on_derived(name, partial(feeding.add, rows=kept, seqs=seqs, build=build))
 
     def close(self) -> None:
         if self._turns:
@@ -150,13 +159,16 @@ class Shard:
 
     def _patiently(self, action: Callable[[], _T]) -> _T:
         """On S3, files vanish under a call when a rival drops them, which looks like damage."""
+        explained = self._place.own_errors()(action)
+        if self._turns:
+            return explained()
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(IncompatibleStore),
-            stop=tenacity.stop_after_attempt(1 if self._turns else 6),
+            stop=tenacity.stop_after_attempt(6),
             wait=tenacity.wait_exponential(multiplier=0.02),
             reraise=True,
         )
-        return retrying(self._place.own_errors()(action))
+        return retrying(explained)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -181,13 +193,13 @@ class Shard:
         except StoreError as error:  # The commits are stored, and a later upkeep catches up.
             _log.warning("Upkeep of the scope %r failed: %s", self._scope, error)
 
-    def _on_segments(self, action: Callable[[Segments], _T]) -> _T:
+    def _on_derived(self, name: str, action: Callable[[Derived], _T]) -> _T:
         def attempt() -> _T:
-            return action(Segments(self._place, self.db))
+            return action(Derived(self._place, self._db, name))
 
         try:
             return self._patiently(attempt)
         except IncompatibleStore as error:
             _log.warning("The indexes of the scope %r will be rebuilt: %s", self._scope, error)
-            self.db.drop_table(segments.NAME, ignore_missing=True)
+            self._db.drop_table(name, ignore_missing=True)
             return self._patiently(attempt)

@@ -3,12 +3,13 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
+from functools import partial
 
-import lancedb
 from lancedb.expr import col
 
 from lossless_memory.journal import disk
 from lossless_memory.protocols import Row, Segment
+from lossless_memory_lancedb import segments
 from lossless_memory_lancedb.log import Log
 from lossless_memory_lancedb.place import Place
 from lossless_memory_lancedb.shard import Shard, key_of
@@ -42,33 +43,36 @@ class LanceDBStore:
         return sorted(self._names[key] for key in keys if key in self._names)
 
     def head(self, scope: str) -> int:
-        return self._shard(scope).head()
+        return self.shard(scope).head()
 
     def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
-        self._shard(scope).commit(rows, expected_head)
+        self.shard(scope).commit(rows, expected_head)
 
     def read(self, scope: str, after: int, limit: int) -> Sequence[Row]:
         where = (col("seq") > after) & (col("seq") <= after + limit)
-        return self._shard(scope).read(lambda journal: journal.rows(where), [])
+        return self.shard(scope).read(lambda journal: journal.rows(where), [])
 
     def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
-        shard = self._shard(scope)
+        shard = self.shard(scope)
         return shard.read(lambda journal: journal.rows(col("id").isin(ids)), []) if ids else []
 
     def purge(self, scope: str, seqs: Collection[int]) -> None:
-        self._shard(scope).purge(seqs)
+        self.shard(scope).purge(seqs)
 
     def save_segment(self, scope: str, segment: Segment) -> None:
-        self._shard(scope).derived(lambda derived: derived.save(segment), None, write=True)
+        save = partial(segments.save, segment=segment)
+        self.shard(scope).derived(segments.NAME, save, None, write=True)
 
     def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
-        return self._shard(scope).derived(lambda derived: derived.load(producer, after), [])
+        load = partial(segments.load, producer=producer, after=after)
+        return self.shard(scope).derived(segments.NAME, load, [])
 
     def producers(self, scope: str) -> Sequence[str]:
-        return self._shard(scope).derived(lambda derived: derived.producers(), [])
+        return self.shard(scope).derived(segments.NAME, segments.producers, [])
 
     def drop_segments(self, scope: str, producer: str) -> None:
-        self._shard(scope).derived(lambda derived: derived.drop(producer), None, write=True)
+        drop = partial(segments.drop, producer=producer)
+        self.shard(scope).derived(segments.NAME, drop, None, write=True)
 
     def close(self) -> None:
         with self._lock:
@@ -77,16 +81,12 @@ class LanceDBStore:
         for shard in shards:
             shard.close()
 
-    def _database(self, scope: str) -> lancedb.DBConnection:
-        """Return the database for a retriever's tables, named `index-...`. A purge drops them."""
-        with self._place.own_errors():
-            return self._shard(scope).db
-
     def _check_open(self) -> None:
         if self._closed:
             raise disk.closed(self._place.uri)
 
-    def _shard(self, scope: str) -> Shard:
+    def shard(self, scope: str) -> Shard:
+        """For this package's retrievers."""
         with self._lock:
             self._check_open()
             shard = self._shards.pop(scope, None) or Shard(self._place, key_of(scope), scope)

@@ -20,7 +20,8 @@ from lossless_memory.protocols import FORMAT_VERSION
 
 _MARK_BYTES = 8  # The lock file holds the mark, then one byte that a waiting process sets.
 _POLL_SECONDS = 0.004
-_IDLE_SECONDS = 0.02
+_IDLE_SECONDS = 0.1  # A pause that ends a burst.
+_WATCH_SECONDS = 0.02  # A pause that hands the lock to a rival.
 _SHARE_SECONDS = 0.1
 _RETRY_SECONDS = 0.05  # Doubles with each loss in a row, up to 64 times.
 _BURST = 16
@@ -218,9 +219,10 @@ class Turns:
 
     def _watch(self) -> None:
         while True:
-            time.sleep(_IDLE_SECONDS)
+            time.sleep(_WATCH_SECONDS)
             with self._mutex:
-                due = max(self._ended + _IDLE_SECONDS, self._retry_until)
+                pause = _WATCH_SECONDS if self._knocked() else _IDLE_SECONDS
+                due = max(self._ended + pause, self._retry_until)
                 if not self._held or time.monotonic() >= due:
                     self._watched = False
                     self._release()

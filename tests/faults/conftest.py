@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.faults import forkserver
+from benchmarks.forking import forkserver
 
 
 @pytest.fixture

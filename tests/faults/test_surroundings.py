@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 import pytest
 
-from benchmarks.faults import forkserver
+from benchmarks.forking import forkserver
 from benchmarks.soak import embed
 from lossless_memory import Memory, StoreBusy, StoreError
 from lossless_memory.config import StoreConfig

@@ -64,7 +64,7 @@ def test_every_table_is_synced_to_disk(url):
     with closing(open_store(url)) as creator, closing(open_store(url)) as opener:
         for store in (creator, opener):
             add(store, "s", "a")
-            options = store._shard("s")._journal._table.initial_storage_options()
+            options = store.shard("s")._journal._table.initial_storage_options()
             assert options["local_fsync"] == "true"
 
 
@@ -110,16 +110,6 @@ def test_damaged_segments_are_discarded(url, tmp_path, kind):
         assert store.segments("s", "p") == []
         store.save_segment("s", segment(2, 2))
         assert store.segments("s", "p") == [segment(2, 2)]
-
-
-def test_a_purge_drops_the_retrievers_tables(url, tmp_path):
-    with closing(open_store(url)) as store:
-        for scope in "st":
-            add(store, scope, "a")
-            store._database(scope).create_table("index-words", [{"word": f"marker-{scope}"}])
-        store.purge("s", [1])
-    left = b"".join(files(tmp_path).values())
-    assert (b"marker-s" in left, b"marker-t" in left) == (False, True)
 
 
 @pytest.mark.parametrize("purges", [0, 1, 2])

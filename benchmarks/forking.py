@@ -1,0 +1,23 @@
+"""Processes that start in milliseconds: the slow imports are done, and nothing is open."""
+
+import multiprocessing
+import warnings
+
+_SLOW = [
+    "benchmarks.soak",
+    "lossless_memory.recall.engine",
+    "lossless_memory.testing",
+    "lossless_memory_duckdb",
+    "lossless_memory_lancedb",
+    "pandas",
+    "tenacity",
+]
+
+# The fork server has only imported LanceDB, so there is no state that a fork could break.
+warnings.filterwarnings("ignore", "lancedb fork support")
+
+
+def forkserver():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([*_SLOW, __name__])
+    return context
