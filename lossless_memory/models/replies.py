@@ -13,9 +13,9 @@ _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOT
 _THOUGHT_ENDS = re.compile(r"^</think>|</think>$", re.MULTILINE)
 _FENCED = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)\n```", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
-_JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
+_JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _LOOKS_LIKE_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[\]}])', re.DOTALL)
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.DOTALL)
 _MOST_CANDIDATES = 200
 
 _REFUSAL = re.compile(

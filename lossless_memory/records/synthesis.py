@@ -49,6 +49,11 @@ class Synthesis(Record):
     errors: Mapping[str, str] = attrs.field(factory=dict, eq=False, metadata=_TRANSIENT)
     flags: tuple[str, ...] = attrs.field(default=(), eq=False, metadata=_TRANSIENT)
 
+    @property
+    def stale(self) -> bool:
+        """Whether something that it rests on was superseded or has expired."""
+        return "stale" in self.flags
+
 
 @attrs.frozen(kw_only=True)
 class FailedSynthesis(Record):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 import attrs
 
@@ -45,7 +45,7 @@ _JOIN = "These are notes on consecutive parts of one window. Join them, keeping 
 def synthesize(
     desk: Desk,
     *,
-    around: str | None = None,
+    around: str | datetime | None = None,
     hours: float = 12,
     since: times.When | None = None,
     until: times.When | None = None,
@@ -60,13 +60,14 @@ def synthesize(
     """Return a model's account of a window, or its answer to `question`, citing record ids.
 
     The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side of
-    the record `around`; by default, all time. `query` keeps its `k` nearest records, and
-    `conversation` that conversation's messages. `ids` names the records outright. The same window
-    and question give a cached result.
+    `around`, a record's id or a datetime; by default, all time. `query` keeps its `k` nearest
+    records, and `conversation` that conversation's messages. `ids` names the records outright.
+    The same window and question give a cached result.
     """
     journal, chain, zone = desk.journal, desk.chain, windows.zone(timezone)
-    if question is not None:
-        checks.text(question, "question", most=checks.MAX_QUERY_CHARS)
+    for what, words in (("question", question), ("query", query)):
+        if words is not None:
+            checks.text(words, what, most=checks.MAX_QUERY_CHARS)
     if conversation is not None:
         checks.name(conversation, "conversation")
     span = _span(journal, around, hours, windows.between(since, until), period, zone)
@@ -93,7 +94,7 @@ def synthesize(
 
 def _span(
     journal: Journal,
-    around: str | None,
+    around: str | datetime | None,
     hours: float,
     between: windows.Span,
     period: str | None,
@@ -101,9 +102,11 @@ def _span(
 ) -> windows.Span:
     if (around is not None) + (period is not None) + any(between) > 1:
         raise InvalidInput("Name the window in one way only: around, period, or since and until.")
+    if isinstance(around, datetime):
+        return windows.around(times.to_utc(around, "around"), hours)
     if around is not None:
         with journal.read() as view:
-            return windows.around(view.get(checks.text(around, "around")).at, hours)
+            return windows.around(view.get(checks.text(around, "around, a record's id,")).at, hours)
     return between if period is None else windows.period(period, journal.now(), zone)
 
 
@@ -180,7 +183,7 @@ class _Job:
 
     def _cached(self, view: View) -> Synthesis | None:
         seq = view.project(_Cache).ready.get(self._key)
-        record = view.record(seq) if seq else None
+        record = standing_at(view, self._journal.now()).present(view.record(seq)) if seq else None
         return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
 
     def _build(self, renew: Callable[[], bool]) -> Synthesis:

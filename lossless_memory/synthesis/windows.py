@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from lossless_memory import checks, times
 from lossless_memory.errors import InvalidInput
 
-_LAST = re.compile(r"(?:last|past) ?(\d{1,6})? ?(h|hours?|d|days?)")
+_LAST = re.compile(r"(?:last|past) ?(\d{1,6})? ?(minutes?|h|hours?|d|days?|weeks?)")
+_HOURS = {"m": 1 / 60, "h": 1, "d": 24, "w": 7 * 24}
 _DAY = timedelta(days=1)
 _MOST_HOURS = 1_000_000
 
@@ -38,7 +39,7 @@ def zone(name: str | tzinfo) -> tzinfo:
 def between(since: times.When | None, until: times.When | None) -> Span:
     span = Span(times.optional_utc(since, "since"), times.optional_utc(until, "until"))
     if span.since and span.until and span.since >= span.until:
-        raise InvalidInput(f"since ({span.since}) is not before until ({span.until}). Swap them.")
+        raise InvalidInput(f"since ({span.since}) must be before until ({span.until}).")
     return span
 
 
@@ -55,9 +56,6 @@ def around(moment: datetime, hours: float) -> Span:
 def period(name: str, now: datetime, zone: tzinfo) -> Span:
     """Return a named period. Days begin at the zone's midnight, and weeks on Monday."""
     spelled = " ".join(re.split(r"[\s_-]+", checks.text(name, "period").strip().lower()))
-    if last := _LAST.fullmatch(spelled):
-        hours = int(last[1] or 1) * (24 if last[2].startswith("d") else 1)
-        return Span(_shifted(now, -timedelta(hours=hours)), now + timedelta.resolution)
     today = now.astimezone(zone).date()
     monday, first = today - today.weekday() * _DAY, today.replace(day=1)
     days = {
@@ -68,9 +66,11 @@ def period(name: str, now: datetime, zone: tzinfo) -> Span:
         "this month": (first, (first + 31 * _DAY).replace(day=1)),
         "last month": ((first - _DAY).replace(day=1), first),
     }
-    if spelled not in days:
-        checks.choice(name, "period", [*days, "last 6 hours", "last 30 days"])
-    return Span(*(_midnight(day, zone) for day in days[spelled]))
+    if spelled not in days and (last := _LAST.fullmatch(spelled)):
+        hours = int(last[1] or 1) * _HOURS[last[2][0]]
+        return Span(_shifted(now, -timedelta(hours=hours)), now + timedelta.resolution)
+    known = checks.choice(spelled, "period", [*days, "last 6 hours", "last 30 days"])
+    return Span(*(_midnight(day, zone) for day in days[known]))
 
 
 def _midnight(day: date, zone: tzinfo) -> datetime:

@@ -62,9 +62,10 @@ def test_no_reply_raises_anything_else(text):
         '{"notes": [{"text": "a"}, oops]}',
         'If none, []. {"notes": [{"text": "a"}',
         "[" * 50_000,
+        '["' + '\\"' * 50_000,
         '{"a": ' * 50_000 + "1" + "}" * 50_000,
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unreadable_reply_is_an_error(text):
     with pytest.raises(ModelError, match="no readable JSON"):

@@ -1,5 +1,7 @@
 import itertools
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -125,6 +127,15 @@ def test_natural_shapes_are_read_and_traced_to_the_message_that_says_it(memory, 
     assert texts(memory) == ["Likes tea"]
     memory.forget(tea.id)
     assert texts(memory) == []
+
+
+def test_two_dreams_at_once_read_each_message_once(memory, model):
+    said(memory, "I like tea.")
+    model.extract = lambda prompt: time.sleep(0.2) or notes_from_i(prompt)
+    with ThreadPoolExecutor(2) as pool:
+        reports = [pool.submit(memory.dream) for _ in range(2)]
+    assert sorted(report.result().read for report in reports) == [0, 1]
+    assert [prompt.purpose for prompt in model.prompts] == ["dream extract", "entities"]
 
 
 def test_a_model_that_is_down_is_asked_once(cramped, model):

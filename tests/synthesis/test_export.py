@@ -103,6 +103,19 @@ def test_a_forgotten_skill_leaves_no_trace_but_other_files_stay(filled, tmp_path
     assert [path.name for path in (tmp_path / "skill").iterdir()] == ["mine"]
 
 
+def test_a_forgotten_scope_leaves_nothing_in_the_next_export(memory, tmp_path):
+    ids = [memory.remember(f"Secret {n} \0\ud83d").id for n in range(250)]
+    memory.consolidate(ids[:9], "Secret lesson", kind="skill")
+    memory.memorize("Secret text")
+    for by_model in (True, False):
+        memory.export(tmp_path / str(by_model), synthesize=by_model)
+    assert all("Secret" in contents(tmp_path)[f"{x}/MEMORY.md"] for x in (True, False))
+    memory.forget_scope()
+    for by_model in (True, False):
+        memory.export(tmp_path / str(by_model), synthesize=by_model)
+    assert "secret" not in str(contents(tmp_path)).lower()
+
+
 def test_edits_by_hand_stay_until_forced_but_line_ends_are_no_edit(filled, tmp_path):
     filled.export(tmp_path)
     for name in ("MEMORY.md", SKILL):

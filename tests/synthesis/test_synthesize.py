@@ -29,6 +29,7 @@ def test_each_kind_of_window_selects_its_records(memory):
         ids[1:3]
     )
     assert memory.synthesize(around=ids[2], hours=24).sources == tuple(ids[1:4])
+    assert memory.synthesize(around=datetime(2024, 3, 1, 13, tzinfo=UTC)).sources == (ids[0],)
     assert memory.synthesize(period="last 2 hours").sources == (today,)
     assert memory.synthesize(query="tea", k=1).sources == (ids[1],)
     assert memory.synthesize(conversation="c").sources == tuple(ids)
@@ -41,6 +42,9 @@ def test_notes_and_sources_count_unless_superseded(memory):
     old, new, source = memory.remember("Old."), memory.remember("New."), memory.memorize("Text.")
     memory.supersede(old.id, new.id)
     assert memory.synthesize().sources == (new.id, source.id)
+    assert not memory.synthesize(ids=new.id).stale
+    memory.supersede(new.id)
+    assert memory.synthesize(ids=new.id).stale
 
 
 @pytest.mark.parametrize(
@@ -53,6 +57,7 @@ def test_notes_and_sources_count_unless_superseded(memory):
         ("this month", "2024-03-31T22:00", "2024-04-30T22:00"),
         ("last month", "2024-02-29T23:00", "2024-03-31T22:00"),
         ("last 3 days", "2024-03-28T23:00", "2024-03-31T23:00:00.000001"),
+        ("last 2 weeks", "2024-03-17T23:00", "2024-03-31T23:00:00.000001"),
         ("last 6h", "2024-03-31T17:00", "2024-03-31T23:00:00.000001"),
     ],
 )
