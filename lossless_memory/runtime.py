@@ -60,6 +60,9 @@ class Runtime:
             )
             # The store comes last, so that a bad setting leaves no new file behind.
             self.scopes = Scopes(_store(url, config, store), config.store)
+            if store is None:
+                opened.callback(self.scopes.store.close)
+            self.engine.accept(self.scopes.store)
             opened.pop_all()
         self._owns_store = store is None
         self._resumed: WeakSet[Journal] = WeakSet()
