@@ -1,6 +1,7 @@
 """The index entries of a stretch of the journal, in the form in which they are saved."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -17,9 +18,21 @@ from lossless_memory.records.conversation import Message
 VERSION = 1
 """Raise it with any change to terms, passages or this layout, so that saved ones are not used."""
 
-ASKS, PERSONAL, DATED, EMBEDDED = 1, 2, 4, 8
-"""Traits: it ends in a question; it says "I"; it mentions a time; it should have a vector."""
 
+class Trait:
+    """Bits that say what a passage is like."""
+
+    ASKS = 1
+    PERSONAL = 2
+    TIME = 4
+    NUMBER = 8
+    NAME = 16
+    EMBEDDED = 32
+    """It should have a vector."""
+
+
+_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_NAME = re.compile(r" [a-z]+ [A-Z]\w")
 _ROW = np.dtype(
     [("seq", "<i8"), ("at", "<i8")]
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
@@ -78,6 +91,7 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> B
     for seq, record in records:
         label = labels.setdefault(_label(record), len(labels))
         text, at = record.text, times.to_micros(record.at)
+        is_message = isinstance(record, Message)
         spans = passages.split(text) or [(0, 0)] * bool(_caption(record))
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
@@ -85,10 +99,12 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> B
             periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
             middle = _EMBEDDED_HEAD <= n < len(spans) - _EMBEDDED_TAIL
             traits = (
-                ASKS * any(mark in text[-200:] for mark in "?？")
-                | PERSONAL * (not analyzer.first_person.isdisjoint(found))
-                | DATED * bool(periods)
-                | EMBEDDED * bool(passage.strip() and not (middle and record.type == Message.type))
+                Trait.ASKS * any(mark in text[-200:] for mark in "?？")
+                | Trait.PERSONAL * (not analyzer.first_person.isdisjoint(found))
+                | Trait.TIME * bool(periods)
+                | Trait.NUMBER * bool(_NUMBER.search(passage))
+                | Trait.NAME * bool(_NAME.search(passage))
+                | Trait.EMBEDDED * bool(passage.strip() and not (middle and is_message))
             )
             rows.append((seq, at, start, end, len(found), label, traits))
             found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118

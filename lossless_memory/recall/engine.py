@@ -12,7 +12,7 @@ from lossless_memory import content
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
-from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever
+from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever, Store
 from lossless_memory.recall import advice, matches, question, retrievers, words
 from lossless_memory.recall.arrays import Floats
 from lossless_memory.recall.eligibility import eligible
@@ -62,6 +62,11 @@ class RecallEngine:
         self._upkeep = Upkeep(words.analyzer(config.language), self._kept)
         self._count = count
         self._standing_at = standing_at
+
+    def accept(self, store: Store) -> None:
+        """Refuse a store that a chosen retriever cannot work with."""
+        for make in self._chosen.stored.values():
+            make(store)
 
     def recall(self, journal: Journal, query: str, **options: Any) -> Recall:
         request, report = read_request(query, **options), _Report()
@@ -142,7 +147,7 @@ class RecallEngine:
                 report.suggestions += advice.on_no_match(view, index, standing, request)
                 return []
             model = model_for(found.signals)
-            ranking = model.rank(found.signals, lookup=parsed.lookup)
+            ranking = model.rank(found.signals)
             top = search.order(found, ranking.total, request.k)
             scores = model.scores(ranking.total[top])
             return search.hits(found.passages[top], scores, ranking.explain(top), standing)

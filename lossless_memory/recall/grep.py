@@ -16,7 +16,7 @@ from lossless_memory.times import When
 
 _PAGE = 256
 _MAX_SPANS = 10_000
-_MAX_REPEATS = 1_000_000
+_MAX_REPEATS = 200_000
 
 
 def grep(
@@ -70,13 +70,13 @@ def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern
 
 def _unrolled_size(pattern: str) -> int:
     """Bound what compiling costs: it unrolls nested counts, and no timeout covers it."""
-    nested, largest = 1, 1
+    nested, plain = 1, len(pattern)
     for group, digits in regexes.findall(r"(\)?)\s*\{\s*(\d{1,12})", pattern):
         if group:
             nested *= max(int(digits), 1)
         else:
-            largest = max(largest, int(digits))
-    return nested * largest
+            plain += int(digits)
+    return nested * plain
 
 
 def _spans(

@@ -103,7 +103,7 @@ class Index:
 
     def missing(self) -> Ints:
         """Return the rows that lack their vector."""
-        wanted = self.table.traits[: self.table.size] & batch.EMBEDDED > 0
+        wanted = self.table.traits[: self.table.size] & batch.Trait.EMBEDDED > 0
         filled = self.vectors.filled[: self.table.size] if self.vectors else np.False_
         return np.flatnonzero(wanted & ~filled)
 
@@ -123,7 +123,7 @@ class Index:
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)
-        return rows[self.table.traits[rows] & batch.EMBEDDED > 0] if embeddable else rows
+        return rows[self.table.traits[rows] & batch.Trait.EMBEDDED > 0] if embeddable else rows
 
     def rows_of(self, seqs: Set[int]) -> Ints:
         leads = self.table.leads(seqs)
@@ -179,7 +179,7 @@ class Index:
             self._cells[last // _WORDS_CELL] = [made]
         self.postings.add(made.keys, self.table.size)
         self.table.extend(made)
-        self._embeddable += int(np.count_nonzero(made.rows["traits"] & batch.EMBEDDED))
+        self._embeddable += int(np.count_nonzero(made.rows["traits"] & batch.Trait.EMBEDDED))
         self.head = last
 
     def _put(self, rows: Ints, values: NDArray[np.int8], scales: Floats) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from lossless_memory.recall.arrays import Floats, Ints, Mask, best
 from lossless_memory.recall.index import Index
 from lossless_memory.recall.question import Question
-from lossless_memory.recall.table import MESSAGE
 from lossless_memory.recall.vectors import Vectors
 
 _SATURATION = 1.2
 _LENGTH_EFFECT = 0.5
+_USUAL_LENGTH = 20
 # Stands for the text that a small scope has yet to see, in which any word is rare.
 _UNSEEN_PASSAGES = 20
 
@@ -32,9 +32,7 @@ class WordMatch:
         self._sorts = table.sort[found.row]
         rarity = self._rarity(len(question.terms)) * list(question.terms.values())
         self.weights: Floats = rarity / (np.sqrt(rarity @ rarity) or 1)
-        self.usual_length = max(table.terms.sum(), 1) / max(table.passages.sum(), 1)
-        usual = (table.terms + self.usual_length) / (table.passages + 1)
-        self.usual_length = float(usual[MESSAGE])
+        usual = (table.terms + _USUAL_LENGTH) / (table.passages + 1)
         worth = saturate(found.times, table.length[found.row] / usual[self._sorts])
         self.scores: Floats = np.bincount(found.row, self.weights[found.term] * worth, table.size)
         """Each passage's score."""

@@ -7,15 +7,21 @@ from datetime import date
 import attrs
 
 from lossless_memory import content
-from lossless_memory.recall import dates, english, words
+from lossless_memory.recall import dates, words
 
 _MAX_TERMS = 96
 _MAX_PERIODS = 8
 _LOOKUP_WORDS = 5
 _QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
-_ASKS_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b")
+_WANTS = {
+    "time": re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b"),
+    "number": re.compile(r"\bhow (?:many|much|long|old|often)\b"),
+    "name": re.compile(r"\b(?:where|which|who|name|city|country)\b"),
+}
+_TO_ASSISTANT = re.compile(r"\b(?:did you|you (?:\w+ed|gave|said|told|wrote|sent|found))\b")
 # The share of its usual weight that a word keeps where another signal stands for it.
 _SPOKEN_FOR = 0.15
+_VAGUE = 0.4
 
 
 @attrs.frozen(kw_only=True)
@@ -27,8 +33,10 @@ class Question:
     """The words that name a speaker."""
     phrases: tuple[str, ...]
     periods: tuple[dates.Period, ...]
-    first_person: bool
-    asks_when: bool
+    wants: tuple[str, ...]
+    """What an answer would hold: a "time", a "number" or a "name"."""
+    role: str
+    """Who is likely to have said it, if no speaker is named."""
     lookup: bool
     """Whether it is bare keywords, and no sentence."""
 
@@ -53,16 +61,22 @@ def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today:
     chosen = sorted(telling or every, key=len, reverse=True)[:_MAX_TERMS]
     return Question(
         text=text,
-        terms={analyzer.term(w): _SPOKEN_FOR if w in names or w in dated else 1.0 for w in chosen},
+        terms={analyzer.term(word): _worth(word, names | dated, analyzer) for word in chosen},
         names=names,
         phrases=tuple(filter(str.strip, map(flatten, quoted))),
         periods=tuple(period for _, period in found),
-        first_person=not english.FIRST_PERSON.isdisjoint(every),
+        wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
+        role="assistant" if _TO_ASSISTANT.search(lowered) else "user",
         lookup=len(telling) == len(every)
         and len(text.split()) <= _LOOKUP_WORDS
         and "?" not in text,
-        asks_when=bool(_ASKS_WHEN.search(lowered)),
     )
+
+
+def _worth(word: str, spoken_for: Collection[str], analyzer: words.Analyzer) -> float:
+    if word in spoken_for:
+        return _SPOKEN_FOR
+    return _VAGUE if analyzer.term(word) in analyzer.vague else 1.0
 
 
 def flatten(text: str) -> str:

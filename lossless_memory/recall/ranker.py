@@ -11,11 +11,8 @@ import numpy as np
 from lossless_memory.recall.arrays import Floats, Ints
 from lossless_memory.recall.signals import Signals
 
-_SURROUNDINGS = ("context", "form")
-# Bare keywords look a text up, where a question looks for its answer.
-_LOOKUP_SHARE = 0.25
-# No labelled data stands behind these: a quoted phrase decides, and a retriever's word counts.
-_PHRASE_WEIGHT, _RETRIEVER_WEIGHT = 12.0, 8.0
+# Of a retriever that the fit never saw: its score of 1 counts as a good match does.
+_RETRIEVER_WEIGHT = 8.0
 
 
 @attrs.frozen(eq=False)
@@ -43,22 +40,17 @@ class Ranker:
     middle: float
     spread: float
 
-    def rank(self, signals: Signals, *, lookup: bool) -> Ranking:
+    def rank(self, signals: Signals) -> Ranking:
         names = list(signals)
-        weights = np.array([self._weight(name, lookup) for name in names])
+        weights = np.array(
+            [self.weights.get(name, 0 if "." in name else _RETRIEVER_WEIGHT) for name in names]
+        )
         parts = np.array(list(signals.values()), np.float64) * weights[:, None]
         # Rounded, so that equal texts tie exactly and journal order decides between them.
         return Ranking(names, parts, parts.sum(axis=0).round(5))
 
     def scores(self, totals: Floats) -> Floats:
         return np.asarray(0.5 + np.tanh((totals - self.middle) / self.spread / 2) / 2)
-
-    def _weight(self, name: str, lookup: bool) -> float:
-        if name not in self.weights:
-            return _PHRASE_WEIGHT if name == "phrase" else _RETRIEVER_WEIGHT
-        if not lookup or name.startswith(("speaker", "date")):
-            return self.weights[name]
-        return self.weights[name] * (_LOOKUP_SHARE if name.startswith(_SURROUNDINGS) else 1.75)
 
 
 @functools.cache

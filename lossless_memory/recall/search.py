@@ -69,12 +69,12 @@ class Search:
         yields = {name: bool(len(rows)) for name, rows in tops.items()}
         if not len(leads):
             return Candidates(leads, leads, {}, yields)
-        measured = signals.measure(index, question, leads, word_match, meaning)
+        measured, passages = signals.Measurer(index, question, leads).measure(word_match, meaning)
         for name, (theirs, scores) in outside.items():
             if len(theirs):
-                measured.signals[name] = column = np.zeros(len(leads))
+                measured[name] = column = np.zeros(len(leads))
                 column[leads.searchsorted(theirs)] = scores
-        return Candidates(leads, measured.passages, measured.signals, yields)
+        return Candidates(leads, passages, measured, yields)
 
     def order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
         """Return the places of the best candidates, without summaries that originals outdo."""

@@ -87,6 +87,7 @@ class Analyzer:
         # Most of any text is a few thousand common chunks, so this saves nearly all the work.
         self._cached = functools.lru_cache(2**16)(self._analyze)
         self.term = functools.lru_cache(2**12)(self._term)
+        self.vague = frozenset(map(self.term, english.VAGUE))
         self.first_person = frozenset(map(self.term, english.FIRST_PERSON))
 
     def terms(self, text: str) -> list[int]:
