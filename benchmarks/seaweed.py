@@ -50,7 +50,7 @@ class Seaweed:
         return self
 
     def __exit__(self, *_):
-        self.stop(signal.SIGKILL)
+        self.stop()
         self._temporary.cleanup()
 
     @property
@@ -97,8 +97,9 @@ class Seaweed:
                 raise RuntimeError(f"SeaweedFS did not start:\n{log}")
             time.sleep(0.1)
 
-    def stop(self, how=signal.SIGTERM):
-        self._process.send_signal(how)
+    def stop(self):
+        """Stop the server as a crash would."""
+        self._process.kill()
         self._process.wait(60)
         for name, port in self._ports.items():  # No flag moves these out of /tmp.
             sock = f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock"

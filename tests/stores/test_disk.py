@@ -97,17 +97,6 @@ def test_only_the_owner_can_reach_the_files(disk_url, tmp_path):
         os.umask(umask)
 
 
-@on_both
-def test_a_newer_format_is_refused(backend, tmp_path, monkeypatch):
-    module = {"duckdb": "file", "lancedb": "place"}[backend]
-    with monkeypatch.context() as future:
-        future.setattr(f"lossless_memory_{backend}.{module}.FORMAT_VERSION", 2)
-        future.setattr("lossless_memory.journal.disk.FORMAT_VERSION", 2)
-        open_store(url := f"{backend}://{tmp_path}/store").close()
-    with pytest.raises(IncompatibleStore, match=r"format 2.*Upgrade"):
-        open_store(url)
-
-
 def test_a_closed_store_says_so(disk_url):
     store = open_store(disk_url)
     add(store, "s", "a")

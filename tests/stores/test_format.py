@@ -1,0 +1,88 @@
+"""What earlier versions stored still opens, and what a later one stores is refused or kept."""
+
+import json
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from benchmarks.soak import embed
+from lossless_memory import IncompatibleStore, Memory
+from lossless_memory.journal import backup
+from lossless_memory.journal.scopes import open_store
+from lossless_memory.records.base import RECORD_TYPES
+from lossless_memory.testing.conformance import make_rows, read_all
+from tests.stores.write_fixture import FIXTURES, contents
+from tests.support import url_for, user
+
+ARCHIVES = sorted(FIXTURES.glob("*.tar.xz"))
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, filter="data")
+    return json.loads((folder / "expected.json").read_text())
+
+
+def without_new_fields(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_fields(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_new_fields, now, then))
+    return now
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "lancedb", "dump"])
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_an_earlier_store_opens_whole_and_can_be_worked_on(archive, kind, tmp_path):
+    expected = unpack(archive, tmp_path)[kind]
+    with closing(open_store(url_for("memory" if kind == "dump" else kind, tmp_path))) as store:
+        if kind == "dump":
+            backup.restore(store, tmp_path / "dump.jsonl")
+        assert without_new_fields(contents(store), expected) == expected
+        with Memory.open(store=store, embedder=embed) as memory:
+            assert memory.doctor().problems == ()
+            [hit] = memory.recall("Acme", k=1, kinds="message")
+            assert hit.record.external_id == "first"
+            assert "synthesis" in memory.forget(hit.id).counts
+            chat = memory.conversation("later")
+            chat.append(user("Still here."))
+            assert chat.context(500).messages[-1] == user("Still here.")
+            assert memory.doctor().problems == ()
+
+
+def test_the_fixtures_hold_every_record_type(tmp_path):
+    stores = (unpack(archive, tmp_path / archive.name)["duckdb"] for archive in ARCHIVES)
+    stored = {record["type"] for store in stores for record in store["default"]["records"]}
+    assert set(RECORD_TYPES) - stored == {"unknown"}, "Add it to write_fixture.py, and run that."
+
+
+@pytest.mark.parametrize(("backend", "module"), [("duckdb", "file"), ("lancedb", "place")])
+def test_a_newer_format_is_refused_and_left_alone(backend, module, tmp_path, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    with monkeypatch.context() as future:
+        future.setattr(f"lossless_memory_{backend}.{module}.FORMAT_VERSION", 2)
+        future.setattr("lossless_memory.journal.disk.FORMAT_VERSION", 2)
+        open_store(url := url_for(backend, tmp_path)).close()
+    before = files()
+    with pytest.raises(IncompatibleStore, match=r"format 2.*Upgrade"):
+        Memory.open(url, embedder=None)
+    assert files() == before
+
+
+def test_later_types_and_fields_are_carried_along(url, tmp_path):
+    note, novel = make_rows(0, "", "")
+    rows = [
+        note._replace(payload='{"text":"likes tea","mood":1}'),
+        novel._replace(type="poem", payload='{"lines":[]}'),
+    ]
+    with closing(open_store(url)) as store, closing(open_store("memory://")) as target:
+        store.commit("default", rows, 0)
+        with Memory.open(store=store, embedder=None) as memory:
+            assert [hit.text for hit in memory.recall("tea")] == ["likes tea"]
+            assert memory.doctor().ok
+        backup.dump(store, tmp_path / "dump")
+        backup.restore(target, tmp_path / "dump")
+        assert read_all(target, "default") == rows
