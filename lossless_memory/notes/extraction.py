@@ -129,8 +129,12 @@ def _flaw(keys: Mapping[str, str], reply: Reply) -> str | None:
     return None
 
 
+def _is_answer(value: object) -> bool:
+    return value in ([], {}) or (isinstance(value, dict) and type(value.get("entities")) is list)
+
+
 def _findings(keys: Mapping[str, str], reply: Reply) -> tuple[list[Named], list[Relation]]:
-    said = read_json(reply.text, lambda v: isinstance(v, dict) and type(v.get("entities")) is list)
+    said = read_json(reply.text, _is_answer) or {"entities": []}
     entities = list(filter(None, (_named(keys, item) for item in said["entities"])))
     if said["entities"] and not entities:
         raise ModelError("None of the model's entities is in the text.")

@@ -175,6 +175,13 @@ def test_a_poor_reply_is_an_error_and_blocks_no_other_batch(poor):
         assert memory.extract_entities() == 1
 
 
+@pytest.mark.parametrize("nothing", ["[]", "{}", reply()])
+def test_a_model_may_find_nothing(nothing):
+    with Memory.open("memory://", embedder=None, llm=lambda _: nothing) as memory:
+        memory.remember("likes tea")
+        assert (memory.extract_entities(), memory.extract_entities()) == (1, 0)
+
+
 def test_a_record_forgotten_while_the_model_reads_leaves_no_entity():
     def model(_):
         memory.forget(said.id)
