@@ -6,6 +6,8 @@ from pathlib import Path
 
 from lossless_memory.errors import InvalidInput
 
+MAX_FILE_BYTES = 2**30
+
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -30,11 +32,11 @@ def read_text(path: Path) -> str:
             raise cut_off(f"{path}, line {line},") from error
         raise InvalidInput(
             f"{path}, line {line}, is not {encoding.upper()}: it has the byte "
-            f"0x{data[error.start]:02X}. Save the file with the encoding UTF-8."
+            f"0x{data[error.start]:02X}. Save the file as text, with the encoding UTF-8."
         ) from error
 
 
-def detect_encoding(data: bytes) -> str:
+def detect_encoding(data: bytes | bytearray) -> str:
     """Name the encoding of a file that begins with `data`, whether or not it has a mark."""
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
@@ -54,13 +56,21 @@ def cut_off(place: str) -> InvalidInput:
     )
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytearray:
+    data = bytearray()
     try:
-        return Path(os.path.expanduser(path)).read_bytes()  # noqa: PTH111 (Path's own can raise)
+        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111 (Path's can raise)
+            size = os.fstat(file.fileno()).st_size  # A pipe has none, and may never end.
+            while size <= MAX_FILE_BYTES and (more := file.read(2**20)):
+                data += more
+                size = max(size, len(data))
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except ValueError as error:
         raise InvalidInput(f"Cannot read {str(path)!r}: {error}. Check the path.") from error
+    if size > MAX_FILE_BYTES:
+        raise InvalidInput(f"{path} has over {MAX_FILE_BYTES:,} bytes, the limit. Split it up.")
+    return data
 
 
 def _tidy(text: str) -> str:

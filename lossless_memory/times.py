@@ -16,6 +16,8 @@ _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 100
 _EPOCH_TEXT = re.compile(r"(?:\d{9,10}|\d{13}|\d{16}|\d{19})(?:\.\d+)?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d)")
+_DOTTED_CLOCK = re.compile(r"(?<=\d[ T])\d\d?(?:\.\d\d){1,2}(?![\d.])")
+_CLOCK = re.compile(r"(?<![\d:.+-])\d\d?(?::\d\d| ?[ap]\.?m)", re.IGNORECASE)
 _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _YEAR = re.compile(r"(?<![\d:+])(?<! -)(?<!:\d\d-)\d{4}")
 # JavaScript writes "GMT+0100 (Central European Time)", and dateutil would reverse that sign.
@@ -89,7 +91,9 @@ def _from_text(text: str) -> datetime:
         return _from_epoch(float(text) if "." in text else int(text))
     if text.isdigit() and len(text) > 8:  # fromisoformat would take the ninth digit for a "T".
         return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
-    # It would also take the sign in "2024-01-19+01:00" for one.
+    # It would also take the minutes in "14.30" for a fraction of a second,
+    text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
+    # and the sign in "2024-01-19+01:00" for a "T".
     if not re.fullmatch(r"[\d-]{10}[+-][\d:]+", text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)
@@ -121,7 +125,7 @@ def _from_words(text: str) -> datetime:
         parser.parse(text, default=datetime(year, month, day, tzinfo=UTC), tzinfos=_offset)
         for year, month, day in ((2000, 1, 1), (2004, 3, 15))
     )
-    if first != second:
+    if first != second or len(_CLOCK.findall(text)) > 1:  # It lets a second clock time win.
         raise ValueError
     return first
 

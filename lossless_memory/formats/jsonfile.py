@@ -75,6 +75,11 @@ def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
 def _explain(error: json.JSONDecodeError, path: Path, line: int, start: int) -> InvalidInput:
     """Say what is wrong with the value that starts on `line`."""
     text, rest = error.doc, error.doc[error.pos :].rstrip()
+    if text.lstrip()[0] not in "[{":
+        return InvalidInput(
+            f"{path}, line {line}, is not JSON: it has {_opening(text[start:])}. Convert the file "
+            'to JSON Lines, with messages such as {"role": "user", "content": "Hello"}.'
+        )
     # The parser reads on past an unfinished line of JSON Lines, and would blame a later one.
     lines = _TWO_LINES.match(text, start)
     if lines and error.pos >= lines.end(1) and _is_object(lines[2]):
@@ -91,11 +96,14 @@ def _explain(error: json.JSONDecodeError, path: Path, line: int, start: int) -> 
         return InvalidInput(
             f"{path}, line {last}, is not valid JSON: a comma comes before {rest[0]!r}. Remove it."
         )
-    found = rest[:20].partition("\n")[0] or "\n"
     return InvalidInput(
         f"{path}, line {error.lineno}, is not valid JSON: {error.msg.removesuffix(' at').lower()} "
-        f"at column {error.colno}, found {found!r}. Correct or delete that line."
+        f"at column {error.colno}, found {_opening(rest)}. Correct or delete that line."
     )
+
+
+def _opening(text: str) -> str:
+    return repr(text[:20].partition("\n")[0] or "\n")
 
 
 def _is_object(line: str) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.files import read_text
+from lossless_memory.files import MAX_FILE_BYTES, read_text
 
 TEXT = "Zoë moved to 東京 🎉\nin May.\n"
 
@@ -53,3 +53,16 @@ def test_an_unreadable_file_names_the_line_and_cause(read, data, said):
 def test_a_bad_path_is_our_error(path):
     with pytest.raises(InvalidInput, match="Cannot read"):
         read_text(Path(path))
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "sparse.jsonl").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(InvalidInput, match=r"sparse\.jsonl has over 1,073,741,824 bytes"):
+        read_text(tmp_path / "sparse.jsonl")
+
+
+def test_an_endless_stream_is_refused(monkeypatch):
+    monkeypatch.setattr("lossless_memory.files.MAX_FILE_BYTES", 1_000)
+    with pytest.raises(InvalidInput, match="has over 1,000 bytes"):
+        read_text(Path("/dev/zero"))

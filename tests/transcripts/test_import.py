@@ -7,12 +7,6 @@ from tests.support import assistant, read_jsonl, user
 from tests.transcripts.samples import CHAT, chatgpt, event, node, write
 
 
-@pytest.fixture
-def memory():
-    with Memory.open("memory://", embedder=None) as memory:
-        yield memory
-
-
 def added(memory, path, values, **options):
     return [each.added for each in memory.import_file(write(path, values), **options)]
 
