@@ -1,4 +1,5 @@
 import json
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from lossless_memory.interfaces.cli import main
 from tests.support import assistant, user
 from tests.transcripts.samples import write
+
+COMMAND = [sys.executable, "-m", "lossless_memory.interfaces.cli"]
 
 
 class Cli:

@@ -1,11 +1,13 @@
 import re
+import subprocess
 import sys
 
 import pytest
 
 from lossless_memory import Memory
+from tests.cli.conftest import COMMAND
 from tests.support import assistant, user
-from tests.transcripts.samples import write
+from tests.transcripts.samples import jsonl, write
 
 
 def test_import_says_what_was_new(cli, tmp_path):
@@ -22,6 +24,18 @@ def test_one_bad_file_leaves_no_trace_of_any(cli, tmp_path):
     bad = write(tmp_path / "bad.jsonl", [user("hi"), {"role": "user"}])
     assert "bad.jsonl, line 2 has no 'content'" in cli.fails("import", good, bad)
     assert sorted(tmp_path.iterdir()) == [bad, good]
+
+
+def test_import_reads_a_pipe(cli):
+    subprocess.run([*COMMAND, "import", "-"], input=jsonl([user("hi")]).encode(), check=True)
+    assert [message["raw"] for message in cli.json("show", "stdin")] == [user("hi")]
+
+
+def test_show_takes_the_id_that_a_message_came_with(cli, tmp_path):
+    cli("import", write(tmp_path / "a.jsonl", [user("first", id="D1:3")]))
+    assert cli.json("show", "D1:3")["text"] == "first"
+    cli("import", write(tmp_path / "b.jsonl", [user("second", id="D1:3")]))
+    assert [message["text"] for message in cli.json("show", "D1:3")] == ["first", "second"]
 
 
 def test_recall_shows_speaker_date_and_id(cli, trip):
@@ -95,6 +109,7 @@ def test_the_life_of_a_note(cli, trip):
     assert "[superseded]" in cli("notes", "--all")
     assert "#home  pinned" in cli("notes", "--tag", "home")
     cli("reinstate", old)
+    assert cli("activity", "--limit", 1).startswith("reinstated ")
     both = cli.json("consolidate", old, new, "--text", "Moves often")["id"]
     assert current() == ["Moves often"]
     assert said in cli("provenance", both)

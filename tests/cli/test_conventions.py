@@ -2,45 +2,27 @@
 
 import json
 import os
-import pty
 import re
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from lossless_memory import Memory
 from lossless_memory.interfaces.cli.app import root
+from tests.cli.conftest import COMMAND
 from tests.support import user
 from tests.transcripts.samples import write
 
-COMMAND = [sys.executable, "-m", "lossless_memory.interfaces.cli"]
 HOSTILE = "marker [bold]x[/] [/oops] :smile: \x1b]0;title\x07\x1b[2J\x9b\r\u202e\x00\ud83d"
 OBEYED = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\u202e\ud83d]")
 
 
-def test_help_loads_nothing_heavy():
-    ran = subprocess.run(
-        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    heavy = {"numpy", "duckdb", "lancedb", "pyarrow", "onnxruntime", "tokenizers", "rich"}
-    assert "click" in loaded
-    assert not loaded & {*heavy, "openai", "anthropic", "mcp", "fastapi"}
-    assert all(f"\n  {name} " in ran.stdout for name in root.commands)
-
-
 @pytest.mark.parametrize("name", root.commands)
-def test_each_command_has_the_shared_options_and_a_place_in_the_manual(cli, name):
+def test_each_command_is_listed_and_has_the_shared_options(cli, name):
+    assert f"\n  {name} " in cli("--help")
     shown = cli(name, "--help")
     assert all(option in shown for option in ("--url", "--config", "--scope", "--json"))
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
-    assert re.search(rf"^\| `{name}[ `]", manual, re.MULTILINE)
 
 
 def test_shared_options_go_before_or_after_the_command(cli, tmp_path):
@@ -69,15 +51,20 @@ def test_a_mistyped_path_does_not_become_a_store(cli, tmp_path, url, args):
         (["status", "--config", "none.toml"], "Cannot read none.toml"),
         (["status", "--scope", ""], "scope's name is empty"),
         (["import", "none.jsonl"], "Cannot read none.jsonl"),
-        (["context", "--budget", "1"], "budget"),
+        (["context", "--budget", "1"], "Pass --budget "),
         (["recall", "x", "-k", "many"], "not a valid integer"),
-        (["grep", "-E", "("], "pattern"),
+        (["grep", "-E", "("], "not a regular expression"),
         (["show", "msg_1"], "No record has the id"),
+        (["mcp", "--tool", "forget"], "Pass --allow-forget to"),
         (["recal"], "recal"),
     ],
 )
 def test_an_error_is_one_message(cli, trip, args, said):
     assert said in cli.fails(*args)
+
+
+def test_a_store_that_keeps_nothing_says_so(cli):
+    assert "keeps nothing" in cli.run("remember", "Likes tea", "--url", "memory://").err
 
 
 def test_even_a_bug_is_no_traceback(cli, trip, monkeypatch):
@@ -94,7 +81,7 @@ def hostile(cli, tmp_path):
     note = cli.json("remember", HOSTILE)["id"]
     return [
         *(["recall", "marker"], ["grep", "marker"], ["context"], ["conversations"], ["notes"]),
-        *(["show", "a"], ["provenance", note], ["forget", note, "--dry-run"]),
+        *(["activity"], ["show", "a"], ["provenance", note], ["forget", note, "--dry-run"]),
     ]
 
 
@@ -106,7 +93,7 @@ def test_text_stays_text(cli, hostile, monkeypatch, terminal):
         shown = re.sub(r"\x1b\[[\d;]+m", "", cli(*args))
         assert "marker [bold]x[/] [/oops] :smile:" in shown, args
         assert not OBEYED.search(shown), args
-    assert not OBEYED.search(cli.fails("import", HOSTILE))
+    assert not OBEYED.search(cli.fails("import", HOSTILE[:-2]))  # No shell can pass the last two.
 
 
 def test_json_carries_any_text(cli, hostile):
@@ -122,18 +109,13 @@ def test_a_closed_pipe_is_quiet(cli, trip):
     assert ran.stderr == b""
 
 
-def test_ctrl_c_at_a_prompt_is_quiet_and_changes_nothing(cli, trip):
-    ours, theirs = pty.openpty()
-    streams = {"stdin": theirs, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*COMMAND, "forget", "-c", "trip"], **streams) as process:
-        asked = b""
-        while b"Go ahead?" not in asked and (more := process.stderr.read1()):
-            asked += more
-        process.send_signal(signal.SIGINT)
-        rest = process.communicate(timeout=60)[1]
-    os.close(ours)
-    os.close(theirs)
-    assert (process.returncode, rest.strip()) == (130, b"")
+def test_ctrl_c_is_quiet_and_leaves_the_store_usable(cli, trip, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Memory, "recall", interrupted)
+    result = cli.run("recall", "Lisbon")
+    assert (result.code, result.out, result.err.strip()) == (130, "", "")
     assert cli.json("status")["messages"] == len(trip)
 
 

@@ -1,9 +1,9 @@
 import json
 import subprocess
-import sys
 
 import pytest
 
+from tests.cli.conftest import COMMAND
 from tests.loopback import Fail, Loopback
 
 
@@ -16,6 +16,9 @@ def test_entities(cli, trip):
     assert [entity["name"] for entity in cli.json("entities", "lis")] == ["Lisbon"]
     assert "Zoë" in cli("entities", "--type", "speaker")
     assert trip[0]["content"] in cli("entity", "Lisbon")
+    assert [topic["name"] for topic in cli.json("topics", "--until", "2025-01-01")] == ["Lisbon"]
+    assert cli("graph", "Zoë").startswith("Zoë leads to 1 entity.")
+    assert "needs a language model" in cli.fails("entities", "--extract")
 
 
 def test_memorize_files_and_texts(cli, tmp_path):
@@ -24,6 +27,10 @@ def test_memorize_files_and_texts(cli, tmp_path):
     cli("memorize", "--text", "Oolong comes from Fujian.")
     assert len(cli.json("recall", "oolong", "--kind", "source")["hits"]) == 2
     assert "does not exist" in cli.fails("memorize", "tee.md")
+    (tmp_path / "logo.png").write_bytes(b"\x89PNG")
+    failure = cli.fails("memorize", "tea.md", "logo.png")
+    assert "with --description" in failure
+    assert "Stored before logo.png: 1 file." in failure
     assert "either files or --text" in cli.fails("memorize")
 
 
@@ -82,8 +89,8 @@ def test_dump_and_restore(cli, trip, everything):
 
 
 def test_a_dump_goes_down_a_pipe(cli, everything):
-    command = [sys.executable, "-m", "lossless_memory.interfaces.cli", "restore", "-"]
-    subprocess.run([*command, "--url", "new.duckdb"], input=cli("dump").encode(), check=True)
+    command = [*COMMAND, "restore", "-", "--url", "new.duckdb"]
+    subprocess.run(command, input=cli("dump").encode(), check=True)
     assert everything("new.duckdb") == everything("agent.duckdb")
 
 

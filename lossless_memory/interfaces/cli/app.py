@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -13,9 +14,8 @@ from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.session import Session
 
 _INTERRUPTED = 130
-_SECTIONS: dict[str, list[str]] = {
-    title: [] for title in ("Conversations", "Finding", "Notes", "Knowledge", "Store", "Servers")
-}
+_SECTIONS: dict[str, list[str]] = {}
+_ARGUMENT = re.compile(r"(?<= )(\w+)=(?:True|(?=[,. ])|(?=(\d)))")
 
 
 def _shared_options() -> list[click.Parameter]:
@@ -39,10 +39,25 @@ class _Root(click.Group):
         width = max(map(len, self.commands))
         for title, names in _SECTIONS.items():
             summaries = [self.commands[name].get_short_help_str(80) for name in names]
-            if names:
-                with formatter.section(title):
-                    padded = (name.ljust(width) for name in names)
-                    formatter.write_dl(list(zip(padded, summaries, strict=True)))
+            with formatter.section(title):
+                padded = (name.ljust(width) for name in names)
+                formatter.write_dl(list(zip(padded, summaries, strict=True)))
+
+
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LosslessMemoryError as error:
+            message = " ".join([str(error), *getattr(error, "__notes__", ())])
+            raise click.ClickException(_ARGUMENT.sub(self._as_option, message)) from error
+
+    def _as_option(self, found: re.Match[str]) -> str:
+        """Spell the remedy that the library names, `budget=146`, as `--budget 146`."""
+        for option in self.params:
+            if option.name == found[1] and isinstance(option, click.Option):
+                return option.opts[-1] + " " * bool(found[2])
+        return found[0]
 
 
 @click.group(
@@ -68,9 +83,10 @@ def command(
     """Add a command, which takes the `Session` first, to a section of the help."""
 
     def add(function: Callable[..., None]) -> click.Command:
-        made = root.command(name)(click.make_pass_decorator(Session, ensure=True)(function))
+        callback = click.make_pass_decorator(Session, ensure=True)(function)
+        made = root.command(name, cls=_Command)(callback)
         made.params.extend(_shared_options())
-        _SECTIONS[section].append(str(made.name))
+        _SECTIONS.setdefault(section, []).append(str(made.name))
         return made
 
     return add
@@ -86,6 +102,7 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # Not every terminal speaks UTF-8.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own.
     logger, handler = logging.getLogger("lossless_memory"), _Warnings(logging.WARNING)
     logger.addHandler(handler)
     try:
@@ -107,7 +124,7 @@ def _run(args: Sequence[str] | None) -> int:
         terminal.error(error.format_message())
         terminal.hint(f"See `{path} --help`.")
         return error.exit_code
-    except (LosslessMemoryError, OSError, click.ClickException) as error:
+    except (click.ClickException, OSError) as error:
         terminal.error(str(error))
     except Exception as error:
         if os.environ.get("LOSSLESS_MEMORY_TRACEBACK"):

@@ -12,7 +12,7 @@ from lossless_memory import Compaction, Context, Conversation, Imported, Summary
 from lossless_memory.formats.transcripts import read_transcripts
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, pick_conversation
+from lossless_memory.interfaces.cli.session import Session, one_by_one, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 
 _MOST_LISTED = 10
@@ -27,19 +27,23 @@ def import_(session: Session, files: Sequence[Path], conversation: str | None) -
     """Store transcripts. Importing one again adds only what is new.
 
     Reads JSON or JSON Lines of OpenAI or Anthropic messages, one {"messages": [...]} a line, Claude
-    Code logs, and ChatGPT's conversations.json.
+    Code logs, and ChatGPT's conversations.json. A file called - is stdin.
     """
     if conversation is not None and len(files) > 1:
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
-    for file in files:
-        # A fault in any file leaves no trace, not even a new store. A pipe can be read only once.
-        if not file.is_fifo():
-            read_transcripts(file, conversation)
-    memory, imported = session.open(create=True), []
-    for file in files:
+    files = [Path("/dev/stdin") if file == Path("-") else file for file in files]
+    # A fault in any file leaves no trace, not even a new store. A pipe can be read only once.
+    with terminal.progress("Reading"):
+        for file in files:
+            if not (file.is_fifo() or file.parent == Path("/dev")):
+                read_transcripts(file, conversation)
+    memory = session.open(create=True)
+
+    def store(file: Path) -> list[Imported]:
         with terminal.progress(f"Importing {file.name}") as progress:
-            imported += memory.import_file(file, conversation=conversation, progress=progress)
-    session.answer(imported, _show_imported)
+            return memory.import_file(file, conversation=conversation, progress=progress)
+
+    session.answer([each for some in one_by_one(files, store) for each in some], _show_imported)
 
 
 def _show_imported(imported: Sequence[Imported]) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from lossless_memory import InvalidInput, Match, Recall, Record
+from lossless_memory import InvalidInput, Match, Memory, Recall, Record
 from lossless_memory.interfaces.cli import options, records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, given, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
+from lossless_memory.records.base import ID_PATTERN
 
 _EXCERPT_CHARS = 320
 _PAGE_CHARS = 20_000
-_RECORD_ID = re.compile(r"[a-z]{3,4}_\d+")
 
 
 @command("Finding")
@@ -24,6 +24,8 @@ _RECORD_ID = re.compile(r"[a-z]{3,4}_\d+")
 @click.option("--min-score", default=0.0, help="Leave out hits below this score, from 0 to 1.")
 @click.option("--budget", type=int, help="The most tokens that the hits may take.")
 @click.option("--deep", is_flag=True, help="Search harder, and more slowly.")
+@click.option("--mode", type=click.Choice(["hybrid", "full_text", "semantic"]), default="hybrid")
+@options.role
 @options.conversation
 @options.kinds
 @options.tags
@@ -53,7 +55,7 @@ def _show_hits(found: Recall) -> None:
 @click.argument("pattern")
 @click.option("-E", "--regex", is_flag=True, help="Read PATTERN as a regular expression.")
 @click.option("-i", "--ignore-case", is_flag=True, help="Match upper and lower case alike.")
-@click.option("--role", help="Only messages of this role, such as user or tool.")
+@options.role
 @click.option("--limit", type=click.IntRange(1), help="The most records to show.  [default: all]")
 @options.conversation
 @options.kinds
@@ -80,20 +82,31 @@ def _show_matches(matches: Sequence[Match]) -> None:
 @click.option("-p", "--page", default=1, type=click.IntRange(1), help="Which page of a long text.")
 @click.option("--all", "whole", is_flag=True, help="Show all pages at once.")
 def show(session: Session, id: str, expand: bool, page: int, whole: bool) -> None:
-    """Read a record, the originals under it, or a whole conversation.
+    """Read a record, the originals under it, or a conversation.
 
-    ID is a record's id, as in msg_01234567890123, or a conversation's. With --json there are no
-    pages, and each message has its `raw` form.
+    ID is a record's id, as in msg_01234567890123, the id that a message came with, or a
+    conversation's. With --json there are no pages, and each message has its `raw` form.
     """
     memory = session.open()
-    found: Sequence[Record]
-    if not _RECORD_ID.fullmatch(id) and any(c.startswith(id) for c in memory.conversations()):
-        found, single = pick_conversation(memory, id).messages(), False
-    else:
-        found, single = memory.expand(id) if expand else [memory.get(id)], not expand
-    session.answer(found[0] if single else found, lambda _: _show_page(found, page, whole))
-    if single and found[0].sources and not session.json:
-        hint(f"\nFrom {count(len(found[0].sources), 'record')}. --expand shows the originals.")
+    found = _look_up(memory, id)
+    if isinstance(found, Record) and expand:
+        found = memory.expand(found.id)
+    shown = [found] if isinstance(found, Record) else found
+    session.answer(found, lambda _: _show_page(shown, page, whole))
+    if isinstance(found, Record) and found.sources and not session.json:
+        hint(f"\nFrom {count(len(found.sources), 'record')}. --expand shows the originals.")
+
+
+def _look_up(memory: Memory, id: str) -> Record | Sequence[Record]:
+    if re.fullmatch(ID_PATTERN, id):
+        return memory.get(id)
+    names = memory.conversations()
+    if any(name.startswith(id) for name in names):
+        return pick_conversation(memory, id).messages()
+    said = [
+        m for name in names for m in memory.conversation(name).messages() if m.external_id == id
+    ]
+    return said if len(said) > 1 else memory.get(said[0].id if said else id)
 
 
 def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
@@ -106,3 +119,18 @@ def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
     records.show_all(pages[page - 1])
     if page < len(pages):
         hint(f"\nPage {page} of {len(pages)}. Go on with --page {page + 1}, or see --all.")
+
+
+@command("Finding")
+@options.kinds
+@options.period
+@options.page(20)
+def activity(session: Session, **filters: Any) -> None:
+    """List what happened lately, newest first."""
+    session.answer(session.open().activity(**filters), _show_activity)
+
+
+def _show_activity(found: Sequence[Record]) -> None:
+    records.show_all((record, terminal.one_line(record.text, 160)) for record in found)
+    if not found:
+        hint("Nothing was found.")

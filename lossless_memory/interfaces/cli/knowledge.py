@@ -1,6 +1,7 @@
 """Commands that take documents in, and derive knowledge from the journal."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 from lossless_memory import Dream, Export, Source, Synthesis
 from lossless_memory.interfaces.cli import options, records, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, given
+from lossless_memory.interfaces.cli.session import Session, given, one_by_one
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
 
@@ -26,12 +27,10 @@ def memorize(
     """
     if bool(files) == (text is not None):
         raise click.UsageError("Name what to memorize: either files or --text.")
-    memory, stored = session.open(create=True), list[Source]()
+    store = partial(session.open(create=True).memorize, description=description)
     things: Sequence[Path | str] = files if text is None else [text]
     with terminal.progress("Memorizing") as progress:
-        for thing in things:
-            stored.append(memory.memorize(thing, description=description))
-            progress(len(stored), len(things))
+        stored = one_by_one(things, store, progress)
     session.answer(stored, _show_sources)
 
 
@@ -49,7 +48,7 @@ def _show_sources(sources: Sequence[Source]) -> None:
 @click.option("-q", "--query", help="The records that are nearest to this.")
 @options.conversation
 def synthesize(session: Session, **window: Any) -> None:
-    """Have a model sum up a period or answer a question, citing records."""
+    """Have a model sum up a period or answer a question."""
     memory = session.open()
     with terminal.progress("Synthesizing"):
         written = memory.synthesize(**given(memory, window))

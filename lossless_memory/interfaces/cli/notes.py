@@ -1,4 +1,4 @@
-"""Commands for notes, their history, entities, and forgetting."""
+"""Commands for notes, their history, and forgetting."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
-_MOST_PREVIEWED = 20
+_MOST_PREVIEWED = 10
 
 
 @command("Notes")
@@ -26,6 +26,7 @@ _MOST_PREVIEWED = 20
 @options.at
 @click.option("--expires", "expires_at", metavar="TIME", help="When it stops being true.")
 @click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context.")
+@click.option("--key", help="A name for the note. A new text under it supersedes the old.")
 def remember(session: Session, text: str, **details: Any) -> None:
     """Keep a note. The same text again gives the same note."""
     session.answer(session.open(create=True).remember(text, **details), records.show)
@@ -37,8 +38,7 @@ def remember(session: Session, text: str, **details: Any) -> None:
 @options.period
 @options.as_of
 @click.option("--all", "include_retired", is_flag=True, help="Add the superseded and expired.")
-@click.option("--limit", type=int, help="The most notes to show.  [default: all]")
-@click.option("--offset", default=0, help="How many notes to skip.")
+@options.page(None)
 def notes(session: Session, **filters: Any) -> None:
     """List the notes that are current, or were at some time."""
     session.answer(session.open().notes(**filters), _show_notes)
@@ -85,7 +85,7 @@ def consolidate(session: Session, ids: Sequence[str], text: str, **details: Any)
 @click.argument("id")
 def provenance(session: Session, id: str) -> None:
     """Show where a record came from, and what became of it."""
-    session.answer(session.open().provenance(id), lambda found: terminal.lines(str(found)))
+    session.answer(session.open().provenance(id), lambda found: terminal.tree(str(found)))
 
 
 @command("Notes")
@@ -129,9 +129,8 @@ def _show_receipt(memory: Memory, receipt: Receipt) -> None:
     say((f"{'Would forget' if receipt.dry_run else 'Forgot'} {went or 'nothing'}.", "bold"))
     if receipt.dry_run:
         doomed = map(memory.get, receipt.ids[:_MOST_PREVIEWED])
-        terminal.table(
-            (), [((r.id, "cyan"), terminal.one_line(r.text, 100)) for r in doomed], clip=True
-        )
+        rows = [((r.id, "cyan"), terminal.one_line(r.text, 100) or f"({r.type})") for r in doomed]
+        terminal.table((), rows, clip=True)
         if len(receipt.ids) > _MOST_PREVIEWED:
             say(f"… and {len(receipt.ids) - _MOST_PREVIEWED:,} more, which --json lists.")
     elif receipt.ids:

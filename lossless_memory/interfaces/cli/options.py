@@ -14,6 +14,15 @@ def period(function: _F) -> _F:
     return since(until(function))
 
 
+def page(size: int | None) -> Callable[[_F], _F]:
+    limit = click.option(
+        "--limit", type=int, default=size, help=f"The most to show.  [default: {size or 'all'}]"
+    )
+    offset = click.option("--offset", default=0, help="How many to skip.")
+    return lambda function: limit(offset(function))
+
+
+role = click.option("--role", help="Only messages of this role, such as user or tool.")
 conversation = click.option(
     "-c", "--conversation", metavar="ID", help="Only this conversation; its id's start will do."
 )

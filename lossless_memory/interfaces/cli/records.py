@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from lossless_memory import Message, Note, Record, Source, Summary
+from lossless_memory import Message, Note, Record, Source, Summary, Supersession
 from lossless_memory.interfaces.cli.terminal import Span, count, say, when
 
 _SPACES = re.compile(r"\s+")
@@ -23,6 +23,9 @@ def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
         details = [f"since {when(record.since)}"]
     elif isinstance(record, Note):
         what, details = record.kind, [f"#{tag}" for tag in record.tags] + ["pinned"] * record.pinned
+    elif isinstance(record, Supersession):
+        what = "reinstated" if record.restored else "superseded"
+        details = [record.target, f"by {record.by}" if record.by else ""]
     elif isinstance(record, Source):
         details = [record.path or ""]
     marks = dict.fromkeys([*flags, *getattr(record, "flags", ())])
@@ -39,7 +42,8 @@ def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
 
 def show(record: Record, text: str | None = None) -> None:
     say(*heading(record))
-    say(record.text if text is None else text, indent=2)
+    if text := record.text if text is None else text:
+        say(text, indent=2)
 
 
 def show_all(passages: Iterable[Passage]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ import click
 
 from lossless_memory import Config, Conversation, Memory, Store, checks
 from lossless_memory.config import load_config
-from lossless_memory.errors import InvalidInput, NotFound
+from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.jsonable import jsonable
 from lossless_memory.journal.scopes import open_store
@@ -22,6 +22,7 @@ _LOCAL = re.compile(
 )
 
 _T = TypeVar("_T")
+_Result = TypeVar("_Result")
 
 
 @attrs.define
@@ -83,11 +84,31 @@ def given(memory: Memory, options: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
+def one_by_one(
+    things: Sequence[_T],
+    store: Callable[[_T], _Result],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[_Result]:
+    """Store each file in turn. An error says how far it got."""
+    done: list[_Result] = []
+    for thing in things:
+        try:
+            done.append(store(thing))
+        except LosslessMemoryError as error:
+            if done:
+                error.add_note(f"Stored before {thing}: {terminal.count(len(done), 'file')}.")
+            raise
+        progress(len(done), len(things))
+    return done
+
+
 def _located(url: str | None, config: Config, *, create: bool) -> str:
     if not (url := config.url if url is None else url):
         raise InvalidInput(
             "No store is named. Pass --url agent.duckdb, or set LOSSLESS_MEMORY_URL."
         )
+    if url.lower().startswith("memory://"):
+        terminal.warn("memory:// keeps nothing once this command ends.")
     if not create and _is_missing(url):
         raise NotFound(
             f"There is no store at {url}. Check the path, or start one with "

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -58,15 +60,20 @@ def say(*spans: Span, indent: int = 0) -> None:
         click.echo(" " * indent + plain.replace("\n", "\n" + " " * indent))
         return
     console = _console()
-    for line in _text(spans).wrap(console, max(20, min(console.width, _WIDEST) - indent)):
+    for line in _text(spans).wrap(console, _width() - indent):
         line.rstrip()
         line.pad_left(indent)
         console.print(line, soft_wrap=True)
 
 
-def lines(text: str) -> None:
-    """Print text whose own layout matters, such as a tree or Markdown."""
-    click.echo(safe(text))
+def tree(text: str) -> None:
+    """Print a drawn tree, whose branches a terminal's own wrapping would break."""
+    for line in safe(text).splitlines():
+        branch = line[: len(line) - len(line.lstrip("├└│─ "))]
+        if sys.stdout.isatty():
+            below = branch.translate(str.maketrans("├└─", "│  ")) + "  "
+            line = textwrap.fill(line, _width(), subsequent_indent=below)
+        click.echo(line)
 
 
 def hint(text: str) -> None:
@@ -134,6 +141,10 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(safe(one_line(label, 40)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _width() -> int:
+    return max(30, min(shutil.get_terminal_size().columns, _WIDEST))
 
 
 def _aside(text: str, style: str) -> None:
