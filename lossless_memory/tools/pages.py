@@ -115,7 +115,7 @@ class Pages:
         hint = "The text goes on: call lcm_describe with this id, and `next_offset` as offset."
         more = {"truncated": True} | ({"hint": hint} if self.can_read_on else {})
         shown = self.card(card, self.cap - self.cost(more))
-        excerpt = shown.pop("excerpt", {})
+        excerpt: Json = shown.pop("excerpt", {})
         return shown | excerpt | (more if "next_offset" in excerpt else {})
 
     def card(self, card: Card, room: int) -> Json:

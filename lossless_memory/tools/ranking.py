@@ -26,7 +26,8 @@ def deepen(
     while True:
         found = search(k=k)
         hits |= {hit.id: hit for hit in filter(keep, found) if hit.id not in hits}
-        if len(hits) > count or len(found) < k or k == checks.MAX_K:
+        # A search may fall a little short of `k` with more to find, if its records are long.
+        if len(hits) > count or len(found) < k // 2 or k == checks.MAX_K:
             return attrs.evolve(found, hits=tuple(hits.values()))
         k = min(4 * k, checks.MAX_K)
 

@@ -120,6 +120,7 @@ def test_grep_keeps_to_the_current_conversation_unless_told(call, staffed, mode)
         r"(a|aa)+\1b",
         r"((a{1000}){1000}){1000}",
         r"a{999999999}",
+        r"a{150000}" * 8,
         r"(?R)",
         "(" * 5_000 + ")" * 5_000,
     ],

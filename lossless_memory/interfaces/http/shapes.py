@@ -88,7 +88,7 @@ class Item(BaseModel):
         if isinstance(record, Note):
             fields |= {"expires_at": record.expires_at, "pinned": record.pinned, "key": record.key}
             fields["metadata"] = record.metadata
-        return cls(**fields | extra)
+        return cls.model_validate(fields | extra)
 
 
 class Consolidation(Item):
@@ -134,7 +134,7 @@ class Event(BaseModel):
     @classmethod
     def of(cls, event: Supersession) -> Self:
         change = {"superseded_by": event.by, "restored": event.restored, "reason": event.reason}
-        return cls(**facts(event) | change)
+        return cls.model_validate(facts(event) | change)
 
 
 class Chain(BaseModel):
