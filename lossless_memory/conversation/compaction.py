@@ -35,8 +35,8 @@ class Compaction:
     errors: Mapping[str, str] = attrs.field(factory=dict)
 
 
-class _SourceForgotten(Exception):
-    """A record was forgotten while it was being summarized."""
+class _Overtaken(Exception):
+    """While records were being summarized, one was forgotten, or another worker finished first."""
 
 
 @attrs.frozen
@@ -98,7 +98,7 @@ class Compactor:
         with self._claim("repair", scribe) if ids else _UNCLAIMED as renew:
             for id in ids:
                 if scribe.uses_model and not self.closing.is_set():
-                    with suppress(_SourceForgotten):  # Then the marked summary is gone too.
+                    with suppress(_Overtaken):  # Then the marked summary is gone too.
                         written += self._commit(self._rewrite(id, scribe))
                     renew()
         if written:
@@ -117,7 +117,7 @@ class Compactor:
             while not layout.fits(share):
                 try:
                     history = self._fold(window, layout, scribe, written, renew)
-                except _SourceForgotten:
+                except _Overtaken:
                     layout = self.layout(window, share)
                 else:
                     # What the next call will find, unless others have added too much meanwhile.
@@ -153,7 +153,7 @@ class Compactor:
         with self.journal.read() as view:
             ids = [record.id for piece in sources for record in piece.records]
             found = view.project(Log).summary_of(ids)
-            summary = view.get(found) if found and found not in ids else None
+            summary = view.get(found) if found else None
         return summary if isinstance(summary, Summary) else None
 
     def _rewrite(self, id: str, scribe: Scribe) -> list[Summary]:
@@ -173,8 +173,10 @@ class Compactor:
         needed = {id for summary in summaries for id in (*summary.sources, *summary.background)}
 
         def plan(view: View) -> Sequence[Summary]:
-            if not all(id in view for id in needed - new):
-                raise _SourceForgotten
+            first = summaries[0]
+            repeats = not first.replaces and view.project(Log).summary_of(first.sources)
+            if repeats or not all(id in view for id in needed - new):
+                raise _Overtaken
             return summaries
 
         return self.journal.commit(plan) if summaries else []

@@ -7,9 +7,7 @@ import attrs
 from lossless_memory.config import CompactionConfig
 from lossless_memory.conversation.pieces import Piece, Typesetter, total
 
-# After a compaction the recent turns take at most this share of the room, and so do the
-# summaries. The rest is headroom: until it fills, each context extends the one before.
-_SHARE = 0.3
+_KEPT = 0.3
 _SMALLEST_LEAF = 1_500
 _SMALLEST_SUMMARY = 100  # A tiny budget cuts what is shown, not what later summaries build on.
 _LARGEST_EXCERPT = 4_000
@@ -17,11 +15,23 @@ _LARGEST_EXCERPT = 4_000
 
 @attrs.frozen
 class Limits:
-    """The sizes that follow from `room`, the tokens that a budget leaves for history."""
+    """The sizes that follow from `room`, the tokens that a budget leaves for history.
+
+    Compaction starts once history takes over `share` of the room.
+    """
 
     room: int
     stub: int
     config: CompactionConfig
+    share: float = 1.0
+
+    @property
+    def kept(self) -> int:
+        """The most that the recent turns take after a compaction, and the summaries likewise.
+
+        The rest is headroom: until it fills, each context extends the one before.
+        """
+        return int(self.room * self.share * _KEPT)
 
     @property
     def leaf(self) -> int:
@@ -68,7 +78,7 @@ def next_fold(pieces: Sequence[Piece], limits: Limits, typesetter: Typesetter) -
 
     Each fold leaves fewer messages or fewer summaries, so compaction always ends.
     """
-    old = _recent_start(pieces, int(limits.room * _SHARE))
+    old = _recent_start(pieces, limits.kept)
     return (
         _full_run(pieces, old, limits)
         or _shallowest_run(pieces[:old], limits)
@@ -111,7 +121,7 @@ def _shallowest_run(old: Sequence[Piece], limits: Limits) -> slice | None:
     pairs = [
         (max(depths[n : n + 2]), n) for n in range(len(old) - 1) if max(depths[n : n + 2]) >= 0
     ]
-    if not pairs or total(old) <= limits.room * _SHARE:
+    if not pairs or total(old) <= limits.kept:
         return None
     depth, start = min(pairs)
     stop = start + 2

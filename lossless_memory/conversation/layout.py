@@ -50,7 +50,7 @@ def lay_out(
     notes = ledger.pinned(view, now)
     history = typesetter.pieces(view.records(map(view.seq, log.cover(thread))))
     fixed = total(system) + typesetter.cost(preface(notes, history, typesetter))
-    limits = folding.Limits(window.budget - fixed, typesetter.stub_tokens(), config)
+    limits = folding.Limits(window.budget - fixed, typesetter.stub_tokens(), config, share)
     layout = Layout(system, notes, history, limits)
     if not layout.fits():
         _check_minimum(layout, window, fixed)

@@ -194,8 +194,9 @@ class Log:
         return self._newest[self.extents[id]] if id in self.extents else id
 
     def summary_of(self, sources: Sequence[str]) -> str | None:
-        """Return the latest summary of exactly what these records cover, if there is one."""
-        return self._newest.get(self._extent(sources))
+        """Return the latest other summary of exactly what these records cover, if there is one."""
+        found = self._newest.get(self._extent(sources))
+        return None if found in sources else found
 
     def _extent(self, sources: Sequence[str]) -> Extent:
         parts = [self.extents.get(id) or Extent(id, id, 1, hash(id)) for id in sources]

@@ -40,7 +40,7 @@ class Sync:
         agreed = self._agree(old, entries)
         self._branch += old[: agreed.slots]
         left, rest = old[agreed.slots :], entries[agreed.entries :]
-        if boundary in ("compression", "import") or (rest and isinstance(rest[0], Summarized)):
+        if boundary in ("compression", "import") or _stands_for(rest, left):
             self._bridge(left, rest, remember=boundary == "compression")
         elif rest:
             self._diverge(rest, edited=bool(left))
@@ -155,6 +155,12 @@ class Sync:
 
 def _is_system(entry: Entry) -> bool:
     return isinstance(entry, Said) and entry.role in SYSTEM_ROLES
+
+
+def _stands_for(entries: Sequence[Entry], slots: Sequence[Slot]) -> bool:
+    """Tell whether entries differ from these slots because they summarize them, not by an edit."""
+    ends = {entry.last for entry in entries if isinstance(entry, Summarized)}
+    return bool(ends) and (isinstance(entries[0], Summarized) or any(s.id in ends for s in slots))
 
 
 def _longer(first: Agreement, second: Agreement) -> Agreement:

@@ -15,7 +15,7 @@ from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
 from lossless_memory.journal import codec
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import Store
+from lossless_memory.protocols import Row, Store
 from lossless_memory.records.base import Record
 
 _PAGE = 20_000
@@ -60,7 +60,7 @@ class Journal:
         with self._lock:
             if self._view is None:
                 self._view = View(self.scope, partial(self.store.fetch, self.scope))
-                self._checked = -math.inf
+                self._checked, fresh = -math.inf, True
             due = time.monotonic() - self._checked >= self._config.staleness
             if fresh or (due and not self._readers):
                 self._catch_up(self._view)
@@ -119,7 +119,7 @@ class Journal:
                 for seq, record in enumerate(records, head + 1)
             ]
             self.store.commit(self.scope, rows, head)
-            view.extend(rows)
+            self._extend(view, rows)
             return [attrs.evolve(record, recorded_at=now) for record in records]
 
     def _catch_up(self, view: View) -> None:
@@ -143,4 +143,11 @@ class Journal:
                 f"The journal of the scope {self.scope!r} is damaged: the rows after "
                 f"{view.head} are missing. Restore the store from a backup."
             )
-        view.extend(rows)
+        self._extend(view, rows)
+
+    def _extend(self, view: View, rows: Sequence[Row]) -> None:
+        try:
+            view.extend(rows)
+        except BaseException:  # Even an interrupt, which may have left a row half taken in.
+            self._view = None
+            raise

@@ -110,6 +110,22 @@ def test_two_compactions_share_the_work_and_writers_do_not_wait():
     assert run(3) == run(1)
 
 
+def test_an_extraction_that_another_finished_first_is_not_stored_again():
+    class Racing(InMemoryStore):
+        def commit(self, *arguments):
+            while rivals:
+                written.extend(rivals.pop().compact(1_000).summaries)
+            super().commit(*arguments)
+
+    store, rivals, written = Racing(), [], []
+    with opened(None, store=store) as one, opened(None, store=store) as two:
+        chat = one.conversation("chat")
+        chat.extend(chatter(200))
+        rivals.append(two.conversation("chat"))
+        check_context(one, chat, chat.context(1_000), 1_000)
+        assert one.status().summaries == len(written) > 0
+
+
 def test_a_message_forgotten_during_its_summary_is_in_none():
     with opened(model := Model()) as memory, ThreadPoolExecutor() as pool:
         chat = memory.conversation("chat")

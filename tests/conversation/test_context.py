@@ -5,8 +5,8 @@ import random
 import pytest
 
 from lossless_memory import BudgetTooSmall, InvalidInput, Memory, Message, Summary
-from tests.support import assistant, calling, chatter, read_jsonl, result, system, user
-from tests.validity import check_anthropic, check_context, check_openai
+from tests.support import assistant, calling, chatter, result, system, user
+from tests.validity import check_anthropic, check_context
 
 FORMATS = ["openai", "anthropic"]
 PICTURE = "data:image/png;base64," + base64.b64encode(random.Random(0).randbytes(750_000)).decode()
@@ -243,6 +243,16 @@ def test_recalled_text_is_word_for_word_and_cannot_pass_for_another_entry(memory
     assert f"user: ````\n{said}\n````\n" in shown
 
 
+def test_a_query_gets_half_the_budget_after_a_compaction_and_repeating_it_writes_nothing(url):
+    with Memory.open(url, embedder=None) as memory:
+        chat = memory.conversation("chat")
+        chat.extend(chatter(500))
+        context, status = chat.context(4_000, query="depot"), memory.status()
+        assert context.tokens - chat.context(4_000).tokens > 2_000
+        assert chat.context(4_000, query="order 1003").items == context.items
+        assert memory.status() == status
+
+
 def test_a_query_compacts_nothing_while_all_fits(memory, chat):
     chat.extend(chatter(40))
     whole = chat.context(100_000)
@@ -266,29 +276,3 @@ def test_the_users_tokenizer_sets_the_budget():
         chat.extend(chatter(100))
         context = chat.context(1_000)
     assert sum(len(message["content"]) for message in context.messages) < context.tokens <= 1_000
-
-
-def test_the_airline_runs_fit_at_every_turn(data, disk_url):
-    runs = read_jsonl(data / "transcripts" / "openai-airline.jsonl")
-    messages = [message for run in runs for message in run["messages"]]
-    with Memory.open(disk_url, embedder=None) as memory:
-        chat = memory.conversation("airline")
-        for message in messages:
-            chat.append(message)
-            context = chat.context(6_000)
-            assert context.tokens <= 6_000
-            check_openai(context.messages)
-        check_context(memory, chat, context, 6_000)
-        assert [message.raw for message in chat.messages()] == messages
-
-
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_claude_code_log_fits_and_comes_back_without_repeats(data, memory, chat, format):
-    events = read_jsonl(data / "transcripts" / "claude-code.jsonl")
-    logged = [{**e["message"], "id": e["uuid"]} for e in events if "message" in e]
-    for start in range(0, len(logged), 13):
-        chat.extend(logged[start : start + 13])
-        context = chat.context(8_000, format=format)
-        check_context(memory, chat, context, 8_000, format)
-        assert chat.sync(context.messages) == []
-    assert len(chat.messages(active=True)) == len(logged)

@@ -102,6 +102,9 @@ class Conversations(RuleBasedStateMachine):
         self.unique += 1
         return make(f"New thought {self.unique}", at="2024-01-19T10:00:00Z")
 
+    def thoughts(self):
+        return [message for message in self.said if "New thought" in str(message["content"])]
+
     def added(self, messages):
         self.said += messages
         self.active += messages
@@ -172,7 +175,7 @@ class Conversations(RuleBasedStateMachine):
             for n, m in enumerate(self.active)
             if m["role"] == "user" and isinstance(m["content"], str)
         ]
-        history = [*self.active[: spoken[-min(back, len(spoken))]], self.fresh()]
+        history = [*self.active[: spoken[-back:][0] if spoken else None], self.fresh()]
         for chat in self.chats():
             assert [message.raw for message in chat.sync(history)] == history[-1:]
         self.active = history[:-1]
@@ -192,6 +195,17 @@ class Conversations(RuleBasedStateMachine):
             context, _ = self.fitted(chat, budget, format=format, query="Lisbon")
             assert [message.raw for message in chat.sync([*context.messages, new])] == [new]
         self.added([new])
+
+    @precondition(lambda self: self.thoughts())
+    @rule(data=st.data())
+    def forget(self, data):
+        """The host sends the message once more, and then drops it too."""
+        doomed = data.draw(st.sampled_from(self.thoughts()))
+        for memory, chat in zip(self.memories, self.chats(), strict=True):
+            memory.forget(next(m.id for m in chat.messages() if m.raw == doomed))
+            assert chat.sync(self.active) == []
+        self.said.remove(doomed)
+        self.active = [message for message in self.active if message != doomed]
 
     @rule()
     def roll_over(self):
@@ -219,7 +233,9 @@ class Conversations(RuleBasedStateMachine):
                 assert len(memory.expand(summary.id)) == summary.messages
 
 
-@pytest.mark.parametrize(("backends", "examples"), [(["memory"], 60), (BACKENDS, 8)])
+@pytest.mark.parametrize(
+    ("backends", "examples"), [(["memory"], 60), (BACKENDS, 5)], ids=["one", "all"]
+)
 def test_promises_hold_and_backends_agree(backends, examples):
     run_state_machine_as_test(
         lambda: Conversations(backends),

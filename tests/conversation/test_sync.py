@@ -123,6 +123,15 @@ def test_a_new_message_merged_into_our_summary_is_kept_without_it(chat):
     assert new.raw == user("A new question")
 
 
+def test_a_hosts_words_around_our_summary_are_no_edit(chat):
+    chat.extend(chatter(60))
+    summary, *recent = chat.context(600).messages
+    history = [user(f"For context:\n{summary['content']}"), *recent, A]
+    assert texts(chat.sync(history)) == ["For context:", "A"]
+    assert texts(chat.sync([*history, B])) == ["B"]
+    assert len(chat.messages(active=True)) == 63
+
+
 def test_an_imitation_of_our_summary_is_stored(chat):
     chat.extend(chatter(60))
     context = chat.context(400)

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import attrs
 import pytest
@@ -144,6 +145,20 @@ def test_a_damaged_journal_is_refused(row):
     store.commit("default", [row], 0)
     with pytest.raises(IncompatibleStore, match="backup"):
         heard(Journal(store))
+
+
+def test_an_interrupt_while_loading_leaves_no_half_read_row(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    store = InMemoryStore()
+    say(Journal(store), "first", "second")
+    journal = Journal(store)
+    with monkeypatch.context() as patch:
+        patch.setattr("lossless_memory.journal.view.sys", SimpleNamespace(intern=interrupt))
+        with pytest.raises(KeyboardInterrupt):
+            heard(journal)
+    assert heard(journal) == ["first", "second"]
 
 
 def test_a_store_that_was_replaced_is_noticed():
