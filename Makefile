@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint surface setup
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
@@ -18,6 +18,10 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Accepts a change to the public names and signatures, which a test pins.
+surface: setup
+	$(BIN)/python -m tests.manual.surface
 
 setup: $(VENV)/.dev
 

@@ -1,0 +1,78 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from itertools import takewhile
+
+import click
+import pytest
+
+from lossless_memory.config import load_config
+from lossless_memory.interfaces.cli.app import root
+from tests.manual.pages import PAGES, ROOT, blocks, prose
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+
+
+def run(script, folder):
+    command = [sys.executable, script]
+    ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=200)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout
+
+
+@each([page for page in PAGES if any(blocks(page, "python"))])
+def test_the_python_blocks_run_in_order(page, tmp_path, tmp_path_factory):
+    code = ""
+    for line, block in blocks(page, "python"):  # Padded, so that a traceback has the page's lines.
+        code += "\n" * (line - code.count("\n")) + block
+    script = tmp_path_factory.mktemp("script") / page.name
+    script.write_text(code, encoding="utf-8")
+    run(script, tmp_path)
+
+
+def test_the_demo_shows_what_it_promises(tmp_path):
+    shown = run(ROOT / "examples" / "demo.py", tmp_path)
+    assert all(part in shown for part in ("intact", "<history id=", "7391", "[superseded]"))
+
+
+@each(PAGES)
+def test_the_commands_and_their_options_exist(page):
+    for _, block in blocks(page, "console", "sh", "bash", "shell"):
+        for line in re.findall(r"(?m)^(?:\$ )?lossless-memory (.*)", block.replace("\\\n", "")):
+            words = shlex.split(line, comments=True)
+            args = list(takewhile(lambda word: word not in ("|", ">", "<", "&", "&&"), words))
+            _, (name, *rest), _ = root.make_parser(click.Context(root)).parse_args(args)
+            command = root.commands[name]
+            command.make_parser(click.Context(command)).parse_args(rest)
+
+
+@each(PAGES)
+def test_the_config_files_load(page):
+    for _, block in blocks(page, "toml"):
+        if "project" not in (settings := tomllib.loads(block)):  # Else it is a pyproject.toml.
+            load_config(settings)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each(PAGES)
+def test_relative_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"(docs/{page.name}" not in prose(readme)] == []
