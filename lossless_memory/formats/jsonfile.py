@@ -77,8 +77,8 @@ def _explain(error: json.JSONDecodeError, path: Path, line: int, start: int) -> 
     text, rest = error.doc, error.doc[error.pos :].rstrip()
     if text.lstrip()[0] not in "[{":
         return InvalidInput(
-            f"{path}, line {line}, is not JSON: it has {_opening(text[start:])}. Convert the file "
-            'to JSON Lines, with messages such as {"role": "user", "content": "Hello"}.'
+            f"{path}, line {line}, is not JSON: it has {_opening(text[start:])}. Delete any text "
+            'around the JSON, or convert the file to lines of {"role": "user", "content": "..."}.'
         )
     # The parser reads on past an unfinished line of JSON Lines, and would blame a later one.
     lines = _TWO_LINES.match(text, start)

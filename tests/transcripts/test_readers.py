@@ -158,7 +158,7 @@ def test_chatgpt_tools_images_and_missing_times(read):
         (GOOD + '{"role": "user", "content":\n' + GOOD * 2, "line 2, is not valid JSON: it ends"),
         (GOOD + '{"role": "user", "content": "h\n' + GOOD, "line 2, is not valid JSON: it ends"),
         ('[\n{"role": "user", "content": ""},\n]', "line 2, is not valid JSON: .*comma"),
-        ("role;content\nuser;hi\n", "line 1, is not JSON: it has 'role;content'. Convert"),
+        ("role;content\nuser;hi\n", "line 1, is not JSON: it has 'role;content'"),
         (GOOD + "42\n", "line 2, holds 42"),
         (GOOD + '{"type": "function_call", "name": "f"}', "line 2, holds"),
         (GOOD + jsonl([{"role": "usr", "content": ""}]), "line 2.*Did you mean 'user'"),
