@@ -1,15 +1,15 @@
 """Put a real small model through compaction, dream, synthesize and export.
 
-It serves the model on loopback with `transformers serve`, or uses the server at --base-url. So
-small a model writes poorly: the run shows what the library does with that, and fails if any
+It serves the model on loopback with llama-cpp-python, or uses the server at --base-url. So small
+a model writes poorly: the run shows what the library does with that, and fails if any
 original, link or file is the worse for it.
 """
 
 import argparse
 import json
-import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -26,25 +26,24 @@ from lossless_memory.records.journal import ModelCall
 from lossless_memory.synthesis.citations import cited
 
 BUDGET = 4_000
+MODEL = "SmolLM2-135M-Instruct"
+SERVER = "-m llama_cpp.server --host 127.0.0.1 --n_ctx 4096 --n_threads 1 --n_threads_batch 1"
 
 
 @contextmanager
-def served(program, model, log):
+def served(python, gguf, log):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [program, "serve", model, "--host", "127.0.0.1", "--port", str(port)]
-    quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-    with subprocess.Popen(
-        [*command, "--dtype", "float32", "--default-seed", "0"], stdout=log, stderr=log, env=quiet
-    ) as server:
+    settings = ["--model", gguf, "--model_alias", MODEL, "--port", str(port), "--seed", "0"]
+    with subprocess.Popen([python, *SERVER.split(), *settings], stdout=log, stderr=log) as server:
         try:
             for attempt in tenacity.Retrying(
                 wait=tenacity.wait_fixed(1),
                 stop=lambda state: server.poll() is not None or state.attempt_number > 600,
             ):
                 with attempt:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/v1/models", timeout=5).close()
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.terminate()
@@ -109,24 +108,23 @@ def print_audit(url):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--transformers", default="transformers", help="the program that serves")
-    parser.add_argument("--base-url", help="a running server, in place of starting one")
+    parser.add_argument("--python", default=sys.executable, help="one with llama-cpp-python")
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--gguf", help="the model's weights")
+    where.add_argument("--base-url", help="a running server, in place of starting one")
     args = parser.parse_args()
     with (args.data / "recall/locomo/30.messages.jsonl").open(encoding="utf-8") as lines:
         messages = [json.loads(line) for line in lines]
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         server = (
-            nullcontext(args.base_url)
-            if args.base_url
-            else served(args.transformers, args.model, log)
+            nullcontext(args.base_url) if args.base_url else served(args.python, args.gguf, log)
         )
         url = Path(scratch, "memory.duckdb")
         with server as base_url:
-            model = {"provider": "openai", "model": args.model, "base_url": base_url}
+            model = {"provider": "openai", "model": MODEL, "base_url": base_url}
             config = {
                 "llm": {"chain": [model | {"timeout": 600}], "input_tokens": 1_800},
-                "compaction": {"leaf_tokens": 1_400, "summary_tokens": 100},
+                "compaction": {"leaf_tokens": 1_400, "summary_tokens": 150},
             }
             with Memory.open(url, config=config, embedder=None) as memory:
                 run(memory, messages, Path(scratch, "export"))

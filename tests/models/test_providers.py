@@ -11,6 +11,7 @@ from lossless_memory.models.runner import Runner
 from lossless_memory.models.setup import open_chains
 from lossless_memory.protocols import Prompt
 from tests.loopback import Fail, Loopback, Raw, Say
+from tests.support import chatter
 
 PROMPT = Prompt(system="Be brief.", text="a\0b\ud83d", max_tokens=50, purpose="test")
 KEY = "opensesame-123"
@@ -125,6 +126,26 @@ def test_a_model_that_reasons_is_given_room_for_it(serve, journal, provider):
     server, chain = serve(Say(thinking="Hm", finish=cut), Say("Fine.", thinking="Hm."))
     assert chain.ask(journal, PROMPT).reply.text == "Fine."
     assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050]
+
+
+def test_each_job_takes_its_chain_and_a_failure_still_gives_a_context(provider, waits):
+    with (
+        Loopback(Fail(503)) as down,
+        Loopback(Say("They agreed.", model="spare-1")) as spare,
+        Loopback(Say("An account.", model="writer-1")) as writer,
+    ):
+        chain = [down.model(provider, model="down"), spare.model(provider, model="spare")]
+        config = {"llm": {"chain": chain, "synthesis_chain": [writer.model(provider)]}}
+        with Memory.open("memory://", embedder=None, config=config) as memory:
+            chat = memory.conversation("c")
+            chat.extend(chatter(40))
+            context = chat.context(800)
+            assert (context.items[0].model, context.attempted["down"]) == ("spare-1", "error")
+            assert (memory.synthesize().model, len(writer.requests)) == ("writer-1", 1)
+            spare.steps = [Fail(401)]
+            chat.extend(chatter(40, 40))
+            context = chat.context(800)
+            assert (context.tokens <= 800, context.attempted["spare"]) == (True, "error")
 
 
 def test_a_failed_set_up_leaves_nothing_and_a_second_try_works(provider, tmp_path, monkeypatch):
