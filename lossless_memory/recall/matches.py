@@ -34,7 +34,8 @@ class WordMatch:
         self.weights: Floats = rarity / (np.sqrt(rarity @ rarity) or 1)
         usual = (table.terms + _USUAL_LENGTH) / (table.passages + 1)
         worth = saturate(found.times, table.length[found.row] / usual[self._sorts])
-        self.scores: Floats = np.bincount(found.row, self.weights[found.term] * worth, table.size)
+        sums = np.bincount(found.row, self.weights[found.term] * worth, table.size)
+        self.scores: Floats = sums.astype(float, copy=False)  # A sum of nothing is an integer.
         """Each passage's score."""
 
     def top(self, allowed: Mask, count: int) -> Ints:

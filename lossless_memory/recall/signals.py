@@ -63,6 +63,8 @@ class Measurer:
             signals |= self._near("vector", cosines)
             opening = cosines[self._starts[self._places[_OWN]]]
             signals["vector.opening"] = np.where(self._lone, signals["vector"], opening)
+        if words and meaning:  # Meaning counts for most where no word is shared.
+            signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
         passages = self._best_passages(fit)
         traits = self._table.traits[passages]
         signals |= self._speaker() | self._date() | self._form(traits)
