@@ -39,16 +39,11 @@ class Child:
         return call
 
 
-def hermes_python():
-    python = os.environ.get("HERMES_PYTHON")
-    if not python:
-        unavailable("set HERMES_PYTHON to a Python that has hermes-agent 0.19.0 and this project")
-    return python
-
-
 @contextmanager
 def child(folder):
     """Start the host with none of this user's keys, proxies or files."""
+    if not (python := os.environ.get("HERMES_PYTHON")):
+        unavailable("set HERMES_PYTHON to a Python that has hermes-agent 0.19.0 and this project")
     environment = {
         "PATH": os.defpath,
         "HOME": str(folder),
@@ -56,7 +51,7 @@ def child(folder):
         "HF_HUB_OFFLINE": "1",
         "GATEWAY_ALLOW_ALL_USERS": "true",
     }
-    command = [hermes_python(), "-I", Path(__file__).with_name("hermes_child.py")]
+    command = [Path(python).absolute(), "-I", Path(__file__).with_name("hermes_child.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process:
         try:
@@ -86,6 +81,14 @@ class Profile:
         self.script = []
         """Replies to give ahead of the usual ones."""
         self.summary = SUMMARY
+
+    def __enter__(self):
+        self.server.__enter__()
+        self.configure()
+        return self
+
+    def __exit__(self, *error):
+        self.server.__exit__(*error)
 
     def configure(self, **sections):
         model = {"provider": "custom", "base_url": self.server.openai_url, "api_key": "test"}

@@ -1,4 +1,4 @@
-"""The examples run, and the core needs none of the frameworks. Hermes's example has its own test."""
+"""The examples run, and the core needs none of the frameworks. test_hermes.py runs Hermes's."""
 
 import runpy
 import subprocess

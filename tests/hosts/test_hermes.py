@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.hosts.hermes import EXAMPLES, SUMMARY, child, report, use
+from tests.hosts.hermes import EXAMPLES, SUMMARY, Profile, child, report, use
 from tests.loopback import Fail, Loopback, Say
 
 DETAIL = "The vault code is 7391-KESTREL."
@@ -16,6 +16,12 @@ DETAIL = "The vault code is 7391-KESTREL."
 def process(tmp_path_factory):
     with child(tmp_path_factory.mktemp("user")) as started:
         yield started
+
+
+@pytest.fixture
+def profile(tmp_path):
+    with Profile(tmp_path) as made:
+        yield made
 
 
 @pytest.fixture
@@ -137,8 +143,10 @@ def test_the_example_runs(host, profile):
 def test_a_preamble_for_the_model_is_not_stored_as_said(host, profile):
     host.start("s")
     host.say("s", "[Spoken aloud] Hello.", persist_user_message="Hello.")
+    profile.script = [Fail(401)]  # The host then leaves the preamble on, and merges the two.
+    host.say("s", "[Spoken aloud] Unanswered.", persist_user_message="Unanswered.")
     host.say("s", "Again.")
-    assert profile.stored("s") == ["Hello.", "Noted.", "Again.", "Noted."]
+    assert profile.stored("s") == ["Hello.", "Noted.", "Unanswered.", "Again.", "Noted."]
 
 
 def test_a_message_larger_than_the_window_is_shown_in_part(host, profile):

@@ -1,15 +1,25 @@
-"""The engine behind the host's own CLI and gateway."""
+"""The engine behind the host's own CLI and gateway, which share a profile and its store."""
 
 import json
 
 import pytest
 
-from tests.hosts.hermes import SUMMARY, child, report, use
+from tests.hosts.hermes import SUMMARY, Profile, child, report, use
 
 
-@pytest.fixture
-def host(profile, tmp_path):
-    with child(tmp_path) as started:
+@pytest.fixture(scope="module")
+def profile(tmp_path_factory):
+    with Profile(tmp_path_factory.mktemp("home")) as made:
+        made.configure(
+            gateway={"message_timestamps": {"enabled": True}},
+            platform_toolsets={"telegram": ["context_engine"]},
+        )
+        yield made
+
+
+@pytest.fixture(scope="module")
+def host(profile):
+    with child(profile.folder) as started:
         started.enter(str(profile.folder), profile.server.openai_url)
         yield started
 
@@ -18,7 +28,7 @@ def test_the_commands_of_the_cli(host, profile):
     said = [text for ask in map(report, range(5)) for text in (ask, "Noted.")]
     for text in said[::2]:
         _, first = host.terminal(text)
-    host.terminal("/compress here 1")
+    host.terminal("/compress")
     host.terminal("After.")
     said += ["After.", "Noted."]
     assert SUMMARY in json.dumps(profile.requests(turns=True)[-1])
@@ -26,8 +36,11 @@ def test_the_commands_of_the_cli(host, profile):
     assert "Messages: 12" in host.terminal("/lcm status")[0]
 
     host.terminal("/branch")
-    _, branch = host.terminal("Aside.")
-    assert profile.stored(branch) == [*said, "Aside.", "Noted."]
+    for text in (report(5), report(6), "Aside."):
+        host.terminal(text)
+    host.terminal("/compress here 1")
+    _, branch = host.terminal("Further.")
+    assert profile.stored(branch)[::2] == [*said[::2], report(5), report(6), "Aside.", "Further."]
 
     host.terminal("/new")
     _, fresh = host.terminal("Afresh.")
@@ -39,15 +52,11 @@ def test_the_commands_of_the_cli(host, profile):
     host.terminal("/undo")
     host.terminal("Back.")
     assert profile.stored(first) == [*said, "Mistake.", "Noted.", "Back.", "Noted."]
-    assert "Messages: 20" in host.terminal("/lcm status")[0]
+    assert "Messages: 26" in host.terminal("/lcm status")[0]
     assert host.terminal("/lcm doctor")[0].strip() == "No problems found."
 
 
 def test_two_users_of_the_gateway(host, profile):
-    profile.configure(
-        gateway={"message_timestamps": {"enabled": True}},
-        platform_toolsets={"telegram": ["context_engine"]},
-    )
     host.gateway("bob", "My password is plover.")
     said = ["My password is osprey.", *map(report, range(7))]
     for text in said:

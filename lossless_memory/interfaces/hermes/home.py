@@ -71,6 +71,12 @@ def stamps_messages() -> bool:
     return bool(setting.get("enabled") if isinstance(setting, Mapping) else setting)
 
 
+def unstamped(text: str) -> str:
+    from gateway.message_timestamps import strip_leading_message_timestamps  # Slow to import.
+
+    return str(strip_leading_message_timestamps(text)[0])
+
+
 def _section(name: str) -> Mapping[str, Any]:
     section = host_config.load_config_readonly().get(name) or {}
     if not isinstance(section, Mapping):

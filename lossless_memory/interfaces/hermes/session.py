@@ -8,12 +8,13 @@ from typing import Literal, TypeAlias
 from lossless_memory import Conversation, InvalidInput, Memory
 from lossless_memory.content import Json
 from lossless_memory.interfaces.hermes import transcript
-from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages
+from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages, unstamped
 from lossless_memory.interfaces.hermes.lineage import Origin
 
 Boundary: TypeAlias = Literal["rewind", "compression"] | None
 
 _MOST_OWED = 16
+_MOST_REWORDED = 64
 
 
 class Session:
@@ -32,7 +33,8 @@ class Session:
         self._continues: str | None = None
         self._chat: Conversation | None = None
         self._lock = threading.RLock()
-        self._reworded: tuple[object, object] | None = None
+        # Requests as the model was shown them, and as they were said.
+        self._reworded: deque[tuple[str, str]] = deque(maxlen=_MOST_REWORDED)
         # Histories that the host had to compress without us, and whether it has just done so.
         self._owed: deque[tuple[list[Json], Boundary]] = deque(maxlen=_MOST_OWED)
         self._shortened = False
@@ -70,11 +72,16 @@ class Session:
         self._scope = old.scope
 
     def begin_turn(self, history: Sequence[Json], said: object) -> None:
-        """Note what the user `said`: until the turn ends, the host may show it with a preamble."""
+        """Note what the user `said`, if the host shows it with a preamble.
+
+        The host means to take that off as the turn ends, but a failure or a merge can leave it on.
+        """
         last = history[-1] if history else {}
         shown = last.get("content") if last.get("role") == "user" else None
-        reworded = isinstance(shown, str) and isinstance(said, str) and said and said in shown
-        self._reworded = (shown, said) if reworded else None
+        if isinstance(shown, str) and isinstance(said, str) and said in shown:
+            shown, said = shown.strip(), said.strip()
+            if said and said != shown:
+                self._reworded.append((shown, said))
 
     def record(self, history: Sequence[Json], boundary: Boundary = None) -> None:
         """Store what is new in the host's history, after any that is owed."""
@@ -101,16 +108,10 @@ class Session:
 
     def _said(self, history: Sequence[Json]) -> list[Json]:
         messages = transcript.storable(history)
-        if self._reworded:
-            shown, said = self._reworded
-            for message in reversed(messages):
-                if message["role"] == "user" and message["content"] == shown:
-                    message["content"] = said
-                    break
-        if self.scope != "default" and stamps_messages():
-            from gateway.message_timestamps import strip_leading_message_timestamps
-
-            for message in messages:
-                if message["role"] == "user":
-                    message["content"] = strip_leading_message_timestamps(message["content"])[0]
+        stamped = self.scope != "default" and stamps_messages()
+        for message in messages:
+            if message["role"] == "user" and isinstance(text := message["content"], str):
+                for shown, said in self._reworded:
+                    text = text.replace(shown, said)
+                message["content"] = unstamped(text) if stamped else text
         return messages

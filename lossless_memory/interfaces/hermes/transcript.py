@@ -1,13 +1,13 @@
 """The host's message dicts, on their way into a conversation and back. All of it is pure."""
 
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from lossless_memory import checks, content
 from lossless_memory.content import Json
 from lossless_memory.conversation import markup
 from lossless_memory.errors import InvalidInput
-from lossless_memory.formats.messages import ROLES, SYSTEM_ROLES
+from lossless_memory.formats.messages import ROLES
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
 _SCAFFOLDING = (
@@ -22,7 +22,7 @@ _SCAFFOLDING = (
 _COPIES = ("api_content", "codex_message_items")
 
 # Said for the assistant between two messages of the user's, which the host would otherwise merge.
-_BRIDGE = "(That was a summary of our earlier turns. The latest ones follow.)"
+_BRIDGE = "(Some of our earlier turns are shown as summaries.)"
 # The same, where one of the two repeats a request that is under way.
 _RESUMING = "(I am working on this request. The summary includes what I have done so far.)"
 _REPEATED_CHARS = 4_000
@@ -77,29 +77,39 @@ def restored(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
         if not any(map(original.get, _SCAFFOLDING)):
             break
         nudges.append(original)
-    return [unsaved(message) for message in _arranged([*nudges, *result][::-1], originals)]
+    history = list(_alternating(reversed([*nudges, *result])))
+    return [unsaved(message) for message in _with_request(history, originals)]
 
 
-def _arranged(messages: list[Json], originals: Sequence[Json]) -> list[Json]:
-    """Put the summaries in one message, and keep the latest request in sight, in alternating roles.
+def _alternating(messages: Iterable[Json]) -> Iterator[Json]:
+    """Join neighbouring summaries, and keep them apart from the user's own messages.
 
-    As a turn ends, the host writes its request back to the index that it began at. Nothing may
-    shift by a merge before that, and a first request must stay first, or a summary is overwritten.
+    As a turn ends, the host writes its request back to the index that it began at, so it must
+    find nothing to merge.
     """
-    system = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
-    ours = list(takewhile(_is_summary, messages[len(system) :]))
-    if not ours:
-        return messages
-    tail = messages[len(system) + len(ours) :]
-    head = [{"role": "user", "content": "\n\n".join(message["content"] for message in ours)}]
+    role = None
+    for ours, run in groupby(messages, _is_summary):
+        turns = list(run)
+        if ours:
+            turns = [{"role": "user", "content": "\n\n".join(turn["content"] for turn in turns)}]
+        if role == turns[0]["role"] == "user":
+            yield {"role": "assistant", "content": _BRIDGE}
+        yield from turns
+        role = turns[-1]["role"]
+
+
+def _with_request(messages: list[Json], originals: Sequence[Json]) -> list[Json]:
+    """Repeat the request that the agent is working on, if a summary has taken its place."""
     request = next(filter(_is_request, reversed(originals)), None)
-    if request and not any(map(_is_request, tail)):
-        head += [{"role": "assistant", "content": _RESUMING}, _repeat(request)]
-        if request is originals[0]:
-            head.reverse()
-    if tail and tail[0]["role"] == "user":
-        head.append({"role": "assistant", "content": _BRIDGE})
-    return [*system, *head, *tail]
+    recent = max((n + 1 for n, message in enumerate(messages) if _is_summary(message)), default=0)
+    answered = originals[-1]["role"] == "assistant"
+    if not request or not recent or answered or any(map(_is_request, messages[recent:])):
+        return messages
+    resuming = {"role": "assistant", "content": _RESUMING}
+    if request is not originals[0]:
+        return [*messages[:recent], resuming, _repeat(request), *messages[recent:]]
+    # A first request stays first, or the host would write it back over the summary.
+    return [_repeat(request), resuming, *messages] if _is_summary(messages[0]) else messages
 
 
 def _is_summary(message: Json) -> bool:

@@ -31,7 +31,8 @@ def to_messages(items: object) -> list[Json]:
         raise InvalidInput(f"items must be a list of Responses items, not {checks.brief(items)}.")
     groups: list[list[Json]] = []
     for replying, run in groupby(copied, _is_reply):
-        groups += [list(run)] if replying else [[item] for item in run]
+        together = list(run)
+        groups += [together] if replying else [[item] for item in together]
     # An item's own id will not do: the SDK gives many the same one, and adds popped ones again.
     return [{**_message(group), "id": uuid.uuid4().hex, ITEMS: group} for group in groups]
 
