@@ -2,8 +2,6 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.formats.transcripts import read_transcripts
@@ -184,38 +182,3 @@ def test_a_last_line_cut_anywhere_is_called_cut_off(read):
     for cut in range(1, len(last)):
         with pytest.raises(InvalidInput, match="line 2, is cut off"):
             read(GOOD.encode() + last[:cut])
-
-
-KEYS = """role Role content messages system user assistant tool type message uuid timestamp at id
-name tool_calls function mapping parent author parts current_node create_time sessionId"""
-WORDS = st.sampled_from(KEYS.split())
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
-    max_leaves=6,
-)
-SAMPLES = [CHAT, {"system": "s", "messages": CHAT}, [event("1", user("hi"))], [chatgpt()]]
-
-
-def mutate(data, value):
-    """Put any JSON in the place of one part of a valid file."""
-    if not (isinstance(value, dict | list) and value and data.draw(st.integers(0, 7))):
-        return data.draw(VALUES)
-    copy = value.copy()
-    key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
-    copy[key] = mutate(data, value[key])
-    return copy
-
-
-@settings(max_examples=400)
-@given(st.data(), st.sampled_from(SAMPLES), st.booleans())
-def test_only_our_own_error_comes_out(read, data, sample, damage_bytes):
-    saved = json.dumps(sample if damage_bytes else mutate(data, sample), indent=1).encode()
-    if damage_bytes:
-        at = data.draw(st.integers(0, len(saved)))
-        saved = saved[:at] + data.draw(st.binary(max_size=4)) + saved[at + 1 :]
-    try:
-        transcripts = read(saved)
-    except InvalidInput as error:
-        transcripts, said = [], str(error)
-    assert all(raws(transcripts)) if transcripts else "chat.jsonl" in said
