@@ -24,23 +24,21 @@ class Imported:
 
 def import_transcripts(journal: Journal, transcripts: Sequence[Transcript]) -> list[Imported]:
     def plan(view: View) -> list[Message | Branch]:
-        records = []
-        for transcript in transcripts:
-            sync = Sync(Additions(view, transcript.conversation, journal.now()))
-            for branch in transcript.branches:
-                sync.follow(branch, "rewind" if len(transcript.branches) > 1 else "import")
-            records += sync.records()
-        return records
+        plans = (_plan(t, Additions(view, t.conversation, journal.now())) for t in transcripts)
+        return [record for records in plans for record in records]
 
     added = Counter(r.conversation for r in journal.commit(plan) if isinstance(r, Message))
     return [
-        Imported(
-            conversation=each.conversation, messages=_size(each), added=added[each.conversation]
-        )
+        Imported(conversation=each.conversation, messages=each.size, added=added[each.conversation])
         for each in transcripts
     ]
 
 
-def _size(transcript: Transcript) -> int:
-    """Count messages once, though branches share those before their fork."""
-    return len({m.external_id or id(m) for branch in transcript.branches for m in branch})
+def _plan(transcript: Transcript, additions: Additions) -> list[Message | Branch]:
+    sync = Sync(additions)
+    for node in transcript.tree:
+        if not additions.known(node.message):
+            parent = node.parent and additions.known(node.parent.message)
+            additions.add(node.message, parent.id if parent else None)
+    sync.follow(transcript.history, "rewind" if transcript.tree else "import")
+    return sync.records()

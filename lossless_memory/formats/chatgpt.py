@@ -1,7 +1,10 @@
 """The conversations in ChatGPT's data export, each a tree of messages."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import attrs
 
 from lossless_memory import checks, times
 from lossless_memory.content import Json
@@ -9,6 +12,14 @@ from lossless_memory.errors import InvalidInput
 from lossless_memory.formats.messages import Incoming, admit
 
 _WORDS = ("parts", "text", "result", "content", "thoughts", "user_profile", "user_instructions")
+
+
+@attrs.frozen(eq=False, repr=False)
+class Node:
+    """A message that has an id, and the one that it followed."""
+
+    message: Incoming
+    parent: "Node | None"
 
 
 def name(chat: Json, where: str) -> str | None:
@@ -20,42 +31,38 @@ def name(chat: Json, where: str) -> str | None:
     return "-".join(["chatgpt", *([str(started.date())] if started else []), id[-8:]])
 
 
-def branches(chat: Json, where: str) -> list[list[Incoming]]:
-    """Return the history that leads to each leaf, with the one that was on screen last."""
+def read(chat: Json, where: str) -> tuple[list[Incoming], list[Node]]:
+    """Return the history that was on screen, and the whole tree with parents before children."""
     nodes = chat["mapping"]
     if not isinstance(nodes, dict) or not all(isinstance(node, dict) for node in nodes.values()):
         raise _damaged(where, "its 'mapping' is not an object of nodes")
-    parents = {id: _known(node.get("parent"), nodes) for id, node in nodes.items()}
-    inner = set(parents.values())
-    current = _known(chat.get("current_node"), nodes)
-    tips = [id for id in nodes if id not in inner and id != current]
-    paths = [_path(tip, parents, where) for tip in (tips if current is None else [*tips, current])]
-    if len({id for path in paths for id in path}) < len(nodes):
+    children = defaultdict(list)
+    for id, node in reversed(nodes.items()):
+        children[_known(node.get("parent"), nodes)].append(id)
+    tree: list[Node] = []
+    latest: dict[str, Node | None] = {}  # The last message up to each node, as some hold none.
+    stack: list[tuple[str, Node | None, object]]
+    stack = [(id, None, chat.get("create_time")) for id in children[None]]
+    while stack:
+        id, last, at = stack.pop()
+        message = nodes[id].get("message")
+        at = (isinstance(message, dict) and message.get("create_time")) or at
+        if admitted := _admit(message, id, at, f"{where}, message {checks.brief(id)}"):
+            tree.append(last := Node(admitted, last))
+        latest[id] = last
+        stack += [(child, last, at) for child in children[id]]
+    if len(latest) < len(nodes):
         raise _damaged(where, "a message is its own ancestor")
-    admitted: dict[str, Incoming | None] = {}
-    for path in paths:
-        at = chat.get("create_time")
-        for id in path:
-            message = nodes[id].get("message")
-            at = (isinstance(message, dict) and message.get("create_time")) or at
-            if id not in admitted:
-                admitted[id] = _admit(message, id, at, f"{where}, message {checks.brief(id)}")
-    histories = [[found for id in path if (found := admitted[id]) is not None] for path in paths]
-    return [history for history in histories if history]
+    current = _known(chat.get("current_node"), nodes)
+    history, tip = [], (current and latest[current]) or (tree[-1] if tree else None)
+    while tip:
+        history.append(tip.message)
+        tip = tip.parent
+    return history[::-1], tree
 
 
 def _known(id: object, nodes: Mapping[str, Any]) -> str | None:
     return id if isinstance(id, str) and id in nodes else None
-
-
-def _path(tip: str | None, parents: Mapping[str, str | None], where: str) -> list[str]:
-    path = []
-    while tip is not None:
-        path.append(tip)
-        tip = parents[tip]
-        if len(path) > len(parents):
-            raise _damaged(where, "a message is its own ancestor")
-    return path[::-1]
 
 
 def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:

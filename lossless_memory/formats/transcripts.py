@@ -27,10 +27,17 @@ _SHAPES = (
 
 @attrs.frozen
 class Transcript:
-    """One conversation of a file. Each branch is a whole history, and the active one is last."""
+    """One conversation of a file: its active `history`, and the whole `tree` if it branches."""
 
     conversation: str
-    branches: Sequence[Sequence[Incoming]]
+    history: Sequence[Incoming]
+    tree: Sequence[chatgpt.Node]
+
+    @property
+    def size(self) -> int:
+        """How many messages it has. Those that share an id are one."""
+        messages = [*self.history, *(node.message for node in self.tree)]
+        return len({message.external_id or id(message) for message in messages})
 
 
 @attrs.frozen
@@ -38,7 +45,8 @@ class _Piece:
     """Part of a file. Pieces of one `thread` follow one another in one conversation."""
 
     thread: object
-    branches: Sequence[Sequence[Incoming]]
+    history: Sequence[Incoming]
+    tree: Sequence[chatgpt.Node] = ()
     name: str | None = None
 
 
@@ -55,12 +63,12 @@ def read_transcripts(
     is_log = any(_is_event(entry.value) for entry in entries)
     for entry in entries:
         piece = _piece(entry, is_log=is_log)
-        if any(piece.branches):
+        if piece.history:
             threads.setdefault(conversation or piece.thread, []).append(piece)
     if not threads:
         raise InvalidInput(f"{file} holds no messages. {_SHAPES}")
     names = _distinct(conversation or _name(file, pieces) for pieces in threads.values())
-    return list(map(Transcript, names, map(_join, threads.values())))
+    return list(map(_join, names, threads.values()))
 
 
 def _entries(file: Path) -> Iterator[Located]:
@@ -74,15 +82,15 @@ def _entries(file: Path) -> Iterator[Located]:
 
 def _piece(found: Located, *, is_log: bool) -> _Piece:
     if isinstance(found.value, list):
-        return _Piece(object(), [_messages(found)])
+        return _Piece(object(), _messages(found))
     fields = lower_keys(found.value)
     if "role" in fields:
-        return _Piece("main", [[_message(found.value, found.where)]])
+        return _Piece("main", [_message(found.value, found.where)])
     if "mapping" in fields:
         name = chatgpt.name(fields, found.where)
-        return _Piece(object(), chatgpt.branches(fields, found.where), name)
+        return _Piece(object(), *chatgpt.read(fields, found.where), name)
     if "messages" in fields:
-        return _Piece(object(), [_request(found, fields)])
+        return _Piece(object(), _request(found, fields))
     if is_log and "type" in fields:
         return _event(fields, found.where)
     if "lossless_memory" in fields:
@@ -124,7 +132,7 @@ def _event(fields: Json, where: str) -> _Piece:
     message = admit(canonical(raw), where, id=fields.get("uuid"), at=at)
     # A subagent's turns would come between the main thread's tool calls and their results.
     aside = fields.get("issidechain") is True
-    return _Piece(f"subagent {fields.get('agentid')}" if aside else "main", [[message]])
+    return _Piece(f"subagent {fields.get('agentid')}" if aside else "main", [message])
 
 
 def _message(value: object, where: str) -> Incoming:
@@ -135,14 +143,11 @@ def _message(value: object, where: str) -> Incoming:
     return admit(message, where, at=times.to_utc(fields[key], f"{where}: {key}"))
 
 
-def _join(pieces: Iterable[_Piece]) -> list[list[Incoming]]:
-    """Return each branch of each piece, after the active branches of the pieces before it."""
-    active: list[Incoming] = []
-    abandoned = []
-    for piece in pieces:
-        abandoned += [[*active, *branch] for branch in piece.branches[:-1]]
-        active += piece.branches[-1]
-    return [*abandoned, active]
+def _join(conversation: str, pieces: Sequence[_Piece]) -> Transcript:
+    history = [message for piece in pieces for message in piece.history]
+    branched = any(len(piece.tree) > len(piece.history) for piece in pieces)
+    tree = [node for piece in pieces for node in piece.tree] if branched else []
+    return Transcript(conversation, history, tree)
 
 
 def _name(file: Path, pieces: Sequence[_Piece]) -> str:
@@ -155,7 +160,7 @@ def _name(file: Path, pieces: Sequence[_Piece]) -> str:
     if pieces[0].name:
         return readable
     opening = hashlib.blake2b(digest_size=3)
-    for message in (message for piece in pieces for message in piece.branches[0]):
+    for message in (message for piece in pieces for message in piece.history):
         marks = content.signature(message.raw), message.external_id, str(message.at)
         opening.update(json.dumps(marks).encode())
         if message.raw["role"] not in SYSTEM_ROLES:

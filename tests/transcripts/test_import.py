@@ -77,6 +77,15 @@ def test_chatgpt_keeps_every_branch_and_follows_one(memory, tmp_path, current, a
     assert [raw["content"] for raw in branch] == ["Name a city.", "Lisbon.", "Why?"]
 
 
+def test_chatgpt_trees_may_share_a_conversation_and_repeat_their_words(memory, tmp_path):
+    again = chatgpt("a3", a3=node("q", "assistant", "Lisbon."))
+    other = {"mapping": {"x": node(None, "user", "More?")}}
+    counts = [added(memory, tmp_path / "c.json", [[again, other]], conversation="c") for _ in "12"]
+    assert counts == [[6], [0]]
+    active = memory.conversation("c").messages(active=True)
+    assert [message.external_id for message in active] == ["q", "a3", "x"]
+
+
 def conversations_in(path):
     """Read a public file without the code under test."""
     lines = read_jsonl(path)

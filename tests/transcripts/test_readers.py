@@ -24,11 +24,11 @@ def read(tmp_path_factory):
 
 
 def raws(transcripts):
-    return [[message.raw for message in transcript.branches[-1]] for transcript in transcripts]
+    return [[message.raw for message in transcript.history] for transcript in transcripts]
 
 
 def texts(transcript):
-    return [[message.raw["content"] for message in branch] for branch in transcript.branches]
+    return [message.raw["content"] for message in transcript.history]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_letter_case_is_mended_in_blocks_and_calls_but_not_in_their_data(read):
     [{"at": "19.01.2024 14:30"}, {"timestamp": 1705674600000}, {"Created_At": 1705674600}],
 )
 def test_a_time_is_read_and_its_spelling_kept(read, stamp):
-    [[message]] = read(jsonl([user("hi", **stamp)]))[0].branches
+    [message] = read(jsonl([user("hi", **stamp)]))[0].history
     assert (message.at, message.raw) == (MOMENT, user("hi", **stamp))
 
 
@@ -88,7 +88,7 @@ def test_each_line_of_runs_is_a_conversation_unless_one_is_named(read):
     assert raws(apart) == runs
     assert len({transcript.conversation for transcript in apart}) == 3
     assert together.conversation == "all"
-    assert texts(together) == [["hi", "one", "hi", "two", "yo"]]
+    assert texts(together) == ["hi", "one", "hi", "two", "yo"]
 
 
 def test_a_name_outlasts_growth_and_tells_files_apart(read):
@@ -116,22 +116,20 @@ def test_claude_code_events(read):
         )
     )
     assert raws([main, aside]) == [[first, second], [user("Search for it.")]]
-    assert [message.external_id for message in main.branches[0]] == ["u1", "u3"]
-    assert main.branches[0][0].at == datetime(2026, 2, 11, 20, 36, 45, 618000, tzinfo=UTC)
+    assert [message.external_id for message in main.history] == ["u1", "u3"]
+    assert main.history[0].at == datetime(2026, 2, 11, 20, 36, 45, 618000, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
     ("current", "last"),
     [("a1", ["Lisbon."]), ("b2", ["Porto.", "Thanks."]), (None, ["Porto.", "Thanks."])],
 )
-def test_chatgpt_branches_end_with_the_one_on_screen(read, current, last):
+def test_chatgpt_history_is_the_branch_on_screen(read, current, last):
     [chat] = read(json.dumps([chatgpt(current)]))
     assert chat.conversation == "chatgpt-2024-01-19-c0ffee42"
-    assert sorted(texts(chat)) == [
-        ["Name a city.", "Lisbon."],
-        ["Name a city.", "Porto.", "Thanks."],
-    ]
-    assert texts(chat)[-1] == ["Name a city.", *last]
+    links = [(n.parent and n.parent.message.external_id, n.message.external_id) for n in chat.tree]
+    assert links == [(None, "q"), ("q", "a1"), ("q", "a2"), ("a2", "b2")]
+    assert texts(chat) == ["Name a city.", *last]
 
 
 def test_chatgpt_tools_images_and_missing_times(read):
@@ -142,7 +140,7 @@ def test_chatgpt_tools_images_and_missing_times(read):
         "d": node("c", "tool", "", author={"role": "tool", "name": "python"}, content=output),
     }
     [chat] = read(json.dumps([chatgpt("d", **more)]))
-    *_, asked, answered = chat.branches[-1]
+    *_, asked, answered = chat.history
     assert asked.raw["content"] == "[image]\nWhat is this?"
     assert answered.raw == assistant("42", name="python", chatgpt=more["d"]["message"])
     assert (answered.external_id, answered.at.timestamp()) == ("d", 1705674660.5)
