@@ -38,13 +38,8 @@ def topics(session: Session, **filters: Any) -> None:
 
 def _show_entities(found: Sequence[Entity]) -> None:
     rows = [
-        (
-            (each.name, "bold"),
-            each.type,
-            each.count,
-            *(str(at.date()) for at in (each.first_at, each.last_at)),
-        )
-        for each in found
+        ((e.name, "bold"), e.type, e.count, str(e.first_at.date()), str(e.last_at.date()))
+        for e in found
     ]
     terminal.table(("entity", "type", "mentions", "first", "last"), rows)
     hint("`entity NAME` shows the mentions." if found else "No entity was found.")
