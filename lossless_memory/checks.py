@@ -84,8 +84,30 @@ def choice(value: object, what: str, choices: Collection[_Choice]) -> _Choice:
     raise InvalidInput(f"Unknown {what} {brief(value)}. {hint}Choose from: {', '.join(choices)}.")
 
 
-def json_value(value: object, what: str, depth: int = 0) -> Any:
+def json_value(value: object, what: str) -> Any:
     """Return a copy of `value` in JSON's own types, or name the part that JSON cannot hold."""
+    if _size(value, {}, 0) > MAX_RECORD_CHARS:
+        raise InvalidInput(
+            f"{what} has over {MAX_RECORD_CHARS:,} characters as JSON, which is the limit. "
+            "Split it, or keep it in a file and store the path."
+        )
+    return _json_copy(value, what, 0)
+
+
+def _size(value: object, known: dict[int, int], depth: int) -> int:
+    """Return a floor for a value's length as JSON, walking a part that occurs often only once."""
+    if isinstance(value, str):
+        return len(value) + 2
+    if depth >= MAX_NESTING or not isinstance(value, list | tuple | dict):
+        return 1
+    if id(value) not in known:
+        known[id(value)] = 0  # If it holds itself, the copy says so.
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        known[id(value)] = 1 + sum(_size(item, known, depth + 1) + 1 for item in items)
+    return known[id(value)]
+
+
+def _json_copy(value: object, what: str, depth: int) -> Any:
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, int) and value.bit_length() <= 4096:
@@ -97,12 +119,12 @@ def json_value(value: object, what: str, depth: int = 0) -> Any:
             f"{what[:80]}... is nested over {MAX_NESTING} levels deep, or holds itself. Flatten it."
         )
     if isinstance(value, list | tuple):
-        return [json_value(item, f"{what}[{n}]", depth + 1) for n, item in enumerate(value)]
+        return [_json_copy(item, f"{what}[{n}]", depth + 1) for n, item in enumerate(value)]
     if isinstance(value, Mapping):
         if all(isinstance(key, str) for key in value):
-            return {k: json_value(item, f"{what}.{k}", depth + 1) for k, item in value.items()}
+            return {k: _json_copy(item, f"{what}.{k}", depth + 1) for k, item in value.items()}
         raise InvalidInput(f"{what} has a key that is not a string. JSON needs string keys.")
     if callable(dump := getattr(value, "model_dump", None)):  # An SDK's object.
-        return json_value(dump(mode="json", by_alias=True, exclude_unset=True), what, depth + 1)
+        return _json_copy(dump(mode="json", by_alias=True, exclude_unset=True), what, depth + 1)
     shown = repr(value) if isinstance(value, float) else f"of type {type(value).__name__}"
     raise InvalidInput(f"{what} is {shown}, which JSON cannot hold. Convert it to a string first.")

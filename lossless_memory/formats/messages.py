@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from itertools import islice
 
 import attrs
 
@@ -50,12 +51,10 @@ def admit_all(messages: object, what: str) -> list[Incoming]:
     single = isinstance(messages, str | bytes | Mapping) or hasattr(messages, "model_dump")
     if single or not isinstance(messages, Iterable):
         raise InvalidInput(f"{what} must be a list of messages, not {checks.brief(messages)}.")
-    admitted = []
-    for index, message in enumerate(messages):
-        if index >= checks.MAX_BATCH:
-            raise InvalidInput(f"{what} has over {checks.MAX_BATCH:,} messages. Split it up.")
-        admitted.append(admit(message, f"{what}[{index}]"))
-    return admitted
+    batch = list(islice(messages, checks.MAX_BATCH + 1))
+    if len(batch) > checks.MAX_BATCH:
+        raise InvalidInput(f"{what} has over {checks.MAX_BATCH:,} messages. Split it up.")
+    return [admit(message, f"{what}[{index}]") for index, message in enumerate(batch)]
 
 
 def _check_shape(raw: Json, where: str) -> None:

@@ -1,6 +1,7 @@
 import math
 import threading
 from datetime import UTC, datetime
+from functools import reduce
 
 import pytest
 from anthropic.types import Message as AnthropicMessage
@@ -64,6 +65,7 @@ def holding_itself():
         (user("x", at="soon"), "'at'"),
         (user("x", id=["a"]), "'id'"),
         (holding_itself(), "nested"),
+        (user("x", tree=reduce(lambda part, _: [part, part], range(40), "leaf")), "the limit"),
     ],
 )
 def test_a_bad_message_is_named_and_nothing_is_written(memory, chat, bad, cause):
