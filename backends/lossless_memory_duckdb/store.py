@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from duckdb import DuckDBPyConnection as Connection
+from duckdb import Statement
 
 from lossless_memory.errors import HeadMoved
 from lossless_memory.protocols import FORGOTTEN, Row, Segment
@@ -13,6 +14,7 @@ from lossless_memory_duckdb.file import File
 
 _ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
+_INSERT_ROW = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
     f"unnest(?::JSON::{'TEXT' if kind is str else 'BIGINT'}[])"
     for kind in get_type_hints(Row).values()
@@ -25,6 +27,7 @@ class DuckDBStore:
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._file = File(path, timeout)
+        self._insert_row: Statement | None = None
 
     def scopes(self) -> Sequence[str]:
         return sorted(scope for (scope,) in self._select("SELECT DISTINCT scope FROM journal"))
@@ -42,7 +45,7 @@ class DuckDBStore:
                 self._file.await_retry()
             elif rows:
                 self._file.announce()
-                _insert(db, scope, rows)
+                self._insert(db, scope, rows)
                 self._file.heads[scope] = rows[-1].seq
         if head != expected_head:
             raise HeadMoved(f"The head is {head}, not {expected_head}.")
@@ -108,6 +111,14 @@ class DuckDBStore:
             [(self._file.heads[scope],)] = db.execute(query, [scope]).fetchall()
         return self._file.heads[scope]
 
+    def _insert(self, db: Connection, scope: str, rows: Sequence[Row]) -> None:
+        if len(rows) > 1:
+            _insert_columns(db, scope, rows)
+            return
+        if self._insert_row is None:  # Parsing it each time would slow an append markedly.
+            [self._insert_row] = db.extract_statements(_INSERT_ROW)
+        db.execute(self._insert_row, [scope, *rows[0]])
+
     def _rows(self, query: str, *parameters: object) -> list[Row]:
         return sorted(map(Row._make, self._select(query, *parameters)))
 
@@ -116,10 +127,7 @@ class DuckDBStore:
             return db.execute(query, parameters).fetchall()
 
 
-def _insert(db: Connection, scope: str, rows: Sequence[Row]) -> None:
-    if len(rows) == 1:
-        db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [scope, *rows[0]])
-        return
+def _insert_columns(db: Connection, scope: str, rows: Sequence[Row]) -> None:
     # Columns as JSON load about as fast as through Arrow, and spare the import of pyarrow.
     db.execute("BEGIN")
     for chunk in _chunks(rows):

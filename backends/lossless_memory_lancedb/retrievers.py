@@ -46,7 +46,7 @@ class _Index(ABC):
         self._prefix = f"{feeding.PREFIX}{name}-"
 
     def head(self, scope: str, space: str) -> int:
-        return self._store.shard(scope).derived(self._prefix + space, feeding.head, 0)
+        return self._store._shard(scope).derived(self._prefix + space, feeding.head, 0)
 
     def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
         columns = {
@@ -54,13 +54,13 @@ class _Index(ABC):
             "id": pa.array([each.id for each in passages], pa.string()),
         }
         rows = self._with_content(pa.table(columns), passages)
-        self._store.shard(scope).feed(self._prefix + space, rows, seqs, self._build)
+        self._store._shard(scope).feed(self._prefix + space, rows, seqs, self._build)
 
     def search(self, query: Query, space: str, vector: Floats | None) -> _Found:
         def search(stored: Derived) -> _Found | None:
             return None if stored.table is None else self._search(stored.table, query, vector)
 
-        found = self._store.shard(query.scope).derived(self._prefix + space, search, None)
+        found = self._store._shard(query.scope).derived(self._prefix + space, search, None)
         if found is None and self._store.head(query.scope):
             raise feeding.was_reset()
         return found or []

@@ -43,36 +43,36 @@ class LanceDBStore:
         return sorted(self._names[key] for key in keys if key in self._names)
 
     def head(self, scope: str) -> int:
-        return self.shard(scope).head()
+        return self._shard(scope).head()
 
     def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
-        self.shard(scope).commit(rows, expected_head)
+        self._shard(scope).commit(rows, expected_head)
 
     def read(self, scope: str, after: int, limit: int) -> Sequence[Row]:
         where = (col("seq") > after) & (col("seq") <= after + limit)
-        return self.shard(scope).read(lambda journal: journal.rows(where), [])
+        return self._shard(scope).read(lambda journal: journal.rows(where), [])
 
     def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
-        shard = self.shard(scope)
+        shard = self._shard(scope)
         return shard.read(lambda journal: journal.rows(col("id").isin(ids)), []) if ids else []
 
     def purge(self, scope: str, seqs: Collection[int]) -> None:
-        self.shard(scope).purge(seqs)
+        self._shard(scope).purge(seqs)
 
     def save_segment(self, scope: str, segment: Segment) -> None:
         save = partial(segments.save, segment=segment)
-        self.shard(scope).derived(segments.NAME, save, None, write=True)
+        self._shard(scope).derived(segments.NAME, save, None, write=True)
 
     def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
         load = partial(segments.load, producer=producer, after=after)
-        return self.shard(scope).derived(segments.NAME, load, [])
+        return self._shard(scope).derived(segments.NAME, load, [])
 
     def producers(self, scope: str) -> Sequence[str]:
-        return self.shard(scope).derived(segments.NAME, segments.producers, [])
+        return self._shard(scope).derived(segments.NAME, segments.producers, [])
 
     def drop_segments(self, scope: str, producer: str) -> None:
         drop = partial(segments.drop, producer=producer)
-        self.shard(scope).derived(segments.NAME, drop, None, write=True)
+        self._shard(scope).derived(segments.NAME, drop, None, write=True)
 
     def close(self) -> None:
         with self._lock:
@@ -85,8 +85,7 @@ class LanceDBStore:
         if self._closed:
             raise disk.closed(self._place.uri)
 
-    def shard(self, scope: str) -> Shard:
-        """For this package's retrievers."""
+    def _shard(self, scope: str) -> Shard:
         with self._lock:
             self._check_open()
             shard = self._shards.pop(scope, None) or Shard(self._place, key_of(scope), scope)

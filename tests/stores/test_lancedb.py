@@ -64,7 +64,7 @@ def test_every_table_is_synced_to_disk(url):
     with closing(open_store(url)) as creator, closing(open_store(url)) as opener:
         for store in (creator, opener):
             add(store, "s", "a")
-            options = store.shard("s")._journal._table.initial_storage_options()
+            options = store._shard("s")._journal._table.initial_storage_options()
             assert options["local_fsync"] == "true"
 
 

@@ -1,3 +1,4 @@
+import logging
 import secrets
 import traceback
 from functools import partial
@@ -5,7 +6,8 @@ from functools import partial
 import lancedb
 import pytest
 
-from benchmarks.seaweed import BUCKET
+from benchmarks.seaweed import BUCKET, KEY, SECRET
+from lossless_memory import Config, Memory
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal.journal import Journal
@@ -61,6 +63,27 @@ def test_a_wrong_key_is_explained_and_not_shown(seaweed, key):
     with pytest.raises(StoreError, match=r"keys in store\.options") as failure:
         open_store(f"s3://{BUCKET}/a", config)
     assert "hunter2" not in "".join(traceback.format_exception(failure.value, limit=0))
+
+
+def test_keys_reach_no_log_repr_or_object(seaweed, prefix, caplog):
+    caplog.set_level(logging.DEBUG)
+    config = Config(url=f"s3://{BUCKET}/{prefix}", store=StoreConfig(options=seaweed.options))
+    with Memory.open(config=config, embedder=None) as memory:
+        memory.forget(memory.remember("likes tea").id)
+        shown = repr([config, memory, memory.status(), memory.doctor()])
+    everything = f"{shown} {caplog.text} {seaweed.objects(prefix)}"
+    assert "tombstone" in everything
+    assert (KEY in everything, SECRET in everything) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("bucket", "options"),
+    [("absent", {}), (BUCKET, {"allow_http": "false"}), (BUCKET, {"timeout": "x"})],
+)
+def test_a_wrong_setting_is_not_taken_for_damage(seaweed, bucket, options):
+    with pytest.raises(StoreError, match=r"store\.options") as failure:
+        open_store(f"s3://{bucket}/a", StoreConfig(options=seaweed.options | options, timeout=1))
+    assert not isinstance(failure.value, IncompatibleStore)
 
 
 def test_a_prefix_with_other_tables_is_refused(seaweed, prefix, open_s3):
