@@ -123,3 +123,23 @@ def test_a_terminal_without_unicode_gets_escapes(cli, trip):
     environment = {**os.environ, "PYTHONIOENCODING": "cp1251"}
     ran = subprocess.run([*COMMAND, "show", "trip"], env=environment, capture_output=True)
     assert (ran.returncode, ran.stdout[:6]) == (0, rb"Zo\xeb")
+
+
+def test_a_missing_embedder_is_reported_once(cli, trip, monkeypatch, tmp_path):
+    monkeypatch.setenv("LOSSLESS_MEMORY_EMBEDDER__PROVIDER", "onnx")
+    (tmp_path / "model").mkdir()
+    monkeypatch.setenv("LOSSLESS_MEMORY_EMBEDDER__MODEL", str(tmp_path / "model"))
+    for name in ("model.onnx", "tokenizer.json"):
+        (tmp_path / "model" / name).write_text("damaged")
+    result = cli.run("recall", "Lisbon")
+    assert (result.code, result.err.count("Warning:")) == (0, 1)
+    assert trip[0]["content"] in result.out
+
+
+def test_a_tree_wraps_inside_its_branches(cli, monkeypatch):
+    note = cli.json("remember", "word " * 12)["id"]
+    top = cli.json("remember", "Top", "--source", note)["id"]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "60")
+    _, branch, rest = cli("provenance", top).splitlines()
+    assert (branch[:9], rest[:10]) == ("└── note_", "      word")

@@ -94,7 +94,8 @@ def command(
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        terminal.warn(record.getMessage())
+        cause = record.exc_info and record.exc_info[1]
+        terminal.warn(record.getMessage() + (f" ({cause!r})" if cause else ""))
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

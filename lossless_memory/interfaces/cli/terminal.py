@@ -82,13 +82,15 @@ def hint(text: str) -> None:
 
 
 def warn(text: str) -> None:
+    _warnings().append(text)
     _aside(f"Warning: {text}", "yellow")
 
 
 def warn_of(errors: Mapping[str, str]) -> None:
     """Report the models or retrievers that failed, though the command did not."""
     for name, cause in errors.items():
-        warn(f"{name} failed: {cause}")
+        if not any(cause in said for said in _warnings()):  # The library may have logged it.
+            warn(f"{name} failed: {cause}")
 
 
 def error(text: str) -> None:
@@ -141,6 +143,12 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(safe(one_line(label, 40)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _warnings() -> list[str]:
+    context = click.get_current_context(silent=True)
+    said: list[str] = context.meta.setdefault("warnings", []) if context else []
+    return said
 
 
 def _width() -> int:
