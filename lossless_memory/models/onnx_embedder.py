@@ -70,7 +70,7 @@ class OnnxEmbedder:
         except Exception as error:  # These libraries raise plain `Exception`s among others.
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
             problem = (
-                f"The embedder {self._source} could not be loaded ({cause}). Connect to the network "
+                f"The embedder {self._source} could not be loaded ({cause}). Go online "
                 f"once, or set embedder.model to a folder that holds model.onnx and {_TOKENIZER}."
             )
             # Without this pause, every write would wait for a network that is not there.
@@ -104,7 +104,7 @@ class OnnxEmbedder:
 
 class _Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read as the library loads.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read as the library loads.
         import onnxruntime
         import tokenizers
 

@@ -113,6 +113,12 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> B
     return Batch(np.array(rows, _ROW), list(labels), postings.make_keys(terms, sizes))
 
 
+def spoken(record: Record, passage: str) -> str:
+    """Return a passage as it is embedded: after its speaker's name, if it has one."""
+    name = record.raw.get("name") if isinstance(record, Message) else None
+    return f"{name}: {passage}" if name else passage
+
+
 def _label(record: Record) -> Label:
     if isinstance(record, Message):
         name = record.speaker if record.speaker != record.role else None

@@ -13,14 +13,14 @@ from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever, Store
-from lossless_memory.recall import advice, matches, question, retrievers, words
+from lossless_memory.recall import advice, deep, matches, question, retrievers, words
 from lossless_memory.recall.arrays import Floats
 from lossless_memory.recall.eligibility import eligible
 from lossless_memory.recall.embedding import Embedding
 from lossless_memory.recall.request import Request, read_request
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.recall.retrievers import FTS, VECTOR
-from lossless_memory.recall.search import Search, model_for
+from lossless_memory.recall.search import Search
 from lossless_memory.recall.standing import StandingAt
 from lossless_memory.recall.upkeep import Progress, Upkeep
 
@@ -71,10 +71,15 @@ class RecallEngine:
     def recall(self, journal: Journal, query: str, **options: Any) -> Recall:
         request, report = read_request(query, **options), _Report()
         hits = self._search(journal, request, report)
+        if request.deep and hits:
+            with report.attempt(deep.DEEP):
+                hits = deep.rerank(self._embedding and self._embedding.embedder, query, hits)
+                report.found[deep.DEEP] = True
+        del hits[request.k :]
         kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
         if hits and not kept:
             report.suggestions.append(advice.on_cut(hits, request))
-        names = [name for name in (*self._chosen.names, "deep") if name in report.found]
+        names = [name for name in (*self._chosen.names, deep.DEEP) if name in report.found]
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
             query=query,
@@ -138,7 +143,11 @@ class RecallEngine:
             search = Search(view, index, parsed, eligible(view, index, standing, request.filters))
             by_words = self._runs(FTS) and (request.mode != "semantic" or vector is None)
             found = search.gather(
-                request.candidates, by_words=by_words, vector=vector, proposed=proposed
+                request.candidates,
+                by_words=by_words,
+                weigh_words=by_words or bool(self._chosen.stored),
+                vector=vector,
+                proposed=proposed,
             )
             report.found |= found.yields
             if vector is not None and index.pending:
@@ -146,11 +155,7 @@ class RecallEngine:
             if not len(found.leads):
                 report.suggestions += advice.on_no_match(view, index, standing, request)
                 return []
-            model = model_for(found.signals)
-            ranking = model.rank(found.signals)
-            top = search.order(found, ranking.total, request.k)
-            scores = model.scores(ranking.total[top])
-            return search.hits(found.passages[top], scores, ranking.explain(top), standing)
+            return search.hits(found, max(request.k, deep.CANDIDATES * request.deep), standing)
 
     def _embed(self, request: Request, report: _Report) -> Floats | None:
         if self._kept and request.mode != "full_text":

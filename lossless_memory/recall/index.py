@@ -112,14 +112,11 @@ class Index:
         self._unsaved_vectors.update(((self.table.seq[rows] - 1) // _VECTORS_CELL).tolist())
 
     def texts(self, view: View, rows: Ints) -> list[str]:
-        """Return these passages as they are embedded: after their speaker's name, if it has one."""
+        """Return these passages as they are embedded."""
         seqs = self.table.seq[rows].tolist()
         records = dict(zip(unique := list(set(seqs)), view.records(unique), strict=True))
-        found = []
-        for seq, start, end in zip(seqs, self.table.start[rows], self.table.end[rows], strict=True):
-            name = getattr(records[seq], "raw", {}).get("name")
-            found.append((f"{name}: " if name else "") + records[seq].text[start:end])
-        return found
+        spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
+        return [batch.spoken(records[n], records[n].text[start:end]) for n, start, end in spans]
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)

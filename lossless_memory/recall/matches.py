@@ -1,7 +1,7 @@
 """How well passages match a question by themselves: in its words, and in its meaning."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -81,7 +81,7 @@ class MeaningMatch:
         return np.asarray((along - self._query @ self._mean) / lengths * self._vectors.filled[rows])
 
 
-def holding(index: Index, terms: Sequence[int], most: int = sys.maxsize) -> Ints | None:
+def holding(index: Index, terms: Iterable[int], most: int = sys.maxsize) -> Ints | None:
     """Return the leads of the records with all these terms, or None if over `most` have each."""
     each = [index.postings.rows(term) for term in set(terms)]
     each.sort(key=len)

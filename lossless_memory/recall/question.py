@@ -32,6 +32,8 @@ class Question:
     names: frozenset[str]
     """The words that name a speaker."""
     phrases: tuple[str, ...]
+    """Those in quotes, or else the whole query, unless it is one word or asks something."""
+    quoted: bool
     periods: tuple[dates.Period, ...]
     wants: tuple[str, ...]
     """What an answer would hold: a "time", a "number" or a "name"."""
@@ -63,7 +65,10 @@ def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today:
         text=text,
         terms={analyzer.term(word): _worth(word, names | dated, analyzer) for word in chosen},
         names=names,
-        phrases=tuple(filter(str.strip, map(flatten, quoted))),
+        phrases=tuple(
+            filter(None, map(flatten, quoted or [text] * (" " in text and "?" not in text)))
+        ),
+        quoted=bool(quoted),
         periods=tuple(period for _, period in found),
         wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
         role="assistant" if _TO_ASSISTANT.search(lowered) else "user",

@@ -1,4 +1,7 @@
-"""One linear model over the signals. `python -m benchmarks.fit` writes its weights."""
+"""One linear model over the signals. `python -m benchmarks.fit` writes its weights.
+
+They are scaled so that a total of 1 scores 0.5, and the usual question's best hit about 0.8.
+"""
 
 import functools
 import json
@@ -11,49 +14,54 @@ import numpy as np
 from lossless_memory.recall.arrays import Floats, Ints
 from lossless_memory.recall.signals import Signals
 
+PROPOSED = "+"
+"""Begins the name of a signal that is another retriever's score."""
+
 # Of a retriever that the fit never saw: its score of 1 counts as a good match does.
-_RETRIEVER_WEIGHT = 8.0
+_PROPOSED_WEIGHT = 1.8
 
 
 @attrs.frozen(eq=False)
 class Ranking:
     """`parts` has a row for each of `names`: what that signal adds to each candidate's `total`."""
 
-    names: list[str]
+    names: tuple[str, ...]
     parts: Floats
     total: Floats
 
     def explain(self, places: Ints) -> list[dict[str, float]]:
         """Return what each family of signals added for each of these candidates."""
-        families = [name.partition(".")[0] for name in self.names]
-        shown = list(dict.fromkeys(families))
-        members = np.array([shown.index(family) for family in families])
-        sums = self.parts[:, places].T @ (members[:, None] == np.arange(len(shown)))
-        return [dict(zip(shown, each, strict=True)) for each in sums.round(3).tolist()]
+        families, membership = _families(self.names)
+        sums = (membership @ self.parts[:, places]).round(3) + 0.0
+        return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
 
 
-@attrs.frozen(kw_only=True)
-class Ranker:
-    """A total of `middle` scores 0.5, and one that is `spread` higher scores 0.73."""
+def rank(model: str, signals: Signals) -> Ranking:
+    """Weigh the signals by one of the models "hybrid", "full_text", "semantic" and "deep"."""
+    names = tuple(signals)
+    parts = np.array(list(signals.values()), np.float64) * _weights(model, names)
+    # Rounded, so that equal texts tie exactly and journal order decides between them.
+    return Ranking(names, parts, parts.sum(axis=0).round(5))
 
-    weights: Mapping[str, float]
-    middle: float
-    spread: float
 
-    def rank(self, signals: Signals) -> Ranking:
-        names = list(signals)
-        weights = np.array(
-            [self.weights.get(name, 0 if "." in name else _RETRIEVER_WEIGHT) for name in names]
-        )
-        parts = np.array(list(signals.values()), np.float64) * weights[:, None]
-        # Rounded, so that equal texts tie exactly and journal order decides between them.
-        return Ranking(names, parts, parts.sum(axis=0).round(5))
-
-    def scores(self, totals: Floats) -> Floats:
-        return np.asarray(0.5 + np.tanh((totals - self.middle) / self.spread / 2) / 2)
+def scores(totals: Floats) -> Floats:
+    squares = np.maximum(totals, 0) ** 2
+    return np.asarray(squares / (1 + squares))
 
 
 @functools.cache
-def fitted(name: str) -> Ranker:
-    """Return the ranker for one set of signals: "hybrid", "full_text", "semantic" or "deep"."""
-    return Ranker(**json.loads(files(__package__).joinpath("weights.json").read_bytes())[name])
+def _fitted() -> Mapping[str, Mapping[str, float]]:
+    return dict(json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+
+
+@functools.lru_cache(256)
+def _weights(model: str, names: tuple[str, ...]) -> Floats:
+    fitted = _fitted()[model]
+    return np.array([[fitted.get(n, _PROPOSED_WEIGHT * n.startswith(PROPOSED))] for n in names])
+
+
+@functools.lru_cache(256)
+def _families(names: tuple[str, ...]) -> tuple[list[str], Floats]:
+    own = [name[1:] if name.startswith(PROPOSED) else name.partition(".")[0] for name in names]
+    families = list(dict.fromkeys(own))
+    return families, np.array([[each == family for each in own] for family in families], float)

@@ -24,6 +24,8 @@ Extra: TypeAlias = Mapping[str, Callable[[Journal], Retriever]]
 
 _GROUP = "lossless_memory.retrievers"
 _FEED_ROWS = 4096
+# A backend's candidates are weighed by their words as well, so its own score has half the say.
+_STORED_SHARE = 0.5
 
 
 class Passage(NamedTuple):
@@ -40,7 +42,7 @@ class StoreIndex(Protocol):
 
     Its entry point, in the group `lossless_memory.retrievers`, is a function of the `Store` that
     returns one, or raises `InvalidInput` for another backend's store. `space` names what made the
-    passages and vectors: keep each space's apart. `Store.purge` must remove a purged row's passages.
+    passages and vectors: keep spaces apart. `Store.purge` must remove a purged row's passages.
     """
 
     @property
@@ -120,7 +122,8 @@ def search(
         target = view.attach(make, lambda: make(journal.store))
     space = feed(journal, upkeep, target, embedding)
     vector = embedding.embed([query.text])[0] if embedding and target.needs_vectors else None
-    return target.search(query, space, vector)
+    found = target.search(query, space, vector)
+    return [(id, score * _STORED_SHARE) for id, score in found]
 
 
 def feed(journal: Journal, upkeep: Upkeep, target: StoreIndex, embedding: Embedding | None) -> str:

@@ -1,5 +1,6 @@
 """One search of one scope: candidates and their neighbours in, ranked hits out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
@@ -18,9 +19,9 @@ from lossless_memory.recall.retrievers import FTS, VECTOR
 from lossless_memory.recall.standing import Standing
 from lossless_memory.recall.table import MESSAGE, SUMMARY
 
-_PHRASE_CHECKS = 400
+_QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
 # By how much a summary must beat each of its originals to be shown beside them.
-_SUMMARY_MARGIN = 3.0
+_SUMMARY_MARGIN = 0.6
 
 
 @attrs.frozen(eq=False)
@@ -31,6 +32,10 @@ class Candidates:
     passages: Ints
     signals: signals.Signals
     yields: Mapping[str, bool]
+
+    def rank(self) -> ranker.Ranking:
+        with_vectors = "hybrid" if FTS in self.signals else "semantic"
+        return ranker.rank(with_vectors if VECTOR in self.signals else "full_text", self.signals)
 
 
 @attrs.frozen(eq=False)
@@ -47,26 +52,30 @@ class Search:
         count: int,
         *,
         by_words: bool,
+        weigh_words: bool,
         vector: Floats | None,
         proposed: Mapping[str, Mapping[str, float]],
     ) -> Candidates:
         """Return each retriever's best records and their neighbours, with all their signals."""
         index, table, question = self.index, self.index.table, self.question
-        word_match = matches.WordMatch(index, question) if by_words else None
+        word_match = matches.WordMatch(index, question) if weigh_words else None
         meaning = None
         if vector is not None and index.vectors:
             meaning = matches.MeaningMatch(index, index.vectors, vector)
-        own = {name: match for name, match in ((FTS, word_match), (VECTOR, meaning)) if match}
-        tops = {name: self._top(match, count) for name, match in own.items()}
+        tops = {FTS: self._top(word_match, count)} if word_match and by_words else {}
+        if meaning:
+            tops[VECTOR] = self._top(meaning, count)
         outside = {name: self._placed(scores) for name, scores in proposed.items()}
+        yields = {name: bool(len(rows)) for name, rows in tops.items()}
+        yields |= {name: bool(len(leads)) for name, (leads, _) in outside.items()}
+        outside = {ranker.PROPOSED + name: placed for name, placed in outside.items()}
         if word_match and question.phrases:
             outside["phrase"] = self._with_phrases(word_match)
-        tops |= {name: leads for name, (leads, _) in outside.items()}
-        seeds = table.lead[np.concatenate([*tops.values(), self._dated(word_match, count)])]
+        found = [*tops.values(), *(leads for leads, _ in outside.values())]
+        seeds = table.lead[np.concatenate([*found, self._dated(word_match, count)])]
         after = table.after[seeds]
         leads = distinct(np.stack([table.before[seeds], seeds, after, table.after[after]]))
         leads = leads[self.allowed[leads]]
-        yields = {name: bool(len(rows)) for name, rows in tops.items()}
         if not len(leads):
             return Candidates(leads, leads, {}, yields)
         measured, passages = signals.Measurer(index, question, leads).measure(word_match, meaning)
@@ -76,16 +85,10 @@ class Search:
                 column[leads.searchsorted(theirs)] = scores
         return Candidates(leads, passages, measured, yields)
 
-    def order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
-        """Return the places of the best candidates, without summaries that originals outdo."""
-        order = np.argsort(-totals, kind="stable")
-        if not self.index.table.passages[SUMMARY]:
-            return order[:count]
-        return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)
-
-    def hits(
-        self, passages: Ints, scores: Floats, why: list[dict[str, float]], standing: Standing
-    ) -> list[Hit]:
+    def hits(self, candidates: Candidates, count: int, standing: Standing) -> list[Hit]:
+        ranking = candidates.rank()
+        top = self._order(candidates, ranking.total, count)
+        passages, scores = candidates.passages[top], ranker.scores(ranking.total[top])
         table, terms = self.index.table, frozenset(self.question.terms)
         highlight = partial(words.highlights, self.index.analyzer.language, terms)
         records = map(standing.present, self.view.records(table.seq[passages].tolist()))
@@ -100,7 +103,9 @@ class Search:
                 start=start,
                 highlight=highlight,
             )
-            for record, parts, start, end, score in zip(records, why, *columns, strict=True)
+            for record, parts, start, end, score in zip(
+                records, ranking.explain(top), *columns, strict=True
+            )
         ]
 
     def _top(self, match: matches.WordMatch | matches.MeaningMatch, count: int) -> Ints:
@@ -125,16 +130,18 @@ class Search:
         return best(rows, word_match.scores[rows] + table.length[rows] / 1000, count)
 
     def _with_phrases(self, word_match: matches.WordMatch) -> tuple[Ints, Floats]:
-        """Return the records that hold a quoted phrase, each with the share that it holds."""
-        held: dict[int, float] = {}
-        for phrase in self.question.phrases:
-            leads = matches.holding(self.index, self.index.analyzer.terms(phrase))
+        """Return the records that hold a phrase word for word, and how much that says of each."""
+        question, table, analyzer = self.question, self.index.table, self.index.analyzer
+        checks, worth = (_QUOTED_CHECKS, 1.0) if question.quoted else (_UNQUOTED_CHECKS, 0.5)
+        held: defaultdict[int, float] = defaultdict(float)
+        for phrase in question.phrases:
+            leads = matches.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
             leads = NO_ROWS if leads is None else leads[self.allowed[leads]]
-            leads = best(leads, word_match.scores[leads], _PHRASE_CHECKS)
-            records = self.view.records(self.index.table.seq[leads].tolist())
+            leads = best(leads, word_match.scores[leads], checks)
+            records = self.view.records(table.seq[leads].tolist())
             for lead, record in zip(leads.tolist(), records, strict=True):
                 if phrase in flatten(record.text):
-                    held[lead] = held.get(lead, 0) + 1 / len(self.question.phrases)
+                    held[lead] += worth / len(question.phrases)
         return np.array(list(held), np.intp), np.array(list(held.values()))
 
     def _placed(self, scores: Mapping[str, float]) -> tuple[Ints, Floats]:
@@ -144,6 +151,13 @@ class Search:
         leads = self.index.table.leads([self.view.find(id) or 0 for id in scores])
         kept = self.allowed[leads]
         return leads[kept], np.array(list(scores.values()))[kept]
+
+    def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
+        """Return the places of the best candidates, without summaries that originals outdo."""
+        order = np.argsort(-totals, kind="stable")
+        if not self.index.table.passages[SUMMARY]:
+            return order[:count]
+        return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)
 
     def _uncrowded(self, leads: Ints, totals: Floats, order: Ints) -> Iterator[int]:
         view, table = self.view, self.index.table
@@ -155,9 +169,3 @@ class Search:
                 if originals.max(initial=-np.inf) > totals[place] - _SUMMARY_MARGIN:
                     continue
             yield place
-
-
-def model_for(found: signals.Signals) -> ranker.Ranker:
-    if VECTOR not in found:
-        return ranker.fitted("full_text")
-    return ranker.fitted("hybrid" if FTS in found else "semantic")

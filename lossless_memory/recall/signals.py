@@ -26,7 +26,7 @@ _ANSWERS = {"time": Trait.TIME, "number": Trait.NUMBER, "name": Trait.NAME}
 # What a note or a source is taken to have around it, as a share of its own match.
 _LONE_SHARE = 0.4
 # What is true of answers on average helps among many messages. Among a few, and for bare keywords,
-# the match itself should decide.
+# the match itself should decide, which is what the signals called `few` see to.
 _FEW_MESSAGES, _LOOKUP_TRUST = 30, 0.2
 
 
@@ -62,6 +62,8 @@ class Measurer:
             fit += (cosines := meaning.cosines(self._rows))
             signals |= self._near("vector", cosines)
             opening = cosines[self._starts[self._places[_OWN]]]
+            signals["vector.few"] = signals["vector"] * (1 - self._trust)
+            signals["vector.unnamed"] = signals["vector"] * (not self._question.names)
             signals["vector.opening"] = np.where(self._lone, signals["vector"], opening)
         if words and meaning:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
@@ -95,12 +97,13 @@ class Measurer:
         counts = words.counts(table.lead, self._members)[self._places]
         own, before = counts[_OWN] > 0, counts[_EARLIER] + counts[_BEFORE] > 0
         held, window = own @ weights, counts.sum(axis=0)
+        complete = (own @ shares) ** 4
         usual = max(table.terms[MESSAGE], 1) / max(table.sittings, 1)
         lengths = table.sitting_length[self._sittings, None] / usual
         sitting = saturate(words.counts(table.sitting, self._sittings), lengths) @ weights
         return {
-            "fts.held": held,
-            "fts.complete": (own @ shares) ** 4,
+            "fts.complete": complete,
+            "fts.few": complete * (1 - self._trust),
             "fts.fresh": (own > before) @ weights * self._trust,
             "context.lead_up": self._shared((own | before) @ weights, held),
             "context.window": self._shared(saturate(window, 1.0) @ weights, held),

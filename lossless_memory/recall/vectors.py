@@ -23,7 +23,7 @@ def quantise(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
 
 
 class Vectors:
-    """One vector space. Its rows are those of the `Table`, and `filled` says which have a vector."""
+    """One vector space. Its rows are the `Table`'s, and `filled` says which have a vector."""
 
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension

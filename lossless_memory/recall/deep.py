@@ -1,0 +1,90 @@
+"""A second look at the best hits, token by token (late interaction).
+
+One vector for a whole passage blurs its details. Here each token of the question looks for the
+token that is most like it in each passage, so that "sports" finds "kickboxing".
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+import attrs
+import numpy as np
+
+from lossless_memory.errors import ModelError
+from lossless_memory.recall import batch, ranker
+from lossless_memory.recall.arrays import Floats
+from lossless_memory.recall.results import Hit
+from lossless_memory.recall.signals import Signals
+
+DEEP = "deep"
+CANDIDATES = 24
+
+_SHARPNESS = 8.0
+
+
+@runtime_checkable
+class TokenEmbedder(Protocol):
+    def embed_tokens(self, texts: Sequence[str]) -> Sequence[Floats]:
+        """Return each text's vectors before pooling, with its start and end marks."""
+
+
+def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
+    """Return the hits with the first `CANDIDATES` in a better order."""
+    if not isinstance(embedder, TokenEmbedder):
+        raise ModelError("deep=True needs an ONNX embedder, such as the default one.")
+    looked, rest = hits[:CANDIDATES], hits[CANDIDATES:]
+    signals = measure(embedder, query, looked)
+    first, second = signals["first"], ranker.rank(DEEP, signals).total
+    # The second look moves hits past each other, and leaves the level of their scores alone.
+    changes = second - first - np.mean(second - first)
+    scores = ranker.scores(first + changes).tolist()
+    changed = [
+        attrs.evolve(hit, score=score, signals={**hit.signals, DEEP: change})
+        for hit, score, change in zip(looked, scores, changes.round(3).tolist(), strict=True)
+    ]
+    ordered = [changed[n] for n in np.argsort(-second, kind="stable")]
+    return ordered + [attrs.evolve(hit, score=min(hit.score, *scores)) for hit in rest]
+
+
+def measure(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
+    texts = [batch.spoken(hit.record, hit.text) for hit in hits]
+    asked, *passages = map(_inner, embedder.embed_tokens([_in_first_person(query, hits), *texts]))
+    # How near each token of the question comes to any token of each passage.
+    near = np.array([(_unit(asked) @ _unit(each).T).max(axis=1) for each in passages])
+    places = {hit.id: n for n, hit in enumerate(hits)}
+    parents = [places.get(getattr(hit.record, "parent", ""), n) for n, hit in enumerate(hits)]
+    # A token that few passages come near says the most, as a rare word does.
+    common = np.exp(_SHARPNESS * (near - near.max(axis=0))).mean(axis=0)
+    weights = np.log(1.5 / (common + 0.05)) * np.linalg.norm(asked, axis=1)
+    weights /= weights.sum()
+    pooled = _unit(np.array([each.mean(axis=0) for each in passages]))
+    return {
+        "first": np.array([sum(hit.signals.values()) for hit in hits]),
+        **{f"first.{name}": _column(hits, name) for name in ("fts", "vector", "context")},
+        "tokens": near @ weights,
+        "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
+        "tokens.exchange": np.maximum(near, near[parents]) @ weights,
+        "whole": pooled @ _unit(asked.mean(axis=0)),
+    }
+
+
+def _in_first_person(query: str, hits: Sequence[Hit]) -> str:
+    """Ask about "my dog" for "Ana's dog", since that is how Ana would put it."""
+    names = {getattr(hit.record, "raw", {}).get("name") for hit in hits}
+    for name in sorted(filter(None, names), key=str):
+        pattern = rf"\b{re.escape(str(name))}\b(['’]s)?"
+        query = re.sub(pattern, lambda found: "my" if found[1] else "I", query)
+    return query
+
+
+def _column(hits: Sequence[Hit], name: str) -> Floats:
+    return np.array([hit.signals.get(name, 0.0) for hit in hits])
+
+
+def _inner(tokens: Floats) -> Floats:
+    return tokens[1:-1] if len(tokens) > 2 else tokens
+
+
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))

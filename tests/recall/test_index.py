@@ -1,0 +1,175 @@
+"""The index as derived data: saved, rebuilt, never mixed, and unable to fail a write."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import attrs
+import huggingface_hub
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lossless_memory import Config, Memory
+from lossless_memory.journal.scopes import open_store
+from lossless_memory.recall import vectors
+from tests.recall.helpers import Hashing, say, texts
+from tests.support import BACKENDS, chatter, url_for
+
+WORDS = st.lists(st.sampled_from(["ferry", "tram", "late", "Porto", "I", "why?"]), min_size=1)
+
+
+def ranked(memory, query):
+    return [(hit.text, round(hit.score, 4)) for hit in memory.recall(query)]
+
+
+@settings(max_examples=6)
+@given(st.lists(st.lists(WORDS.map(" ".join), min_size=1), min_size=1, max_size=3), WORDS)
+def test_backends_rank_alike_however_the_index_was_built(tmp_path_factory, batches, query):
+    folder, query, answers = tmp_path_factory.mktemp("stores"), " ".join(query), []
+    for url in (url_for(backend, folder) for backend in BACKENDS):
+        with Memory.open(url, embedder=Hashing()) as memory:
+            for batch in batches:
+                say(memory, *batch, at="2024-01-01")
+                answer = ranked(memory, query)
+        answers.append(answer)
+        if url != "memory://":
+            with Memory.open(url, embedder=Hashing()) as memory:
+                answers.append(ranked(memory, query))
+    assert answers[0]
+    assert all(answer == answers[0] for answer in answers)
+
+
+def test_a_reopen_embeds_nothing_again(disk_url):
+    with Memory.open(disk_url, embedder=Hashing()) as memory:
+        memory.conversation("chat").extend(chatter(2100))
+        say(memory, "one more")
+        before = ranked(memory, "order 1500")
+    with Memory.open(disk_url, embedder=(embedder := Hashing())) as memory:
+        assert ranked(memory, "order 1500") == before
+    assert embedder.seen == ["order 1500"]
+
+
+def test_vectors_of_different_embedders_are_never_mixed(disk_url):
+    said = ["ferry", "tram", "bus", "bike"]
+    with Memory.open(disk_url, embedder=Hashing("x", 8)) as memory:
+        list(map(memory.remember, said))
+    for embedder in (Hashing("y", 16), Hashing("z", 8), Hashing("x", 32)):
+        # Two plain functions share a name as well.
+        for given_as in (embedder, lambda texts, embedder=embedder: embedder.embed(texts)):
+            with Memory.open(disk_url, embedder=given_as) as memory:
+                assert [memory.recall(text, mode="semantic")[0].text for text in said] == said
+                assert memory.doctor().ok
+
+
+def test_without_its_embedder_recall_says_so_once_and_catches_up(caplog):
+    real, down = Hashing(), [True]
+
+    def embed(texts):
+        if down:
+            raise ConnectionError("no network")
+        return real.embed(texts)
+
+    with Memory.open("memory://", embedder=embed) as memory:
+        say(memory, "the ferry")
+        say(memory, "the tram")
+        found = memory.recall("ferry")
+        assert (found[0].text, found.attempted["vector"]) == ("the ferry", "error")
+        assert memory.status().pending["vectors"] == 2
+        assert not memory.doctor().ok
+        assert ["no network" in record.message for record in caplog.records] == [True]
+        down.clear()
+        assert memory.recall("ferry").attempted["vector"] == "ok"
+        assert memory.status().pending["vectors"] == 0
+
+
+def test_the_default_embedder_may_be_out_of_reach(tmp_path):
+    script = """if True:
+        from lossless_memory import Memory
+        memory = Memory.open("memory://")
+        for text in ("the ferry", "the tram"):
+            memory.remember(text)
+        print(memory.recall("ferry")[0].text, memory.recall("tram").attempted["vector"])
+    """
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    command = [sys.executable, "-c", script]
+    run = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
+    assert run.stdout == "the ferry error\n"
+    assert run.stderr.count("full text") == 1
+
+
+def test_a_text_that_the_embedder_refuses_spares_the_rest():
+    def embed(texts):
+        return Hashing().embed(texts) * (np.nan if "poison" in texts else 1)
+
+    with Memory.open("memory://", embedder=embed) as memory:
+        say(memory, "ferry", "poison", "tram")
+        assert memory.status().pending["vectors"] == 1
+        assert memory.recall("tram").attempted["vector"] == "ok"
+
+
+def test_a_damaged_index_is_passed_over_and_repaired():
+    store = open_store("memory://")
+    with Memory.open(store=store, embedder=Hashing()) as memory:
+        memory.conversation("chat").extend(chatter(100))
+        before = ranked(memory, "order 1050")
+    for producer in store.producers("default"):
+        for segment in list(store.segments("default", producer)):
+            store.save_segment("default", attrs.evolve(segment, data=segment.data[:-9] + b"?" * 9))
+    with Memory.open(store=store, embedder=Hashing()) as memory:
+        assert ranked(memory, "order 1050") == before
+        assert memory.doctor(repair=True).ok
+
+
+def test_a_model_is_read_from_a_folder(minilm, tmp_path):
+    minilm.embed(["Fetch it."])
+    for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
+        shutil.copy(huggingface_hub.try_to_load_from_cache(Config().embedder.model, name), tmp_path)
+    with Memory.open("memory://", config={"embedder": {"model": tmp_path}}) as memory:
+        say(memory, "My puppy chewed the sofa.", "The rent is due.")
+        assert memory.recall("dog")[0].text == "My puppy chewed the sofa."
+
+
+class Embeddings(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        data = [{"index": n, "embedding": v.tolist()} for n, v in enumerate(Hashing().embed(asked))]
+        self.send_response(200 if self.headers["Authorization"] == "Bearer right" else 401)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": data[::-1]}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(("key", "outcome"), [("right", "ok"), ("s3cret", "error")])
+def test_an_openai_compatible_endpoint_embeds(key, outcome):
+    with HTTPServer(("127.0.0.1", 0), Embeddings) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        config = {"embedder": {"provider": "openai", "model": "m", "base_url": url, "api_key": key}}
+        with Memory.open("memory://", config=config) as memory:
+            say(memory, "ferry", "tram")
+            found = memory.recall("tram", mode="semantic")
+        server.shutdown()
+    assert (texts(found)[0], found.attempted["vector"]) == ("tram", outcome)
+    assert "s3cret" not in repr(found)
+
+
+def test_the_quick_scan_finds_the_nearest_allowed_vectors():
+    random = np.random.default_rng(0)
+    made = random.standard_normal((20_000, 384), np.float32)
+    held = vectors.Vectors(384)
+    held.resize(len(made))
+    held.put(np.arange(len(made)), *vectors.quantise(made), np.ones(len(made), int))
+    allowed = np.arange(len(made)) % 2 == 0
+    for row in (0, 778, 19_998):
+        found = held.nearest(made[row] + made[row + 1] + random.standard_normal(384), allowed, 5)
+        assert row in found
+        assert allowed[found].all()

@@ -1,0 +1,141 @@
+"""Filters, cuts, retrievers, and what a recall says about them."""
+
+import pickle
+from types import SimpleNamespace
+
+import pytest
+
+from lossless_memory import InvalidInput, Memory
+from tests.recall.helpers import Hashing, say, texts
+from tests.support import assistant
+
+
+@pytest.fixture
+def crowded(either):
+    """Many strong matches, and one weak match for each filter to find behind them."""
+    say(either, *["ferry ferry"] * 120, at="2024-06-01")
+    weak = "a ferry, among a good many other things: "
+    say(either, weak + "conversation", conversation="other", at="2024-06-01")
+    say(either, weak + "since", at="2024-07-01")
+    say(either, weak + "until", at="2024-05-01")
+    either.conversation("chat").append(assistant(weak + "role", at="2024-06-01"))
+    either.remember(weak + "kinds", kind="goal", at="2024-06-01")
+    either.remember(weak + "tags", at="2024-06-01")
+    either.remember(weak + "tags", tags="travel")
+    return either
+
+
+def test_filters_apply_before_the_cut(crowded):
+    filters = {"conversation": "other", "since": "2024-07-01", "until": "2024-06-01"}
+    for name, value in (filters | {"role": "assistant", "kinds": "goal", "tags": "travel"}).items():
+        found = crowded.recall("ferry", k=3, **{name: value})
+        assert [text.rpartition(" ")[2] for text in texts(found)] == [name]
+        assert list(found.filters) == [name]
+
+
+def test_a_conversation_includes_the_one_that_it_continues(memory):
+    say(memory, "the first ferry", conversation="old")
+    memory.conversation("new", continues="old")
+    say(memory, "a ferry that came later", conversation="old")
+    assert texts(memory.recall("ferry", conversation="new")) == ["the first ferry"]
+
+
+def test_an_empty_result_names_its_cause(memory):
+    assert "holds nothing" in memory.recall("ferry").suggestions[0]
+    say(memory, "the ferry", at="2024-01-01")
+    memory.supersede(memory.remember("the tram").id)
+    for cause, query, options in [
+        ("tags=", "ferry", {"tags": "travel", "since": "2020-01-01"}),
+        ("since=2025", "ferry", {"since": "2025-01-01"}),
+        ("min_score=1", "ferry", {"min_score": 1}),
+        ("budget=1", "ferry", {"budget": 1}),
+        ("as_of=", "tram", {}),
+        ("other words", "bus", {}),
+    ]:
+        found = memory.recall(query, **options)
+        assert not found
+        assert [cause in each for each in found.suggestions] == [True]
+
+
+def test_best_score_comes_before_min_score(memory):
+    say(memory, "the ferry")
+    assert memory.recall("ferry", min_score=1).best_score == memory.recall("ferry")[0].score > 0.5
+
+
+def test_a_budget_keeps_what_fits():
+    with Memory.open("memory://", embedder=None, count_tokens=len) as memory:
+        for text in ("ferry " * 20, "a ferry", "the old ferry"):
+            memory.remember(text)
+        assert sorted(texts(memory.recall("ferry", budget=20))) == ["a ferry", "the old ferry"]
+
+
+def test_more_hits_extend_fewer(crowded):
+    assert crowded.recall("ferry", k=40)[:7] == crowded.recall("ferry", k=7)[:]
+    assert len(crowded.recall("ferry", k=1000)) == 126
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"k": 0}, {"k": 10**6}, {"min_score": float("nan")}, {"budget": -1}, {"mode": "semantic"}],
+)
+def test_bad_options_are_named(memory, options):
+    with pytest.raises(InvalidInput, match=next(iter(options))):
+        memory.recall("ferry", **options)
+
+
+def retriever(name, retrieve):
+    return SimpleNamespace(name=name, retrieve=retrieve)
+
+
+def test_a_failing_retriever_leaves_the_others_to_answer():
+    failing = [retriever("down", lambda _: 1 / 0), retriever("odd", lambda _: [("x", None)])]
+    with Memory.open("memory://", embedder=None, retrievers=["fts", "graph", *failing]) as memory:
+        say(memory, "the ferry")
+        found = memory.recall("ferry")
+    assert texts(found) == ["the ferry"]
+    assert found.attempted == {"fts": "ok", "graph": "empty", "down": "error", "odd": "error"}
+    assert "ZeroDivisionError" in found.errors["down"]
+
+
+@pytest.mark.parametrize("name", ["mine", "my.index", "phrase", "fts", "vector"])
+def test_a_retriever_of_ones_own_is_ranked_and_filtered(name):
+    ids = []
+    mine = retriever(name, lambda _: zip([*ids, "unknown"], (0.2, 0.9, 1, 1), strict=True))
+    with Memory.open("memory://", embedder=None, retrievers=[mine]) as memory:
+        ids += [memory.remember(text).id for text in ("weak", "strong", "retired")]
+        memory.supersede(ids[2])
+        found = memory.recall("anything")
+    assert texts(found) == ["strong", "weak"]
+    assert found.attempted == {name: "ok"}
+    assert found[0].signals[name] > found[1].signals[name]
+
+
+def test_a_mode_uses_one_kind_of_retriever():
+    with Memory.open("memory://", embedder=Hashing()) as memory:
+        say(memory, "the ferry")
+        assert memory.recall("ferry", mode="full_text").attempted == {"fts": "ok"}
+        assert memory.recall("ferry", mode="semantic").attempted == {"vector": "ok"}
+
+
+def test_results_convert(memory):
+    say(memory, "the ferry \ud83d", name="Ana")
+    found = memory.recall("ferry")
+    assert pickle.loads(pickle.dumps(found))[0].highlights == [(4, 9)]
+    assert found.to_pandas()[["speaker", "score"]].to_numpy().tolist() == [
+        ["Ana", found.best_score]
+    ]
+    assert memory.recall("bus").to_pandas().empty
+
+
+def test_grep_finds_every_exact_match(memory):
+    say(memory, *(f"Order a.{n} (100%)" for n in range(600)), "order ab1")
+    assert len(memory.grep("(100%)")) == 600
+    assert [match.text for match in memory.grep("order a")] == ["order ab1"]
+    assert len(memory.grep(r"a.1\b", regex=True)) == 2
+
+
+@pytest.mark.parametrize("pattern", ["(", "(a|aa)+$", "a{999999}" * 50])
+def test_a_bad_regex_is_refused(memory, pattern):
+    say(memory, "a" * 60 + "!")
+    with pytest.raises(InvalidInput):
+        memory.grep(pattern, regex=True, timeout=0.05)
