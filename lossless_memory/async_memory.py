@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -145,7 +145,7 @@ def _opener(plain: Callable[_P, Memory]) -> "staticmethod[_P, _Opening]":
 
 async def _open(plain: Callable[..., Memory], args: Any, kwargs: dict[str, Any]) -> "AsyncMemory":
     pool, llm = _new_pool(), kwargs.get("llm")
-    models = llm if isinstance(llm, list | tuple) else [llm]
+    models: Sequence[Any] = llm if isinstance(llm, list | tuple) else [llm]
     if llm is not None and all(map(callable, models)):
         kwargs["llm"] = [_OnLoop(model, asyncio.get_running_loop()) for model in models]
     opening = pool.submit(plain, *args, **kwargs)

@@ -29,6 +29,7 @@ from langgraph.store.base import (  # noqa: E402
 __all__ = ["LosslessStore"]
 
 _KIND = "item"
+_FIRST_HITS = 100
 _EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
@@ -105,15 +106,22 @@ class LosslessStore(BaseStore):
     def _candidates(self, op: SearchOp) -> Iterator[tuple[Note, float | None]]:
         path = _path(op.namespace_prefix)
         if op.query and op.query.strip():
-            # Scores can depend on k, and pages must come from one ranking.
-            for hit in self._memory.recall(op.query, k=checks.MAX_K, kinds=_KIND, tags=path):
-                if isinstance(hit.record, Note) and hit.record.metadata.get("indexed"):
-                    yield hit.record, hit.score
+            yield from self._ranked(op.query, path)
         notes = self._memory.notes(key_prefix=path)
         grouped: dict[tuple[str, ...], list[Note]] = {}
         for note in sorted(notes, key=_created):
             grouped.setdefault(_namespace(note), []).append(note)
         yield from ((note, None) for group in grouped.values() for note in group)
+
+    def _ranked(self, query: str, path: str) -> Iterator[tuple[Note, float]]:
+        # Scores can depend on k, so it never follows the page: all pages come from one ranking.
+        for k in (_FIRST_HITS, checks.MAX_K):
+            hits = self._memory.recall(query, k=k, kinds=_KIND, tags=path)
+            for hit in hits:
+                if isinstance(hit.record, Note) and hit.record.metadata.get("indexed"):
+                    yield hit.record, hit.score
+            if len(hits) < k:
+                return
 
 
 def _checked(op: Op) -> Op:

@@ -12,6 +12,7 @@ import ssl
 import sys
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -72,6 +73,10 @@ class Host:
         result = agent.run_conversation(text, conversation_history=history, **options)
         self.histories[name] = result["messages"]
         return result["final_response"]
+
+    def say_at_once(self, texts):
+        with ThreadPoolExecutor(len(texts)) as threads:
+            return list(threads.map(self.say, texts, texts.values()))
 
     def state(self, name):
         agent = self.agents[name]

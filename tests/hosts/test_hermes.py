@@ -114,12 +114,15 @@ def test_a_long_task_keeps_its_request_and_its_summary(host, profile, earlier):
     assert_sound(profile, host)
 
 
-def test_the_task_list_that_the_host_adds_duplicates_nothing(host, profile):
+def test_the_task_list_that_the_host_adds_is_not_stored(host, profile):
     host.start("s")
     call(host, "s", "todo", todos=[{"id": "1", "content": "Count pallets", "status": "pending"}])
-    said = talk_until_compressed(host, "s", times=2)
+    said = talk_until_compressed(host, "s")
+    assert "Count pallets" in profile.requests(turns=True)[-1]["messages"][-1]["content"]
     said += ["Go on.", host.say("s", "Go on.")]
-    assert [text for text in profile.stored("s")[4:] if "active task list" not in text] == said
+    host.start("s")
+    said += ["And on.", host.say("s", "And on.")]
+    assert profile.stored("s")[4:] == said
     assert_sound(profile, host)
 
 
@@ -285,6 +288,14 @@ def test_agents_share_no_state(host, profile):
     assert host.state("b") == before
     assert profile.stored("a") == said
     assert profile.stored("b") == [DETAIL, "Noted."]
+
+
+def test_agents_on_threads_start_the_store_together(host, profile):
+    texts = {name: f"I am {name}." for name in "abcd"}
+    for name in texts:
+        host.start(name)
+    assert host.say_at_once(texts) == ["Noted."] * 4
+    assert [profile.stored(name) for name in texts] == [[text, "Noted."] for text in texts.values()]
 
 
 def test_an_ignored_session_is_compressed_but_never_stored(host, profile):

@@ -145,6 +145,14 @@ def test_a_query_ranks_what_is_current_in_the_namespace_and_the_filter(store):
     assert all(item.score is None for item in store.search(ANN, query="Porto"))
 
 
+def test_a_query_is_paged_and_filtered_to_its_last_match(store):
+    store.batch(PutOp(ANN, str(n), {"text": "In Lisbon" + " town" * n, "n": n}) for n in range(120))
+    pages = [store.search(ANN, query="Lisbon", limit=50, offset=n) for n in (0, 50, 100)]
+    assert sorted(item.value["n"] for page in pages for item in page) == list(range(120))
+    [last] = store.search(ANN, query="Lisbon", filter={"n": pages[-1][-1].value["n"]})
+    assert last.score is not None
+
+
 def test_index_chooses_the_words_that_find_an_item(store):
     store.put(ANN, "hidden", {"text": "Lisbon"}, index=False)
     store.put(ANN, "titled", {"title": "Porto", "text": "Lisbon"}, index=["title"])

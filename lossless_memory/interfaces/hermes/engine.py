@@ -37,9 +37,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
         self._model: dict[str, Any] = {}
         self._database: object = None
         self._session: Session | None = None
-        # The lists that went into and came out of a compression that the host is finishing.
-        self._before: list[Json] = []
-        self._after: list[Json] = []
+        self._compressed: list[Json] = []  # The list that the last compression was given.
         self._requested = False
 
     def __deepcopy__(self, _: object) -> "Engine":
@@ -72,8 +70,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
             self._session = self._plugin.session(session_id, self._session.home, origin)
 
     def on_session_start(self, session_id: str, **details: Any) -> None:
-        old, compressed = self._session, self._after
-        self._before, self._after = [], []
+        old, self._compressed = self._session, []
         origin = Origin(
             platform=details.get("platform") or "cli",
             key=details.get("conversation_id"),
@@ -81,28 +78,20 @@ class Engine(ContextEngine):  # type: ignore[misc]
         )
         place = old.home if old else self._plugin.home()
         self._session = session = self._plugin.session(session_id, place, origin)
-        if old and details.get("boundary_reason") == "compression":
+        if old and old is not session and details.get("boundary_reason") == "compression":
             with self._plugin.contained("carry the conversation over", session):
-                if session is not old:
-                    session.take_over(old)
-                # The host has added its task list by now, and is about to merge it into a turn.
-                session.record(compressed)
+                session.take_over(old)
 
     def on_session_end(self, session_id: str, messages: list[Json]) -> None:
         """Store a turn that was interrupted. The host also calls this amid a compression."""
-        session = self._session
-        if (
-            session
-            and session.id == session_id
-            and messages is not self._before
-            and not in_review()
-        ):
+        session, ending = self._session, messages is not self._compressed
+        if session and session.id == session_id and ending and not in_review():
             with self._plugin.contained("store the conversation", session):
                 session.record(messages)
 
     def on_session_reset(self) -> None:
         super().on_session_reset()
-        self._before, self._after, self._requested = [], [], False
+        self._compressed, self._requested = [], False
 
     # Compression
 
@@ -129,7 +118,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
             result = self._fall_back(messages, current_tokens, focus_topic, force, memory_context)
         if result != messages:
             self.compression_count += 1
-            self._before, self._after = messages, result
+            self._compressed = messages
         return result
 
     def _fold(

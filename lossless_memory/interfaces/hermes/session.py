@@ -70,6 +70,8 @@ class Session:
         self._owed, self._shortened = old._owed, old._shortened
         self._continues = old.id if old._chat else old._continues or old.id
         self._scope = old.scope
+        if not self.ignored:
+            self.chat()
 
     def begin_turn(self, history: Sequence[Json], said: object) -> None:
         """Note what the user `said`, if the host shows it with a preamble.

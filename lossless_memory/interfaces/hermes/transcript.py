@@ -1,5 +1,6 @@
 """The host's message dicts, on their way into a conversation and back. All of it is pure."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -18,6 +19,12 @@ _SCAFFOLDING = (
     "_pre_verify_synthetic",
     "_kanban_stop_synthetic",
 )
+# After a compression it adds the open tasks as the user's, and may merge them into a real turn.
+_TASK_LIST = re.compile(
+    r"\[Your active task list was preserved across context compression\]"
+    r"(?:\n- \[.\] .*? \((?:pending|in_progress)\)$)+(?:\n\n)?",
+    re.DOTALL | re.MULTILINE,
+)
 # Copies of the content, which the host sends in its place.
 _COPIES = ("api_content", "codex_message_items")
 
@@ -30,8 +37,10 @@ _REPEATED_CHARS = 4_000
 
 def is_said(message: Json) -> bool:
     """Tell a part of the conversation from the host's scaffolding and bookkeeping."""
-    scaffolding = any(map(message.get, _SCAFFOLDING)) or message.get("content") == _BRIDGE
-    return message.get("role") in ROLES and not scaffolding
+    text = message.get("content")
+    tasks = isinstance(text, str) and text and not _TASK_LIST.sub("", text)
+    filler = tasks or text == _BRIDGE
+    return message.get("role") in ROLES and not filler and not any(map(message.get, _SCAFFOLDING))
 
 
 def storable(messages: Iterable[Json]) -> list[Json]:
@@ -46,6 +55,8 @@ def storable(messages: Iterable[Json]) -> list[Json]:
 
 def _storable(message: Json) -> Json:
     kept = {key: _json(value) for key, value in message.items() if not key.startswith("_")}
+    if kept["role"] == "user" and isinstance(kept.get("content"), str):
+        kept["content"] = _TASK_LIST.sub("", kept["content"])
     dated = {"at": kept["timestamp"]} if isinstance(kept.get("timestamp"), int | float) else {}
     return {"content": None, **kept, **dated}
 
@@ -120,8 +131,7 @@ def _is_summary(message: Json) -> bool:
 
 
 def _is_request(message: Json) -> bool:
-    own = is_said(message) and not message.get("_todo_snapshot_synthetic")
-    return own and message["role"] == "user" and not _is_summary(message)
+    return is_said(message) and message["role"] == "user" and not _is_summary(message)
 
 
 def _repeat(request: Json) -> Json:
