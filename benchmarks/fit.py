@@ -33,6 +33,7 @@ OPTIONS = {
 SAY = {"locomo": 1.0, "beam": 2.5, "quoted": 1.0}
 # The labelled conversations are too long, and their questions too plain, to show these.
 FIXED = {"phrase": 1.6, "fts.few": 1.0, "vector.few": 1.2}
+_MATCHES = ("fts", "vector", "context")
 _USUAL_BEST = 2.0
 _FOLDS, _QUOTES, _SHRINKAGE = 5, 12, 30.0
 
@@ -59,7 +60,10 @@ def candidates(memory: Memory, query: str, **options: object) -> tuple[dict, lis
     search, found = hits.call_args.args[:2]
     ids = [search.view.ids[seq] for seq in search.index.table.seq[found.leads]]
     looked = [hit.id for hit in measure.call_args.args[2]] if measure.called else ids
-    return rank.call_args.args[1], looked
+    _, signals, *wordiness = rank.call_args.args
+    matches = [name for name in signals if name.startswith(_MATCHES) and name not in FIXED]
+    wordy = {name + ranker.WORDY: signals[name] * each for name in matches for each in wordiness}
+    return signals | wordy, looked
 
 
 def quotations(messages: list[dict]) -> Iterator[dict]:
@@ -98,7 +102,7 @@ def fit(examples: list[Example], names: list[str]) -> np.ndarray:
     starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(sizes)), sizes)
     x = np.concatenate([matrix(each, names) for each in examples])
     y = np.concatenate([each.credit * SAY[each.set] for each in examples]).astype(np.float32)
-    mass, ridge = np.add.reduceat(y, starts), _SHRINKAGE * x.var(axis=0) + 0.1
+    mass, ridge = np.add.reduceat(y, starts), _SHRINKAGE * x.var(axis=0) + 0.3
     weights = np.zeros(len(names), np.float32)
     for pace in (0.2, 0.3, 0.5, 0.8, 1, 1, 1):  # Full steps overshoot at first.
         totals = x @ weights

@@ -16,6 +16,8 @@ from lossless_memory.recall.signals import Signals
 
 PROPOSED = "+"
 """Begins the name of a signal that is another retriever's score."""
+WORDY = "*wordy"
+"""Ends the name of what a weight gains where messages are long, and so hold their own subject."""
 
 # Of a retriever that the fit never saw: its score of 1 counts as a good match does.
 _PROPOSED_WEIGHT = 1.8
@@ -36,10 +38,11 @@ class Ranking:
         return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
 
 
-def rank(model: str, signals: Signals) -> Ranking:
+def rank(model: str, signals: Signals, wordiness: float = 0.0) -> Ranking:
     """Weigh the signals by one of the models "hybrid", "full_text", "semantic" and "deep"."""
     names = tuple(signals)
-    parts = np.array(list(signals.values()), np.float64) * _weights(model, names)
+    plain, wordy = _weights(model, names)
+    parts = np.array(list(signals.values()), np.float64) * (plain + wordiness * wordy)
     # Rounded, so that equal texts tie exactly and journal order decides between them.
     return Ranking(names, parts, parts.sum(axis=0).round(5))
 
@@ -57,7 +60,8 @@ def _fitted() -> Mapping[str, Mapping[str, float]]:
 @functools.lru_cache(256)
 def _weights(model: str, names: tuple[str, ...]) -> Floats:
     fitted = _fitted()[model]
-    return np.array([[fitted.get(n, _PROPOSED_WEIGHT * n.startswith(PROPOSED))] for n in names])
+    plain = [fitted.get(name, _PROPOSED_WEIGHT * name.startswith(PROPOSED)) for name in names]
+    return np.array([plain, [fitted.get(name + WORDY, 0.0) for name in names]])[..., None]
 
 
 @functools.lru_cache(256)

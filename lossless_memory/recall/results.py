@@ -94,7 +94,8 @@ class Recall(Sequence[Hit]):
             for hit in self
         ]
         signals = pandas.DataFrame([hit.signals for hit in self]).fillna(0.0)
-        return pandas.DataFrame(rows, columns=columns).join(signals, rsuffix="_signal")
+        signals = signals.rename(columns={name: f"{name}_signal" for name in columns})
+        return pandas.DataFrame(rows, columns=columns).join(signals)
 
     def _repr_html_(self) -> str:
         head = "".join(f"<th>{name}</th>" for name in ("score", "when", "who", "text", "id"))

@@ -33,9 +33,10 @@ class Candidates:
     signals: signals.Signals
     yields: Mapping[str, bool]
 
-    def rank(self) -> ranker.Ranking:
+    def rank(self, wordiness: float) -> ranker.Ranking:
         with_vectors = "hybrid" if FTS in self.signals else "semantic"
-        return ranker.rank(with_vectors if VECTOR in self.signals else "full_text", self.signals)
+        model = with_vectors if VECTOR in self.signals else "full_text"
+        return ranker.rank(model, self.signals, wordiness)
 
 
 @attrs.frozen(eq=False)
@@ -86,7 +87,7 @@ class Search:
         return Candidates(leads, passages, measured, yields)
 
     def hits(self, candidates: Candidates, count: int, standing: Standing) -> list[Hit]:
-        ranking = candidates.rank()
+        ranking = candidates.rank(self.index.table.wordiness)
         top = self._order(candidates, ranking.total, count)
         passages, scores = candidates.passages[top], ranker.scores(ranking.total[top])
         table, terms = self.index.table, frozenset(self.question.terms)

@@ -45,7 +45,7 @@ class Measurer:
         self._sitting = self._sittings.searchsorted(table.sitting[leads])
         self._lone = table.sort[leads] != MESSAGE
         self._prompted = table.traits[before] & Trait.ASKS > 0
-        messages = int(table.passages[MESSAGE])
+        messages = table.messages
         self._trust = (
             messages / (messages + _FEW_MESSAGES) * (_LOOKUP_TRUST if question.lookup else 1)
         )
@@ -63,7 +63,6 @@ class Measurer:
             signals |= self._near("vector", cosines)
             opening = cosines[self._starts[self._places[_OWN]]]
             signals["vector.few"] = signals["vector"] * (1 - self._trust)
-            signals["vector.unnamed"] = signals["vector"] * (not self._question.names)
             signals["vector.opening"] = np.where(self._lone, signals["vector"], opening)
         if words and meaning:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
@@ -85,7 +84,6 @@ class Measurer:
         return {
             family: own,
             f"context.{family}_earlier": near[_EARLIER],
-            f"context.{family}_before": near[_BEFORE],
             f"context.{family}_asked": near[_BEFORE] * self._prompted,
             f"context.{family}_after": near[_AFTER],
             f"context.{family}_sitting": self._shared(best[self._sitting], own),

@@ -53,12 +53,17 @@ class Table:
         self.passages = np.zeros(4, np.int64)
         """How many there are of each sort, as `terms` has their total length."""
         self.terms = np.zeros(4)
-        self.sittings = 0
+        self.sittings = self.messages = self._long_messages = 0
         self._latest: dict[int, tuple[int, int, int, int]] = {}
 
     @property
     def nbytes(self) -> int:
         return self.size * sum(int(getattr(self, name).itemsize) for name in self._columns)
+
+    @property
+    def wordiness(self) -> float:
+        """The share of the messages that have several passages."""
+        return self._long_messages / (self.messages + 10)
 
     def extend(self, batch: Batch) -> None:
         if not len(batch.rows):
@@ -75,7 +80,10 @@ class Table:
         leads = np.flatnonzero(starts) + new.start
         self.lead[new] = leads[np.cumsum(starts) - 1]
         np.add.at(self.span, self.lead[new], np.int32(1))
-        self._link(leads[self.sort[leads] == MESSAGE])
+        messages = leads[self.sort[leads] == MESSAGE]
+        self._link(messages)
+        self.messages += len(messages)
+        self._long_messages += int(np.count_nonzero(self.span[messages] > 1))
         self.sitting[new] = self.sitting[self.lead[new]]
         np.add.at(self.sitting_length, self.sitting[new], self.length[new].astype(np.int64))
         self.passages += np.bincount(self.sort[new], minlength=4)

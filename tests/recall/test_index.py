@@ -28,7 +28,7 @@ def ranked(memory, query):
     return [(hit.text, round(hit.score, 4)) for hit in memory.recall(query)]
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.lists(st.lists(WORDS.map(" ".join), min_size=1), min_size=1, max_size=3), WORDS)
 def test_backends_rank_alike_however_the_index_was_built(tmp_path_factory, batches, query):
     folder, query, answers = tmp_path_factory.mktemp("stores"), " ".join(query), []

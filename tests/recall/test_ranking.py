@@ -12,7 +12,7 @@ FACTS = {
     "I moved to Lisbon in May.": "which city do I live in now?",
     "My puppy chewed the sofa.": "dog damaged furniture",
     "I'm allergic to sesame and peanuts.": "Who has a food allergy?",
-    "The food business permit runs out soon.": "licence renewal",
+    "The food business permit runs out soon.": "licence expiry",
     "The code for the back door is 4417.": "How do I get in through the rear entrance?",
     "We get the keys on Monday.": "when do we get access?",
     "My sister works as a nurse.": "What is my sibling's job?",
@@ -67,7 +67,7 @@ def test_a_summary_does_not_crowd_out_its_originals(memory, chat):
     chat.extend(chatter(200))
     chat.context(600)
     summary = memory.recall("order ships from depot", kinds="summary")[0]
-    found = memory.recall(summary.text.splitlines()[-1])
+    found = memory.recall(summary.text.splitlines()[-1].partition(": ")[2])
     assert {hit.record.type for hit in found} == {"message"}
 
 

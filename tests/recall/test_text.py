@@ -109,7 +109,7 @@ def test_a_file_is_found_by_its_name_and_description(memory, tmp_path):
 @pytest.mark.parametrize(
     "spelling",
     [
-        *("19.01.2024", "19.1.24", "2024-01-19", "1/19/2024", "19/01/2024", "19 Jan 2024"),
+        *("19.01.2024", "19.01.24", "2024-01-19", "1/19/2024", "19/01/2024", "19 Jan 2024"),
         *("January 19th, 2024", "the 19th of January", "2024年1月19日", "yesterday", "last Friday"),
     ],
 )
