@@ -89,6 +89,13 @@ def test_a_copied_passage_is_no_summary():
     assert "echo" in digest(Script(SOURCE[:250])).errors["script"]
 
 
+def test_a_model_that_repeats_the_summary_before_is_asked_again_without_it():
+    before = "\n".join(f"Bo sold his old boat to the harbour master of port {n}." for n in range(5))
+    script = Script(f"{before}\nThat was all.", GOOD)
+    assert digest(script, request=attrs.evolve(REQUEST, previous=before)).text == GOOD
+    assert [before in prompt.text for prompt in script.asked] == [True, False]
+
+
 def test_a_reply_that_is_a_little_long_loses_sentences_but_not_its_closing_line():
     result = digest(Script("Ana dug a hole. " * 25 + "\nExpand for: plots"))
     assert result.text.endswith("hole.\nExpand for: plots")

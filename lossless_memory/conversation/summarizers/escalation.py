@@ -83,6 +83,8 @@ class Escalation:
         if self._summarizer is not None:
             return self._ask_summarizer(self._summarizer, request, aggressive)
         assert self._chain is not None
+        if aggressive:  # A weak model summarizes its background in place of the source.
+            request = attrs.evolve(request, previous=None)
         prompt = llm.prompt_for(request, aggressive=aggressive)
         answer = self._chain.ask(journal, prompt, reject=partial(self._flaw, request, prompt))
         text = self._fit(answer.reply, request)
@@ -106,8 +108,7 @@ class Escalation:
 
     def _flaw(self, request: SummaryRequest, prompt: Prompt | None, reply: Reply) -> str | None:
         text = replies.prose(reply.text)
-        copied = prompt and len(text) > _LONGEST_QUOTE and text in f"{prompt.system}\n{prompt.text}"
-        if copied or request.text.strip() in text or (prompt and prompt.system in text):
+        if request.text.strip() in text or (prompt and _copies(text, request, prompt)):
             return "echo"
         size = self._count(text)
         if size > request.max_tokens and size > min(llm.leeway(request), self._count(request.text)):
@@ -117,6 +118,18 @@ class Escalation:
     def _fit(self, reply: Reply, request: SummaryRequest) -> str:
         trimmed = _trimmings(replies.prose(reply.text), request.max_tokens, self._count)
         return next((text for text in trimmed if self._count(text) <= request.max_tokens), "")
+
+
+def _copies(text: str, request: SummaryRequest, prompt: Prompt) -> bool:
+    """Tell whether a reply is a passage of its prompt, or mostly the summary before."""
+    if len(text) <= _LONGEST_QUOTE:
+        return False
+    repeated = sum(len(line) for line in text.split("\n") if line in (request.previous or ""))
+    return (
+        prompt.system in text
+        or text in f"{prompt.system}\n{prompt.text}"
+        or 2 * repeated > len(text)
+    )
 
 
 def _trimmings(text: str, tokens: int, count: CountTokens) -> Iterator[str]:

@@ -31,7 +31,7 @@ def prompt_for(request: SummaryRequest, *, aggressive: bool) -> Prompt:
     task = [_BY_DEPTH[min(request.depth, len(_BY_DEPTH) - 1)]]
     if aggressive:
         task.append(_AGGRESSIVE)
-    elif request.previous:
+    if request.previous:
         data.insert(0, fenced("earlier summary", request.previous))
         task.append("The earlier summary is background: do not repeat it.")
     if request.focus:
