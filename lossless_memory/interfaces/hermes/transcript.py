@@ -38,25 +38,31 @@ _REPEATED_CHARS = 4_000
 def is_said(message: Json) -> bool:
     """Tell a part of the conversation from the host's scaffolding and bookkeeping."""
     text = message.get("content")
-    tasks = isinstance(text, str) and text and not _TASK_LIST.sub("", text)
-    filler = tasks or text == _BRIDGE
-    return message.get("role") in ROLES and not filler and not any(map(message.get, _SCAFFOLDING))
+    if message.get("role") == "user" and isinstance(text, str) and text and not _untasked(text):
+        return False
+    return message.get("role") in ROLES and not any(map(message.get, _SCAFFOLDING))
+
+
+def _untasked(text: str) -> str:
+    return _TASK_LIST.sub("", text)
 
 
 def storable(messages: Iterable[Json]) -> list[Json]:
     """Return copies of what was said, in JSON's types and without the host's private marks."""
     said = [_storable(message) for message in messages if is_said(message)]
-    for n, message in enumerate(said[1:], 1):
-        if message["content"] == _RESUMING:
-            said[n - 1 : n + 2] = filter(_is_summary, said[n - 1 : n + 2])
-            break
-    return said
+    added: set[int] = set()  # What `restored` put in beside a summary.
+    for n, message in enumerate(said):
+        if message["role"] == "assistant" and message["content"] in (_BRIDGE, _RESUMING):
+            beside = {m for m in (n - 1, n + 1) if 0 <= m < len(said)}
+            if summaries := {m for m in beside if _is_summary(said[m])}:
+                added |= {n} if message["content"] == _BRIDGE else {n, *beside} - summaries
+    return [message for n, message in enumerate(said) if n not in added]
 
 
 def _storable(message: Json) -> Json:
     kept = {key: _json(value) for key, value in message.items() if not key.startswith("_")}
-    if kept["role"] == "user" and isinstance(kept.get("content"), str):
-        kept["content"] = _TASK_LIST.sub("", kept["content"])
+    if kept["role"] == "user" and isinstance(text := kept.get("content"), str):
+        kept["content"] = _untasked(text)
     dated = {"at": kept["timestamp"]} if isinstance(kept.get("timestamp"), int | float) else {}
     return {"content": None, **kept, **dated}
 
