@@ -2,8 +2,8 @@
 
 python -m benchmarks.limits [WORD]
 
-WORD picks the cases whose titles hold it. Each runs in a process of its own, on DuckDB without an
-embedder. It needs Linux, to cap a process's memory and to read its peak.
+WORD picks the cases whose titles hold it. Each runs in a process of its own, all but the last on
+DuckDB without an embedder. It needs Linux, to cap a process's memory and to read its peak.
 """
 
 import itertools
@@ -187,6 +187,18 @@ def grow(title, size):
     return measure(lambda memory: JOBS[title][1](memory, size))
 
 
+def embed(characters):
+    """Return the seconds of CPU that appending so much English takes with the default embedder."""
+    lines = (Path(__file__).parents[1] / "examples" / "sample.jsonl").read_text().splitlines()
+    words = [word for line in lines for word in json.loads(line)["content"].split()]
+    text = " ".join(random.Random(0).choices(words, k=characters // 4))[:characters]
+    with Memory.open("memory://") as memory:
+        appending(memory, user("This loads the model."))()
+        started = time.process_time()
+        appending(memory, user(text))()
+        return time.process_time() - started
+
+
 def apart(function, *args):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
@@ -203,6 +215,11 @@ def main(word=""):
         (usual, memory), (large, more) = (apart(grow, title, n) for n in (size, 10 * size))
         times = f"{usual:.2f} | {large:.2f} | {large / usual:.0f}"
         print(f"| {title} | {size:,} | {times} | {memory:,.0f} | {more:,.0f} |", flush=True)
+    if word in "Embedding":
+        usual, large = (apart(embed, characters) for characters in (10_000, 100_000))
+        print(
+            f"\nEmbedding 10,000 characters takes {usual:.1f} s of CPU, and 100,000 {large:.1f} s."
+        )
 
 
 if __name__ == "__main__":
