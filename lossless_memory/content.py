@@ -15,6 +15,7 @@ _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})[\w;=-]{0,60};base64,
 _BASE64 = re.compile(
     r"(?<![\w+/-])(?:(?:[\w+/]{60,76}(?:\r?\n|\\n)){4,}[\w+/]*|[\w+/-]{256,})={0,2}", re.ASCII
 )
+_EXTRAS = frozenset({"refusal", "audio", "tool_calls", "function_call"})
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
 _WORDLESS_KEYS = ("type", "media_type", "cache_control", "encrypted_content")
 
@@ -120,6 +121,8 @@ def is_media(attachment: Attachment) -> bool:
 
 def readable(message: Mapping[str, Any]) -> str:
     """Return a message's words, tool calls included, with binary data left out."""
+    if isinstance(text := message.get("content"), str) and _EXTRAS.isdisjoint(message):
+        return without_base64(text)  # The usual message, which each hit of each recall asks for.
     return "\n".join(filter(None, map(part_text, parts(message))))
 
 

@@ -21,6 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLUMNS = ("id", "at", "recorded_at")
 
 _converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook_func(lambda kind: kind == dict[str, Any], lambda json, _: json)
 _converter.register_unstructure_hook(datetime, datetime.isoformat)
 _converter.register_structure_hook(
     datetime, lambda value, _: datetime.fromisoformat(value) if isinstance(value, str) else value

@@ -191,7 +191,7 @@ class Standing:
         shown: Any = record
         if (entry := self._ledger.entries.get(record.id)) and entry.amendments:
             shown = amended(record, self._view.records(entry.amendments))
-        if hasattr(record, "flags") and (flags := self.flags(record)):
+        if hasattr(type(record), "flags") and (flags := self.flags(record)):
             shown = attrs.evolve(shown, flags=flags)
         return cast(_R, shown)
 

@@ -27,21 +27,22 @@ def best(rows: Ints, scores: Floats, count: int) -> Ints:
     """Return the `count` rows that score highest, in no order. Of equals, the first are taken."""
     if len(rows) <= count:
         return rows
-    kept = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    ranked = scores.copy()
+    ranked.partition(-count)
+    kept = (scores >= ranked[-count]).nonzero()[0]
     if len(kept) > count:
-        kept = kept[np.argsort(-scores[kept], kind="stable")[:count]]
+        kept = kept[(-scores[kept]).argsort(kind="stable")[:count]]
     return rows[kept]
 
 
 def distinct(rows: Ints) -> Ints:
-    """Return the rows sorted, each once, and with 0, which stands for no row, in front."""
-    ordered = np.sort(rows, axis=None)
-    return np.concatenate(
-        ([0], ordered[:1][ordered[:1] > 0], ordered[1:][ordered[1:] > ordered[:-1]])
-    )
+    """Return the rows sorted, each once. For a few hundred, `np.unique` takes far longer."""
+    ordered = rows.flatten()
+    ordered.sort()
+    return np.concatenate((ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]]))
 
 
 def runs(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Return the rows of each run end to end, and where each run begins among them."""
-    offsets = np.cumsum(counts) - counts
-    return np.repeat(starts - offsets, counts) + np.arange(counts.sum()), offsets
+    offsets = counts.cumsum() - counts
+    return (starts - offsets).repeat(counts) + np.arange(counts.sum()), offsets

@@ -1,6 +1,7 @@
 """Calling an embedder that may be absent, faulty, or not the one that was there before."""
 
 import logging
+import math
 import zlib
 from collections.abc import Sequence
 
@@ -100,7 +101,7 @@ def _checked(answer: object, count: int, dimension: int) -> Floats:
         raise ValueError(f"it must give one vector for each of {count} texts, not {vectors.shape}")
     if dimension not in (0, vectors.shape[1]):
         raise ValueError(f"its vectors had {dimension} dimensions, and now have {vectors.shape[1]}")
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    if not np.isfinite(lengths).all():
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    if not math.isfinite(lengths.sum()):
         raise ValueError("a vector holds NaN or infinity")
     return np.asarray(vectors / np.maximum(lengths, 1e-30))

@@ -78,7 +78,7 @@ class Postings:
         ]
         slices = [run[low[n] : high[n]] for n in range(len(terms)) for run, low, high in bounds]
         keys = np.concatenate([self._recent[:0], *slices]).view(np.int64)
-        term = np.repeat(np.arange(len(slices)) // 2, [len(each) for each in slices])
+        term = (np.arange(len(slices)) // 2).repeat([len(each) for each in slices])
         return Found(term, keys >> _COUNT_BITS & 2**_ROW_BITS - 1, (keys & 2**_COUNT_BITS - 1) + 1)
 
 

@@ -9,10 +9,12 @@ import attrs
 from lossless_memory import content
 from lossless_memory.recall import dates, words
 
-_MAX_TERMS = 96
+_MAX_TERMS = 60  # Each is a bit of one machine word.
 _MAX_PERIODS = 8
 _LOOKUP_WORDS = 5
 _QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
+_INITIALS = re.compile(r"\b[A-Z]{2}\b")
+_CAPITALISED = re.compile(r"(?<=\w )[A-Z]\w+")
 _WANTS = {
     "time": re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b"),
     "number": re.compile(r"\bhow (?:many|much|long|old|often)\b"),
@@ -51,19 +53,19 @@ def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today:
     """Read a query. Any text is one: nothing in it is syntax, but for quotes around a phrase."""
     text = content.without_base64(text)
     lowered = text.lower()
-    every = dict.fromkeys(words.words(text))
+    every = dict.fromkeys(analyzer.words(text))
     quoted = _QUOTED.findall(text)
     # Capitals make a name of a stop word: the US, IT.
-    kept = {*words.words(" ".join(quoted)), *map(str.lower, re.findall(r"\b[A-Z]{2}\b", text))}
+    kept = {*analyzer.words(" ".join(quoted)), *map(str.lower, _INITIALS.findall(text))}
     telling = [word for word in every if word not in analyzer.stop_words or word in kept]
-    capitalised = {word.lower() for word in re.findall(r"(?<=\w )[A-Z]\w+", text)}
+    capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
     names = frozenset(w for w in every if w in speakers and (w in telling or w in capitalised))
     found = list(dates.find(lowered, today))[:_MAX_PERIODS]
-    dated = {word for (start, end), _ in found for word in words.words(lowered[start:end])}
+    spoken_for = names.union(*(words.words(lowered[start:end]) for (start, end), _ in found))
     chosen = sorted(telling or every, key=len, reverse=True)[:_MAX_TERMS]
     return Question(
         text=text,
-        terms={analyzer.term(word): _worth(word, names | dated, analyzer) for word in chosen},
+        terms={analyzer.term(word): _worth(word, spoken_for, analyzer) for word in chosen},
         names=names,
         phrases=tuple(
             filter(None, map(flatten, quoted or [text] * (" " in text and "?" not in text)))

@@ -17,7 +17,7 @@ from lossless_memory.recall.question import Question, flatten
 from lossless_memory.recall.results import Hit
 from lossless_memory.recall.retrievers import FTS, VECTOR
 from lossless_memory.recall.standing import Standing
-from lossless_memory.recall.table import MESSAGE, SUMMARY
+from lossless_memory.recall.table import BEFORE, MESSAGE, SUMMARY
 
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
 # By how much a summary must beat each of its originals to be shown beside them.
@@ -73,9 +73,8 @@ class Search:
         if word_match and question.phrases:
             outside["phrase"] = self._with_phrases(word_match)
         found = [*tops.values(), *(leads for leads, _ in outside.values())]
-        seeds = table.lead[np.concatenate([*found, self._dated(word_match, count)])]
-        after = table.after[seeds]
-        leads = distinct(np.stack([table.before[seeds], seeds, after, table.after[after]]))
+        seeds = table.lead.take(np.concatenate([*found, self._dated(word_match, count)]))
+        leads = distinct(table.around.take(seeds, axis=0)[:, BEFORE:])
         leads = leads[self.allowed[leads]]
         if not len(leads):
             return Candidates(leads, leads, {}, yields)
@@ -155,7 +154,7 @@ class Search:
 
     def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
         """Return the places of the best candidates, without summaries that originals outdo."""
-        order = np.argsort(-totals, kind="stable")
+        order = (-totals).argsort(kind="stable")
         if not self.index.table.passages[SUMMARY]:
             return order[:count]
         return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)

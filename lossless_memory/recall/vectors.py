@@ -36,6 +36,7 @@ class Vectors:
         self._sums = np.zeros((4, dimension), np.int64)
         self._scale_sums = np.zeros(4, np.int64)
         self._counts = np.zeros(4, np.int64)
+        self._mean: Floats | None = None
         self._sketch = Sketch(dimension)
 
     @property
@@ -43,7 +44,7 @@ class Vectors:
         return self.size * (self.dimension * 9 // 8 + 5)
 
     def resize(self, size: int) -> None:
-        self.size = size
+        self.size, self._mean = size, None
         self.values = grown(self.values, size)
         self.scales, self.filled = grown(self.scales, size), grown(self.filled, size)
 
@@ -59,42 +60,62 @@ class Vectors:
             self._sums[sort] += values[chosen].sum(axis=0, dtype=np.int32)
             self._scale_sums[sort] += (scales[chosen] * 2**24).astype(np.int64).sum()
             self._counts[sort] += chosen.sum()
+        self._mean = None
         self._sketch.invalidate(int(rows.min()))
 
     def mean(self, shares: Floats) -> Floats:
         """Return what the scope's texts have in common, with each sort of them given its share."""
-        scales = self._scale_sums / np.maximum(self._counts, 1) / 2**24
-        # In a small scope the mean is mostly the answer itself, so it is shrunk towards zero.
-        weights = shares * scales / (self._counts + _PRIOR_PASSAGES)
-        return np.asarray(weights @ self._sums, np.float32)
+        if self._mean is None:
+            scales = self._scale_sums / np.maximum(self._counts, 1) / 2**24
+            # In a small scope the mean is mostly the answer itself, so it is shrunk towards zero.
+            weights = shares * scales / (self._counts + _PRIOR_PASSAGES)
+            self._mean = np.asarray(weights @ self._sums, np.float32)
+        return self._mean
 
-    def nearest(self, query: Floats, allowed: Mask, count: int) -> Ints:
-        """Return about the `count` allowed rows that lie furthest along a centred query."""
-        allowed = allowed & self.filled[: self.size]
-        if self.size <= _EXACT_ROWS:
-            rows = np.flatnonzero(allowed)
-            return best(rows, self.dots(query[None], slice(self.size))[0][rows], count)
-        shortlist = max(_SHORTLIST, 4 * count, self.size // 500)
-        if np.count_nonzero(allowed) <= max(_EXACT_ROWS // 2, shortlist):
-            rows = np.flatnonzero(allowed)
-        else:
-            self._sketch.update(self.values[: self.size])
-            tail = np.flatnonzero(allowed[self._sketch.covered :]) + self._sketch.covered
-            rows = np.concatenate([self._sketch.shortlist(query, allowed, shortlist), tail])
-        return best(rows, self.dots(query[None], rows)[0], count) if len(rows) else NO_ROWS
-
-    def dots(self, queries: Floats, rows: Ints | slice) -> Floats:
-        """Return each query's dot product with each of these rows, taken at length 1."""
-        largest = np.maximum(np.abs(queries).max(axis=1, keepdims=True), 1e-30) / 127
-        whole = np.rint(queries / largest).astype(np.int8)
-        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0)
-        products = np.asarray(numkong.cdist(whole, values, metric="dot", out_dtype="float32"))
-        return np.asarray(products * largest * self.scales[rows])
+    def shortlist(self, query: Floats, allowed: Mask, count: int) -> Ints:
+        """Return allowed rows among which the `count` nearest to a centred query are likely to be."""
+        length = max(_SHORTLIST, 4 * count, self.size // 500)
+        if np.count_nonzero(allowed) <= max(_EXACT_ROWS // 2, length):
+            return allowed.nonzero()[0]
+        self._sketch.update(self.values[: self.size])
+        tail = allowed[self._sketch.covered :].nonzero()[0] + self._sketch.covered
+        return np.concatenate([self._sketch.shortlist(query, allowed, length), tail])
 
     def dump(self, rows: range) -> list[bytes]:
         offsets = np.flatnonzero(self.filled[rows.start : rows.stop])
         scales, values = self.scales[offsets + rows.start], self.values[offsets + rows.start]
         return [offsets.astype("<i4").tobytes(), scales.astype("<f4").tobytes(), values.tobytes()]
+
+
+class Scan:
+    """One query's dot products. In a small scope they are all taken at once."""
+
+    def __init__(self, vectors: Vectors, query: Floats) -> None:
+        self._vectors, self._query = vectors, query
+        self._unit = max(float(abs(query).max()), 1e-30) / 127
+        self._whole = np.rint(query / self._unit).astype(np.int8)[None]
+        self._all = None
+        if (size := vectors.size) <= _EXACT_ROWS:
+            self._all = self._products(vectors.values[:size], vectors.scales[:size])
+
+    def nearest(self, allowed: Mask, count: int) -> Ints:
+        """Return about the `count` allowed rows that lie furthest along the query."""
+        allowed = allowed & self._vectors.filled[: self._vectors.size]
+        if self._all is None:
+            rows = self._vectors.shortlist(self._query, allowed, count)
+        else:
+            rows = allowed.nonzero()[0]
+        return best(rows, self.dots(rows), count) if len(rows) else NO_ROWS
+
+    def dots(self, rows: Ints) -> Floats:
+        """Return the query's dot product with each of these rows, taken at length 1."""
+        if self._all is not None:
+            return self._all.take(rows)
+        return self._products(self._vectors.values.take(rows, 0), self._vectors.scales.take(rows))
+
+    def _products(self, values: NDArray[np.int8], scales: Floats) -> Floats:
+        products = numkong.cdist(self._whole, values, metric="dot", out_dtype="float64")
+        return np.asarray(np.asarray(products)[0] * scales * self._unit)
 
 
 def load(parts: Sequence[memoryview]) -> tuple[Ints, NDArray[np.int8], Floats]:

@@ -90,6 +90,15 @@ class Analyzer:
         self.vague = frozenset(map(self.term, english.VAGUE))
         self.first_person = frozenset(map(self.term, english.FIRST_PERSON))
 
+    def words(self, text: str) -> Iterator[str]:
+        """Like the function of this name, but quick for the plain words of a query."""
+        for chunk in text.split():
+            plain = chunk.rstrip("?.,")
+            if plain.isascii() and plain.isalpha() and (len(plain) == 1 or plain[1:].islower()):
+                yield plain.lower()
+            else:
+                yield from words(chunk)
+
     def terms(self, text: str) -> list[int]:
         """Return the terms of a text, repeats included."""
         cached, analyze = self._cached, self._analyze
