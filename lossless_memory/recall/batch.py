@@ -38,7 +38,7 @@ _ROW = np.dtype(
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
 )
 # A giant tool result would hold its append up for a minute. Its middle is found by words alone.
-_EMBEDDED_HEAD, _EMBEDDED_TAIL = 96, 32
+_EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
 
 
 class Label(NamedTuple):

@@ -73,7 +73,7 @@ class Vectors:
         return self._mean
 
     def shortlist(self, query: Floats, allowed: Mask, count: int) -> Ints:
-        """Return allowed rows among which the `count` nearest to a centred query are likely to be."""
+        """Return allowed rows that are likely to hold the `count` nearest to a centred query."""
         length = max(_SHORTLIST, 4 * count, self.size // 500)
         if np.count_nonzero(allowed) <= max(_EXACT_ROWS // 2, length):
             return allowed.nonzero()[0]
