@@ -15,7 +15,7 @@ class Remembering:
     def __init__(self, file: Path | None = None) -> None:
         self.real = open_embedder(Config().embedder)
         self.name = self.real.name
-        self._tokens: dict[str, np.ndarray] = {}
+        self.tokens: dict[str, np.ndarray] = {}
         self.known: dict[str, np.ndarray] = {}
         self._file = file
         if file and file.exists():
@@ -29,11 +29,11 @@ class Remembering:
         return np.array([self.known[text] for text in texts])
 
     def embed_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
-        if len(self._tokens) > 2_000:
-            self._tokens.clear()
-        if new := [text for text in dict.fromkeys(texts) if text not in self._tokens]:
-            self._tokens.update(zip(new, self.real.embed_tokens(new), strict=True))
-        return [self._tokens[text] for text in texts]
+        if len(self.tokens) > 2_000:
+            self.tokens.clear()
+        if new := [text for text in dict.fromkeys(texts) if text not in self.tokens]:
+            self.tokens.update(zip(new, self.real.embed_tokens(new), strict=True))
+        return [self.tokens[text] for text in texts]
 
     def save(self) -> None:
         if self._file:
