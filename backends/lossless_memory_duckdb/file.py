@@ -180,7 +180,10 @@ class File:
             raise disk.closed(self._path)
         if self._db is None:
             self._db = duckdb.connect(config=_SETTINGS)
-            self._db.execute("PRAGMA disable_checkpoint_on_shutdown; PRAGMA disable_progress_bar")
+            self._db.execute("PRAGMA disable_checkpoint_on_shutdown")
+            # In a notebook without ipywidgets the bar is off, and touching its setting raises.
+            with suppress(duckdb.InvalidInputException):
+                self._db.execute("PRAGMA disable_progress_bar")
         return self._db
 
     def _disconnect(self) -> None:
