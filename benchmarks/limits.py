@@ -216,10 +216,9 @@ def main(word=""):
         times = f"{usual:.2f} | {large:.2f} | {large / usual:.0f}"
         print(f"| {title} | {size:,} | {times} | {memory:,.0f} | {more:,.0f} |", flush=True)
     if word in "Embedding":
-        usual, large = (apart(embed, characters) for characters in (10_000, 100_000))
-        print(
-            f"\nEmbedding 10,000 characters takes {usual:.1f} s of CPU, and 100,000 {large:.1f} s."
-        )
+        print("\n| Characters in a message | `append`, s |\n|---|---|")
+        for characters in (4_000, 40_000, 2_000_000):
+            print(f"| {characters:,} | {apart(embed, characters):.1f} |", flush=True)
 
 
 if __name__ == "__main__":
