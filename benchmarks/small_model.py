@@ -1,8 +1,8 @@
 """Put a real small model through compaction, dream, synthesize and export.
 
 It serves the model on loopback with llama-cpp-python, or uses the server at --base-url. So small
-a model writes poorly: the run shows what the library does with that, and fails if any
-original, link or file is the worse for it.
+a model writes poorly: the run shows what the library does with that, and fails if any original,
+link or file is the worse for it.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def run(memory, messages, folder):
     assert all(short.expand(id) for id in [*ids, *(note.id for note in short.notes())])
     for scope, said in ((memory, messages), (short, day)):
         assert [message.raw for message in scope.conversation("locomo").messages()] == said
-        print(scope.doctor())
+        print(*scope.doctor().problems, sep="\n")
 
 
 def print_audit(url):
