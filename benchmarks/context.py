@@ -1,6 +1,6 @@
 """Replay a long conversation turn by turn, and time `append` plus `context` early and late.
 
-    python -m benchmarks.context [--messages 50000] [--budget 8000] [--backend duckdb]
+    python -m benchmarks.context [--messages 50000] [--budget 4000] [--backend duckdb]
 
 The late turns alternate with those of a second, short conversation in a store of its own, so that
 both figures meet the same load on the machine.
@@ -48,7 +48,7 @@ class Replay:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=50_000)
-    parser.add_argument("--budget", type=int, default=8_000)
+    parser.add_argument("--budget", type=int, default=4_000)
     parser.add_argument("--backend", choices=["duckdb", "lancedb", "memory"], default="duckdb")
     parser.add_argument("--data", type=Path, default=datasets.DATA)
     options = parser.parse_args()
