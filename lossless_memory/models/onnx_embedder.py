@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -87,11 +88,14 @@ class OnnxEmbedder:
 
     def _fetch(self, names: Sequence[str]) -> Path:
         """Return the first of these files that the cache has, or else that the Hub has."""
-        import huggingface_hub as hub
-        from huggingface_hub.errors import EntryNotFoundError
+        with warnings.catch_warnings():  # In a notebook its progress bar asks for ipywidgets.
+            warnings.filterwarnings("ignore", "IProgress not found")
+            import huggingface_hub as hub
+            from huggingface_hub import try_to_load_from_cache
+            from huggingface_hub.errors import EntryNotFoundError
 
         for name in names:
-            if isinstance(cached := hub.try_to_load_from_cache(self._source, name), str):
+            if isinstance(cached := try_to_load_from_cache(self._source, name), str):
                 return Path(cached)
         for name in names:
             try:  # Asked first because it fails at once, where a download keeps retrying.
