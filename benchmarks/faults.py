@@ -198,7 +198,6 @@ def check(url, options, scopes, entries, stored_bytes):
         for scope in scopes:
             memory = root.scope(scope)
             problems += check_history(memory, [e for e in entries if e["scope"] == scope])
-            memory.recall("ferry")  # Makes the vectors that killed workers had not yet saved.
             problems += memory.doctor().problems
     left = stored_bytes()
     forgotten = [e["key"] for e in entries if (e["job"], e["event"]) == ("forget", "done")]

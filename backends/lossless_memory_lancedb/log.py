@@ -41,6 +41,7 @@ _SCHEMA = pa.schema(
     ]
 )
 _FRAGMENT_ROWS = 4096  # Compaction leaves larger fragments alone, which bounds its cost.
+_ROLL_VERSIONS = 128  # On S3, where only a new table sheds old versions. Large ones wait longer.
 _FOR_EVER = timedelta(days=3650)
 
 _T = TypeVar("_T")
@@ -126,7 +127,7 @@ class Log:
     def compact(self) -> None:
         """Merge small fragments, and drop what that leaves behind once it is safe to."""
         alone = self._place.folder is not None
-        if not alone and self.version > 128 + self.head // 200:
+        if not alone and self.version > _ROLL_VERSIONS + self.head // 200:
             # Without a lock, dropping a version could hide a rival's commit from a slow writer.
             self._seal([])
             return

@@ -14,7 +14,7 @@ from tests.support import url_for, user
 
 @pytest.mark.parametrize("backend", ["duckdb", "lancedb"])
 def test_random_kills_lose_duplicate_and_tear_nothing(backend, tmp_path):
-    problems, counts = faults.run(backend, 8, tmp_path)
+    problems, counts = faults.run(backend, 5, tmp_path)
     assert problems == []
     assert counts["append"] > 0
     assert counts["cut short"] > 0

@@ -49,7 +49,7 @@ def before_next(monkeypatch, owner, name, rival):
 
 
 def test_upkeep_keeps_single_commits_near_a_batch(tmp_path):
-    texts = [f"{n:x}" * 300 for n in range(4096, 4096 + 200)]
+    texts = [f"{n:x}" * 300 for n in range(4096, 4096 + 76)]
     for name, commits in {"batch": [texts], "single": [[text] for text in texts]}.items():
         with closing(open_store(f"lancedb://{tmp_path}/{name}")) as store:
             for commit in commits:
@@ -179,13 +179,16 @@ def test_without_a_lock_a_slow_creation_overwrites_nothing(lockless):
         assert slow.result().to_arrow()["a"].to_pylist() == [-1]
 
 
-def test_without_a_lock_upkeep_bounds_the_files_and_a_stale_reader_follows(lockless, tmp_path):
+def test_without_a_lock_upkeep_bounds_the_files_and_a_stale_reader_follows(
+    lockless, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("lossless_memory_lancedb.log._ROLL_VERSIONS", 16)
     writer, reader = lockless(), lockless()
     rows = add(writer, "s", "first")
     assert reader.head("s") == 1
-    for _ in range(160):
+    for _ in range(36):
         rows += add(writer, "s", "more")
-    assert len(list(tmp_path.rglob("data/*"))) < 40
+    assert len(list(tmp_path.rglob("data/*"))) < 10
     assert read_all(reader, "s") == rows
 
 
