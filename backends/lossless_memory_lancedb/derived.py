@@ -41,7 +41,7 @@ class Derived:
         query = self.table.search().select(list(columns)).limit(None)
         return list((query if where is None else query.where(where)).to_list())
 
-    def delete(self, column: str, values: Collection[object]) -> None:
+    def delete(self, column: str, values: Collection[int | str]) -> None:
         """Delete rows. Lance keeps the filter on disk, so the values must hold no content."""
         if self.table is not None and values:
             self.table.delete(col(column).isin(list(values)))

@@ -202,7 +202,8 @@ class Log:
     def _landed(self, token: str, txn: int) -> bool:
         def look() -> bool:
             self._look()
-            return self._select(col("seq") == txn, ["token"])["token"].to_pylist() == [token]
+            found: list[str] = self._select(col("seq") == txn, ["token"])["token"].to_pylist()
+            return found == [token]
 
         try:
             with self._place.own_errors():

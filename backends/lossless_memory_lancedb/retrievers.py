@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 from lancedb.index import FTS, IvfSq
-from lancedb.query import MatchQuery
+from lancedb.query import LanceVectorQueryBuilder, MatchQuery
 from lancedb.table import Table
 
 from lossless_memory import content
@@ -89,7 +90,8 @@ class _FullText(_Index):
             table.create_index("text", config=FTS(base_tokenizer="icu/split"))
 
     def _search(self, table: Table, query: Query, vector: Floats | None) -> _Found:
-        words = MatchQuery(content.well_formed(query.text), "text")  # No text is syntax in it.
+        # Unlike a query string, this has no syntax.
+        words = MatchQuery(content.well_formed(query.text), "text")  # type: ignore[call-arg]
         rows = table.search(words).select(["id", "_score"]).limit(query.limit).to_list()
         return [(row["id"], row["_score"] / (row["_score"] + _HALF_SCORE)) for row in rows]
 
@@ -114,6 +116,7 @@ class _Vectors(_Index):
     def _search(self, table: Table, query: Query, vector: Floats | None) -> _Found:
         if "vector" not in table.schema.names:
             return []
-        nearest = table.search(vector, vector_column_name="vector").distance_type("dot")
-        rows = nearest.refine_factor(2).select(["id", "_distance"]).limit(query.limit).to_list()
+        search = cast(LanceVectorQueryBuilder, table.search(vector, vector_column_name="vector"))
+        nearest = search.distance_type("dot").refine_factor(2).limit(query.limit)
+        rows = nearest.select(["id", "_distance"]).to_list()
         return [(row["id"], 1 - row["_distance"]) for row in rows]
