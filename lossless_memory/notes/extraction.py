@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 from lossless_memory.errors import ModelError
 from lossless_memory.journal.claims import claimed
@@ -100,7 +99,7 @@ def _read_batch(
         part = clip(rest, room, estimate_tokens) or rest[:1]
         text, rest = fenced("records", part), rest[len(part) :]
         prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities")
-        answer = chain.ask(journal, prompt, reject=partial(_flaw, keys))
+        answer = chain.ask(journal, prompt, reject=_unreadable)
         named, related = _findings(keys, answer.reply)
         entities, relations, model = entities + named, relations + related, answer.model
         renew()
@@ -121,23 +120,30 @@ def _read_batch(
     return journal.commit(plan)
 
 
-def _flaw(keys: Mapping[str, str], reply: Reply) -> str | None:
+def _unreadable(reply: Reply) -> str | None:
     try:
-        _findings(keys, reply)
+        read_json(reply.text, _is_answer)
     except ModelError:
         return "unreadable"
     return None
 
 
 def _is_answer(value: object) -> bool:
-    return value in ([], {}) or (isinstance(value, dict) and type(value.get("entities")) is list)
+    if isinstance(value, dict):
+        return type(value.get("entities")) is list or all(map(_is_list, value.values()))
+    return _is_list(value)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict | str) for item in value)
 
 
 def _findings(keys: Mapping[str, str], reply: Reply) -> tuple[list[Named], list[Relation]]:
-    said = read_json(reply.text, _is_answer) or {"entities": []}
-    entities = list(filter(None, (_named(keys, item) for item in said["entities"])))
-    if said["entities"] and not entities:
-        raise ModelError("None of the model's entities is in the text.")
+    said = read_json(reply.text, _is_answer)
+    said = said if isinstance(said, dict) else {"entities": said}
+    # Without "entities", a model has grouped them its own way, such as into people and places.
+    items = said.get("entities", [item for group in said.values() for item in _items(group)])
+    entities = list(filter(None, (_named(keys, item) for item in items)))
     by_name = {key_of(name): each for each in entities for name in (*each.aliases, each.name)}
     relations = (_relation(by_name, item) for item in _items(said.get("relations")))
     return entities, list(filter(None, relations))

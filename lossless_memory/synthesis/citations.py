@@ -57,7 +57,7 @@ def support(text: str, claimed: Iterable[str], shown: Mapping[str, Set[str]]) ->
     `forget` of that one has to reach it too.
     """
     sources = [id for id in dict.fromkeys(claimed) if id in shown]
-    said = words(text)
+    said = words(text) - {"user"}  # What a note calls the one whose message says "I".
     unexplained = said.difference(*(shown[id] for id in sources))
     best = max(shown, key=lambda id: len(unexplained & shown[id]), default=None)
     if best and unexplained and 2 * len(unexplained & shown[best]) >= len(said):

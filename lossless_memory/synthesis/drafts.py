@@ -11,6 +11,7 @@ from lossless_memory.synthesis import citations, pages, shapes
 _HEADING = re.compile(r"(#{1,3}) +(.+)")
 _SKILL_HEADING = re.compile(r"skill ?: *(.+)", re.IGNORECASE)
 _BULLET = re.compile(r"(?:[-*•]|\d+\.) +")
+_ENDS_IN_IDS = re.compile(r"\d\]\.?\s*$")
 _NOTHING = re.compile(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
 _PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entries")
 _OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
@@ -33,9 +34,24 @@ class Draft(NamedTuple):
 def read_draft(reply: str) -> Draft:
     """Return the entries and skills in a reply, or raise `ModelError` if it is no such draft."""
     text = replies.prose(reply)
-    if not any(_is_ours(title) for title, _ in _parts(text)):
+    if any(_is_ours(title) for title, _ in _parts(text)):
+        return _from_markdown(text)
+    try:
         return _from_json(replies.read_json(text, _is_draft))
-    return _from_markdown(text)
+    except ModelError:
+        if entries := list(_loose_entries(text)):
+            return Draft(entries, [])
+        raise
+
+
+def _loose_entries(text: str) -> Iterator[Entry]:
+    """Yield the entries of a page without our headings: under its title, or ending in their ids."""
+    for title, lines in _parts(text):
+        titled = title.lower() in _PAGE_KEYS
+        for item in _items(lines, prose_counts=True):
+            entry = _entry(title, item)
+            if entry.text and (titled or (entry.cited and _ENDS_IN_IDS.search(item))):
+                yield entry
 
 
 def _is_ours(title: str) -> bool:

@@ -8,6 +8,7 @@ import attrs
 
 from lossless_memory.journal.view import View
 from lossless_memory.notes.draft import Draft
+from lossless_memory.notes.ledger import standing_at
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Dreamed
@@ -67,7 +68,7 @@ def records_for(view: View, now: datetime, step: Step) -> list[Record]:
                 change.text, kind=kind, tags=change.tags, sources=change.sources, at=change.at
             )
         elif change.sources:
-            metadata = {k: v for id in change.sources for k, v in _metadata(view, id).items()}
+            metadata = {k: v for id in change.sources for k, v in _metadata(view, now, id).items()}
             draft.consolidate(
                 change.sources, change.text, kind=kind, reason=change.reason, metadata=metadata
             )
@@ -77,6 +78,6 @@ def records_for(view: View, now: datetime, step: Step) -> list[Record]:
     return [*draft.records, *([Dreamed(read=tuple(step.read), at=now)] if step.read else [])]
 
 
-def _metadata(view: View, id: str) -> Mapping[str, object]:
-    note = view.get(id) if id in view else None
+def _metadata(view: View, now: datetime, id: str) -> Mapping[str, object]:
+    note = standing_at(view, now).present(view.get(id)) if id in view else None
     return note.metadata if isinstance(note, Note) else {}

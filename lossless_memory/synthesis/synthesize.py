@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 import attrs
 
@@ -45,7 +45,7 @@ _JOIN = "These are notes on consecutive parts of one window. Join them, keeping 
 def synthesize(
     desk: Desk,
     *,
-    around: str | datetime | None = None,
+    around: times.When | None = None,
     hours: float = 12,
     since: times.When | None = None,
     until: times.When | None = None,
@@ -60,7 +60,7 @@ def synthesize(
     """Return a model's account of a window, or its answer to `question`, citing record ids.
 
     The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side of
-    `around`, a record's id or a datetime; by default, all time. `query` keeps its `k` nearest
+    `around`, a record's id or a time; by default, all time. `query` keeps its `k` nearest
     records, and `conversation` that conversation's messages. `ids` names the records outright.
     The same window and question give a cached result.
     """
@@ -94,7 +94,7 @@ def synthesize(
 
 def _span(
     journal: Journal,
-    around: str | datetime | None,
+    around: times.When | None,
     hours: float,
     between: windows.Span,
     period: str | None,
@@ -102,11 +102,11 @@ def _span(
 ) -> windows.Span:
     if (around is not None) + (period is not None) + any(between) > 1:
         raise InvalidInput("Name the window in one way only: around, period, or since and until.")
-    if isinstance(around, datetime):
-        return windows.around(times.to_utc(around, "around"), hours)
-    if around is not None:
+    if isinstance(around, str) and not around[:1].isdigit():  # No id begins with a digit.
         with journal.read() as view:
-            return windows.around(view.get(checks.text(around, "around, a record's id,")).at, hours)
+            return windows.around(view.get(around).at, hours)
+    if around is not None:
+        return windows.around(times.to_utc(around, "around, unless it is a record's id,"), hours)
     return between if period is None else windows.period(period, journal.now(), zone)
 
 

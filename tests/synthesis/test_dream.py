@@ -85,6 +85,21 @@ def test_merges_and_lessons_keep_provenance_and_can_be_undone(memory, model):
     assert {"Likes tea", "Enjoys tea"} < set(texts(memory))
 
 
+def test_a_merge_keeps_the_metadata_that_a_repeat_added(memory, model):
+    a, b = memory.remember("Likes tea"), memory.remember("Enjoys tea")
+    memory.remember("Likes tea", metadata={"since": 2020})
+    model.review = {"merge": [{"ids": [a.id, b.id], "text": "Is fond of tea"}]}
+    memory.dream()
+    assert [(n.text, n.metadata) for n in memory.notes()] == [("Is fond of tea", {"since": 2020})]
+
+
+def test_an_uncited_note_about_the_user_finds_its_message(memory, model):
+    moved, _ = said(memory, "I moved to Lisbon in May.", "Nice day.")
+    model.extract = ["User lives in Lisbon", "User owns a yacht"]
+    memory.dream()
+    assert [(n.text, n.sources) for n in memory.notes()] == [("User lives in Lisbon", (moved.id,))]
+
+
 def test_harmful_proposals_are_skipped_and_reported(memory, model):
     pinned = memory.remember("Pinned", pinned=True, at="2020-01-01")
     old, new = memory.remember("Old", at="2021-01-01"), memory.remember("New")

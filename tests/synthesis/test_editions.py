@@ -73,6 +73,17 @@ def test_an_entry_stays_until_another_takes_its_place(memory, model, tmp_path):
     assert export(f"Likes green tea [{tea.id}, {green.id}]") == ["Has a cat", "Likes green tea"]
 
 
+@pytest.mark.parametrize(
+    "reply", ["Sure!\n- Likes tea [{id}]\nBye.", "Likes tea [{id}].", "# Memory\n\nLikes tea"]
+)
+def test_entries_are_read_without_the_sections_headings(memory, model, tmp_path, reply):
+    note = memory.remember("Likes tea")
+    model.export = reply.format(id=note.id)
+    memory.export(tmp_path, synthesize=True)
+    [entry] = re.findall("^- .*", contents(tmp_path)["MEMORY.md"], re.MULTILINE)
+    assert entry.replace(".", "") == f"- Likes tea [{note.id}]"
+
+
 def test_a_poor_reply_changes_nothing_unless_forgotten_words_must_go(memory, model, tmp_path):
     secret = memory.remember("Owes money")
     memory.export(tmp_path, synthesize=True)

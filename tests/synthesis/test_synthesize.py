@@ -28,6 +28,7 @@ def test_each_kind_of_window_selects_its_records(memory):
     assert memory.synthesize(since="2024-03-02T12:00", until="2024-03-04T12:00").sources == tuple(
         ids[1:3]
     )
+    assert memory.synthesize(around="2024-03-01T13:00:00Z").sources == (ids[0],)
     assert memory.synthesize(around=ids[2], hours=24).sources == tuple(ids[1:4])
     assert memory.synthesize(around=datetime(2024, 3, 1, 13, tzinfo=UTC)).sources == (ids[0],)
     assert memory.synthesize(period="last 2 hours").sources == (today,)
