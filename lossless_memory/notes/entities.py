@@ -123,7 +123,7 @@ class _Reader:
         hint = f"Did you mean {self.catalog.name(nearest[0])!r}? " if nearest else ""
         raise NotFound(
             f"No entity is named {checks.brief(name)} in the scope {self._view.scope!r}. "
-            f"{hint}Search for part of the name with entities."
+            f"{hint}Search the entities for a part of the name."
         )
 
     def ranked(self, keys: Iterable[str], period: range = selection.ALWAYS) -> list[Entity]:

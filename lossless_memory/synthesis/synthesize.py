@@ -28,7 +28,8 @@ from lossless_memory.synthesis import citations, material, windows
 from lossless_memory.synthesis.desk import Desk
 from lossless_memory.synthesis.material import Item
 
-_TYPES = (Message.type, Note.type, Source.type)
+WINDOW_TYPES = (Message.type, Note.type, Source.type)
+
 _MOST_TOKENS = 2_000
 _SYSTEM = (
     "You write from an agent's memory. Use only the records given, and answer in their language. "
@@ -84,7 +85,9 @@ def synthesize(
             records = _within(view, span, conversation, standing_at(view, journal.now()).retired)
         items = [Item.of(record, zone=zone) for record in records]
     else:
-        hits = desk.recall(query, k=k, kinds=_TYPES, conversation=conversation, **span._asdict())
+        hits = desk.recall(
+            query, k=k, kinds=WINDOW_TYPES, conversation=conversation, **span._asdict()
+        )
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
         items = [Item.of(hit.record, hit.text, zone) for hit in in_order]
     if not items:
@@ -113,7 +116,7 @@ def _span(
 def _within(
     view: View, span: windows.Span, conversation: str | None, retired: frozenset[int]
 ) -> list[Record]:
-    seqs, micros = list(view.seqs(*_TYPES)), span.micros()
+    seqs, micros = list(view.seqs(*WINDOW_TYPES)), span.micros()
     if conversation is not None:
         seqs = [slot.seq for slot in view.project(Log).thread(conversation).live]
     dated = ((view.at[seq], seq) for seq in seqs if view.at[seq] in micros and seq not in retired)

@@ -7,9 +7,8 @@ from lossless_memory import checks, times
 from lossless_memory.content import Json
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.records.base import ID_PATTERN
-from lossless_memory.records.conversation import Message
 from lossless_memory.records.synthesis import Synthesis
-from lossless_memory.synthesis import windows
+from lossless_memory.synthesis.synthesize import WINDOW_TYPES
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.history import SummaryIds, best_first, matching, unfold
 from lossless_memory.tools.pages import PASSAGE_CHARS, Card
@@ -51,7 +50,7 @@ def lcm_expand_query(
     except ModelError as error:
         # The caller is a model too, and can answer from the evidence itself.
         if not summaryIds:
-            found = memory.recall(query, k=_EVIDENCE, kinds=Message.type, conversation=conversation)
+            found = memory.recall(query, k=_EVIDENCE, kinds=WINDOW_TYPES, conversation=conversation)
             hits = {hit.id: hit for hit in found}
         cards = [
             Card.of_hit(hits[id]) if id in hits else Card(memory.get(id), chars=PASSAGE_CHARS)
@@ -109,8 +108,8 @@ def lcm_synthesize_around(
     elif any(window.values()):
         raise InvalidInput("A time window lies around its target. Drop period, since and before.")
     else:
-        moment = bound.memory.get(target).at if is_id else times.to_utc(target, "target")
-        window = windows.around(moment, windowHours)._asdict()
+        around = target if is_id else times.to_utc(target, "target")
+        window = {"around": around, "hours": windowHours}
     conversation = bound.within(conversationId, allConversations)
     account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
     return _written(bound, account, {})

@@ -89,7 +89,7 @@ class Facade(Protocol):
     def synthesize(
         self,
         *,
-        around: str | None = ...,
+        around: str | datetime | None = ...,
         hours: float = ...,
         since: datetime | None = ...,
         until: datetime | None = ...,

@@ -14,7 +14,7 @@ from lossless_memory.recall.results import Hit, Match
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.pages import LEAST_TOKENS, SNIPPET_CHARS, Card
+from lossless_memory.tools.pages import SNIPPET_CHARS, Card
 from lossless_memory.tools.ranking import deepen, nothing, ranked
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -40,6 +40,7 @@ _KINDS = {
 _BEST_HITS = 8
 _RANKED_HITS = 500
 _NAMED_SOURCES = 8
+_LEAST_CAP = 250  # Tokens, for one excerpt and the way to the next page.
 _VERBATIM_CHARS = 10_000
 _OR_VERBATIM = ' mode="verbatim" takes the pattern as plain text.'
 
@@ -144,7 +145,7 @@ def lcm_expand(
         int | None, Arg("How many levels to open: 1 gives the direct parts. Default: all.", least=0)
     ] = None,
     tokenCap: Annotated[
-        int | None, Arg(f"A smaller size for the result, down to {LEAST_TOKENS} tokens.", least=1)
+        int | None, Arg(f"A smaller size for the result, down to {_LEAST_CAP} tokens.", least=1)
     ] = None,
     includeMessages: Annotated[bool, Arg("If false, stop at the most detailed summaries.")] = True,
     offset: Offset = 0,
@@ -172,7 +173,7 @@ def lcm_expand(
     def show(id: str) -> Card:
         return Card.of_hit(hits[id]) if id in hits else Card(memory.get(id))
 
-    cap = min(max(tokenCap or sys.maxsize, LEAST_TOKENS), bound.pages.cap)
+    cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pages.cap)
     pages = attrs.evolve(bound.pages, cap=cap)
     home = _conversation_of(memory, summaryIds or hits)
     head = {"total": len(ids)} | ({"conversation": home} if home else {})

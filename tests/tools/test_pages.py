@@ -44,10 +44,11 @@ def test_following_the_pages_gives_back_every_character(texts, cap):
         assert found == texts
 
 
-def test_a_summary_expands_to_all_its_originals_within_a_token_cap(memory, chat):
+@pytest.mark.parametrize("cap", [300, 900])
+def test_a_summary_expands_to_all_its_originals_within_a_token_cap(memory, chat, cap):
     chat.extend(chatter(60))
     summary = next(item for item in chat.context(400).items if isinstance(item, Summary))
-    found = listed(memory.tools(), "lcm_expand", 900, summaryIds=summary.id, tokenCap=900)
+    found = listed(memory.tools(), "lcm_expand", cap, summaryIds=summary.id, tokenCap=cap)
     assert [each["content"] for each in found] == [m.text for m in memory.expand(summary.id)]
 
 

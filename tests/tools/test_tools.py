@@ -173,6 +173,8 @@ def test_without_an_answer_the_caller_gets_an_error_and_the_evidence(llm):
             result = call("lcm_expand_query", {"prompt": "The door code?", "summaryIds": ids})
             assert "evidence" in result["error"]
             assert result["evidence"][0]["id"] == world.said[0].id
+        note = memory.remember("Keeps a quokka")
+        assert call("lcm_expand_query", {"prompt": "quokka"})["evidence"][0]["id"] == note.id
         assert list(call("lcm_synthesize_around", {"period": "last 2 hours"})) == ["error"]
 
 
