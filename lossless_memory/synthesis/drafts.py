@@ -33,7 +33,7 @@ class Draft(NamedTuple):
 
 def read_draft(reply: str) -> Draft:
     """Return the entries and skills in a reply, or raise `ModelError` if it is no such draft."""
-    text = replies.prose(reply)
+    text = _unwrapped(replies.prose(reply))
     if any(_is_ours(title) for title, _ in _parts(text)):
         return _from_markdown(text)
     try:
@@ -42,6 +42,18 @@ def read_draft(reply: str) -> Draft:
         if entries := list(_loose_entries(text)):
             return Draft(entries, [])
         raise
+
+
+def _unwrapped(text: str) -> str:
+    """Return a page without the code fences around it, and the model's chat outside them."""
+    lines = text.split("\n")
+    fences = [n for n, line in enumerate(lines) if line.startswith("```")]
+    if not fences or len(fences) % 2:
+        return text
+    first, last = fences[0], fences[-1]  # Those between may be a skill's own.
+    headed = [bool(_HEADING.match(line)) for line in lines]
+    wrapped = any(headed) and not any(headed[:first] + headed[last:])
+    return "\n".join(lines[first + 1 : last]) if wrapped else text
 
 
 def _loose_entries(text: str) -> Iterator[Entry]:

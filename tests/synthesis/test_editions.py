@@ -84,6 +84,12 @@ def test_entries_are_read_without_the_sections_headings(memory, model, tmp_path,
     assert entry.replace(".", "") == f"- Likes tea [{note.id}]"
 
 
+def test_the_chat_around_a_fenced_page_stays_out_of_it():
+    page = "## Profile\nLikes tea\n## Skill: brew\nFor tea\n```sh\nboil\n```"
+    assert read_draft(f"Here it is:\n```markdown\n{page}\n```\nEnjoy!") == read_draft(page)
+    assert read_draft(page).skills[0].text == "```sh\nboil\n```"
+
+
 def test_a_poor_reply_changes_nothing_unless_forgotten_words_must_go(memory, model, tmp_path):
     secret = memory.remember("Owes money")
     memory.export(tmp_path, synthesize=True)
