@@ -94,7 +94,7 @@ def _piece(found: Located, *, is_log: bool) -> _Piece:
     if is_log and "type" in fields:
         return _event(fields, found.where)
     if "lossless_memory" in fields:
-        raise InvalidInput(f"{found.path} is a backup. Load it with `lossless-memory restore`.")
+        raise InvalidInput(f"{found.path} is a dump. Load it with `lossless-memory restore`.")
     raise InvalidInput(f"{found.where}, holds {checks.brief(found.value)}. {_SHAPES}")
 
 

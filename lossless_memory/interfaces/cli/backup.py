@@ -18,12 +18,12 @@ from lossless_memory.journal import backup
 @command("Store")
 @click.argument("file", default="-")
 def dump(session: Session, file: str) -> None:
-    """Write a backup as JSON Lines, while writers carry on.
+    """Back up the store as JSON Lines, while writers carry on.
 
     It has every scope, unless --scope names one. Without FILE it goes to stdout.
     """
     if file == "-" and sys.stdout.isatty():
-        raise click.UsageError("Name a file for the backup, or send it down a pipe.")
+        raise click.UsageError("Name a file for the dump, or send it down a pipe.")
     store, target = session.open_store(), sys.stdout.buffer if file == "-" else file
     with terminal.progress("Dumping") as progress:
         rows = backup.dump(store, target, scopes=session.scopes, progress=progress)
@@ -34,13 +34,13 @@ def dump(session: Session, file: str) -> None:
 @command("Store")
 @click.argument("file")
 def restore(session: Session, file: str) -> None:
-    """Load a backup into a new store, or into empty scopes.
+    """Load a dump into a new store, or into empty scopes.
 
     FILE is what `dump` wrote, or - for stdin. To bring back a superseded note, see `reinstate`.
     """
     if file != "-" and not Path(file).exists():
         remedy = "For a note, use `reinstate`." if file.startswith("note_") else "Check the path."
-        raise InvalidInput(f"There is no backup at {file}. {remedy}")
+        raise InvalidInput(f"There is no dump at {file}. {remedy}")
     store, source = session.open_store(create=True), sys.stdin.buffer if file == "-" else file
     with terminal.progress("Restoring") as progress:
         rows = backup.restore(store, source, scopes=session.scopes, progress=progress)

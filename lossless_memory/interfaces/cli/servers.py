@@ -43,6 +43,6 @@ def serve(session: Session, **settings: Any) -> None:
     from lossless_memory.interfaces import http
 
     def ready(url: str) -> None:
-        terminal.hint(f"Serving at {url}. Stop with Ctrl-C.")
+        terminal.hint(f"Serving until Ctrl-C at {url}")
 
     http.serve(session.open(create=True), ready=ready, **settings)
