@@ -3,15 +3,31 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PYTEST = -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint surface setup
+.PHONY: demo test lowest lint surface setup
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
 
 # Tests whose data or programs are absent skip, and say why. REQUIRE_ALL_TESTS=1 fails them.
+# TESTS=tests/core runs a part.
 test: setup
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python $(PYTEST) $(TESTS)
+
+# The tests at the oldest versions that pyproject.toml allows, in an environment of their own.
+# The Agents SDK needs a newer openai than the library does, so the oldest gets a second run.
+lowest: export VIRTUAL_ENV = $(abspath $(VENV))/lowest
+lowest: EXTRAS = openai anthropic mcp http langgraph agents notebook testing
+lowest: OLDEST = --quiet --resolution lowest-direct --only-binary :all:
+lowest: $(VENV)/.made
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VIRTUAL_ENV)
+	$(BIN)/uv pip compile $(OLDEST) pyproject.toml $(EXTRAS:%=--extra %) > $(VIRTUAL_ENV)/pins.txt
+	$(BIN)/uv pip install --quiet --constraint $(VIRTUAL_ENV)/pins.txt --editable ".[dev]"
+	$(VIRTUAL_ENV)/bin/python $(PYTEST) $(TESTS)
+	$(BIN)/uv pip install $(OLDEST) --upgrade-package openai -r pyproject.toml --extra openai
+	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/models
 
 lint: setup
 	$(BIN)/ruff check
