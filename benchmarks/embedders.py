@@ -29,7 +29,7 @@ class Remembering:
         return np.array([self.known[text] for text in texts])
 
     def embed_tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
-        if len(self.tokens) > 2_000:
+        if len(self.tokens) > 3_000:
             self.tokens.clear()
         if new := [text for text in dict.fromkeys(texts) if text not in self.tokens]:
             self.tokens.update(zip(new, self.real.embed_tokens(new), strict=True))

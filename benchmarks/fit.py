@@ -33,9 +33,9 @@ OPTIONS = {
 SAY = {"locomo": 1.0, "beam": 2.5, "quoted": 1.0}
 # The labelled conversations are too long, and their questions too plain, to show these.
 FIXED = {"phrase": 1.6, "fts.few": 1.0, "vector.few": 1.2}
-_MATCHES = ("fts", "vector", "context")
+_MATCHES = ("fts", "vector", "context", "first.", "tokens", "whole")
 _USUAL_BEST = 2.0
-_FOLDS, _QUOTES, _SHRINKAGE = 5, 12, 30.0
+_FOLDS, _QUOTES = 5, 12
 
 
 class Example(NamedTuple):
@@ -102,7 +102,8 @@ def fit(examples: list[Example], names: list[str]) -> np.ndarray:
     starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(sizes)), sizes)
     x = np.concatenate([matrix(each, names) for each in examples])
     y = np.concatenate([each.credit * SAY[each.set] for each in examples]).astype(np.float32)
-    mass, ridge = np.add.reduceat(y, starts), _SHRINKAGE * x.var(axis=0) + 0.3
+    shrinkage = 8 if "first" in names else 30  # The second look has fewer weights.
+    mass, ridge = np.add.reduceat(y, starts), shrinkage * x.var(axis=0) + 0.3
     weights = np.zeros(len(names), np.float32)
     for pace in (0.2, 0.3, 0.5, 0.8, 1, 1, 1):  # Full steps overshoot at first.
         totals = x @ weights

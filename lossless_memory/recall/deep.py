@@ -18,9 +18,11 @@ from lossless_memory.recall.results import Hit
 from lossless_memory.recall.signals import Signals
 
 DEEP = "deep"
-CANDIDATES = 24
+CANDIDATES = 32
 
 _SHARPNESS = 8.0
+_ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
+_FAMILIES = ("fts", "vector", "context", "speaker")
 
 
 @runtime_checkable
@@ -35,7 +37,8 @@ def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
         raise ModelError("deep=True needs an ONNX embedder, such as the default one.")
     looked, rest = hits[:CANDIDATES], hits[CANDIDATES:]
     signals = measure(embedder, query, looked)
-    first, second = signals["first"], ranker.rank(DEEP, signals).total
+    wordiness = np.mean([hit.text != hit.record.text for hit in looked])
+    first, second = signals["first"], ranker.rank(DEEP, signals, float(wordiness)).total
     # The second look moves hits past each other, and leaves the level of their scores alone.
     changes = second - first - np.mean(second - first)
     scores = ranker.scores(first + changes).tolist()
@@ -61,10 +64,11 @@ def measure(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals
     pooled = _unit(np.array([each.mean(axis=0) for each in passages]))
     return {
         "first": np.array([sum(hit.signals.values()) for hit in hits]),
-        **{f"first.{name}": _column(hits, name) for name in ("fts", "vector", "context")},
+        **{f"first.{name}": _column(hits, name) for name in _FAMILIES},
         "tokens": near @ weights,
         "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
         "tokens.exchange": np.maximum(near, near[parents]) @ weights,
+        "tokens.alike": np.minimum(near, _ALIKE) @ weights,
         "whole": pooled @ _unit(asked.mean(axis=0)),
     }
 
