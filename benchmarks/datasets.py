@@ -1,10 +1,11 @@
 """Reading labelled conversations: `NAME.messages.jsonl` beside `NAME.questions.jsonl`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-DATA = Path("../shared/data")
+DATA = Path(os.environ.get("DATA_DIR", "../shared/data"))
 SETS = ("locomo", "beam")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, cast
 
 from lossless_memory import checks
 from lossless_memory.config import EmbedderConfig
@@ -50,9 +50,9 @@ def open_embedder(config: EmbedderConfig, given: EmbedderSource = DEFAULT) -> Em
     if given is DEFAULT or isinstance(given, str | os.PathLike):
         model = checks.text(config.model if given is DEFAULT else os.fspath(given), "The embedder")
         return _by_name(model, config)
-    if isinstance(given, Embedder) and not isinstance(given, type):
+    if hasattr(given, "name") and hasattr(given, "embed") and not isinstance(given, type):
         checks.text(given.name, "The embedder's name", most=checks.MAX_NAME_CHARS)
-        return given
+        return cast(Embedder, given)
     if callable(given) and not isinstance(given, type):
         return FunctionEmbedder(given)
     raise InvalidInput(

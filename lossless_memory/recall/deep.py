@@ -6,7 +6,7 @@ token that is most like it in each passage, so that "sports" finds "kickboxing".
 
 import re
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast
 
 import attrs
 import numpy as np
@@ -25,7 +25,6 @@ _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
 _FAMILIES = ("fts", "vector", "context", "speaker")
 
 
-@runtime_checkable
 class TokenEmbedder(Protocol):
     def embed_tokens(self, texts: Sequence[str]) -> Sequence[Floats]:
         """Return each text's vectors before pooling, with its start and end marks."""
@@ -33,10 +32,10 @@ class TokenEmbedder(Protocol):
 
 def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
     """Return the hits with the first `CANDIDATES` in a better order."""
-    if not isinstance(embedder, TokenEmbedder):
+    if not hasattr(embedder, "embed_tokens"):
         raise ModelError("deep=True needs an ONNX embedder, such as the default one.")
     looked, rest = hits[:CANDIDATES], hits[CANDIDATES:]
-    signals = measure(embedder, query, looked)
+    signals = measure(cast(TokenEmbedder, embedder), query, looked)
     wordiness = np.mean([hit.text != hit.record.text for hit in looked])
     first, second = signals["first"], ranker.rank(DEEP, signals, float(wordiness)).total
     # The second look moves hits past each other, and leaves the level of their scores alone.

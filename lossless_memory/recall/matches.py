@@ -31,7 +31,7 @@ class WordMatch:
         holding = np.bincount(term * 4 + sort, minlength=terms * 4).reshape(terms, 4)
         frequency = (holding + 0.5) @ (table.shares / (table.passages + _UNSEEN_PASSAGES))
         rarity = -np.log(frequency) * list(question.terms.values())
-        self.weights: Floats = rarity / (math.sqrt(rarity @ rarity) or 1)
+        self.weights: Floats = rarity * (question.emphasis / (math.sqrt(rarity @ rarity) or 1))
         slopes = _SATURATION * _LENGTH_EFFECT / table.usual_lengths
         damping = table.length.take(row) * slopes.take(sort) + _SATURATION * (1 - _LENGTH_EFFECT)
         worth = (self.weights * (1 + _SATURATION)).take(term) * times / (times + damping)
@@ -56,11 +56,14 @@ class MeaningMatch:
 
     def __init__(self, index: Index, vectors: Vectors, query: Floats) -> None:
         mean = vectors.mean(index.table.shares)
-        centred = query - mean
-        # The second length is that of the usual passage's vector, once it is centred.
-        centred /= math.sqrt(max(float(centred @ centred) * (1 - float(mean @ mean)), 1e-4))
+        shared = float(mean @ mean)
+        # Only as much goes as the query has of it, or an odd query would match every odd text.
+        share = min(max(float(query @ mean) / max(shared, 1e-9), 0), 1)
+        centred = query - share * mean
+        # The second length is that of the usual passage's vector, once it is centred alike.
+        centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
         self._scan = Scan(vectors, centred)
-        self._offset = float(centred @ mean)
+        self._offset = max(float(centred @ mean), 0)
         self._filled = vectors.filled
 
     def top(self, allowed: Mask, count: int) -> Ints:

@@ -28,13 +28,14 @@ _VAGUE = 0.4
 
 @attrs.frozen(kw_only=True)
 class Question:
-    text: str
     terms: dict[int, float]
     """The terms to look for, each with how much it counts."""
+    emphasis: float
+    """How much they count together: little if they only spell a date."""
     names: frozenset[str]
     """The words that name a speaker."""
     phrases: tuple[str, ...]
-    """Those in quotes, or else the whole query, unless it is one word or asks something."""
+    """Those in quotes, or else the whole query, unless it is one plain word or a question."""
     quoted: bool
     periods: tuple[dates.Period, ...]
     wants: tuple[str, ...]
@@ -61,22 +62,20 @@ def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today:
     capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
     names = frozenset(w for w in every if w in speakers and (w in telling or w in capitalised))
     found = list(dates.find(lowered, today))[:_MAX_PERIODS]
-    spoken_for = names.union(*(words.words(lowered[start:end]) for (start, end), _ in found))
+    dated = {word for (start, end), _ in found for word in words.words(lowered[start:end])}
     chosen = sorted(telling or every, key=len, reverse=True)[:_MAX_TERMS]
+    stated = "?" not in text
+    phrases = quoted or [text] * (stated and (" " in text or bool(found)))
     return Question(
-        text=text,
-        terms={analyzer.term(word): _worth(word, spoken_for, analyzer) for word in chosen},
+        terms={analyzer.term(word): _worth(word, names | dated, analyzer) for word in chosen},
+        emphasis=_SPOKEN_FOR if dated.issuperset(chosen) else 1.0,
         names=names,
-        phrases=tuple(
-            filter(None, map(flatten, quoted or [text] * (" " in text and "?" not in text)))
-        ),
+        phrases=tuple(filter(None, map(flatten, phrases))),
         quoted=bool(quoted),
         periods=tuple(period for _, period in found),
         wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
         role="assistant" if _TO_ASSISTANT.search(lowered) else "user",
-        lookup=len(telling) == len(every)
-        and len(text.split()) <= _LOOKUP_WORDS
-        and "?" not in text,
+        lookup=stated and len(telling) == len(every) and len(text.split()) <= _LOOKUP_WORDS,
     )
 
 

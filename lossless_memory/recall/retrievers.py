@@ -76,7 +76,7 @@ def choose(wanted: object, extra: Extra) -> Choice:
         raise InvalidInput(f'retrievers must list at least one, such as "{FTS}".')
     given, stored, names = {}, {}, []
     for item in items:
-        if isinstance(item, Retriever):
+        if hasattr(item, "name") and hasattr(item, "retrieve"):
             names.append(checks.name(item.name, "A retriever's name"))
             given[item.name] = item
         elif not isinstance(item, str):

@@ -22,15 +22,20 @@ from lossless_memory.recall.table import BEFORE, MESSAGE, SUMMARY
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
 # By how much a summary must beat each of its originals to be shown beside them.
 _SUMMARY_MARGIN = 0.6
+_LEAST_OF_NEIGHBOUR = 0.15
 
 
 @attrs.frozen(eq=False)
 class Candidates:
-    """Parallel columns, in journal order. `yields` says if each retriever found anything."""
+    """Parallel columns, in journal order. `yields` says if each retriever found anything.
+
+    `seeds` are the leads that were proposed. The others are their neighbours.
+    """
 
     leads: Ints
     passages: Ints
     signals: signals.Signals
+    seeds: Ints
     yields: Mapping[str, bool]
 
     def rank(self, wordiness: float) -> ranker.Ranking:
@@ -77,13 +82,13 @@ class Search:
         leads = distinct(table.around.take(seeds, axis=0)[:, BEFORE:])
         leads = leads[self.allowed[leads]]
         if not len(leads):
-            return Candidates(leads, leads, {}, yields)
+            return Candidates(leads, leads, {}, seeds, yields)
         measured, passages = signals.Measurer(index, question, leads).measure(word_match, meaning)
         for name, (theirs, scores) in outside.items():
             if len(theirs):
                 measured[name] = column = np.zeros(len(leads))
                 column[leads.searchsorted(theirs)] = scores
-        return Candidates(leads, passages, measured, yields)
+        return Candidates(leads, passages, measured, seeds, yields)
 
     def hits(self, candidates: Candidates, count: int, standing: Standing) -> list[Hit]:
         ranking = candidates.rank(self.index.table.wordiness)
@@ -153,8 +158,11 @@ class Search:
         return leads[kept], np.array(list(scores.values()))[kept]
 
     def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
-        """Return the places of the best candidates, without summaries that originals outdo."""
+        """Return the places of the best candidates, without those that would add nothing."""
         order = (-totals).argsort(kind="stable")
+        if totals[order[:count][-1]] < _LEAST_OF_NEIGHBOUR:
+            worthy = (totals >= _LEAST_OF_NEIGHBOUR) | np.isin(candidates.leads, candidates.seeds)
+            order = order[worthy[order]]
         if not self.index.table.passages[SUMMARY]:
             return order[:count]
         return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)

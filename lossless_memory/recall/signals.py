@@ -44,9 +44,11 @@ class Measurer:
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
         self._sitting = table.sitting.take(leads)
         self._lone = (self._sitting == 0).nonzero()[0]
-        self._prompted = table.traits.take(around[BEFORE]) & Trait.ASKS > 0
-        self._trust = table.messages / (table.messages + _FEW_MESSAGES)
-        self._trust *= _LOOKUP_TRUST if question.lookup else 1
+        asking = _LOOKUP_TRUST if question.lookup else 1.0
+        self._prompted = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
+        few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
+        self._trust = (1 - few) * asking
+        self._few = max(few, (1 - asking) / 2)
 
     def measure(
         self, words: WordMatch | None, meaning: MeaningMatch | None
@@ -59,7 +61,7 @@ class Measurer:
         if meaning:
             fit += (cosines := meaning.cosines(self._rows))
             signals |= self._near("vector", cosines)
-            signals["vector.few"] = (own := signals["vector"]) * (1 - self._trust)
+            signals["vector.few"] = (own := signals["vector"]) * self._few
             signals["vector.opening"] = opening = meaning.cosines(self._leads)
             opening[self._lone] = own[self._lone]
         if words and meaning:  # Meaning counts for most where no word is shared.
@@ -75,7 +77,7 @@ class Measurer:
     def _near(self, family: str, scores: Floats) -> Signals:
         """Return the score of each record, of its neighbours, and of the best of its sitting."""
         near = self._by_record(np.maximum, scores)
-        own, near = near[OWN], near * self._trust
+        own, asked, near = near[OWN], near[BEFORE] * self._prompted, near * self._trust
         best = np.zeros(self._table.sittings + 1)
         np.maximum.at(best, self._sitting, own)
         sitting = (best.take(self._sitting) - own) * self._trust
@@ -84,7 +86,7 @@ class Measurer:
         return {
             family: own,
             f"context.{family}_earlier": near[EARLIER],
-            f"context.{family}_asked": near[BEFORE] * self._prompted,
+            f"context.{family}_asked": asked,
             f"context.{family}_after": near[AFTER],
             f"context.{family}_sitting": own + sitting,
         }
@@ -101,7 +103,7 @@ class Measurer:
         complete = np.square(np.square(terms[0] @ np.square(words.weights)))
         return {
             "fts.complete": complete,
-            "fts.few": complete * (1 - self._trust),
+            "fts.few": complete * self._few,
             "fts.fresh": covered[1],
             "context.lead_up": covered[2],
             "context.window": covered[3],
@@ -120,10 +122,12 @@ class Measurer:
             return {}
         late = days_late(table.at[self._leads], question.periods)
         mentioning = table.lead[self._index.postings.find(question.date_terms).row]
+        mentioned = np.isin(self._leads, mentioning)
         return {
             "date.within": late == 0,
+            "date.few": ((late == 0) | mentioned) * self._few,
             "date.soon_after": np.exp(-np.abs(late) / 7) * (late > 0),
-            "date.mentioned": np.isin(self._leads, mentioning),
+            "date.mentioned": mentioned,
         }
 
     def _by_record(self, combine: np.ufunc, values: NDArray[_S]) -> NDArray[_S]:

@@ -170,6 +170,7 @@ def test_the_quick_scan_finds_the_nearest_allowed_vectors():
     held.put(np.arange(len(made)), *vectors.quantise(made), np.ones(len(made), int))
     allowed = np.arange(len(made)) % 2 == 0
     for row in (0, 778, 19_998):
-        found = held.nearest(made[row] + made[row + 1] + random.standard_normal(384), allowed, 5)
+        query = made[row] + made[row + 1] + random.standard_normal(384)
+        found = vectors.Scan(held, query).nearest(allowed, 5)
         assert row in found
         assert allowed[found].all()

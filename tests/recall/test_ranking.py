@@ -38,6 +38,20 @@ def test_scores_tell_a_match_from_a_near_miss_from_nonsense(hybrid):
     assert nonsense < 0.25
 
 
+def test_nonsense_scores_low_among_messages_that_are_all_alike(hybrid):
+    hybrid.conversation("chat").extend([*chatter(150), *map(user, FACTS)])
+    assert hybrid.recall("zxqv plorb").best_score < 0.25
+
+
+def test_a_neighbour_is_returned_only_if_it_may_be_the_answer(memory):
+    say(memory, "Hello.", "What is your dog called?", "Biscuit.", "It rains.")
+    assert texts(memory.recall("rains")) == ["It rains."]
+    assert texts(memory.recall("My dog is called what?")) == [
+        "What is your dog called?",
+        "Biscuit.",
+    ]
+
+
 def test_an_answer_is_found_through_its_question(either):
     turns = [assistant("What is your dog called?"), user("Biscuit, after my gran's baking.")]
     either.conversation("chat").extend([*chatter(30), *turns, *chatter(30, 30)])

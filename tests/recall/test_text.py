@@ -120,6 +120,12 @@ def test_a_date_finds_its_day(memory, spelling):
     assert found[0].at.day == 19
 
 
+def test_a_date_alone_finds_its_day_and_not_its_digits(either):
+    for day in range(1, 31):
+        say(either, f"Ticket {day + 1}", f"Room {day - 1} in 2024", at=f"2024-01-{day:02}")
+    assert [hit.at.day for hit in either.recall("19.01.2024", k=2)] == [19, 19]
+
+
 def test_a_date_finds_a_later_message_about_it(memory):
     say(memory, "I went climbing.", at="2024-02-20")
     say(memory, "I went climbing yesterday.", at="2024-03-08")
