@@ -31,8 +31,8 @@ OPTIONS = {
 }
 # BEAM has a fifth as many questions as LoCoMo.
 SAY = {"locomo": 1.0, "beam": 2.5, "quoted": 1.0}
-# The labelled conversations are too long, and their questions too plain, to show these.
-FIXED = {"phrase": 1.6, "fts.few": 1.4, "vector.few": 1.7, "date.few": 1.0}
+# The labelled conversations are long and uncompacted, and their questions plain: none shows these.
+FIXED = {"phrase": 1.6, "summary": -0.6, "fts.few": 1.4, "vector.few": 1.7, "date.few": 1.0}
 _MATCHES = ("fts", "vector", "context", "first.", "tokens", "whole")
 _USUAL_BEST = 2.0
 _FOLDS, _QUOTES = 5, 12

@@ -20,8 +20,6 @@ from lossless_memory.recall.standing import Standing
 from lossless_memory.recall.table import BEFORE, MESSAGE, SUMMARY
 
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
-# By how much a summary must beat each of its originals to be shown beside them.
-_SUMMARY_MARGIN = 0.6
 _LEAST_OF_NEIGHBOUR = 0.15
 
 
@@ -84,6 +82,8 @@ class Search:
         if not len(leads):
             return Candidates(leads, leads, {}, seeds, yields)
         measured, passages = signals.Measurer(index, question, leads).measure(word_match, meaning)
+        if table.passages[SUMMARY] and (table.sort[leads] == MESSAGE).any():
+            measured["summary"] = table.sort[leads] == SUMMARY  # It must do better than a message.
         for name, (theirs, scores) in outside.items():
             if len(theirs):
                 measured[name] = column = np.zeros(len(leads))
@@ -142,7 +142,7 @@ class Search:
         for phrase in question.phrases:
             leads = matches.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
             leads = NO_ROWS if leads is None else leads[self.allowed[leads]]
-            leads = best(leads, word_match.scores[leads], checks)
+            leads = best(leads, word_match.scores[leads] * (table.sort[leads] != SUMMARY), checks)
             records = self.view.records(table.seq[leads].tolist())
             for lead, record in zip(leads.tolist(), records, strict=True):
                 if phrase in flatten(record.text):
@@ -174,6 +174,6 @@ class Search:
             if sorts[place] == SUMMARY:
                 first, last = map(view.seq, view.project(Summaries).ends[view.ids[seqs[place]]])
                 originals = totals[(sorts == MESSAGE) & (seqs >= first) & (seqs <= last)]
-                if originals.max(initial=-np.inf) > totals[place] - _SUMMARY_MARGIN:
+                if originals.max(initial=-np.inf) > totals[place]:
                     continue
             yield place

@@ -43,8 +43,9 @@ class Sketch:
     def shortlist(self, query: Floats, allowed: Mask, count: int) -> Ints:
         """Return, in order, about `count` allowed rows that agree best with a centred query."""
         extreme = np.argsort(-np.abs(query), kind="stable")[:_DIMENSIONS]
-        agree = self._bitmaps[extreme].view(np.uint64)
-        agree ^= np.where(query[extreme] < 0, ~np.uint64(0), np.uint64(0))[:, None]
+        below, above = extreme[query[extreme] < 0], extreme[query[extreme] >= 0]
+        agree = self._bitmaps.take(np.concatenate([below, above]), axis=0).view(np.uint64)
+        np.invert(agree[: len(below)], out=agree[: len(below)])
         tied = np.packbits(allowed[: self.covered], bitorder="little").view(np.uint64)
         ahead = np.zeros_like(tied)
         for digit in reversed(_column_sums(agree)):
@@ -80,4 +81,6 @@ def _column_sums(bits: _Words) -> list[_Words]:
 
 
 def _rows(bitmap: _Words) -> Ints:
-    return np.flatnonzero(np.unpackbits(bitmap.view(np.uint8), bitorder="little").view(bool))
+    words = bitmap.nonzero()[0]
+    bits = np.unpackbits(bitmap[words].view(np.uint8), bitorder="little").view(bool).nonzero()[0]
+    return words[bits >> 6] << 6 | bits & 63

@@ -80,9 +80,9 @@ def test_ties_go_by_journal_order(either):
 def test_a_summary_does_not_crowd_out_its_originals(memory, chat):
     chat.extend(chatter(200))
     chat.context(600)
-    summary = memory.recall("order ships from depot", kinds="summary")[0]
-    found = memory.recall(summary.text.splitlines()[-1].partition(": ")[2])
-    assert {hit.record.type for hit in found} == {"message"}
+    assert memory.recall("order 1000", kinds="summary")
+    for query in ("order 1000", "Which depot does order 1000 ship from?", "we agreed to check it"):
+        assert {hit.record.type for hit in memory.recall(query)} == {"message"}
 
 
 def test_a_summary_is_found_by_what_it_alone_says():
