@@ -16,6 +16,7 @@ from lossless_memory.records.conversation import Message
 Entry: TypeAlias = Said | Summarized
 
 _LONGEST_TURN = 256
+_LONGEST_LOST_END = 16
 
 
 @attrs.frozen
@@ -173,11 +174,25 @@ def overlap(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) 
     return len(branch) - best, end - best
 
 
+def kept_end(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) -> int:
+    """Return where the tail that a host kept ends in `branch`, as it may lack the last messages."""
+    for stop in range(len(branch), max(len(branch) - _LONGEST_LOST_END, 0), -1):
+        start, _ = overlap(matcher, branch[:stop], entries)
+        if start < stop and (stop == len(branch) or _is_sure(branch[start], stop - start)):
+            return stop
+    return len(branch)
+
+
+def _is_sure(first: Slot, length: int) -> bool:
+    """Tell whether a run of matches is more than one message that may just be said again."""
+    return length > 1 or first.external_id is not None
+
+
 def window_start(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) -> int:
     """Return where a history starts if it is a window onto `branch` rather than an edit, or 0."""
     for start in range(1, len(branch) if entries else 0):
         pairs = zip(_from(branch, start), entries, strict=False)
-        sure = min(len(branch) - start, len(entries)) > 1 or branch[start].external_id is not None
+        sure = _is_sure(branch[start], min(len(branch) - start, len(entries)))
         if sure and all(matcher.same(slot, entry) for slot, entry in pairs):
             return start
     return 0

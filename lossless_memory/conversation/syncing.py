@@ -37,7 +37,7 @@ class Sync:
         prompt = list(takewhile(_is_system, entries))
         old, entries = self._branch[len(system) :], entries[len(prompt) :]
         self._start(system, prompt, emptied=boundary == "rewind" and not entries)
-        agreed = self._agree(old, entries)
+        agreed = self._agree(old, entries, may_slide=boundary != "compression")
         self._branch += old[: agreed.slots]
         left, rest = old[agreed.slots :], entries[agreed.entries :]
         if boundary in ("compression", "import") or _stands_for(rest, left):
@@ -76,12 +76,12 @@ class Sync:
             self._branch = []
             self._extend(prompt, [slot for slot in self._slots() if slot.system])
 
-    def _agree(self, old: list[Slot], entries: list[Entry]) -> Agreement:
+    def _agree(self, old: list[Slot], entries: list[Entry], *, may_slide: bool) -> Agreement:
         """Read the history as compressed, as whole or as a window: whichever explains most."""
         best = alignment.agree(self._matcher, old, entries, self._dropped)
         if best.entries < len(entries) and self._dropped:
             best = _longer(best, alignment.agree(self._matcher, old, entries, ()))
-        unexplained = best.entries < len(entries) and best.slots < len(old)
+        unexplained = may_slide and best.entries < len(entries) and best.slots < len(old)
         if unexplained and (start := alignment.window_start(self._matcher, old, entries)):
             hidden = {slot.id for slot in old[:start]}
             best = _longer(best, alignment.agree(self._matcher, old, entries, hidden))
@@ -89,8 +89,10 @@ class Sync:
 
     def _bridge(self, left: list[Slot], rest: list[Entry], *, remember: bool) -> None:
         """Keep what the host dropped, and put what it wrote instead before the part it kept."""
-        resumes, resumed = alignment.overlap(self._matcher, left, rest)
-        dropped, written, done = {slot.id for slot in left[:resumes]}, list[Entry](), 0
+        end = alignment.kept_end(self._matcher, left, rest) if remember else len(left)
+        resumes, resumed = alignment.overlap(self._matcher, left[:end], rest)
+        dropped = {slot.id for slot in (*left[:resumes], *left[end:])}
+        written, done = list[Entry](), 0
         for entry in rest[:resumed]:
             kept = (n for n in range(done, resumes) if self._matcher.same(left[n], entry))
             if (found := next(kept, None)) is None:
@@ -105,7 +107,7 @@ class Sync:
         self._extend(written, ())
         self._branch += left[resumes:]
         self._branch = list(dict.fromkeys(self._branch))  # A known id can come out of order.
-        self._extend(rest[resumed + len(left) - resumes :], ())
+        self._extend(rest[resumed + end - resumes :], ())
         if remember:
             self._dropped |= dropped
 

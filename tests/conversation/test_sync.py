@@ -206,3 +206,28 @@ def test_bad_rollovers_and_boundaries_are_refused(memory, chat):
         memory.conversation("busy", continues="chat")
     with pytest.raises(InvalidInput, match="rewind"):
         chat.sync([A], boundary="rewnd")
+
+
+@pytest.mark.parametrize("instead", [[], [assistant("Changed")]])
+def test_a_kept_tail_is_known_without_its_last_message(chat, instead):
+    history = chatter(20)
+    chat.sync(history)
+    compressed = [user("The host's own summary"), *history[-4:-1], *instead, C]
+    new = chat.sync(compressed, boundary="compression")
+    assert [message.raw for message in new] == [compressed[0], *instead, C]
+    assert texts(chat.sync([*compressed, D])) == ["D"]
+    expected = [*history[:-4], compressed[0], *history[-4:], *instead, C, D]
+    assert [message.raw for message in chat.messages(active=True)] == expected
+
+
+def test_one_message_said_again_after_a_compression_is_a_real_repeat(chat):
+    chat.sync([A, B, C, D])
+    assert texts(chat.sync([user("Summary"), C], boundary="compression")) == ["Summary", "C"]
+
+
+def test_a_compression_that_only_cuts_both_ends_is_remembered(chat):
+    history = chatter(8)
+    chat.sync(history)
+    assert chat.sync(history[4:6], boundary="compression") == []
+    assert texts(chat.sync([*history[4:6], A])) == ["A"]
+    assert len(chat.messages(active=True)) == 9
