@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable, Hashable
 
+from lossless_memory.conversation.compaction import Compaction
+
 _logger = logging.getLogger("lossless_memory")
 
 
@@ -18,7 +20,8 @@ class Background:
         self.closing = threading.Event()
         self.last_error: str | None = None
         self._lock = threading.Lock()
-        self._jobs: dict[Hashable, Callable[[], object]] = {}
+        self._jobs: dict[Hashable, Callable[[], Compaction]] = {}
+        self._failures: dict[Hashable, Compaction] = {}
         self._thread: threading.Thread | None = None
 
     @property
@@ -27,12 +30,16 @@ class Background:
         with self._lock:
             return len(self._jobs) or int(self._thread is not None)
 
-    def submit(self, key: Hashable, job: Callable[[], object]) -> None:
+    def submit(self, key: Hashable, job: Callable[[], Compaction]) -> None:
         with self._lock:
             self._jobs[key] = job
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="compaction", daemon=True)
                 self._thread.start()
+
+    def take_failures(self, key: Hashable) -> Compaction:
+        """Return, once, what the last job that met a failure under this key had tried."""
+        return self._failures.pop(key, Compaction())
 
     def close(self) -> None:
         """Drop the waiting jobs, and wait while the running one saves the summary it is on."""
@@ -41,20 +48,24 @@ class Background:
             thread.join()
 
     def _work(self) -> None:
-        while job := self._next():
+        while waiting := self._next():
+            key, job = waiting
             try:
-                job()
+                done = job()
             except Exception as error:
                 if not self.closing.is_set():
                     self.last_error = f"{type(error).__name__}: {error}"
                     _logger.exception("A background compaction failed.")
             else:
                 self.last_error = None
+                if done.errors:
+                    self._failures[key] = Compaction(attempted=done.attempted, errors=done.errors)
 
-    def _next(self) -> Callable[[], object] | None:
+    def _next(self) -> tuple[Hashable, Callable[[], Compaction]] | None:
         with self._lock:
             if self._jobs and not self.closing.is_set():
-                return self._jobs.pop(next(iter(self._jobs)))
+                key = next(iter(self._jobs))
+                return key, self._jobs.pop(key)
             self._jobs.clear()
             self._thread = None
             return None

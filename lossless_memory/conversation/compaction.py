@@ -13,7 +13,7 @@ from lossless_memory.conversation.layout import Layout, Window, lay_out
 from lossless_memory.conversation.log import Log
 from lossless_memory.conversation.pieces import Piece, Typesetter, total
 from lossless_memory.conversation.summarizers.escalation import Escalation
-from lossless_memory.conversation.summarizing import Scribe
+from lossless_memory.conversation.summarizing import Scribe, worst
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.claims import claimed
 from lossless_memory.journal.journal import Journal
@@ -33,6 +33,16 @@ class Compaction:
     tokens_after: int = 0
     attempted: Mapping[str, str] = attrs.field(factory=dict)
     errors: Mapping[str, str] = attrs.field(factory=dict)
+
+
+def joined(earlier: Compaction, later: Compaction) -> Compaction:
+    """Return `earlier` with what `later` wrote and tried."""
+    return attrs.evolve(
+        earlier,
+        summaries=earlier.summaries + later.summaries,
+        attempted=worst(earlier.attempted, later.attempted),
+        errors={**earlier.errors, **later.errors},
+    )
 
 
 class _Overtaken(Exception):
@@ -77,11 +87,17 @@ class Compactor:
             errors=scribe.errors,
         )
 
-    def catch_up(self, window: Window) -> None:
+    def catch_up(self, window: Window, focus: str | None = None) -> Compaction:
         """Do what a context that could not wait has left: compact early, repair what it shows."""
-        layout, _ = self.compact(window, self.config.threshold, use_model=True)
-        shown = (piece.summary for piece in layout.history if piece.summary)
-        self.repair(self._marked_under(summary.id for summary in shown))
+        share = self.config.threshold
+        layout, done = self.compact(window, share, use_model=True, focus=focus)
+        if any(summary.needs_repair for summary in done.summaries):  # The model has just failed.
+            return done
+        shown = (piece.summary.id for piece in layout.history if piece.summary)
+        repaired = self.repair(self._marked_under(shown), focus)
+        if repaired.summaries:
+            done = attrs.evolve(done, tokens_after=total(self.layout(window, share).history))
+        return joined(done, repaired)
 
     def _marked_under(self, ids: Iterable[str]) -> list[str]:
         with self.journal.read() as view:
@@ -92,9 +108,10 @@ class Compactor:
                     pending += view.get(id).sources
             return [id for id in log.marked if id in found]
 
-    def repair(self, ids: Sequence[str]) -> Compaction:
+    def repair(self, ids: Sequence[str], focus: str | None = None) -> Compaction:
         """Have the model write marked summaries again, as new records. List sources first."""
-        scribe, written = Scribe(self.journal, self.escalation, use_model=True), list[Summary]()
+        scribe = Scribe(self.journal, self.escalation, use_model=True, focus=focus)
+        written: list[Summary] = []
         with self._claim("repair", scribe) if ids else _UNCLAIMED as renew:
             for id in ids:
                 if scribe.uses_model and not self.closing.is_set():

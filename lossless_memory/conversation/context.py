@@ -21,7 +21,8 @@ class Context:
 
     `items` covers each active message once, in order. `omitted` lists those among them that lost
     an orphaned tool call or result, or had nothing to send. `attempted` has "ok", "empty" or
-    "error" for each summarizer and retriever that this call used, and `errors` the causes.
+    "error" for each summarizer and retriever that this call used, and `errors` the causes. They
+    also report a model that has failed in the background since the last context.
     """
 
     messages: list[Json]

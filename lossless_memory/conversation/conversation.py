@@ -9,7 +9,7 @@ import attrs
 from lossless_memory import checks
 from lossless_memory.conversation.appending import Additions
 from lossless_memory.conversation.background import Background
-from lossless_memory.conversation.compaction import Compaction, Compactor
+from lossless_memory.conversation.compaction import Compaction, Compactor, joined
 from lossless_memory.conversation.context import Context, assemble, holds_all
 from lossless_memory.conversation.layout import Window
 from lossless_memory.conversation.log import Log
@@ -128,20 +128,21 @@ class Conversation:
             roomy = holds_all(compactor.layout(window, share), window.typesetter, recall)
             share = share if roomy else config.threshold
         layout, compaction = compactor.compact(window, share, use_model=compact and not later)
-        if later and compact and (compaction.summaries or not layout.fits(config.threshold)):
-            key = self._journal.scope, self._id
-            self._workshop.background.submit(key, partial(compactor.catch_up, window))
+        if later:
+            background, key = self._workshop.background, (self._journal.scope, self._id)
+            compaction = joined(compaction, background.take_failures(key))
+            if compact and (compaction.summaries or not layout.fits(config.threshold)):
+                background.submit(key, partial(compactor.catch_up, window))
         return assemble(layout, window.typesetter, compaction, recall)
 
     def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
         """Summarize now if the history is near `budget`, so that later contexts need not.
 
+        The model also rewrites the extracts that stand in for its summaries at this budget.
         `focus` names a topic for the summaries to favour.
         """
-        compactor = self._workshop.compactor
         focus = None if focus is None else checks.text(focus, "focus", most=checks.MAX_QUERY_CHARS)
-        window, share = self._window(budget, "openai"), compactor.config.threshold
-        return compactor.compact(window, share, use_model=True, focus=focus)[1]
+        return self._workshop.compactor.catch_up(self._window(budget, "openai"), focus)
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""

@@ -1,6 +1,6 @@
 """Turning pieces of a context into one summary record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lossless_memory.conversation import excerpts, markup
 from lossless_memory.conversation.folding import Limits
@@ -50,11 +50,8 @@ class Scribe:
         digest = self._escalation.summarize(self._journal, request, use_model=self.uses_model)
         if self.uses_model:
             self._patience = self._patience - 1 if digest.needs_repair else _FAILURES_IN_A_ROW
-        # One failure among a job's many calls still shows.
         self.errors |= digest.errors
-        self.attempted |= {
-            k: v for k, v in digest.attempted.items() if self.attempted.get(k, "ok") == "ok"
-        }
+        self.attempted = worst(self.attempted, digest.attempted)
         records = [record for piece in sources for record in piece.records]
         saw_previous = previous is not None and digest.model != EXTRACTIVE
         room = total(sources) - limits.stub - 1
@@ -72,6 +69,11 @@ class Scribe:
             needs_repair=digest.needs_repair,
             background=(previous.id,) if previous and saw_previous else (),
         )
+
+
+def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    """Merge two accounts of who was asked, so that one failure among many calls still shows."""
+    return {**earlier, **later, **{name: how for name, how in earlier.items() if how != "ok"}}
 
 
 def _source_text(sources: Sequence[Piece], most: int, count: CountTokens) -> str:

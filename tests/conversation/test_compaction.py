@@ -37,6 +37,11 @@ def summaries(context):
     return [item for item in context.items if isinstance(item, Summary)]
 
 
+def settle(memory):
+    while memory.status().pending["compactions"]:
+        threading.Event().wait(0.01)
+
+
 def test_compact_acts_early_and_a_context_then_asks_no_model():
     with opened(model := Model(Reply("They went through the orders.", "real-7b"))) as memory:
         chat = memory.conversation("chat")
@@ -149,9 +154,40 @@ def test_in_the_background_a_context_never_waits_and_is_mended_behind_it():
         assert model.asked.wait(30)
         assert summaries(chat.context(800))[0].needs_repair
         model.free.set()
-        while memory.status().pending["compactions"]:
-            threading.Event().wait(0.01)
+        settle(memory)
         assert summaries(chat.context(800))[0].text == model.answer
+
+
+def test_a_failure_in_the_background_shows_in_the_next_context():
+    with opened(Model(RuntimeError("down")), config=BACKGROUND) as memory:
+        chat = memory.conversation("chat")
+        chat.extend(chatter(100))
+        chat.context(800)
+        settle(memory)
+        assert memory.conversation("other").context(800).attempted == {}
+        context = chat.context(800)
+        assert context.attempted["Model"] == "error"
+        assert "down" in context.errors["Model"]
+        assert chat.context(800).errors == {}
+
+
+def test_compact_mends_what_a_context_could_not_wait_for():
+    with opened(model := Model()) as memory:
+        chat = memory.conversation("chat")
+        chat.extend(chatter(100))
+        chat.context(800, compact=False)
+        assert all(summary.replaces for summary in chat.compact(800).summaries)
+        assert summaries(chat.context(800))[0].text == model.answer
+        assert chat.compact(800).summaries == ()
+
+
+def test_a_model_with_one_long_answer_is_doubted_only_once():
+    with opened(model := Model("They went through the orders, one by one. " * 6)) as memory:
+        chat = memory.conversation("chat")
+        chat.extend(chatter(600))
+        assert chat.context(1_500).errors == {}
+        assert memory.status().depth > 1
+        assert len(model.prompts) == memory.status().summaries + 1
 
 
 def test_close_cancels_a_background_compaction():

@@ -50,6 +50,8 @@ class Escalation:
         self._summarizer = summarizer
         self._chain = chain
         self._count = count
+        self._refrain: int | None = None
+        """The hash of a reply that the model gives whether or not it sees the summary before."""
         self.uses_model = summarizer is not None or chain is not None
 
     def summarize(
@@ -83,10 +85,13 @@ class Escalation:
         if self._summarizer is not None:
             return self._ask_summarizer(self._summarizer, request, aggressive)
         assert self._chain is not None
+        previous = request.previous
         if aggressive:  # A weak model summarizes its background in place of the source.
             request = attrs.evolve(request, previous=None)
         prompt = llm.prompt_for(request, aggressive=aggressive)
         answer = self._chain.ask(journal, prompt, reject=partial(self._flaw, request, prompt))
+        if aggressive and _repeats(said := replies.prose(answer.reply.text), previous):
+            self._refrain = hash(said)
         text = self._fit(answer.reply, request)
         return Digest(
             text=text, model=answer.model, attempted=answer.attempted, errors=answer.errors
@@ -108,7 +113,8 @@ class Escalation:
 
     def _flaw(self, request: SummaryRequest, prompt: Prompt | None, reply: Reply) -> str | None:
         text = replies.prose(reply.text)
-        if request.text.strip() in text or (prompt and _copies(text, request, prompt)):
+        copied = prompt and hash(text) != self._refrain and _copies(text, request, prompt)
+        if copied or request.text.strip() in text:
             return "echo"
         size = self._count(text)
         if size > request.max_tokens and size > min(llm.leeway(request), self._count(request.text)):
@@ -124,12 +130,17 @@ def _copies(text: str, request: SummaryRequest, prompt: Prompt) -> bool:
     """Tell whether a reply is a passage of its prompt, or mostly the summary before."""
     if len(text) <= _LONGEST_QUOTE:
         return False
-    repeated = sum(len(line) for line in text.split("\n") if line in (request.previous or ""))
+    if not request.text.replace(text, "").strip():
+        return False  # Summaries that all say the same are rightly condensed into one of them.
     return (
         prompt.system in text
         or text in f"{prompt.system}\n{prompt.text}"
-        or 2 * repeated > len(text)
+        or _repeats(text, request.previous)
     )
+
+
+def _repeats(text: str, previous: str | None) -> bool:
+    return 2 * sum(len(line) for line in text.split("\n") if line in (previous or "")) > len(text)
 
 
 def _trimmings(text: str, tokens: int, count: CountTokens) -> Iterator[str]:
