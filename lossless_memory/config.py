@@ -123,10 +123,13 @@ def _checked(settings: Mapping[str, Any], origin: object) -> Mapping[str, Any]:
 
 
 def _read_toml(path: Path) -> Mapping[str, Any]:
+    text = files.read_text(path)
     try:
-        return _checked(tomllib.loads(files.read_text(path)), path)
+        return _checked(tomllib.loads(text), path)
     except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"{path} is not valid TOML: {error}. Correct that line.") from error
+        last = len(text.rstrip().split("\n"))
+        cause = str(error).replace("end of document", f"the end of line {last}")
+        raise InvalidInput(f"{path} is not valid TOML: {cause}. Correct that line.") from error
 
 
 def _from_environment() -> dict[str, Any]:

@@ -115,6 +115,11 @@ def test_an_error_in_a_file_names_the_file(toml, text):
         load_config(toml(text))
 
 
+def test_a_file_that_is_cut_off_names_its_last_line(toml):
+    with pytest.raises(InvalidInput, match="line 2"):
+        load_config(toml('# Settings\nurl = "memo'))
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidInput, match=r"absent\.toml"):
         load_config(tmp_path / "absent.toml")
