@@ -13,7 +13,7 @@ from lossless_memory.conversation.pieces import Piece, Typesetter, total
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats import anthropic
 from lossless_memory.journal.view import View
-from lossless_memory.notes import ledger
+from lossless_memory.notes import ledger, pins
 from lossless_memory.records.notes import Note
 
 
@@ -47,8 +47,8 @@ def lay_out(
     thread = log.thread(window.conversation)
     leading = view.records(slot.seq for slot in thread.live[: thread.pinned])
     system = attrs.evolve(typesetter, format="openai").pieces(leading)
-    notes = ledger.pinned(view, now)
     history = typesetter.pieces(view.records(map(view.seq, log.cover(thread))))
+    notes = _fitted(ledger.pinned(view, now), history, window.budget - total(system), typesetter)
     fixed = total(system) + typesetter.cost(preface(notes, history, typesetter))
     limits = folding.Limits(window.budget - fixed, typesetter.stub_tokens(), config, share)
     layout = Layout(system, notes, history, limits)
@@ -67,6 +67,20 @@ def preface(notes: list[Note], history: Sequence[Piece], typesetter: Typesetter)
     if typesetter.format == "anthropic" and first and first["role"] == "assistant":
         return [typesetter.aside(anthropic.OPENER)]
     return []
+
+
+def _fitted(
+    notes: list[Note], history: list[Piece], room: int, typesetter: Typesetter
+) -> list[Note]:
+    """Return the pinned notes whole if any history fits beside them, or else in half the room."""
+
+    def cost(shown: list[Note]) -> int:
+        return typesetter.cost(preface(shown, history, typesetter))
+
+    if not notes or cost(notes) + total(history) <= room:
+        return notes
+    spare = room - folding.minimum(history, typesetter)
+    return notes if cost(notes) <= spare else pins.shortened(notes, min(spare, room // 2), cost)
 
 
 def _reopen(view: View, window: Window, history: list[Piece], room: float) -> list[Piece]:
@@ -100,8 +114,9 @@ def _check_minimum(layout: Layout, window: Window, fixed: int) -> None:
         "the history at its shortest": minimum - fixed,
     }
     listed = ", ".join(f"{tokens:,} for {what}" for what, tokens in needs.items() if tokens)
+    unpin = ", or unpin some notes" if layout.notes else ""
     raise BudgetTooSmall(
         f"The conversation {window.conversation!r} needs {minimum:,} tokens ({listed}), but the "
-        f"budget is {window.budget:,}. Pass budget={minimum} or more.",
+        f"budget is {window.budget:,}. Pass budget={minimum} or more{unpin}.",
         minimum,
     )
