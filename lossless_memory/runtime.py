@@ -136,7 +136,8 @@ def _store(url: str | os.PathLike[str] | None, config: Config, store: Store | No
     if store is not None:
         if url is not None:
             raise InvalidInput("Both a URL and store= were given. Pass one of them.")
-        if not isinstance(store, Store):
+        # Not `isinstance`, which from Python 3.12 on refuses a proxy that uses `__getattr__`.
+        if not all(hasattr(store, name) for name in vars(Store) if not name.startswith("_")):
             raise InvalidInput("store= must implement the Store protocol. Pass a path as url=.")
         return store
     if (location := config.url if url is None else url) is None:
