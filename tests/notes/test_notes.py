@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lossless_memory import Conflict, InvalidInput, Memory, NotFound
+from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.draft import Draft
 from lossless_memory.notes.ledger import pinned, standing_at
@@ -94,6 +94,20 @@ def test_a_pinned_note_is_in_every_context_of_its_scope_while_it_holds(memory, c
     assert (shown(memory.conversation("new")), shown(memory.scope("b").conversation("c"))) == (1, 0)
     memory.supersede(note.id)
     assert shown(chat) == 0
+
+
+def test_a_pin_that_cannot_fit_is_cut_and_names_its_id(memory, chat):
+    chat.extend(chatter(4))
+    long = memory.remember("House rules: " + "be kind, " * 500, pinned=True)
+    short = memory.remember("allergic to peanuts", pinned=True)
+    with pytest.raises(BudgetTooSmall, match="unpin") as refusal:
+        chat.context(20)
+    for budget in (refusal.value.minimum, 600):
+        context = chat.context(budget)
+        assert context.tokens <= budget
+        for part in ("House rules", f"the rest is in {long.id}", short.text):
+            assert part in context.messages[0]["content"]
+    assert long.text in chat.context(8_000).messages[0]["content"]
 
 
 def test_a_key_holds_one_value_and_its_history(memory):
