@@ -38,9 +38,9 @@ def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
     signals = measure(cast(TokenEmbedder, embedder), query, looked)
     wordiness = np.mean([hit.text != hit.record.text for hit in looked])
     first, second = signals["first"], ranker.rank(DEEP, signals, float(wordiness)).total
-    # The second look moves hits past each other, and leaves the level of their scores alone.
-    changes = second - first - np.mean(second - first)
-    scores = ranker.scores(first + changes).tolist()
+    # The second look moves hits past each other, and leaves the best score where it was.
+    changes = second - first - (second.max() - first.max())
+    scores = ranker.scores(second - second.max() + first.max()).tolist()
     changed = [
         attrs.evolve(hit, score=score, signals={**hit.signals, DEEP: change})
         for hit, score, change in zip(looked, scores, changes.round(3).tolist(), strict=True)

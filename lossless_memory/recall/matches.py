@@ -25,7 +25,8 @@ class WordMatch:
 
     def __init__(self, index: Index, question: Question) -> None:
         table, terms = index.table, len(question.terms)
-        term, row, times = index.postings.find(list(question.terms))
+        self._terms = list(question.terms)
+        term, row, times = index.postings.find(self._terms)
         sort = table.sort.take(row)
         # Each sort of record has its say, so that a mass of notes leaves messages' ranks alone.
         holding = np.bincount(term * 4 + sort, minlength=terms * 4).reshape(terms, 4)
@@ -42,8 +43,14 @@ class WordMatch:
         np.add.at(self.held, row, (1 << term).astype(self.held.dtype))
 
     def top(self, allowed: Mask, count: int) -> Ints:
-        rows = ((self.held > 0) & allowed).nonzero()[0]
+        rows = np.logical_and(self.held, allowed).nonzero()[0]
         return best(rows, self.scores.take(rows), count)
+
+    def holds(self, terms: Iterable[int], rows: Ints) -> Mask:
+        """Return which passages hold any of these terms of the question."""
+        wanted = set(terms)
+        bits = sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
+        return self.held.take(rows) & bits > 0
 
     def unpack(self, held: Ints) -> Floats:
         """Return 1 or 0 for each term, along a new last axis."""

@@ -34,7 +34,7 @@ class Ranking:
     def explain(self, places: Ints) -> list[dict[str, float]]:
         """Return what each family of signals added for each of these candidates."""
         families, membership = _families(self.names)
-        sums = (membership @ self.parts[:, places]).round(3) + 0.0
+        sums = np.rint(membership @ self.parts.take(places, axis=1) * 1000) / 1000 + 0.0
         return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
 
 
@@ -42,9 +42,10 @@ def rank(model: str, signals: Signals, wordiness: float = 0.0) -> Ranking:
     """Weigh the signals by one of the models "hybrid", "full_text", "semantic" and "deep"."""
     names = tuple(signals)
     plain, wordy = _weights(model, names)
-    parts = np.array(list(signals.values()), np.float64) * (plain + wordiness * wordy)
-    # Rounded, so that equal texts tie exactly and journal order decides between them.
-    return Ranking(names, parts, parts.sum(axis=0).round(5))
+    parts = np.concatenate(list(signals.values()), dtype=float).reshape(len(names), -1)
+    parts *= plain + wordiness * wordy
+    # Coarsened, so that equal texts tie exactly and journal order decides between them.
+    return Ranking(names, parts, parts.sum(axis=0).astype(np.float32))
 
 
 def scores(totals: Floats) -> Floats:

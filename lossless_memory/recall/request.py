@@ -11,7 +11,7 @@ from lossless_memory.recall.filters import Filters, read_filters
 
 Mode: TypeAlias = Literal["hybrid", "full_text", "semantic"]
 
-_LEAST_CANDIDATES = 50
+_LEAST_CANDIDATES = 32
 
 
 @attrs.frozen(kw_only=True)
@@ -27,7 +27,8 @@ class Request:
     @property
     def candidates(self) -> int:
         """How many records each retriever is asked for."""
-        return max(self.k, _LEAST_CANDIDATES)
+        wider = self.deep or self.mode == "semantic"
+        return max(self.k, _LEAST_CANDIDATES * (2 if wider else 1))
 
 
 def read_request(

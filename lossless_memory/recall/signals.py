@@ -62,13 +62,12 @@ class Measurer:
             fit += (cosines := meaning.cosines(self._rows))
             signals |= self._near("vector", cosines)
             signals["vector.few"] = (own := signals["vector"]) * self._few
-            signals["vector.opening"] = opening = meaning.cosines(self._leads)
-            opening[self._lone] = own[self._lone]
+            signals["vector.opening"] = own if self._starts is None else self._opening(own, cosines)
         if words and meaning:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
         passages = self._best_passages(fit)
         form = self._table.form.take(passages, axis=0).T * self._trust
-        signals |= dict(zip(FORM, form, strict=True)) | self._speaker() | self._date()
+        signals |= dict(zip(FORM, form, strict=True)) | self._speaker(words) | self._date()
         for want in self._question.wants:
             holds = self._table.traits.take(passages) & _ANSWERS[want] > 0
             signals[f"answer.{want}"] = holds * self._trust
@@ -91,6 +90,12 @@ class Measurer:
             f"context.{family}_sitting": own + sitting,
         }
 
+    def _opening(self, own: Floats, cosines: Floats) -> Floats:
+        """Return the cosine of each message's first passage, which tends to hold its subject."""
+        opening = cosines[np.reshape(self._starts, (5, -1))[OWN]]
+        opening[self._lone] = own[self._lone]
+        return np.asarray(opening)
+
     def _coverage(self, words: WordMatch) -> Signals:
         """Return how much of the question each record holds, alone and with its neighbours."""
         held = self._by_record(np.bitwise_or, words.held.take(self._rows))
@@ -103,17 +108,21 @@ class Measurer:
         complete = np.square(np.square(terms[0] @ np.square(words.weights)))
         return {
             "fts.complete": complete,
-            "fts.few": complete * self._few,
+            "fts.few": complete * (1 - self._trust),
             "fts.fresh": covered[1],
             "context.lead_up": covered[2],
             "context.window": covered[3],
         }
 
-    def _speaker(self) -> Signals:
+    def _speaker(self, words: WordMatch | None) -> Signals:
         table, question = self._table, self._question
         named = [speaker for name in question.names for speaker in table.named[name]]
         likely = table.spoken_by(self._leads, named or table.roles.get(question.role, ()))
         likely[self._lone] = True
+        if named and words and len(self._lone):  # A note is about those whom it names.
+            likely[self._lone] = words.holds(
+                map(self._index.analyzer.term, question.names), self._leads[self._lone]
+            )
         return {"speaker.named": likely} if named else {"speaker.role": ~likely * -self._trust}
 
     def _date(self) -> Signals:

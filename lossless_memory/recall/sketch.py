@@ -1,8 +1,8 @@
 """A first pass over many vectors that reads a few bits of each.
 
 It keeps one bitmap for each dimension: whether a vector lies above the usual value there. A query
-reads only the bitmaps of its own most extreme dimensions, which say as much as a Hamming distance
-over all of them, and counts the agreements of 64 vectors in each machine word.
+reads only the bitmaps of its own most extreme dimensions, which say the most, and counts the
+agreements of 64 vectors in each machine word.
 """
 
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from lossless_memory.recall.arrays import Floats, Ints, Mask
 
-BLOCK = 1024
+BLOCK = 256
 
-_DIMENSIONS = 127  # Its counts fill seven bits.
+_DIMENSIONS = 63  # Its counts fill six bits.
 _Words = NDArray[np.uint64]
 
 

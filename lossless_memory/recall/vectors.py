@@ -10,7 +10,7 @@ from lossless_memory.recall.arrays import NO_ROWS, Floats, Ints, Mask, best, gro
 from lossless_memory.recall.sketch import Sketch
 
 _EXACT_ROWS = 4096
-_SHORTLIST = 600
+_SHORTLIST = 900
 _PRIOR_PASSAGES = 10
 
 

@@ -66,6 +66,13 @@ def test_the_very_words_beat_a_likely_neighbour(either, query):
     assert either.recall(query)[0].text == needle["content"]
 
 
+def test_a_note_that_names_the_speaker_is_preferred(either):
+    say(either, "Hello.", name="Ana")
+    either.remember("Carl likes green tea")
+    note = either.remember("Ana likes green tea in the morning")
+    assert either.recall("Does Ana like green tea?")[0].id == note.id
+
+
 def test_a_named_speaker_is_preferred_but_not_required(memory):
     say(memory, "I adopted a cat.", name="Ana")
     say(memory, "I adopted a dog.", name="Ben")
