@@ -19,6 +19,7 @@ from pathlib import Path
 
 import tenacity
 
+from benchmarks import datasets
 from lossless_memory import Memory, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scopes import open_store
@@ -107,7 +108,7 @@ def print_audit(url):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=datasets.DATA)
     parser.add_argument("--python", default=sys.executable, help="one with llama-cpp-python")
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--gguf", help="the model's weights")

@@ -16,6 +16,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
+from benchmarks import datasets
 from lossless_memory.models.tokens import estimate_tokens
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -54,7 +55,7 @@ def cell(pieces, tokenizer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=datasets.DATA)
     texts = dict(samples(parser.parse_args().data))
     loaded = [Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")) for model in MODELS]
     tokenizers = [each.compile() if hasattr(each, "compile") else each for each in loaded]

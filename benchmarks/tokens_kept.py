@@ -12,6 +12,7 @@ import re
 from pathlib import Path
 from statistics import mean
 
+from benchmarks import datasets
 from lossless_memory.conversation.summarizers.extractive import extract
 from lossless_memory.models.tokens import clip, estimate_tokens
 from lossless_memory.protocols import SummaryRequest
@@ -50,7 +51,7 @@ def shares(path, tokens):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=datasets.DATA)
     paths = sorted(parser.parse_args().data.glob("recall/locomo/*.messages.jsonl"))
     print("| Tokens | Extractive | First tokens | Random sentences |\n|---|---|---|---|")
     for tokens in (600, 2_400):

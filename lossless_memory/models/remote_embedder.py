@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 import zlib
 from collections.abc import Sequence
 
@@ -28,6 +29,7 @@ class RemoteEmbedder:
         self._client = self._openai.OpenAI(
             api_key=key or "none", base_url=config.base_url, timeout=config.timeout, max_retries=1
         )
+        weakref.finalize(self, self._client.close)
         self._model = model
         self._retry_at = 0.0
         # Two servers may give different models one name.
@@ -50,9 +52,6 @@ class RemoteEmbedder:
             raise self._failure("could not be reached") from None
         items = sorted(reply.data, key=lambda item: item.index or 0)
         return np.array([item.embedding for item in items], np.float32)
-
-    def close(self) -> None:
-        self._client.close()
 
     def _failure(self, what: str) -> ModelError:
         return ModelError(

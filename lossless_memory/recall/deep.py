@@ -38,9 +38,10 @@ def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
     signals = measure(cast(TokenEmbedder, embedder), query, looked)
     wordiness = np.mean([hit.text != hit.record.text for hit in looked])
     first, second = signals["first"], ranker.rank(DEEP, signals, float(wordiness)).total
-    # The second look moves hits past each other, and leaves the best score where it was.
-    changes = second - first - (second.max() - first.max())
-    scores = ranker.scores(second - second.max() + first.max()).tolist()
+    # It was fitted on questions that have an answer, so among weak matches it has less say.
+    second = first + (second - first) * min(max(first.max(), 0), 1) ** 2
+    second += first.max() - second.max()  # Hits move past each other, and the best score stays.
+    changes, scores = second - first, ranker.scores(second).tolist()
     changed = [
         attrs.evolve(hit, score=score, signals={**hit.signals, DEEP: change})
         for hit, score, change in zip(looked, scores, changes.round(3).tolist(), strict=True)

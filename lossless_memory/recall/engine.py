@@ -1,14 +1,13 @@
 """Recall for every scope of a store: asking the retrievers, and reporting what they did."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import attrs
 
-from lossless_memory import content
+from lossless_memory import checks, content
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
@@ -57,7 +56,7 @@ class RecallEngine:
         extra: retrievers.Extra,
     ) -> None:
         self._chosen = retrievers.choose(config.retrievers if wanted is None else wanted, extra)
-        self._embedding = Embedding(embedder) if embedder else None
+        self._embedding = Embedding(embedder) if embedder is not None else None
         self._kept = self._embedding if self._runs(VECTOR) else None
         self._upkeep = Upkeep(words.analyzer(config.language), self._kept)
         self._count = count
@@ -130,9 +129,15 @@ class RecallEngine:
         vector = self._embed(request, report)
         asked = self._query(journal, request)
         proposed = {}
-        for name, retrieve in self._outside(journal, request):
+        for name, given in self._chosen.given.items() if request.mode == "hybrid" else ():
             with report.attempt(name):
-                proposed[name] = retrievers.collect(retrieve(asked), asked.limit)
+                proposed[name] = retrievers.collect(given.retrieve(asked), asked.limit)
+        # A backend's index knows nothing of the filters, so it is asked for plenty.
+        plenty = attrs.evolve(asked, limit=checks.MAX_K) if request.filters.given() else asked
+        for name, stored in self._chosen.stored.items():
+            with report.attempt(name):
+                answer = retrievers.search(journal, self._upkeep, stored, self._embedding, plenty)
+                proposed[name] = retrievers.collect(answer, plenty.limit)
         with self._upkeep.read(journal, filled=vector is not None) as (view, index):
             for name, make in self._chosen.extra.items() if request.mode == "hybrid" else ():
                 with report.attempt(name):
@@ -162,7 +167,7 @@ class RecallEngine:
             with report.attempt(VECTOR):
                 self._kept.identify()
                 if text := content.without_base64(request.query).strip():
-                    return self._kept.embed([text])[0]  # type: ignore[no-any-return]
+                    return self._kept.embed([text]).ravel()
         elif request.mode == "semantic" and not self._chosen.stored:
             raise InvalidInput('mode="semantic" needs vectors. Open the memory with an embedder.')
         return None
@@ -171,14 +176,6 @@ class RecallEngine:
         filters = request.filters.given()
         filters.pop("role", None)
         return Query(text=request.query, scope=journal.scope, limit=request.candidates, **filters)
-
-    def _outside(
-        self, journal: Journal, request: Request
-    ) -> Iterator[tuple[str, Callable[[Query], Iterable[tuple[str, float]]]]]:
-        if request.mode == "hybrid":
-            yield from ((name, given.retrieve) for name, given in self._chosen.given.items())
-        for name, make in self._chosen.stored.items():
-            yield name, partial(retrievers.search, journal, self._upkeep, make, self._embedding)
 
     def _fitting(self, hits: Iterable[Hit], budget: int | None) -> list[Hit]:
         """Take hits from the best down, passing over those that are too long for what is left."""

@@ -71,7 +71,7 @@ class Choice:
 
 
 def choose(wanted: object, extra: Extra) -> Choice:
-    items = [wanted] if isinstance(wanted, str | Retriever) else wanted
+    items = [wanted] if isinstance(wanted, str) or hasattr(wanted, "retrieve") else wanted
     if not isinstance(items, Iterable) or not (items := list(items)):
         raise InvalidInput(f'retrievers must list at least one, such as "{FTS}".')
     given, stored, names = {}, {}, []

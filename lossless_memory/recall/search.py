@@ -69,7 +69,7 @@ class Search:
         tops = {FTS: self._top(word_match, count)} if word_match and by_words else {}
         if meaning:
             tops[VECTOR] = self._top(meaning, count)
-        outside = {name: self._placed(scores) for name, scores in proposed.items()}
+        outside = {name: self._placed(scores, count) for name, scores in proposed.items()}
         yields = {name: bool(len(rows)) for name, rows in tops.items()}
         yields |= {name: bool(len(leads)) for name, (leads, _) in outside.items()}
         outside = {ranker.PROPOSED + name: placed for name, placed in outside.items()}
@@ -149,13 +149,14 @@ class Search:
                     held[lead] += worth / len(question.phrases)
         return np.array(list(held), np.intp), np.array(list(held.values()))
 
-    def _placed(self, scores: Mapping[str, float]) -> tuple[Ints, Floats]:
-        """Return the leads and scores of those of a retriever's ids that may be returned."""
+    def _placed(self, scores: Mapping[str, float], count: int) -> tuple[Ints, Floats]:
+        """Return the leads and scores of a retriever's best ids, of those that may be returned."""
         if not scores:
             return NO_ROWS, np.zeros(0)
         leads = self.index.table.leads([self.view.find(id) or 0 for id in scores])
-        kept = self.allowed[leads]
-        return leads[kept], np.array(list(scores.values()))[kept]
+        values, kept = np.array(list(scores.values())), self.allowed[leads].nonzero()[0]
+        kept = best(kept, values[kept], count)
+        return leads[kept], values[kept]
 
     def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
         """Return the places of the best candidates, without those that would add nothing."""

@@ -51,7 +51,7 @@ class Synthesis(Record):
 
     @property
     def stale(self) -> bool:
-        """Whether something that it rests on was superseded or has expired."""
+        """Whether one of its sources was superseded."""
         return "stale" in self.flags
 
 

@@ -59,6 +59,13 @@ def test_each_finds_old_and_new_records_of_its_scope_alone(url, name):
             assert name in found[0].signals
 
 
+def test_a_filter_applies_before_the_cut(url):
+    with Memory.open(url, embedder=None, retrievers="lancedb_fts") as memory:
+        memory.conversation("loud").extend([{"role": "user", "content": "ferry ferry"}] * 200)
+        said = memory.conversation("quiet").append({"role": "user", "content": "a ferry, I think"})
+        assert [hit.id for hit in memory.recall("ferry", conversation="quiet")] == [said.id]
+
+
 def test_any_text_can_be_stored_and_asked(url):
     texts = ["明天升级redis集群", "edge-cache v3.7", "a\0b\ud83d zebra", "x' OR 'y'='y"]
     with open_memory(url, ["lancedb_fts"]) as memory:
