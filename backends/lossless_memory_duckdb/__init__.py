@@ -4,7 +4,7 @@ from lossless_memory.config import StoreConfig
 from lossless_memory.journal import disk
 from lossless_memory_duckdb.store import DuckDBStore
 
-__all__ = ["DuckDBStore", "open_store"]
+__all__ = ["DuckDBStore"]
 
 
 def open_store(url: str, config: StoreConfig) -> DuckDBStore:

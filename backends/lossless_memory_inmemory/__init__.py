@@ -7,7 +7,7 @@ from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, InvalidInput
 from lossless_memory.protocols import Row, Segment
 
-__all__ = ["InMemoryStore", "open_store"]
+__all__ = ["InMemoryStore"]
 
 
 class InMemoryStore:

@@ -4,8 +4,6 @@ from lossless_memory.config import StoreConfig
 from lossless_memory_lancedb.place import Place
 from lossless_memory_lancedb.store import LanceDBStore
 
-__all__ = ["LanceDBStore", "open_store"]
-
 
 def open_store(url: str, config: StoreConfig) -> LanceDBStore:
     return LanceDBStore(Place(url, config))

@@ -20,6 +20,8 @@ from lossless_memory.records.journal import Tombstone
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int], None] | None
+Target: TypeAlias = Callable[[], Store]
+"""Opens the store to write to. Opening may create it, so that waits until the source is checked."""
 _Entries: TypeAlias = Iterable[tuple[str, Row]]
 
 _PAGE = 5_000
@@ -40,7 +42,7 @@ def dump(
 
 
 def restore(
-    store: Store, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
+    target: Target, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
 ) -> dict[str, int]:
     """Load a dump's scopes into a store where they are empty, after checking the whole dump."""
     with _reading(file) as (lines, name):
@@ -56,19 +58,19 @@ def restore(
             for scope, row in dumps.decode(lines, name)
             if scope in heads
         )
-        return _load(store, entries, heads, progress)
+        return _load(target(), entries, heads, progress)
 
 
 def copy(
     source: Store,
-    target: Store,
+    target: Target,
     *,
     scopes: Collection[str] | None = None,
     progress: Progress = None,
 ) -> dict[str, int]:
     """Copy scopes into a store where they are empty. Return how many rows each has."""
     heads = _choose(_heads(source, scopes), scopes)
-    return _load(target, _snapshots(source, heads), heads, progress)
+    return _load(target(), _snapshots(source, heads), heads, progress)
 
 
 def _heads(store: Store, scopes: Collection[str] | None) -> dict[str, int]:

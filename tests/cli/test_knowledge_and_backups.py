@@ -99,3 +99,10 @@ def test_copy(cli, everything, tmp_path):
     assert not (tmp_path / "new.duckdb").exists()
     cli("copy", "agent.duckdb", "lancedb://moved")
     assert everything("lancedb://moved") == everything("agent.duckdb")
+
+
+def test_a_refused_restore_or_copy_starts_no_store(cli, trip, tmp_path):
+    (tmp_path / "cut.jsonl").write_text(cli("dump")[:-100])
+    assert "cut off" in cli.fails("restore", "cut.jsonl", "--url", "new.duckdb")
+    assert "no records" in cli.fails("copy", "agent.duckdb", "new.duckdb", "--scope", "typo")
+    assert not list(tmp_path.glob("new*"))

@@ -22,7 +22,6 @@ MODULES = [
     "lossless_memory.testing",
     "lossless_memory_duckdb",
     "lossless_memory_inmemory",
-    "lossless_memory_lancedb",
 ]
 
 

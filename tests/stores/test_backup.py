@@ -27,7 +27,8 @@ def dumped(store, **options):
 
 
 def restored(data, **options):
-    backup.restore(store := InMemoryStore(), io.BytesIO(data), **options)
+    store = InMemoryStore()
+    backup.restore(lambda: store, io.BytesIO(data), **options)
     return store
 
 
@@ -66,9 +67,9 @@ def test_moving_between_backends_changes_no_answer(tmp_path):
             memory.forget(said[5].id)
             memory.scope("other").remember("likes tea", metadata={"x": [1e-7, 10**30]})
         expected = answers(first)
-        backup.copy(first, second)
+        backup.copy(first, lambda: second)
         backup.dump(second, tmp_path / "dump.jsonl")
-        counts = backup.restore(third, tmp_path / "dump.jsonl")
+        counts = backup.restore(lambda: third, tmp_path / "dump.jsonl")
         assert counts == {scope: first.head(scope) for scope in ("default", "other")}
         assert everything(first) == everything(second) == everything(third)
         assert answers(second) == answers(third) == expected
@@ -95,9 +96,9 @@ def test_scopes_can_be_chosen(store):
 def test_a_scope_that_has_records_is_refused_before_anything_is_written(store):
     rows = add(target := InMemoryStore(), "b", "mine")
     with pytest.raises(Conflict, match="'b'"):
-        backup.copy(store, target)
+        backup.copy(store, lambda: target)
     with pytest.raises(Conflict, match="'b'"):
-        backup.restore(target, io.BytesIO(dumped(store)))
+        backup.restore(lambda: target, io.BytesIO(dumped(store)))
     assert everything(target) == {"b": rows}
 
 
@@ -109,7 +110,7 @@ def test_a_damaged_dump_is_refused_whole(store, data):
     filler = data.draw(st.binary(max_size=3) | st.sampled_from([b"null", b"[]", b"9" * 30]))
     target = InMemoryStore()
     with suppress(InvalidInput, IncompatibleStore):
-        backup.restore(target, io.BytesIO(good[:start] + filler + good[stop:]))
+        backup.restore(lambda: target, io.BytesIO(good[:start] + filler + good[stop:]))
         assert everything(target) == everything(store)
         return
     assert target.scopes() == []
@@ -144,7 +145,7 @@ def test_a_dump_is_private_and_replaces_only_a_dump_and_only_when_whole(store, t
     with pytest.raises(InvalidInput, match="not an earlier dump"):
         backup.dump(store, path)
     with pytest.raises(InvalidInput, match="Cannot read"):
-        backup.restore(store, tmp_path / "missing")
+        backup.restore(lambda: store, tmp_path / "missing")
 
 
 def test_what_is_forgotten_stays_out_even_before_its_purge():
@@ -170,7 +171,8 @@ def test_a_backup_beside_writers_and_a_forget_is_a_state_that_was(way, moment, m
 
     monkeypatch.setattr(source, "read", read_beside_writers)
     if way == "copy":
-        backup.copy(source, target := InMemoryStore())
+        target = InMemoryStore()
+        backup.copy(source, lambda: target)
     else:
         target = restored(dumped(source))
     rows = read_all(target, "default")

@@ -38,7 +38,7 @@ def test_an_earlier_store_opens_whole_and_can_be_worked_on(archive, kind, tmp_pa
     expected = unpack(archive, tmp_path)[kind]
     with closing(open_store(url_for("memory" if kind == "dump" else kind, tmp_path))) as store:
         if kind == "dump":
-            backup.restore(store, tmp_path / "dump.jsonl")
+            backup.restore(lambda: store, tmp_path / "dump.jsonl")
         assert without_new_fields(contents(store), expected) == expected
         with Memory.open(store=store, embedder=embed) as memory:
             assert memory.doctor().problems == ()
@@ -84,5 +84,5 @@ def test_later_types_and_fields_are_carried_along(url, tmp_path):
             assert [hit.text for hit in memory.recall("tea")] == ["likes tea"]
             assert memory.doctor().ok
         backup.dump(store, tmp_path / "dump")
-        backup.restore(target, tmp_path / "dump")
+        backup.restore(lambda: target, tmp_path / "dump")
         assert read_all(target, "default") == rows

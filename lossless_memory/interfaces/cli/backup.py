@@ -41,9 +41,10 @@ def restore(session: Session, file: str) -> None:
     if file != "-" and not Path(file).exists():
         remedy = "For a note, use `reinstate`." if file.startswith("note_") else "Check the path."
         raise InvalidInput(f"There is no dump at {file}. {remedy}")
-    store, source = session.open_store(create=True), sys.stdin.buffer if file == "-" else file
+    source = sys.stdin.buffer if file == "-" else file
+    open_target = partial(session.open_store, create=True)
     with terminal.progress("Restoring") as progress:
-        rows = backup.restore(store, source, scopes=session.scopes, progress=progress)
+        rows = backup.restore(open_target, source, scopes=session.scopes, progress=progress)
     session.answer(rows, partial(_show_moved, "Restored"))
 
 
@@ -55,9 +56,10 @@ def copy(session: Session, source: str, target: str) -> None:
 
     Ids, times and lineage are kept. It copies every scope, unless --scope names one.
     """
-    stores = session.open_store(source), session.open_store(target, create=True)
+    store = session.open_store(source)
+    open_target = partial(session.open_store, target, create=True)
     with terminal.progress("Copying") as progress:
-        rows = backup.copy(*stores, scopes=session.scopes, progress=progress)
+        rows = backup.copy(store, open_target, scopes=session.scopes, progress=progress)
     session.answer(rows, partial(_show_moved, "Copied"))
 
 
