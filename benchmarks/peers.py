@@ -37,6 +37,7 @@ class LanceHybrid:
     """LanceDB's own hybrid search, over its full-text index and an IVF_HNSW_SQ vector index."""
 
     def __init__(self, folder: Path, embedder: Embedder) -> None:
+        os.environ["LANCEDB_LOG"] = "error"  # A warning for each search would slow it down.
         import lancedb
 
         self._embedder = embedder

@@ -27,7 +27,8 @@ from benchmarks.embedders import Remembering
 from benchmarks.peers import SYSTEMS, Ours, spoken
 
 _BATCH = 20_000
-_LARGEST = {"ours": 10**7, "lancedb": 10**7, "mem0": 10_000}
+# Past these, loading a peer or building its index takes longer than all the rest of the run.
+_LARGEST = {"ours": 10**7, "lancedb": 100_000, "mem0": 10_000}
 
 
 class Corpus:
@@ -97,7 +98,7 @@ def _ours_alone(ours: Ours, size: int, corpus: Corpus, questions: list[str]) -> 
     """Compare the quick vector path with an exact scan, and recall after an append with warm."""
     quick = [set(ours.search(question)) for question in questions[:50]]
     with patch("lossless_memory.recall.vectors._EXACT_ROWS", 10**9):
-        kept = [len(ids & set(ours.search(q))) / 10 for q, ids in zip(questions, quick)]  # noqa: B905
+        kept = [len(ids & set(ours.search(questions[n]))) / 10 for n, ids in enumerate(quick)]
     fresh, warm = [], []
     for n, question in enumerate(questions[:100]):
         ours.add(corpus.messages(range(size + n, size + n + 1)))
