@@ -178,7 +178,8 @@ class Standing:
         ledger, moment = self._ledger, self._moment
         if isinstance(record, Message):
             notes = ledger.derived.get(record.id, ())
-            return ("note_superseded",) * any(ledger.superseded(id, moment) for id in notes)
+            outdated = notes and any(ledger.superseded(id, moment) for id in notes)
+            return ("note_superseded",) if outdated else ()
         holds = {
             "superseded": bool(ledger.superseded(record.id, moment)),
             "expired": ledger.expired(record.id, moment),

@@ -28,7 +28,7 @@ class Filters:
     as_of: datetime | None = None
 
     def given(self) -> dict[str, Any]:
-        return {f.name: value for f in attrs.fields(Filters) if (value := getattr(self, f.name))}
+        return {name: value for name in _NAMES if (value := getattr(self, name))}
 
     def span(self) -> range:
         """Return the times, in microseconds, that pass."""
@@ -39,6 +39,9 @@ class Filters:
     def admits(self, type: str, kind: str | None, tags: tuple[str, ...]) -> bool:
         of_kind = not self.kinds or type in self.kinds or kind in self.kinds
         return of_kind and all(tag in tags for tag in self.tags)
+
+
+_NAMES = tuple(attrs.fields_dict(Filters))
 
 
 def read_filters(

@@ -54,8 +54,8 @@ class WordMatch:
 
     def unpack(self, held: Ints) -> Floats:
         """Return 1 or 0 for each term, along a new last axis."""
-        bits = np.unpackbits(held.view(np.uint8), bitorder="little").reshape(*held.shape, -1)
-        return bits[..., : len(self.weights)].astype(float)
+        bits = np.unpackbits(held.view(np.uint8), bitorder="little").astype(float)
+        return bits.reshape(*held.shape, -1)[..., : len(self.weights)]
 
 
 class MeaningMatch:

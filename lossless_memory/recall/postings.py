@@ -17,6 +17,7 @@ Keys: TypeAlias = NDArray[np.uint64]
 _COUNT_BITS = 3
 _ROW_BITS = 64 - TERM_BITS - _COUNT_BITS
 _TERM_SHIFT = _ROW_BITS + _COUNT_BITS
+_ROW_MASK = 2**_ROW_BITS - 1
 _RECENT_KEYS = 2**15
 
 
@@ -65,21 +66,24 @@ class Postings:
 
     def rows(self, term: int) -> Ints:
         """Return the passages that hold one term."""
-        edges = np.array([term << _TERM_SHIFT, (term + 1 << _TERM_SHIFT) - 1], np.uint64)
-        found = [run[slice(*run.searchsorted(edges))] for run in (self._settled, self._recent)]
-        return np.concatenate(found).view(np.int64) >> _COUNT_BITS & 2**_ROW_BITS - 1
+        return np.concatenate(self._slices([term])).view(np.int64) >> _COUNT_BITS & _ROW_MASK
 
     def find(self, terms: Sequence[int]) -> Found:
-        starts = np.array(terms, np.uint64) << _TERM_SHIFT
-        ends = starts | (2**_TERM_SHIFT - 1)
-        bounds = [
-            (run, run.searchsorted(starts).tolist(), run.searchsorted(ends).tolist())
-            for run in (self._settled, self._recent)
-        ]
-        slices = [run[low[n] : high[n]] for n in range(len(terms)) for run, low, high in bounds]
-        keys = np.concatenate([self._recent[:0], *slices]).view(np.int64)
-        term = (np.arange(len(slices)) // 2).repeat([len(each) for each in slices])
-        return Found(term, keys >> _COUNT_BITS & 2**_ROW_BITS - 1, (keys & 2**_COUNT_BITS - 1) + 1)
+        slices = self._slices(terms) or [self._recent[:0]] * 2
+        keys = np.concatenate(slices).view(np.int64)
+        sizes = [len(a) + len(b) for a, b in zip(slices[::2], slices[1::2], strict=True)]
+        term = np.arange(len(sizes)).repeat(sizes)
+        return Found(term, keys >> _COUNT_BITS & _ROW_MASK, (keys & 2**_COUNT_BITS - 1) + 1)
+
+    def _slices(self, terms: Sequence[int]) -> list[Keys]:
+        """Return each term's keys in the large run, and then in the small one."""
+        firsts = [term << _TERM_SHIFT for term in terms]
+        edges = np.array(firsts + [first | 2**_TERM_SHIFT - 1 for first in firsts], np.uint64)
+        large, small, slices = self._settled, self._recent, []
+        there, here = large.searchsorted(edges).tolist(), small.searchsorted(edges).tolist()
+        for start, end in enumerate(range(len(terms), len(edges))):
+            slices += large[there[start] : there[end]], small[here[start] : here[end]]
+        return slices
 
 
 def _merged(runs: list[Keys]) -> Keys:

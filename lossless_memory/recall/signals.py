@@ -40,7 +40,7 @@ class Measurer:
         self._table = table = index.table
         around = table.around.take(leads, axis=0).T
         self._rows, self._starts = around.ravel(), None
-        if (spans := table.span.take(self._rows)).max() > 1:
+        if np.count_nonzero((spans := table.span.take(self._rows)) > 1):
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
         self._sitting = table.sitting.take(leads)
         self._lone = (self._sitting == 0).nonzero()[0]
