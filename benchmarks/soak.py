@@ -34,12 +34,6 @@ def disk_bytes(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def is_recalled(memory, word, id):
-    """Ask by full text too if the stand-in's vectors, which mean nothing, crowd the record out."""
-    answers = (memory.recall(word, k=3, mode=mode) for mode in ("hybrid", "full_text"))
-    return any(hit.id == id for hits in answers for hit in hits)
-
-
 def soak(backend, folder, appends, samples):
     """Yield the figures after each of `samples` equal stretches."""
     process, rng, stretch = psutil.Process(), random.Random(0), appends // samples
@@ -51,7 +45,7 @@ def soak(backend, folder, appends, samples):
                 text = f"ticket{number} {' '.join(rng.choices(WORDS, k=20))}"
                 chat = memory.conversation(f"chat-{number // 200}")
                 said = chat.append({"role": "user", "content": text})
-                missed += not is_recalled(memory, f"ticket{number}", said.id)
+                missed += said.id not in [hit.id for hit in memory.recall(f"ticket{number}", k=3)]
             yield {
                 "appends": sample * stretch,
                 "missed": missed,
