@@ -19,6 +19,7 @@ CREATE TABLE segments (
     first BIGINT NOT NULL,
     last BIGINT NOT NULL,
     head BIGINT NOT NULL,
+    part INTEGER NOT NULL,
     data BLOB NOT NULL USING COMPRESSION uncompressed
 );
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -20,6 +21,14 @@ _INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
     for kind in get_type_hints(Row).values()
 )
 _CHUNK_CHARS = 4 * 2**20
+# A checkpoint rewrites a table's last group of rows. With whole segments for rows, that would be
+# every segment, so each is stored in small parts.
+_PART_BYTES = 2048
+_INSERT_SEGMENT = (
+    "INSERT INTO segments SELECT ?, ?, ?, ?, ?, part, "
+    f"(?::BLOB)[part * {_PART_BYTES} + 1 : (part + 1) * {_PART_BYTES}] FROM range(?) AS t(part)"
+)
+_SEGMENTS_PAGE = 64
 
 
 class DuckDBStore:
@@ -83,16 +92,21 @@ class DuckDBStore:
         with self._file.turn(write=True) as db:
             db.execute("BEGIN")
             db.execute(f"DELETE {_OF_PRODUCER} AND first >= ? AND last <= ?", place)
-            values = [*place, segment.head, segment.data]
-            db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", values)
+            parts = -(-len(segment.data) // _PART_BYTES) or 1
+            db.execute(_INSERT_SEGMENT, [*place, segment.head, segment.data, parts])
             db.execute("COMMIT")
 
-    def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
-        query = f"SELECT first, last, head, data {_OF_PRODUCER} AND last > ?"
-        return [
-            Segment(producer=producer, first=first, last=last, head=head, data=data)
-            for first, last, head, data in sorted(self._select(query, scope, producer, after))
-        ]
+    def segments(self, scope: str, producer: str, after: int = 0) -> Iterator[Segment]:
+        # A page at a time, or a large scope's vectors would be in memory three times over.
+        wanted = f"{_OF_PRODUCER} AND last > ?"
+        firsts = sorted(self._select(f"SELECT DISTINCT first {wanted}", scope, producer, after))
+        query = f"SELECT first, last, head, part, data {wanted} AND first BETWEEN ? AND ?"
+        for start in range(0, len(firsts), _SEGMENTS_PAGE):
+            page = firsts[start : start + _SEGMENTS_PAGE]
+            parts = sorted(self._select(query, scope, producer, after, *page[0], *page[-1]))
+            for (first, last, head), own in groupby(parts, lambda part: part[:3]):
+                data = b"".join(part[-1] for part in own)
+                yield Segment(producer=producer, first=first, last=last, head=head, data=data)
 
     def producers(self, scope: str) -> Sequence[str]:
         found = self._select("SELECT DISTINCT producer FROM segments WHERE scope = ?", scope)

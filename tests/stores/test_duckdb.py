@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
-from lossless_memory import Memory
+from lossless_memory import Memory, Segment
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreBusy
 from lossless_memory.journal.journal import Journal
@@ -175,3 +176,15 @@ def test_the_store_downloads_no_extension_and_imports_no_arrow(path):
     """
     output = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert output.split() == ["(False,)", "False"]
+
+
+def test_large_segments_come_back_whole_across_pages(path):
+    sizes = [0, 1, 2048, 2049, 300_000, *[10] * 70]
+    saved = [
+        Segment(producer="p", first=n, last=n, head=n, data=random.Random(n).randbytes(size))
+        for n, size in enumerate(sizes, 1)
+    ]
+    with closing(open_store(path)) as store:
+        for segment in reversed(saved):
+            store.save_segment("s", segment)
+        assert list(store.segments("s", "p")) == saved
