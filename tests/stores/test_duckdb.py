@@ -185,6 +185,6 @@ def test_large_segments_come_back_whole_across_pages(path):
         for n, size in enumerate(sizes, 1)
     ]
     with closing(open_store(path)) as store:
-        for segment in reversed(saved):
-            store.save_segment("s", segment)
+        for each in reversed(saved):
+            store.save_segment("s", each)
         assert list(store.segments("s", "p")) == saved
