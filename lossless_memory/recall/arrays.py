@@ -32,7 +32,7 @@ def best(rows: Ints, scores: Floats, count: int) -> Ints:
     kept = (scores >= ranked[-count]).nonzero()[0]
     if len(kept) > count:
         kept = kept[(-scores[kept]).argsort(kind="stable")[:count]]
-    return rows.take(kept)
+    return np.asarray(rows.take(kept))
 
 
 def distinct(rows: Ints) -> Ints:

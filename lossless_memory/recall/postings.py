@@ -34,7 +34,7 @@ def make_keys(terms: Sequence[int], lengths: Sequence[int]) -> Keys:
     rows = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths)
     pairs = np.array(terms, np.uint64) << _TERM_SHIFT | rows << _COUNT_BITS
     keys, counts = np.unique(pairs, return_counts=True)
-    return keys | (np.minimum(counts, 2**_COUNT_BITS) - 1).astype(np.uint64)
+    return np.asarray(keys | (np.minimum(counts, 2**_COUNT_BITS) - 1).astype(np.uint64))
 
 
 def shifted(keys: Keys, rows: int) -> Keys:
@@ -66,7 +66,8 @@ class Postings:
 
     def rows(self, term: int) -> Ints:
         """Return the passages that hold one term."""
-        return np.concatenate(self._slices([term])).view(np.int64) >> _COUNT_BITS & _ROW_MASK
+        keys = np.concatenate(self._slices([term])).view(np.int64)
+        return np.asarray(keys >> _COUNT_BITS & _ROW_MASK)
 
     def find(self, terms: Sequence[int]) -> Found:
         slices = self._slices(terms) or [self._recent[:0]] * 2
@@ -79,7 +80,8 @@ class Postings:
         """Return each term's keys in the large run, and then in the small one."""
         firsts = [term << _TERM_SHIFT for term in terms]
         edges = np.array(firsts + [first | 2**_TERM_SHIFT - 1 for first in firsts], np.uint64)
-        large, small, slices = self._settled, self._recent, []
+        large, small = self._settled, self._recent
+        slices: list[Keys] = []
         there, here = large.searchsorted(edges).tolist(), small.searchsorted(edges).tolist()
         for start, end in enumerate(range(len(terms), len(edges))):
             slices += large[there[start] : there[end]], small[here[start] : here[end]]

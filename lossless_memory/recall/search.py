@@ -154,8 +154,8 @@ class Search:
         if not scores:
             return NO_ROWS, np.zeros(0)
         leads = self.index.table.leads([self.view.find(id) or 0 for id in scores])
-        values, kept = np.array(list(scores.values())), self.allowed[leads].nonzero()[0]
-        kept = best(kept, values[kept], count)
+        values, passing = np.array(list(scores.values())), self.allowed[leads].nonzero()[0]
+        kept = best(passing, values[passing], count)
         return leads[kept], values[kept]
 
     def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:

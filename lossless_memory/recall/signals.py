@@ -5,12 +5,12 @@ A message rarely holds its own subject, so many signals are about what was said 
 
 from collections.abc import Sequence
 from datetime import date
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory.recall.arrays import Floats, Ints, Mask, runs
+from lossless_memory.recall.arrays import Floats, Ints, runs
 from lossless_memory.recall.batch import Trait
 from lossless_memory.recall.dates import Period
 from lossless_memory.recall.index import Index
@@ -18,7 +18,7 @@ from lossless_memory.recall.matches import MeaningMatch, WordMatch
 from lossless_memory.recall.question import Question
 from lossless_memory.recall.table import AFTER, BEFORE, DAY, EARLIER, FORM, LATER, OWN
 
-Signals: TypeAlias = dict[str, Floats | Mask]
+Signals: TypeAlias = dict[str, NDArray[Any]]
 """Each name begins with its family, such as `fts` or `date`, and has a value for each candidate."""
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -39,7 +39,8 @@ class Measurer:
         self._index, self._question, self._leads = index, question, leads
         self._table = table = index.table
         around = table.around.take(leads, axis=0).T
-        self._rows, self._starts = around.ravel(), None
+        self._rows: Ints = around.ravel()
+        self._starts: Ints | None = None
         if np.count_nonzero((spans := table.span.take(self._rows)) > 1):
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
         self._sitting = table.sitting.take(leads)
@@ -62,7 +63,7 @@ class Measurer:
             fit += (cosines := meaning.cosines(self._rows))
             signals |= self._near("vector", cosines)
             signals["vector.few"] = (own := signals["vector"]) * self._few
-            signals["vector.opening"] = own if self._starts is None else self._opening(own, cosines)
+            signals["vector.opening"] = self._opening(own, cosines)
         if words and meaning:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
         passages = self._best_passages(fit)
@@ -92,7 +93,9 @@ class Measurer:
 
     def _opening(self, own: Floats, cosines: Floats) -> Floats:
         """Return the cosine of each message's first passage, which tends to hold its subject."""
-        opening = cosines[np.reshape(self._starts, (5, -1))[OWN]]
+        if self._starts is None:
+            return own
+        opening = cosines[self._starts.reshape(5, -1)[OWN]]
         opening[self._lone] = own[self._lone]
         return np.asarray(opening)
 
@@ -150,7 +153,7 @@ class Measurer:
             return self._leads
         highest = np.repeat(np.maximum.reduceat(fit, starts), np.diff(starts, append=len(fit)))
         tops = (fit == highest).nonzero()[0]
-        return self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]]
+        return np.asarray(self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]])
 
 
 def days_late(at: Ints, periods: Sequence[Period]) -> Ints:

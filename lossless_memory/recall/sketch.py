@@ -83,4 +83,4 @@ def _column_sums(bits: _Words) -> list[_Words]:
 def _rows(bitmap: _Words) -> Ints:
     words = bitmap.nonzero()[0]
     bits = np.unpackbits(bitmap[words].view(np.uint8), bitorder="little").view(bool).nonzero()[0]
-    return words[bits >> 6] << 6 | bits & 63
+    return np.asarray(words[bits >> 6] << 6 | bits & 63)
