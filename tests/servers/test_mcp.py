@@ -50,12 +50,19 @@ async def call(client, tool, /, **arguments):
     return result.structured_content
 
 
+def heed_ctrl_c():
+    """A test run in the background of a shell ignores it, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def bare_server(*command):
     """Yields a server process that has shaken hands, and a function that asks it one thing."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     buffered = os.environ | {"PYTHONUNBUFFERED": ""}
-    with subprocess.Popen(command, **pipes, text=True, env=buffered) as server:
+    with subprocess.Popen(
+        command, **pipes, text=True, env=buffered, preexec_fn=heed_ctrl_c
+    ) as server:
 
         def ask(method, **params):
             request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
