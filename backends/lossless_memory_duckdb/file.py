@@ -54,6 +54,7 @@ class File:
         self._wrote = self._closed = False
         self.announce = self._turns.announce
         self.await_retry = self._turns.await_retry
+        self.release = self._turns.release
         try:
             self._open()
         except BaseException:

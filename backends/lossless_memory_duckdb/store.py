@@ -104,6 +104,8 @@ class DuckDBStore:
         for start in range(0, len(firsts), _SEGMENTS_PAGE):
             page = firsts[start : start + _SEGMENTS_PAGE]
             parts = sorted(self._select(query, scope, producer, after, *page[0], *page[-1]))
+            if len(page) == _SEGMENTS_PAGE:
+                self._file.release()  # DuckDB keeps all that it has read until it detaches.
             for (first, last, head), own in groupby(parts, lambda part: part[:3]):
                 data = b"".join(part[-1] for part in own)
                 yield Segment(producer=producer, first=first, last=last, head=head, data=data)
