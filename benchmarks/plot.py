@@ -22,10 +22,10 @@ def main(quality: str, speed: str, target: str) -> None:
     recall.rename(columns=NAMES).plot.bar(ax=left, rot=0, color=COLOURS, ylim=(0, 1), width=0.75)
     for bars in left.containers:
         left.bar_label(bars, fmt="%.2f")
-    left.set_title("Evidence recall@10 (higher is better)")
+    left.set_title("Evidence recall@10")
     left.legend(frameon=False)
     latency.plot(ax=right, loglog=True, marker="o", color=COLOURS, legend=False, xlabel="messages")
-    right.set_title("Median ms for a recall, embedding aside (lower is better)")
+    right.set_title("Median recall in ms, embedding aside")
     for axis in (right.xaxis, right.yaxis):
         axis.set_major_formatter("{x:,.0f}")
     for axes in (left, right):
