@@ -83,7 +83,7 @@ def choose(wanted: object, extra: Extra) -> Choice:
             raise InvalidInput(
                 f"The retriever {checks.brief(item)} needs a `name` and a `retrieve(query)` method."
             )
-        elif item in (FTS, VECTOR, "graph", *extra):
+        elif item in (FTS, VECTOR, *extra):
             names.append(item)
         else:
             offered = entry_points(group=_GROUP)
