@@ -41,7 +41,7 @@ def test_a_stray_nul_does_not_make_it_utf16(read, text):
         ("one\r\ncafé au lait".encode("cp1252"), "line 2, is not UTF-8: it has the byte 0xE9"),
         ("one\ntwo\n東".encode()[:-1], "line 3, is cut off"),
         ("one\ntwo".encode("utf-16")[:-1], "line 2, is cut off"),
-        (gzip.compress(b"text"), "Unpack it"),
+        (gzip.compress(b"text", mtime=0), "Unpack it"),
     ],
 )
 def test_an_unreadable_file_names_the_line_and_cause(read, data, said):
