@@ -129,7 +129,7 @@ class Search:
         if not (word_match and self.question.periods):
             return NO_ROWS
         table = self.index.table
-        chosen = signals.days_late(table.at[: table.size], self.question.periods) == 0
+        chosen = signals.during(table.at[: table.size], self.question.periods)
         chosen[self.index.postings.find(self.question.date_terms).row] = True
         rows = np.flatnonzero(chosen & self.allowed)
         return best(rows, word_match.scores[rows] + table.length[rows] / 1000, count)

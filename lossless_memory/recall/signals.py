@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory.recall.arrays import Floats, Ints, runs
+from lossless_memory.recall.arrays import Floats, Ints, Mask, runs
 from lossless_memory.recall.batch import Trait
 from lossless_memory.recall.dates import Period
 from lossless_memory.recall.index import Index
@@ -132,7 +132,7 @@ class Measurer:
         table, question = self._table, self._question
         if not question.periods:
             return {}
-        late = days_late(table.at[self._leads], question.periods)
+        late = _days_late(table.at[self._leads], question.periods)
         mentioning = table.lead[self._index.postings.find(question.date_terms).row]
         mentioned = np.isin(self._leads, mentioning)
         return {
@@ -156,7 +156,14 @@ class Measurer:
         return np.asarray(self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]])
 
 
-def days_late(at: Ints, periods: Sequence[Period]) -> Ints:
+def during(at: Ints, periods: Sequence[Period]) -> Mask:
+    """Return which times lie in a period. A run of times from one day is judged once."""
+    days = at // DAY
+    starts = np.flatnonzero(np.concatenate([[True], days[1:] != days[:-1]]))
+    return np.repeat(_days_late(at[starts], periods) == 0, np.diff(starts, append=len(at)))
+
+
+def _days_late(at: Ints, periods: Sequence[Period]) -> Ints:
     """Return how many days after the nearest period each time lies: below 0 if it is before."""
     days = at // DAY + _EPOCH
     nearest = np.full(len(days), 10**7)

@@ -133,6 +133,12 @@ def test_a_date_finds_a_later_message_about_it(memory):
     assert memory.recall("climbing on 7 March 2024")[0].at.day == 8
 
 
+def test_a_date_finds_its_day_among_messages_that_came_out_of_order(either):
+    for n, day in enumerate([19, 3, 3, 25, 19, 19, 7, 18, 20, 19]):
+        say(either, f"Dish {'abcdefghij'[n]}", at=f"2024-01-{day:02}T{n + 10}:00")
+    assert [hit.at.day for hit in either.recall("19.01.2024", k=4)] == [19] * 4
+
+
 @given(st.text("0123456789./- ,janmayofgtwekd年月日", max_size=24), st.dates())
 def test_what_only_looks_like_a_date_is_passed_over(text, today):
     assert all(period.first <= period.last for _, period in dates.find(text, today))
