@@ -11,7 +11,7 @@ from lossless_memory.conversation import excerpts
 from lossless_memory.conversation.conversation import Conversation, roll_over
 from lossless_memory.conversation.importing import Imported, import_transcripts
 from lossless_memory.conversation.log import Log
-from lossless_memory.formats.transcripts import read_transcripts
+from lossless_memory.formats.transcripts import Transcript, read_transcripts
 from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure
@@ -166,8 +166,13 @@ class Memory:
 
         `progress` is told how many records have their vectors, and how many need them.
         """
+        return self._import(read_transcripts(path, conversation), progress)
+
+    def _import(
+        self, transcripts: Sequence[Transcript], progress: Callable[[int, int], None] | None
+    ) -> list[Imported]:
         journal = self._journal()
-        imported = import_transcripts(journal, read_transcripts(path, conversation))
+        imported = import_transcripts(journal, transcripts)
         self._runtime.engine.after_write(journal, progress)
         return imported
 

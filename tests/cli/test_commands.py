@@ -26,6 +26,18 @@ def test_one_bad_file_leaves_no_trace_of_any(cli, tmp_path):
     assert sorted(tmp_path.iterdir()) == [bad, good]
 
 
+def test_a_bad_pipe_leaves_no_trace_either(cli, tmp_path):
+    good = write(tmp_path / "good.jsonl", [user("hi")])
+    ran = subprocess.run([*COMMAND, "import", good, "-"], input=b"{", capture_output=True)
+    assert (ran.returncode, b"line 1" in ran.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == [good]
+
+
+def test_a_clash_of_ids_names_its_file(cli, tmp_path):
+    clash = write(tmp_path / "clash.jsonl", [user("hi", id="1"), assistant("hello", id="1")])
+    assert f"Nothing of {clash} was stored" in cli.fails("import", clash)
+
+
 def test_import_reads_a_pipe(cli):
     subprocess.run([*COMMAND, "import", "-"], input=jsonl([user("hi")]).encode(), check=True)
     assert [message["raw"] for message in cli.json("show", "stdin")] == [user("hi")]

@@ -42,6 +42,22 @@ def test_a_mistyped_path_does_not_become_a_store(cli, tmp_path, url, args):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("url", ["new.duckdb", "lancedb://new"])
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["remember", " "],
+        ["remember", "Likes tea", "--source", "msg_01234567890123"],
+        ["remember", "Likes tea", "--at", "soon"],
+        ["memorize", "--text", ""],
+        ["mcp", "--scope", ""],
+    ],
+)
+def test_a_refused_write_leaves_no_new_store(cli, tmp_path, url, args):
+    cli.fails(*args, "--url", url)
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize(
     ("args", "said"),
     [

@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 import click
 
-from lossless_memory import Compaction, Context, Conversation, Imported, Summary, content
-from lossless_memory.formats.transcripts import read_transcripts
+from lossless_memory import Compaction, Conflict, Context, Conversation, Imported, Summary, content
+from lossless_memory.formats.transcripts import Transcript, read_transcripts
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, one_by_one, pick_conversation
@@ -33,15 +33,22 @@ def import_(session: Session, files: Sequence[Path], conversation: str | None) -
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
     files = [Path("/dev/stdin") if file == Path("-") else file for file in files]
     # A fault in any file leaves no trace, not even a new store. A pipe can be read only once.
+    piped: dict[Path, list[Transcript]] = {}
     with terminal.progress("Reading"):
         for file in files:
-            if not (file.is_fifo() or file.parent == Path("/dev")):
-                read_transcripts(file, conversation)
-    memory = session.open(create=True)
+            transcripts = read_transcripts(file, conversation)
+            if file.is_fifo() or file.parent == Path("/dev"):
+                piped[file] = transcripts
+    memory = session.open_or_create()
 
     def store(file: Path) -> list[Imported]:
         with terminal.progress(f"Importing {file.name}") as progress:
-            return memory.import_file(file, conversation=conversation, progress=progress)
+            transcripts = piped.get(file) or read_transcripts(file, conversation)
+            try:
+                return memory._import(transcripts, progress)
+            except Conflict as error:
+                error.add_note(f"Nothing of {file} was stored.")
+                raise
 
     session.answer([each for some in one_by_one(files, store) for each in some], _show_imported)
 

@@ -27,8 +27,9 @@ def memorize(
     """
     if bool(files) == (text is not None):
         raise click.UsageError("Name what to memorize: either files or --text.")
-    store = partial(session.open(create=True).memorize, description=description)
     things: Sequence[Path | str] = files if text is None else [text]
+    memory = session.open_or_create(lambda m: m.memorize(things[0], description=description))
+    store = partial(memory.memorize, description=description)
     with terminal.progress("Memorizing") as progress:
         stored = one_by_one(things, store, progress)
     session.answer(stored, _show_sources)

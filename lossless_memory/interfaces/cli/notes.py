@@ -29,7 +29,8 @@ _MOST_PREVIEWED = 10
 @click.option("--key", help="A name for the note. A new text under it supersedes the old.")
 def remember(session: Session, text: str, **details: Any) -> None:
     """Keep a note. The same text again gives the same note."""
-    session.answer(session.open(create=True).remember(text, **details), records.show)
+    keep = partial(Memory.remember, text=text, **details)
+    session.answer(keep(session.open_or_create(keep)), records.show)
 
 
 @command("Notes")

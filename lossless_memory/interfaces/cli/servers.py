@@ -23,7 +23,7 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
     """Offer the agent tools to an MCP client, over stdio."""
     from lossless_memory.interfaces.mcp import serve
 
-    serve(session.open(create=True).tools(names or None, **settings))
+    serve(session.open_or_create().tools(names or None, **settings))
 
 
 @command("Servers")
@@ -45,4 +45,4 @@ def serve(session: Session, **settings: Any) -> None:
     def ready(url: str) -> None:
         terminal.hint(f"Serving until Ctrl-C at {url}")
 
-    http.serve(session.open(create=True), ready=ready, **settings)
+    http.serve(session.open_or_create(), ready=ready, **settings)

@@ -37,11 +37,28 @@ class Session:
         """The one scope that was named, or None for all."""
         return None if self.scope is None else [self.scope]
 
-    def open(self, *, create: bool = False) -> Memory:
-        """Open the memory until the command ends. Only one that adds data may `create` it."""
+    def open(self) -> Memory:
+        """Open a memory that exists, until the command ends."""
         config = load_config(self.config)
-        opened = Memory.open(_located(self.url, config, create=create), config=config)
-        memory = click.get_current_context().with_resource(opened)
+        return self._open(_located(self.url, config, create=False), config)
+
+    def open_or_create(self, first: Callable[[Memory], object] = lambda _: None) -> Memory:
+        """Like `open`, for a command that adds data, and whose `first` write may be refused.
+
+        Before a store is created, that write is tried in memory: a refusal leaves nothing behind.
+        """
+        config = load_config(self.config)
+        url = _located(self.url, config, create=True)
+        if _is_missing(url):
+            with Memory.open("memory://", config=Config(), embedder=None) as empty:
+                first(self._scoped(empty))
+        return self._open(url, config)
+
+    def _open(self, url: str, config: Config) -> Memory:
+        opened = Memory.open(url, config=config)
+        return self._scoped(click.get_current_context().with_resource(opened))
+
+    def _scoped(self, memory: Memory) -> Memory:
         return memory if self.scope is None else memory.scope(self.scope)
 
     def open_store(self, url: str | None = None, *, create: bool = False) -> Store:
