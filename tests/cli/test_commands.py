@@ -50,6 +50,18 @@ def test_show_takes_the_id_that_a_message_came_with(cli, tmp_path):
     assert [message["text"] for message in cli.json("show", "D1:3")] == ["first", "second"]
 
 
+def test_show_prefers_a_whole_id_to_the_start_of_a_conversation_s(cli, tmp_path):
+    said = [user("first", id="1"), assistant("second", id="2")]
+    cli("import", write(tmp_path / "a.jsonl", said), "-c", "2024-notes")
+    assert cli.json("show", "2")["text"] == "second"
+    assert [message["raw"] for message in cli.json("show", "20")] == said
+
+
+@pytest.mark.parametrize("command", ["context", "compact"])
+def test_two_conversations_are_one_too_many(cli, trip, command):
+    assert "Two conversations are named" in cli.fails(command, "other", "-c", "trip")
+
+
 def test_recall_shows_speaker_date_and_id(cli, trip):
     report = cli.json("recall", "moved to Lisbon", "-k", 1)
     [hit] = report["hits"]

@@ -113,11 +113,17 @@ def context(
 
     Older turns are summarized if they must be. With --json, `messages` is ready to send.
     """
-    chat = pick_conversation(session.open(), conversation or name)
+    chat = _named(session, name, conversation)
     with terminal.progress("Fitting the context"):
         fitted = chat.context(budget, **how)
     session.answer(fitted, lambda _: _show_context(fitted, budget))
     terminal.warn_of(fitted.errors)
+
+
+def _named(session: Session, argument: str | None, option: str | None) -> Conversation:
+    if argument and option and argument != option:
+        raise click.UsageError("Two conversations are named. Drop the argument or --conversation.")
+    return pick_conversation(session.open(), option or argument)
 
 
 def _show_context(fitted: Context, budget: int) -> None:
@@ -145,7 +151,7 @@ def compact(
     session: Session, name: str | None, conversation: str | None, budget: int, focus: str | None
 ) -> None:
     """Summarize older turns now, so that contexts need not wait."""
-    chat = pick_conversation(session.open(), conversation or name)
+    chat = _named(session, name, conversation)
     with terminal.progress("Summarizing"):
         done = chat.compact(budget, focus=focus)
     session.answer(done, _show_compaction)

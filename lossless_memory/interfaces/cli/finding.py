@@ -101,11 +101,13 @@ def _look_up(memory: Memory, id: str) -> Record | Sequence[Record]:
     if re.fullmatch(ID_PATTERN, id):
         return memory.get(id)
     names = memory.conversations()
-    if any(name.startswith(id) for name in names):
-        return pick_conversation(memory, id).messages()
+    if id in names:
+        return memory.conversation(id).messages()
     said = [
         m for name in names for m in memory.conversation(name).messages() if m.external_id == id
     ]
+    if not said and any(name.startswith(id) for name in names):
+        return pick_conversation(memory, id).messages()
     return said if len(said) > 1 else memory.get(said[0].id if said else id)
 
 
