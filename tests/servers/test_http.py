@@ -343,7 +343,8 @@ def test_a_port_in_use_is_explained(memory):
         serve(memory, port=ours.getsockname()[1])
 
 
-def test_the_command_serves_a_shared_store_until_interrupted(program, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+def test_the_command_serves_a_shared_store_until_stopped(program, tmp_path, monkeypatch, stop):
     monkeypatch.setenv("LOSSLESS_MEMORY_TOKEN", "s3cret")
     store = tmp_path / "agent.duckdb"
     command = [program, "serve", "--url", store, "--scope", "ana", "--port", "0"]
@@ -357,7 +358,7 @@ def test_the_command_serves_a_shared_store_until_interrupted(program, tmp_path, 
                 refused(client.get("/v1/memories"), 401, "token")
                 memory.scope("ana").remember("From the agent.")
                 assert contents(client.get("/v1/memories", headers=BEARER)) == ["From the agent."]
-            server.send_signal(signal.SIGINT)
+            server.send_signal(signal.Signals[stop])
             assert (server.wait(30), server.stderr.read()) == (0, "")
         finally:
             server.kill()

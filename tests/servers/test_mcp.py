@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -159,6 +160,16 @@ def test_ctrl_c_stops_a_server_whose_input_is_still_open(program):
         server.send_signal(signal.SIGINT)
         assert server.wait(20) == 0
         assert "Traceback" not in server.stderr.read()
+
+
+def test_sigterm_closes_the_store(program, tmp_path):
+    store = tmp_path / "agent.duckdb"
+    with bare_server(program, "mcp", "--url", str(store)) as (server, ask):
+        ask("tools/call", name="remember", arguments={"content": "Likes tea."})
+        server.terminate()
+        assert server.wait(30) == 0
+    with Memory.open(shutil.copy(store, tmp_path / "alone.duckdb"), embedder=None) as memory:
+        assert [note.text for note in memory.notes()] == ["Likes tea."]
 
 
 def test_a_slow_model_holds_up_no_other_call():

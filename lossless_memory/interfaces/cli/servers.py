@@ -1,6 +1,10 @@
 """Commands that offer the memory to other programs."""
 
-from collections.abc import Sequence
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -10,6 +14,19 @@ from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 
 _read_only = click.option("--read-only", is_flag=True, help="Refuse all that writes.")
+
+
+@contextmanager
+def _closing_on_sigterm() -> Iterator[None]:
+    """Unwind when a supervisor stops the server, so that the store is closed and saved."""
+    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @command("Servers")
@@ -23,7 +40,8 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
     """Offer the agent tools to an MCP client, over stdio."""
     from lossless_memory.interfaces.mcp import serve
 
-    serve(session.open_or_create().tools(names or None, **settings))
+    with _closing_on_sigterm():
+        serve(session.open_or_create().tools(names or None, **settings))
 
 
 @command("Servers")
@@ -45,4 +63,5 @@ def serve(session: Session, **settings: Any) -> None:
     def ready(url: str) -> None:
         terminal.hint(f"Serving until Ctrl-C at {url}")
 
-    http.serve(session.open_or_create(), ready=ready, **settings)
+    with _closing_on_sigterm():
+        http.serve(session.open_or_create(), ready=ready, **settings)
