@@ -58,24 +58,29 @@ class LosslessStore(BaseStore):
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
-            note = self._current(op)
-            return Item(**_fields(note)) if note else None
+            held = self._current(op)
+            return Item(**_fields(held[-1])) if held else None
         if isinstance(op, SearchOp):
             return self._search(op)[op.offset : op.offset + op.limit]
         if isinstance(op, ListNamespacesOp):
-            used = {_namespace(note) for note in self._memory.notes(key_prefix=_path(()))}
+            used = {_namespace(note) for note in self._under(())}
             found = (n for n in used if all(_fits(n, c) for c in op.match_conditions or ()))
             return sorted({n[: op.max_depth] for n in found})[op.offset : op.offset + op.limit]
         return None
 
-    def _current(self, op: GetOp | PutOp) -> Note | None:
-        return next(iter(self._memory.notes(key=_key(op), newest_first=True, limit=1)), None)
+    def _current(self, op: GetOp | PutOp) -> Sequence[Note]:
+        """Return a key's notes. `Memory.restore` can make them several, and the last one counts."""
+        return self._memory.notes(kinds=_KIND, key=_key(op))
+
+    def _under(self, prefix: Sequence[str]) -> Iterable[Note]:
+        notes = self._memory.notes(kinds=_KIND, key_prefix=_path(prefix))
+        return {note.key: note for note in notes}.values()
 
     def _write(self, op: PutOp) -> None:
-        old = self._current(op)
+        held = self._current(op)
         if op.value is None:
-            if old:
-                self._memory.supersede(old.id)
+            for note in held:
+                self._memory.supersede(note.id)
             return
         text = _text(op)
         self._memory.remember(
@@ -89,27 +94,25 @@ class LosslessStore(BaseStore):
                 "key": op.key,
                 "value": op.value,
                 "indexed": bool(text),
-                "created_at": _created(old).isoformat() if old else None,
+                "created_at": _created(held[-1]).isoformat() if held else None,
             },
         )
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         """Return at least the first page's worth: what recall ranks, then all else, unscored."""
-        wanted, found = op.offset + op.limit, dict[str, SearchItem]()
+        wanted, found = op.offset + op.limit, dict[str | None, SearchItem]()
         for note, score in self._candidates(op) if wanted else ():
-            if note.id not in found and _has(note.metadata["value"], op.filter or {}):
-                found[note.id] = SearchItem(**_fields(note), score=score)
+            if note.key not in found and _has(note.metadata["value"], op.filter or {}):
+                found[note.key] = SearchItem(**_fields(note), score=score)
                 if len(found) == wanted:
                     break
         return list(found.values())
 
     def _candidates(self, op: SearchOp) -> Iterator[tuple[Note, float | None]]:
-        path = _path(op.namespace_prefix)
         if op.query and op.query.strip():
-            yield from self._ranked(op.query, path)
-        notes = self._memory.notes(key_prefix=path)
+            yield from self._ranked(op.query, _path(op.namespace_prefix))
         grouped: dict[tuple[str, ...], list[Note]] = {}
-        for note in sorted(notes, key=_created):
+        for note in sorted(self._under(op.namespace_prefix), key=_created):
             grouped.setdefault(_namespace(note), []).append(note)
         yield from ((note, None) for group in grouped.values() for note in group)
 

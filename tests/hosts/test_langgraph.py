@@ -219,3 +219,22 @@ def test_a_bad_operation_writes_none_of_its_batch(store, bad, error):
     with pytest.raises(error):
         store.batch([PutOp(ANN, "good", {}), bad])
     assert store.search(()) == []
+
+
+def test_a_key_has_one_value_even_if_an_old_note_is_restored(memory, store):
+    store.put(ANN, "home", {"city": "Porto"})
+    [old] = memory.notes()
+    store.put(ANN, "home", {"city": "Lisbon"})
+    memory.restore(old.id)
+    for found in ([store.get(ANN, "home")], store.search(ANN)):
+        assert [item.value for item in found] == [{"city": "Lisbon"}]
+    assert [item.key for item in store.search(ANN, query="city")] == ["home"]
+    store.delete(ANN, "home")
+    assert (store.get(ANN, "home"), store.search(ANN)) == (None, [])
+
+
+def test_a_note_of_another_kind_is_no_item_whatever_its_key(memory, store):
+    memory.remember("We use version 1.", key="langgraph.version")
+    store.put(ANN, "home", {"city": "Porto"})
+    assert store.list_namespaces() == [ANN]
+    assert [item.key for item in store.search(())] == ["home"]
