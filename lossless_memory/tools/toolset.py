@@ -8,7 +8,6 @@ from typing import Any, get_args
 from lossless_memory import checks
 from lossless_memory.content import Json
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
-from lossless_memory.models.tokens import estimate_tokens
 from lossless_memory.protocols import CountTokens
 from lossless_memory.tools import answering, entities, finding, history, notes, upkeep
 from lossless_memory.tools.arguments import match
@@ -35,15 +34,15 @@ class Toolset:
     def __init__(
         self,
         memory: Facade,
-        names: str | Iterable[str] | None = None,
+        names: str | Iterable[str] | None,
         *,
-        starter: bool = False,
-        read_only: bool = False,
-        forget: bool = False,
-        conversation: str | None = None,
-        budget: int = 32_000,
-        max_tokens: int = 4_000,
-        count_tokens: CountTokens = estimate_tokens,
+        starter: bool,
+        read_only: bool,
+        forget: bool,
+        conversation: str | None,
+        budget: int,
+        max_tokens: int,
+        count_tokens: CountTokens,
     ) -> None:
         offered = _choose(names, starter=starter, read_only=read_only, forget=forget)
         cap = checks.integer(max_tokens, "max_tokens", least=LEAST_TOKENS)
