@@ -1,6 +1,7 @@
 """Tools that have the host's model read many records, so that the caller need not."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from lossless_memory import checks, times
@@ -12,6 +13,7 @@ from lossless_memory.synthesis.synthesize import WINDOW_TYPES
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.history import SummaryIds, best_first, matching, unfold
 from lossless_memory.tools.pages import PASSAGE_CHARS, Card
+from lossless_memory.tools.shapes import failures
 from lossless_memory.tools.tool import (
     AllConversations,
     Before,
@@ -40,7 +42,7 @@ def lcm_expand_query(
     """
     memory, query = bound.memory, query or prompt
     conversation = bound.within(conversationId, allConversations)
-    hits = matching(memory, query, summaryIds) if summaryIds else {}
+    hits, errors = matching(memory, query, summaryIds) if summaryIds else ({}, {})
     ids = best_first(unfold(memory, summaryIds), hits)
     try:
         if not summaryIds:
@@ -59,7 +61,7 @@ def lcm_expand_query(
         said = f"{error} Meanwhile, answer from `evidence`, the closest originals."
         return bound.pages.sample("evidence", cards, error=said)
     unread = {"records_unread": len(ids) - _MOST_READ} if len(ids) > _MOST_READ else {}
-    return _written(bound, answer, unread)
+    return _written(bound, answer, unread, errors)
 
 
 @tool("writes")
@@ -112,10 +114,11 @@ def lcm_synthesize_around(
         window = {"around": around, "hours": windowHours}
     conversation = bound.within(conversationId, allConversations)
     account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
-    return _written(bound, account, {})
+    return _written(bound, account, {}, {})
 
 
-def _written(bound: Binding, synthesis: Synthesis, extra: Json) -> Json:
+def _written(bound: Binding, synthesis: Synthesis, extra: Json, errors: Mapping[str, str]) -> Json:
     report = {"cached": synthesis.cached, "records_read": len(synthesis.sources), **extra}
-    failures = {"errors": synthesis.errors} if synthesis.errors else {}
-    return bound.pages.text(Card(synthesis, extra=report | failures))
+    return bound.pages.text(
+        Card(synthesis, extra=report | failures({**errors, **synthesis.errors}))
+    )

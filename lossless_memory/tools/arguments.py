@@ -83,7 +83,8 @@ class Parameter:
         if self.kind is str:
             return self._text(value)
         if self.kind is datetime:
-            return times.to_utc(value, self.name)
+            # As text, where the year 2024 cannot pass for seconds since 1970.
+            return times.to_utc(self._text(value) if type(value) is int else value, self.name)
         if self.kind is bool:
             return self._boolean(value)
         return self._strings(value) if self.kind is Sequence else self._number(value)

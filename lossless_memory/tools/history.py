@@ -1,7 +1,7 @@
 """Tools that find and read what was said."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Literal
@@ -16,6 +16,7 @@ from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.facade import Facade
 from lossless_memory.tools.pages import SNIPPET_CHARS, Card
 from lossless_memory.tools.ranking import deepen, nothing, ranked
+from lossless_memory.tools.shapes import failures
 from lossless_memory.tools.tool import (
     AllConversations,
     Before,
@@ -83,7 +84,8 @@ def lcm_grep(
         show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
         head = {"total": len(matches), **where}
         if not matches:
-            wider = ", or allConversations=true" if conversation else ""
+            instead = " in place of conversationId" if conversationId else ""
+            wider = f", or allConversations=true{instead}" if conversation else ""
             hint = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
             head["hint"] = hint + _OR_VERBATIM * (mode == "regex")
         return bound.pages.listing("results", matches, show, offset, limit, **head)
@@ -158,16 +160,17 @@ def lcm_expand(
     """
     if not (summaryIds or query):
         raise InvalidInput("Give summaryIds to open those summaries, or query to find some.")
-    memory, hits = bound.memory, {}
+    memory, hits = bound.memory, dict[str, Hit]()
+    errors: Mapping[str, str] = {}
     if query and summaryIds:
-        hits = matching(memory, query, summaryIds)
+        hits, errors = matching(memory, query, summaryIds)
     elif query:
         conversation = bound.within(conversationId, allConversations)
         kinds = _KINDS["both" if includeMessages else "summaries"]
         found = memory.recall(query, k=_BEST_HITS, kinds=kinds, conversation=conversation)
         if not found:
             return nothing(bound, found, ["lcm_grep"], conversation=conversation)
-        hits = {hit.id: hit for hit in found}
+        hits, errors = {hit.id: hit for hit in found}, found.errors
     ids = best_first(unfold(memory, summaryIds or hits, maxDepth, includeMessages), hits)
 
     def show(id: str) -> Card:
@@ -176,7 +179,7 @@ def lcm_expand(
     cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pages.cap)
     pages = attrs.evolve(bound.pages, cap=cap)
     home = _conversation_of(memory, summaryIds or hits)
-    head = {"total": len(ids)} | ({"conversation": home} if home else {})
+    head = {"total": len(ids)} | ({"conversation": home} if home else {}) | failures(errors)
     return pages.listing("results", ids, show, offset, len(ids), **head)
 
 
@@ -201,12 +204,14 @@ def unfold(
     return level
 
 
-def matching(memory: Facade, query: str, ids: Sequence[str]) -> dict[str, Hit]:
-    """Return the messages that best match `query` among those under these records."""
+def matching(
+    memory: Facade, query: str, ids: Sequence[str]
+) -> tuple[dict[str, Hit], Mapping[str, str]]:
+    """Return the messages under these records that best match `query`, and the search's errors."""
     conversation = _conversation_of(memory, ids)
     found = memory.recall(query, k=_RANKED_HITS, kinds=Message.type, conversation=conversation)
     inside = set(unfold(memory, ids))
-    return {hit.id: hit for hit in found if hit.id in inside}
+    return {hit.id: hit for hit in found if hit.id in inside}, found.errors
 
 
 def _conversation_of(memory: Facade, ids: Iterable[str]) -> str | None:

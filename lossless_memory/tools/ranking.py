@@ -9,6 +9,7 @@ from lossless_memory import checks
 from lossless_memory.content import Json
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.tools.pages import Card
+from lossless_memory.tools.shapes import failures
 from lossless_memory.tools.tool import Binding
 
 _FIRST_DEPTH = 50
@@ -57,5 +58,5 @@ def nothing(bound: Binding, found: Recall, fallbacks: Sequence[str], **filters: 
 
 
 def _report(found: Recall) -> Json:
-    errors = {"errors": found.errors} if found.errors else {}
-    return {"best_score": round(found.best_score, 3), "attempted": found.attempted, **errors}
+    report = {"best_score": round(found.best_score, 3), "attempted": found.attempted}
+    return report | failures(found.errors)

@@ -40,6 +40,11 @@ def _particulars(record: Record) -> Json:
     return {}
 
 
+def failures(errors: Mapping[str, str]) -> Json:
+    """Return what failed in a call that still has an answer."""
+    return {"errors": errors} if errors else {}
+
+
 def plain(value: object) -> Any:
     """Return a value in JSON's own types, fit for UTF-8 and for a model to read."""
     if isinstance(value, str):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from lossless_memory.content import Json
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.shapes import plain
+from lossless_memory.tools.shapes import failures, plain
 from lossless_memory.tools.tool import Binding, ConversationId, Offset, tool
 
 
@@ -34,7 +34,7 @@ def lcm_compact(
         "attempted": {name: how for each in done for name, how in each.attempted.items()},
     }
     errors = {name: why for each in done for name, why in each.errors.items()}
-    return report | ({"errors": errors} if errors else {})
+    return report | failures(errors)
 
 
 @tool("reads")

@@ -46,6 +46,11 @@ def test_lists(memory, given, tags):
     assert memory.tools().call("remember", {"content": "x", "tags": given})["tags"] == tags
 
 
+@pytest.mark.parametrize("at", [1705622400, 1705622400000, 1705622400.0, 20240119])
+def test_numbers_for_times(memory, at):
+    assert memory.tools().call("list_at_time", {"at": at})["at"] == "2024-01-19T00:00:00Z"
+
+
 def test_words_for_booleans_and_choices_and_numbers_for_text(call):
     for yes in (True, "true", "True", 1, "yes"):
         assert call("lcm_grep", pattern="flowerpot", all_conversations=yes)["total"] == 1
@@ -70,6 +75,7 @@ def test_words_for_booleans_and_choices_and_numbers_for_text(call):
         ("recall", {"query": "tea", "limit": True}, "whole number"),
         ("recall", {"query": "tea", "min_score": "nan"}, "a number"),
         ("recall", {"query": "tea", "since": "03/04/2024"}, "ambiguous"),
+        ("recall", {"query": "tea", "before": 2024}, "not a time"),
         ("lcm_grep", {"pattern": "tea", "allConversations": "perhaps"}, "true or false"),
         ("remember", {"content": "  "}, "empty"),
     ],

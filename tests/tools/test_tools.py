@@ -4,7 +4,7 @@ import pytest
 
 from lossless_memory import Memory, Summary
 from tests.support import assistant, chatter, user
-from tests.tools.world import populate, sent
+from tests.tools.world import populate, scribe, sent
 
 
 def contents(result, key="results"):
@@ -24,14 +24,35 @@ def test_an_empty_recall_says_what_was_tried_and_what_is_left(memory):
     assert "lower min_score" in weak["hint"]
 
 
+class Broken:
+    name = "broken"
+
+    def retrieve(self, query):
+        raise OSError("The index is gone.")
+
+
+@pytest.mark.parametrize(
+    ("name", "within"), [("lcm_expand", False), ("lcm_expand", True), ("lcm_expand_query", True)]
+)
+def test_expanding_by_a_query_reports_a_retriever_s_failure(name, within):
+    with Memory.open(
+        "memory://", embedder=None, llm=scribe, retrievers=[Broken(), "fts"]
+    ) as memory:
+        said = memory.conversation("chat").append(user("I like tea."))
+        arguments = {"query": "tea", "summaryIds": [said.id] * within}
+        prompt = {"prompt": "What do I like?"} if name == "lcm_expand_query" else {}
+        result = memory.tools().call(name, arguments | prompt)
+    assert "error" not in result
+    assert "The index is gone." in result["errors"]["broken"]
+
+
+def test_grep_says_how_to_leave_a_named_conversation(call):
+    result = call("lcm_grep", pattern="flowerpot", conversationId="chat", allConversations=True)
+    assert "allConversations=true in place of conversationId" in result["hint"]
+
+
 @pytest.mark.parametrize("others", [[], ["fts"]])
 def test_a_retriever_s_failure_is_never_passed_off_as_nothing_found(others):
-    class Broken:
-        name = "broken"
-
-        def retrieve(self, query):
-            raise OSError("The index is gone.")
-
     with Memory.open("memory://", embedder=None, retrievers=[Broken(), *others]) as memory:
         memory.remember("Likes tea.")
         found = memory.tools().call("recall", {"query": "tea"})
