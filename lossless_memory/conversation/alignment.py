@@ -45,19 +45,23 @@ class Matcher:
         self, slots: Sequence[Slot], entries: Sequence[Entry]
     ) -> Iterator[tuple[int, int]]:
         """Yield how many slots and entries match as a turn that we rendered, or the host merged."""
-        messages = (self.load(slot) for slot in _until_forgotten(slots))
-        turn = next(group_turns(messages), [])
-        if not turn or _has_other_id(entries[0], turn):
-            return
-        paired, _ = pair([Speech.of(message) for message in turn])
-        ids = {message.id for message in turn}
-        for render in RENDERERS.values():
-            shown = [content.signature(message) for message in render(paired)]
-            sent = entries[: len(shown)]
-            if len(sent) == len(shown) and all(map(_shows, sent, shown, [ids] * len(sent))):
-                yield len(turn), len(shown)
+        # A context that was made after a forget has closed the gap, and an earlier one has not.
+        before = list(_until_forgotten(slots))
+        live = [slot for slot in slots if slot.fingerprint is None]
+        for seen in (before,) if before == live else (before, live):
+            turn = next(group_turns(map(self.load, seen)), [])
+            if not turn or _has_other_id(entries[0], turn):
+                return
+            used = slots.index(seen[len(turn) - 1]) + 1
+            yield from ((used, shown) for shown in _renderings(turn, entries))
         if merged := self._merged(slots, entries[0]):
             yield merged, 1
+
+    def ends_mid_turn(self, slots: Sequence[Slot]) -> bool:
+        """Tell whether the last of these messages belongs to the turn of the one before."""
+        since_forgotten = list(_until_forgotten(slots[::-1]))[::-1]
+        *_, turn = group_turns(map(self.load, since_forgotten))
+        return len(turn) > 1
 
     def _merged(self, slots: Sequence[Slot], entry: Entry) -> int:
         if not isinstance(entry, Said):
@@ -78,6 +82,17 @@ def _until_forgotten(slots: Sequence[Slot]) -> Iterator[Slot]:
         if slot.fingerprint is not None:
             return
         yield slot
+
+
+def _renderings(turn: Sequence[Message], entries: Sequence[Entry]) -> Iterator[int]:
+    """Yield how many entries show a turn, for each format in which they begin with it."""
+    paired, _ = pair([Speech.of(message) for message in turn])
+    ids = {message.id for message in turn}
+    for render in RENDERERS.values():
+        shown = [content.signature(message) for message in render(paired)]
+        sent = entries[: len(shown)]
+        if len(sent) == len(shown) and all(map(_shows, sent, shown, [ids] * len(sent))):
+            yield len(shown)
 
 
 def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
@@ -102,10 +117,14 @@ class Agreement:
 
 
 def agree(
-    matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], hidden: Collection[str]
+    matcher: Matcher,
+    branch: Sequence[Slot],
+    entries: Sequence[Entry],
+    hidden: Collection[str] = (),
+    start: int = 0,
 ) -> Agreement:
-    """Walk both from the start for as long as they agree. The host is known to lack `hidden`."""
-    at = sent = exact = 0
+    """Walk both for as long as they agree. The host lacks `hidden`, and all before `start`."""
+    at, sent, exact = start, 0, 0
     passed: set[int] = set()  # Forgotten messages, which the host may have dropped too.
     positions: dict[str | None, int] = {}
     while sent < len(entries):
@@ -137,14 +156,17 @@ def _reshaped_step(
     matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], here: Agreement, exact: int
 ) -> Agreement | None:
     """Match the turn under `here`, whose first messages may have matched one by one."""
-    steps = []
-    for back in range(min(exact, _LONGEST_TURN) + 1):
+    steps, reach = [], min(exact, _LONGEST_TURN)
+    so_far = branch[here.slots - reach : here.slots + 1]
+    for back in range(reach + 1):
         at, sent = here.slots - back, here.entries - back
         slots, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
         for used, shown in matcher.reshaped(slots, said):
             # A call that is last and unanswered was not left out by us, but made anew by the host.
             regenerated = not shown and at + used == len(branch) and _is_reply(said[0])
-            if used > back and not regenerated:
+            # Nor did we leave out a result whose call the host has.
+            edited = not shown and matcher.ends_mid_turn(so_far)
+            if used > back and not (regenerated or edited):
                 steps.append(Agreement(at + used, sent + shown))
         if back and not (_is_reply(said[0]) or _is_result(said[0])):
             break
@@ -188,15 +210,19 @@ def _is_sure(first: Slot, length: int) -> bool:
     return length > 1 or first.external_id is not None
 
 
-def window_start(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) -> int:
-    """Return where a history starts if it is a window onto `branch` rather than an edit, or 0."""
-    for start in range(1, len(branch) if entries else 0):
-        pairs = zip(_from(branch, start), entries, strict=False)
-        sure = _is_sure(branch[start], min(len(branch) - start, len(entries)))
-        if sure and all(matcher.same(slot, entry) for slot, entry in pairs):
-            return start
-    return 0
-
-
-def _from(branch: Sequence[Slot], start: int) -> Iterator[Slot]:
-    return (branch[index] for index in range(start, len(branch)))
+def slide(
+    matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], *, may_fork: bool
+) -> Agreement:
+    """Read a history as a window onto `branch`, and with `may_fork` as one that ends in an edit."""
+    best = Agreement(0, 0)
+    for start in range(1, len(branch)):
+        if not matcher.same(branch[start], entries[0]):
+            continue
+        found = agree(matcher, branch, entries, start=start)
+        if not _is_sure(branch[start], found.entries):
+            continue
+        if found.slots == len(branch) or found.entries == len(entries):
+            return found
+        if may_fork and found.entries >= best.entries:
+            best = found
+    return best

@@ -37,7 +37,7 @@ class Sync:
         prompt = list(takewhile(_is_system, entries))
         old, entries = self._branch[len(system) :], entries[len(prompt) :]
         self._start(system, prompt, emptied=boundary == "rewind" and not entries)
-        agreed = self._agree(old, entries, may_slide=boundary != "compression")
+        agreed = self._agree(old, entries, boundary)
         self._branch += old[: agreed.slots]
         left, rest = old[agreed.slots :], entries[agreed.entries :]
         if boundary in ("compression", "import") or _stands_for(rest, left):
@@ -76,15 +76,18 @@ class Sync:
             self._branch = []
             self._extend(prompt, [slot for slot in self._slots() if slot.system])
 
-    def _agree(self, old: list[Slot], entries: list[Entry], *, may_slide: bool) -> Agreement:
+    def _agree(self, old: list[Slot], entries: list[Entry], boundary: Boundary) -> Agreement:
         """Read the history as compressed, as whole or as a window: whichever explains most."""
         best = alignment.agree(self._matcher, old, entries, self._dropped)
         if best.entries < len(entries) and self._dropped:
-            best = _longer(best, alignment.agree(self._matcher, old, entries, ()))
-        unexplained = may_slide and best.entries < len(entries) and best.slots < len(old)
-        if unexplained and (start := alignment.window_start(self._matcher, old, entries)):
-            hidden = {slot.id for slot in old[:start]}
-            best = _longer(best, alignment.agree(self._matcher, old, entries, hidden))
+            whole = alignment.agree(self._matcher, old, entries)
+            if boundary == "compression" and whole.entries > best.entries:  # It has these again.
+                self._dropped -= {slot.id for slot in old[: whole.slots]}
+            best = _longer(best, whole)
+        if boundary != "compression" and best.entries < len(entries) and best.slots < len(old):
+            # A file holds no edits: one that only opens like a stored passage is a real repeat.
+            window = alignment.slide(self._matcher, old, entries, may_fork=boundary != "import")
+            best = _longer(best, window)
         return best
 
     def _bridge(self, left: list[Slot], rest: list[Entry], *, remember: bool) -> None:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from lossless_memory import Conflict, InvalidInput, Memory, NotFound, Summary
@@ -92,6 +94,58 @@ def test_a_sliding_window_is_no_edit(chat):
         chat.sync(history[max(0, stop - 6) : stop])
     assert [message.raw for message in chat.messages(active=True)] == history
     assert len(chat.messages()) == 30
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_a_turn_regenerated_in_a_sliding_window_keeps_the_earlier_turns(chat, ids):
+    history = [m | ({"id": str(n)} if ids else {}) for n, m in enumerate(chatter(30))]
+    chat.sync(history)
+    again = assistant("Regenerated")
+    assert texts(chat.sync([*history[-6:-1], again])) == ["Regenerated"]
+    assert [message.raw for message in chat.messages(active=True)] == [*history[:-1], again]
+    assert chat.sync(history[-6:]) == []
+    assert [message.raw for message in chat.messages(active=True)] == history
+
+
+def test_a_sliding_window_may_lack_a_forgotten_message(memory, chat):
+    history = chatter(10)
+    memory.forget(chat.sync(history)[7].id)
+    assert texts(chat.sync([history[6], *history[8:], A])) == ["A"]
+    assert len(chat.messages(active=True)) == 10
+
+
+def test_a_file_that_opens_like_a_stored_passage_is_no_window(memory, chat, tmp_path):
+    chat.extend([A, B, C, D, A])
+    (path := tmp_path / "later.json").write_text(json.dumps([C, D, user("E")]))
+    assert memory.import_file(path, conversation=chat.id)[0].added == 3
+
+
+@pytest.mark.parametrize("calls", ["a", "ab"])
+def test_an_edited_tool_result_takes_the_place_of_the_old_one(chat, calls):
+    *start, _ = history = [A, calling(*calls), *(result(id, "Old") for id in calls)]
+    chat.sync([*history, B])
+    edited = [*start, result(calls[-1], "New"), D]
+    assert texts(chat.sync(edited)) == ["New", "D"]
+    assert chat.context(900).messages == edited
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic"])
+@pytest.mark.parametrize("forgotten", range(1, 6))
+def test_our_context_of_turns_with_a_forgotten_part_adds_nothing(memory, chat, format, forgotten):
+    first = calling("a", "b", text="First"), result("a", "One"), result("b", "Two")
+    stored = chat.extend([A, *first, calling("c", text="Second"), result("c", "Three"), B])
+    memory.forget(stored[forgotten].id)
+    assert texts(chat.sync([*chat.context(900, format=format).messages, C])) == ["C"]
+    assert len(chat.messages(active=True)) == 7
+
+
+def test_a_second_compression_may_keep_what_the_first_dropped(chat):
+    history = chatter(8)
+    chat.sync(history)
+    chat.sync([user("Summary"), *history[-2:]], boundary="compression")
+    again = [history[0], user("Another summary"), *history[-2:]]
+    assert texts(chat.sync(again, boundary="compression")) == ["Another summary"]
+    assert texts(chat.sync([*again, A])) == ["A"]
 
 
 def merge_neighbours(messages):
