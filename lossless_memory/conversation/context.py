@@ -11,6 +11,7 @@ from lossless_memory.conversation.compaction import Compaction
 from lossless_memory.conversation.layout import Layout, preface
 from lossless_memory.conversation.pieces import Piece, Typesetter, total
 from lossless_memory.formats import anthropic
+from lossless_memory.notes.keys import keyed
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.records.conversation import Message, Summary
 
@@ -132,4 +133,4 @@ def _line(hit: Hit) -> str:
     author = hit.record.speaker if isinstance(hit.record, Message) else hit.record.type
     remarks = [*hit.flags, *[f"part of {hit.id}"] * (hit.text != hit.record.text)]
     remark = f" ({', '.join(remarks)})" if remarks else ""
-    return f"{markup.indent(author)}{remark}: {markup.fence(hit.text)}"
+    return f"{markup.indent(author)}{remark}: {markup.fence(keyed(hit.record, hit.text))}"

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from lossless_memory.content import well_formed
+from lossless_memory.notes.keys import keyed
 from lossless_memory.records.base import ID_PATTERN
 from lossless_memory.records.notes import Note
 
@@ -57,7 +58,7 @@ def recalled(id: str, lines: Iterable[str]) -> str:
 
 
 def notes(pinned: list[Note]) -> str:
-    lines = (f"- {indent(note.text)}" for note in pinned)
+    lines = (f"- {indent(keyed(note))}" for note in pinned)
     return _wrap(NOTES, pinned[0].id, "\n".join(lines))
 
 

@@ -8,6 +8,7 @@ from lossless_memory import content
 from lossless_memory.conversation.markup import indent
 from lossless_memory.models.chain import ModelChain
 from lossless_memory.models.tokens import clip
+from lossless_memory.notes.keys import keyed
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
@@ -29,7 +30,7 @@ class Item(NamedTuple):
     def of(cls, record: Record, text: str | None = None, zone: tzinfo = UTC) -> "Item":
         what = record.kind if isinstance(record, Note) else record.type
         what = record.speaker if isinstance(record, Message) else what
-        return cls.dated(record.id, record.at, what, record.text if text is None else text, zone)
+        return cls.dated(record.id, record.at, what, keyed(record, text), zone)
 
     @classmethod
     def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "Item":

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from lossless_memory import content
+from lossless_memory.notes.keys import keyed
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis import slugs
@@ -43,8 +44,7 @@ def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
         if note.kind.lower() not in _SKILL_KINDS:
-            text = f"{note.key}: {note.text}" if note.key else note.text
-            text = f"{text.strip()} ({note.at.date()})"
+            text = f"{keyed(note).strip()} ({note.at.date()})"
             entry = Statement(section=section_of(note.kind), text=text, sources=ids)
             dated.append((note.at, entry))
             continue

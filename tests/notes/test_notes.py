@@ -110,6 +110,17 @@ def test_a_pin_that_cannot_fit_is_cut_and_names_its_id(memory, chat):
     assert long.text in chat.context(8_000).messages[0]["content"]
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_context_shows_a_value_with_its_key(memory, chat, pinned):
+    memory.remember("dark", key="settings/theme", pinned=pinned)
+    assert "settings/theme: dark" in chat.context(600, query="dark").messages[0]["content"]
+
+
+def test_a_pin_with_a_long_key_is_cut_too(memory, chat):
+    note = memory.remember("dark", key="settings/" * 400, pinned=True)
+    assert f"the rest is in {note.id}" in chat.context(200).messages[0]["content"]
+
+
 def test_a_key_holds_one_value_and_its_history(memory):
     first = memory.remember("blue", key="u/1", metadata={"n": 1})
     twin, plain = memory.remember("blue", key="u/2"), memory.remember("blue")
