@@ -33,14 +33,17 @@ class Notebook:
             self._saying[gist(note.text)].add(note.id)
         self._retired: dict[str, int] = {}
         said: dict[str, datetime] = {}
+        moment = times.to_micros(now)
         for note in view.all(Note):
             # A merged note is as old as what it says, not as the merge.
             merged = note.sources and all(id in said for id in note.sources)
             said[note.id] = max(said[id] for id in note.sources) if merged else note.at
             if note.id in self.notes:
                 self.notes[note.id] = attrs.evolve(self.notes[note.id], at=said[note.id])
-            elif event := ledger.superseded(note.id, times.to_micros(now)):
-                self._retired[gist(note.text)] = event.at
+            elif ledger.is_retired(note.id, moment):
+                event, same = ledger.superseded(note.id, moment), gist(note.text)
+                end = event.at if event else ledger.entries[note.id].expires
+                self._retired[same] = max(end, self._retired.get(same, end))
         self._words: dict[str, frozenset[str]] = {}
         self._now = now
 
@@ -88,7 +91,7 @@ class Notebook:
         # What is said again dates from then, so that it does not yield to what came in between.
         for id in self._saying[said] & self.notes.keys():
             self.notes[id] = attrs.evolve(self.notes[id], at=max(self.notes[id].at, at))
-        # Words from before a note was superseded are no reason to bring it back.
+        # Words from before a note was superseded or expired are no reason to bring it back.
         outdated = said in self._retired and self._retired[said] >= times.to_micros(at)
         return not (self._saying[said] or outdated)
 

@@ -43,6 +43,14 @@ def test_notes_carry_their_messages_and_a_second_dream_is_idle(memory, model):
     assert (len(model.prompts), memory._store().head("default")) == (calls, head)
 
 
+@pytest.mark.parametrize("dated", ["2024-01-01", "2024-01-02"])
+def test_words_from_before_a_note_expired_do_not_bring_it_back(memory, dated):
+    said(memory, "I am in Rome.")
+    memory.remember("Ana am in Rome.", at=dated, expires_at="2024-01-08")
+    report = memory.dream()
+    assert (report.ok, report.changes, texts(memory)) == (True, (), [])
+
+
 def test_a_real_run_applies_the_dry_run_even_if_the_model_would_now_differ(memory, model):
     said(memory, "I live in Paris.", "I live in Lisbon.")
     model.review = first_yields
