@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
+from functools import reduce
 
 import attrs
 
 from lossless_memory import checks, times
 from lossless_memory.conversation.log import Log
+from lossless_memory.conversation.summarizing import worst
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
 from lossless_memory.journal.claims import claimed
 from lossless_memory.journal.journal import Journal
@@ -20,6 +23,7 @@ from lossless_memory.models.prompts import DATA_RULE, fenced
 from lossless_memory.models.setup import no_model
 from lossless_memory.notes.ledger import standing_at
 from lossless_memory.protocols import CountTokens, Prompt, Reply
+from lossless_memory.recall.results import Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Note
@@ -30,6 +34,7 @@ from lossless_memory.synthesis.material import Item
 
 WINDOW_TYPES = (Message.type, Note.type, Source.type)
 
+_LIKE_AN_ID = re.compile(r"[a-z]+_")  # A mistyped id is unknown, not a bad time.
 _MOST_TOKENS = 2_000
 _SYSTEM = (
     "You write from an agent's memory. Use only the records given, and answer in their language. "
@@ -76,6 +81,7 @@ def synthesize(
         raise InvalidInput("ids names the records outright. Give no other window with it.")
     if chain is None:
         raise no_model("synthesize")
+    hits = Recall(query="")
     if ids is not None:
         with journal.read() as view:
             named = view.records(sorted(map(view.seq, checks.strings(ids, "ids"))))
@@ -91,8 +97,15 @@ def synthesize(
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
         items = [Item.of(hit.record, hit.text, zone) for hit in in_order]
     if not items:
-        raise NotFound("The window holds no messages, notes or sources. Choose a wider one.")
-    return _Job(journal, chain, desk.count, items, question).result()
+        failed = "".join(
+            f" The {name} retriever failed: {why}" for name, why in hits.errors.items()
+        )
+        raise NotFound(
+            f"The window holds no messages, notes or sources. Choose a wider one.{failed}"
+        )
+    made = _Job(journal, chain, desk.count, items, question).result()
+    attempted = {**dict.fromkeys(hits.errors, "error"), **made.attempted}
+    return attrs.evolve(made, attempted=attempted, errors={**hits.errors, **made.errors})
 
 
 def _span(
@@ -105,7 +118,7 @@ def _span(
 ) -> windows.Span:
     if (around is not None) + (period is not None) + any(between) > 1:
         raise InvalidInput("Name the window in one way only: around, period, or since and until.")
-    if isinstance(around, str) and not around[:1].isdigit():  # No id begins with a digit.
+    if isinstance(around, str) and _LIKE_AN_ID.match(around):
         with journal.read() as view:
             return windows.around(view.get(around).at, hours)
     if around is not None:
@@ -235,6 +248,6 @@ class _Job:
             model=self._answers[-1].model,
             seconds=seconds,
             key=self._key,
-            attempted={k: v for answer in self._answers for k, v in answer.attempted.items()},
+            attempted=reduce(worst, (answer.attempted for answer in self._answers)),
             errors={k: v for answer in self._answers for k, v in answer.errors.items()},
         )

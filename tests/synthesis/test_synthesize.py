@@ -39,6 +39,53 @@ def test_each_kind_of_window_selects_its_records(memory):
         memory.synthesize(ids="msg_1")
 
 
+def test_around_takes_any_spelling_of_a_time_and_tells_a_bad_one_from_a_bad_id(memory):
+    ids = days(memory)
+    assert memory.synthesize(around="March 2, 2024 1pm").sources == (ids[1],)
+    with pytest.raises(InvalidInput, match="not a time"):
+        memory.synthesize(around="yesterday")
+    with pytest.raises(NotFound):
+        memory.synthesize(around="msg_1")
+
+
+def test_a_retriever_that_fails_to_pick_the_window_is_reported(model):
+    class Broken:
+        name = "broken"
+
+        def retrieve(self, query):
+            raise OSError("The index is down.")
+
+    with Memory.open("memory://", embedder=None, llm=model, retrievers=["fts", Broken()]) as memory:
+        days(memory)
+        for cached in (False, True):
+            made = memory.synthesize(query="tea")
+            assert (made.cached, made.attempted["broken"]) == (cached, "error")
+            assert "index is down" in made.errors["broken"]
+        with pytest.raises(NotFound, match="index is down"):
+            memory.synthesize(query="zebras")
+
+
+def test_a_model_that_fails_in_one_pass_of_many_is_reported(model):
+    replies = iter([""])
+
+    def flaky(prompt):
+        return next(replies, "An account.")
+
+    config = {"llm": {"input_tokens": 800}}
+    with Memory.open("memory://", embedder=None, llm=[flaky, model], config=config) as memory:
+        memory.memorize("It rained all day. " * 300)
+        made = memory.synthesize()
+    assert made.errors
+    assert all(made.attempted[name] != "ok" for name in made.errors)
+
+
+def test_a_model_sees_a_value_with_its_key(memory, model, tmp_path):
+    memory.remember("dark", key="theme")
+    memory.synthesize()
+    memory.export(tmp_path, synthesize=True)
+    assert [text for prompt in model.prompts for *_, text in records(prompt)] == ["theme: dark"] * 2
+
+
 def test_notes_and_sources_count_unless_superseded(memory):
     old, new, source = memory.remember("Old."), memory.remember("New."), memory.memorize("Text.")
     memory.supersede(old.id, new.id)
