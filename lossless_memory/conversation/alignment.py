@@ -216,7 +216,7 @@ def slide(
     """Read a history as a window onto `branch`, and with `may_fork` as one that ends in an edit."""
     best = Agreement(0, 0)
     for start in range(1, len(branch)):
-        if not matcher.same(branch[start], entries[0]):
+        if not _opens(matcher, branch[start : start + 2], entries):
             continue
         found = agree(matcher, branch, entries, start=start)
         if not _is_sure(branch[start], found.entries):
@@ -226,3 +226,13 @@ def slide(
         if may_fork and found.entries >= best.entries:
             best = found
     return best
+
+
+def _opens(matcher: Matcher, slots: Sequence[Slot], entries: Sequence[Entry]) -> bool:
+    """Tell cheaply whether a window can start with these slots, as a message may recur often."""
+    if not matcher.same(slots[0], entries[0]):
+        return False
+    if slots[0].external_id is not None:
+        return True
+    following = zip(slots[1:], entries[1:], strict=False)
+    return all(slot.fingerprint or matcher.same(slot, entry) for slot, entry in following)
