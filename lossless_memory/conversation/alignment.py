@@ -10,6 +10,7 @@ from lossless_memory.conversation.log import Slot
 from lossless_memory.conversation.pieces import RENDERERS
 from lossless_memory.conversation.returning import Said, Summarized
 from lossless_memory.formats import anthropic
+from lossless_memory.formats.transcripts import time_key
 from lossless_memory.formats.turns import Speech, group_turns, pair
 from lossless_memory.records.conversation import Message
 
@@ -25,6 +26,8 @@ class Matcher:
 
     load: Callable[[Slot], Message]
     signatures: dict[str, int]
+    by_time: bool
+    """Whether times tell messages apart. A file's do, but a host may stamp each request anew."""
 
     def same(self, slot: Slot, entry: Entry) -> bool:
         """Compare by id where both have one, and otherwise by content, or our excerpt of it."""
@@ -32,7 +35,8 @@ class Matcher:
             return False
         if slot.external_id is not None and entry.incoming.external_id is not None:
             return slot.external_id == entry.incoming.external_id
-        return slot.id in entry.excerpts or self.same_content(slot, entry.signature)
+        alike = slot.id in entry.excerpts or self.same_content(slot, entry.signature)
+        return alike and not self._has_other_time(slot, entry)
 
     def same_content(self, slot: Slot, signature: str) -> bool:
         if slot.fingerprint is not None:
@@ -45,6 +49,8 @@ class Matcher:
         self, slots: Sequence[Slot], entries: Sequence[Entry]
     ) -> Iterator[tuple[int, int]]:
         """Yield how many slots and entries match as a turn that we rendered, or the host merged."""
+        if self._has_other_time(slots[0], entries[0]):
+            return
         # A context that was made after a forget has closed the gap, and an earlier one has not.
         before = list(_until_forgotten(slots))
         live = [slot for slot in slots if slot.fingerprint is None]
@@ -62,6 +68,13 @@ class Matcher:
         since_forgotten = list(_until_forgotten(slots[::-1]))[::-1]
         *_, turn = group_turns(map(self.load, since_forgotten))
         return len(turn) > 1
+
+    def _has_other_time(self, slot: Slot, entry: Entry) -> bool:
+        at = entry.incoming.at if self.by_time and isinstance(entry, Said) else None
+        if at is None or slot.fingerprint is not None:
+            return False
+        stored = self.load(slot)
+        return stored.at != at and time_key(stored.raw) is not None
 
     def _merged(self, slots: Sequence[Slot], entry: Entry) -> int:
         if not isinstance(entry, Said):

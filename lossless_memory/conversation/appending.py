@@ -15,12 +15,14 @@ from lossless_memory.records.conversation import Message
 class Additions:
     """The messages that one commit adds to one conversation. Make it anew for each try."""
 
-    def __init__(self, view: View, conversation: str, now: datetime) -> None:
+    def __init__(
+        self, view: View, conversation: str, now: datetime, *, by_time: bool = False
+    ) -> None:
         self.view = view
         self.conversation = conversation
         self.now = now
         self.thread = view.project(Log).thread(conversation)
-        self.matcher = Matcher(self.load, self.thread.signatures)
+        self.matcher = Matcher(self.load, self.thread.signatures, by_time)
         self.slots: list[Slot] = []
         self.messages: dict[str, Message] = {}
         self._by_external_id: dict[str, Slot] = {}

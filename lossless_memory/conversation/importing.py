@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 import attrs
 
@@ -24,8 +25,7 @@ class Imported:
 
 def import_transcripts(journal: Journal, transcripts: Sequence[Transcript]) -> list[Imported]:
     def plan(view: View) -> list[Message | Branch]:
-        plans = (_plan(t, Additions(view, t.conversation, journal.now())) for t in transcripts)
-        return [record for records in plans for record in records]
+        return [record for each in transcripts for record in _plan(view, each, journal.now())]
 
     added = Counter(r.conversation for r in journal.commit(plan) if isinstance(r, Message))
     return [
@@ -34,7 +34,8 @@ def import_transcripts(journal: Journal, transcripts: Sequence[Transcript]) -> l
     ]
 
 
-def _plan(transcript: Transcript, additions: Additions) -> list[Message | Branch]:
+def _plan(view: View, transcript: Transcript, now: datetime) -> list[Message | Branch]:
+    additions = Additions(view, transcript.conversation, now, by_time=True)
     sync = Sync(additions)
     for node in transcript.tree:
         if not additions.known(node.message):

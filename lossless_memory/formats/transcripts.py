@@ -135,12 +135,19 @@ def _event(fields: Json, where: str) -> _Piece:
     return _Piece(f"subagent {fields.get('agentid')}" if aside else "main", [message])
 
 
+def time_key(message: object) -> str | None:
+    """Return the key, in lower case, under which a message states its time."""
+    fields = lower_keys(message)
+    if fields.get("at") is not None:
+        return "at"
+    return next((key for key in _TIME_KEYS if fields.get(key)), None)
+
+
 def _message(value: object, where: str) -> Incoming:
-    message, fields = canonical(value), lower_keys(value)
-    key = next((key for key in _TIME_KEYS if fields.get(key)), None)
-    if key is None or fields.get("at") is not None:
+    message, key = canonical(value), time_key(value)
+    if key is None or key == "at":
         return admit(message, where)
-    return admit(message, where, at=times.to_utc(fields[key], f"{where}: {key}"))
+    return admit(message, where, at=times.to_utc(lower_keys(value)[key], f"{where}: {key}"))
 
 
 def _join(conversation: str, pieces: Sequence[_Piece]) -> Transcript:

@@ -106,3 +106,21 @@ def test_the_public_data_comes_back_after_a_reopen(disk_url, data):
         expected = [chat for path in paths for chat in conversations_in(path)]
         assert stored(memory) == expected
         assert not any(each.added for path in paths[-3:] for each in memory.import_file(path))
+
+
+@pytest.mark.parametrize("key", ["at", "Timestamp"])
+def test_the_same_words_at_another_time_are_another_message(memory, tmp_path, key):
+    def day(n, *more):
+        return [each | {key: f"2024-01-0{n}"} for each in (user("hi"), assistant("yo"), *more)]
+
+    files = [day(1), day(2, user("new")), day(2, user("new")), day(1), day(3)]
+    counts = [added(memory, tmp_path / "day.jsonl", each, conversation="daily") for each in files]
+    assert counts == [[2], [3], [0], [0], [2]]
+    active = memory.conversation("daily").messages(active=True)
+    assert [message.at.day for message in active] == [1, 1, 2, 2, 2, 3, 3]
+
+
+def test_a_log_with_times_repeats_what_was_appended_without(memory, tmp_path):
+    memory.conversation("daily").extend(said := [user("hi"), assistant("yo")])
+    logged = [each | {"timestamp": "2024-01-01"} for each in said]
+    assert added(memory, tmp_path / "log.jsonl", logged, conversation="daily") == [0]
