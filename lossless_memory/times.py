@@ -79,6 +79,8 @@ def _from_epoch(number: float) -> datetime:
     """Tell the unit by size: 1e11 is the year 5138 in seconds, and 1973 in milliseconds."""
     if isinstance(number, int) and re.fullmatch(r"20\d\d[01]\d[0-3]\d", f"{number:.0f}"):
         raise _Ambiguous("may be a date, or seconds since 1970")
+    if isinstance(number, int) and 1900 <= number <= 2100:
+        raise _Ambiguous("may be a year, or seconds since 1970")
     for per_second in (1, 10**3, 10**6, 10**9):
         if abs(number) < 1e11 * per_second:
             seconds, rest = divmod(number, per_second)

@@ -55,7 +55,10 @@ def test_milliseconds_are_exact_even_where_they_look_like_a_date():
 
 @pytest.mark.parametrize(
     "spelling",
-    ["01/02/2024", "1-2-2024 10:00", "19.01.24", "24/01/19", "2024-01-19 14:30 CST", 20240119],
+    [
+        *("01/02/2024", "1-2-2024 10:00", "19.01.24", "24/01/19", "2024-01-19 14:30 CST"),
+        *(20240119, 2024),
+    ],
 )
 def test_an_ambiguous_time_is_never_guessed(spelling):
     with pytest.raises(InvalidInput, match=r"^since is ambiguous.*Write it as"):
