@@ -17,6 +17,7 @@ REQUEST = SummaryRequest(text=SOURCE, max_tokens=100)
 GOOD = "Ana planted trees. An error in the plan was fixed."
 POOR = {
     "empty": lambda _: "",
+    "closing line alone": lambda _: "**Expand for:** names, numbers, dates.",
     "refusal": lambda _: "I won't do that",
     "echo": lambda asked: asked.text,
     "doubled": lambda asked: asked.text * 2,

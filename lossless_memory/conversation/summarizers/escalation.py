@@ -20,6 +20,7 @@ from lossless_memory.protocols import CountTokens, Prompt, Reply, Summarizer, Su
 EXTRACTIVE = "extractive"
 
 _WHOLE_SENTENCES = re.compile(r".*(?:[.!?](?=\s)|[。！？\n])", re.DOTALL)
+_CLOSING_ALONE = re.compile(rf"\W*{llm.CLOSING}.*", re.IGNORECASE)
 _LONGEST_QUOTE = 200
 
 
@@ -113,6 +114,8 @@ class Escalation:
 
     def _flaw(self, request: SummaryRequest, prompt: Prompt | None, reply: Reply) -> str | None:
         text = replies.prose(reply.text)
+        if _CLOSING_ALONE.fullmatch(text):
+            return "empty"
         copied = prompt and hash(text) != self._refrain and _copies(text, request, prompt)
         if copied or request.text.strip() in text:
             return "echo"
