@@ -1,6 +1,7 @@
 """The `Store` calls, as SQL."""
 
 import json
+from base64 import b64encode
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -22,11 +23,13 @@ _INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
 )
 _CHUNK_CHARS = 4 * 2**20
 # A checkpoint rewrites a table's last group of rows. With whole segments for rows, that would be
-# every segment, so each is stored in small parts.
+# every segment, so each is stored in small parts. They are cut in Python: SQL's slice would copy
+# the whole segment for each.
 _PART_BYTES = 2048
-_INSERT_SEGMENT = (
-    "INSERT INTO segments SELECT ?, ?, ?, ?, ?, part, "
-    f"(?::BLOB)[part * {_PART_BYTES} + 1 : (part + 1) * {_PART_BYTES}] FROM range(?) AS t(part)"
+_PARTS_AT_ONCE = 512
+_INSERT_PARTS = (
+    "INSERT INTO segments SELECT ?, ?, ?, ?, ?, "
+    "unnest(range(?, ?)), from_base64(unnest(?::JSON::TEXT[]))"
 )
 _SEGMENTS_PAGE = 64
 
@@ -92,8 +95,8 @@ class DuckDBStore:
         with self._file.turn(write=True) as db:
             db.execute("BEGIN")
             db.execute(f"DELETE {_OF_PRODUCER} AND first >= ? AND last <= ?", place)
-            parts = -(-len(segment.data) // _PART_BYTES) or 1
-            db.execute(_INSERT_SEGMENT, [*place, segment.head, segment.data, parts])
+            for parts in _parts(segment.data):
+                db.execute(_INSERT_PARTS, [*place, segment.head, *parts])
             db.execute("COMMIT")
 
     def segments(self, scope: str, producer: str, after: int = 0) -> Iterator[Segment]:
@@ -159,3 +162,12 @@ def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
         if size > _CHUNK_CHARS or end == len(rows):
             yield rows[start:end]
             start, size = end, 0
+
+
+def _parts(data: bytes) -> Iterator[tuple[int, int, str]]:
+    """Yield runs of parts: the range of their numbers, and their bytes as a JSON list."""
+    offsets = range(0, len(data) or 1, _PART_BYTES)
+    for first in range(0, len(offsets), _PARTS_AT_ONCE):
+        run = offsets[first : first + _PARTS_AT_ONCE]
+        parts = [b64encode(data[at : at + _PART_BYTES]).decode() for at in run]
+        yield first, first + len(parts), json.dumps(parts)

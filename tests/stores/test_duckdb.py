@@ -188,3 +188,15 @@ def test_large_segments_come_back_whole_across_pages(path):
         for each in reversed(saved):
             store.save_segment("s", each)
         assert list(store.segments("s", "p")) == saved
+
+
+def test_a_segment_comes_back_whole_wherever_its_parts_end(path):
+    sizes = [0, 1, 2047, 2048, 2049, 2**20 - 1, 2**20, 2**20 + 1, 3 * 2**20]
+    saved = [
+        segment(n, n, data=random.Random(n).randbytes(size)) for n, size in enumerate(sizes, 1)
+    ]
+    with closing(open_store(str(path))) as store:
+        add(store, "s", *"abcdefghi")
+        for each in saved:
+            store.save_segment("s", each)
+        assert list(store.segments("s", "p")) == saved
