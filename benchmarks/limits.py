@@ -1,18 +1,16 @@
 """What a refusal costs past each limit, and how jobs below the limits grow at ten times the size.
 
-python -m benchmarks.limits [WORD]
-
-WORD picks the cases whose titles hold it. Each runs in a process of its own, all but the last on
-DuckDB without an embedder. It needs Linux, to cap a process's memory and to read its peak.
+Each case runs in a process of its own, and all but the last without an embedder. It needs Linux,
+to cap a process's memory and to read its peak.
 """
 
+import argparse
 import itertools
 import json
 import multiprocessing
 import random
 import re
 import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -154,12 +152,12 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(build):
+def measure(backend, build):
     """Return the job's seconds of CPU, and the megabytes by which it raised the peak."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        with Memory.open("warm.duckdb", embedder=None) as memory:
+        with Memory.open(f"{backend}://warm", embedder=None) as memory:
             main_job(memory, turns(200))()
-        with Memory.open("store.duckdb", embedder=None) as memory:
+        with Memory.open(f"{backend}://store", embedder=None) as memory:
             job = build(memory)
             Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
             before, started = megabytes("VmRSS"), time.process_time()
@@ -167,7 +165,7 @@ def measure(build):
             return time.process_time() - started, megabytes("VmHWM") - before
 
 
-def refuse(title):
+def refuse(backend, title):
     def build(memory):
         job = REFUSALS[title](memory)
 
@@ -180,11 +178,11 @@ def refuse(title):
 
         return capped
 
-    return measure(build)
+    return measure(backend, build)
 
 
-def grow(title, size):
-    return measure(lambda memory: JOBS[title][1](memory, size))
+def grow(backend, title, size):
+    return measure(backend, lambda memory: JOBS[title][1](memory, size))
 
 
 def embed(characters):
@@ -204,15 +202,20 @@ def apart(function, *args):
         return pool.submit(function, *args).result()
 
 
-def main(word=""):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("word", nargs="?", default="", help="picks the cases whose titles hold it")
+    parser.add_argument("--backend", choices=["duckdb", "lancedb"], default="duckdb")
+    options = parser.parse_args()
+    word, backend = options.word, options.backend
     print("| Past a limit | Refused in, ms | Memory, MB |\n|---|---|---|")
     for title in (title for title in REFUSALS if word in title):
-        seconds, memory = apart(refuse, title)
+        seconds, memory = apart(refuse, backend, title)
         print(f"| {title} | {seconds * 1000:,.0f} | {memory:,.0f} |", flush=True)
     print("\n| Job | Size | CPU, s | At 10x | Ratio | Memory, MB | At 10x |\n" + "|---" * 7 + "|")
     for title in (title for title in JOBS if word in title):
         size = JOBS[title][0]
-        (usual, memory), (large, more) = (apart(grow, title, n) for n in (size, 10 * size))
+        (usual, memory), (large, more) = (apart(grow, backend, title, n) for n in (size, 10 * size))
         times = f"{usual:.2f} | {large:.2f} | {large / usual:.0f}"
         print(f"| {title} | {size:,} | {times} | {memory:,.0f} | {more:,.0f} |", flush=True)
     if word in "Embedding":
@@ -222,4 +225,4 @@ def main(word=""):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
