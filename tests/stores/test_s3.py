@@ -2,6 +2,7 @@ import logging
 import secrets
 import traceback
 from functools import partial
+from unittest.mock import Mock
 
 import lancedb
 import pytest
@@ -95,13 +96,14 @@ def test_a_prefix_with_other_tables_is_refused(seaweed, prefix, open_s3):
     assert seaweed.objects(prefix) == before
 
 
-def test_staleness_saves_the_round_trip_on_reads_but_never_on_writes(seaweed, open_s3):
-    stale = Journal(open_s3(), config=StoreConfig(staleness=3600))
+def test_staleness_saves_the_round_trip_on_reads_but_never_on_writes(open_s3):
+    store = Mock(wraps=open_s3())
+    stale = Journal(store, config=StoreConfig(staleness=3600))
     stale.commit(lambda _: [Note(text="a")])
     add(open_s3(), "default", "b")
-    before = seaweed.requests()
+    store.reset_mock()
     with stale.read() as view:
         assert view.head == 1
-    assert seaweed.requests() == before
+    assert store.mock_calls == []
     stale.commit(lambda view: [Note(text=f"after {view.head}")])
     assert "after 2" in read_all(open_s3(), "default")[2].payload
