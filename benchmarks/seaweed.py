@@ -85,7 +85,8 @@ class Seaweed:
             "s3.localSocket": self._folder / "s3.sock",
             "s3.port.iceberg": 0,
         }
-        command = [find_weed(), "server", *(f"-{flag}={value}" for flag, value in flags.items())]
+        command = [find_weed(), "-logtostderr", "server"]  # Or it leaves log files in /tmp.
+        command += [f"-{flag}={value}" for flag, value in flags.items()]
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
                 command, cwd=self._folder, env=os.environ | _ONE_VOLUME, stdout=log, stderr=log
@@ -118,7 +119,10 @@ class Seaweed:
         return found
 
     def requests(self):
-        """Return how many S3 requests of each kind the server has answered."""
+        """Return how many S3 requests of each kind the server has answered.
+
+        It counts a request after answering, so the last may be missing: good for averages only.
+        """
         counts = {}
         for line in self._request("metricsPort", "/metrics").decode().splitlines():
             if line.startswith("SeaweedFS_s3_request_total"):
