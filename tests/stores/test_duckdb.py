@@ -166,6 +166,7 @@ def test_single_commits_keep_the_wal_small_and_replaced_segments_free_their_spac
 def test_the_store_downloads_no_extension_and_imports_no_arrow(path):
     script = """if True:
         import sys
+        sys.modules["pandas"] = None  # DuckDB 1.4 imports it if it can, and it imports Arrow.
         from lossless_memory.journal.scopes import open_store
         from lossless_memory.protocols import Row
         store = open_store(sys.argv[1])
