@@ -11,7 +11,7 @@ demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
 
 # Tests whose data or programs are absent skip, and say why. REQUIRE_ALL_TESTS=1 fails them.
-# TESTS=tests/core runs a part.
+# TESTS=tests/journal runs a part.
 test: setup
 	$(BIN)/python $(PYTEST) $(TESTS)
 
@@ -27,7 +27,7 @@ lowest: $(VENV)/.made
 	$(BIN)/uv pip install --quiet --constraint $(VIRTUAL_ENV)/pins.txt --editable ".[dev]"
 	$(VIRTUAL_ENV)/bin/python $(PYTEST) $(TESTS)
 	$(BIN)/uv pip install $(OLDEST) --upgrade-package openai -r pyproject.toml --extra openai
-	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/models
+	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/llm
 
 lint: setup
 	$(BIN)/ruff check

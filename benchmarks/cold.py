@@ -18,7 +18,7 @@ def main() -> None:
     started = time.perf_counter()
     from benchmarks.peers import SYSTEMS
     from lossless_memory import Config
-    from lossless_memory.models.embedders import open_embedder
+    from lossless_memory.embedders.factory import open_embedder
 
     system = SYSTEMS[sys.argv[1]](Path(sys.argv[2]), open_embedder(Config().embedder))
     assert system.search("When did she go to the support group?")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lossless_memory import Config
-from lossless_memory.models.embedders import open_embedder
+from lossless_memory.embedders.factory import open_embedder
 
 
 class Remembering:

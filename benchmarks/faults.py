@@ -26,7 +26,7 @@ from benchmarks.seaweed import BUCKET, Seaweed
 from benchmarks.soak import embed
 from lossless_memory import Conflict, Memory, StoreBusy
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 
 PROCESSES, THREADS = 4, 3
 KILLS_PER_ROUND = 20  # Each round has two new scopes, so that a restarted worker loads quickly.

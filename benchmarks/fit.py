@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.embedders import Remembering
 from lossless_memory import Memory
-from lossless_memory.recall import deep, ranker
+from lossless_memory.recall.ranking import late_interaction, ranker
 from lossless_memory.recall.search import Search
 
 WEIGHTS = Path(ranker.__file__).with_name("weights.json")
@@ -52,7 +52,7 @@ def candidates(memory: Memory, query: str, **options: object) -> tuple[dict, lis
     with (
         patch.object(ranker, "rank", side_effect=ranker.rank) as rank,
         patch.object(Search, "hits", autospec=True, side_effect=Search.hits) as hits,
-        patch.object(deep, "measure", side_effect=deep.measure) as measure,
+        patch.object(late_interaction, "measure", side_effect=late_interaction.measure) as measure,
     ):
         memory.recall(query, **options)
     if not hits.called:

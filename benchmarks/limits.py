@@ -18,7 +18,7 @@ from contextlib import chdir, suppress
 from functools import partial, reduce
 from pathlib import Path
 
-from lossless_memory import InvalidInput, Memory, files
+from lossless_memory import InvalidInput, Memory, textfiles
 
 CAP = 2**30
 WORDS = [f"w{number:x}" for number in range(20_000)]
@@ -50,7 +50,7 @@ def importing(memory, lines):
 
 def huge_file(memory):
     with Path("huge.jsonl").open("wb") as file:
-        file.truncate(10 * files.MAX_FILE_BYTES)
+        file.truncate(10 * textfiles.MAX_FILE_BYTES)
     return partial(memory.import_file, "huge.jsonl")
 
 

@@ -22,7 +22,7 @@ from benchmarks.datasets import Labelled
 from benchmarks.embedders import Remembering
 from benchmarks.peers import SYSTEMS
 from lossless_memory import Memory, Row
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 
 Shares = Iterator[dict[str, float]]
 """What a trial gives for each question: its figures by name."""

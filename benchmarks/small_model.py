@@ -22,7 +22,7 @@ import tenacity
 from benchmarks import datasets
 from lossless_memory import Memory, ModelError
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.records.journal import ModelCall
 from lossless_memory.synthesis.citations import cited
 

@@ -97,7 +97,7 @@ def measure(size: int, names: list[str], corpus: Corpus, questions: list[str]) -
 def _ours_alone(ours: Ours, size: int, corpus: Corpus, questions: list[str]) -> dict:
     """Compare the quick vector path with an exact scan, and recall after an append with warm."""
     quick = [set(ours.search(question)) for question in questions[:50]]
-    with patch("lossless_memory.recall.vectors._EXACT_ROWS", 10**9):
+    with patch("lossless_memory.recall.index.vectors._EXACT_ROWS", 10**9):
         kept = [len(ids & set(ours.search(questions[n]))) / 10 for n, ids in enumerate(quick)]
     fresh, warm = [], []
     for n, question in enumerate(questions[:100]):

@@ -17,7 +17,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from benchmarks import datasets
-from lossless_memory.models.tokens import estimate_tokens
+from lossless_memory.tokens.estimate import estimate_tokens
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 LANGUAGES = {"German": "de", "Russian": "ru", "Chinese": "zh_CN", "Japanese": "ja", "Korean": "ko"}

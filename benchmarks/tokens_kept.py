@@ -13,9 +13,9 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import datasets
-from lossless_memory.conversation.summarizers.extractive import extract
-from lossless_memory.models.tokens import clip, estimate_tokens
 from lossless_memory.protocols import SummaryRequest
+from lossless_memory.summarizers.extractive import extract
+from lossless_memory.tokens.estimate import clip, estimate_tokens
 
 SHORTEST = 30  # Characters. A shorter sentence, such as a greeting, could be anyone's.
 

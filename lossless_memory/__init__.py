@@ -2,11 +2,12 @@
 
 from lossless_memory.async_memory import AsyncMemory
 from lossless_memory.config import Config
-from lossless_memory.conversation.compaction import Compaction
+from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.conversation import Conversation
-from lossless_memory.conversation.excerpts import Page
-from lossless_memory.conversation.importing import Imported
+from lossless_memory.conversation.importer import Imported
+from lossless_memory.conversation.prompt.excerpts import Page
+from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import (
     BudgetTooSmall,
     Conflict,
@@ -25,7 +26,6 @@ from lossless_memory.health.status import Status
 from lossless_memory.journal.erasure import Receipt
 from lossless_memory.memory import Memory
 from lossless_memory.notes.lineage import Provenance
-from lossless_memory.notes.results import Entity, Graph
 from lossless_memory.protocols import (
     Embedder,
     LlmCall,

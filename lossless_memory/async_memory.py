@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.llm.factory import name_of
 from lossless_memory.memory import Memory
-from lossless_memory.models.setup import name_of
 from lossless_memory.protocols import LlmCall, Prompt
 from lossless_memory.tools.tool import Format
 from lossless_memory.tools.toolset import Toolset
@@ -66,7 +66,7 @@ class AsyncConversation(_Mirror[Conversation]):
 
     def __init__(self, id: str, make: Callable[[], Conversation], pool: ThreadPoolExecutor) -> None:
         super().__init__(make, pool)
-        self._id = checks.name(id, "The conversation's id")
+        self._id = validation.name(id, "The conversation's id")
 
     def __repr__(self) -> str:
         return f"<AsyncConversation {self._id!r}>"
@@ -171,7 +171,7 @@ class AsyncMemory(_Mirror[Memory]):
     def __init__(self, memory: Memory, *, _pool: ThreadPoolExecutor | None = None) -> None:
         if not isinstance(memory, Memory):
             raise InvalidInput(
-                f"An open memory is needed, not {checks.brief(memory)}. "
+                f"An open memory is needed, not {validation.brief(memory)}. "
                 "Get one from Memory.open(url), or from `await AsyncMemory.open(url)`."
             )
         super().__init__(lambda: memory, _pool or _new_pool())

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 from attrs.validators import ge, gt, le
 
-from lossless_memory import checks, files
+from lossless_memory import textfiles, validation
 from lossless_memory.errors import InvalidInput
 
 _ENV_PREFIX = "LOSSLESS_MEMORY_"
@@ -123,7 +123,7 @@ def _checked(settings: Mapping[str, Any], origin: object) -> Mapping[str, Any]:
 
 
 def _read_toml(path: Path) -> Mapping[str, Any]:
-    text = files.read_text(path)
+    text = textfiles.read_text(path)
     try:
         return _checked(tomllib.loads(text), path)
     except tomllib.TOMLDecodeError as error:
@@ -161,7 +161,7 @@ def _structure(kind: Any, value: Any, path: str) -> Any:
     if origin is types.UnionType:
         return None if value is None else _structure(arguments[0], value, path)
     if origin is Literal:
-        return checks.choice(str(value).lower(), path, arguments)
+        return validation.choice(str(value).lower(), path, arguments)
     if origin is tuple:
         items = _items(value, path)
         return tuple(_structure(arguments[0], x, f"{path}[{n}]") for n, x in enumerate(items))
@@ -199,7 +199,7 @@ def _unknown(prefix: str, key: str, section: type[Any]) -> InvalidInput:
     nearest = max([*here, *_paths(Config)], key=likeness)
     elsewhere = "" if nearest in here else " Put it in that section's table."
     return InvalidInput(
-        f"Unknown setting {checks.brief(prefix + key)}. Did you mean {nearest!r}?{elsewhere} "
+        f"Unknown setting {validation.brief(prefix + key)}. Did you mean {nearest!r}?{elsewhere} "
         f"The settings here are: {', '.join(here)}."
     )
 

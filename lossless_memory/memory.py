@@ -5,31 +5,31 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.config import ConfigSource, load_config
-from lossless_memory.conversation import excerpts
 from lossless_memory.conversation.conversation import Conversation, roll_over
-from lossless_memory.conversation.importing import Imported, import_transcripts
-from lossless_memory.conversation.log import Log
-from lossless_memory.formats.transcripts import Transcript, read_transcripts
+from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.importer import Imported, import_transcripts
+from lossless_memory.conversation.prompt import excerpts
+from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
+from lossless_memory.entities.lookup import Entities
 from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
-from lossless_memory.models.embedders import DEFAULT, EmbedderSource
-from lossless_memory.notes.entities import Entities
-from lossless_memory.notes.service import Notes
+from lossless_memory.notes.operations import Notes
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Recall
 from lossless_memory.runtime import Runtime
 from lossless_memory.synthesis.desk import Desk
-from lossless_memory.synthesis.dream import dream
-from lossless_memory.synthesis.export import export
+from lossless_memory.synthesis.dream.run import dream
+from lossless_memory.synthesis.export.run import export
 from lossless_memory.synthesis.memorize import memorize
 from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.times import When
 from lossless_memory.tools.toolset import Toolset
+from lossless_memory.transcripts.reader import Transcript, read_transcripts
 
 _P = ParamSpec("_P")
 _Part = TypeVar("_Part")
@@ -132,7 +132,7 @@ class Memory:
 
     def scope(self, name: str) -> "Memory":
         """Return a memory on the same store that sees the scope `name` alone."""
-        return Memory(self._runtime, checks.name(name, "The scope's name"))
+        return Memory(self._runtime, validation.name(name, "The scope's name"))
 
     def scopes(self) -> list[str]:
         """Return the names of the store's scopes that were ever written to."""

@@ -8,22 +8,22 @@ from functools import partial
 from weakref import WeakSet
 
 from lossless_memory.config import Config
-from lossless_memory.conversation.background import Background
-from lossless_memory.conversation.compaction import Compactor
+from lossless_memory.conversation.compaction.background import Background
+from lossless_memory.conversation.compaction.compactor import Compactor
 from lossless_memory.conversation.conversation import Workshop
-from lossless_memory.conversation.summarizers.escalation import Escalation
+from lossless_memory.embedders.factory import EmbedderSource, open_embedder
+from lossless_memory.entities.graph_retriever import GraphRetriever
 from lossless_memory.errors import InvalidInput, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scopes import Scopes, open_store
-from lossless_memory.models.chain import ModelChain
-from lossless_memory.models.counting import token_counter
-from lossless_memory.models.embedders import EmbedderSource, open_embedder
-from lossless_memory.models.setup import no_model, open_chains
-from lossless_memory.notes.ledger import standing_at
-from lossless_memory.notes.retriever import GraphRetriever
+from lossless_memory.journal.scope_cache import Scopes, open_store
+from lossless_memory.llm.chain import ModelChain
+from lossless_memory.llm.factory import no_model, open_chains
+from lossless_memory.notes.state import standing_at
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+from lossless_memory.summarizers.fallback import Escalation
 from lossless_memory.synthesis.desk import Desk
+from lossless_memory.tokens.counter import token_counter
 
 _logger = logging.getLogger("lossless_memory")
 

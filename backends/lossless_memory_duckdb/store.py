@@ -12,7 +12,7 @@ from duckdb import Statement
 
 from lossless_memory.errors import HeadMoved
 from lossless_memory.protocols import FORGOTTEN, Row, Segment
-from lossless_memory_duckdb.file import File
+from lossless_memory_duckdb.connection import File
 
 _ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"

@@ -1,7 +1,7 @@
 """The journal in LanceDB, on disk or on S3."""
 
 from lossless_memory.config import StoreConfig
-from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb.location import Place
 from lossless_memory_lancedb.store import LanceDBStore
 
 

@@ -10,14 +10,14 @@ from lancedb.index import FTS, IvfSq
 from lancedb.query import LanceVectorQueryBuilder, MatchQuery
 from lancedb.table import Table
 
-from lossless_memory import content
 from lossless_memory.errors import InvalidInput
+from lossless_memory.messages import content
 from lossless_memory.protocols import Query, Store
-from lossless_memory.recall.arrays import Floats
-from lossless_memory.recall.retrievers import Passage, StoreIndex
-from lossless_memory_lancedb import feeding
-from lossless_memory_lancedb.derived import Derived
-from lossless_memory_lancedb.place import UNCOMPRESSED
+from lossless_memory.recall.index.arrays import Floats
+from lossless_memory.recall.retrievers.registry import Passage, StoreIndex
+from lossless_memory_lancedb import passage_table
+from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory_lancedb.location import UNCOMPRESSED
 from lossless_memory_lancedb.store import LanceDBStore
 
 _HALF_SCORE = 5.0  # BM25 has no upper bound. This much of it counts as 0.5.
@@ -44,10 +44,10 @@ class _Index(ABC):
                 f'{type(store).__name__}. Use "fts" and "vector", which work on any store.'
             )
         self._store = store
-        self._prefix = f"{feeding.PREFIX}{name}-"
+        self._prefix = f"{passage_table.PREFIX}{name}-"
 
     def head(self, scope: str, space: str) -> int:
-        return self._store._shard(scope).derived(self._prefix + space, feeding.head, 0)
+        return self._store._shard(scope).derived(self._prefix + space, passage_table.head, 0)
 
     def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
         columns = {
@@ -63,7 +63,7 @@ class _Index(ABC):
 
         found = self._store._shard(query.scope).derived(self._prefix + space, search, None)
         if found is None and self._store.head(query.scope):
-            raise feeding.was_reset()
+            raise passage_table.was_reset()
         return found or []
 
     @abstractmethod

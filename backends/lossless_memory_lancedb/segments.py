@@ -9,8 +9,8 @@ import pyarrow as pa
 from lancedb.expr import col
 
 from lossless_memory.protocols import Segment
-from lossless_memory_lancedb.derived import Derived
-from lossless_memory_lancedb.place import UNCOMPRESSED
+from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory_lancedb.location import UNCOMPRESSED
 
 NAME = "segments"
 _SCHEMA = pa.schema(

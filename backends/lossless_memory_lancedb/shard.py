@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import tenacity
 from lancedb.db import LanceDBConnection
 
+from lossless_memory.backend import local_files
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
-from lossless_memory.journal import disk
 from lossless_memory.protocols import Row
-from lossless_memory_lancedb import feeding, segments
-from lossless_memory_lancedb.derived import Derived
-from lossless_memory_lancedb.log import Log
-from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb import passage_table, segments
+from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory_lancedb.journal_table import Log
+from lossless_memory_lancedb.location import Place
 
 _log = logging.getLogger("lossless_memory.store")
 
@@ -42,7 +42,9 @@ class Shard:
         self._scope = scope
         self._path = f"scopes/{key}.lance"  # LanceDB lists only the folders with this ending.
         self._folder = place.folder / self._path if place.folder else None
-        self._turns = disk.Turns(self._folder / "lock", place.timeout) if self._folder else None
+        self._turns = (
+            local_files.Turns(self._folder / "lock", place.timeout) if self._folder else None
+        )
         self._mutex = threading.Lock()
         self._known: tuple[bytes | None, int] = (None, 0)  # A mark, and the head at that mark.
         self._untidy = 0
@@ -97,8 +99,8 @@ class Shard:
             for name in self._place.names(self._db):
                 if name == segments.NAME:
                     self._on_derived(name, partial(segments.purge, seqs=seqs))
-                elif name.startswith(feeding.PREFIX):
-                    self._on_derived(name, partial(feeding.purge, seqs=seqs))
+                elif name.startswith(passage_table.PREFIX):
+                    self._on_derived(name, partial(passage_table.purge, seqs=seqs))
 
     def derived(
         self, name: str, action: Callable[[Derived], _T], empty: _T, *, write: bool = False
@@ -106,12 +108,12 @@ class Shard:
         with self._turn(write=write) as there:
             return self._on_derived(name, action) if there else empty
 
-    def feed(self, name: str, rows: pa.Table, seqs: range, build: feeding.Build) -> None:
+    def feed(self, name: str, rows: pa.Table, seqs: range, build: passage_table.Build) -> None:
         """Add passages to a retriever's table, but none of a row that was purged since its read."""
         with self._turn(write=True):
             live = pa.array(self._run(lambda journal: journal.unblanked(seqs)), pa.int64())
             kept = rows.filter(pc.field("seq").isin(live))
-            self._on_derived(name, partial(feeding.add, rows=kept, seqs=seqs, build=build))
+            self._on_derived(name, partial(passage_table.add, rows=kept, seqs=seqs, build=build))
 
     def close(self) -> None:
         if self._turns:
@@ -125,11 +127,11 @@ class Shard:
     def _turn(self, *, write: bool) -> Iterator[bool]:
         """Hold the scope as far as the place allows, and tell whether it may have tables."""
         if write and not self._place.writable:
-            raise disk.read_only(self._place.uri)
+            raise local_files.read_only(self._place.uri)
         with self._place.own_errors():
             if self._folder and self._turns:
                 if write:
-                    disk.make_folder(self._folder)
+                    local_files.make_folder(self._folder)
                 there = self._folder.is_dir()
                 with self._turns.take(write=write):
                     yield there
@@ -150,7 +152,9 @@ class Shard:
             if stale:
                 self._journal.refresh()
             if mark and not self._journal.exists:
-                raise disk.damaged(self._place.uri, f"the journal in {self._path} has no manifest")
+                raise local_files.damaged(
+                    self._place.uri, f"the journal in {self._path} has no manifest"
+                )
             result = action(self._journal)
             self._remember()
             return result

@@ -7,11 +7,11 @@ from functools import partial
 
 from lancedb.expr import col
 
-from lossless_memory.journal import disk
+from lossless_memory.backend import local_files
 from lossless_memory.protocols import Row, Segment
 from lossless_memory_lancedb import segments
-from lossless_memory_lancedb.log import Log
-from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb.journal_table import Log
+from lossless_memory_lancedb.location import Place
 from lossless_memory_lancedb.shard import Shard, key_of
 
 _OPEN_SHARDS = 1024
@@ -83,7 +83,7 @@ class LanceDBStore:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise disk.closed(self._place.uri)
+            raise local_files.closed(self._place.uri)
 
     def _shard(self, scope: str) -> Shard:
         with self._lock:

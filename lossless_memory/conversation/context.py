@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from lossless_memory import content
-from lossless_memory.content import Json
-from lossless_memory.conversation import folding, markup
-from lossless_memory.conversation.compaction import Compaction
-from lossless_memory.conversation.layout import Layout, preface
-from lossless_memory.conversation.pieces import Piece, Typesetter, total
+from lossless_memory.conversation.compaction.compactor import Compaction
+from lossless_memory.conversation.prompt import fitting, markup
+from lossless_memory.conversation.prompt.layout import Layout, preface
+from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
 from lossless_memory.formats import anthropic
+from lossless_memory.messages import content
+from lossless_memory.messages.content import Json
 from lossless_memory.notes.keys import keyed
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.records.conversation import Message, Summary
@@ -47,7 +47,7 @@ def assemble(
     layout: Layout, typesetter: Typesetter, compaction: Compaction, recall: Recall
 ) -> Context:
     """Return the context for a compacted layout, with as many hits as its spare room holds."""
-    history = folding.squeeze(layout.history, layout.limits, typesetter)
+    history = fitting.squeeze(layout.history, layout.limits, typesetter)
     opening = preface(layout.notes, history, typesetter)
     reserved = typesetter.cost(preface(layout.notes, layout.history, typesetter))
     spare = layout.limits.room - total(history) - (0 if reserved else typesetter.cost(opening))

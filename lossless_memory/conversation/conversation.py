@@ -6,20 +6,20 @@ from typing import Literal
 
 import attrs
 
-from lossless_memory import checks
-from lossless_memory.conversation.appending import Additions
-from lossless_memory.conversation.background import Background
-from lossless_memory.conversation.compaction import Compaction, Compactor, joined
+from lossless_memory import validation
+from lossless_memory.conversation.append import Additions
+from lossless_memory.conversation.compaction.background import Background
+from lossless_memory.conversation.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.conversation.context import Context, assemble, holds_all
-from lossless_memory.conversation.layout import Window
-from lossless_memory.conversation.log import Log
-from lossless_memory.conversation.pieces import Format, Typesetter
-from lossless_memory.conversation.syncing import Sync
+from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.prompt.layout import Window
+from lossless_memory.conversation.prompt.render import Format, Typesetter
+from lossless_memory.conversation.sync.plan import Sync
 from lossless_memory.errors import Conflict, NotFound
-from lossless_memory.formats.messages import Incoming, admit, admit_all
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
+from lossless_memory.messages.validate import Incoming, admit, admit_all
 from lossless_memory.recall.results import Recall
 from lossless_memory.records.conversation import Branch, Message, Rollover
 
@@ -42,7 +42,7 @@ class Conversation:
     """One thread of messages. Get it from `Memory.conversation`; threads may share it."""
 
     def __init__(self, id: str, workshop: Workshop) -> None:
-        self._id = checks.name(id, "The conversation's id")
+        self._id = validation.name(id, "The conversation's id")
         self._workshop = workshop
         self._journal = workshop.journal
 
@@ -63,7 +63,8 @@ class Conversation:
         stored = self._store([incoming])
         if not stored:
             raise Conflict(
-                f"The message {checks.brief(incoming.external_id)} was forgotten, and stays so. "
+                f"The message {validation.brief(incoming.external_id)} was forgotten, "
+                "and stays so. "
                 "To store it again, give it a new id."
             )
         return stored[0]
@@ -84,7 +85,7 @@ class Conversation:
         nothing unless `boundary` is "rewind"; with "compression", what it lacks stays active.
         """
         if boundary is not None:
-            checks.choice(boundary, "boundary", ("rewind", "compression"))
+            validation.choice(boundary, "boundary", ("rewind", "compression"))
         incoming = admit_all(history, "history")
 
         def plan(view: View) -> list[Message | Branch]:
@@ -119,7 +120,7 @@ class Conversation:
         """
         window, compactor = self._window(budget, format), self._workshop.compactor
         config = compactor.config
-        asks = query is not None and bool(checks.text(query, "query", blank=True).strip())
+        asks = query is not None and bool(validation.text(query, "query", blank=True).strip())
         recall = self._recall(query, window.budget) if query and asks else Recall(query="")
         later = config.background and compactor.escalation.uses_model
         # Verbatim text gets the whole budget, unless recalled text needs some of it.
@@ -141,7 +142,11 @@ class Conversation:
         The model also rewrites the extracts that stand in for its summaries at this budget.
         `focus` names a topic for the summaries to favour.
         """
-        focus = None if focus is None else checks.text(focus, "focus", most=checks.MAX_QUERY_CHARS)
+        focus = (
+            None
+            if focus is None
+            else validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
+        )
         return self._workshop.compactor.catch_up(self._window(budget, "openai"), focus)
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
@@ -168,13 +173,13 @@ class Conversation:
     def _window(self, budget: int, format: Format) -> Window:
         formats: tuple[Format, ...] = ("openai", "anthropic")
         count = self._workshop.compactor.count
-        typesetter = Typesetter(checks.choice(format, "format", formats), count)
-        return Window(self._id, checks.integer(budget, "budget", least=0), typesetter)
+        typesetter = Typesetter(validation.choice(format, "format", formats), count)
+        return Window(self._id, validation.integer(budget, "budget", least=0), typesetter)
 
     def _recall(self, query: str, budget: int) -> Recall:
         """Recall from the whole scope, but not the turns that were edited out of this thread."""
         k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
-        query = query[: checks.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
+        query = query[: validation.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
         found = self._workshop.recall(query, k=k, kinds=("message", "note", "source"))
         with self._journal.read() as view:
             abandoned = view.project(Log).thread(self._id).abandoned
@@ -190,7 +195,7 @@ def roll_over(journal: Journal, conversation: str, continues: str) -> None:
             return []
         if continues not in log:
             raise NotFound(
-                f"No conversation {checks.brief(continues)} is in the scope {journal.scope!r}. "
+                f"No conversation {validation.brief(continues)} is in the scope {journal.scope!r}. "
                 "Check its id, or leave continues= out to start empty."
             )
         if conversation in log:
@@ -200,5 +205,5 @@ def roll_over(journal: Journal, conversation: str, continues: str) -> None:
             )
         return [Rollover(conversation=conversation, continues=continues, at=journal.now())]
 
-    checks.name(continues, "continues")
+    validation.name(continues, "continues")
     journal.commit(plan)

@@ -5,7 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from lossless_memory.content import (
+from lossless_memory.formats import openai
+from lossless_memory.formats.turns import Speech
+from lossless_memory.messages.content import (
     Attachment,
     Call,
     Json,
@@ -16,8 +18,6 @@ from lossless_memory.content import (
     part_text,
     well_formed,
 )
-from lossless_memory.formats import openai
-from lossless_memory.formats.turns import Speech
 
 OPENER = "(The conversation begins.)"
 """Said for the user where the assistant spoke first, which the API refuses."""

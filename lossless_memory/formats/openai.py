@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from lossless_memory.content import (
+from lossless_memory.formats.turns import Speech
+from lossless_memory.messages.content import (
     Attachment,
     Call,
     Json,
@@ -15,7 +16,6 @@ from lossless_memory.content import (
     part_text,
     well_formed,
 )
-from lossless_memory.formats.turns import Speech
 
 BLOCK_TYPES = ("image_url", "input_audio", "file")
 

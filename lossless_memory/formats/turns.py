@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
-from lossless_memory import content
-from lossless_memory.content import Call, Part, Result, Text, Thinking
+from lossless_memory.messages import content
+from lossless_memory.messages.content import Call, Part, Result, Text, Thinking
 from lossless_memory.records.conversation import Message
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from lossless_memory.conversation.log import Log
+from lossless_memory.conversation.history import Log
 from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import attrs
 
-from lossless_memory.conversation.log import Log
+from lossless_memory.conversation.history import Log
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.models.setup import Usage, usage
+from lossless_memory.llm.factory import Usage, usage
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note

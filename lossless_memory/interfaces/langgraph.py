@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from lossless_memory import Memory, Note, checks
+from lossless_memory import Memory, Note, validation
 from lossless_memory.async_memory import AsyncMemory, as_async
 from lossless_memory.errors import InvalidInput, require
 
@@ -118,7 +118,7 @@ class LosslessStore(BaseStore):
 
     def _ranked(self, query: str, path: str) -> Iterator[tuple[Note, float]]:
         # Scores can depend on k, so it never follows the page: all pages come from one ranking.
-        for k in (_FIRST_HITS, checks.MAX_K):
+        for k in (_FIRST_HITS, validation.MAX_K):
             hits = self._memory.recall(query, k=k, kinds=_KIND, tags=path)
             for hit in hits:
                 if isinstance(hit.record, Note) and hit.record.metadata.get("indexed"):
@@ -130,16 +130,16 @@ class LosslessStore(BaseStore):
 def _checked(op: Op) -> Op:
     """Refuse a bad operation before any of its batch is written."""
     if not isinstance(op, GetOp | SearchOp | PutOp | ListNamespacesOp):
-        raise InvalidInput(f"{checks.brief(op)} is no store operation. Pass LangGraph's own.")
+        raise InvalidInput(f"{validation.brief(op)} is no store operation. Pass LangGraph's own.")
     validate_op_namespace(op)
     if isinstance(op, SearchOp | ListNamespacesOp):
-        checks.integer(op.limit, "limit", least=0)
-        checks.integer(op.offset, "offset", least=0)
+        validation.integer(op.limit, "limit", least=0)
+        validation.integer(op.offset, "offset", least=0)
     if not isinstance(op, PutOp) or op.value is None:
         return op
     if not isinstance(op.value, Mapping):
-        raise InvalidInput(f"An item's value must be a dict, not {checks.brief(op.value)}.")
-    return op._replace(value=checks.json_value(op.value, "value"))
+        raise InvalidInput(f"An item's value must be a dict, not {validation.brief(op.value)}.")
+    return op._replace(value=validation.json_value(op.value, "value"))
 
 
 def _path(namespace: Sequence[str]) -> str:
@@ -190,7 +190,7 @@ def _lines(value: object, label: str) -> Iterator[str]:
 
 
 def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
-    side = checks.choice(condition.match_type, "match type", ("prefix", "suffix"))
+    side = validation.choice(condition.match_type, "match type", ("prefix", "suffix"))
     step = 1 if side == "prefix" else -1
     pairs = zip(condition.path[::step], namespace[::step], strict=False)
     return len(namespace) >= len(condition.path) and all(a in ("*", b) for a, b in pairs)
@@ -212,7 +212,7 @@ def _matches(value: Any, wanted: Any) -> bool:
 
 
 def _compares(value: Any, name: str, bound: Any) -> bool:
-    if checks.choice(name, "filter operator", [*_EQUALITIES, *_ORDERS]) in _EQUALITIES:
+    if validation.choice(name, "filter operator", [*_EQUALITIES, *_ORDERS]) in _EQUALITIES:
         return bool(_EQUALITIES[name](value, bound))
     try:
         return bool(_ORDERS[name](float(value), float(bound)))

@@ -12,9 +12,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from lossless_memory import checks
+from lossless_memory import validation
+from lossless_memory.backend import local_files
 from lossless_memory.errors import Conflict, HeadMoved, InvalidInput, NotFound
-from lossless_memory.journal import codec, disk, dumps
+from lossless_memory.journal import codec, dump_format
 from lossless_memory.protocols import FORGOTTEN, Row, Store
 from lossless_memory.records.journal import Tombstone
 
@@ -37,7 +38,9 @@ def dump(
     """
     heads, counts = _choose(_heads(store, scopes), scopes), dict[str, int]()
     with _writing(file) as out:
-        out.writelines(dumps.encode(_counted(_snapshots(store, heads), heads, counts, progress)))
+        out.writelines(
+            dump_format.encode(_counted(_snapshots(store, heads), heads, counts, progress))
+        )
     return counts
 
 
@@ -48,14 +51,14 @@ def restore(
     with _reading(file) as (lines, name):
         heads: dict[str, int] = {}
         forgotten: set[tuple[str, str | None]] = set()
-        for scope, row in dumps.decode(lines, name):
+        for scope, row in dump_format.decode(lines, name):
             heads[scope] = row.seq
             forgotten.add((scope, _target(row)))
         heads = _choose(heads, scopes)
         lines.seek(0)
         entries = (
             (scope, row.blanked() if (scope, row.id) in forgotten else row)
-            for scope, row in dumps.decode(lines, name)
+            for scope, row in dump_format.decode(lines, name)
             if scope in heads
         )
         return _load(target(), entries, heads, progress)
@@ -74,15 +77,15 @@ def copy(
 
 
 def _heads(store: Store, scopes: Collection[str] | None) -> dict[str, int]:
-    names = store.scopes() if scopes is None else checks.strings(scopes, "scopes")
-    return {name: head for name in names if (head := store.head(checks.name(name, "A scope")))}
+    names = store.scopes() if scopes is None else validation.strings(scopes, "scopes")
+    return {name: head for name in names if (head := store.head(validation.name(name, "A scope")))}
 
 
 def _choose(heads: dict[str, int], scopes: Collection[str] | None) -> dict[str, int]:
-    chosen = tuple(heads) if scopes is None else checks.strings(scopes, "scopes")
+    chosen = tuple(heads) if scopes is None else validation.strings(scopes, "scopes")
     for scope in chosen:
         if scope not in heads:
-            raise NotFound(f"The scope {checks.brief(scope)} has no records. Check its name.")
+            raise NotFound(f"The scope {validation.brief(scope)} has no records. Check its name.")
     return {scope: heads[scope] for scope in chosen}
 
 
@@ -109,7 +112,7 @@ def _rows(store: Store, scope: str, after: int, head: int) -> Iterator[Row]:
         stop = min(start + _PAGE, head)
         page = store.read(scope, start, stop - start)
         if [row.seq for row in page] != list(range(start + 1, stop + 1)):
-            raise disk.damaged(f"of the scope {scope!r}", f"rows after {start} are missing")
+            raise local_files.damaged(f"of the scope {scope!r}", f"rows after {start} are missing")
         yield from page
 
 
@@ -193,7 +196,7 @@ def _writing(file: File) -> Iterator[IO[bytes]]:
                 out.flush()
                 os.fsync(fd)
             Path(partial).replace(path)
-            disk.sync_folder(path.parent)
+            local_files.sync_folder(path.parent)
         finally:
             Path(partial).unlink(missing_ok=True)
 
@@ -202,7 +205,7 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as existing:
-        return existing.read(len(dumps.SIGNATURE)) in (b"", dumps.SIGNATURE)
+        return existing.read(len(dump_format.SIGNATURE)) in (b"", dump_format.SIGNATURE)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import attrs
 import cattrs
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
-from lossless_memory import checks, times
+from lossless_memory import times, validation
 from lossless_memory.errors import IncompatibleStore, InvalidInput
 from lossless_memory.protocols import Row
 from lossless_memory.records.base import RECORD_TYPES, Record
@@ -36,10 +36,10 @@ def dumps(value: object) -> str:
 
 def encode(record: Record, *, seq: int, commit: int, recorded_at: datetime) -> Row:
     payload = dumps(_writer(record.type)(record))
-    if len(payload) > checks.MAX_RECORD_CHARS:
+    if len(payload) > validation.MAX_RECORD_CHARS:
         raise InvalidInput(
             f"This {record.type} has {len(payload):,} characters as JSON, and the limit is "
-            f"{checks.MAX_RECORD_CHARS:,}. Split it, or keep it in a file and store the path."
+            f"{validation.MAX_RECORD_CHARS:,}. Split it, or keep it in a file and store the path."
         )
     at, recorded = times.to_micros(record.at), times.to_micros(recorded_at)
     return Row(seq, commit, record.id, record.type, at, recorded, payload)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import attrs
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, StoreBusy, StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -36,7 +36,7 @@ _OUT_OF_REACH = (
 class Receipt:
     """What a `forget` removed, or would remove in a dry run, and what it cannot reach."""
 
-    ids: tuple[str, ...] = attrs.field(repr=checks.brief)
+    ids: tuple[str, ...] = attrs.field(repr=validation.brief)
     counts: Mapping[str, int] = attrs.field(hash=False)
     """How many records of each type."""
     dry_run: bool
@@ -114,7 +114,7 @@ def _cascade(view: View, ids: Iterable[str]) -> list[int]:
 
 
 def _is_erasable(view: View, id: str) -> bool:
-    if view.find(checks.text(id, "An id")) in view.erased:
+    if view.find(validation.text(id, "An id")) in view.erased:
         return False
     if view.types[view.seq(id)] in _PERMANENT:
         raise InvalidInput(

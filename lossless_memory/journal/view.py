@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.errors import IncompatibleStore, NotFound
 from lossless_memory.journal import codec
 from lossless_memory.protocols import FORGOTTEN, Row
@@ -93,7 +93,7 @@ class View:
         if isinstance(id, str) and id in self._seqs:
             raise NotFound(f"The record {id} was forgotten, and cannot be brought back.")
         raise NotFound(
-            f"No record has the id {checks.brief(id)} in the scope {self.scope!r}. "
+            f"No record has the id {validation.brief(id)} in the scope {self.scope!r}. "
             "Check the scope, or find the id with recall or grep."
         )
 

@@ -6,10 +6,11 @@ from itertools import islice
 
 import attrs
 
-from lossless_memory import checks, content
+from lossless_memory import validation
 from lossless_memory.journal.view import View
-from lossless_memory.notes.ledger import Ledger, Standing, event_of
-from lossless_memory.notes.timeline import FOREVER
+from lossless_memory.messages import content
+from lossless_memory.notes.state import Ledger, Standing, event_of
+from lossless_memory.notes.supersession import FOREVER
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note, Supersession
@@ -42,7 +43,7 @@ class Provenance:
 
 def expand(view: View, id: str) -> list[Message]:
     """Return the originals under a record: a summary's in its own order, others' as committed."""
-    root = view.seq(checks.text(id, "An id"))
+    root = view.seq(validation.text(id, "An id"))
     stack, seen, found = [root], set(), []
     while stack:
         if (seq := stack.pop()) in seen:
@@ -57,7 +58,7 @@ def expand(view: View, id: str) -> list[Message]:
 
 
 def provenance(view: View, standing: Standing, id: str) -> Provenance:
-    record = standing.present(view.get(checks.text(id, "An id")))
+    record = standing.present(view.get(validation.text(id, "An id")))
     origins, chain = _origins(view, record), _chain(view, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
     lines = list(islice(_tree(view, standing, id), _TREE_LINES + 1))

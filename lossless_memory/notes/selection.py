@@ -1,14 +1,14 @@
 """Reading the page and the period that a listing asks for."""
 
-from lossless_memory import checks, times
+from lossless_memory import times, validation
 from lossless_memory.recall.filters import Filters, read_filters
 
 ALWAYS = Filters().span()
 
 
 def page(limit: int | None, offset: int) -> slice:
-    start = checks.integer(offset, "offset", least=0)
-    return slice(start, None if limit is None else start + checks.integer(limit, "limit"))
+    start = validation.integer(offset, "offset", least=0)
+    return slice(start, None if limit is None else start + validation.integer(limit, "limit"))
 
 
 def period(since: times.When | None, until: times.When | None) -> range:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from lossless_memory.journal.view import View
-from lossless_memory.recall.arrays import Ints
-from lossless_memory.recall.eligibility import eligible, passing
 from lossless_memory.recall.filters import Filters
-from lossless_memory.recall.index import Index
+from lossless_memory.recall.index.arrays import Ints
+from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.masks import eligible, passing
 from lossless_memory.recall.request import Request
 from lossless_memory.recall.results import Hit
 from lossless_memory.recall.standing import Standing

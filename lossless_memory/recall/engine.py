@@ -7,21 +7,25 @@ from typing import Any
 
 import attrs
 
-from lossless_memory import checks, content
+from lossless_memory import validation
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
+from lossless_memory.messages import content
 from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever, Store
-from lossless_memory.recall import advice, deep, matches, question, retrievers, words
-from lossless_memory.recall.arrays import Floats
-from lossless_memory.recall.eligibility import eligible
-from lossless_memory.recall.embedding import Embedding
+from lossless_memory.recall import advice, parsed_query
+from lossless_memory.recall.index.arrays import Floats
+from lossless_memory.recall.index.embedding import Embedding
+from lossless_memory.recall.index.indexer import Progress, Upkeep
+from lossless_memory.recall.masks import eligible
+from lossless_memory.recall.ranking import late_interaction
 from lossless_memory.recall.request import Request, read_request
 from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.recall.retrievers import FTS, VECTOR
+from lossless_memory.recall.retrievers import builtin, registry
+from lossless_memory.recall.retrievers.registry import FTS, VECTOR
 from lossless_memory.recall.search import Search
 from lossless_memory.recall.standing import StandingAt
-from lossless_memory.recall.upkeep import Progress, Upkeep
+from lossless_memory.text import words
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +43,7 @@ class _Report:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - It may be the user's code, and it is reported.
-            self.errors[name] = retrievers.describe(error)
+            self.errors[name] = registry.describe(error)
 
     def outcome(self, name: str) -> str:
         return "error" if name in self.errors else "ok" if self.found[name] else "empty"
@@ -53,9 +57,9 @@ class RecallEngine:
         wanted: Sequence[str | Retriever] | None,
         count: CountTokens,
         standing_at: StandingAt,
-        extra: retrievers.Extra,
+        extra: registry.Extra,
     ) -> None:
-        self._chosen = retrievers.choose(config.retrievers if wanted is None else wanted, extra)
+        self._chosen = registry.choose(config.retrievers if wanted is None else wanted, extra)
         self._embedding = Embedding(embedder) if embedder is not None else None
         self._kept = self._embedding if self._runs(VECTOR) else None
         self._upkeep = Upkeep(words.analyzer(config.language), self._kept)
@@ -71,14 +75,18 @@ class RecallEngine:
         request, report = read_request(query, **options), _Report()
         hits = self._search(journal, request, report)
         if request.deep and hits:
-            with report.attempt(deep.DEEP):
-                hits = deep.rerank(self._embedding and self._embedding.embedder, query, hits)
-                report.found[deep.DEEP] = True
+            with report.attempt(late_interaction.DEEP):
+                hits = late_interaction.rerank(
+                    self._embedding and self._embedding.embedder, query, hits
+                )
+                report.found[late_interaction.DEEP] = True
         del hits[request.k :]
         kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
         if hits and not kept:
             report.suggestions.append(advice.on_cut(hits, request))
-        names = [name for name in (*self._chosen.names, deep.DEEP) if name in report.found]
+        names = [
+            name for name in (*self._chosen.names, late_interaction.DEEP) if name in report.found
+        ]
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
             query=query,
@@ -93,7 +101,7 @@ class RecallEngine:
     def holding(self, journal: Journal, text: str, most: int) -> Sequence[int] | None:
         """Return the `seq` of each record with all of a text's words, or None if over `most`."""
         with self._upkeep.read(journal) as (_, index):
-            leads = matches.holding(index, index.analyzer.terms(text), most)
+            leads = builtin.holding(index, index.analyzer.terms(text), most)
             return None if leads is None else list(map(int, index.table.seq[leads]))
 
     def after_write(self, journal: Journal, progress: Progress = None) -> None:
@@ -131,20 +139,22 @@ class RecallEngine:
         proposed = {}
         for name, given in self._chosen.given.items() if request.mode == "hybrid" else ():
             with report.attempt(name):
-                proposed[name] = retrievers.collect(given.retrieve(asked), asked.limit)
+                proposed[name] = registry.collect(given.retrieve(asked), asked.limit)
         # A backend's index knows nothing of the filters, so it is asked for plenty.
-        plenty = attrs.evolve(asked, limit=checks.MAX_K) if request.filters.given() else asked
+        plenty = attrs.evolve(asked, limit=validation.MAX_K) if request.filters.given() else asked
         for name, stored in self._chosen.stored.items():
             with report.attempt(name):
-                answer = retrievers.search(journal, self._upkeep, stored, self._embedding, plenty)
-                proposed[name] = retrievers.collect(answer, plenty.limit)
+                answer = registry.search(journal, self._upkeep, stored, self._embedding, plenty)
+                proposed[name] = registry.collect(answer, plenty.limit)
         with self._upkeep.read(journal, filled=vector is not None) as (view, index):
             for name, make in self._chosen.extra.items() if request.mode == "hybrid" else ():
                 with report.attempt(name):
-                    proposed[name] = retrievers.collect(make(journal).retrieve(asked), asked.limit)
+                    proposed[name] = registry.collect(make(journal).retrieve(asked), asked.limit)
             moment = request.filters.as_of or journal.now()
             standing = self._standing_at(view, moment)
-            parsed = question.parse(request.query, index.analyzer, index.table.named, moment.date())
+            parsed = parsed_query.parse(
+                request.query, index.analyzer, index.table.named, moment.date()
+            )
             search = Search(view, index, parsed, eligible(view, index, standing, request.filters))
             by_words = self._runs(FTS) and (request.mode != "semantic" or vector is None)
             found = search.gather(
@@ -160,7 +170,9 @@ class RecallEngine:
             if not len(found.leads):
                 report.suggestions += advice.on_no_match(view, index, standing, request)
                 return []
-            return search.hits(found, max(request.k, deep.CANDIDATES * request.deep), standing)
+            return search.hits(
+                found, max(request.k, late_interaction.CANDIDATES * request.deep), standing
+            )
 
     def _embed(self, request: Request, report: _Report) -> Floats | None:
         if self._kept and request.mode != "full_text":

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 
 import attrs
 
-from lossless_memory import checks, content, errors
+from lossless_memory import errors, validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.messages import content
 from lossless_memory.recall.results import Recall
 
 
@@ -101,5 +102,5 @@ def _read(given: object, what: str) -> tuple[str, Sequence[str], str]:
         raise InvalidInput(f"{what} must be a mapping with a question and its evidence ids.")
     evidence = given["evidence"]
     ids = map(str, evidence if isinstance(evidence, list | tuple | set) else [evidence])
-    question = checks.text(given.get("question"), f"{what}.question")
+    question = validation.text(given.get("question"), f"{what}.question")
     return question, list(dict.fromkeys(ids)), content.well_formed(str(given.get("kind", "all")))

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory import checks, times
+from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.view import View
 from lossless_memory.records.base import Record
@@ -56,10 +56,12 @@ def read_filters(
 ) -> Filters:
     """Check a caller's filters."""
     filters = Filters(
-        conversation=None if conversation is None else checks.name(conversation, "conversation"),
-        kinds=checks.strings(kinds, "kinds"),
-        tags=checks.strings(tags, "tags"),
-        role=None if role is None else checks.text(role, "role"),
+        conversation=None
+        if conversation is None
+        else validation.name(conversation, "conversation"),
+        kinds=validation.strings(kinds, "kinds"),
+        tags=validation.strings(tags, "tags"),
+        role=None if role is None else validation.text(role, "role"),
         since=times.optional_utc(since, "since"),
         until=times.optional_utc(until, "until"),
         as_of=times.optional_utc(as_of, "as_of"),

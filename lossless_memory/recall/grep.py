@@ -6,7 +6,7 @@ from itertools import islice
 
 import regex as regexes
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.journal import Journal
 from lossless_memory.recall.filters import RECALLABLE, Filters, reach, read_filters
@@ -41,7 +41,7 @@ def grep(
         conversation=conversation, kinds=kinds, role=role, since=since, until=until
     )
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
-        raise InvalidInput(f"timeout must be a number of seconds, not {checks.brief(timeout)}.")
+        raise InvalidInput(f"timeout must be a number of seconds, not {validation.brief(timeout)}.")
     matches, left = [], float(timeout)
     for record in _records(journal, filters):
         if role in (None, getattr(record, "role", None)):
@@ -53,7 +53,7 @@ def grep(
 
 
 def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern[str]:
-    if not checks.text(pattern, "The pattern", most=checks.MAX_QUERY_CHARS, blank=True):
+    if not validation.text(pattern, "The pattern", most=validation.MAX_QUERY_CHARS, blank=True):
         raise InvalidInput("The pattern is empty. Give it some text.")
     if regex and _unrolled_size(pattern) > _MAX_REPEATS:
         raise InvalidInput("The pattern's {n} counts are too large. Use + or * in their place.")
@@ -63,7 +63,8 @@ def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern
         return regexes.compile(source, flags, cache_pattern=False)
     except (regexes.error, RecursionError, OverflowError, ValueError, KeyError) as error:
         raise InvalidInput(
-            f"{checks.brief(pattern)} is not a regular expression: {error}. Correct it, or search "
+            f"{validation.brief(pattern)} is not a regular expression: {error}. Correct it, "
+            "or search "
             "for it as plain text."
         ) from error
 
@@ -87,7 +88,8 @@ def _spans(
         return tuple(match.span() for match in islice(found, _MAX_SPANS))
     except (TimeoutError, MemoryError) as error:
         raise InvalidInput(
-            f"The regular expression {checks.brief(pattern.pattern)} took too long. Simplify it "
+            f"The regular expression {validation.brief(pattern.pattern)} took too long. "
+            "Simplify it "
             "(nested repeats such as (a+)+ are slow), narrow the filters, or raise timeout."
         ) from error
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.recall.filters import Filters, read_filters
 
@@ -43,14 +43,14 @@ def read_request(
 ) -> Request:
     if isinstance(min_score, bool) or not isinstance(min_score, Real) or not min_score >= 0:
         raise InvalidInput(
-            f"min_score must be a number from 0 to 1, not {checks.brief(min_score)}."
+            f"min_score must be a number from 0 to 1, not {validation.brief(min_score)}."
         )
     return Request(
-        query=checks.text(query, "The query", most=checks.MAX_QUERY_CHARS, blank=True),
-        k=checks.integer(k, "k", most=checks.MAX_K),
+        query=validation.text(query, "The query", most=validation.MAX_QUERY_CHARS, blank=True),
+        k=validation.integer(k, "k", most=validation.MAX_K),
         min_score=float(min_score),
-        budget=None if budget is None else checks.integer(budget, "budget", least=0),
+        budget=None if budget is None else validation.integer(budget, "budget", least=0),
         deep=bool(deep),
-        mode=checks.choice(mode, "mode", get_args(Mode)),
+        mode=validation.choice(mode, "mode", get_args(Mode)),
         filters=read_filters(**filters),
     )

@@ -9,15 +9,17 @@ import attrs
 import numpy as np
 
 from lossless_memory.journal.view import View
-from lossless_memory.recall import matches, ranker, signals, words
-from lossless_memory.recall.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct
-from lossless_memory.recall.eligibility import Summaries
-from lossless_memory.recall.index import Index
-from lossless_memory.recall.question import Question, flatten
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct
+from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
+from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.masks import Summaries
+from lossless_memory.recall.parsed_query import Question, flatten
+from lossless_memory.recall.ranking import features, ranker
 from lossless_memory.recall.results import Hit
-from lossless_memory.recall.retrievers import FTS, VECTOR
+from lossless_memory.recall.retrievers import builtin
+from lossless_memory.recall.retrievers.registry import FTS, VECTOR
 from lossless_memory.recall.standing import Standing
-from lossless_memory.recall.table import BEFORE, MESSAGE, SUMMARY
+from lossless_memory.text import words
 
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
 _LEAST_OF_NEIGHBOUR = 0.15
@@ -32,7 +34,7 @@ class Candidates:
 
     leads: Ints
     passages: Ints
-    signals: signals.Signals
+    signals: features.Signals
     seeds: Ints
     yields: Mapping[str, bool]
 
@@ -62,10 +64,10 @@ class Search:
     ) -> Candidates:
         """Return each retriever's best records and their neighbours, with all their signals."""
         index, table, question = self.index, self.index.table, self.question
-        word_match = matches.WordMatch(index, question) if weigh_words else None
+        word_match = builtin.WordMatch(index, question) if weigh_words else None
         meaning = None
         if vector is not None and index.vectors:
-            meaning = matches.MeaningMatch(index, index.vectors, vector)
+            meaning = builtin.MeaningMatch(index, index.vectors, vector)
         tops = {FTS: self._top(word_match, count)} if word_match and by_words else {}
         if meaning:
             tops[VECTOR] = self._top(meaning, count)
@@ -81,7 +83,7 @@ class Search:
         leads = leads[self.allowed[leads]]
         if not len(leads):
             return Candidates(leads, leads, {}, seeds, yields)
-        measured, passages = signals.Measurer(index, question, leads).measure(word_match, meaning)
+        measured, passages = features.Measurer(index, question, leads).measure(word_match, meaning)
         if table.passages[SUMMARY] and (table.sort[leads] == MESSAGE).any():
             measured["summary"] = table.sort[leads] == SUMMARY  # It must do better than a message.
         for name, (theirs, scores) in outside.items():
@@ -113,7 +115,7 @@ class Search:
             )
         ]
 
-    def _top(self, match: matches.WordMatch | matches.MeaningMatch, count: int) -> Ints:
+    def _top(self, match: builtin.WordMatch | builtin.MeaningMatch, count: int) -> Ints:
         """Return the best passages of at least `count` records, however long a few of them are."""
         table, allowed = self.index.table, self.allowed
         rows = found = match.top(allowed, count)
@@ -124,23 +126,23 @@ class Search:
             rows = np.concatenate([rows, found])
         return rows
 
-    def _dated(self, word_match: matches.WordMatch | None, count: int) -> Ints:
+    def _dated(self, word_match: builtin.WordMatch | None, count: int) -> Ints:
         """Return the likeliest passages among those from, or about, a date that is asked for."""
         if not (word_match and self.question.periods):
             return NO_ROWS
         table = self.index.table
-        chosen = signals.during(table.at[: table.size], self.question.periods)
+        chosen = features.during(table.at[: table.size], self.question.periods)
         chosen[self.index.postings.find(self.question.date_terms).row] = True
         rows = np.flatnonzero(chosen & self.allowed)
         return best(rows, word_match.scores[rows] + table.length[rows] / 1000, count)
 
-    def _with_phrases(self, word_match: matches.WordMatch) -> tuple[Ints, Floats]:
+    def _with_phrases(self, word_match: builtin.WordMatch) -> tuple[Ints, Floats]:
         """Return the records that hold a phrase word for word, and how much that says of each."""
         question, table, analyzer = self.question, self.index.table, self.index.analyzer
         checks, worth = (_QUOTED_CHECKS, 1.0) if question.quoted else (_UNQUOTED_CHECKS, 0.5)
         held: defaultdict[int, float] = defaultdict(float)
         for phrase in question.phrases:
-            leads = matches.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
+            leads = builtin.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
             leads = NO_ROWS if leads is None else leads[self.allowed[leads]]
             leads = best(leads, word_match.scores[leads] * (table.sort[leads] != SUMMARY), checks)
             records = self.view.records(table.seq[leads].tolist())

@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from lossless_memory import checks, content
+from lossless_memory import validation
+from lossless_memory.messages import content
 from lossless_memory.records.base import Record
 
 
@@ -19,7 +20,7 @@ class Message(Record):
     prefix = "msg"
 
     conversation: str
-    raw: dict[str, Any] = attrs.field(hash=False, repr=checks.brief)
+    raw: dict[str, Any] = attrs.field(hash=False, repr=validation.brief)
     parent: str | None = None
     external_id: str | None = None
 
@@ -60,7 +61,9 @@ class Summary(Record):
 
     conversation: str
     text: str
-    sources: tuple[str, ...] = attrs.field(validator=attrs.validators.min_len(1), repr=checks.brief)
+    sources: tuple[str, ...] = attrs.field(
+        validator=attrs.validators.min_len(1), repr=validation.brief
+    )
     depth: int
     since: datetime
     messages: int

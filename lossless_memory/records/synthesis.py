@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.records.base import Record
 
 _TRANSIENT = {"transient": True}
@@ -21,7 +21,7 @@ class Source(Record):
     type = "source"
     prefix = "src"
 
-    text: str = attrs.field(repr=checks.brief)
+    text: str = attrs.field(repr=validation.brief)
     description: str | None = None
     path: str | None = None
     sha256: str | None = attrs.field(default=None, repr=False)
@@ -38,8 +38,10 @@ class Synthesis(Record):
     prefix = "syn"
 
     text: str
-    sources: tuple[str, ...] = attrs.field(validator=attrs.validators.min_len(1), repr=checks.brief)
-    citations: tuple[str, ...] = attrs.field(default=(), repr=checks.brief)
+    sources: tuple[str, ...] = attrs.field(
+        validator=attrs.validators.min_len(1), repr=validation.brief
+    )
+    citations: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
     question: str | None = None
     model: str
     seconds: float
@@ -76,7 +78,7 @@ class Dreamed(Record):
     type = "dreamed"
     prefix = "drm"
 
-    read: tuple[str, ...] = attrs.field(repr=checks.brief)
+    read: tuple[str, ...] = attrs.field(repr=validation.brief)
 
 
 @attrs.frozen(kw_only=True)
@@ -103,7 +105,7 @@ class Edition(Record):
     type = "edition"
     prefix = "edn"
 
-    sources: tuple[str, ...] = attrs.field(repr=checks.brief)
+    sources: tuple[str, ...] = attrs.field(repr=validation.brief)
     model: str
     statements: tuple[Statement, ...] = ()
     skills: tuple[Skill, ...] = ()

@@ -6,7 +6,7 @@ import attrs
 
 from lossless_memory.config import ExportConfig
 from lossless_memory.journal.journal import Journal
-from lossless_memory.models.chain import ModelChain
+from lossless_memory.llm.chain import ModelChain
 from lossless_memory.protocols import CountTokens
 from lossless_memory.recall.results import Recall
 

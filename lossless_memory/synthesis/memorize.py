@@ -12,17 +12,17 @@ from typing import TypeAlias
 
 import attrs
 
-from lossless_memory import checks, files, times
+from lossless_memory import textfiles, times, validation
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.models import failures
-from lossless_memory.notes.draft import Draft
-from lossless_memory.notes.ledger import Ledger, identity, standing_at
+from lossless_memory.llm import failures
+from lossless_memory.notes.changes import Draft
+from lossless_memory.notes.state import Ledger, identity, standing_at
 from lossless_memory.records.base import Record
 from lossless_memory.records.synthesis import Source
 from lossless_memory.synthesis.desk import Desk
-from lossless_memory.synthesis.export import export_as_configured
+from lossless_memory.synthesis.export.run import export_as_configured
 from lossless_memory.synthesis.sources import Catalog
 
 Describer: TypeAlias = Callable[[Path], str]
@@ -48,15 +48,17 @@ def memorize(
     """
     journal = desk.journal
     if description is not None:
-        checks.text(description, "description")
+        validation.text(description, "description")
     if describe is not None and not callable(describe):
         raise InvalidInput("describe must be a function from a file's Path to its description.")
     if isinstance(source, os.PathLike):
         new = _read(journal, _file(source), description, describe)
     elif isinstance(source, str):
-        new = Source(text=checks.text(source, "The text to memorize"), description=description)
+        new = Source(text=validation.text(source, "The text to memorize"), description=description)
     else:
-        raise InvalidInput(f"memorize takes a str of text or a Path, not {checks.brief(source)}.")
+        raise InvalidInput(
+            f"memorize takes a str of text or a Path, not {validation.brief(source)}."
+        )
     kept: list[str] = []
 
     def plan(view: View) -> list[Record]:
@@ -115,8 +117,10 @@ def _read(
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     new = Source(text="", description=description, path=str(path), sha256=sha256)
     if is_text:
-        checks.integer(size, f"The size of {path}", least=0, most=4 * checks.MAX_RECORD_CHARS)
-        return attrs.evolve(new, text=checks.text(files.read_text(path), str(path)))
+        validation.integer(
+            size, f"The size of {path}", least=0, most=4 * validation.MAX_RECORD_CHARS
+        )
+        return attrs.evolve(new, text=validation.text(textfiles.read_text(path), str(path)))
     if description is None:
         with journal.read() as view:  # Describing may cost money, so it is done once.
             known = [old for old in _versions(view, new, journal.now()) if old.sha256 == sha256]
@@ -134,7 +138,7 @@ def _is_text(path: Path, start: bytes) -> bool:
         return not start.startswith(b"G@\0")  # A video stream shares `.ts` with TypeScript.
     if kind.startswith(_MEDIA) or start.startswith(b"%PDF-"):
         return False
-    decoder = codecs.getincrementaldecoder(files.detect_encoding(start))("replace")
+    decoder = codecs.getincrementaldecoder(textfiles.detect_encoding(start))("replace")
     text = decoder.decode(start)
     return len(_NOT_TEXT.findall(text)) <= len(text) // 10
 
@@ -152,4 +156,4 @@ def _described(path: Path, describe: Describer | None) -> str:
             f"Describing {path} failed ({failures.describe(error)}), and nothing was stored. "
             "Try again, or pass description=."
         ) from error
-    return checks.text(description, f"The description of {path}")
+    return validation.text(description, f"The description of {path}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from lossless_memory.synthesis.changes import Change
+from lossless_memory.synthesis.dream.changes import Change
 
 
 @attrs.frozen(kw_only=True)

@@ -5,9 +5,10 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import NamedTuple
 
-from lossless_memory import content, times
+from lossless_memory import times
 from lossless_memory.journal.view import View
-from lossless_memory.notes.ledger import Ledger, identity
+from lossless_memory.messages import content
+from lossless_memory.notes.state import Ledger, identity
 from lossless_memory.records.base import Record
 from lossless_memory.records.synthesis import Source
 

@@ -10,27 +10,27 @@ from functools import reduce
 
 import attrs
 
-from lossless_memory import checks, times
-from lossless_memory.conversation.log import Log
-from lossless_memory.conversation.summarizing import worst
+from lossless_memory import times, validation
+from lossless_memory.conversation.compaction.summary_writer import worst
+from lossless_memory.conversation.history import Log
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
-from lossless_memory.journal.claims import claimed
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
-from lossless_memory.models import replies
-from lossless_memory.models.chain import Answer, ChainFailed, ModelChain
-from lossless_memory.models.prompts import DATA_RULE, fenced
-from lossless_memory.models.setup import no_model
-from lossless_memory.notes.ledger import standing_at
+from lossless_memory.llm import replies
+from lossless_memory.llm.chain import Answer, ChainFailed, ModelChain
+from lossless_memory.llm.factory import no_model
+from lossless_memory.llm.fencing import DATA_RULE, fenced
+from lossless_memory.notes.state import standing_at
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.recall.results import Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
-from lossless_memory.synthesis import citations, material, windows
+from lossless_memory.synthesis import batching, citations, time_window
+from lossless_memory.synthesis.batching import Item
 from lossless_memory.synthesis.desk import Desk
-from lossless_memory.synthesis.material import Item
 
 WINDOW_TYPES = (Message.type, Note.type, Source.type)
 
@@ -70,13 +70,13 @@ def synthesize(
     records, and `conversation` that conversation's messages. `ids` names the records outright.
     The same window and question give a cached result.
     """
-    journal, chain, zone = desk.journal, desk.chain, windows.zone(timezone)
+    journal, chain, zone = desk.journal, desk.chain, time_window.zone(timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
-            checks.text(words, what, most=checks.MAX_QUERY_CHARS)
+            validation.text(words, what, most=validation.MAX_QUERY_CHARS)
     if conversation is not None:
-        checks.name(conversation, "conversation")
-    span = _span(journal, around, hours, windows.between(since, until), period, zone)
+        validation.name(conversation, "conversation")
+    span = _span(journal, around, hours, time_window.between(since, until), period, zone)
     if ids is not None and any(given is not None for given in (*span, query, conversation)):
         raise InvalidInput("ids names the records outright. Give no other window with it.")
     if chain is None:
@@ -84,7 +84,7 @@ def synthesize(
     hits = Recall(query="")
     if ids is not None:
         with journal.read() as view:
-            named = view.records(sorted(map(view.seq, checks.strings(ids, "ids"))))
+            named = view.records(sorted(map(view.seq, validation.strings(ids, "ids"))))
             items = [Item.of(record, zone=zone) for record in named]
     elif query is None:
         with journal.read() as view:
@@ -112,22 +112,24 @@ def _span(
     journal: Journal,
     around: times.When | None,
     hours: float,
-    between: windows.Span,
+    between: time_window.Span,
     period: str | None,
     zone: tzinfo,
-) -> windows.Span:
+) -> time_window.Span:
     if (around is not None) + (period is not None) + any(between) > 1:
         raise InvalidInput("Name the window in one way only: around, period, or since and until.")
     if isinstance(around, str) and _LIKE_AN_ID.match(around):
         with journal.read() as view:
-            return windows.around(view.get(around).at, hours)
+            return time_window.around(view.get(around).at, hours)
     if around is not None:
-        return windows.around(times.to_utc(around, "around, unless it is a record's id,"), hours)
-    return between if period is None else windows.period(period, journal.now(), zone)
+        return time_window.around(
+            times.to_utc(around, "around, unless it is a record's id,"), hours
+        )
+    return between if period is None else time_window.period(period, journal.now(), zone)
 
 
 def _within(
-    view: View, span: windows.Span, conversation: str | None, retired: frozenset[int]
+    view: View, span: time_window.Span, conversation: str | None, retired: frozenset[int]
 ) -> list[Record]:
     seqs, micros = list(view.seqs(*WINDOW_TYPES)), span.micros()
     if conversation is not None:
@@ -164,8 +166,8 @@ class _Job:
         self._journal, self._chain, self._count = journal, chain, count
         self._items, self._question = items, question
         self._task = _ACCOUNT if question is None else _ANSWER + question
-        self._room = material.room(chain) - count(question or "")
-        if self._room < material.room(chain) // 2:
+        self._room = batching.room(chain) - count(question or "")
+        if self._room < batching.room(chain) // 2:
             raise InvalidInput(
                 "The question fills the prompt. Shorten it, or raise llm.input_tokens."
             )
@@ -204,13 +206,13 @@ class _Job:
 
     def _build(self, renew: Callable[[], bool]) -> Synthesis:
         started, lead = time.monotonic(), ""
-        parts = list(material.batches(self._items, self._room, self._count))
+        parts = list(batching.batches(self._items, self._room, self._count))
         while len(parts) > 1:
             notes = []
             for part in parts:
                 notes.append(Item("", "- ", self._ask(part, lead + _PART, last=False)))
                 renew()
-            parts, lead = list(material.batches(notes, self._room, self._count)), _JOIN
+            parts, lead = list(batching.batches(notes, self._room, self._count)), _JOIN
         text = self._ask(parts[0], lead, last=True)
         seconds = round(time.monotonic() - started, 4)
         [stored] = self._journal.commit(lambda view: [self._record(view, text, seconds)])
@@ -228,7 +230,7 @@ class _Job:
 
         tokens = min(_MOST_TOKENS, self._room // (2 if last else 3))
         task = f"{lead}{self._task}\nWrite at most {tokens // 4} words."
-        text = f"{fenced('records', material.listing(items))}\n\n{task}"
+        text = f"{fenced('records', batching.listing(items))}\n\n{task}"
         prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="synthesis")
         self._answers.append(self._chain.ask(self._journal, prompt, reject=reject))
         return read(self._answers[-1].reply)

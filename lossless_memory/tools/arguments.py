@@ -13,9 +13,9 @@ from typing import Any, Literal, Self
 
 import attrs
 
-from lossless_memory import checks, times
-from lossless_memory.content import Json
+from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.messages.content import Json
 
 _SCHEMAS: dict[object, Json] = {
     str: {"type": "string"},
@@ -79,7 +79,7 @@ class Parameter:
     def read(self, value: object) -> object:
         """Return the value in the declared type, from any spelling that has one meaning."""
         if self.choices:
-            return checks.choice(match(value, self.choices), self.name, self.choices)
+            return validation.choice(match(value, self.choices), self.name, self.choices)
         if self.kind is str:
             return self._text(value)
         if self.kind is datetime:
@@ -91,12 +91,12 @@ class Parameter:
 
     def _text(self, value: object) -> str:
         number = type(value) in (int, float) and abs(typing.cast(float, value)) < 1e30
-        return checks.text(str(value) if number else value, self.name, blank=True)
+        return validation.text(str(value) if number else value, self.name, blank=True)
 
     def _boolean(self, value: object) -> bool:
         word = str(value) if isinstance(value, str) or value in (0, 1) else ""
         if (meaning := _BOOLEANS.get(word.strip().lower())) is None:
-            raise InvalidInput(f"{self.name} must be true or false, not {checks.brief(value)}.")
+            raise InvalidInput(f"{self.name} must be true or false, not {validation.brief(value)}.")
         return meaning
 
     def _strings(self, value: object) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class Parameter:
             value = _listed(value.strip())
         items = value if isinstance(value, list | tuple) else [value]
         texts = (self._text(item).strip() for item in items if item is not None)
-        return checks.strings(list(filter(None, texts)), self.name)
+        return validation.strings(list(filter(None, texts)), self.name)
 
     def _number(self, value: object) -> float:
         number = math.nan
@@ -113,7 +113,7 @@ class Parameter:
                 number = float(typing.cast(float, value))
         if not math.isfinite(number) or (self.kind is int and not number.is_integer()):
             wanted = "a whole number" if self.kind is int else "a number"
-            raise InvalidInput(f"{self.name} must be {wanted}, not {checks.brief(value)}.")
+            raise InvalidInput(f"{self.name} must be {wanted}, not {validation.brief(value)}.")
         least, most = self.arg.least or 0, self.arg.most or _LARGEST
         if number < least or (number > most and not self.arg.clamp):
             bound = f"at least {least:,}" if number < least else f"at most {most:,}"
@@ -136,9 +136,9 @@ def read_arguments(parameters: Sequence[Parameter], given: object) -> dict[str, 
         if value in (None, "", [], ()):
             continue  # How models, and strict schemas, leave an argument out.
         if not names:
-            raise InvalidInput(f"This tool takes no arguments. Leave out {checks.brief(key)}.")
+            raise InvalidInput(f"This tool takes no arguments. Leave out {validation.brief(key)}.")
         name = match(key, known)
-        parameter = known[name if name in known else checks.choice(key, "argument", names)]
+        parameter = known[name if name in known else validation.choice(key, "argument", names)]
         read = parameter.read(value)
         if values.setdefault(parameter.name, read) != read:
             raise InvalidInput(f"{parameter.name} is given twice, once as {key}. Give it once.")
@@ -153,7 +153,7 @@ def _as_mapping(given: object) -> Mapping[object, object]:
         if isinstance(given, str):
             given = _load(given) if given.strip() else None
     if not isinstance(given, Mapping | None):
-        raise InvalidInput(f"The arguments must be a JSON object, not {checks.brief(given)}.")
+        raise InvalidInput(f"The arguments must be a JSON object, not {validation.brief(given)}.")
     return given or {}
 
 

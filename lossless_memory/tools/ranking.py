@@ -5,11 +5,11 @@ from functools import partial
 
 import attrs
 
-from lossless_memory import checks
-from lossless_memory.content import Json
+from lossless_memory import validation
+from lossless_memory.messages.content import Json
 from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.tools.pages import Card
-from lossless_memory.tools.shapes import failures
+from lossless_memory.tools.paging import Card
+from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import Binding
 
 _FIRST_DEPTH = 50
@@ -28,9 +28,9 @@ def deepen(
         found = search(k=k)
         hits |= {hit.id: hit for hit in filter(keep, found) if hit.id not in hits}
         # A search may fall a little short of `k` with more to find, if its records are long.
-        if len(hits) > count or len(found) < k // 2 or k == checks.MAX_K:
+        if len(hits) > count or len(found) < k // 2 or k == validation.MAX_K:
             return attrs.evolve(found, hits=tuple(hits.values()))
-        k = min(4 * k, checks.MAX_K)
+        k = min(4 * k, validation.MAX_K)
 
 
 def ranked(

@@ -8,12 +8,12 @@ from typing import Annotated, Literal, TypeAlias
 
 import attrs
 
-from lossless_memory import checks
-from lossless_memory.content import Json
+from lossless_memory import validation
 from lossless_memory.errors import NotFound
+from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
 from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.pages import Pages
+from lossless_memory.tools.paging import Pages
 
 Effect: TypeAlias = Literal["reads", "writes", "erases"]
 Format: TypeAlias = Literal["openai", "anthropic", "mcp"]
@@ -44,8 +44,8 @@ class Binding:
             return None if everywhere and conversation is None else self.conversation
         if conversation not in (known := self.memory.conversations()):
             raise NotFound(
-                f"There is no conversation {checks.brief(conversation)}. Leave conversationId "
-                f"out, or choose one of the latest: {checks.brief(known[:-7:-1])}."
+                f"There is no conversation {validation.brief(conversation)}. Leave conversationId "
+                f"out, or choose one of the latest: {validation.brief(known[:-7:-1])}."
             )
         return conversation
 

@@ -5,20 +5,20 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from lossless_memory import checks
-from lossless_memory.content import Json
+from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
+from lossless_memory.messages.content import Json
 from lossless_memory.protocols import CountTokens
-from lossless_memory.tools import answering, entities, finding, history, notes, upkeep
 from lossless_memory.tools.arguments import match
+from lossless_memory.tools.builtin import entities, history, maintenance, notes, recall, synthesis
 from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.pages import LEAST_TOKENS, Pages
-from lossless_memory.tools.shapes import plain
+from lossless_memory.tools.paging import LEAST_TOKENS, Pages
+from lossless_memory.tools.serialize import plain
 from lossless_memory.tools.tool import Binding, Format, Tool
 
 _TOOLS = {
     each.name: each
-    for module in (finding, notes, history, answering, entities, upkeep)
+    for module in (recall, notes, history, synthesis, entities, maintenance)
     for each in vars(module).values()
     if isinstance(each, Tool)
 }
@@ -45,15 +45,15 @@ class Toolset:
         count_tokens: CountTokens,
     ) -> None:
         offered = _choose(names, starter=starter, read_only=read_only, forget=forget)
-        cap = checks.integer(max_tokens, "max_tokens", least=LEAST_TOKENS)
+        cap = validation.integer(max_tokens, "max_tokens", least=LEAST_TOKENS)
         self._bound = Binding(
             memory=memory,
             pages=Pages(count_tokens, cap, can_read_on="lcm_describe" in offered),
             offered=offered,
             conversation=None
             if conversation is None
-            else checks.name(conversation, "conversation"),
-            budget=checks.integer(budget, "budget"),
+            else validation.name(conversation, "conversation"),
+            budget=validation.integer(budget, "budget"),
         )
 
     def __repr__(self) -> str:
@@ -65,7 +65,7 @@ class Toolset:
 
     def schemas(self, format: Format = "openai") -> list[dict[str, Any]]:
         """Return the definitions to send to a model: for "openai", "anthropic" or "mcp"."""
-        checks.choice(format, "format", get_args(Format))
+        validation.choice(format, "format", get_args(Format))
         return [_TOOLS[name].schema(format) for name in self.names]
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class Toolset:
         try:
             result: Json = plain(pages.squeeze(self._run(name, arguments), pages.cap))
         except Exception as error:  # A host's own store or counter may raise anything.
-            _logger.exception("The tool %s failed.", checks.brief(name))
+            _logger.exception("The tool %s failed.", validation.brief(name))
             remedy = "Try again, and if it persists, tell the user to look at the host's log."
             return {"error": f"The tool failed with {type(error).__name__}. {remedy}"}
         return result
@@ -94,11 +94,11 @@ class Toolset:
         known = match(bare, _TOOLS)
         if known in tuple(_TOOLS) and known not in self.names:
             raise InvalidInput(f"{known} is switched off here. Use: {', '.join(self.names)}.")
-        return _TOOLS[checks.choice(known, "tool", self.names)]
+        return _TOOLS[validation.choice(known, "tool", self.names)]
 
 
 def _choose(names: object, *, starter: bool, read_only: bool, forget: bool) -> tuple[str, ...]:
-    named = [checks.choice(name, "tool", _TOOLS) for name in checks.strings(names, "names")]
+    named = [validation.choice(name, "tool", _TOOLS) for name in validation.strings(names, "names")]
     if forget:
         named.append("forget")
     elif "forget" in named:

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from lossless_memory import Memory, StoreError
+from lossless_memory.backend.local_files import Turns
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal.disk import Turns
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from tests.support import user
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import faults, soak
 from lossless_memory import Memory
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, read_all, segment
 from tests.faults import children
 from tests.support import url_for, user

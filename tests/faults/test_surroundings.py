@@ -10,7 +10,7 @@ from benchmarks.forking import forkserver
 from benchmarks.soak import embed
 from lossless_memory import Memory, StoreBusy, StoreError
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, read_all
 from lossless_memory_inmemory import InMemoryStore
 from tests.faults import children

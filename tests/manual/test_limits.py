@@ -4,13 +4,13 @@ from functools import reduce
 
 import pytest
 
-from lossless_memory import InvalidInput, checks, files
+from lossless_memory import InvalidInput, textfiles, validation
 from tests.manual.pages import ROOT, prose
 from tests.support import user
 
 LIMITS = {
     name: value
-    for module in (checks, files)
+    for module in (validation, textfiles)
     for name, value in vars(module).items()
     if name.startswith("MAX_")
 }

@@ -1,7 +1,7 @@
 """Provenance, `expand` and the tree."""
 
 from lossless_memory.journal.journal import Journal
-from lossless_memory.notes.service import Notes
+from lossless_memory.notes.operations import Notes
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note
 from lossless_memory_inmemory import InMemoryStore

@@ -9,9 +9,9 @@ import pytest
 
 from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.journal.journal import Journal
-from lossless_memory.notes.draft import Draft
-from lossless_memory.notes.ledger import pinned, standing_at
-from lossless_memory.notes.service import Notes
+from lossless_memory.notes.changes import Draft
+from lossless_memory.notes.operations import Notes
+from lossless_memory.notes.state import pinned, standing_at
 from lossless_memory.records.synthesis import Source
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import chatter, user

@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Config, Memory
-from lossless_memory.journal.scopes import open_store
-from lossless_memory.recall import vectors
+from lossless_memory.journal.scope_cache import open_store
+from lossless_memory.recall.index import vectors
 from tests.recall.helpers import Hashing, say, texts
 from tests.support import BACKENDS, chatter, url_for
 

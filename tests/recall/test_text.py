@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lossless_memory import InvalidInput, Memory
-from lossless_memory.recall import dates, passages
+from lossless_memory.text import dates, passages
 from tests.recall.helpers import Hashing, say, texts
 from tests.support import calling, chatter, result, user
 

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing import StoreConformance
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import url_for

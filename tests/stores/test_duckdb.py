@@ -13,7 +13,7 @@ from lossless_memory import Memory, Segment
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreBusy
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.records.journal import Tombstone
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from tests.support import assistant, user
@@ -167,7 +167,7 @@ def test_the_store_downloads_no_extension_and_imports_no_arrow(path):
     script = """if True:
         import sys
         sys.modules["pandas"] = None  # DuckDB 1.4 imports it if it can, and it imports Arrow.
-        from lossless_memory.journal.scopes import open_store
+        from lossless_memory.journal.scope_cache import open_store
         from lossless_memory.protocols import Row
         store = open_store(sys.argv[1])
         store.commit("s", [Row(n, 1, str(n), "note", 0, 0, "{}") for n in range(1, 99)], 0)

@@ -8,11 +8,11 @@ import pytest
 
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, IncompatibleStore, InvalidInput
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from lossless_memory_lancedb import LanceDBStore
-from lossless_memory_lancedb.log import Log
-from lossless_memory_lancedb.place import Place
+from lossless_memory_lancedb.journal_table import Log
+from lossless_memory_lancedb.location import Place
 
 
 @pytest.fixture
@@ -182,7 +182,7 @@ def test_without_a_lock_a_slow_creation_overwrites_nothing(lockless):
 def test_without_a_lock_upkeep_bounds_the_files_and_a_stale_reader_follows(
     lockless, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("lossless_memory_lancedb.log._ROLL_VERSIONS", 16)
+    monkeypatch.setattr("lossless_memory_lancedb.journal_table._ROLL_VERSIONS", 16)
     writer, reader = lockless(), lockless()
     rows = add(writer, "s", "first")
     assert reader.head("s") == 1

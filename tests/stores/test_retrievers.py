@@ -11,9 +11,9 @@ import pytest
 from benchmarks.seaweed import BUCKET
 from benchmarks.soak import embed
 from lossless_memory import InvalidInput, Memory
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.protocols import Query
-from lossless_memory.recall.retrievers import Passage
+from lossless_memory.recall.retrievers.registry import Passage
 from lossless_memory.testing.conformance import add
 from lossless_memory_lancedb import retrievers
 from tests.support import chatter, user

@@ -12,7 +12,7 @@ from lossless_memory import Config, Memory
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.records.notes import Note
 from lossless_memory.testing import StoreConformance
 from lossless_memory.testing.conformance import add, read_all, segment

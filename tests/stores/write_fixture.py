@@ -19,7 +19,7 @@ from benchmarks.soak import embed
 from lossless_memory import Memory
 from lossless_memory.journal import backup, codec
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.records.journal import Claim, ModelCall
 from lossless_memory.records.notes import Extraction, Named, Relation

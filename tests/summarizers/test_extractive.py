@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lossless_memory.conversation.summarizers.extractive import extract
-from lossless_memory.models.tokens import estimate_tokens
 from lossless_memory.protocols import SummaryRequest
+from lossless_memory.summarizers.extractive import extract
+from lossless_memory.tokens.estimate import estimate_tokens
 
 FACTS = [
     "My flight is BA117 on 3 May.",

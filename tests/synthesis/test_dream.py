@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Memory, ModelError
-from lossless_memory.synthesis.changes import read_changes
+from lossless_memory.synthesis.dream.changes import read_changes
 from tests.support import assistant, user
 from tests.synthesis.scripts import Model, notes_from_i, records
 

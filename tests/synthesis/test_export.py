@@ -12,9 +12,9 @@ from markdown_it import MarkdownIt
 
 from lossless_memory import Conflict, InvalidInput, Memory
 from lossless_memory.records.notes import Note
-from lossless_memory.synthesis import pages
-from lossless_memory.synthesis.folder import MANIFEST
-from lossless_memory.synthesis.slugs import slug
+from lossless_memory.synthesis.export import markdown
+from lossless_memory.synthesis.export.folder_sync import MANIFEST
+from lossless_memory.synthesis.export.slugs import slug
 from tests.synthesis.scripts import contents
 
 SKILL = "skill/brew-tea/SKILL.md"
@@ -181,9 +181,9 @@ def test_a_tampered_manifest_removes_nothing_of_others(tmp_path_factory, listed,
 @given(st.lists(awkward.filter(str.strip), min_size=1, max_size=4))
 def test_any_titles_give_distinct_valid_skills(titles):
     notes = [Note(text=title, kind="skill") for title in titles * 2]
-    files = pages.render([], *pages.from_notes(notes))
+    files = markdown.render([], *markdown.from_notes(notes))
     assert len(files) == len(notes) + 2
-    assert pages.render([], *pages.from_notes(notes[:-1])).keys() < files.keys()
+    assert markdown.render([], *markdown.from_notes(notes[:-1])).keys() < files.keys()
     for path, text in list(files.items())[2:]:
         front = yaml.safe_load(text.encode().decode().split("---")[1])
         assert path == f"skill/{front['name']}/SKILL.md"
@@ -200,7 +200,7 @@ def test_a_slug_depends_on_its_title_alone():
 @settings(max_examples=200)
 @given(awkward.filter(str.strip))
 def test_a_note_stays_one_entry_of_plain_text(text):
-    page = pages.render([], *pages.from_notes([Note(text=text)]))["MEMORY.md"]
+    page = markdown.render([], *markdown.from_notes([Note(text=text)]))["MEMORY.md"]
     html = MarkdownIt().render(page.encode().decode())
     tags = [tag for tag in re.findall(r"<(\w+)", html) if tag not in ("em", "strong", "code")]
     assert tags == ["h1", *["h2"] * 5, "ul", "li"]

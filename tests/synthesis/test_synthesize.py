@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from lossless_memory import Conflict, InvalidInput, Memory, ModelError, NotFound
-from lossless_memory.models.tokens import estimate_tokens
-from lossless_memory.synthesis import windows
+from lossless_memory.synthesis import time_window
+from lossless_memory.tokens.estimate import estimate_tokens
 from tests.support import user
 from tests.synthesis.scripts import records
 
@@ -111,7 +111,9 @@ def test_notes_and_sources_count_unless_superseded(memory):
 )
 def test_periods_follow_the_time_zone(name, since, until):
     now = datetime(2024, 3, 31, 23, tzinfo=UTC)
-    assert windows.period(name, now, windows.zone("Europe/Berlin")) == windows.between(since, until)
+    assert time_window.period(name, now, time_window.zone("Europe/Berlin")) == time_window.between(
+        since, until
+    )
 
 
 @pytest.mark.parametrize(

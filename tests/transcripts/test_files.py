@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.files import MAX_FILE_BYTES, read_text
+from lossless_memory.textfiles import MAX_FILE_BYTES, read_text
 
 TEXT = "Zoë moved to 東京 🎉\nin May.\n"
 
@@ -63,6 +63,6 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 
 def test_an_endless_stream_is_refused(monkeypatch):
-    monkeypatch.setattr("lossless_memory.files.MAX_FILE_BYTES", 1_000)
+    monkeypatch.setattr("lossless_memory.textfiles.MAX_FILE_BYTES", 1_000)
     with pytest.raises(InvalidInput, match="has over 1,000 bytes"):
         read_text(Path("/dev/zero"))

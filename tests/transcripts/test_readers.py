@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.formats.transcripts import read_transcripts
+from lossless_memory.transcripts.reader import read_transcripts
 from tests.support import assistant, user
 from tests.transcripts.samples import CHAT, chatgpt, event, jsonl, node
 

@@ -7,6 +7,6 @@ from lossless_memory.interfaces.cli.app import main
 # Importing a module adds its commands, and the help lists them in this order.
 _MODULES = "conversations finding entities notes knowledge store backup servers"
 for _module in _MODULES.split():
-    importlib.import_module(f"{__name__}.{_module}")
+    importlib.import_module(f"{__name__}.commands.{_module}")
 
 __all__ = ["main"]

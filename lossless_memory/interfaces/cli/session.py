@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import attrs
 import click
 
-from lossless_memory import Config, Conversation, Memory, Store, checks
+from lossless_memory import Config, Conversation, Memory, Store, validation
 from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.jsonable import jsonable
-from lossless_memory.journal.scopes import open_store
+from lossless_memory.journal.scope_cache import open_store
 
 _LOCAL = re.compile(
     r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL
@@ -90,7 +90,7 @@ def pick_conversation(memory: Memory, wanted: str | None, *, exact: bool = False
     choices = f"Name one of {terminal.some(found or ids)}; `conversations` lists them all."
     if found:
         raise InvalidInput(f"There are {len(found):,} conversations to choose from. {choices}")
-    raise NotFound(f"No conversation is called {checks.brief(wanted)}. {choices}")
+    raise NotFound(f"No conversation is called {validation.brief(wanted)}. {choices}")
 
 
 def given(memory: Memory, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import click
 
-from lossless_memory import content
+from lossless_memory.messages import content
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -12,12 +12,12 @@ from agent.context_compressor import ContextCompressor
 from agent.context_engine import ContextEngine
 from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
 
-from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory, checks
-from lossless_memory.content import Json
+from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory, validation
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
 from lossless_memory.interfaces.hermes.session import Session
+from lossless_memory.messages.content import Json
 from lossless_memory.tools.toolset import LCM_TOOLS
 
 _SMALLEST_BUDGET = 2_000
@@ -182,7 +182,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
 
 def _context(chat: Conversation, budget: int, focus: str) -> Context:
     try:
-        chat.compact(budget, focus=focus[: checks.MAX_QUERY_CHARS] or None)
+        chat.compact(budget, focus=focus[: validation.MAX_QUERY_CHARS] or None)
     except BudgetTooSmall as error:
         budget = error.minimum
     return chat.context(budget)

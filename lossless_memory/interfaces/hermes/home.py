@@ -12,7 +12,7 @@ import attrs
 from agent.auxiliary_client import call_llm
 from hermes_cli import config as host_config
 
-from lossless_memory import Config, InvalidInput, Memory, Prompt, Reply, checks
+from lossless_memory import Config, InvalidInput, Memory, Prompt, Reply, validation
 from lossless_memory.config import load_config
 
 SECTION = "lossless_memory"
@@ -50,7 +50,7 @@ class Home:
 
 def ignores(names: Iterable[str]) -> bool:
     """Tell whether any of a session's names matches a pattern under `ignore`."""
-    patterns = checks.strings(_section(SECTION).get("ignore"), f"{SECTION}.ignore")
+    patterns = validation.strings(_section(SECTION).get("ignore"), f"{SECTION}.ignore")
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 

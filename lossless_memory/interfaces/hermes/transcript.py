@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from lossless_memory import checks, content
-from lossless_memory.content import Json
-from lossless_memory.conversation import markup
+from lossless_memory import validation
+from lossless_memory.conversation.prompt import markup
 from lossless_memory.errors import InvalidInput
-from lossless_memory.formats.messages import ROLES
+from lossless_memory.messages import content
+from lossless_memory.messages.content import Json
+from lossless_memory.messages.validate import ROLES
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
 _SCAFFOLDING = (
@@ -69,7 +70,7 @@ def _storable(message: Json) -> Json:
 
 def _json(value: object) -> object:
     try:
-        return checks.json_value(value, "A field")
+        return validation.json_value(value, "A field")
     except InvalidInput:  # One odd field must not keep a whole history out.
         return str(value)
 

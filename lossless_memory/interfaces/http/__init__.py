@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from lossless_memory import checks
+from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.interfaces.http.policy import Policy, is_loopback
+from lossless_memory.interfaces.http.auth import Policy, is_loopback
 from lossless_memory.memory import Memory
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def serve(
     Any `host` but a loopback address needs a `token`. Port 0 picks a free one.
     """
     uvicorn = require("uvicorn", extra="http")
-    host = checks.name(host, "host").strip("[]")
+    host = validation.name(host, "host").strip("[]")
     if token is None and not is_loopback(host):
         raise InvalidInput(
             f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
@@ -67,7 +67,7 @@ def serve(
     app = create_app(
         memory,
         token=token,
-        hosts=(*checks.strings(hosts, "hosts"), named),
+        hosts=(*validation.strings(hosts, "hosts"), named),
         origins=origins,
         read_only=read_only,
         max_body_bytes=max_body_bytes,
@@ -81,7 +81,7 @@ def serve(
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    address = host, checks.integer(port, "port", least=0, most=65_535)
+    address = host, validation.integer(port, "port", least=0, most=65_535)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server(address, family=family)

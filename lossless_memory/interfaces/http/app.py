@@ -13,9 +13,9 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lossless_memory import Memory, errors
-from lossless_memory.interfaces.http import reference, routes
-from lossless_memory.interfaces.http.policy import Policy
-from lossless_memory.interfaces.http.shapes import Failure, respond
+from lossless_memory.interfaces.http import docs_page, routes
+from lossless_memory.interfaces.http.auth import Policy
+from lossless_memory.interfaces.http.schemas import Failure, respond
 
 _STATUSES = {
     errors.NotFound: 404,
@@ -70,7 +70,7 @@ async def health() -> dict[str, str]:
 
 async def docs(request: Request) -> Response:
     headers = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return HTMLResponse(reference.page(request.app.openapi()), headers=headers)
+    return HTMLResponse(docs_page.page(request.app.openapi()), headers=headers)
 
 
 class _Guard:

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AfterValidator, Field
 
 from lossless_memory import Memory
-from lossless_memory.interfaces.http import shapes
-from lossless_memory.interfaces.http.shapes import Event, Item, respond
+from lossless_memory.interfaces.http import schemas
+from lossless_memory.interfaces.http.schemas import Event, Item, respond
 
 reading = APIRouter(prefix="/v1")
 writing = APIRouter(prefix="/v1")
@@ -28,7 +28,7 @@ Bound = Annotated[Memory, Depends(_memory)]
 _Time = Annotated[str, AfterValidator(_with_plus)]
 
 
-class _Filters(shapes.Request):
+class _Filters(schemas.Request):
     type: list[str] = Field([], description="Record types or notes' kinds: any of them.")
     tags: list[str] = Field([], description="A note must have them all.")
     since: _Time | None = Field(None, description="From this time on.")
@@ -55,16 +55,16 @@ class _PageAt(_Page):
     at: _Time = Field(description="A date or a time, in ISO 8601.")
 
 
-@reading.get("/retrieve", response_model=shapes.Retrieval)
+@reading.get("/retrieve", response_model=schemas.Retrieval)
 def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
     """Return the notes, messages, summaries and sources that best answer a query."""
     options = {name: x for name, x in search if name not in ("query", "limit", "type")}
     found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
     if set(found.attempted.values()) == {"error"}:
         causes = " ".join(f"{name}: {why}" for name, why in found.errors.items())
-        return respond(shapes.Failure(error=f"Every retriever failed. {causes}"), 503)
-    retrieval = shapes.Retrieval(
-        memories=list(map(shapes.Found.of_hit, found)),
+        return respond(schemas.Failure(error=f"Every retriever failed. {causes}"), 503)
+    retrieval = schemas.Retrieval(
+        memories=list(map(schemas.Found.of_hit, found)),
         count=len(found),
         best_score=found.best_score,
         attempted=dict(found.attempted),
@@ -75,13 +75,13 @@ def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
     return respond(retrieval)
 
 
-@reading.get("/memories", response_model=shapes.Listing)
+@reading.get("/memories", response_model=schemas.Listing)
 def list_memories(memory: Bound, page: Annotated[_Page, Query()]) -> Response:
     """List the current notes, newest first."""
     return _listing(memory, page, None)
 
 
-@reading.get("/memories/at_time", response_model=shapes.Listing)
+@reading.get("/memories/at_time", response_model=schemas.Listing)
 def list_at_time(memory: Bound, page: Annotated[_PageAt, Query()]) -> Response:
     """List the notes that held at a moment, newest first."""
     return _listing(memory, page, page.at)
@@ -93,11 +93,11 @@ def get_memory(memory: Bound, id: str) -> Response:
     return respond(Item.of(memory.get(id)))
 
 
-@reading.get("/memories/{id}/provenance", response_model=shapes.Lineage)
+@reading.get("/memories/{id}/provenance", response_model=schemas.Lineage)
 def provenance(memory: Bound, id: str) -> Response:
     """Return what a record came from or replaced, and what became of it."""
     traced = memory.provenance(id)
-    lineage = shapes.Lineage(
+    lineage = schemas.Lineage(
         memory_id=id,
         sources=list(map(Item.of, traced.sources)),
         chain=list(map(Event.of, traced.chain)),
@@ -106,33 +106,33 @@ def provenance(memory: Bound, id: str) -> Response:
     return respond(lineage)
 
 
-@reading.get("/memories/{id}/supersession-chain", response_model=shapes.Chain)
+@reading.get("/memories/{id}/supersession-chain", response_model=schemas.Chain)
 def supersession_chain(memory: Bound, id: str) -> Response:
     """Return when a note was superseded or restored, by what and why."""
     chain = list(map(Event.of, memory.provenance(id).chain))
-    return respond(shapes.Chain(memory_id=id, chain=chain))
+    return respond(schemas.Chain(memory_id=id, chain=chain))
 
 
 @writing.post("/memories", response_model=Item, status_code=201)
-def create_memory(memory: Bound, new: shapes.NewMemory) -> Response:
+def create_memory(memory: Bound, new: schemas.NewMemory) -> Response:
     """Store a note. The text of a current note returns that note, so a retry is safe."""
     options = {name: value for name, value in new if name not in ("content", "type")}
     return respond(Item.of(memory.remember(new.content, kind=new.type, **options)), 201)
 
 
-@writing.post("/memories/consolidate", response_model=shapes.Consolidation, status_code=201)
-def consolidate(memory: Bound, new: shapes.NewConsolidation) -> Response:
+@writing.post("/memories/consolidate", response_model=schemas.Consolidation, status_code=201)
+def consolidate(memory: Bound, new: schemas.NewConsolidation) -> Response:
     """Store a note and supersede its sources by it, all or nothing. A missing source is a 404."""
     note = memory.consolidate(
         new.source_ids, new.content, kind=new.type, reason=new.reason, at=new.at
     )
-    return respond(shapes.Consolidation.of(note, superseded_count=len(note.sources)), 201)
+    return respond(schemas.Consolidation.of(note, superseded_count=len(note.sources)), 201)
 
 
 @writing.post("/memories/{id}/supersede", response_model=Event)
-def supersede(memory: Bound, id: str, new: shapes.NewSupersession | None = None) -> Response:
+def supersede(memory: Bound, id: str, new: schemas.NewSupersession | None = None) -> Response:
     """Retire a note in favour of another, or of none. A cycle is a 409."""
-    new = new or shapes.NewSupersession.model_validate({})
+    new = new or schemas.NewSupersession.model_validate({})
     return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
 
 
@@ -150,4 +150,4 @@ def _listing(memory: Memory, page: _Page, at: str | None) -> Response:
     )
     more = page.offset + page.limit if len(notes) > page.limit else None
     items = list(map(Item.of, notes[: page.limit]))
-    return respond(shapes.Listing(memories=items, next_offset=more))
+    return respond(schemas.Listing(memories=items, next_offset=more))

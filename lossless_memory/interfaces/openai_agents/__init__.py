@@ -4,12 +4,12 @@ import sys
 import threading
 from typing import TYPE_CHECKING, cast
 
-from lossless_memory import Conversation, Memory, checks
+from lossless_memory import Conversation, Memory, validation
 from lossless_memory.async_memory import AsyncMemory, as_async
-from lossless_memory.content import Json
 from lossless_memory.errors import require
 from lossless_memory.interfaces.openai_agents import history
 from lossless_memory.interfaces.openai_agents import items as responses
+from lossless_memory.messages.content import Json
 
 require("agents", extra="agents")
 
@@ -36,7 +36,7 @@ class LosslessSession:
         self.session_id = session_id
         self.session_settings = session_settings
         self._chat = as_async(memory).conversation(session_id)
-        self._budget = None if budget is None else checks.integer(budget, "budget")
+        self._budget = None if budget is None else validation.integer(budget, "budget")
         # A pop reads the history and then rewinds it, and nothing may be added in between.
         self._writing = threading.Lock()
 
@@ -48,7 +48,7 @@ class LosslessSession:
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
         if limit is not None:
-            checks.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
+            validation.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
 
         def read(chat: Conversation) -> list[Json]:
             if limit is None and self._budget is not None:

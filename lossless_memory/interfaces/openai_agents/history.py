@@ -4,12 +4,13 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from lossless_memory import Context, Conversation, Message, content
-from lossless_memory.content import Json
-from lossless_memory.conversation import markup
+from lossless_memory import Context, Conversation, Message
+from lossless_memory.conversation.prompt import markup
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.interfaces.openai_agents.items import held_by
-from lossless_memory.models.tokens import estimate_tokens
+from lossless_memory.messages import content
+from lossless_memory.messages.content import Json
+from lossless_memory.tokens.estimate import estimate_tokens
 
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _CUTTABLE = ("text", "content", "input", "output", "arguments", "stdout", "stderr", "diff", "code")

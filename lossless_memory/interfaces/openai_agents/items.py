@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from lossless_memory import Message, checks, content
-from lossless_memory.content import Json
-from lossless_memory.conversation.markup import escape
+from lossless_memory import Message, validation
+from lossless_memory.conversation.prompt.markup import escape
 from lossless_memory.errors import InvalidInput
+from lossless_memory.messages import content
+from lossless_memory.messages.content import Json
 
 ITEMS = "responses_items"
 
@@ -26,9 +27,11 @@ _IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 
 def to_messages(items: object) -> list[Json]:
     """Return the messages that hold these items, in order."""
-    copied = checks.json_value(items, "items")
+    copied = validation.json_value(items, "items")
     if not isinstance(copied, list) or not all(isinstance(item, dict) for item in copied):
-        raise InvalidInput(f"items must be a list of Responses items, not {checks.brief(items)}.")
+        raise InvalidInput(
+            f"items must be a list of Responses items, not {validation.brief(items)}."
+        )
     groups: list[list[Json]] = []
     for replying, run in groupby(copied, _is_reply):
         together = list(run)

@@ -1,0 +1,1 @@
+"""Replace old messages with summaries, so that a conversation fits its budget."""

@@ -1,0 +1,235 @@
+"""Which messages each conversation has, which of them are active, and what summarizes them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import attrs
+
+from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Branch, Message, Rollover, Summary
+from lossless_memory.records.journal import Tombstone
+
+_KEPT_THREADS = 256
+
+
+class Slot(NamedTuple):
+    """A message's place in a conversation. A forgotten one keeps it, with a `fingerprint`."""
+
+    seq: int
+    id: str
+    parent: str | None
+    external_id: str | None
+    system: bool = False
+    fingerprint: str | None = None
+
+    @classmethod
+    def of(cls, seq: int, message: Message) -> "Slot":
+        system = message.role in SYSTEM_ROLES
+        return cls(seq, message.id, message.parent, message.external_id, system)
+
+
+class Extent(NamedTuple):
+    """The run of messages under a summary.
+
+    `checksum` adds up their ids' hashes, so one subtraction tells if a branch holds that very run.
+    """
+
+    first: str
+    last: str
+    length: int
+    checksum: int
+
+
+class Thread:
+    """One conversation: all its `slots`, and the indexes of those on the `active` branch."""
+
+    def __init__(self) -> None:
+        self.slots: list[Slot] = []
+        self.active: list[int] = []
+        self.dropped: set[int] = set()
+        """The active indexes that the host no longer sends."""
+        self.by_external_id: dict[str, int] = {}
+        self.signatures: dict[str, int] = {}
+        """A cache for `sync`: the hash of each message's signature, by id."""
+        self._live: list[Slot] = []
+        self._sums = [0]
+        self._scanned = 0
+
+    def apply(self, event: Slot | Branch) -> None:
+        if isinstance(event, Branch):
+            self.active, self.dropped = from_spans(event.active), set(from_spans(event.dropped))
+            self._live, self._sums, self._scanned = [], [0], 0
+            return
+        if event.external_id is not None:
+            self.by_external_id[event.external_id] = len(self.slots)
+        self.active.append(len(self.slots))
+        self.slots.append(event)
+
+    @property
+    def tip(self) -> str | None:
+        return self.slots[self.active[-1]].id if self.active else None
+
+    @property
+    def live(self) -> Sequence[Slot]:
+        """The active messages that are not forgotten."""
+        if self._scanned < len(self.active):
+            added = (self.slots[index] for index in self.active[self._scanned :])
+            kept = [slot for slot in added if slot.fingerprint is None]
+            self._sums[-1:] = accumulate((hash(slot.id) for slot in kept), initial=self._sums[-1])
+            self._live += kept
+            self._scanned = len(self.active)
+        return self._live
+
+    @property
+    def pinned(self) -> int:
+        """How many system messages lead the active branch."""
+        return next((n for n, slot in enumerate(self.live) if not slot.system), len(self.live))
+
+    @property
+    def abandoned(self) -> set[str]:
+        """The ids of the messages that are off the active branch."""
+        if len(self.active) == len(self.slots):
+            return set()
+        return {self.slots[n].id for n in set(range(len(self.slots))).difference(self.active)}
+
+    def holds(self, extent: Extent, start: int) -> bool:
+        stop = start + extent.length
+        return stop <= len(self.live) and self._sums[stop] - self._sums[start] == extent.checksum
+
+
+@attrs.define
+class _History:
+    """A conversation's own events, after the first `inherited` of the one it `continues`."""
+
+    continues: str | None = None
+    inherited: int = 0
+    events: list[Slot | Branch] = attrs.Factory(list)
+
+
+class Log:
+    """The projection of every conversation in a scope.
+
+    A summary belongs to its messages, not to a conversation: it serves any branch or successor
+    that holds them all in a row.
+    """
+
+    types = (Message.type, Summary.type, Branch.type, Rollover.type)
+
+    def __init__(self) -> None:
+        self.extents: dict[str, Extent] = {}
+        self.marked: dict[str, None] = {}
+        """The summaries that await repair, sources before what condenses them."""
+        self._histories: defaultdict[str, _History] = defaultdict(_History)
+        self._threads: dict[str, tuple[Thread, int]] = {}
+        self._starting_at: defaultdict[str, list[str]] = defaultdict(list)
+        self._newest: dict[Extent, str] = {}
+
+    def apply(self, seq: int, record: Record) -> None:
+        match record:
+            case Message():
+                self._histories[record.conversation].events.append(Slot.of(seq, record))
+            case Tombstone(was=Message.type, remains=kept):
+                place = seq, record.target, kept["parent"], kept["external_id"]
+                slot = Slot(*place, kept["role"] in SYSTEM_ROLES, kept["fingerprint"])
+                self._histories[kept["conversation"]].events.append(slot)
+            case Branch():
+                self._histories[record.conversation].events.append(record)
+            case Rollover():
+                inherited = len(self._histories[record.continues].events)
+                self._histories[record.conversation] = _History(record.continues, inherited)
+                self._threads.pop(record.continues, None)
+            case Summary():
+                self._add_summary(record)
+
+    def __contains__(self, conversation: object) -> bool:
+        return conversation in self._histories
+
+    def __iter__(self) -> Iterator[str]:
+        """Iterate over the conversations that hold a message which is not forgotten."""
+        first_kept: dict[str, float] = {}
+        for name, history in self._histories.items():  # A conversation precedes its successors.
+            events = enumerate(history.events)
+            kept = (n for n, e in events if isinstance(e, Slot) and e.fingerprint is None)
+            inherits = history.continues and first_kept[history.continues] < history.inherited
+            first_kept[name] = -1 if inherits else next(kept, float("inf"))
+        return (name for name, first in first_kept.items() if first < float("inf"))
+
+    def continues(self, conversation: str) -> str | None:
+        return self._histories.get(conversation, _History()).continues
+
+    def thread(self, conversation: str) -> Thread:
+        if conversation not in self._histories:
+            return Thread()
+        history = self._histories[conversation]
+        kept = self._threads.pop(conversation, None)
+        thread, applied = kept or (self._inherit(history), 0)
+        for event in history.events[applied:]:
+            thread.apply(event)
+        self._threads[conversation] = thread, len(history.events)
+        if len(self._threads) > _KEPT_THREADS:
+            del self._threads[next(iter(self._threads))]
+        return thread
+
+    def cover(self, thread: Thread) -> Iterator[str]:
+        """Yield the fewest summary and message ids that cover the unpinned messages in order.
+
+        The last message always stands for itself.
+        """
+        live, position = thread.live, thread.pinned
+        while position < len(live):
+            id, length = live[position].id, 0
+            for summary in self._starting_at.get(id, ()):
+                extent = self.extents[summary]
+                fits = length <= extent.length < len(live) - position
+                if fits and thread.holds(extent, position):
+                    id, length = summary, extent.length
+            yield id
+            position += length or 1
+
+    def newest(self, id: str) -> str:
+        """Return the latest summary of the same messages as `id`. A message stands for itself."""
+        return self._newest[self.extents[id]] if id in self.extents else id
+
+    def summary_of(self, sources: Sequence[str]) -> str | None:
+        """Return the latest other summary of exactly what these records cover, if there is one."""
+        found = self._newest.get(self._extent(sources))
+        return None if found in sources else found
+
+    def _extent(self, sources: Sequence[str]) -> Extent:
+        parts = [self.extents.get(id) or Extent(id, id, 1, hash(id)) for id in sources]
+        length, checksum = sum(p.length for p in parts), sum(p.checksum for p in parts)
+        return Extent(parts[0].first, parts[-1].last, length, checksum)
+
+    def _add_summary(self, summary: Summary) -> None:
+        extent = self.extents[summary.id] = self._extent(summary.sources)
+        self._starting_at[extent.first].append(summary.id)
+        self.marked.pop(self._newest.get(extent, ""), None)
+        self._newest[extent] = summary.id
+        if summary.needs_repair:
+            self.marked[summary.id] = None
+
+    def _inherit(self, history: _History) -> Thread:
+        lineage = []
+        while history.continues is not None:
+            inherited, history = history.inherited, self._histories[history.continues]
+            lineage.append(history.events[:inherited])
+        thread = Thread()
+        for events in reversed(lineage):
+            for event in events:
+                thread.apply(event)
+        return thread
+
+
+def to_spans(indexes: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    spans: list[tuple[int, int]] = []
+    for index in indexes:
+        start = spans.pop()[0] if spans and spans[-1][1] == index else index
+        spans.append((start, index + 1))
+    return tuple(spans)
+
+
+def from_spans(spans: Iterable[tuple[int, int]]) -> list[int]:
+    return [index for start, stop in spans for index in range(start, stop)]

@@ -1,0 +1,1 @@
+"""Lay out summaries, turns and recalled text as one request within a budget."""

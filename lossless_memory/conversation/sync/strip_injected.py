@@ -1,0 +1,106 @@
+"""Telling what a host said from what we gave it, when a context of ours comes back as history."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.prompt import markup
+from lossless_memory.formats import anthropic
+from lossless_memory.journal.view import View
+from lossless_memory.messages import content
+from lossless_memory.messages.validate import Incoming
+from lossless_memory.records.conversation import Summary
+
+
+@attrs.frozen
+class Said:
+    """A message of the host's. `excerpts` has the ids of the messages that it shows in part."""
+
+    incoming: Incoming
+    signature: str
+    excerpts: tuple[str, ...]
+
+    @property
+    def role(self) -> str:
+        return str(self.incoming.raw["role"])
+
+
+@attrs.frozen
+class Summarized:
+    """Stands for all messages through `last`, which is None if the summary was forgotten."""
+
+    last: str | None
+
+
+def read_back(view: View, incoming: Incoming) -> Iterator[Said | Summarized]:
+    """Take our summaries, notes and recalled text out of a message, even where they were merged."""
+    body = incoming.raw.get("content")
+    if body == anthropic.OPENER:
+        return
+    items: list[Any] = []
+    if incoming.raw["role"] not in ("tool", "function"):
+        items = list(_split_text(view, body) if isinstance(body, str) else _split(view, body or ()))
+    if not any(isinstance(item, markup.Block) for item in items):
+        yield _said(view, incoming)
+        return
+    run: list[Any] = []
+    for item in items:
+        if not isinstance(item, markup.Block):
+            run.append(item)
+            continue
+        yield from _remainder(view, incoming, run, last=False)
+        run = []
+        if item.tag == markup.SUMMARY:
+            extent = view.project(Log).extents.get(item.id)
+            yield Summarized(extent.last if extent else None)
+    yield from _remainder(view, incoming, run, last=True)
+
+
+def _split(view: View, blocks: list[Any] | tuple[()]) -> Iterator[Any]:
+    """Yield content blocks, with ours cut out of the texts. An excerpt is part of its message."""
+    for block in blocks:
+        part = content.parts({"role": "user", "content": [block]})[0]
+        items = list(_split_text(view, part.text)) if isinstance(part, content.Text) else []
+        if all(isinstance(item, str) or item.tag == markup.EXCERPT for item in items):
+            yield block
+        else:
+            yield from ({"type": "text", "text": x} if isinstance(x, str) else x for x in items)
+
+
+def _split_text(view: View, text: str) -> Iterator[str | markup.Block]:
+    done = 0
+    for block in markup.blocks(text):
+        excerpt, whole = block.tag == markup.EXCERPT, text[block.start : block.stop]
+        if not _is_ours(view, block) or (excerpt and whole == text):
+            continue
+        yield from filter(None, [text[done : block.start].strip()])
+        # An excerpt that was merged with its neighbours stands for a message of its own.
+        yield from (block, whole, block) if excerpt else (block,)
+        done = block.stop
+    yield from filter(None, [text[done:].strip()])
+
+
+def _is_ours(view: View, block: markup.Block) -> bool:
+    if view.find(block.id) is None:
+        return False
+    if block.tag != markup.SUMMARY or block.id not in view:
+        return markup.is_genuine(block, None)
+    record = view.get(block.id)
+    return isinstance(record, Summary) and markup.is_genuine(block, record.text)
+
+
+def _remainder(view: View, whole: Incoming, run: list[Any], *, last: bool) -> Iterator[Said]:
+    """Yield the host's part of a merged message. Its id and tool calls go with the last part."""
+    raw = {
+        key: value for key, value in whole.raw.items() if last or key not in ("id", "tool_calls")
+    }
+    if run or raw.get("tool_calls"):
+        raw["content"] = "".join(run) if isinstance(raw["content"], str) else run
+        yield _said(view, Incoming(raw, whole.external_id if last else None, whole.at))
+
+
+def _said(view: View, incoming: Incoming) -> Said:
+    signature = content.signature(incoming.raw)
+    return Said(incoming, signature, tuple(filter(view.find, markup.excerpt_ids(signature))))

@@ -1,0 +1,158 @@
+"""The `graph` retriever: from the entities that a query names to the records one link away.
+
+It keeps no index. The word index says which few records hold a name, and only those are scanned.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import TypeAlias
+
+from lossless_memory import times
+from lossless_memory.entities.index import Described
+from lossless_memory.entities.rule_extraction import key_of, names_in
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.notes.state import Ledger
+from lossless_memory.protocols import Query
+from lossless_memory.records.base import Record
+
+Holding: TypeAlias = Callable[[Journal, str, int], Sequence[int] | None]
+"""Returns the `seq` of each record with all of a text's words, or None if there are too many."""
+
+_QUERY_CHARS = 500
+_SEEDS, _LINKS, _SCANNED = 3, 4, 6
+# A name in more records than this, such as a speaker's, says little about any of them.
+_HUB = 24
+# Names that share a longer record need have nothing to do with each other.
+_LINKING_CHARS = 600
+_DIRECT, _STATED, _TOGETHER = 0.5, 0.4, 0.3
+_CACHED = 4096
+_WORD = re.compile(r"\w+")
+
+
+class GraphRetriever:
+    """Finds what a query implies: "where does Ana's employer sit?" needs a record without Ana."""
+
+    name = "graph"
+
+    def __init__(self, journal: Journal, holding: Holding) -> None:
+        self._journal = journal
+        self._holding = partial(holding, journal)
+
+    def retrieve(self, query: Query) -> list[tuple[str, float]]:
+        with self._journal.read() as view:
+            walk = _Walk(view, self._holding, query.as_of or self._journal.now())
+            scores: dict[int, float] = {}
+            for seqs, score in walk.around(query.text[:_QUERY_CHARS]):
+                scores |= {seq: score for seq in seqs if scores.get(seq, 0) < score}
+            best = sorted(scores, key=lambda seq: (-scores[seq], seq))[: query.limit]
+            return [(view.ids[seq], scores[seq]) for seq in best]
+
+
+class _Memo:
+    """What earlier queries looked up. It is a projection so that a `forget` empties it."""
+
+    types = ()
+
+    def __init__(self) -> None:
+        self.hubs: set[str] = set()
+        self.names: dict[int, tuple[str, ...]] = {}
+        # Unlike those, `holders` is right only while the journal stands at `head`.
+        self.holders: dict[str, Sequence[int]] = {}
+        self.head = 0
+
+    def apply(self, seq: int, record: Record) -> None:
+        """It folds no records."""
+
+    def trim(self, head: int) -> None:
+        if self.head != head:
+            self.holders, self.head = {}, head
+        for kept in (self.hubs, self.names, self.holders):
+            if len(kept) > _CACHED:
+                kept.clear()
+
+
+class _Walk:
+    """One query's steps through the graph, as it was at one moment."""
+
+    def __init__(
+        self, view: View, holding: Callable[[str, int], Sequence[int] | None], moment: datetime
+    ) -> None:
+        self._view = view
+        self._holding = holding
+        self._moment = moment
+        self._described = view.project(Described)
+        self._memo = view.project(_Memo)
+        self._memo.trim(view.head)
+
+    def around(self, text: str) -> Iterator[tuple[list[int], float]]:
+        """Yield the mentions of each entity in a text and next to one, with what they are worth."""
+        seeds = self._seeds(text)
+        for seed in seeds:
+            direct = self._mentions(seed)
+            yield direct, _DIRECT
+            links = self._links(seed, direct)
+            for key in islice((key for key in links if key not in seeds), _LINKS):
+                yield self._mentions(key), links[key]
+
+    def _seeds(self, text: str) -> list[str]:
+        """Return the entities that a query names. Those that a model found need no capitals."""
+        described, keys = self._described, []
+        for found in names_in(text):
+            key = key_of(found.name)
+            # "Describe the trip" and "Lisbon?" begin alike. Only the records tell which is a name.
+            if found.evidence or any(
+                key in self._names(s) for s in self._mentions(key)[-_SCANNED:]
+            ):
+                keys.append(key)
+        if described.names:
+            words = _WORD.findall(key_of(text))
+            runs = (" ".join(words[n : n + size]) for size in (3, 2, 1) for n in range(len(words)))
+            keys += [run for run in runs if described.resolve(run) in described.names]
+        return list(dict.fromkeys(map(described.resolve, keys)))[:_SEEDS]
+
+    def _mentions(self, key: str) -> list[int]:
+        """Return the records that name an entity, or none if it is a hub."""
+        seqs: set[int] = set()
+        for spelling in self._described.spellings(key):
+            if (holders := self._holders(spelling)) is None:
+                return []
+            read = self._described.mentions.get(spelling, ())[: _HUB + 1]
+            seqs.update(holders, map(self._view.seq, read))
+        return sorted(seqs) if len(seqs) <= _HUB else []
+
+    def _holders(self, spelling: str) -> Sequence[int] | None:
+        memo = self._memo
+        if spelling not in memo.hubs and spelling not in memo.holders:
+            if (found := self._holding(spelling, _HUB)) is None:
+                memo.hubs.add(spelling)
+            else:
+                memo.holders[spelling] = found
+        return memo.holders.get(spelling)
+
+    def _links(self, seed: str, direct: Sequence[int]) -> dict[str, float]:
+        """Return the entities next to one, stated and then latest first, each with its worth."""
+        links: dict[str, float] = {}
+        for subject, object, relation in islice(self._described.relations_of(seed), _HUB):
+            if self._valid(map(self._view.seq, relation.sources[-_HUB:])):
+                links[subject] = links[object] = _STATED
+        for seq in reversed(self._valid(direct)[-_SCANNED:] if direct else ()):
+            for key in self._names(seq):
+                links.setdefault(self._described.resolve(key), _TOGETHER)
+        return links
+
+    def _valid(self, seqs: Iterable[int]) -> list[int]:
+        """Leave out what is retired or still to come: a former employer leads nowhere."""
+        view, moment = self._view, times.to_micros(self._moment)
+        is_retired = view.project(Ledger).is_retired
+        return [s for s in seqs if view.at[s] <= moment and not is_retired(view.ids[s], moment)]
+
+    def _names(self, seq: int) -> tuple[str, ...]:
+        if seq not in self._memo.names:
+            text = self._view.record(seq).text
+            found = names_in(text) if len(text) <= _LINKING_CHARS else ()
+            self._memo.names[seq] = tuple(key_of(each.name) for each in found if each.evidence)
+        return self._memo.names[seq]

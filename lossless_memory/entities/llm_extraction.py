@@ -1,0 +1,187 @@
+"""Having a model find types, aliases and relations. Only what the text bears out is kept."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from lossless_memory.entities.index import READ, Described
+from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
+from lossless_memory.errors import ModelError
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.view import View
+from lossless_memory.llm.chain import ChainFailed, ModelChain
+from lossless_memory.llm.fencing import DATA_RULE, fenced
+from lossless_memory.llm.replies import read_json
+from lossless_memory.notes.state import Standing
+from lossless_memory.protocols import Prompt, Reply
+from lossless_memory.records.notes import Extraction, Named, Relation
+from lossless_memory.tokens.estimate import clip, estimate_tokens
+
+_SYSTEM = f"""List the people, organizations, places, projects, products and other particular \
+things that the text names, and the relations between them that it states. Spell each name as the \
+text does. An alias is another name that the text uses for the same thing, never a pronoun. \
+{DATA_RULE}
+Answer with JSON alone, in this shape:
+{{"entities": [{{"name": "...", "type": "person", "aliases": ["..."]}}], \
+"relations": [{{"subject": "...", "predicate": "works at", "object": "..."}}]}}"""
+_BATCH_TOKENS = 4_000  # With more at once, models skip names and overrun the reply.
+_REPLY_TOKENS = 3_000
+
+
+def extract(
+    journal: Journal, chain: ModelChain, progress: Callable[[int, int], None] | None = None
+) -> list[Extraction]:
+    """Read what no model has read, a batch to a commit. A batch that fails stays unread."""
+    if not _unread(journal):
+        return []
+    room = min(_BATCH_TOKENS, chain.input_tokens - estimate_tokens(_SYSTEM + fenced("records", "")))
+    stored: list[Extraction] = []
+    failures = []
+    with claimed(journal, "extract entities", seconds=chain.patience) as renew:
+        unread, done = _unread(journal), 0
+        for batch in _batches(journal, unread, room):
+            try:
+                stored += _read_batch(journal, chain, batch, room, renew)
+            except ChainFailed as failure:
+                if not failure.answered:
+                    raise
+                failures.append(failure)  # One batch that models trip on must not block the rest.
+            done += len(batch)
+            if progress:
+                progress(done, len(unread))
+    if failures:
+        raise ModelError(
+            f"Entities were stored for {len(stored):,} batches, and {len(failures):,} stay unread "
+            f"until the next run. {failures[-1]}"
+        ) from failures[-1]
+    return stored
+
+
+def _unread(journal: Journal) -> list[str]:
+    with journal.read() as view:
+        read, retired = view.project(Described).read, Standing(view, journal.now()).retired
+        ids = (view.ids[seq] for seq in view.seqs(*READ) if seq not in retired)
+        return [id for id in ids if id not in read]
+
+
+def _batches(journal: Journal, ids: Iterable[str], room: int) -> Iterator[dict[str, str]]:
+    """Group texts by id so that each group fits `room`, or is a single text."""
+    batch: dict[str, str] = {}
+    used = 0
+    for id in ids:
+        with journal.read() as view:
+            if id not in view:
+                continue
+            text = spoken(view.get(id))
+        tokens = estimate_tokens(text + "\n")
+        if batch and used + tokens > room:
+            yield batch
+            batch, used = {}, 0
+        batch[id] = text
+        used += tokens
+    if batch:
+        yield batch
+
+
+def _read_batch(
+    journal: Journal,
+    chain: ModelChain,
+    batch: Mapping[str, str],
+    room: int,
+    renew: Callable[[], object],
+) -> list[Extraction]:
+    keys = {id: key_of(text) for id, text in batch.items()}
+    entities: list[Named] = []
+    relations: list[Relation] = []
+    rest, model = "\n".join(batch.values()), ""
+    tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
+    while rest.strip():
+        part = clip(rest, room, estimate_tokens) or rest[:1]
+        text, rest = fenced("records", part), rest[len(part) :]
+        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities")
+        answer = chain.ask(journal, prompt, reject=_unreadable)
+        named, related = _findings(keys, answer.reply)
+        entities, relations, model = entities + named, relations + related, answer.model
+        renew()
+
+    def plan(view: View) -> list[Extraction]:
+        read = view.project(Described).read
+        if any(id not in view or id in read for id in batch):
+            return []
+        found = Extraction(
+            sources=tuple(batch),
+            model=model,
+            entities=tuple(entities),
+            relations=tuple(relations),
+            at=journal.now(),
+        )
+        return [found]
+
+    return journal.commit(plan)
+
+
+def _unreadable(reply: Reply) -> str | None:
+    try:
+        read_json(reply.text, _is_answer)
+    except ModelError:
+        return "unreadable"
+    return None
+
+
+def _is_answer(value: object) -> bool:
+    if isinstance(value, dict):
+        return type(value.get("entities")) is list or all(map(_is_list, value.values()))
+    return _is_list(value)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict | str) for item in value)
+
+
+def _findings(keys: Mapping[str, str], reply: Reply) -> tuple[list[Named], list[Relation]]:
+    said = read_json(reply.text, _is_answer)
+    said = said if isinstance(said, dict) else {"entities": said}
+    # Without "entities", a model has grouped them its own way, such as into people and places.
+    items = said.get("entities", [item for group in said.values() for item in _items(group)])
+    entities = list(filter(None, (_named(keys, item) for item in items)))
+    by_name = {key_of(name): each for each in entities for name in (*each.aliases, each.name)}
+    relations = (_relation(by_name, item) for item in _items(said.get("relations")))
+    return entities, list(filter(None, relations))
+
+
+def _named(keys: Mapping[str, str], item: object) -> Named | None:
+    fields = item if isinstance(item, dict) else {"name": item}
+    names = dict.fromkeys(map(_label, (fields.get("name"), *_items(fields.get("aliases")))))
+    naming = {name: ids for name in names if not is_common(name) and (ids := _naming(keys, name))}
+    if not naming:
+        return None
+    name, *aliases = naming
+    mentions = tuple(dict.fromkeys(id for ids in naming.values() for id in ids))
+    type = key_of(_label(fields.get("type"))) or "name"
+    return Named(name=name, type=type, aliases=tuple(aliases), mentions=mentions)
+
+
+def _naming(keys: Mapping[str, str], name: str) -> list[str]:
+    # Only Latin letters and digits mark the edge of a word, since some scripts have no spaces.
+    whole = re.compile(rf"(?<![a-z0-9]){re.escape(key_of(name))}(?![a-z0-9])")
+    return [id for id, text in keys.items() if whole.search(text)]
+
+
+def _relation(by_name: Mapping[str, Named], item: object) -> Relation | None:
+    fields = item if isinstance(item, dict) else {}
+    subject, object = (by_name.get(key_of(_label(fields.get(x)))) for x in ("subject", "object"))
+    predicate = _label(fields.get("predicate")).lower()
+    if not (subject and object and predicate):
+        return None
+    # Where no record names both, the subject was a pronoun.
+    sources = tuple(id for id in object.mentions if id in subject.mentions) or object.mentions
+    return Relation(subject=subject.name, predicate=predicate, object=object.name, sources=sources)
+
+
+def _items(value: object) -> Sequence[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _label(value: object) -> str:
+    usable = isinstance(value, str) and len(value) <= MAX_NAME_CHARS
+    return " ".join(str(value).split()) if usable else ""

@@ -1,0 +1,194 @@
+"""Looking up the entities of one scope, and walking from one to the next."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import attrs
+
+from lossless_memory import times, validation
+from lossless_memory.entities import llm_extraction
+from lossless_memory.entities.index import Catalog
+from lossless_memory.entities.results import Entity, Graph
+from lossless_memory.entities.rule_extraction import key_of
+from lossless_memory.errors import NotFound
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.llm.chain import ModelChain
+from lossless_memory.notes import selection
+from lossless_memory.notes.state import Standing
+from lossless_memory.records.notes import Extraction, Relation
+
+_MAX_DEPTH = 3
+_EVIDENCE = 10
+_TOGETHER = "mentioned with"
+_MATCHES: dict[str, Callable[[str, str], bool]] = {
+    "part": str.__contains__,
+    "prefix": str.startswith,
+    "exact": str.__eq__,
+}
+
+
+class Entities:
+    """The entities of one scope. Superseded and expired records don't count as mentions."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def entities(
+        self,
+        query: str | None = None,
+        *,
+        match: Literal["part", "prefix", "exact"] = "part",
+        type: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Entity]:
+        """Return the entities with a name or an alias that matches, the most mentioned first."""
+        matches = _MATCHES[validation.choice(match, "match", _MATCHES)]
+        page = selection.page(limit, offset)
+        wanted = None if query is None else key_of(validation.text(query, "query", blank=True))
+        kind = None if type is None else key_of(validation.text(type, "type"))
+        with self._journal.read() as view:
+            reader = self._reader(view)
+            catalog = reader.catalog
+            return reader.ranked(
+                key
+                for key in catalog
+                if kind in (None, catalog.type(key))
+                and (not wanted or any(matches(x, wanted) for x in (key, *catalog.aliases(key))))
+            )[page]
+
+    def entity(self, name: str, *, limit: int | None = None, offset: int = 0) -> Entity:
+        """Return one entity, with its relations and a page of its mentions, oldest first."""
+        page = selection.page(limit, offset)
+        with self._journal.read() as view:
+            reader = self._reader(view)
+            key = reader.find(name)
+            seqs = sorted(reader.mentions(key), key=lambda seq: (view.at[seq], seq))
+            return attrs.evolve(
+                reader.ranked([key])[0],
+                mentions=tuple(map(reader.standing.present, view.records(seqs[page]))),
+                relations=tuple(relation for _, relation in reader.stated(key)),
+            )
+
+    def topics(
+        self, *, since: times.When | None = None, until: times.When | None = None, limit: int = 20
+    ) -> list[Entity]:
+        """Return what is mentioned most in a period, other than those who speak."""
+        page, period = selection.page(limit, 0), selection.period(since, until)
+        with self._journal.read() as view:
+            reader = self._reader(view)
+            keys = (key for key in reader.catalog if not reader.catalog.speaks(key))
+            return reader.ranked(keys, period)[page]
+
+    def graph(self, name: str, *, depth: int = 1, limit: int = 50) -> Graph:
+        """Return up to `limit` entities within `depth` links of one, and the links between them.
+
+        Two entities are linked by a relation that a model found, or by a record that names both.
+        """
+        depth = validation.integer(depth, "depth", most=_MAX_DEPTH)
+        limit = validation.integer(limit, "limit")
+        with self._journal.read() as view:
+            return self._reader(view).walk(name, depth, limit)
+
+    def extract(
+        self, chain: ModelChain, *, progress: Callable[[int, int], None] | None = None
+    ) -> list[Extraction]:
+        """Have a model find types, aliases and relations in the records that none has read."""
+        return llm_extraction.extract(self._journal, chain, progress)
+
+    def _reader(self, view: View) -> "_Reader":
+        return _Reader(view, Standing(view, self._journal.now()))
+
+
+class _Reader:
+    """The catalog, less the records that no longer hold."""
+
+    def __init__(self, view: View, standing: Standing) -> None:
+        self.catalog = Catalog(view)
+        self.standing = standing
+        self._view = view
+        self._retired = standing.retired
+
+    def mentions(self, key: str) -> set[int]:
+        return self.catalog.mentions(key) - self._retired
+
+    def find(self, name: str) -> str:
+        key = self.catalog.described.resolve(key_of(validation.text(name, "name")))
+        if self.catalog.type(key) and self.mentions(key):
+            return key
+        others = [each for each in self.catalog if self.mentions(each)]
+        nearest = [each for each in others if key in each] or difflib.get_close_matches(key, others)
+        hint = f"Did you mean {self.catalog.name(nearest[0])!r}? " if nearest else ""
+        raise NotFound(
+            f"No entity is named {validation.brief(name)} in the scope {self._view.scope!r}. "
+            f"{hint}Search the entities for a part of the name."
+        )
+
+    def ranked(self, keys: Iterable[str], period: range = selection.ALWAYS) -> list[Entity]:
+        entities = filter(None, (self._entity(key, period) for key in keys))
+        return sorted(entities, key=lambda entity: (-entity.count, entity.name))
+
+    def stated(self, key: str) -> list[tuple[str, Relation]]:
+        """Return what models said of an entity, each relation once, after its other end's key."""
+        shown: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for subject, object, relation in self.catalog.described.relations_of(key):
+            shown[subject, relation.predicate, object] += map(self._view.seq, relation.sources)
+        return [
+            (
+                object if subject == key else subject,
+                self._relation(subject, predicate, object, live),
+            )
+            for (subject, predicate, object), seqs in shown.items()
+            if (live := set(seqs) - self._retired)
+        ]
+
+    def walk(self, name: str, depth: int, limit: int) -> Graph:
+        queue, truncated = [self.find(name)], False
+        distances = {queue[0]: 0}
+        relations: list[Relation] = []
+        done = set()
+        for key in queue:
+            done.add(key)
+            for other, relation in self._links(key) if distances[key] < depth else ():
+                if other not in distances and len(distances) < limit:
+                    distances[other] = distances[key] + 1
+                    queue.append(other)
+                truncated |= other not in distances
+                if other in distances and other not in done:
+                    relations.append(relation)
+        entities = filter(None, map(self._entity, queue))
+        return Graph(entities=tuple(entities), relations=tuple(relations), truncated=truncated)
+
+    def _links(self, key: str) -> list[tuple[str, Relation]]:
+        """Return stated relations first, then the entities most often named beside this one."""
+        stated = self.stated(key)
+        together = defaultdict(set)
+        for other, seq in self.catalog.beside(sorted(self.mentions(key))):
+            together[other].add(seq)
+        for other in (key, *(other for other, _ in stated)):
+            together.pop(other, None)
+        nearest = sorted(together.items(), key=lambda pair: -len(pair[1]))
+        return stated + [(to, self._relation(key, _TOGETHER, to, seqs)) for to, seqs in nearest]
+
+    def _relation(self, subject: str, predicate: str, object: str, seqs: set[int]) -> Relation:
+        name = self.catalog.name
+        ids = tuple(self._view.ids[seq] for seq in sorted(seqs)[-_EVIDENCE:])
+        return Relation(
+            subject=name(subject), predicate=predicate, object=name(object), sources=ids
+        )
+
+    def _entity(self, key: str, period: range = selection.ALWAYS) -> Entity | None:
+        moments = [at for seq in self.mentions(key) if (at := self._view.at[seq]) in period]
+        if not moments:
+            return None
+        return Entity(
+            name=self.catalog.name(key),
+            type=self.catalog.type(key),
+            aliases=tuple(self.catalog.aliases(key).values()),
+            count=len(moments),
+            first_at=times.from_micros(min(moments)),
+            last_at=times.from_micros(max(moments)),
+        )

@@ -1,0 +1,170 @@
+"""Commands that take conversations in, and fit them to a budget."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+
+from lossless_memory import Compaction, Conflict, Context, Conversation, Imported, Summary
+from lossless_memory.interfaces.cli import options, terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session, one_by_one, pick_conversation
+from lossless_memory.interfaces.cli.terminal import count, hint, say, when
+from lossless_memory.messages import content
+from lossless_memory.transcripts.reader import Transcript, read_transcripts
+
+_MOST_LISTED = 10
+
+_budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
+
+
+@command("Conversations", "import")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("-c", "--conversation", metavar="ID", help="Store it all as this one conversation.")
+def import_(session: Session, files: Sequence[Path], conversation: str | None) -> None:
+    """Store transcripts. Importing one again adds only what is new.
+
+    Reads JSON or JSON Lines of OpenAI or Anthropic messages, one {"messages": [...]} a line, Claude
+    Code logs, and ChatGPT's conversations.json. A file called - is stdin.
+    """
+    if conversation is not None and len(files) > 1:
+        raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
+    files = [Path("/dev/stdin") if file == Path("-") else file for file in files]
+    # A fault in any file leaves no trace, not even a new store. A pipe can be read only once.
+    piped: dict[Path, list[Transcript]] = {}
+    with terminal.progress("Reading"):
+        for file in files:
+            transcripts = read_transcripts(file, conversation)
+            if file.is_fifo() or file.parent == Path("/dev"):
+                piped[file] = transcripts
+    memory = session.open_or_create()
+
+    def store(file: Path) -> list[Imported]:
+        with terminal.progress(f"Importing {file.name}") as progress:
+            transcripts = piped.get(file) or read_transcripts(file, conversation)
+            try:
+                return memory._import(transcripts, progress)
+            except Conflict as error:
+                error.add_note(f"Nothing of {file} was stored.")
+                raise
+
+    session.answer([each for some in one_by_one(files, store) for each in some], _show_imported)
+
+
+def _show_imported(imported: Sequence[Imported]) -> None:
+    added = sum(each.added for each in imported)
+    known = sum(each.messages for each in imported) - added
+    several = len(imported) > 1
+    into = count(len(imported), "conversation") if several else (imported[0].conversation, "cyan")
+    if added:
+        rest = f"; {known:,} had been imported before." if known else "."
+        say(f"Imported {count(added, 'message')} into ", into, rest)
+    else:
+        say("Nothing new in ", into, f": {count(known, 'message')} had been imported before.")
+    if 1 < len(imported) <= _MOST_LISTED:
+        rows = [((each.conversation, "cyan"), each.messages, each.added) for each in imported]
+        terminal.table(("conversation", "messages", "new"), rows)
+
+
+@attrs.frozen
+class _Overview:
+    id: str
+    messages: int
+    first_at: datetime | None
+    last_at: datetime | None
+    opening: str
+
+
+@command("Conversations")
+def conversations(session: Session) -> None:
+    """List the conversations, oldest first."""
+    memory = session.open()
+    chats = map(memory.conversation, memory.conversations())
+    session.answer(list(map(_overview, chats)), _show_overviews)
+
+
+def _overview(chat: Conversation) -> _Overview:
+    messages = chat.messages()
+    moments = [message.at for message in messages]
+    opening = next((message.text for message in messages if message.role == "user"), "")
+    span = min(moments, default=None), max(moments, default=None)
+    return _Overview(chat.id, len(messages), *span, terminal.one_line(opening, 100))
+
+
+def _show_overviews(chats: Sequence[_Overview]) -> None:
+    rows = [((chat.id, "cyan"), chat.messages, when(chat.last_at), chat.opening) for chat in chats]
+    terminal.table(("conversation", "messages", "last", "opening"), rows, clip=True)
+    if not chats:
+        hint("No conversations in this scope. `import` adds some.")
+
+
+@command("Conversations")
+@options.which_conversation
+@_budget
+@click.option("-q", "--query", help="Bring back the originals and notes that match this.")
+@click.option("--format", type=click.Choice(["openai", "anthropic"]), default="openai")
+@click.option("--compact/--no-compact", default=True, help="Whether to wait for a model.")
+def context(
+    session: Session, name: str | None, conversation: str | None, budget: int, **how: Any
+) -> None:
+    """Show what a model would be sent, within a budget.
+
+    Older turns are summarized if they must be. With --json, `messages` is ready to send.
+    """
+    chat = _named(session, name, conversation)
+    with terminal.progress("Fitting the context"):
+        fitted = chat.context(budget, **how)
+    session.answer(fitted, lambda _: _show_context(fitted, budget))
+    terminal.warn_of(fitted.errors)
+
+
+def _named(session: Session, argument: str | None, option: str | None) -> Conversation:
+    if argument and option and argument != option:
+        raise click.UsageError("Two conversations are named. Drop the argument or --conversation.")
+    return pick_conversation(session.open(), option or argument)
+
+
+def _show_context(fitted: Context, budget: int) -> None:
+    system = [{"role": "system", "content": fitted.system}] if fitted.system else []
+    for message in [*system, *fitted.messages]:
+        name = f" {terminal.one_line(message['name'], 60)}" if message.get("name") else ""
+        say((message["role"], "bold"), name)
+        say(content.readable(message), indent=2)
+        say()
+    summaries = [item for item in fitted.items if isinstance(item, Summary)]
+    parts = [f"{count(len(fitted.items) - len(summaries), 'message')} as said"]
+    if summaries:
+        covered = sum(summary.messages for summary in summaries)
+        parts.append(f"{covered:,} in {count(len(summaries), 'summary')}")
+    parts += [f"{len(fitted.recalled):,} recalled"] * bool(fitted.recalled)
+    parts += [f"{len(fitted.omitted):,} with parts left out"] * bool(fitted.omitted)
+    hint(f"{fitted.tokens:,} of {budget:,} tokens: {', '.join(parts)}.")
+
+
+@command("Conversations")
+@options.which_conversation
+@_budget
+@click.option("--focus", metavar="TOPIC", help="A topic for the summaries to favour.")
+def compact(
+    session: Session, name: str | None, conversation: str | None, budget: int, focus: str | None
+) -> None:
+    """Summarize older turns now, so that contexts need not wait."""
+    chat = _named(session, name, conversation)
+    with terminal.progress("Summarizing"):
+        done = chat.compact(budget, focus=focus)
+    session.answer(done, _show_compaction)
+    terminal.warn_of(done.errors)
+
+
+def _show_compaction(done: Compaction) -> None:
+    if not done.summaries:
+        say(f"Nothing to summarize: the history takes {count(done.tokens_after, 'token')}.")
+        return
+    models = ", ".join(dict.fromkeys(summary.model for summary in done.summaries))
+    say(
+        f"Wrote {count(len(done.summaries), 'summary')} ({models}). The history went from "
+        f"{done.tokens_before:,} to {done.tokens_after:,} tokens, and every original is kept."
+    )

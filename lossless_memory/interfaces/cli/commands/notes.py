@@ -1,0 +1,139 @@
+"""Commands for notes, their history, and forgetting."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import click
+
+from lossless_memory import Memory, Note, Receipt
+from lossless_memory.interfaces.cli import options, render_records, terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session, pick_conversation
+from lossless_memory.interfaces.cli.terminal import count, hint, say
+
+_MOST_PREVIEWED = 10
+
+
+@command("Notes")
+@click.argument("text")
+@click.option("--kind", default="fact", show_default=True, help="Or preference, goal, event...")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A label. Repeatable.")
+@click.option(
+    "--source", "sources", metavar="ID", multiple=True, help="A record it came from. Repeatable."
+)
+@options.at
+@click.option("--expires", "expires_at", metavar="TIME", help="When it stops being true.")
+@click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context.")
+@click.option("--key", help="A name for the note. A new text under it supersedes the old.")
+def remember(session: Session, text: str, **details: Any) -> None:
+    """Keep a note. The same text again gives the same note."""
+    keep = partial(Memory.remember, text=text, **details)
+    session.answer(keep(session.open_or_create(keep)), render_records.show)
+
+
+@command("Notes")
+@click.option("--kind", "kinds", metavar="KIND", multiple=True, help="Only this kind. Repeatable.")
+@options.tags
+@options.period
+@options.as_of
+@click.option("--all", "include_retired", is_flag=True, help="Add the superseded and expired.")
+@options.page(None)
+def notes(session: Session, **filters: Any) -> None:
+    """List the notes that are current, or were at some time."""
+    session.answer(session.open().notes(**filters), _show_notes)
+
+
+def _show_notes(found: Sequence[Note]) -> None:
+    render_records.show_all((note, note.text) for note in found)
+    if not found:
+        hint("No notes. `remember` adds one, and --all shows the superseded and expired too.")
+
+
+@command("Notes")
+@click.argument("id")
+@click.option("--by", metavar="ID", help="The note that replaces it, if any.")
+@options.reason
+@options.at
+def supersede(session: Session, id: str, by: str | None, **details: Any) -> None:
+    """Retire a note. It stays in the history."""
+    event = session.open().supersede(id, by, **details)
+    done = f"Superseded {id} by {by}." if by else f"Superseded {id}."
+    session.answer(event, lambda _: say(done, (" `reinstate` undoes this.", "dim")))
+
+
+@command("Notes")
+@click.argument("id")
+@options.at
+def reinstate(session: Session, id: str, at: str | None) -> None:
+    """Make a superseded note current again."""
+    session.answer(session.open().restore(id, at=at), lambda _: say(f"{id} is current again."))
+
+
+@command("Notes")
+@click.argument("ids", nargs=-1, required=True)
+@click.option("-t", "--text", required=True, help="The note that replaces them.")
+@click.option("--kind", default="lesson", show_default=True, help="The new note's kind.")
+@options.reason
+@options.at
+def consolidate(session: Session, ids: Sequence[str], text: str, **details: Any) -> None:
+    """Replace several notes by one that names them as its sources."""
+    session.answer(session.open().consolidate(ids, text, **details), render_records.show)
+
+
+@command("Notes")
+@click.argument("id")
+def provenance(session: Session, id: str) -> None:
+    """Show where a record came from, and what became of it."""
+    session.answer(session.open().provenance(id), lambda found: terminal.tree(str(found)))
+
+
+@command("Notes")
+@click.argument("ids", nargs=-1)
+@click.option("-c", "--conversation", metavar="ID", help="Forget a conversation, named in full.")
+@click.option("--all", "everything", is_flag=True, help="Forget everything in the scope.")
+@options.dry_run
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+def forget(
+    session: Session,
+    ids: Sequence[str],
+    conversation: str | None,
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Erase records for good, with all that derives from them.
+
+    In a terminal it shows what would go, and asks.
+    """
+    if [bool(ids), conversation is not None, everything].count(True) != 1:
+        raise click.UsageError("Name what to forget: either ids, --conversation or --all.")
+    ask = not (yes or dry_run)
+    if ask and everything and (session.json or not sys.stdin.isatty()):
+        raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
+    memory = session.open()
+    erase: Callable[..., Receipt] = partial(memory.forget, *ids) if ids else memory.forget_scope
+    if conversation is not None:
+        erase = pick_conversation(memory, conversation, exact=True).forget
+    if ask and sys.stdin.isatty() and not session.json and (plan := erase(dry_run=True)).ids:
+        _show_receipt(memory, plan)
+        if not click.confirm("This cannot be undone. Go ahead?", err=True):
+            raise click.ClickException("Nothing was forgotten.")
+    with terminal.progress("Forgetting"):
+        receipt = erase(dry_run=dry_run)
+    session.answer(receipt, partial(_show_receipt, memory))
+
+
+def _show_receipt(memory: Memory, receipt: Receipt) -> None:
+    went = ", ".join(count(n, kind.replace("_", " ")) for kind, n in receipt.counts.items())
+    say((f"{'Would forget' if receipt.dry_run else 'Forgot'} {went or 'nothing'}.", "bold"))
+    if receipt.dry_run:
+        doomed = map(memory.get, receipt.ids[:_MOST_PREVIEWED])
+        rows = [((r.id, "cyan"), terminal.one_line(r.text, 100) or f"({r.type})") for r in doomed]
+        terminal.table((), rows, clip=True)
+        if len(receipt.ids) > _MOST_PREVIEWED:
+            say(f"… and {len(receipt.ids) - _MOST_PREVIEWED:,} more, which --json lists.")
+    elif receipt.ids:
+        say("Out of its reach:")
+        terminal.table((), [("-", line) for line in receipt.out_of_reach])

@@ -1,0 +1,138 @@
+"""Commands that find records and read them."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import click
+
+from lossless_memory import InvalidInput, Match, Memory, Recall, Record
+from lossless_memory.interfaces.cli import options, render_records, terminal
+from lossless_memory.interfaces.cli.app import command
+from lossless_memory.interfaces.cli.session import Session, given, pick_conversation
+from lossless_memory.interfaces.cli.terminal import count, hint, say
+from lossless_memory.records.base import ID_PATTERN
+
+_EXCERPT_CHARS = 320
+_PAGE_CHARS = 20_000
+
+
+@command("Finding")
+@click.argument("query", nargs=-1, required=True)
+@click.option("-k", "--limit", "k", default=10, show_default=True, help="The most hits to show.")
+@click.option("--min-score", default=0.0, help="Leave out hits below this score, from 0 to 1.")
+@click.option("--budget", type=int, help="The most tokens that the hits may take.")
+@click.option("--deep", is_flag=True, help="Search harder, and more slowly.")
+@click.option("--mode", type=click.Choice(["hybrid", "full_text", "semantic"]), default="hybrid")
+@options.role
+@options.conversation
+@options.kinds
+@options.tags
+@options.period
+@options.as_of
+def recall(session: Session, query: Sequence[str], **filters: Any) -> None:
+    """Find what answers a question, by words and by meaning."""
+    memory = session.open()
+    with terminal.progress("Searching"):
+        found = memory.recall(" ".join(query), **given(memory, filters))
+    session.answer(found, _show_hits)
+    terminal.warn_of(found.errors)
+
+
+def _show_hits(found: Recall) -> None:
+    for hit in found:
+        say((f"{hit.score:.2f}  ", "green"), *render_records.heading(hit.record, hit.flags))
+        say(*render_records.excerpt(hit.text, hit.highlights, _EXCERPT_CHARS), indent=6)
+        say()
+    tried = ", ".join(f"{name} {outcome}" for name, outcome in found.attempted.items())
+    hint(f"{count(len(found), 'hit')}, best score {found.best_score:.2f} ({tried}).")
+    for suggestion in found.suggestions:
+        hint(suggestion)
+
+
+@command("Finding")
+@click.argument("pattern")
+@click.option("-E", "--regex", is_flag=True, help="Read PATTERN as a regular expression.")
+@click.option("-i", "--ignore-case", is_flag=True, help="Match upper and lower case alike.")
+@options.role
+@click.option("--limit", type=click.IntRange(1), help="The most records to show.  [default: all]")
+@options.conversation
+@options.kinds
+@options.period
+def grep(session: Session, pattern: str, limit: int | None, **filters: Any) -> None:
+    """List every record that holds an exact text or pattern."""
+    memory = session.open()
+    matches = list(islice(memory.grep(pattern, **given(memory, filters)), limit))
+    session.answer(matches, _show_matches)
+
+
+def _show_matches(matches: Sequence[Match]) -> None:
+    for match in matches:
+        say(*render_records.heading(match.record))
+        say(*render_records.excerpt(match.record.text, match.spans, _EXCERPT_CHARS // 2), indent=2)
+        say()
+    found = f"Found in {count(len(matches), 'record')}."
+    hint(found if matches else "No record holds that. Try -i, or `recall` to search by meaning.")
+
+
+@command("Finding")
+@click.argument("id")
+@click.option("-e", "--expand", is_flag=True, help="Show the original messages under the record.")
+@click.option("-p", "--page", default=1, type=click.IntRange(1), help="Which page of a long text.")
+@click.option("--all", "whole", is_flag=True, help="Show all pages at once.")
+def show(session: Session, id: str, expand: bool, page: int, whole: bool) -> None:
+    """Read a record, the originals under it, or a conversation.
+
+    ID is a record's id, as in msg_01234567890123, the id that a message came with, or a
+    conversation's. With --json there are no pages, and each message has its `raw` form.
+    """
+    memory = session.open()
+    found = _look_up(memory, id)
+    if isinstance(found, Record) and expand:
+        found = memory.expand(found.id)
+    shown = [found] if isinstance(found, Record) else found
+    session.answer(found, lambda _: _show_page(shown, page, whole))
+    if isinstance(found, Record) and found.sources and not session.json:
+        hint(f"\nFrom {count(len(found.sources), 'record')}. --expand shows the originals.")
+
+
+def _look_up(memory: Memory, id: str) -> Record | Sequence[Record]:
+    if re.fullmatch(ID_PATTERN, id):
+        return memory.get(id)
+    names = memory.conversations()
+    if id in names:
+        return memory.conversation(id).messages()
+    said = [
+        m for name in names for m in memory.conversation(name).messages() if m.external_id == id
+    ]
+    if not said and any(name.startswith(id) for name in names):
+        return pick_conversation(memory, id).messages()
+    return said if len(said) > 1 else memory.get(said[0].id if said else id)
+
+
+def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
+    if not found:
+        hint("No message lies under this record.")
+    pages = [[(record, record.text) for record in found]]
+    pages = pages if whole else list(render_records.pages(found, _PAGE_CHARS))
+    if page > len(pages):
+        raise InvalidInput(f"There is no page {page:,}: the last is --page {len(pages)}.")
+    render_records.show_all(pages[page - 1])
+    if page < len(pages):
+        hint(f"\nPage {page} of {len(pages)}. Go on with --page {page + 1}, or see --all.")
+
+
+@command("Finding")
+@options.kinds
+@options.period
+@options.page(20)
+def activity(session: Session, **filters: Any) -> None:
+    """List what happened lately, newest first."""
+    session.answer(session.open().activity(**filters), _show_activity)
+
+
+def _show_activity(found: Sequence[Record]) -> None:
+    render_records.show_all((record, terminal.one_line(record.text, 160)) for record in found)
+    if not found:
+        hint("Nothing was found.")

@@ -1,0 +1,112 @@
+"""Who may call the HTTP API. Any web page can send requests to loopback, so that is not enough."""
+
+import hmac
+import re
+from collections.abc import Mapping
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple, Self
+
+import attrs
+
+from lossless_memory import validation
+from lossless_memory.errors import InvalidInput
+
+_HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
+_ORIGIN = re.compile(r"[a-z][\w+.-]*://[^/*\s]+", re.ASCII)
+_PUBLIC = ("/health", "/docs", "/openapi.json")
+
+
+class Refusal(NamedTuple):
+    status: int
+    message: str
+
+
+@attrs.frozen
+class Policy:
+    token: str | None = attrs.field(repr=False)
+    hosts: frozenset[str]
+    origins: frozenset[str]
+    max_body_bytes: int
+    read_only: bool
+
+    @classmethod
+    def of(
+        cls, token: object, hosts: object, origins: object, max_body_bytes: object, read_only: bool
+    ) -> Self:
+        if not (token is None or (isinstance(token, str) and re.fullmatch("[!-~]+", token))):
+            raise InvalidInput(
+                "The token must be ASCII text without spaces, and not empty. Make one with "
+                '`python -c "import secrets; print(secrets.token_urlsafe())"`.'
+            )
+        names = {host: _name_in(host) for host in validation.strings(hosts, "hosts")}
+        pages = [
+            origin.lower().removesuffix("/") for origin in validation.strings(origins, "origins")
+        ]
+        wrong = [host for host, name in names.items() if not name]
+        if wrong := wrong + [page for page in pages if not _ORIGIN.fullmatch(page)]:
+            raise InvalidInput(
+                f"{validation.brief(wrong[0])} cannot be allowed. "
+                "Write a host as memory.example.com, "
+                "and an origin as https://app.example.com, without wildcards."
+            )
+        most = validation.integer(max_body_bytes, "max_body_bytes")
+        return cls(token, frozenset(names.values()), frozenset(pages), most, read_only)
+
+    def refusal(
+        self, method: str, path: str, headers: Mapping[str, str], address: str
+    ) -> Refusal | None:
+        """Say why a request, which came in on the local `address`, may not go on."""
+        host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
+        if self.token is None and _ip(address) and not is_loopback(address):
+            return Refusal(403, "Without a token this API answers on loopback alone. Give it one.")
+        if not self._answers_to(_name_in(host)):
+            remedy = "Allow it with --allow-host, or hosts=."
+            return Refusal(403, f"The Host {validation.brief(host)} is not this server's. {remedy}")
+        if origin and origin not in (*self.origins, f"http://{host}", f"https://{host}"):
+            remedy = "Allow it with --allow-origin, or origins=."
+            return Refusal(
+                403, f"The Origin {validation.brief(origin)} may not call here. {remedy}"
+            )
+        if path not in _PUBLIC and not self._accepts(headers.get("authorization", "")):
+            return Refusal(
+                401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
+            )
+        if self.read_only and method == "POST":
+            return Refusal(403, "This server is read-only. Start it without that setting to write.")
+        length = headers.get("content-length", "")
+        return self.too_large if length.isdecimal() and int(length) > self.max_body_bytes else None
+
+    @property
+    def too_large(self) -> Refusal:
+        remedy = "Shorten it, or raise --max-body-bytes."
+        return Refusal(413, f"The body is over {self.max_body_bytes:,} bytes. {remedy}")
+
+    def _answers_to(self, name: str) -> bool:
+        # A hostile page can point its own name at this machine, but cannot own an address.
+        return is_loopback(name) or name in self.hosts or bool(self.token and _ip(name))
+
+    def _accepts(self, authorization: str) -> bool:
+        scheme, _, given = authorization.partition(" ")
+        return self.token is None or (
+            scheme.lower() == "bearer"
+            and hmac.compare_digest(given.strip().encode(), self.token.encode())
+        )
+
+
+def is_loopback(host: str) -> bool:
+    """Tell from the spelling alone, since what a name resolves to can change."""
+    address = _ip(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+def _ip(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _name_in(host: str) -> str:
+    found = _HOST.fullmatch(host.lower())
+    return (found[1] or found[2]) if found else ""

@@ -1,0 +1,161 @@
+"""The bodies of requests and responses."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from fastapi import Response
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    model_validator,
+)
+
+from lossless_memory import Hit, Note, Record, Supersession
+from lossless_memory.tools.serialize import facts
+
+_Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+
+
+class Request(BaseModel):
+    # A misspelt field must not pass for an absent one.
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, given: object) -> object:
+        if isinstance(given, dict):
+            return {name: value for name, value in given.items() if value is not None}
+        return given
+
+
+class NewMemory(Request):
+    content: str = Field(description="The note's text.")
+    type: str = Field("fact", description="Its kind, such as preference or lesson.")
+    tags: _Strings = []
+    sources: _Strings = Field([], description="The ids of the records that it came from.")
+    metadata: dict[str, Any] | None = None
+    at: str | None = Field(None, description="When it became true. By default, now.")
+    expires_at: str | None = None
+    pinned: StrictBool | None = Field(None, description="Whether every context shows it.")
+    key: str | None = Field(None, description="It supersedes the current note with this key.")
+
+
+class NewConsolidation(Request):
+    source_ids: _Strings = Field(description="The notes to replace.")
+    content: str = Field(description="The text of the note that replaces them.")
+    type: str = "lesson"
+    reason: str = ""
+    at: str | None = None
+
+
+class NewSupersession(Request):
+    superseded_by: str | None = Field(
+        None,
+        validation_alias=AliasChoices("superseded_by", "by"),
+        description="The note that replaces it, if there is one. `by` is accepted too.",
+    )
+    reason: str = ""
+    at: str | None = None
+
+
+class Failure(BaseModel):
+    error: str
+
+
+class Item(BaseModel):
+    """A record. A message also has `role` and `conversation`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    type: str = Field(description="A note's kind, or else message, summary or source.")
+    at: datetime
+    content: str
+    tags: list[str] = []
+    flags: list[str] = Field([], description="Such as superseded, expired or stale.")
+    sources: list[str] = []
+    metadata: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, record: Record, **extra: Any) -> Self:
+        fields = facts(record) | {"content": record.text, "sources": record.sources}
+        if isinstance(record, Note):
+            fields |= {"expires_at": record.expires_at, "pinned": record.pinned, "key": record.key}
+            fields["metadata"] = record.metadata
+        return cls.model_validate(fields | extra)
+
+
+class Consolidation(Item):
+    superseded_count: int
+
+
+class Found(Item):
+    """A record that answers a query. Of a long one, `content` is the passage from `offset`."""
+
+    score: float
+    offset: int
+    signals: dict[str, float]
+
+    @classmethod
+    def of_hit(cls, hit: Hit) -> Self:
+        ranking = {"score": hit.score, "signals": hit.signals, "flags": hit.flags}
+        return cls.of(hit.record, content=hit.text, offset=hit.start, **ranking)
+
+
+class Retrieval(BaseModel):
+    memories: list[Found]
+    count: int
+    best_score: float
+    attempted: dict[str, str] = Field(description="ok, empty or error, for each retriever.")
+    errors: dict[str, str]
+    filters: dict[str, Any]
+    suggestions: list[str]
+
+
+class Listing(BaseModel):
+    memories: list[Item]
+    next_offset: int | None = Field(description="The offset of the next page, if there is one.")
+
+
+class Event(BaseModel):
+    id: str
+    memory_id: str
+    superseded_by: str | None
+    restored: bool
+    reason: str
+    at: datetime
+
+    @classmethod
+    def of(cls, event: Supersession) -> Self:
+        change = {"superseded_by": event.by, "restored": event.restored, "reason": event.reason}
+        return cls.model_validate(facts(event) | change)
+
+
+class Chain(BaseModel):
+    memory_id: str
+    chain: list[Event] = Field(description="Its supersessions and restorations, oldest first.")
+
+
+class Lineage(Chain):
+    sources: list[Item] = Field(description="What it came from, then what it replaced.")
+    metadata_sources: list[str] = Field(description="Ids that only its metadata names.")
+
+
+def respond(
+    body: BaseModel, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """Write JSON as ASCII, which can carry a lone surrogate where UTF-8 cannot."""
+    text = json.dumps(body, default=_jsonable, separators=(",", ":"))
+    return Response(
+        text, status, {"Cache-Control": "no-store", **(headers or {})}, "application/json"
+    )
+
+
+def _jsonable(value: BaseModel | datetime) -> object:
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else dict(value)

@@ -1,0 +1,1 @@
+"""Call language models: providers, retries, time limits and usage."""

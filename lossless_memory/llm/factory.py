@@ -1,0 +1,165 @@
+"""Building the model chains from settings, and reporting on their use."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from types import FunctionType, MethodType
+from typing import NamedTuple
+
+import attrs
+
+from lossless_memory import validation
+from lossless_memory.config import LlmConfig, ModelConfig
+from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.journal.view import View
+from lossless_memory.llm.chain import Candidate, ModelChain
+from lossless_memory.llm.circuit_breaker import Cap
+from lossless_memory.llm.providers import PROVIDERS
+from lossless_memory.protocols import LlmCall
+from lossless_memory.records.base import Record
+from lossless_memory.records.journal import ModelCall
+
+# An SDK's own time-out comes first and can be retried. Ours is for a reply that trickles in.
+_GRACE_SECONDS = 5.0
+
+
+class Chains(NamedTuple):
+    """The chain for summaries, and that for all other jobs. They may be one and the same."""
+
+    summary: ModelChain | None
+    synthesis: ModelChain | None
+
+    def distinct(self) -> list[ModelChain]:
+        return [chain for chain in dict.fromkeys(self) if chain]
+
+    def check(self) -> list[str]:
+        return list(dict.fromkeys(p for chain in self.distinct() for p in chain.check()))
+
+    def reset(self) -> None:
+        for chain in self.distinct():
+            chain.reset()
+
+    def close(self) -> None:
+        for chain in self.distinct():
+            chain.close()
+
+
+def open_chains(config: LlmConfig, llm: LlmCall | Sequence[LlmCall] | None = None) -> Chains:
+    """Set up every model or none, without calling any. `llm` goes ahead of `config.chain`."""
+    given = [] if llm is None else list(llm) if isinstance(llm, list | tuple) else [llm]
+    cap = Cap(config.max_calls_per_hour)
+    with ExitStack() as opened:
+
+        def chain(functions: Iterable[object], models: Iterable[ModelConfig]) -> ModelChain | None:
+            candidates = [_function(function, config.timeout) for function in functions]
+            for model in models:
+                candidates.append(_provider(model))
+                opened.callback(candidates[-1].close)
+            return ModelChain(_named_apart(candidates), config, cap) if candidates else None
+
+        summary = chain(given, config.chain)
+        synthesis = chain([], config.synthesis_chain) or summary
+        opened.pop_all()
+    return Chains(summary, synthesis)
+
+
+def no_model(job: str) -> ModelError:
+    return ModelError(
+        f"{job} needs a language model, and none is configured. Pass llm= to Memory.open, or add "
+        'one to the config: [[llm.chain]] with provider = "openai" or "anthropic", and model.'
+    )
+
+
+def name_of(thing: object) -> str:
+    """Return what a user's function or object is called in reports."""
+    names = (getattr(thing, field, None) for field in ("name", "model", "__name__"))
+    return next((name for name in names if isinstance(name, str) and name), type(thing).__name__)
+
+
+def _function(call: object, timeout: float) -> Candidate:
+    if not callable(call):
+        raise InvalidInput(
+            f"llm must be a function from a Prompt to a reply, or a list of them, not a "
+            f"{type(call).__name__}. To use a provider's model, name it in the config's llm.chain."
+        )
+    return Candidate(name=name_of(call), call=call, timeout=timeout, identity=_mark(_traits(call)))
+
+
+def _traits(call: object) -> object:
+    """Return what tells functions of one name apart, so that they share no cached answers.
+
+    That is their code, and the strings that they hold, such as a model's name.
+    """
+    if isinstance(call, partial):
+        return _traits(call.func), _strings([*call.args, *call.keywords.values()])
+    if isinstance(call, MethodType):
+        return _traits(call.__func__), name_of(call.__self__)
+    if not isinstance(call, FunctionType):
+        return name_of(call)
+    held = [*call.__code__.co_consts, *(call.__defaults__ or ())]
+    for cell in call.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            held.append(cell.cell_contents)
+    return call.__code__.co_code, call.__code__.co_names, _strings(held)
+
+
+def _strings(values: Iterable[object]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
+
+
+def _provider(config: ModelConfig) -> Candidate:
+    kind = PROVIDERS[validation.choice(config.provider, "provider", PROVIDERS)]
+    name = validation.text(config.model, "A model's name")
+    call = kind(config)
+    timeout, identity = config.timeout + _GRACE_SECONDS, _mark((config.provider, call.base_url))
+    return Candidate(name=name, call=call, timeout=timeout, identity=identity, close=call.close)
+
+
+def _mark(value: object) -> str:
+    return f"@{zlib.crc32(ascii(value).encode()):08x}"
+
+
+def _named_apart(candidates: Iterable[Candidate]) -> list[Candidate]:
+    seen: Counter[str] = Counter()
+    renamed = []
+    for candidate in candidates:
+        seen[candidate.name] += 1
+        suffix = f"#{seen[candidate.name]}" if seen[candidate.name] > 1 else ""
+        renamed.append(attrs.evolve(candidate, name=candidate.name + suffix))
+    return renamed
+
+
+@attrs.frozen(kw_only=True)
+class Usage:
+    """What one model was asked in a scope. Tokens are those that it reported."""
+
+    calls: int = 0
+    failures: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+
+
+class _Totals:
+    types = (ModelCall.type,)
+
+    def __init__(self) -> None:
+        self.by_model: dict[str, Usage] = {}
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, ModelCall):
+            before = self.by_model.get(record.model, Usage())
+            self.by_model[record.model] = Usage(
+                calls=before.calls + 1,
+                failures=before.failures + (record.outcome != "ok"),
+                input_tokens=before.input_tokens + (record.input_tokens or 0),
+                output_tokens=before.output_tokens + (record.output_tokens or 0),
+                seconds=round(before.seconds + record.seconds, 4),
+            )
+
+
+def usage(view: View) -> Mapping[str, Usage]:
+    """Return the audit's totals, by model."""
+    return dict(view.project(_Totals).by_model)

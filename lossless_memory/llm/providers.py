@@ -1,0 +1,155 @@
+"""Models behind the official OpenAI and Anthropic SDKs."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from lossless_memory import errors
+from lossless_memory.config import ModelConfig
+from lossless_memory.errors import InvalidInput
+from lossless_memory.llm import failures
+from lossless_memory.llm.failures import Failure
+from lossless_memory.protocols import Prompt, Reply
+
+_ROOM_TO_REASON = 8_000
+_NO_KEY = "not-needed"  # Local servers take any key, but the SDKs insist on one.
+
+
+class Provider(ABC):
+    """An `LlmCall` that makes exactly one request. The chain does the retrying."""
+
+    client_class: ClassVar[str]
+
+    def __init__(self, config: ModelConfig) -> None:
+        self._sdk = errors.require(config.provider, extra=config.provider)
+        self._model = config.model
+        self._headroom = 0
+        self.base_url = _base_url(config)
+        self._key = _key(config, needed=self.base_url is None)
+        self._client = getattr(self._sdk, self.client_class)(
+            api_key=self._key, base_url=self.base_url, timeout=config.timeout, max_retries=0
+        )
+
+    def __call__(self, prompt: Prompt, /) -> Reply:
+        try:
+            reply, reasoned = self._request(prompt, prompt.max_tokens + self._headroom)
+        except self._sdk.APIStatusError as error:
+            raise failures.from_status(error, self._key) from None
+        except self._sdk.APIConnectionError as error:
+            outcome = "timeout" if isinstance(error, self._sdk.APITimeoutError) else "unreachable"
+            raise Failure(outcome, failures.describe(error, self._key), retryable=True) from None
+        except (self._sdk.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
+            detail = failures.describe(error, self._key)
+            raise Failure("malformed", f"check the model's base_url ({detail})") from None
+        if reasoned and not self._headroom:
+            # Reasoning counts against the limit, and only a reply tells which models do it.
+            self._headroom = _ROOM_TO_REASON
+            if reply.finish_reason in ("length", "max_tokens"):
+                raise Failure("cut off", "reasoning used up its tokens", retryable=True, wait=0)
+        return reply
+
+    def close(self) -> None:
+        self._client.close()
+
+    @abstractmethod
+    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
+        """Return the reply, and whether the model reasoned before it."""
+
+
+class OpenAIModel(Provider):
+    client_class = "OpenAI"
+
+    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
+        # OpenAI's newer models refuse the old name, and some compatible servers ignore the new.
+        official = self._client.base_url.host.endswith((".openai.com", ".azure.com"))
+        response = self._client.chat.completions.create(
+            model=self._model,
+            messages=[
+                {"role": "system", "content": prompt.system},
+                {"role": "user", "content": prompt.text},
+            ],
+            **{"max_completion_tokens" if official else "max_tokens": max_tokens},
+        )
+        choice = response.choices[0]
+        reply = Reply(
+            choice.message.content or "",
+            response.model,
+            input_tokens=_field(response, "usage", "prompt_tokens"),
+            output_tokens=_field(response, "usage", "completion_tokens"),
+            finish_reason="refusal" if choice.message.refusal else choice.finish_reason,
+        )
+        signs = (
+            _field(response, "usage", "completion_tokens_details", "reasoning_tokens"),
+            _field(choice.message, "reasoning") or _field(choice.message, "reasoning_content"),
+            reply.text.lstrip().startswith("<think>"),
+        )
+        return reply, any(signs)
+
+
+class AnthropicModel(Provider):
+    client_class = "Anthropic"
+
+    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
+        response = self._client.messages.create(
+            model=self._model,
+            system=prompt.system,
+            messages=[{"role": "user", "content": prompt.text}],
+            max_tokens=max_tokens,
+        )
+        reply = Reply(
+            "".join(block.text for block in response.content if block.type == "text"),
+            response.model,
+            input_tokens=_field(response, "usage", "input_tokens"),
+            output_tokens=_field(response, "usage", "output_tokens"),
+            finish_reason=response.stop_reason,
+        )
+        return reply, any(block.type.endswith("thinking") for block in response.content)
+
+
+PROVIDERS: dict[str, type[Provider]] = {"openai": OpenAIModel, "anthropic": AnthropicModel}
+
+
+def _field(value: Any, *path: str) -> Any:
+    """Follow attributes that a compatible server may leave out."""
+    for name in path:
+        value = getattr(value, name, None)
+    return value
+
+
+def _base_url(config: ModelConfig) -> str | None:
+    url = config.base_url or os.environ.get(f"{config.provider.upper()}_BASE_URL") or None
+    try:
+        parts = urlsplit(url or "")
+        if url is None or (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        ):
+            return url
+    except ValueError:
+        pass
+    raise InvalidInput(
+        f"The base_url of the model {config.model!r} is not an HTTP URL. Write it like "
+        "http://localhost:11434/v1."
+    )
+
+
+def _key(config: ModelConfig, *, needed: bool) -> str:
+    variable = config.api_key_env or f"{config.provider.upper()}_API_KEY"
+    own_host = f"api.{config.provider}.com"
+    # The provider's own key goes to no other server, unless the config names it.
+    elsewhere = config.base_url and urlsplit(config.base_url).hostname != own_host
+    found = "" if elsewhere and not config.api_key_env else os.environ.get(variable, "")
+    key = (config.api_key or found).strip()
+    if not key and (needed or config.api_key_env):
+        # A key that was pasted in place of a variable's name must not be repeated.
+        shown = variable if variable.isidentifier() and variable.isupper() else "in api_key_env"
+        raise InvalidInput(
+            f"The model {config.model!r} has no API key. Set the environment variable {shown}, "
+            "or give the model an api_key."
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInput(
+            f"The API key of the model {config.model!r} holds a character that HTTP cannot "
+            "carry. Copy it again."
+        )
+    return key or _NO_KEY

@@ -1,1 +1,0 @@
-"""Language models, embedders and token counting."""

@@ -1,0 +1,209 @@
+"""Remembering, superseding and listing the notes of one scope."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from lossless_memory import times, validation
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.notes import lineage, selection
+from lossless_memory.notes.changes import Draft, check_pinned
+from lossless_memory.notes.state import Entry, Ledger, Standing
+from lossless_memory.recall.filters import Filters, read_filters
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.records.notes import Note, Supersession
+from lossless_memory.records.synthesis import Source
+
+_ACTIVITY = (Message.type, Note.type, Supersession.type, Source.type)
+_LISTABLE = (*_ACTIVITY, Summary.type, "synthesis")
+
+_R = TypeVar("_R", bound=Record)
+
+
+class Notes:
+    """The notes of one scope."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def remember(
+        self,
+        text: str,
+        *,
+        kind: str = "fact",
+        tags: str | Iterable[str] = (),
+        sources: str | Iterable[str] = (),
+        at: times.When | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        expires_at: times.When | None = None,
+        pinned: bool | None = None,
+        key: str | None = None,
+    ) -> Note:
+        """Store a note, with the ids of the records that it came from.
+
+        The text of a current note returns that note, with its first kind, time and sources; any
+        tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
+        supersedes the current one under that key, and other notes' texts don't matter.
+        """
+        # Read once, since the plan may run again and these may be generators.
+        tags, sources = validation.strings(tags, "tags"), validation.strings(sources, "sources")
+        return self._commit(
+            lambda draft: draft.remember(
+                text,
+                kind=kind,
+                tags=tags,
+                sources=sources,
+                at=at,
+                metadata=metadata,
+                expires_at=expires_at,
+                pinned=pinned,
+                key=key,
+            )
+        )
+
+    def supersede(
+        self, id: str, by: str | None = None, *, reason: str = "", at: times.When | None = None
+    ) -> Supersession:
+        """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
+        return self._commit(lambda draft: draft.supersede(id, by, reason=reason, at=at))
+
+    def restore(self, id: str, *, at: times.When | None = None) -> Supersession:
+        """Make a superseded note or source current again from `at` on. Its replacement stays."""
+        return self._commit(lambda draft: draft.restore(id, at=at))
+
+    def consolidate(
+        self,
+        source_ids: str | Iterable[str],
+        text: str,
+        *,
+        kind: str = "lesson",
+        reason: str = "",
+        at: times.When | None = None,
+        tags: str | Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Note:
+        """Store a note and supersede all its sources by it, in one commit.
+
+        It is pinned if one of them is, and has their tags unless `tags` is given.
+        """
+        ids = validation.strings(source_ids, "source_ids")
+        tags = None if tags is None else validation.strings(tags, "tags")
+        return self._commit(
+            lambda draft: draft.consolidate(
+                ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
+            )
+        )
+
+    def notes(
+        self,
+        *,
+        as_of: times.When | None = None,
+        kinds: str | Iterable[str] | None = None,
+        tags: str | Iterable[str] | None = None,
+        since: times.When | None = None,
+        until: times.When | None = None,
+        pinned: bool | None = None,
+        key: str | None = None,
+        key_prefix: str | None = None,
+        include_retired: bool = False,
+        newest_first: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Note]:
+        """Return the notes that are current, or were at `as_of`, oldest first.
+
+        A note must be of one of the `kinds`, and have all the `tags`. `include_retired` adds the
+        superseded and the expired, which say so in their `flags`.
+        """
+        filters = read_filters(kinds=kinds, tags=tags, since=since, until=until, as_of=as_of)
+        wanted, page = _filter(filters, pinned, key_prefix), selection.page(limit, offset)
+        with self._journal.read() as view:
+            moment = filters.as_of or self._journal.now()
+            ledger, micros = view.project(Ledger), times.to_micros(moment)
+            ids = (
+                ledger.entries if key is None else ledger.alike.get(validation.text(key, "key"), ())
+            )
+            entries = [
+                entry
+                for id in ids
+                if (entry := ledger.entries[id]).at <= micros
+                and wanted(entry)
+                and (include_retired or not ledger.is_retired(id, micros))
+            ]
+            return Standing(view, moment).notes(sorted(entries, reverse=bool(newest_first))[page])
+
+    def activity(
+        self,
+        *,
+        since: times.When | None = None,
+        until: times.When | None = None,
+        kinds: str | Iterable[str] | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Record]:
+        """Return what happened lately, newest first: messages, notes, supersessions and sources.
+
+        `kinds` takes record types and notes' kinds.
+        """
+        period = selection.period(since, until)
+        page = selection.page(validation.integer(limit, "limit"), offset)
+        wanted = validation.strings(kinds, "kinds") or _ACTIVITY
+        with self._journal.read() as view:
+            dated = ((view.at[seq], seq) for seq in _of_kinds(view, wanted))
+            newest = heapq.nlargest(page.stop, (pair for pair in dated if pair[0] in period))
+            records = view.records(seq for _, seq in newest[page])
+            return list(map(self._standing(view).present, records))
+
+    def get(self, id: str) -> Record:
+        """Return any record, as it stands now."""
+        with self._journal.read() as view:
+            return self._standing(view).present(view.get(validation.text(id, "An id")))
+
+    def expand(self, id: str) -> list[Message]:
+        """Return the original messages under any record, in order."""
+        with self._journal.read() as view:
+            return lineage.expand(view, id)
+
+    def provenance(self, id: str) -> lineage.Provenance:
+        """Return what a record came from or replaced, and what became of it."""
+        with self._journal.read() as view:
+            return lineage.provenance(view, self._standing(view), id)
+
+    def _standing(self, view: View) -> Standing:
+        return Standing(view, self._journal.now())
+
+    def _commit(self, change: Callable[[Draft], _R]) -> _R:
+        made: list[_R] = []
+
+        def plan(view: View) -> list[Record]:
+            draft = Draft(view, self._journal.now())
+            made.append(change(draft))
+            return draft.records
+
+        self._journal.commit(plan)
+        stored = self.get(made[-1].id)
+        assert isinstance(stored, type(made[-1]))
+        return stored
+
+
+def _filter(
+    filters: Filters, pinned: bool | None, key_prefix: str | None
+) -> Callable[[Entry], bool]:
+    period = filters.span()
+    check_pinned(pinned)
+    if key_prefix is not None:
+        validation.text(key_prefix, "key_prefix", blank=True)
+    return lambda entry: (
+        entry.at in period
+        and filters.admits(Note.type, entry.kind, entry.tags)
+        and pinned in (None, entry.pinned)
+        and (key_prefix is None or (entry.key is not None and entry.key.startswith(key_prefix)))
+    )
+
+
+def _of_kinds(view: View, kinds: tuple[str, ...]) -> Iterator[int]:
+    yield from view.seqs(*(kind for kind in kinds if kind in _LISTABLE))
+    if Note.type not in kinds:
+        yield from (e.seq for e in view.project(Ledger).entries.values() if e.kind in kinds)

@@ -1,0 +1,219 @@
+"""Which notes and sources hold at any moment, folded from the journal."""
+
+import hashlib
+import unicodedata
+from bisect import bisect_left, insort
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, MutableMapping
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar, cast
+
+import attrs
+
+from lossless_memory import times
+from lossless_memory.journal.view import View
+from lossless_memory.notes.supersession import FOREVER, Event, in_force, leads_to
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.records.journal import Tombstone
+from lossless_memory.records.notes import Amendment, Note, Supersession
+
+_R = TypeVar("_R", bound=Record)
+
+
+class Entry(NamedTuple):
+    """What listing and filtering need of a note. Entries sort by time, then journal order."""
+
+    at: int
+    seq: int
+    kind: str
+    tags: tuple[str, ...]
+    key: str | None
+    pinned: bool
+    expires: int
+    amendments: tuple[int, ...] = ()
+
+    def amended(self, seq: int, change: Amendment) -> "Entry":
+        return self._replace(
+            tags=self.tags + change.tags,
+            pinned=self.pinned if change.pinned is None else change.pinned,
+            expires=times.to_micros(change.expires_at) if change.expires_at else self.expires,
+            amendments=(*self.amendments, seq),
+        )
+
+
+def identity(text: str, key: str | None) -> str | bytes:
+    """Return what two notes share if one repeats the other: the key, or else the text."""
+    if key is not None:
+        return key
+    same = unicodedata.normalize("NFC", text.strip())
+    return hashlib.blake2b(same.encode("utf-8", "surrogatepass"), digest_size=16).digest()
+
+
+def amended(note: Record, changes: Iterable[Record]) -> Note:
+    """Return a note with its amendments applied."""
+    assert isinstance(note, Note)
+    for change in changes:
+        assert isinstance(change, Amendment)
+        note = attrs.evolve(
+            note,
+            tags=tuple(dict.fromkeys(note.tags + change.tags)),
+            metadata={**note.metadata, **change.metadata},
+            expires_at=change.expires_at or note.expires_at,
+            pinned=note.pinned if change.pinned is None else change.pinned,
+        )
+    return note
+
+
+def event_of(record: Record) -> Supersession | None:
+    """Return a supersession, or what its tombstone keeps of it."""
+    if isinstance(record, Tombstone) and record.was == Supersession.type:
+        kept = {**record.remains, "at": datetime.fromisoformat(record.remains["at"])}
+        return Supersession(id=record.target, recorded_at=record.recorded_at, **kept)
+    return record if isinstance(record, Supersession) else None
+
+
+class Ledger:
+    """The projection of notes and their events."""
+
+    types = (Note.type, Amendment.type, Supersession.type)
+
+    def __init__(self) -> None:
+        self.entries: MutableMapping[str, Entry] = {}
+        self.timelines: MutableMapping[str, tuple[Event, ...]] = {}
+        self.alike: MutableMapping[str | bytes, tuple[str, ...]] = {}
+        self.derived: defaultdict[str, list[str]] = defaultdict(list)
+        self.replaced: defaultdict[str, list[str]] = defaultdict(list)
+        self.pinned: set[str] = set()
+        # Each time at which a record may retire or return, in order.
+        self._turns: list[tuple[int, str]] = []
+        # `_retired` is right at `_moment`, but for the records in `_unsure`.
+        self._retired: frozenset[int] = frozenset()
+        self._moment = 0
+        self._unsure: set[str] = set()
+
+    def fork(self) -> "Ledger":
+        """Return a ledger on which to try out records, leaving this one as it is."""
+        fork = Ledger()
+        fork.entries = ChainMap({}, self.entries)
+        fork.timelines = ChainMap({}, self.timelines)
+        fork.alike = ChainMap({}, self.alike)
+        return fork
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Note):
+            self._add_note(seq, record)
+        elif isinstance(record, Amendment):
+            self._enter(record.target, self.entries[record.target].amended(seq, record))
+        elif event := event_of(record):
+            self._add_event(seq, event)
+
+    def superseded(self, id: str, moment: int) -> Event | None:
+        return in_force(self.timelines.get(id, ()), moment)
+
+    def expired(self, id: str, moment: int) -> bool:
+        entry = self.entries.get(id)
+        return entry is not None and entry.expires <= moment
+
+    def is_retired(self, id: str, moment: int) -> bool:
+        return bool(self.superseded(id, moment)) or self.expired(id, moment)
+
+    def is_current(self, id: str, moment: int) -> bool:
+        return self.entries[id].at <= moment and not self.is_retired(id, moment)
+
+    def retired(self, view: View, moment: int) -> frozenset[int]:
+        """Return the `seq` of each retired record, looking only at what can have changed."""
+        first, last = sorted(bisect_left(self._turns, (at + 1,)) for at in (self._moment, moment))
+        unsure = self._unsure.union(id for _, id in self._turns[first:last])
+        seqs = ((view.seq(id), id) for id in unsure if id in view)
+        flipped = {seq for seq, id in seqs if self.is_retired(id, moment) != (seq in self._retired)}
+        if flipped:
+            self._retired ^= flipped
+        self._moment, self._unsure = moment, set()
+        return self._retired
+
+    def _add_note(self, seq: int, note: Note) -> None:
+        at = times.to_micros(note.at)
+        expires = times.to_micros(note.expires_at) if note.expires_at else FOREVER
+        self._enter(note.id, Entry(at, seq, note.kind, note.tags, note.key, note.pinned, expires))
+        same = identity(note.text, note.key)
+        self.alike[same] = (*self.alike.get(same, ()), note.id)
+        for source in note.sources:
+            self.derived[source].append(note.id)
+
+    def _enter(self, id: str, entry: Entry) -> None:
+        self.entries[id] = entry
+        (self.pinned.add if entry.pinned else self.pinned.discard)(id)
+        if entry.expires != FOREVER:
+            self._add_turn(entry.expires, id)
+
+    def _add_event(self, seq: int, record: Supersession) -> None:
+        id, at = record.target, times.to_micros(record.at)
+        event = Event(at, seq, record.by, record.restored)
+        self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
+        self._add_turn(at, id)
+        if record.by:
+            self.replaced[record.by].append(id)
+
+    def _add_turn(self, at: int, id: str) -> None:
+        insort(self._turns, (at, id))
+        self._unsure.add(id)
+
+
+class Standing:
+    """Which records hold at one moment. Use it only while the view is held."""
+
+    def __init__(self, view: View, moment: datetime) -> None:
+        self._view = view
+        self._ledger = view.project(Ledger)
+        self._moment = times.to_micros(moment)
+
+    @property
+    def retired(self) -> frozenset[int]:
+        """The `seq` of each superseded or expired record: the same object until it changes."""
+        return self._ledger.retired(self._view, self._moment)
+
+    def flags(self, record: Record) -> tuple[str, ...]:
+        """Return what a reader of this record should be warned of."""
+        ledger, moment = self._ledger, self._moment
+        if isinstance(record, Message):
+            notes = ledger.derived.get(record.id, ())
+            outdated = notes and any(ledger.superseded(id, moment) for id in notes)
+            return ("note_superseded",) if outdated else ()
+        holds = {
+            "superseded": bool(ledger.superseded(record.id, moment)),
+            "expired": ledger.expired(record.id, moment),
+            "stale": any(self._outdates(source, record.id) for source in record.sources),
+        }
+        return tuple(flag for flag, raised in holds.items() if raised)
+
+    def present(self, record: _R) -> _R:
+        """Return a record as users see it: amended, and with its `flags` if it has that field."""
+        shown: Any = record
+        if (entry := self._ledger.entries.get(record.id)) and entry.amendments:
+            shown = amended(record, self._view.records(entry.amendments))
+        if hasattr(type(record), "flags") and (flags := self.flags(record)):
+            shown = attrs.evolve(shown, flags=flags)
+        return cast(_R, shown)
+
+    def notes(self, entries: Iterable[Entry]) -> list[Note]:
+        records = self._view.records(entry.seq for entry in entries)
+        return [self.present(record) for record in records if isinstance(record, Note)]
+
+    def _outdates(self, source: str, id: str) -> bool:
+        # A note is not stale for having itself replaced its source, as a consolidation does.
+        ledger, moment = self._ledger, self._moment
+        return bool(ledger.superseded(source, moment)) and not leads_to(
+            ledger.timelines, source, id, moment, moment + 1
+        )
+
+
+def standing_at(view: View, moment: datetime) -> Standing:
+    return Standing(view, moment)
+
+
+def pinned(view: View, moment: datetime) -> list[Note]:
+    """Return the pinned notes that are current, oldest first."""
+    ledger, micros = view.project(Ledger), times.to_micros(moment)
+    entries = sorted(ledger.entries[id] for id in ledger.pinned if ledger.is_current(id, micros))
+    return Standing(view, moment).notes(entries)

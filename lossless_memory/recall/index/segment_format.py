@@ -1,0 +1,137 @@
+"""The index entries of a stretch of the journal, in the form in which they are saved."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lossless_memory import times
+from lossless_memory.recall.index import postings
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.text import dates, passages, words
+
+VERSION = 1
+"""Raise it with any change to terms, passages or this layout, so that saved ones are not used."""
+
+
+class Trait:
+    """Bits that say what a passage is like."""
+
+    ASKS = 1
+    PERSONAL = 2
+    TIME = 4
+    NUMBER = 8
+    NAME = 16
+    EMBEDDED = 32
+    """It should have a vector."""
+
+
+_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_NAME = re.compile(r" [a-z]+ [A-Z]\w")
+_ROW = np.dtype(
+    [("seq", "<i8"), ("at", "<i8")]
+    + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
+)
+# A giant tool result would hold its append up for a minute. Its middle is found by words alone.
+_EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
+
+
+class Label(NamedTuple):
+    """What filters and signals need to know of a record. Few are distinct."""
+
+    type: str
+    kind: str | None
+    tags: tuple[str, ...]
+    conversation: str | None
+    role: str | None
+    name: str | None
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """A row for each passage, the labels that the rows point to, and the passages' postings."""
+
+    rows: NDArray[Any]
+    labels: Sequence[Label]
+    keys: postings.Keys
+
+    def dump(self) -> list[bytes]:
+        labels = json.dumps(self.labels).encode()
+        return [self.rows.tobytes(), labels, self.keys.astype("<u8").tobytes()]
+
+
+def load(parts: Sequence[memoryview]) -> Batch:
+    rows, labels, keys = parts
+    read = [
+        Label(t, kind, tuple(tags), *rest) for t, kind, tags, *rest in json.loads(bytes(labels))
+    ]
+    return Batch(np.frombuffer(rows, _ROW), read, np.frombuffer(keys, "<u8"))
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+    labels: dict[Label, int] = {}
+    rows, keys, size = [], [], 0
+    for batch in batches:
+        codes = np.array([labels.setdefault(label, len(labels)) for label in batch.labels], int)
+        rows.append(batch.rows.copy())
+        rows[-1]["label"] = codes[batch.rows["label"]]
+        keys.append(postings.shifted(batch.keys, size))
+        size += len(batch.rows)
+    return Batch(np.concatenate(rows), list(labels), np.concatenate(keys))
+
+
+def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> Batch:
+    labels: dict[Label, int] = {}
+    rows, terms, sizes = [], [], []
+    for seq, record in records:
+        label = labels.setdefault(_label(record), len(labels))
+        text, at = record.text, times.to_micros(record.at)
+        is_message = isinstance(record, Message)
+        spans = passages.split(text) or [(0, 0)] * bool(_caption(record))
+        for n, (start, end) in enumerate(spans):
+            passage = text[start:end]
+            found = analyzer.terms(passage if n else f"{passage} {_caption(record)}")
+            periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
+            middle = _EMBEDDED_HEAD <= n < len(spans) - _EMBEDDED_TAIL
+            traits = (
+                Trait.ASKS * any(mark in text[-200:] for mark in "?？")
+                | Trait.PERSONAL * (not analyzer.first_person.isdisjoint(found))
+                | Trait.TIME * bool(periods)
+                | Trait.NUMBER * bool(_NUMBER.search(passage))
+                | Trait.NAME * bool(_NAME.search(passage))
+                | Trait.EMBEDDED * bool(passage.strip() and not (middle and is_message))
+            )
+            rows.append((seq, at, start, end, len(found), label, traits))
+            found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118
+            terms += found
+            sizes.append(len(found))
+    return Batch(np.array(rows, _ROW), list(labels), postings.make_keys(terms, sizes))
+
+
+def spoken(record: Record, passage: str) -> str:
+    """Return a passage as it is embedded: after its speaker's name, if it has one."""
+    name = record.raw.get("name") if isinstance(record, Message) else None
+    return f"{name}: {passage}" if name else passage
+
+
+def _label(record: Record) -> Label:
+    if isinstance(record, Message):
+        name = record.speaker if record.speaker != record.role else None
+        return Label(record.type, None, (), record.conversation, record.role, name)
+    kind, tags = getattr(record, "kind", None), tuple(getattr(record, "tags", ()))
+    return Label(record.type, kind, tags, getattr(record, "conversation", None), None, None)
+
+
+def _caption(record: Record) -> str:
+    """Return the words that describe a record without being part of its text."""
+    if isinstance(record, Message):
+        return str(record.raw.get("name") or "") if record.role == "tool" else ""
+    file = PurePath(getattr(record, "path", None) or "").name
+    described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
+    return " ".join(filter(None, described))

@@ -1,0 +1,124 @@
+"""The passages' vectors, in eight bits a dimension."""
+
+from collections.abc import Sequence
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, best, grown
+from lossless_memory.recall.index.sign_bits import Sketch
+
+_EXACT_ROWS = 4096
+_SHORTLIST = 900
+_PRIOR_PASSAGES = 10
+
+
+def quantise(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """Return whole-number vectors, and the factors that bring each to length 1."""
+    largest = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-30)
+    whole = np.rint(vectors * (127 / largest))
+    lengths = np.sqrt((whole * whole).sum(axis=1))
+    return whole.astype(np.int8), (lengths > 0) / np.maximum(lengths, 1).astype(np.float32)
+
+
+class Vectors:
+    """One vector space. Its rows are the `Table`'s, and `filled` says which have a vector."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+        self.size = 0
+        self.count = 0
+        self.values = np.zeros((0, dimension), np.int8)
+        self.scales = np.zeros(0, np.float32)
+        self.filled = np.zeros(0, bool)
+        # Whole numbers, so that the mean does not depend on the order of arrival.
+        self._sums = np.zeros((4, dimension), np.int64)
+        self._scale_sums = np.zeros(4, np.int64)
+        self._counts = np.zeros(4, np.int64)
+        self._mean: Floats | None = None
+        self._sketch = Sketch(dimension)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * (self.dimension * 9 // 8 + 5)
+
+    def resize(self, size: int) -> None:
+        self.size, self._mean = size, None
+        self.values = grown(self.values, size)
+        self.scales, self.filled = grown(self.scales, size), grown(self.filled, size)
+
+    def put(self, rows: Ints, values: NDArray[np.int8], scales: Floats, sorts: Ints) -> None:
+        if not (new := ~self.filled[rows]).all():
+            rows, values, scales, sorts = rows[new], values[new], scales[new], sorts[new]
+        if not len(rows):
+            return
+        self.values[rows], self.scales[rows], self.filled[rows] = values, scales, True
+        self.count += len(rows)
+        for sort in set(sorts.tolist()):
+            chosen = sorts == sort
+            self._sums[sort] += values[chosen].sum(axis=0, dtype=np.int32)
+            self._scale_sums[sort] += (scales[chosen] * 2**24).astype(np.int64).sum()
+            self._counts[sort] += chosen.sum()
+        self._mean = None
+        self._sketch.invalidate(int(rows.min()))
+
+    def mean(self, shares: Floats) -> Floats:
+        """Return what the scope's texts have in common, with each sort of them given its share."""
+        if self._mean is None:
+            scales = self._scale_sums / np.maximum(self._counts, 1) / 2**24
+            # In a small scope the mean is mostly the answer itself, so it is shrunk towards zero.
+            weights = shares * scales / (self._counts + _PRIOR_PASSAGES)
+            self._mean = np.asarray(weights @ self._sums, np.float32)
+        return self._mean
+
+    def shortlist(self, query: Floats, allowed: Mask, count: int) -> Ints:
+        """Return allowed rows that are likely to hold the `count` nearest to a centred query."""
+        length = max(_SHORTLIST, 4 * count, self.size // 500)
+        if np.count_nonzero(allowed) <= max(_EXACT_ROWS // 2, length):
+            return allowed.nonzero()[0]
+        self._sketch.update(self.values[: self.size])
+        tail = allowed[self._sketch.covered :].nonzero()[0] + self._sketch.covered
+        return np.concatenate([self._sketch.shortlist(query, allowed, length), tail])
+
+    def dump(self, rows: range) -> list[bytes]:
+        offsets = np.flatnonzero(self.filled[rows.start : rows.stop])
+        scales, values = self.scales[offsets + rows.start], self.values[offsets + rows.start]
+        return [offsets.astype("<i4").tobytes(), scales.astype("<f4").tobytes(), values.tobytes()]
+
+
+class Scan:
+    """One query's dot products. In a small scope they are all taken at once."""
+
+    def __init__(self, vectors: Vectors, query: Floats) -> None:
+        self._vectors, self._query = vectors, query
+        self._unit = max(float(abs(query).max()), 1e-30) / 127
+        self._whole = np.rint(query / self._unit).astype(np.int8)[None]
+        self._all = None
+        if (size := vectors.size) <= _EXACT_ROWS:
+            self._all = self._products(vectors.values[:size], vectors.scales[:size])
+
+    def nearest(self, allowed: Mask, count: int) -> Ints:
+        """Return about the `count` allowed rows that lie furthest along the query."""
+        allowed = allowed & self._vectors.filled[: self._vectors.size]
+        if self._all is None:
+            rows = self._vectors.shortlist(self._query, allowed, count)
+        else:
+            rows = allowed.nonzero()[0]
+        return best(rows, self.dots(rows), count) if len(rows) else NO_ROWS
+
+    def dots(self, rows: Ints) -> Floats:
+        """Return the query's dot product with each of these rows, taken at length 1."""
+        if self._all is not None:
+            return self._all.take(rows)
+        return self._products(self._vectors.values.take(rows, 0), self._vectors.scales.take(rows))
+
+    def _products(self, values: NDArray[np.int8], scales: Floats) -> Floats:
+        products = numkong.cdist(self._whole, values, metric="dot", out_dtype="float64")
+        return np.asarray(np.asarray(products)[0] * scales * self._unit)
+
+
+def load(parts: Sequence[memoryview]) -> tuple[Ints, NDArray[np.int8], Floats]:
+    """Return the offsets, values and scales that `Vectors.dump` wrote."""
+    offsets, scales = np.frombuffer(parts[0], "<i4"), np.frombuffer(parts[1], "<f4")
+    return offsets, np.frombuffer(parts[2], np.int8).reshape(len(offsets), -1), scales

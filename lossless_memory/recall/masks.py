@@ -1,0 +1,70 @@
+"""Which passages a search may return."""
+
+import numpy as np
+
+from lossless_memory.journal.view import View
+from lossless_memory.recall.filters import Filters, reach
+from lossless_memory.recall.index.arrays import Mask
+from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.standing import Standing
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Summary
+from lossless_memory.records.notes import Amendment, Note
+
+
+class Summaries:
+    """Each summary's first and last original, and the summaries that a repair has replaced."""
+
+    types = (Summary.type,)
+
+    def __init__(self) -> None:
+        self.ends: dict[str, tuple[str, str]] = {}
+        self.replaced: list[str] = []
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Summary):
+            first, last = record.sources[0], record.sources[-1]
+            ends = self.ends.get(first, (first,))[0], self.ends.get(last, (last,))[-1]
+            self.ends[record.id] = ends
+            self.replaced += filter(None, [record.replaces])
+
+
+class _Retagged(set[str]):
+    """The notes that gained tags after the index took them in."""
+
+    types = (Amendment.type,)
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Amendment) and record.tags:
+            self.add(record.target)
+
+
+def passing(view: View, index: Index, standing: Standing, filters: Filters) -> Mask:
+    """Return which rows pass the filters, be they current or not."""
+    table = index.table
+    mask = np.ones(table.size, bool)
+    mask[0] = False
+    if filters.kinds or filters.tags:
+        admitted = np.array([filters.admits(*group) for group in table.groups] or [False])
+        mask &= admitted.take(table.group[: table.size])
+    for id in view.project(_Retagged) if filters.tags else ():
+        note = standing.present(view.get(id))
+        if isinstance(note, Note) and filters.admits(note.type, note.kind, note.tags):
+            mask[index.rows_of({view.seq(id)})] = True
+    if filters.role:
+        mask &= table.spoken_by(np.arange(table.size), table.roles.get(filters.role, ()))
+    if filters.since or filters.until or filters.as_of:
+        span, at = filters.span(), table.at[: table.size]
+        mask &= (at >= span.start) & (at < span.stop)
+    if filters.conversation:
+        mask &= table.within(reach(view, filters.conversation))
+    return mask
+
+
+def eligible(view: View, index: Index, standing: Standing, filters: Filters) -> Mask:
+    """Return which rows pass the filters, and are not superseded, expired or replaced."""
+    mask = passing(view, index, standing, filters)
+    mask[index.retired_rows(standing.retired)] = False
+    if replaced := view.project(Summaries).replaced:
+        mask[index.rows_of({view.find(id) or 0 for id in replaced})] = False
+    return mask

@@ -1,0 +1,1 @@
+"""Propose candidates for the ranker."""

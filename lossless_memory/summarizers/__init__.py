@@ -1,0 +1,1 @@
+"""The built-in summarizers, and the order in which they are tried."""

@@ -1,0 +1,79 @@
+"""Laying records out for a model, in batches that fit one call."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+
+from lossless_memory.conversation.prompt.markup import indent
+from lossless_memory.llm.chain import ModelChain
+from lossless_memory.messages import content
+from lossless_memory.notes.keys import keyed
+from lossless_memory.protocols import CountTokens
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.records.notes import Note
+from lossless_memory.tokens.estimate import clip
+
+_INSTRUCTIONS = 350  # Tokens, for the longest of our prompts.
+_LONGEST_LABEL = 64
+
+
+class Item(NamedTuple):
+    """One record as a model sees it, or a part of one. A whole record is its own `last` part."""
+
+    id: str
+    label: str
+    text: str
+    last: bool = True
+
+    @classmethod
+    def of(cls, record: Record, text: str | None = None, zone: tzinfo = UTC) -> "Item":
+        what = record.kind if isinstance(record, Note) else record.type
+        what = record.speaker if isinstance(record, Message) else what
+        return cls.dated(record.id, record.at, what, keyed(record, text), zone)
+
+    @classmethod
+    def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "Item":
+        local = at.astimezone(zone) if 1 < at.year < 9999 else at
+        label = f"[{id}] {local:%Y-%m-%d %H:%M} {' '.join(what[:_LONGEST_LABEL].split())}: "
+        return cls(id, label, content.without_base64(text))
+
+    def __str__(self) -> str:
+        return self.label + indent(self.text)
+
+
+def listing(items: Iterable[Item]) -> str:
+    return "\n".join(map(str, items))
+
+
+def room(chain: ModelChain) -> int:
+    """Return how many tokens of records go into one prompt."""
+    return max(chain.input_tokens - _INSTRUCTIONS, chain.input_tokens // 2)
+
+
+def batches(items: Iterable[Item], tokens: int, count: CountTokens) -> Iterator[list[Item]]:
+    """Yield runs of items that fit `tokens`. An item that is too long goes in parts, all of it."""
+    batch: list[Item] = []
+    used = 0
+    for item in items:
+        for part, cost in _parts(item, tokens, count):
+            if batch and used + cost > tokens:
+                yield batch
+                batch, used = [], 0
+            batch.append(part)
+            used += cost
+    if batch:
+        yield batch
+
+
+def _parts(item: Item, tokens: int, count: CountTokens) -> Iterator[tuple[Item, int]]:
+    def cost(text: str) -> int:
+        return count(item.label + indent(text)) + 1
+
+    rest = item.text
+    while True:
+        text = clip(rest, tokens, cost) or rest[:tokens]
+        rest = rest[len(text) :]
+        yield item._replace(text=text, last=not rest), cost(text)
+        if not rest:
+            return

@@ -1,0 +1,1 @@
+"""Have a model turn recent messages into notes, and tidy the notes."""

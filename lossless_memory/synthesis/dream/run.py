@@ -1,0 +1,244 @@
+"""The upkeep pass: notes from new messages, and fewer, truer notes from the old ones."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+import attrs
+
+from lossless_memory.conversation.prompt import markup
+from lossless_memory.entities.lookup import Entities
+from lossless_memory.errors import Conflict, ModelError, NotFound
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.view import View
+from lossless_memory.llm.chain import ChainFailed, ModelChain
+from lossless_memory.llm.fencing import DATA_RULE, fenced
+from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
+from lossless_memory.records.conversation import Message
+from lossless_memory.summarizers.extractive import extract
+from lossless_memory.synthesis import batching, citations
+from lossless_memory.synthesis.batching import Item
+from lossless_memory.synthesis.desk import Desk
+from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
+from lossless_memory.synthesis.dream.steps import Plan, Read, Step, records_for
+from lossless_memory.synthesis.dream.working_set import Notebook
+from lossless_memory.synthesis.reports import Dream
+
+_SYSTEM = f"You keep an agent's long-term notes, and reply with JSON alone. {DATA_RULE}"
+_EXTRACT = """Extract the notes from these messages that will still matter in months. Each is one \
+sentence that stands alone, with names for pronouns and dates for words like "yesterday". Leave \
+out small talk and guesses. A note's kind is profile, preference, goal, event, fact, or skill for \
+a procedure. Its sources are the ids of the messages that state it. Reply in this shape, with an \
+empty list if there is nothing to keep:
+{"notes": [{"text": "...", "kind": "...", "sources": ["..."]}]}"""
+_REVIEW = """Tidy these notes, naming them by id. Merge those that say the same, losing no detail. \
+Supersede a note that a later one contradicts. Promote observations that recur to one lesson. When \
+in doubt, leave a note alone. Reply in this shape, with empty lists where nothing applies:
+{"merge": [{"ids": ["..."], "text": "..."}], "supersede": [{"old": "...", "new": "...", \
+"reason": "..."}], "promote": [{"ids": ["..."], "text": "..."}]}"""
+_BATCH_TOKENS = 6_000  # With more at once, models skip facts and overrun the reply.
+_REPLY_TOKENS = 4_000
+_TOOL_TOKENS = 500
+
+
+def dream(
+    desk: Desk,
+    *,
+    dry_run: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Dream:
+    """Extract notes and entities from unread messages, then merge, supersede and promote notes.
+
+    Without a model it only merges notes that say the very same. After a dry run, the next dream
+    on this memory applies that plan, and does not ask the model again.
+    """
+    journal, chain, count = desk.journal, desk.chain, desk.count
+    run = _Run(journal, chain, count, bool(dry_run))
+    if chain is None or dry_run or not run.has_work():
+        return run.perform(lambda: True, progress)
+    with claimed(journal, "dream", seconds=chain.patience) as renew:
+        # From the start, since another dream may have done the work meanwhile.
+        return _Run(journal, chain, count, dry_run=False).perform(renew, progress)
+
+
+class _Run:
+    def __init__(
+        self, journal: Journal, chain: ModelChain | None, count: CountTokens, dry_run: bool
+    ) -> None:
+        self._journal, self._chain, self._count, self._dry_run = journal, chain, count, dry_run
+        with journal.read(fresh=True) as view:
+            self._book = Notebook(view, journal.now())
+            self._read = set(view.project(Read).ids)
+            messages = (view.ids[seq] for seq in view.seqs(Message.type))
+            self._unread = dict.fromkeys(id for id in messages if id not in self._read)
+            self._plan = view.attach(Plan, Plan)
+            self._basis = len(view.erased), len(self._read), list(self._book.notes.values())
+        self._total = len(self._unread)
+        self._steps: list[Step] = []
+        self._skipped: list[str] = []
+        self._attempted: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
+        self._reachable = True
+
+    def has_work(self) -> bool:
+        return bool(self._unread or self._unreviewed())
+
+    def perform(
+        self, renew: Callable[[], bool], progress: Callable[[int, int], None] | None
+    ) -> Dream:
+        for step in self._plan.steps if self._plan.basis == self._basis else ():
+            for change in step.changes:
+                self._book.apply(change)
+            self._finish(step)
+        self._finish(Step("merge", self._vet(safe_merges(self._book.notes.values()))))
+        if chain := self._chain:
+            for _ in self._extract(chain):
+                renew()
+                if progress:
+                    progress(self._total - len(self._unread), self._total)
+            for _ in self._review(chain):
+                renew()
+            if self._reachable and not self._dry_run:
+                self._find_entities(chain)
+        self._plan.basis, self._plan.steps = self._basis, self._steps if self._dry_run else ()
+        return Dream(
+            changes=tuple(change for step in self._steps for change in step.changes),
+            skipped=tuple(self._skipped),
+            read=self._total - len(self._unread),
+            unread=len(self._unread),
+            dry_run=self._dry_run,
+            attempted=self._attempted | dict.fromkeys(self._errors, "error"),
+            errors=self._errors,
+        )
+
+    def _unreviewed(self) -> list[str]:
+        notes = self._book.notes
+        return [id for id in notes if id not in self._read] if len(notes) > 1 else []
+
+    def _extract(self, chain: ModelChain) -> Iterator[None]:
+        said: dict[str, datetime] = {}
+        failed: set[str] = set()
+        room = min(_BATCH_TOKENS, batching.room(chain))
+        for batch in batching.batches(self._items(said), room, self._count):
+            shown = [item for item in batch if item.text.strip()]
+            proposed = self._ask(chain, "extract", _EXTRACT, shown) if shown else []
+            if proposed is None:
+                failed.update(item.id for item in batch)
+            else:
+                read = [item.id for item in batch if item.last and item.id not in failed]
+                self._finish(Step("extract", self._vet(self._ground(proposed, shown, said)), read))
+            yield
+            if not self._reachable:
+                return
+
+    def _items(self, said: dict[str, datetime]) -> Iterator[Item]:
+        for id in list(self._unread):
+            with self._journal.read() as view:
+                message = view.get(id) if id in view else None
+                if not isinstance(message, Message):
+                    continue
+                text = "" if message.role in SYSTEM_ROLES else _own_words(view, message.text)
+            if message.role == "tool" and len(text) > 4 * _TOOL_TOKENS:
+                request = SummaryRequest(text="  " + markup.indent(text), max_tokens=_TOOL_TOKENS)
+                text = extract(request, self._count)
+            said[id] = min(message.at, self._journal.now())
+            yield Item.of(message, text)
+
+    def _ground(
+        self, proposed: Iterable[Change], shown: Sequence[Item], said: Mapping[str, datetime]
+    ) -> Iterator[Change]:
+        words = {item.id: citations.words(item.text) for item in shown}
+        for change in (change for change in proposed if change.action == "remember"):
+            if sources := citations.support(change.text, change.sources, words):
+                yield attrs.evolve(change, sources=sources, at=max(said[id] for id in sources))
+            else:
+                self._skip(change, "no message that the model was shown bears it out")
+
+    def _review(self, chain: ModelChain) -> Iterator[None]:
+        room, notes = batching.room(chain), self._book.notes
+        new = dict.fromkeys(Item.of(notes[id]) for id in self._unreviewed())
+        for batch in batching.batches(new, min(_BATCH_TOKENS, room // 2), self._count):
+            if not self._reachable:
+                return
+            ids = [item.id for item in batch]
+            # A note that is too long to be shown whole could only be merged at a loss.
+            own = [notes[item.id] for item in batch if item.id in notes and item in new]
+            items = map(Item.of, [*own, *self._book.nearest(ids)])
+            fitting = next(batching.batches(items, room, self._count), []) if own else []
+            shown = [item for item in fitting if item.last]
+            shown.sort(key=lambda item: notes[item.id].at)
+            proposed = self._ask(chain, "review", _REVIEW, shown) if len(shown) > 1 else []
+            if proposed is not None:
+                changes = self._vet(self._among(proposed, {item.id for item in shown}))
+                self._finish(Step("review", changes, [*ids, *(change.id for change in changes)]))
+            yield
+
+    def _among(self, proposed: Iterable[Change], shown: set[str]) -> Iterator[Change]:
+        for change in (change for change in proposed if change.replaces):
+            if shown.issuperset(change.replaces):
+                yield change
+            else:
+                self._skip(change, "it names a note that the model was not shown")
+
+    def _find_entities(self, chain: ModelChain) -> None:
+        try:
+            if Entities(self._journal).extract(chain):
+                self._attempted["entities"] = "ok"
+        except ModelError as error:
+            self._errors["entities"] = str(error)
+
+    def _ask(
+        self, chain: ModelChain, stage: str, task: str, items: Sequence[Item]
+    ) -> list[Change] | None:
+        text = f"{fenced('records', batching.listing(items))}\n\n{task}"
+        tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
+        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose=f"dream {stage}")
+        try:
+            return read_changes(chain.ask(self._journal, prompt, reject=_unreadable).reply.text)
+        except ChainFailed as failure:
+            self._errors[stage], self._reachable = str(failure), failure.answered
+            return None
+
+    def _vet(self, proposed: Iterable[Change]) -> list[Change]:
+        taken = []
+        for change in list(proposed):
+            try:
+                taken.append(self._book.take(change))
+            except Conflict as objection:
+                self._skip(change, str(objection))
+        return list(filter(None, taken))
+
+    def _skip(self, change: Change, why: str) -> None:
+        self._skipped.append(f"{change.action} {change.text[:80]!r}: {why}")
+
+    def _finish(self, step: Step) -> None:
+        try:
+            if not self._dry_run and (step.changes or step.read):
+                self._journal.commit(lambda view: records_for(view, self._journal.now(), step))
+        except (Conflict, NotFound) as error:
+            self._errors[step.stage] = f"The records changed meanwhile, so dream again. {error}"
+            self._reachable = False  # The working copy no longer matches the journal.
+            return
+        self._steps.append(step)
+        self._read.update(step.read)
+        for id in step.read:
+            self._unread.pop(id, None)
+        if step.changes or step.stage not in self._attempted:
+            self._attempted[step.stage] = "ok" if step.changes else "empty"
+
+
+def _unreadable(reply: Reply) -> str | None:
+    try:
+        read_changes(reply.text)
+    except ModelError:
+        return "unreadable"
+    return None
+
+
+def _own_words(view: View, text: str) -> str:
+    """Leave out what a context quoted from memory, or it would be learned all over again."""
+    for block in reversed(list(markup.blocks(text))):
+        if view.find(block.id):
+            text = text[: block.start] + text[block.stop :]
+    return text

@@ -1,0 +1,1 @@
+"""Write a scope as a folder of Markdown files."""

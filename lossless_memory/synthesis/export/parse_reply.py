@@ -1,0 +1,156 @@
+"""Reading the memory files that a model drafted, in Markdown or JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lossless_memory.errors import ModelError
+from lossless_memory.llm import replies, reply_fields
+from lossless_memory.synthesis import citations
+from lossless_memory.synthesis.export import markdown
+
+_HEADING = re.compile(r"(#{1,3}) +(.+)")
+_SKILL_HEADING = re.compile(r"skill ?: *(.+)", re.IGNORECASE)
+_BULLET = re.compile(r"(?:[-*•]|\d+\.) +")
+_ENDS_IN_IDS = re.compile(r"\d\]\.?\s*$")
+_NOTHING = re.compile(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
+_PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entries")
+_OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
+
+
+class Entry(NamedTuple):
+    """An entry under the section `name`, or the skill `name`, with the ids that it gives."""
+
+    name: str
+    text: str
+    cited: tuple[str, ...]
+    description: str = ""
+
+
+class Draft(NamedTuple):
+    entries: list[Entry]
+    skills: list[Entry]
+
+
+def read_draft(reply: str) -> Draft:
+    """Return the entries and skills in a reply, or raise `ModelError` if it is no such draft."""
+    text = _unwrapped(replies.prose(reply))
+    if any(_is_ours(title) for title, _ in _parts(text)):
+        return _from_markdown(text)
+    try:
+        return _from_json(replies.read_json(text, _is_draft))
+    except ModelError:
+        if entries := list(_loose_entries(text)):
+            return Draft(entries, [])
+        raise
+
+
+def _unwrapped(text: str) -> str:
+    """Return a page without the code fences around it, and the model's chat outside them."""
+    lines = text.split("\n")
+    fences = [n for n, line in enumerate(lines) if line.startswith("```")]
+    if not fences or len(fences) % 2:
+        return text
+    first, last = fences[0], fences[-1]  # Those between may be a skill's own.
+    headed = [bool(_HEADING.match(line)) for line in lines]
+    wrapped = any(headed) and not any(headed[:first] + headed[last:])
+    return "\n".join(lines[first + 1 : last]) if wrapped else text
+
+
+def _loose_entries(text: str) -> Iterator[Entry]:
+    """Yield the entries of a page without our headings: under its title, or ending in their ids."""
+    for title, lines in _parts(text):
+        titled = title.lower() in _PAGE_KEYS
+        for item in _items(lines, prose_counts=True):
+            entry = _entry(title, item)
+            if entry.text and (titled or (entry.cited and _ENDS_IN_IDS.search(item))):
+                yield entry
+
+
+def _is_ours(title: str) -> bool:
+    return bool(_SKILL_HEADING.match(title)) or _is_section(title)
+
+
+def _is_section(name: str) -> bool:
+    return markdown.section_of(name) != markdown.OTHER or name.lower() in _OTHER_KEYS
+
+
+def _is_draft(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(reply_fields.text(item, ("name", "slug")) for item in value)
+    return any(key.lower() in (*_PAGE_KEYS, "skills") or _is_section(key) for key in value)
+
+
+def _parts(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each heading with its lines. A skill keeps its own headings and its code."""
+    title, lines, in_code = "", list[str](), False
+    for line in text.split("\n"):
+        in_skill = _SKILL_HEADING.match(title)
+        in_code ^= bool(in_skill) and line.lstrip().startswith("```")
+        heading = None if in_code else _HEADING.fullmatch(line.rstrip())
+        name = heading[2].strip("*: ") if heading else ""
+        if heading and (not in_skill or (len(heading[1]) < 3 and _is_ours(name))):
+            yield title, lines
+            title, lines = name, []
+        else:
+            lines.append(line)
+    yield title, lines
+
+
+def _from_markdown(text: str) -> Draft:
+    draft = Draft([], [])
+    for title, lines in _parts(text):
+        if skill := _SKILL_HEADING.match(title):
+            body = "\n".join(line for line in lines if not line.startswith("Sources:")).strip()
+            about, _, rest = citations.keep_only(body).partition("\n")
+            name, ids = citations.keep_only(skill[1]), citations.cited("\n".join([title, *lines]))
+            draft.skills.append(Entry(name, rest.strip() or about, ids, about))
+        elif title:
+            draft.entries.extend(_entry(title, item) for item in _items(lines, _is_section(title)))
+    return draft
+
+
+def _items(lines: list[str], prose_counts: bool) -> list[str]:
+    """Return a section's bullets, or failing those its lines. Other prose is the model's chat."""
+    items: list[str] = []
+    for line in lines:
+        if bullet := _BULLET.match(line.lstrip()):
+            items.append(line.lstrip()[bullet.end() :])
+        elif items and line.startswith(" "):
+            items[-1] += line
+    return items or [line for line in lines if prose_counts and not line.startswith("```")]
+
+
+def _entry(section: str, item: Any) -> Entry:
+    said = item if isinstance(item, str) else reply_fields.text(item)
+    text = citations.keep_only(said)
+    section = markdown.section_of(reply_fields.text(item, ("section", "kind")) or section)
+    ids = (*reply_fields.strings(item), *citations.cited(said))
+    return Entry(section, "" if _NOTHING.fullmatch(text) else text, ids)
+
+
+def _from_json(value: Any) -> Draft:
+    draft = Draft([], [])
+    for key, part in value.items() if isinstance(value, dict) else [("skills", value)]:
+        if key.lower() == "skills":
+            draft.skills.extend(map(_skill, reply_fields.listed(part)))
+        elif key.lower() in _PAGE_KEYS and isinstance(part, str | dict):
+            page = (
+                _from_json(part) if isinstance(part, dict) else _from_markdown(f"# Other\n{part}")
+            )
+            draft.entries.extend(page.entries)
+            draft.skills.extend(page.skills)
+        elif key.lower() in _PAGE_KEYS or _is_section(key):
+            draft.entries.extend(_entry(key, item) for item in reply_fields.listed(part))
+    return draft
+
+
+def _skill(item: Any) -> Entry:
+    name = reply_fields.text(item, ("slug", "name", "title"))
+    about = reply_fields.text(item, ("description",))
+    body = reply_fields.text(item, ("body", "content", "instructions", "text")) or about
+    if not (name and body):
+        raise ModelError("The reply has a skill without a name or a body.")
+    ids = (*reply_fields.strings(item), *citations.cited(body))
+    name, about, body = map(citations.keep_only, (name, about, body))
+    return Entry(name, body, ids, about or body)

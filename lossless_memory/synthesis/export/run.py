@@ -1,0 +1,102 @@
+"""Exporting a scope as Markdown files that suit git and coding agents."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from lossless_memory import validation
+from lossless_memory.errors import Conflict, InvalidInput, ModelError
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
+from lossless_memory.llm.factory import no_model
+from lossless_memory.synthesis.desk import Desk
+from lossless_memory.synthesis.dream.working_set import current_notes
+from lossless_memory.synthesis.export import folder_sync as folders
+from lossless_memory.synthesis.export import llm_writer, markdown, slugs
+from lossless_memory.synthesis.reports import Export
+from lossless_memory.synthesis.sources import current_sources
+
+_log = logging.getLogger("lossless_memory")
+
+
+def export(
+    desk: Desk,
+    folder: str | os.PathLike[str],
+    *,
+    synthesize: bool = False,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Export:
+    """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ.
+
+    They are rendered from the current notes, or with `synthesize`, written by a model. A file that
+    was edited by hand is reported and left alone, unless `force` is set.
+    """
+    journal, root, failure = desk.journal, _root(folder), None
+    if synthesize:
+        if desk.chain is None:
+            raise no_model("export(synthesize=True)")
+        try:
+            llm_writer.update(journal, desk.chain, desk.count, progress)
+        except (ModelError, Conflict) as error:
+            failure = error
+    try:
+        # Rendered under the lock, so that an older state never overwrites a newer one.
+        with folders.opened(root, journal.scope, force=bool(force)) as target:
+            with journal.read(fresh=True) as view:
+                rendered = _render(journal, view, synthesize=bool(synthesize) and not failure)
+                forgotten = len(view.erased)
+            if failure and target.forgotten == forgotten:
+                raise failure
+            report = target.update(rendered, forgotten)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot export to {root}: {error}. Check the path, its permissions and free space."
+        ) from error
+    if failure:  # A model's failure must not keep forgotten words on disk.
+        raise ModelError(
+            f"{failure} Records were forgotten since the last export, so the files in {root} were "
+            "rendered from the notes instead."
+        ) from failure
+    return report
+
+
+def export_as_configured(desk: Desk) -> None:
+    """Update `export.folder`, if it is set. A failure is logged, since the write has succeeded."""
+    config, scope = desk.export, desk.journal.scope
+    if config.folder is None:
+        return
+    folder = Path(config.folder)
+    if scope != "default":
+        folder /= f"scopes/{slugs.suffixed(slugs.slug(scope), scope)}"
+    try:
+        report = export(desk, folder, synthesize=config.synthesize)
+    except Exception as error:  # noqa: BLE001 (The source is stored, whatever went wrong here.)
+        _log.warning("The export to %s failed: %s", folder, error)
+    else:
+        if not report.ok:
+            _log.warning("The export left some files as they were. %s", report)
+
+
+def _root(folder: str | os.PathLike[str]) -> Path:
+    given = validation.text(
+        os.fspath(folder) if isinstance(folder, os.PathLike) else folder, "folder"
+    )
+    try:
+        root = Path(given).expanduser().resolve()
+        if root.is_dir() or not root.exists():
+            return root
+        cause = "it is a file"
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error)
+    raise InvalidInput(f"Cannot export to {given!r}: {cause}. Name a folder.")
+
+
+def _render(journal: Journal, view: View, *, synthesize: bool) -> dict[str, str]:
+    now = journal.now()
+    if synthesize and (edition := llm_writer.latest(view, now)[0]):
+        return markdown.render(current_sources(view, now), edition.statements, edition.skills)
+    return markdown.render(
+        current_sources(view, now), *markdown.from_notes(current_notes(view, now))
+    )

@@ -1,0 +1,1 @@
+"""Words, dates and passages in plain text."""

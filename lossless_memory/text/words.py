@@ -1,0 +1,136 @@
+"""Turning text into index terms, in any script."""
+
+import functools
+import hashlib
+import threading
+import unicodedata
+from collections.abc import Iterator, Set
+from itertools import chain, pairwise
+
+import regex
+import Stemmer
+
+from lossless_memory import validation
+from lossless_memory.text import english
+
+TERM_BITS = 35
+LANGUAGES = (*Stemmer.algorithms(), "none")
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]*"
+_TOKEN = regex.compile(
+    rf"(?P<unspaced>{_UNSPACED}+)"
+    rf"|(?P<word>{_WORD}(?:[-_./:@'’]{_WORD})*(?:\+\+|#(?!\w))?)"
+    r"|\p{Regional_Indicator}{2}|\p{Extended_Pictographic}",
+    regex.VERSION1,
+)
+_JOINER = regex.compile(r"([-_./:@])")
+_HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_JSON_ESCAPE = regex.compile(r"\\(?:u([0-9a-fA-F]{4})|[nt](?![a-z]))")
+_PLAIN = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("øłđı’", "oldi'")
+_CACHED_CHARS = 40
+
+
+def term(key: str) -> int:
+    """Return the number under which the index files a word."""
+    digest = hashlib.blake2b(key.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> (64 - TERM_BITS)
+
+
+def fold(text: str) -> str:
+    """Remove the differences of case, accent and width."""
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
+    return unicodedata.normalize("NFC", plain)
+
+
+def words(text: str) -> Iterator[str]:
+    """Yield a text's folded words. An identifier gives itself and its parts."""
+    if "\\" in text:  # Tool calls and their results are often JSON.
+        text = _JSON_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
+    for token in _TOKEN.finditer(text):
+        if token["word"]:
+            yield from _forms(token[0])
+        elif token["unspaced"]:  # With no spaces to go by, each character and each pair is a word.
+            run = fold(token[0])
+            yield from run
+            yield from map("".join, pairwise(run))
+        else:
+            yield token[0]
+
+
+def _forms(token: str) -> Iterator[str]:
+    whole = fold(token).removesuffix("'s")
+    yield whole
+    pieces = _JOINER.split(token)
+    if len(pieces) > 3:  # So that `edge-cache` is found as such within `src/edge-cache.py`.
+        yield from (fold("".join(pieces[n : n + 3])) for n in range(0, len(pieces) - 2, 2))
+    for part in pieces[::2]:
+        if len(pieces) > 1:
+            yield fold(part).removesuffix("'s")
+        if len(humps := _HUMP.split(part)) > 1:
+            yield from (fold(hump).removesuffix("'s") for hump in humps)
+    if "'" in whole and whole.index("'") <= 2 < len(elided := whole.partition("'")[2]):
+        yield elided  # l'hôtel, O'Brien
+
+
+class Analyzer:
+    """Makes terms of words, by one language's stemmer. Threads may share it."""
+
+    def __init__(self, language: str) -> None:
+        self.language = validation.choice(language.lower(), "recall.language", LANGUAGES)
+        self._stemmer = None if self.language == "none" else Stemmer.Stemmer(self.language, 0)
+        self._irregular = english.IRREGULAR if self.language == "english" else {}
+        self.stop_words = english.STOP_WORDS if self.language == "english" else frozenset()
+        self._lock = threading.Lock()
+        # Most of any text is a few thousand common chunks, so this saves nearly all the work.
+        self._cached = functools.lru_cache(2**16)(self._analyze)
+        self.term = functools.lru_cache(2**12)(self._term)
+        self.vague = frozenset(map(self.term, english.VAGUE))
+        self.first_person = frozenset(map(self.term, english.FIRST_PERSON))
+
+    def words(self, text: str) -> Iterator[str]:
+        """Like the function of this name, but quick for the plain words of a query."""
+        for chunk in text.split():
+            plain = chunk.rstrip("?.,")
+            if plain.isascii() and plain.isalpha() and (len(plain) == 1 or plain[1:].islower()):
+                yield plain.lower()
+            else:
+                yield from words(chunk)
+
+    def terms(self, text: str) -> list[int]:
+        """Return the terms of a text, repeats included."""
+        cached, analyze = self._cached, self._analyze
+        chunks = [cached(c) if len(c) <= _CACHED_CHARS else analyze(c) for c in text.split()]
+        return list(chain.from_iterable(chunks))
+
+    def spans(self, wanted: Set[int], text: str) -> list[tuple[int, int]]:
+        """Return where a text has any of the wanted terms."""
+        found: list[tuple[int, int]] = []
+        for token in _TOKEN.finditer(text):
+            singly = ((n, n + 1) for n in range(*token.span()))
+            for start, end in singly if token["unspaced"] else [token.span()]:
+                if not wanted.isdisjoint(self.terms(text[start:end])):
+                    found.append(
+                        (found.pop()[0] if found and found[-1][1] == start else start, end)
+                    )
+        return found
+
+    def _analyze(self, chunk: str) -> tuple[int, ...]:
+        return tuple(map(self.term, words(chunk)))
+
+    def _term(self, word: str) -> int:
+        word = self._irregular.get(word, word)
+        if self._stemmer and word.isalpha():
+            with self._lock:
+                word = self._stemmer.stemWord(word)
+        return term(word)
+
+
+def highlights(language: str, wanted: Set[int], text: str) -> list[tuple[int, int]]:
+    """Like `Analyzer.spans`, as a function that a hit can carry and still be pickled."""
+    return analyzer(language).spans(wanted, text)
+
+
+analyzer = functools.cache(Analyzer)

@@ -1,0 +1,1 @@
+"""Count tokens, by estimate or with the user's function."""

@@ -1,0 +1,1 @@
+"""The tools on offer, one module for each group."""

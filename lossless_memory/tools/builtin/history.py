@@ -1,0 +1,225 @@
+"""Tools that find and read what was said."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Annotated, Literal
+
+import attrs
+
+from lossless_memory.errors import InvalidInput
+from lossless_memory.messages.content import Json
+from lossless_memory.recall.results import Hit, Match
+from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.tools.arguments import Arg
+from lossless_memory.tools.facade import Facade
+from lossless_memory.tools.paging import SNIPPET_CHARS, Card
+from lossless_memory.tools.ranking import deepen, nothing, ranked
+from lossless_memory.tools.serialize import failures
+from lossless_memory.tools.tool import (
+    AllConversations,
+    Before,
+    Binding,
+    ConversationId,
+    Limit,
+    Offset,
+    Since,
+    tool,
+)
+
+SummaryIds = Annotated[
+    Sequence[str],
+    Arg('Ids from <history id="sum_..."> or from lcm_grep.', ("summaryId", "ids", "id")),
+]
+
+_KINDS = {
+    "messages": (Message.type,),
+    "summaries": (Summary.type,),
+    "both": (Message.type, Summary.type),
+}
+_BEST_HITS = 8
+_RANKED_HITS = 500
+_NAMED_SOURCES = 8
+_LEAST_CAP = 250  # Tokens, for one excerpt and the way to the next page.
+_VERBATIM_CHARS = 10_000
+_OR_VERBATIM = ' mode="verbatim" takes the pattern as plain text.'
+
+
+@tool("reads")
+def lcm_grep(
+    bound: Binding,
+    pattern: Annotated[str, Arg("What to look for.", ("query",))],
+    mode: Annotated[
+        Literal["regex", "full_text", "hybrid", "semantic", "verbatim"],
+        Arg(
+            "regex: a regular expression, ignoring case. verbatim: these exact characters, with "
+            "more of each message. Both give every match, oldest first. full_text ranks by words, "
+            "semantic by meaning, hybrid by both: use hybrid when unsure of the wording."
+        ),
+    ] = "regex",
+    scope: Annotated[Literal["messages", "summaries", "both"], Arg("What to search.")] = "both",
+    role: Annotated[
+        Literal["user", "assistant", "tool", "system", "developer"] | None,
+        Arg("Only messages with this role."),
+    ] = None,
+    since: Since = None,
+    before: Before = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+    conversationId: ConversationId = None,
+    allConversations: AllConversations = False,
+) -> Json:
+    """Search everything that was said, including turns that your context now shows only as a
+    <history> summary. Use it for an exact name, number, path, command or error before you guess
+    or ask again. Returns snippets with ids.
+    """
+    if role and scope == "summaries":
+        raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
+    conversation = bound.within(conversationId, allConversations)
+    where: Json = {"conversation": conversation} if conversation else {}
+    filters: Json = {**where, "kinds": _KINDS[scope], "role": role, "since": since, "until": before}
+    if mode in ("regex", "verbatim"):
+        matches = _grep(bound.memory, pattern, filters, regex=mode == "regex")
+        show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
+        head = {"total": len(matches), **where}
+        if not matches:
+            instead = " in place of conversationId" if conversationId else ""
+            wider = f", or allConversations=true{instead}" if conversation else ""
+            hint = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
+            head["hint"] = hint + _OR_VERBATIM * (mode == "regex")
+        return bound.pages.listing("results", matches, show, offset, limit, **head)
+    # Recall also brings up a match's neighbours, which a search by words must not list.
+    keep = attrgetter("highlights") if mode == "full_text" else None
+    search = partial(bound.memory.recall, pattern, mode=mode, **filters)
+    if found := deepen(search, offset + limit, keep):
+        return ranked(bound, found, offset, limit, brief=True, **where)
+    given = {"scope": scope, "role": role, "since": since, "before": before, **where}
+    return nothing(bound, found, ["recall"], **given)
+
+
+def _grep(memory: Facade, pattern: str, filters: Json, *, regex: bool) -> list[Match]:
+    try:
+        return memory.grep(pattern, regex=regex, ignore_case=regex, **filters)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}{_OR_VERBATIM * regex}") from error
+
+
+def _around(match: Match, chars: int) -> Card:
+    times = {"occurrences": len(match.spans)} if len(match.spans) > 1 else {}
+    return Card.around(match.record, match.start, chars, times)
+
+
+@tool("reads")
+def lcm_describe(
+    bound: Binding,
+    id: Annotated[str, Arg("An id such as msg_..., sum_... or note_...", ("memory_id",))],
+    offset: Annotated[
+        int, Arg("The character to start from, such as a `next_offset`.", least=0)
+    ] = 0,
+) -> Json:
+    """Read one record by its id: a message, a summary, a note or a source, with its time and
+    origin. A long text comes a page at a time, so this is how to read all of a message that your
+    context shows as <excerpt id="msg_...">.
+    """
+    record = bound.memory.get(id.strip())
+    if offset > len(record.text):
+        raise InvalidInput(f"offset is past the end: the text has {len(record.text)} characters.")
+    details: Json = {"depth": record.depth} if isinstance(record, Summary) else {}
+    if record.sources:
+        few = len(record.sources) <= _NAMED_SOURCES
+        details |= {"sources": record.sources} if few else {"source_count": len(record.sources)}
+    for name in ("description", "metadata", "pinned", "needs_repair"):
+        if value := getattr(record, name, None):
+            details[name] = value
+    return bound.pages.text(Card(record, offset, extra={} if offset else details))
+
+
+@tool("reads")
+def lcm_expand(
+    bound: Binding,
+    summaryIds: SummaryIds = (),
+    query: Annotated[
+        str | None,
+        Arg("Alone: expands what matches best. With summaryIds: matching messages come first."),
+    ] = None,
+    maxDepth: Annotated[
+        int | None, Arg("How many levels to open: 1 gives the direct parts. Default: all.", least=0)
+    ] = None,
+    tokenCap: Annotated[
+        int | None, Arg(f"A smaller size for the result, down to {_LEAST_CAP} tokens.", least=1)
+    ] = None,
+    includeMessages: Annotated[bool, Arg("If false, stop at the most detailed summaries.")] = True,
+    offset: Offset = 0,
+    conversationId: ConversationId = None,
+    allConversations: AllConversations = False,
+) -> Json:
+    """Open summaries to read the original messages under them, word for word and in order. A
+    <history id="sum_..."> block in your context leaves details out: expand it before you rely on
+    one. Give summaryIds, query or both.
+    """
+    if not (summaryIds or query):
+        raise InvalidInput("Give summaryIds to open those summaries, or query to find some.")
+    memory, hits = bound.memory, dict[str, Hit]()
+    errors: Mapping[str, str] = {}
+    if query and summaryIds:
+        hits, errors = matching(memory, query, summaryIds)
+    elif query:
+        conversation = bound.within(conversationId, allConversations)
+        kinds = _KINDS["both" if includeMessages else "summaries"]
+        found = memory.recall(query, k=_BEST_HITS, kinds=kinds, conversation=conversation)
+        if not found:
+            return nothing(bound, found, ["lcm_grep"], conversation=conversation)
+        hits, errors = {hit.id: hit for hit in found}, found.errors
+    ids = best_first(unfold(memory, summaryIds or hits, maxDepth, includeMessages), hits)
+
+    def show(id: str) -> Card:
+        return Card.of_hit(hits[id]) if id in hits else Card(memory.get(id))
+
+    cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pages.cap)
+    pages = attrs.evolve(bound.pages, cap=cap)
+    home = _conversation_of(memory, summaryIds or hits)
+    head = {"total": len(ids)} | ({"conversation": home} if home else {}) | failures(errors)
+    return pages.listing("results", ids, show, offset, len(ids), **head)
+
+
+def unfold(
+    memory: Facade, ids: Iterable[str], depth: int | None = None, messages: bool = True
+) -> list[str]:
+    """Put each record's sources in its place, `depth` times over, and return the ids in order."""
+    level, leaves = [memory.get(id).id for id in ids], set()
+
+    def parts(id: str) -> Sequence[str]:
+        if id not in leaves and not id.startswith(Message.prefix):
+            sources = memory.get(id).sources
+            if sources and (messages or not sources[0].startswith(Message.prefix)):
+                return sources
+        leaves.add(id)
+        return [id]
+
+    for _ in range(sys.maxsize if depth is None else depth):
+        if leaves.issuperset(level):
+            break
+        level = list(dict.fromkeys(part for id in level for part in parts(id)))
+    return level
+
+
+def matching(
+    memory: Facade, query: str, ids: Sequence[str]
+) -> tuple[dict[str, Hit], Mapping[str, str]]:
+    """Return the messages under these records that best match `query`, and the search's errors."""
+    conversation = _conversation_of(memory, ids)
+    found = memory.recall(query, k=_RANKED_HITS, kinds=Message.type, conversation=conversation)
+    inside = set(unfold(memory, ids))
+    return {hit.id: hit for hit in found if hit.id in inside}, found.errors
+
+
+def _conversation_of(memory: Facade, ids: Iterable[str]) -> str | None:
+    """Return the conversation that all these records belong to, if there is one."""
+    found = {getattr(memory.get(id), "conversation", None) for id in ids}
+    return found.pop() if len(found) == 1 else None
+
+
+def best_first(ids: Sequence[str], hits: Iterable[str]) -> list[str]:
+    present = set(ids)
+    return list(dict.fromkeys([*(id for id in hits if id in present), *ids]))

@@ -1,0 +1,164 @@
+"""Tools that keep notes, replace them and trace them."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from lossless_memory import times
+from lossless_memory.messages.content import Json
+from lossless_memory.records.base import Record
+from lossless_memory.records.notes import Supersession
+from lossless_memory.tools.arguments import Arg
+from lossless_memory.tools.builtin.recall import Tags, Type
+from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Card
+from lossless_memory.tools.serialize import facts
+from lossless_memory.tools.tool import Binding, Limit, Offset, tool
+
+MemoryId = Annotated[str, Arg("The id of a note, such as note_...", ("id",))]
+Content = Annotated[str, Arg("The note: one statement that makes sense on its own.", ("text",))]
+NoteType = Annotated[
+    str, Arg("Such as fact, preference, profile, goal, event, lesson or skill.", ("kind",))
+]
+Reason = Annotated[str, Arg("Why, for the record.")]
+
+
+@tool("writes")
+def remember(
+    bound: Binding,
+    content: Content,
+    type: NoteType = "fact",
+    tags: Annotated[Sequence[str], Arg("Labels to filter by later.", ("tag",))] = (),
+    sources: Annotated[
+        Sequence[str], Arg("Ids of the messages or notes that it rests on.", ("source_ids",))
+    ] = (),
+) -> Json:
+    """Save a note that should outlast this conversation: a preference, a decision, a fact or a
+    lesson. Name who and what, and give dates in full. The same text twice makes one note. If it
+    replaces an older note, call supersede next.
+    """
+    return facts(bound.memory.remember(content, kind=type, tags=tags, sources=sources))
+
+
+@tool("reads")
+def list_memories(
+    bound: Binding, type: Type = None, tags: Tags = (), limit: Limit = 20, offset: Offset = 0
+) -> Json:
+    """List the current notes, newest first. Superseded and expired ones are left out."""
+    notes = bound.memory.notes(as_of=None, kinds=type, tags=tags, newest_first=True)
+    return bound.pages.listing("results", notes, _passage, offset, limit, total=len(notes))
+
+
+@tool("reads")
+def list_at_time(
+    bound: Binding,
+    at: Annotated[datetime, Arg("An ISO 8601 date or time.", ("as_of", "time", "timestamp"))],
+    type: Type = None,
+    tags: Tags = (),
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> Json:
+    """List the notes that held at a past moment, even if they were superseded since. Use it for
+    "what did we believe then?". A date alone means the start of that day, in UTC.
+    """
+    notes = bound.memory.notes(as_of=at, kinds=type, tags=tags, newest_first=True)
+    return bound.pages.listing("results", notes, _passage, offset, limit, at=at, total=len(notes))
+
+
+@tool("reads")
+def recent_activity(
+    bound: Binding,
+    hours: Annotated[
+        float | None, Arg("Only the last so many hours.", least=0, most=1_000_000, clamp=True)
+    ] = None,
+    type: Type = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> Json:
+    """List the latest messages, notes and supersessions, newest first. Call it at the start of a
+    session to pick up where the last one stopped.
+    """
+    since = None if hours is None else times.now() - timedelta(hours=hours)
+    records = bound.memory.activity(since=since, kinds=type, limit=offset + limit + 1)
+    return bound.pages.listing("results", records, snippet, offset, limit)
+
+
+@tool("writes")
+def supersede(
+    bound: Binding,
+    memory_id: MemoryId,
+    superseded_by: Annotated[
+        str | None, Arg("The id of the note that replaces it, if there is one.", ("by",))
+    ] = None,
+    reason: Reason = "",
+) -> Json:
+    """Mark a note as no longer true. To correct one, remember the new fact first and pass its id
+    as superseded_by. The old note leaves recall and stays in the history.
+    """
+    return _event(bound.memory.supersede(memory_id, superseded_by, reason=reason))
+
+
+@tool("reads")
+def supersession_chain(
+    bound: Binding, memory_id: MemoryId, limit: Limit = 50, offset: Offset = 0
+) -> Json:
+    """List when a note was superseded or restored, by what and why, oldest first."""
+    traced = bound.memory.provenance(memory_id)
+    head = {"memory_id": memory_id, "total": len(traced.chain)}
+    return bound.pages.listing("chain", traced.chain, _event, offset, limit, **head)
+
+
+@tool("writes")
+def consolidate_memories(
+    bound: Binding,
+    source_ids: Annotated[Sequence[str], Arg("The ids of the notes to merge.", ("ids", "sources"))],
+    content: Content,
+    type: NoteType = "lesson",
+    reason: Reason = "",
+) -> Json:
+    """Replace several overlapping notes with one that you write. They are all superseded by it in
+    one step, and it keeps the links to them.
+    """
+    note = bound.memory.consolidate(source_ids, content, kind=type, reason=reason)
+    return facts(note) | {"superseded_count": len(note.sources)}
+
+
+@tool("reads")
+def provenance(bound: Binding, memory_id: MemoryId, limit: Limit = 20, offset: Offset = 0) -> Json:
+    """Show where a note or a summary came from: the records that it rests on or replaced
+    (`sources`), and what became of it (`chain`). Use it to check or to cite a claim.
+    """
+    traced = bound.memory.provenance(memory_id)
+    head = {
+        "memory_id": memory_id,
+        "chain": list(map(_event, traced.chain)),
+        "metadata_sources": traced.metadata_sources,
+        "total": len(traced.sources),
+    }
+    return bound.pages.listing("sources", traced.sources, _passage, offset, limit, **head)
+
+
+@tool("erases")
+def forget(
+    bound: Binding,
+    memory_id: Annotated[str, Arg("The id of a note, a message or a source.", ("id",))],
+    dry_run: Annotated[bool, Arg("Only report what would be erased.")] = False,
+) -> Json:
+    """Erase a record for good, with every summary, note and synthesis derived from it. It cannot
+    be undone: use it only when the user asks for that. For what is merely out of date, use
+    supersede.
+    """
+    receipt = bound.memory.forget(memory_id, dry_run=dry_run)
+    key = "would_forget" if dry_run else "forgotten"
+    return {key: receipt.counts, "ids": receipt.ids, "out_of_reach": receipt.out_of_reach}
+
+
+def snippet(record: Record) -> Card:
+    return Card(record, chars=SNIPPET_CHARS)
+
+
+def _passage(record: Record) -> Card:
+    return Card(record, chars=PASSAGE_CHARS)
+
+
+def _event(event: Supersession) -> Json:
+    return facts(event) | {"superseded_by": event.by, "reason": event.reason}

@@ -1,0 +1,124 @@
+"""Tools that have the host's model read many records, so that the caller need not."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from lossless_memory import times, validation
+from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.messages.content import Json
+from lossless_memory.records.base import ID_PATTERN
+from lossless_memory.records.synthesis import Synthesis
+from lossless_memory.synthesis.synthesize import WINDOW_TYPES
+from lossless_memory.tools.arguments import Arg
+from lossless_memory.tools.builtin.history import SummaryIds, best_first, matching, unfold
+from lossless_memory.tools.paging import PASSAGE_CHARS, Card
+from lossless_memory.tools.serialize import failures
+from lossless_memory.tools.tool import (
+    AllConversations,
+    Before,
+    Binding,
+    ConversationId,
+    Since,
+    tool,
+)
+
+_MOST_READ = 200
+_EVIDENCE = 5
+
+
+@tool("writes")
+def lcm_expand_query(
+    bound: Binding,
+    prompt: Annotated[str, Arg("The question to answer.", ("question",))],
+    query: Annotated[str | None, Arg("Words that find the messages. Default: the prompt.")] = None,
+    summaryIds: SummaryIds = (),
+    conversationId: ConversationId = None,
+    allConversations: AllConversations = False,
+) -> Json:
+    """Have a model read the original messages under some summaries, or those that match a query,
+    and answer one question with the ids of its evidence. It is slower than lcm_expand, but keeps
+    the messages out of your context.
+    """
+    memory, query = bound.memory, query or prompt
+    conversation = bound.within(conversationId, allConversations)
+    hits, errors = matching(memory, query, summaryIds) if summaryIds else ({}, {})
+    ids = best_first(unfold(memory, summaryIds), hits)
+    try:
+        if not summaryIds:
+            answer = memory.synthesize(query=query, conversation=conversation, question=prompt)
+        else:
+            answer = memory.synthesize(ids=ids[:_MOST_READ], question=prompt)
+    except ModelError as error:
+        # The caller is a model too, and can answer from the evidence itself.
+        if not summaryIds:
+            found = memory.recall(query, k=_EVIDENCE, kinds=WINDOW_TYPES, conversation=conversation)
+            hits = {hit.id: hit for hit in found}
+        cards = [
+            Card.of_hit(hits[id]) if id in hits else Card(memory.get(id), chars=PASSAGE_CHARS)
+            for id in (ids or list(hits))[:_EVIDENCE]
+        ]
+        said = f"{error} Meanwhile, answer from `evidence`, the closest originals."
+        return bound.pages.sample("evidence", cards, error=said)
+    unread = {"records_unread": len(ids) - _MOST_READ} if len(ids) > _MOST_READ else {}
+    return _written(bound, answer, unread, errors)
+
+
+@tool("writes")
+def lcm_synthesize_around(
+    bound: Binding,
+    window_kind: Annotated[
+        Literal["time", "semantic", "period"] | None,
+        Arg(
+            "time: windowHours on either side of target. semantic: the windowK records closest to "
+            "target in meaning. period: period, or since and before. Default: what the rest imply."
+        ),
+    ] = None,
+    target: Annotated[
+        str | None, Arg("A record's id; or an ISO 8601 time (time), or a topic (semantic).")
+    ] = None,
+    period: Annotated[
+        str | None,
+        Arg(
+            "today, yesterday, this week, last week, this month, last month, or last N hours/days."
+        ),
+    ] = None,
+    windowHours: Annotated[float, Arg("For a time window.", least=0)] = 12,
+    windowK: Annotated[int, Arg("For a semantic window.", least=1, most=200, clamp=True)] = 40,
+    since: Since = None,
+    before: Before = None,
+    timezone: Annotated[str, Arg("Where a period's days begin, such as Europe/Lisbon.")] = "UTC",
+    conversationId: ConversationId = None,
+    allConversations: AllConversations = False,
+) -> Json:
+    """Have a model write an account of a stretch of time or of a topic: what happened, what was
+    decided and what is open, citing ids. Use it for "what did we do last week?".
+    """
+    is_id = bool(target and re.fullmatch(ID_PATTERN, target))
+    kind = window_kind or ("time" if is_id else "semantic")
+    window: Json = {"period": period, "since": since, "until": before}
+    if not target:
+        if window_kind == "semantic" or not any(window.values()):
+            raise InvalidInput('Name the window: give a target, a period ("yesterday"), or since.')
+    elif kind == "period":
+        if is_id or any(window.values()):
+            raise InvalidInput('A period has no target. Drop it, or use window_kind "semantic".')
+        window["period"] = target
+    elif kind == "semantic":
+        topic = bound.memory.get(target).text[: validation.MAX_QUERY_CHARS] if is_id else target
+        window |= {"query": topic, "k": windowK}
+    elif any(window.values()):
+        raise InvalidInput("A time window lies around its target. Drop period, since and before.")
+    else:
+        around = target if is_id else times.to_utc(target, "target")
+        window = {"around": around, "hours": windowHours}
+    conversation = bound.within(conversationId, allConversations)
+    account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
+    return _written(bound, account, {}, {})
+
+
+def _written(bound: Binding, synthesis: Synthesis, extra: Json, errors: Mapping[str, str]) -> Json:
+    report = {"cached": synthesis.cached, "records_read": len(synthesis.sources), **extra}
+    return bound.pages.text(
+        Card(synthesis, extra=report | failures({**errors, **synthesis.errors}))
+    )

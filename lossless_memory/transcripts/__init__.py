@@ -1,0 +1,1 @@
+"""Read chat exports and agents' logs."""

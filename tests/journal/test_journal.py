@@ -1,0 +1,182 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
+
+import attrs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lossless_memory import (
+    HeadMoved,
+    IncompatibleStore,
+    Message,
+    NotFound,
+    Row,
+    StoreBusy,
+    StoreError,
+)
+from lossless_memory.config import StoreConfig
+from lossless_memory.journal import codec, erasure, leases
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.scope_cache import open_store
+from lossless_memory_inmemory import InMemoryStore
+from tests.support import user
+
+strings = st.text(st.characters(exclude_categories=()), max_size=8).filter(
+    # JSON itself reads two halves of a surrogate pair as one character.
+    lambda text: (
+        len(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")) == len(text)
+    )
+)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | strings,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(strings, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def message(text):
+    return Message(conversation="chat", raw=user(text))
+
+
+def say(journal, *texts):
+    return journal.commit(lambda _: [message(text) for text in texts])
+
+
+def heard(journal, **options):
+    with journal.read(**options) as view:
+        return [record.text for record in view.all(Message)]
+
+
+@pytest.fixture
+def store(url):
+    with closing(open_store(url)) as opened:
+        yield opened
+
+
+@given(values)
+def test_any_json_survives_the_codec(value):
+    record = Message(conversation="chat", raw=user("x", extra=value))
+    row = codec.encode(record, seq=1, commit=1, recorded_at=record.recorded_at)
+    payload = row.payload.encode().decode()
+    assert codec.decode(row.id, row.type, row.at, row.recorded_at, payload) == record
+
+
+def test_a_commit_that_loses_a_race_is_planned_again_on_the_newer_view(store):
+    ours, theirs, heads = Journal(store), Journal(store), []
+
+    def plan(view):
+        heads.append(view.head)
+        if len(heads) == 1:
+            say(theirs, "first")
+        return [message("second")]
+
+    ours.commit(plan)
+    assert heads == [0, 1]
+    assert heard(ours) == heard(theirs) == ["first", "second"]
+
+
+def test_racing_writers_lose_nothing_and_their_commits_stay_whole(store):
+    def write(writer):
+        journal = Journal(store)
+        for n in range(4):
+            say(journal, *[f"{writer}.{n}"] * 2)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3)))
+    texts = heard(Journal(store))
+    assert texts[::2] == texts[1::2]
+    assert len(set(texts)) == 12
+
+
+def test_a_store_that_stays_busy_says_so():
+    class Contended(InMemoryStore):
+        def commit(self, *_):
+            raise HeadMoved("Another writer was first.")
+
+    journal = Journal(Contended(), config=StoreConfig(timeout=0.01))
+    with pytest.raises(StoreBusy, match=r"store\.timeout"):
+        say(journal, "lost")
+    assert heard(journal) == []
+
+
+def test_a_stale_read_is_allowed_only_by_config_and_never_for_a_commit():
+    store = InMemoryStore()
+    lagging = Journal(store, config=StoreConfig(staleness=3600))
+    assert heard(lagging) == []
+    say(Journal(store), "first")
+    assert heard(lagging) == []
+    say(lagging, "second")
+    assert heard(lagging) == ["first", "second"]
+
+
+def test_a_large_payload_stays_in_the_store_until_it_is_read(store):
+    journal = Journal(store)
+    say(journal, "word " * 200_000)
+    assert journal.nbytes < 20_000
+    assert heard(journal) == ["word " * 200_000]
+
+
+def test_what_another_writer_forgets_is_gone_here_too(store):
+    ours = Journal(store)
+    secret, _ = say(ours, "secret", "public")
+    erasure.forget(Journal(store), lambda _: [secret.id])
+    assert heard(ours) == heard(Journal(store)) == ["public"]
+    with ours.read() as view, pytest.raises(NotFound, match="forgotten"):
+        view.get(secret.id)
+
+
+def test_a_later_versions_types_and_fields_are_passed_over(store):
+    payload = '{"conversation":"chat","raw":{"role":"user","content":"Hi"},"mood":"new"}'
+    rows = [Row(1, 1, "msg_1", "message", 0, 0, payload), Row(2, 1, "x_2", "novel", 0, 0, "{}")]
+    store.commit("default", rows, 0)
+    journal = Journal(store)
+    say(journal, "again")
+    assert heard(journal) == ["Hi", "again"]
+    assert list(store.read("default", 0, 2)) == rows
+
+
+@pytest.mark.parametrize(
+    "row", [Row(1, 1, "msg_1", "message", 0, 0, "{"), Row(2, 2, "msg_1", "message", 0, 0, "{}")]
+)
+def test_a_damaged_journal_is_refused(row):
+    store = InMemoryStore()
+    store.commit("default", [row], 0)
+    with pytest.raises(IncompatibleStore, match="backup"):
+        heard(Journal(store))
+
+
+def test_an_interrupt_while_loading_leaves_no_half_read_row(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    store = InMemoryStore()
+    say(Journal(store), "first", "second")
+    journal = Journal(store)
+    with monkeypatch.context() as patch:
+        patch.setattr("lossless_memory.journal.view.sys", SimpleNamespace(intern=interrupt))
+        with pytest.raises(KeyboardInterrupt):
+            heard(journal)
+    assert heard(journal) == ["first", "second"]
+
+
+def test_a_store_that_was_replaced_is_noticed():
+    journal = Journal(InMemoryStore())
+    say(journal, "first")
+    journal.store = InMemoryStore()
+    with pytest.raises(StoreError, match="replaced"):
+        heard(journal)
+
+
+def test_a_claim_ends_with_its_block_its_time_or_its_process():
+    journal = Journal(InMemoryStore())
+    with leases.claimed(journal, "job", seconds=60), journal.read() as view:
+        claim = view.record(view.head)
+        assert leases.holder(view, "job", claim.at) == claim.holder
+        assert leases.holder(view, "job", claim.until) is None
+    with journal.read() as view:
+        assert leases.holder(view, "job", claim.at) is None
+    journal.commit(lambda _: [attrs.evolve(claim, id="clm_1", pid=2**31 - 1)])
+    with journal.read() as view:
+        assert leases.holder(view, "job", claim.at) is None
