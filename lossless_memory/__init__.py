@@ -25,7 +25,7 @@ from lossless_memory.health.doctor import Diagnosis
 from lossless_memory.health.status import Status
 from lossless_memory.journal.erasure import Receipt
 from lossless_memory.memory import Memory
-from lossless_memory.notes.lineage import Provenance
+from lossless_memory.notes.provenance import Provenance
 from lossless_memory.protocols import (
     Embedder,
     LlmCall,

@@ -22,7 +22,7 @@ from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Su
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Recall
 from lossless_memory.runtime import Runtime
-from lossless_memory.synthesis.desk import Desk
+from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis.dream.run import dream
 from lossless_memory.synthesis.export.run import export
 from lossless_memory.synthesis.memorize import memorize
@@ -125,8 +125,8 @@ class Memory:
     def _notes(self) -> Notes:
         return Notes(self._journal())
 
-    def _desk(self) -> Desk:
-        return self._runtime.desk(self._journal())
+    def _services(self) -> ScopeServices:
+        return self._runtime.services(self._journal())
 
     # Scopes and conversations
 
@@ -253,10 +253,10 @@ class Memory:
 
     # Synthesis
 
-    memorize = _offer(memorize, _desk, indexed=True)
-    synthesize = _offer(synthesize, _desk)
-    dream = _offer(dream, _desk, indexed=True)
-    export = _offer(export, _desk)
+    memorize = _offer(memorize, _services, indexed=True)
+    synthesize = _offer(synthesize, _services)
+    dream = _offer(dream, _services, indexed=True)
+    export = _offer(export, _services)
 
     # Forgetting
 

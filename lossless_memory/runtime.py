@@ -19,10 +19,10 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import Scopes, open_store
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.factory import no_model, open_chains
-from lossless_memory.notes.state import standing_at
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.fallback import Escalation
-from lossless_memory.synthesis.desk import Desk
 from lossless_memory.tokens.counter import token_counter
 
 _logger = logging.getLogger("lossless_memory")
@@ -56,7 +56,7 @@ class Runtime:
             self.embedder = open_embedder(config.embedder, embedder)
             extra = {"graph": lambda journal: GraphRetriever(journal, self.engine.holding)}
             self.engine: RecallEngine = RecallEngine(
-                config.recall, self.embedder, retrievers, self.count, standing_at, extra
+                config.recall, self.embedder, retrievers, self.count, NotesAsOf, extra
             )
             # The store comes last, so that a bad setting leaves no new file behind.
             self.scopes = Scopes(_store(url, config, store), config.store)
@@ -88,7 +88,7 @@ class Runtime:
 
     def compactor(self, journal: Journal) -> Compactor:
         chain = self.chains.summary
-        patience = chain.patience if chain else self.config.llm.timeout
+        patience = chain.max_seconds if chain else self.config.llm.timeout
         return Compactor(
             journal,
             self.escalation,
@@ -108,13 +108,14 @@ class Runtime:
             after_write=partial(self.engine.after_write, journal),
         )
 
-    def desk(self, journal: Journal) -> Desk:
-        return Desk(
+    def services(self, journal: Journal) -> ScopeServices:
+        return ScopeServices(
             journal=journal,
-            chain=self.chains.synthesis,
+            config=self.config,
+            chains=self.chains,
             count=self.count,
             recall=partial(self.engine.recall, journal),
-            export=self.config.export,
+            after_write=partial(self.engine.after_write, journal),
         )
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
 from lossless_memory.formats import anthropic
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
-from lossless_memory.notes.keys import keyed
+from lossless_memory.notes.display import keyed
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.records.conversation import Message, Summary
 

@@ -11,11 +11,11 @@ from itertools import islice
 from typing import TypeAlias
 
 from lossless_memory import times
-from lossless_memory.entities.index import Described
+from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import key_of, names_in
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.notes.state import Ledger
+from lossless_memory.notes.state import NoteState
 from lossless_memory.protocols import Query
 from lossless_memory.records.base import Record
 
@@ -84,7 +84,7 @@ class _Walk:
         self._view = view
         self._holding = holding
         self._moment = moment
-        self._described = view.project(Described)
+        self._described = view.project(ModelEntities)
         self._memo = view.project(_Memo)
         self._memo.trim(view.head)
 
@@ -147,7 +147,7 @@ class _Walk:
     def _valid(self, seqs: Iterable[int]) -> list[int]:
         """Leave out what is retired or still to come: a former employer leads nowhere."""
         view, moment = self._view, times.to_micros(self._moment)
-        is_retired = view.project(Ledger).is_retired
+        is_retired = view.project(NoteState).is_retired
         return [s for s in seqs if view.at[s] <= moment and not is_retired(view.ids[s], moment)]
 
     def _names(self, seq: int) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from lossless_memory.records.synthesis import Source
 READ = (Message.type, Note.type, Source.type)
 
 
-class Described:
+class ModelEntities:
     """What models said of entities, by key. It is small, so recall can afford to fold it."""
 
     types = (Extraction.type,)
@@ -130,13 +130,13 @@ class _Spottings:
         return not spotted.as_name or self._lower_case[first] > spotted.as_name
 
 
-class Catalog:
+class EntityIndex:
     """What rules found and what models said, as one. Use it only while the view is held."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self._spottings = view.project(_Spottings)
-        self.described = view.project(Described)
+        self.described = view.project(ModelEntities)
 
     def __iter__(self) -> Iterator[str]:
         spotted = filter(self._spottings.mentions, self._spottings.by_key)

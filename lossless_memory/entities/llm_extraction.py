@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from lossless_memory.entities.index import READ, Described
+from lossless_memory.entities.index import READ, ModelEntities
 from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
 from lossless_memory.errors import ModelError
 from lossless_memory.journal.journal import Journal
@@ -12,7 +12,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.llm.chain import ChainFailed, ModelChain
 from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.llm.replies import read_json
-from lossless_memory.notes.state import Standing
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import Prompt, Reply
 from lossless_memory.records.notes import Extraction, Named, Relation
 from lossless_memory.tokens.estimate import clip, estimate_tokens
@@ -37,7 +37,7 @@ def extract(
     room = min(_BATCH_TOKENS, chain.input_tokens - estimate_tokens(_SYSTEM + fenced("records", "")))
     stored: list[Extraction] = []
     failures = []
-    with claimed(journal, "extract entities", seconds=chain.patience) as renew:
+    with claimed(journal, "extract entities", seconds=chain.max_seconds) as renew:
         unread, done = _unread(journal), 0
         for batch in _batches(journal, unread, room):
             try:
@@ -59,7 +59,7 @@ def extract(
 
 def _unread(journal: Journal) -> list[str]:
     with journal.read() as view:
-        read, retired = view.project(Described).read, Standing(view, journal.now()).retired
+        read, retired = view.project(ModelEntities).read, NotesAsOf(view, journal.now()).retired
         ids = (view.ids[seq] for seq in view.seqs(*READ) if seq not in retired)
         return [id for id in ids if id not in read]
 
@@ -105,7 +105,7 @@ def _read_batch(
         renew()
 
     def plan(view: View) -> list[Extraction]:
-        read = view.project(Described).read
+        read = view.project(ModelEntities).read
         if any(id not in view or id in read for id in batch):
             return []
         found = Extraction(

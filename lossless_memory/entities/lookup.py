@@ -9,7 +9,7 @@ import attrs
 
 from lossless_memory import times, validation
 from lossless_memory.entities import llm_extraction
-from lossless_memory.entities.index import Catalog
+from lossless_memory.entities.index import EntityIndex
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.entities.rule_extraction import key_of
 from lossless_memory.errors import NotFound
@@ -17,7 +17,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.notes import selection
-from lossless_memory.notes.state import Standing
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.records.notes import Extraction, Relation
 
 _MAX_DEPTH = 3
@@ -100,14 +100,14 @@ class Entities:
         return llm_extraction.extract(self._journal, chain, progress)
 
     def _reader(self, view: View) -> "_Reader":
-        return _Reader(view, Standing(view, self._journal.now()))
+        return _Reader(view, NotesAsOf(view, self._journal.now()))
 
 
 class _Reader:
     """The catalog, less the records that no longer hold."""
 
-    def __init__(self, view: View, standing: Standing) -> None:
-        self.catalog = Catalog(view)
+    def __init__(self, view: View, standing: NotesAsOf) -> None:
+        self.catalog = EntityIndex(view)
         self.standing = standing
         self._view = view
         self._retired = standing.retired

@@ -9,7 +9,7 @@ from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.notes import lineage
+from lossless_memory.notes import provenance
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.runtime import Runtime
@@ -89,7 +89,9 @@ def _coverage(view: View) -> Iterator[str]:
             yield f"The summary {summary.id} does not cover what it says it does. Forget it."
     for conversation in log:
         thread = log.thread(conversation)
-        covered = [message.id for id in log.cover(thread) for message in lineage.expand(view, id)]
+        covered = [
+            message.id for id in log.cover(thread) for message in provenance.expand(view, id)
+        ]
         if covered != [slot.id for slot in thread.live[thread.pinned :]]:
             yield (
                 f"The summaries of {conversation!r} do not cover each message once. "

@@ -72,7 +72,7 @@ class ModelChain:
         self.input_tokens = config.input_tokens
         # The longest that one `ask` can take, for those who hold a claim meanwhile.
         waits = config.retries * _LONGEST_WAIT
-        self.patience = sum(c.timeout * (config.retries + 1) + waits for c in candidates)
+        self.max_seconds = sum(c.timeout * (config.retries + 1) + waits for c in candidates)
         self._candidates = candidates
         self._cap = cap or Cap(config.max_calls_per_hour)
         self._runner = Runner()

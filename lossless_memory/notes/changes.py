@@ -10,7 +10,7 @@ import attrs
 from lossless_memory import times, validation
 from lossless_memory.errors import Conflict, InvalidInput
 from lossless_memory.journal.view import View
-from lossless_memory.notes.state import Ledger, amended, identity
+from lossless_memory.notes.state import NoteState, amended, identity
 from lossless_memory.notes.supersession import FOREVER, end_of, leads_to
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Amendment, Note, Supersession
@@ -21,7 +21,7 @@ _MAX_KEY_CHARS = 4096
 _R = TypeVar("_R", bound=Record)
 
 
-class Draft:
+class NoteChanges:
     """Plans changes against a view, each in the light of those before it. It writes nothing.
 
     Make one inside a commit's plan and return its `records`; for a dry run, only read them.
@@ -32,7 +32,7 @@ class Draft:
         self.records: list[Record] = []
         self._view = view
         self._now = now
-        self._ledger = view.project(Ledger).fork()
+        self._ledger = view.project(NoteState).fork()
         self._types: dict[str, str] = {}
 
     def add(self, record: _R) -> _R:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from lossless_memory import times, validation
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.notes import lineage, selection
-from lossless_memory.notes.changes import Draft, check_pinned
-from lossless_memory.notes.state import Entry, Ledger, Standing
+from lossless_memory.notes import selection
+from lossless_memory.notes.changes import NoteChanges, check_pinned
+from lossless_memory.notes.provenance import Provenance, expand, provenance
+from lossless_memory.notes.state import Entry, NotesAsOf, NoteState
 from lossless_memory.recall.filters import Filters, read_filters
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
@@ -121,7 +122,7 @@ class Notes:
         wanted, page = _filter(filters, pinned, key_prefix), selection.page(limit, offset)
         with self._journal.read() as view:
             moment = filters.as_of or self._journal.now()
-            ledger, micros = view.project(Ledger), times.to_micros(moment)
+            ledger, micros = view.project(NoteState), times.to_micros(moment)
             ids = (
                 ledger.entries if key is None else ledger.alike.get(validation.text(key, "key"), ())
             )
@@ -132,7 +133,7 @@ class Notes:
                 and wanted(entry)
                 and (include_retired or not ledger.is_retired(id, micros))
             ]
-            return Standing(view, moment).notes(sorted(entries, reverse=bool(newest_first))[page])
+            return NotesAsOf(view, moment).notes(sorted(entries, reverse=bool(newest_first))[page])
 
     def activity(
         self,
@@ -164,21 +165,21 @@ class Notes:
     def expand(self, id: str) -> list[Message]:
         """Return the original messages under any record, in order."""
         with self._journal.read() as view:
-            return lineage.expand(view, id)
+            return expand(view, id)
 
-    def provenance(self, id: str) -> lineage.Provenance:
+    def provenance(self, id: str) -> Provenance:
         """Return what a record came from or replaced, and what became of it."""
         with self._journal.read() as view:
-            return lineage.provenance(view, self._standing(view), id)
+            return provenance(view, self._standing(view), id)
 
-    def _standing(self, view: View) -> Standing:
-        return Standing(view, self._journal.now())
+    def _standing(self, view: View) -> NotesAsOf:
+        return NotesAsOf(view, self._journal.now())
 
-    def _commit(self, change: Callable[[Draft], _R]) -> _R:
+    def _commit(self, change: Callable[[NoteChanges], _R]) -> _R:
         made: list[_R] = []
 
         def plan(view: View) -> list[Record]:
-            draft = Draft(view, self._journal.now())
+            draft = NoteChanges(view, self._journal.now())
             made.append(change(draft))
             return draft.records
 
@@ -206,4 +207,4 @@ def _filter(
 def _of_kinds(view: View, kinds: tuple[str, ...]) -> Iterator[int]:
     yield from view.seqs(*(kind for kind in kinds if kind in _LISTABLE))
     if Note.type not in kinds:
-        yield from (e.seq for e in view.project(Ledger).entries.values() if e.kind in kinds)
+        yield from (e.seq for e in view.project(NoteState).entries.values() if e.kind in kinds)

@@ -73,7 +73,7 @@ def event_of(record: Record) -> Supersession | None:
     return record if isinstance(record, Supersession) else None
 
 
-class Ledger:
+class NoteState:
     """The projection of notes and their events."""
 
     types = (Note.type, Amendment.type, Supersession.type)
@@ -92,9 +92,9 @@ class Ledger:
         self._moment = 0
         self._unsure: set[str] = set()
 
-    def fork(self) -> "Ledger":
+    def fork(self) -> "NoteState":
         """Return a ledger on which to try out records, leaving this one as it is."""
-        fork = Ledger()
+        fork = NoteState()
         fork.entries = ChainMap({}, self.entries)
         fork.timelines = ChainMap({}, self.timelines)
         fork.alike = ChainMap({}, self.alike)
@@ -160,12 +160,12 @@ class Ledger:
         self._unsure.add(id)
 
 
-class Standing:
+class NotesAsOf:
     """Which records hold at one moment. Use it only while the view is held."""
 
     def __init__(self, view: View, moment: datetime) -> None:
         self._view = view
-        self._ledger = view.project(Ledger)
+        self._ledger = view.project(NoteState)
         self._moment = times.to_micros(moment)
 
     @property
@@ -208,12 +208,8 @@ class Standing:
         )
 
 
-def standing_at(view: View, moment: datetime) -> Standing:
-    return Standing(view, moment)
-
-
 def pinned(view: View, moment: datetime) -> list[Note]:
     """Return the pinned notes that are current, oldest first."""
-    ledger, micros = view.project(Ledger), times.to_micros(moment)
+    ledger, micros = view.project(NoteState), times.to_micros(moment)
     entries = sorted(ledger.entries[id] for id in ledger.pinned if ledger.is_current(id, micros))
-    return Standing(view, moment).notes(entries)
+    return NotesAsOf(view, moment).notes(entries)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lossless_memory.conversation.prompt.markup import indent
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.messages import content
-from lossless_memory.notes.keys import keyed
+from lossless_memory.notes.display import keyed
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message

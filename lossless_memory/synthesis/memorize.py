@@ -17,13 +17,13 @@ from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.llm import failures
-from lossless_memory.notes.changes import Draft
-from lossless_memory.notes.state import Ledger, identity, standing_at
+from lossless_memory.notes.changes import NoteChanges
+from lossless_memory.notes.state import NotesAsOf, NoteState, identity
 from lossless_memory.records.base import Record
 from lossless_memory.records.synthesis import Source
-from lossless_memory.synthesis.desk import Desk
+from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis.export.run import export_as_configured
-from lossless_memory.synthesis.sources import Catalog
+from lossless_memory.synthesis.sources import SourceIndex
 
 Describer: TypeAlias = Callable[[Path], str]
 
@@ -35,7 +35,7 @@ _TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every
 
 
 def memorize(
-    desk: Desk,
+    services: ScopeServices,
     source: str | os.PathLike[str],
     *,
     description: str | None = None,
@@ -46,7 +46,7 @@ def memorize(
     A file that is not text is stored as its `description`, or as what `describe(path)` says of
     it. What is stored already is returned as it is; a path's new content supersedes its old.
     """
-    journal = desk.journal
+    journal = services.journal
     if description is not None:
         validation.text(description, "description")
     if describe is not None and not callable(describe):
@@ -62,7 +62,7 @@ def memorize(
     kept: list[str] = []
 
     def plan(view: View) -> list[Record]:
-        draft, versions = Draft(view, journal.now()), _versions(view, new, journal.now())
+        draft, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
         if versions and _repeats(new, versions[-1]):
             kept.append(versions[-1].id)
             return []
@@ -75,16 +75,16 @@ def memorize(
 
     journal.commit(plan)
     with journal.read() as view:
-        stored = standing_at(view, journal.now()).present(view.get(kept[-1]))
+        stored = NotesAsOf(view, journal.now()).present(view.get(kept[-1]))
     assert isinstance(stored, Source)
-    export_as_configured(desk)
+    export_as_configured(services)
     return stored
 
 
 def _versions(view: View, new: Source, now: datetime) -> list[Source]:
     """Return the current sources with the same path, or without a path, the same text."""
-    ledger, moment = view.project(Ledger), times.to_micros(now)
-    ids = view.project(Catalog).versions.get(identity(new.text, new.path), ())
+    ledger, moment = view.project(NoteState), times.to_micros(now)
+    ids = view.project(SourceIndex).versions.get(identity(new.text, new.path), ())
     found = (view.get(id) for id in ids if not ledger.is_retired(id, moment))
     return [record for record in found if isinstance(record, Source)]
 

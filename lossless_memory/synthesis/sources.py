@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lossless_memory import times
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
-from lossless_memory.notes.state import Ledger, identity
+from lossless_memory.notes.state import NoteState, identity
 from lossless_memory.records.base import Record
 from lossless_memory.records.synthesis import Source
 
@@ -24,7 +24,7 @@ class Listing(NamedTuple):
     about: str
 
 
-class Catalog:
+class SourceIndex:
     """The projection of sources."""
 
     types = (Source.type,)
@@ -42,8 +42,8 @@ class Catalog:
 
 
 def current_sources(view: View, now: datetime) -> list[Listing]:
-    ledger, moment = view.project(Ledger), times.to_micros(now)
-    listings = view.project(Catalog).listings.values()
+    ledger, moment = view.project(NoteState), times.to_micros(now)
+    listings = view.project(SourceIndex).listings.values()
     return [listing for listing in listings if not ledger.is_retired(listing.id, moment)]
 
 

@@ -21,16 +21,16 @@ from lossless_memory.llm import replies
 from lossless_memory.llm.chain import Answer, ChainFailed, ModelChain
 from lossless_memory.llm.factory import no_model
 from lossless_memory.llm.fencing import DATA_RULE, fenced
-from lossless_memory.notes.state import standing_at
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.recall.results import Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
+from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis import batching, citations, time_window
 from lossless_memory.synthesis.batching import Item
-from lossless_memory.synthesis.desk import Desk
 
 WINDOW_TYPES = (Message.type, Note.type, Source.type)
 
@@ -49,7 +49,7 @@ _JOIN = "These are notes on consecutive parts of one window. Join them, keeping 
 
 
 def synthesize(
-    desk: Desk,
+    services: ScopeServices,
     *,
     around: times.When | None = None,
     hours: float = 12,
@@ -70,7 +70,7 @@ def synthesize(
     records, and `conversation` that conversation's messages. `ids` names the records outright.
     The same window and question give a cached result.
     """
-    journal, chain, zone = desk.journal, desk.chain, time_window.zone(timezone)
+    journal, chain, zone = services.journal, services.chains.synthesis, time_window.zone(timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
             validation.text(words, what, most=validation.MAX_QUERY_CHARS)
@@ -88,10 +88,10 @@ def synthesize(
             items = [Item.of(record, zone=zone) for record in named]
     elif query is None:
         with journal.read() as view:
-            records = _within(view, span, conversation, standing_at(view, journal.now()).retired)
+            records = _within(view, span, conversation, NotesAsOf(view, journal.now()).retired)
         items = [Item.of(record, zone=zone) for record in records]
     else:
-        hits = desk.recall(
+        hits = services.recall(
             query, k=k, kinds=WINDOW_TYPES, conversation=conversation, **span._asdict()
         )
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
@@ -103,7 +103,7 @@ def synthesize(
         raise NotFound(
             f"The window holds no messages, notes or sources. Choose a wider one.{failed}"
         )
-    made = _Job(journal, chain, desk.count, items, question).result()
+    made = _Job(journal, chain, services.count, items, question).result()
     attempted = {**dict.fromkeys(hits.errors, "error"), **made.attempted}
     return attrs.evolve(made, attempted=attempted, errors={**hits.errors, **made.errors})
 
@@ -183,7 +183,7 @@ class _Job:
             if cached := self._cached(view):
                 return cached
             asked = view.head
-        with claimed(self._journal, self._name, seconds=self._chain.patience) as renew:
+        with claimed(self._journal, self._name, seconds=self._chain.max_seconds) as renew:
             with self._journal.read(fresh=True) as view:
                 if cached := self._cached(view):
                     return cached
@@ -201,7 +201,7 @@ class _Job:
 
     def _cached(self, view: View) -> Synthesis | None:
         seq = view.project(_Cache).ready.get(self._key)
-        record = standing_at(view, self._journal.now()).present(view.record(seq)) if seq else None
+        record = NotesAsOf(view, self._journal.now()).present(view.record(seq)) if seq else None
         return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
 
     def _build(self, renew: Callable[[], bool]) -> Synthesis:

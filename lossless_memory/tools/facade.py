@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.journal.erasure import Receipt
-from lossless_memory.notes.lineage import Provenance
+from lossless_memory.notes.provenance import Provenance
 from lossless_memory.recall.results import Match, Recall
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Note, Supersession

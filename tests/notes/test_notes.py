@@ -9,9 +9,9 @@ import pytest
 
 from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.journal.journal import Journal
-from lossless_memory.notes.changes import Draft
+from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.operations import Notes
-from lossless_memory.notes.state import pinned, standing_at
+from lossless_memory.notes.state import NotesAsOf, pinned
 from lossless_memory.records.synthesis import Source
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import chatter, user
@@ -272,7 +272,7 @@ def test_bad_input_is_refused_and_writes_nothing(memory, call):
 
 def test_a_draft_sees_its_own_changes_and_leaves_the_view_alone(journal):
     def plan(view):
-        draft = Draft(view, journal.now())
+        draft = NoteChanges(view, journal.now())
         old, new = draft.add(Source(text="v1")), draft.add(Source(text="v2"))
         assert draft.remember("x", sources=old.id).id == draft.remember("x", pinned=True).id
         draft.supersede(old.id, new.id)
@@ -285,14 +285,14 @@ def test_a_draft_sees_its_own_changes_and_leaves_the_view_alone(journal):
     assert Notes(journal).notes() == []
     journal.commit(plan)
     with journal.read() as view:
-        assert standing_at(view, journal.now()).retired == {1}
+        assert NotesAsOf(view, journal.now()).retired == {1}
         assert [(note.text, note.stale) for note in pinned(view, journal.now())] == [("x", True)]
 
 
 def test_the_retired_set_is_the_same_object_until_it_changes(journal):
     def retired(year):
         with journal.read() as view:
-            return standing_at(view, datetime(year, 6, 1, tzinfo=UTC)).retired
+            return NotesAsOf(view, datetime(year, 6, 1, tzinfo=UTC)).retired
 
     notes = Notes(journal)
     notes.supersede(notes.remember("a", at="2020-01-01").id, at="2021-01-01")

@@ -13,7 +13,7 @@ from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats import anthropic
 from lossless_memory.journal.view import View
 from lossless_memory.messages.content import Json
-from lossless_memory.notes import pins, state
+from lossless_memory.notes import display, state
 from lossless_memory.records.notes import Note
 
 
@@ -80,7 +80,7 @@ def _fitted(
     if not notes or cost(notes) + total(history) <= room:
         return notes
     spare = room - fitting.minimum(history, typesetter)
-    return notes if cost(notes) <= spare else pins.shortened(notes, min(spare, room // 2), cost)
+    return notes if cost(notes) <= spare else display.shortened(notes, min(spare, room // 2), cost)
 
 
 def _reopen(view: View, window: Window, history: list[Piece], room: float) -> list[Piece]:

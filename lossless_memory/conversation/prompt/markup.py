@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from lossless_memory.messages.content import well_formed
-from lossless_memory.notes.keys import keyed
+from lossless_memory.notes.display import keyed
 from lossless_memory.records.base import ID_PATTERN
 from lossless_memory.records.notes import Note
 

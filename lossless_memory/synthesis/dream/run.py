@@ -16,10 +16,10 @@ from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.messages.validate import SYSTEM_ROLES
 from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 from lossless_memory.records.conversation import Message
+from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.extractive import extract
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import Item
-from lossless_memory.synthesis.desk import Desk
 from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
 from lossless_memory.synthesis.dream.steps import Plan, Read, Step, records_for
 from lossless_memory.synthesis.dream.working_set import Notebook
@@ -43,7 +43,7 @@ _TOOL_TOKENS = 500
 
 
 def dream(
-    desk: Desk,
+    services: ScopeServices,
     *,
     dry_run: bool = False,
     progress: Callable[[int, int], None] | None = None,
@@ -53,11 +53,11 @@ def dream(
     Without a model it only merges notes that say the very same. After a dry run, the next dream
     on this memory applies that plan, and does not ask the model again.
     """
-    journal, chain, count = desk.journal, desk.chain, desk.count
+    journal, chain, count = services.journal, services.chains.synthesis, services.count
     run = _Run(journal, chain, count, bool(dry_run))
     if chain is None or dry_run or not run.has_work():
         return run.perform(lambda: True, progress)
-    with claimed(journal, "dream", seconds=chain.patience) as renew:
+    with claimed(journal, "dream", seconds=chain.max_seconds) as renew:
         # From the start, since another dream may have done the work meanwhile.
         return _Run(journal, chain, count, dry_run=False).perform(renew, progress)
 

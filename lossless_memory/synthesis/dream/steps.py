@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import attrs
 
 from lossless_memory.journal.view import View
-from lossless_memory.notes.changes import Draft
-from lossless_memory.notes.state import standing_at
+from lossless_memory.notes.changes import NoteChanges
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Dreamed
@@ -46,7 +46,7 @@ class Plan:
     steps: Sequence[Step] = ()
 
 
-class _Planned(Draft):
+class _Planned(NoteChanges):
     """A draft whose next note gets the id that the plan gave it."""
 
     next_id = ""
@@ -79,5 +79,5 @@ def records_for(view: View, now: datetime, step: Step) -> list[Record]:
 
 
 def _metadata(view: View, now: datetime, id: str) -> Mapping[str, object]:
-    note = standing_at(view, now).present(view.get(id)) if id in view else None
+    note = NotesAsOf(view, now).present(view.get(id)) if id in view else None
     return note.metadata if isinstance(note, Note) else {}

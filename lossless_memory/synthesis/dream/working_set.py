@@ -10,23 +10,23 @@ import attrs
 from lossless_memory import times
 from lossless_memory.errors import Conflict
 from lossless_memory.journal.view import View
-from lossless_memory.notes.state import Ledger, standing_at
+from lossless_memory.notes.state import NotesAsOf, NoteState
 from lossless_memory.records.notes import Note
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream.changes import Change, gist
 
 
 def current_notes(view: View, now: datetime) -> list[Note]:
-    ledger, moment = view.project(Ledger), times.to_micros(now)
+    ledger, moment = view.project(NoteState), times.to_micros(now)
     entries = (entry for id, entry in ledger.entries.items() if ledger.is_current(id, moment))
-    return standing_at(view, now).notes(sorted(entries))
+    return NotesAsOf(view, now).notes(sorted(entries))
 
 
 class Notebook:
     """The notes that a dream may change: not those under a key, nor those that a user restored."""
 
     def __init__(self, view: View, now: datetime) -> None:
-        notes, ledger = current_notes(view, now), view.project(Ledger)
+        notes, ledger = current_notes(view, now), view.project(NoteState)
         self.notes = {n.id: n for n in notes if n.key is None and n.id not in ledger.timelines}
         self._saying: defaultdict[str, set[str]] = defaultdict(set)
         for note in notes:

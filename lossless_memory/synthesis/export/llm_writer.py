@@ -75,7 +75,7 @@ def update(
     with journal.read() as view:
         if not latest(view, journal.now())[1]:
             return
-    with claimed(journal, "edition", seconds=chain.patience) as renew:
+    with claimed(journal, "edition", seconds=chain.max_seconds) as renew:
         with journal.read(fresh=True) as view:
             edition, lacking = latest(view, journal.now())
         batches = list(batching.batches(lacking, batching.room(chain) // 2, count))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from lossless_memory.messages import content
-from lossless_memory.notes.keys import keyed
+from lossless_memory.notes.display import keyed
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis.export import slugs

@@ -10,7 +10,7 @@ from lossless_memory.errors import Conflict, InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.llm.factory import no_model
-from lossless_memory.synthesis.desk import Desk
+from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis.dream.working_set import current_notes
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
@@ -21,7 +21,7 @@ _log = logging.getLogger("lossless_memory")
 
 
 def export(
-    desk: Desk,
+    services: ScopeServices,
     folder: str | os.PathLike[str],
     *,
     synthesize: bool = False,
@@ -33,12 +33,12 @@ def export(
     They are rendered from the current notes, or with `synthesize`, written by a model. A file that
     was edited by hand is reported and left alone, unless `force` is set.
     """
-    journal, root, failure = desk.journal, _root(folder), None
+    journal, root, failure = services.journal, _root(folder), None
     if synthesize:
-        if desk.chain is None:
+        if services.chains.synthesis is None:
             raise no_model("export(synthesize=True)")
         try:
-            llm_writer.update(journal, desk.chain, desk.count, progress)
+            llm_writer.update(journal, services.chains.synthesis, services.count, progress)
         except (ModelError, Conflict) as error:
             failure = error
     try:
@@ -62,16 +62,16 @@ def export(
     return report
 
 
-def export_as_configured(desk: Desk) -> None:
+def export_as_configured(services: ScopeServices) -> None:
     """Update `export.folder`, if it is set. A failure is logged, since the write has succeeded."""
-    config, scope = desk.export, desk.journal.scope
+    config, scope = services.config.export, services.journal.scope
     if config.folder is None:
         return
     folder = Path(config.folder)
     if scope != "default":
         folder /= f"scopes/{slugs.suffixed(slugs.slug(scope), scope)}"
     try:
-        report = export(desk, folder, synthesize=config.synthesize)
+        report = export(services, folder, synthesize=config.synthesize)
     except Exception as error:  # noqa: BLE001 (The source is stored, whatever went wrong here.)
         _log.warning("The export to %s failed: %s", folder, error)
     else:

@@ -1,13 +1,19 @@
-"""Fitting the pinned notes into a context that has no room for them whole."""
+"""How notes are shown to a model: with their keys, and cut short when space is tight."""
 
 from collections.abc import Callable
 
 import attrs
 
-from lossless_memory.notes.keys import keyed
+from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Note
 
 _SHORTEST = 60  # Characters.
+
+
+def keyed(record: Record, passage: str | None = None) -> str:
+    """Return a record's text, or a passage of it, after the record's key if it has one."""
+    text = record.text if passage is None else passage
+    return f"{record.key}: {text}" if isinstance(record, Note) and record.key else text
 
 
 def shortened(notes: list[Note], tokens: int, cost: Callable[[list[Note]], int]) -> list[Note]:

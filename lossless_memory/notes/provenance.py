@@ -9,7 +9,7 @@ import attrs
 from lossless_memory import validation
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
-from lossless_memory.notes.state import Ledger, Standing, event_of
+from lossless_memory.notes.state import NotesAsOf, NoteState, event_of
 from lossless_memory.notes.supersession import FOREVER
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
@@ -57,7 +57,7 @@ def expand(view: View, id: str) -> list[Message]:
     return [record for record in records if isinstance(record, Message)]
 
 
-def provenance(view: View, standing: Standing, id: str) -> Provenance:
+def provenance(view: View, standing: NotesAsOf, id: str) -> Provenance:
     record = standing.present(view.get(validation.text(id, "An id")))
     origins, chain = _origins(view, record), _chain(view, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
@@ -77,7 +77,7 @@ def provenance(view: View, standing: Standing, id: str) -> Provenance:
 
 def _origins(view: View, record: Record) -> dict[str, None]:
     """Return the ids of the record's sources, and of what it replaced unless that is restored."""
-    ledger = view.project(Ledger)
+    ledger = view.project(NoteState)
     replaced = [id for id in ledger.replaced.get(record.id, ()) if ledger.superseded(id, FOREVER)]
     if isinstance(record, Summary) and record.replaces:
         replaced.append(record.replaces)
@@ -85,7 +85,7 @@ def _origins(view: View, record: Record) -> dict[str, None]:
 
 
 def _chain(view: View, id: str) -> tuple[Supersession, ...]:
-    records = view.records(event.seq for event in view.project(Ledger).timelines.get(id, ()))
+    records = view.records(event.seq for event in view.project(NoteState).timelines.get(id, ()))
     return tuple(filter(None, map(event_of, records)))
 
 
@@ -95,7 +95,7 @@ def _imported(record: Record) -> Iterator[str]:
     return iter(dict.fromkeys(str(item) for item in items if type(item) in (str, int)))
 
 
-def _tree(view: View, standing: Standing, root: str) -> Iterator[str]:
+def _tree(view: View, standing: NotesAsOf, root: str) -> Iterator[str]:
     seen = set()
     stack: list[tuple[str | int, str, str]] = [(root, "", "")]  # An id, or how many are left out.
     while stack:

@@ -1,0 +1,22 @@
+"""The journal, models and search of one scope, which conversations and synthesis work with."""
+
+from collections.abc import Callable
+
+import attrs
+
+from lossless_memory.config import Config
+from lossless_memory.journal.journal import Journal
+from lossless_memory.llm.factory import Chains
+from lossless_memory.protocols import CountTokens
+from lossless_memory.recall.results import Recall
+
+
+@attrs.frozen(kw_only=True)
+class ScopeServices:
+    journal: Journal
+    config: Config
+    chains: Chains
+    count: CountTokens
+    recall: Callable[..., Recall]
+    after_write: Callable[[], None]
+    """Call this after a commit, so that the new records are indexed."""
