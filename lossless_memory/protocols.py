@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -121,6 +121,51 @@ class Retriever(Protocol):
 
     def retrieve(self, query: Query) -> Iterable[tuple[str, float]]:
         """Return up to `query.limit` record ids, each with a score from 0 to 1."""
+
+
+class Passage(NamedTuple):
+    """A record's text, or one part of a long one. `vector` has length 1."""
+
+    seq: int
+    id: str
+    text: str
+    vector: NDArray[np.floating[Any]] | None
+
+
+class StoreIndex(Protocol):
+    """A search index that a backend keeps in its store, and that the core fills with passages.
+
+    Its entry point, in the group `lossless_memory.retrievers`, is a function of the `Store` that
+    returns one, or raises `InvalidInput` for another backend's store. `space` names what made the
+    passages and vectors: keep spaces apart. `Store.purge` must remove a purged row's passages.
+    """
+
+    @property
+    def needs_vectors(self) -> bool:
+        """True if it searches by meaning, and False if by words. `mode=` chooses by this."""
+
+    def head(self, scope: str, space: str) -> int:
+        """Return the last `seq` that it was given, or 0."""
+
+    def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
+        """Add all the passages of the rows `seqs`. Another process may be adding the same ones."""
+
+    def search(
+        self, query: Query, space: str, vector: NDArray[np.floating[Any]] | None
+    ) -> Iterable[tuple[str, float]]:
+        """Return record ids, each with its cosine, or with any score from 0 to 1 for full text."""
+
+
+@runtime_checkable
+class Reranker(Protocol):
+    """Puts the hits of `recall(deep=True)` in order."""
+
+    @property
+    def name(self) -> str:
+        """Its key in `Recall.attempted`, `Recall.errors` and `Hit.signals`."""
+
+    def rerank(self, query: str, texts: Sequence[str]) -> Iterable[float]:
+        """Return one score for each text, on any scale. Higher is better."""
 
 
 @runtime_checkable

@@ -12,9 +12,8 @@ from lancedb.table import Table
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages import content
-from lossless_memory.protocols import Query, Store
+from lossless_memory.protocols import Passage, Query, Store, StoreIndex
 from lossless_memory.recall.index.arrays import Floats
-from lossless_memory.recall.retrievers.registry import Passage, StoreIndex
 from lossless_memory_lancedb import passage_table
 from lossless_memory_lancedb.cache_table import Derived
 from lossless_memory_lancedb.location import UNCOMPRESSED

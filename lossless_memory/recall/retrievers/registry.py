@@ -1,10 +1,10 @@
 """The retrievers that are not part of the index: users', higher layers' and backends'."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import entry_points
 from itertools import islice
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -12,9 +12,8 @@ from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
-from lossless_memory.protocols import Query, Retriever, Store
+from lossless_memory.protocols import Passage, Query, Retriever, Store, StoreIndex
 from lossless_memory.recall.index import segment_format
-from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.index.embedding import Embedding
 from lossless_memory.recall.index.indexer import Upkeep
 
@@ -26,38 +25,6 @@ _GROUP = "lossless_memory.retrievers"
 _FEED_ROWS = 4096
 # A backend's candidates are weighed by their words as well, so its own score has half the say.
 _STORED_SHARE = 0.5
-
-
-class Passage(NamedTuple):
-    """A record's text, or one piece of a long one. `vector` has length 1."""
-
-    seq: int
-    id: str
-    text: str
-    vector: Floats | None
-
-
-class StoreIndex(Protocol):
-    """An index that a backend keeps in its store, and that the core feeds.
-
-    Its entry point, in the group `lossless_memory.retrievers`, is a function of the `Store` that
-    returns one, or raises `InvalidInput` for another backend's store. `space` names what made the
-    passages and vectors: keep spaces apart. `Store.purge` must remove a purged row's passages.
-    """
-
-    @property
-    def needs_vectors(self) -> bool: ...
-
-    def head(self, scope: str, space: str) -> int:
-        """Return the last `seq` that was fed, or 0."""
-
-    def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
-        """Add all the passages of the rows `seqs`. Another process may be feeding the same ones."""
-
-    def search(
-        self, query: Query, space: str, vector: Floats | None
-    ) -> Iterable[tuple[str, float]]:
-        """Return record ids, each with its cosine, or with any score from 0 to 1 for full text."""
 
 
 @attrs.frozen
