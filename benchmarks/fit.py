@@ -58,7 +58,7 @@ def candidates(memory: Memory, query: str, **options: object) -> tuple[dict, lis
     if not hits.called:
         return {}, []
     search, found = hits.call_args.args[:2]
-    ids = [search.view.ids[seq] for seq in search.index.table.seq[found.leads]]
+    ids = [search.view.ids[seq] for seq in search.index.table.seq[found.first_rows]]
     looked = [hit.id for hit in measure.call_args.args[2]] if measure.called else ids
     _, signals, *wordiness = rank.call_args.args
     matches = [name for name in signals if name.startswith(_MATCHES) and name not in FIXED]

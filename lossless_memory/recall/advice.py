@@ -6,14 +6,16 @@ from datetime import datetime
 from lossless_memory.journal.view import View
 from lossless_memory.recall.filters import Filters
 from lossless_memory.recall.index.arrays import Ints
-from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.masks import eligible, passing
 from lossless_memory.recall.request import Request
 from lossless_memory.recall.results import Hit
 from lossless_memory.recall.standing import Standing
 
 
-def on_no_match(view: View, index: Index, standing: Standing, request: Request) -> Iterator[str]:
+def on_no_match(
+    view: View, index: ScopeIndex, standing: Standing, request: Request
+) -> Iterator[str]:
     """Name the filter that left nothing, or else say what else to try."""
     if index.table.size == 1:
         yield f"The scope {view.scope!r} holds nothing yet. Check the URL and the scope's name."
@@ -27,7 +29,7 @@ def on_no_match(view: View, index: Index, standing: Standing, request: Request) 
 
 
 def _causes(
-    view: View, index: Index, standing: Standing, filters: Filters, matching: Ints
+    view: View, index: ScopeIndex, standing: Standing, filters: Filters, matching: Ints
 ) -> Iterator[str]:
     allowed, given = eligible(view, index, standing, filters), filters.given()
     if (passing(view, index, standing, filters) & ~allowed)[matching].any():

@@ -15,8 +15,8 @@ from lossless_memory.messages import content
 from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever, Store
 from lossless_memory.recall import advice, parsed_query
 from lossless_memory.recall.index.arrays import Floats
-from lossless_memory.recall.index.embedding import Embedding
-from lossless_memory.recall.index.indexer import Progress, Upkeep
+from lossless_memory.recall.index.embedding import CheckedEmbedder
+from lossless_memory.recall.index.indexer import Indexer, Progress
 from lossless_memory.recall.masks import eligible
 from lossless_memory.recall.ranking import late_interaction
 from lossless_memory.recall.request import Request, read_request
@@ -60,9 +60,9 @@ class RecallEngine:
         extra: registry.Extra,
     ) -> None:
         self._chosen = registry.choose(config.retrievers if wanted is None else wanted, extra)
-        self._embedding = Embedding(embedder) if embedder is not None else None
+        self._embedding = CheckedEmbedder(embedder) if embedder is not None else None
         self._kept = self._embedding if self._runs(VECTOR) else None
-        self._upkeep = Upkeep(words.analyzer(config.language), self._kept)
+        self._indexer = Indexer(words.analyzer(config.language), self._kept)
         self._count = count
         self._standing_at = standing_at
 
@@ -100,34 +100,34 @@ class RecallEngine:
 
     def holding(self, journal: Journal, text: str, most: int) -> Sequence[int] | None:
         """Return the `seq` of each record with all of a text's words, or None if over `most`."""
-        with self._upkeep.read(journal) as (_, index):
-            leads = builtin.holding(index, index.analyzer.terms(text), most)
-            return None if leads is None else list(map(int, index.table.seq[leads]))
+        with self._indexer.read(journal) as (_, index):
+            first_rows = builtin.holding(index, index.analyzer.terms(text), most)
+            return None if first_rows is None else list(map(int, index.table.seq[first_rows]))
 
     def after_write(self, journal: Journal, progress: Progress = None) -> None:
         """Index what was just written. The write has succeeded, so this never fails it."""
         try:
             with suppress(ModelError):  # It was logged, and each recall reports it.
-                self._upkeep.fill(journal, progress)
-            self._upkeep.save(journal)
+                self._indexer.fill(journal, progress)
+            self._indexer.save(journal)
         except LosslessMemoryError as error:
             _log.warning("The index will catch up at the next recall: %s", error)
 
     def save(self, journal: Journal) -> None:
         try:
-            self._upkeep.save(journal, closing=True)
+            self._indexer.save(journal, closing=True)
         except LosslessMemoryError as error:
             _log.warning("The index could not be saved, and will be rebuilt: %s", error)
 
     def pending(self, journal: Journal) -> int:
         """Return how many records lack their vectors."""
-        return self._upkeep.pending(journal)
+        return self._indexer.pending(journal)
 
     def check(self, journal: Journal) -> list[str]:
-        return self._upkeep.check(journal)
+        return self._indexer.check(journal)
 
     def rebuild(self, journal: Journal) -> None:
-        self._upkeep.rebuild(journal)
+        self._indexer.rebuild(journal)
 
     def _runs(self, name: str) -> bool:
         return name in self._chosen.names and name not in self._chosen.given
@@ -144,16 +144,16 @@ class RecallEngine:
         plenty = attrs.evolve(asked, limit=validation.MAX_K) if request.filters.given() else asked
         for name, stored in self._chosen.stored.items():
             with report.attempt(name):
-                answer = registry.search(journal, self._upkeep, stored, self._embedding, plenty)
+                answer = registry.search(journal, self._indexer, stored, self._embedding, plenty)
                 proposed[name] = registry.collect(answer, plenty.limit)
-        with self._upkeep.read(journal, filled=vector is not None) as (view, index):
+        with self._indexer.read(journal, filled=vector is not None) as (view, index):
             for name, make in self._chosen.extra.items() if request.mode == "hybrid" else ():
                 with report.attempt(name):
                     proposed[name] = registry.collect(make(journal).retrieve(asked), asked.limit)
             moment = request.filters.as_of or journal.now()
             standing = self._standing_at(view, moment)
             parsed = parsed_query.parse(
-                request.query, index.analyzer, index.table.named, moment.date()
+                request.query, index.analyzer, index.table.speakers_by_word, moment.date()
             )
             search = Search(view, index, parsed, eligible(view, index, standing, request.filters))
             by_words = self._runs(FTS) and (request.mode != "semantic" or vector is None)
@@ -166,8 +166,8 @@ class RecallEngine:
             )
             report.found |= found.yields
             if vector is not None and index.pending:
-                report.suggestions.append(self._upkeep.lacking(index.pending))
-            if not len(found.leads):
+                report.suggestions.append(self._indexer.lacking(index.pending))
+            if not len(found.first_rows):
                 report.suggestions += advice.on_no_match(view, index, standing, request)
                 return []
             return search.hits(

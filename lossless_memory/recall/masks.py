@@ -5,7 +5,7 @@ import numpy as np
 from lossless_memory.journal.view import View
 from lossless_memory.recall.filters import Filters, reach
 from lossless_memory.recall.index.arrays import Mask
-from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.standing import Standing
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Summary
@@ -39,7 +39,7 @@ class _Retagged(set[str]):
             self.add(record.target)
 
 
-def passing(view: View, index: Index, standing: Standing, filters: Filters) -> Mask:
+def passing(view: View, index: ScopeIndex, standing: Standing, filters: Filters) -> Mask:
     """Return which rows pass the filters, be they current or not."""
     table = index.table
     mask = np.ones(table.size, bool)
@@ -52,7 +52,7 @@ def passing(view: View, index: Index, standing: Standing, filters: Filters) -> M
         if isinstance(note, Note) and filters.admits(note.type, note.kind, note.tags):
             mask[index.rows_of({view.seq(id)})] = True
     if filters.role:
-        mask &= table.spoken_by(np.arange(table.size), table.roles.get(filters.role, ()))
+        mask &= table.spoken_by(np.arange(table.size), table.speakers_by_role.get(filters.role, ()))
     if filters.since or filters.until or filters.as_of:
         span, at = filters.span(), table.at[: table.size]
         mask &= (at >= span.start) & (at < span.stop)
@@ -61,7 +61,7 @@ def passing(view: View, index: Index, standing: Standing, filters: Filters) -> M
     return mask
 
 
-def eligible(view: View, index: Index, standing: Standing, filters: Filters) -> Mask:
+def eligible(view: View, index: ScopeIndex, standing: Standing, filters: Filters) -> Mask:
     """Return which rows pass the filters, and are not superseded, expired or replaced."""
     mask = passing(view, index, standing, filters)
     mask[index.retired_rows(standing.retired)] = False

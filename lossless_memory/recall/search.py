@@ -11,7 +11,7 @@ import numpy as np
 from lossless_memory.journal.view import View
 from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, best, distinct
 from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
-from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.masks import Summaries
 from lossless_memory.recall.parsed_query import Question, flatten
 from lossless_memory.recall.ranking import features, ranker
@@ -29,10 +29,10 @@ _LEAST_OF_NEIGHBOUR = 0.15
 class Candidates:
     """Parallel columns, in journal order. `yields` says if each retriever found anything.
 
-    `seeds` are the leads that were proposed. The others are their neighbours.
+    `seeds` are the first_rows that were proposed. The others are their neighbours.
     """
 
-    leads: Ints
+    first_rows: Ints
     passages: Ints
     signals: features.Signals
     seeds: Ints
@@ -49,7 +49,7 @@ class Search:
     """Use it only while the view is held."""
 
     view: View
-    index: Index
+    index: ScopeIndex
     question: Question
     allowed: Mask
 
@@ -73,24 +73,28 @@ class Search:
             tops[VECTOR] = self._top(meaning, count)
         outside = {name: self._placed(scores, count) for name, scores in proposed.items()}
         yields = {name: bool(len(rows)) for name, rows in tops.items()}
-        yields |= {name: bool(len(leads)) for name, (leads, _) in outside.items()}
+        yields |= {name: bool(len(first_rows)) for name, (first_rows, _) in outside.items()}
         outside = {ranker.PROPOSED + name: placed for name, placed in outside.items()}
         if word_match and question.phrases:
             outside["phrase"] = self._with_phrases(word_match)
-        found = [*tops.values(), *(leads for leads, _ in outside.values())]
-        seeds = table.lead.take(np.concatenate([*found, self._dated(word_match, count)]))
-        leads = distinct(table.around.take(seeds, axis=0)[:, BEFORE:])
-        leads = leads[self.allowed[leads]]
-        if not len(leads):
-            return Candidates(leads, leads, {}, seeds, yields)
-        measured, passages = features.Measurer(index, question, leads).measure(word_match, meaning)
-        if table.passages[SUMMARY] and (table.sort[leads] == MESSAGE).any():
-            measured["summary"] = table.sort[leads] == SUMMARY  # It must do better than a message.
+        found = [*tops.values(), *(first_rows for first_rows, _ in outside.values())]
+        seeds = table.first_row.take(np.concatenate([*found, self._dated(word_match, count)]))
+        first_rows = distinct(table.neighbours.take(seeds, axis=0)[:, BEFORE:])
+        first_rows = first_rows[self.allowed[first_rows]]
+        if not len(first_rows):
+            return Candidates(first_rows, first_rows, {}, seeds, yields)
+        measured, passages = features.Measurer(index, question, first_rows).measure(
+            word_match, meaning
+        )
+        if table.category_sizes[SUMMARY] and (table.category[first_rows] == MESSAGE).any():
+            measured["summary"] = (
+                table.category[first_rows] == SUMMARY
+            )  # It must do better than a message.
         for name, (theirs, scores) in outside.items():
             if len(theirs):
-                measured[name] = column = np.zeros(len(leads))
-                column[leads.searchsorted(theirs)] = scores
-        return Candidates(leads, passages, measured, seeds, yields)
+                measured[name] = column = np.zeros(len(first_rows))
+                column[first_rows.searchsorted(theirs)] = scores
+        return Candidates(first_rows, passages, measured, seeds, yields)
 
     def hits(self, candidates: Candidates, count: int, standing: Standing) -> list[Hit]:
         ranking = candidates.rank(self.index.table.wordiness)
@@ -119,9 +123,12 @@ class Search:
         """Return the best passages of at least `count` records, however long a few of them are."""
         table, allowed = self.index.table, self.allowed
         rows = found = match.top(allowed, count)
-        while len(found) == count and len(leads := set(table.lead[rows].tolist())) < count * 0.8:
+        while (
+            len(found) == count
+            and len(first_rows := set(table.first_row[rows].tolist())) < count * 0.8
+        ):
             allowed = allowed.copy()
-            allowed[self.index.rows_of(set(table.seq[list(leads)].tolist()))] = False
+            allowed[self.index.rows_of(set(table.seq[list(first_rows)].tolist()))] = False
             found = match.top(allowed, count)
             rows = np.concatenate([rows, found])
         return rows
@@ -142,41 +149,49 @@ class Search:
         checks, worth = (_QUOTED_CHECKS, 1.0) if question.quoted else (_UNQUOTED_CHECKS, 0.5)
         held: defaultdict[int, float] = defaultdict(float)
         for phrase in question.phrases:
-            leads = builtin.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
-            leads = NO_ROWS if leads is None else leads[self.allowed[leads]]
-            leads = best(leads, word_match.scores[leads] * (table.sort[leads] != SUMMARY), checks)
-            records = self.view.records(table.seq[leads].tolist())
-            for lead, record in zip(leads.tolist(), records, strict=True):
+            first_rows = builtin.holding(self.index, question.terms.keys() & analyzer.terms(phrase))
+            first_rows = NO_ROWS if first_rows is None else first_rows[self.allowed[first_rows]]
+            first_rows = best(
+                first_rows,
+                word_match.scores[first_rows] * (table.category[first_rows] != SUMMARY),
+                checks,
+            )
+            records = self.view.records(table.seq[first_rows].tolist())
+            for first_row, record in zip(first_rows.tolist(), records, strict=True):
                 if phrase in flatten(record.text):
-                    held[lead] += worth / len(question.phrases)
+                    held[first_row] += worth / len(question.phrases)
         return np.array(list(held), np.intp), np.array(list(held.values()))
 
     def _placed(self, scores: Mapping[str, float], count: int) -> tuple[Ints, Floats]:
-        """Return the leads and scores of a retriever's best ids, of those that may be returned."""
+        """Return the first rows and scores of a retriever's best ids that may be returned."""
         if not scores:
             return NO_ROWS, np.zeros(0)
-        leads = self.index.table.leads([self.view.find(id) or 0 for id in scores])
-        values, passing = np.array(list(scores.values())), self.allowed[leads].nonzero()[0]
+        first_rows = self.index.table.first_rows([self.view.find(id) or 0 for id in scores])
+        values, passing = np.array(list(scores.values())), self.allowed[first_rows].nonzero()[0]
         kept = best(passing, values[passing], count)
-        return leads[kept], values[kept]
+        return first_rows[kept], values[kept]
 
     def _order(self, candidates: Candidates, totals: Floats, count: int) -> Ints:
         """Return the places of the best candidates, without those that would add nothing."""
         order = (-totals).argsort(kind="stable")
         if totals[order[:count][-1]] < _LEAST_OF_NEIGHBOUR:
-            worthy = (totals >= _LEAST_OF_NEIGHBOUR) | np.isin(candidates.leads, candidates.seeds)
+            worthy = (totals >= _LEAST_OF_NEIGHBOUR) | np.isin(
+                candidates.first_rows, candidates.seeds
+            )
             order = order[worthy[order]]
-        if not self.index.table.passages[SUMMARY]:
+        if not self.index.table.category_sizes[SUMMARY]:
             return order[:count]
-        return np.fromiter(islice(self._uncrowded(candidates.leads, totals, order), count), np.intp)
+        return np.fromiter(
+            islice(self._uncrowded(candidates.first_rows, totals, order), count), np.intp
+        )
 
-    def _uncrowded(self, leads: Ints, totals: Floats, order: Ints) -> Iterator[int]:
+    def _uncrowded(self, first_rows: Ints, totals: Floats, order: Ints) -> Iterator[int]:
         view, table = self.view, self.index.table
-        seqs, sorts = table.seq[leads], table.sort[leads]
+        seqs, categories = table.seq[first_rows], table.category[first_rows]
         for place in order.tolist():
-            if sorts[place] == SUMMARY:
+            if categories[place] == SUMMARY:
                 first, last = map(view.seq, view.project(Summaries).ends[view.ids[seqs[place]]])
-                originals = totals[(sorts == MESSAGE) & (seqs >= first) & (seqs <= last)]
+                originals = totals[(categories == MESSAGE) & (seqs >= first) & (seqs <= last)]
                 if originals.max(initial=-np.inf) > totals[place]:
                     continue
             yield place

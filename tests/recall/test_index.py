@@ -171,6 +171,6 @@ def test_the_quick_scan_finds_the_nearest_allowed_vectors():
     allowed = np.arange(len(made)) % 2 == 0
     for row in (0, 778, 19_998):
         query = made[row] + made[row + 1] + random.standard_normal(384)
-        found = vectors.Scan(held, query).nearest(allowed, 5)
+        found = vectors.VectorScan(held, query).nearest(allowed, 5)
         assert row in found
         assert allowed[found].all()

@@ -20,7 +20,7 @@ _PROBE = "On Monday 3 friends said that they like tea, dogs, the sea and a quick
 
 
 @attrs.frozen(eq=False)
-class Space:
+class VectorSpace:
     """Says whether saved vectors can be compared with new ones.
 
     Two functions can share a name, so a function is known by its `witness`: its vector for a fixed
@@ -36,12 +36,12 @@ class Space:
         return bool(alike) and self.dimension in (0, dimension)
 
 
-class Embedding:
+class CheckedEmbedder:
     """Checks and normalises an embedder's vectors. Whatever it raises becomes a `ModelError`."""
 
     def __init__(self, embedder: Embedder) -> None:
         self.embedder = embedder
-        self.space = Space(content.well_formed(embedder.name))
+        self.space = VectorSpace(content.well_formed(embedder.name))
         self.problem: str | None = None
         """Why the last call failed, if it did."""
         self._warned = False
@@ -105,3 +105,6 @@ def _checked(answer: object, count: int, dimension: int) -> Floats:
     if not math.isfinite(lengths.sum()):
         raise ValueError("a vector holds NaN or infinity")
     return np.asarray(vectors / np.maximum(lengths, 1e-30))
+
+
+Embedding = CheckedEmbedder

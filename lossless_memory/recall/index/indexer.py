@@ -12,8 +12,8 @@ from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.recall.index.arrays import Ints
-from lossless_memory.recall.index.embedding import Embedding
-from lossless_memory.recall.index.scope_index import PRODUCER, Index, Slot
+from lossless_memory.recall.index.embedding import CheckedEmbedder
+from lossless_memory.recall.index.scope_index import PRODUCER, IndexHolder, ScopeIndex
 from lossless_memory.text import words
 
 Progress: TypeAlias = Callable[[int, int], None] | None
@@ -25,18 +25,18 @@ _REPAIR = "Run doctor(repair=True), or `lossless-memory doctor --repair`."
 _DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. {_REPAIR}"
 
 
-class Upkeep:
+class Indexer:
     """Shared by scopes. `embedding` is None where no vectors are kept in this process."""
 
-    def __init__(self, analyzer: words.Analyzer, embedding: Embedding | None) -> None:
+    def __init__(self, analyzer: words.Analyzer, embedding: CheckedEmbedder | None) -> None:
         self._analyzer = analyzer
         self._embedding = embedding
 
     @contextmanager
-    def read(self, journal: Journal, *, filled: bool = False) -> Iterator[tuple[View, Index]]:
+    def read(self, journal: Journal, *, filled: bool = False) -> Iterator[tuple[View, ScopeIndex]]:
         """Hold a scope's view still, with its index. `filled` first embeds what it lacks."""
         with journal.read() as view:
-            index = view.attach(self, Slot).current(journal.store, view, self._analyzer)
+            index = view.attach(self, IndexHolder).current(journal.store, view, self._analyzer)
             if self._embedding:
                 index.adopt(view, self._embedding.space)
             if not (filled and index.pending):
@@ -57,7 +57,7 @@ class Upkeep:
                 return
         self._embedding.identify()
         with journal.read() as view:
-            lock = view.attach(self, Slot).filling
+            lock = view.attach(self, IndexHolder).filling
         if lock.acquire(blocking=whole):
             try:
                 while not self._fill(journal, self._embedding, progress, whole):
@@ -68,8 +68,8 @@ class Upkeep:
     def save(self, journal: Journal, *, closing: bool = False) -> None:
         while True:
             with journal.read() as view:
-                slot = view.attach(self, Slot)
-                index = slot.index and slot.current(journal.store, view, self._analyzer)
+                holder = view.attach(self, IndexHolder)
+                index = holder.index and holder.current(journal.store, view, self._analyzer)
                 segment = index and index.take_unsaved(closing=closing)
             if not segment or not saved_segments.save(journal, segment):
                 return
@@ -81,7 +81,7 @@ class Upkeep:
         with suppress(ModelError):  # Then all of them do.
             self._embedding.identify()
         with self.read(journal) as (_, index):
-            return len(np.unique(index.table.lead[index.missing()]))
+            return len(np.unique(index.table.first_row[index.missing()]))
 
     def lacking(self, count: int) -> str:
         problem = self._embedding and self._embedding.problem
@@ -116,13 +116,13 @@ class Upkeep:
     def _drop(self, journal: Journal) -> None:
         """Discard the index, here and in the store, other embedders' vectors included."""
         with journal.read() as view:
-            view.attach(self, Slot).index = None
+            view.attach(self, IndexHolder).index = None
             for producer in journal.store.producers(journal.scope):
                 if producer.startswith(PRODUCER):
                     journal.store.drop_segments(journal.scope, producer)
 
     def _fill(
-        self, journal: Journal, embedding: Embedding, progress: Progress, whole: bool
+        self, journal: Journal, embedding: CheckedEmbedder, progress: Progress, whole: bool
     ) -> bool:
         """Return False if the rows to fill changed under way, so that it must start again."""
         with self.read(journal) as (view, index):
@@ -149,7 +149,7 @@ class Upkeep:
         return True
 
 
-def _urgent(view: View, index: Index) -> Ints:
+def _urgent(view: View, index: ScopeIndex) -> Ints:
     missing = index.missing()
     if len(missing) <= _BACKLOG:
         return missing
@@ -157,3 +157,6 @@ def _urgent(view: View, index: Index) -> Ints:
     latest = view.record(int(index.table.seq[index.table.size - 1])).recorded_at
     start = bisect_left(seqs, True, key=lambda seq: view.record(seq).recorded_at == latest)
     return missing[max(0, start - _BACKLOG) :]
+
+
+Upkeep = Indexer

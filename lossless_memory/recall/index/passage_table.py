@@ -7,19 +7,19 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, grown
-from lossless_memory.recall.index.segment_format import Batch, Label, Trait
+from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabel, Trait
 from lossless_memory.text import words
 
 MESSAGE, SUMMARY, OTHER = 1, 2, 3
-"""The sorts of record."""
+"""The categories of record."""
 EARLIER, BEFORE, OWN, AFTER, LATER = range(5)
-"""The columns of `Table.around`."""
+"""The columns of `PassageTable.neighbours`."""
 FORM = ("form.brief", "form.long", "form.asks", "form.impersonal", "form.opens")
-"""The columns of `Table.form`: the signals that do not depend on the question."""
+"""The columns of `PassageTable.form`: the signals that do not depend on the question."""
 DAY = 86_400_000_000
 
-_SITTING_GAP = DAY // 8
-_SITTING_MESSAGES = 64
+_SESSION_GAP = DAY // 8
+_SESSION_MESSAGES = 64
 _SAY = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
 _SAVED = ("seq", "at", "start", "end", "length", "traits")
@@ -35,30 +35,32 @@ class Codes(dict[_K, int], Generic[_K]):
         return self[key]
 
 
-class Table:
-    """Row 0 stands for no passage. A record is known by its `lead`: the row of its first one.
+class PassageTable:
+    """Row 0 stands for no passage. A record is known by its `first_row`: the row of its first one.
 
-    A sitting is a run of one conversation's messages with no long pause. Only a message has one.
+    A session is a run of one conversation's messages with no long pause. Only a message has one.
     """
 
     def __init__(self) -> None:
-        self.seq, self.at, self.lead = np.zeros((3, 1), np.int64)
-        self.start, self.end, self.length, self.span, self.sitting = np.zeros((5, 1), np.int32)
+        self.seq, self.at, self.first_row = np.zeros((3, 1), np.int64)
+        self.start, self.end, self.length, self.passage_count, self.session = np.zeros(
+            (5, 1), np.int32
+        )
         self.group, self.conversation, self.speaker = np.zeros((3, 1), np.int32)
-        self.sort, self.traits = np.zeros((2, 1), np.uint8)
-        self.around = np.zeros((1, 5), np.int64)
+        self.category, self.traits = np.zeros((2, 1), np.uint8)
+        self.neighbours = np.zeros((1, 5), np.int64)
         self.form = np.zeros((1, len(FORM)), np.float32)
         self._columns = list(vars(self))
         self.size = 1
         self.groups: Codes[tuple[str, str | None, tuple[str, ...]]] = Codes()
         self.conversations: Codes[str | None] = Codes({None: 0})
         self.speakers: Codes[tuple[str | None, str | None]] = Codes({(None, None): 0})
-        self.named: defaultdict[str, set[int]] = defaultdict(set)
+        self.speakers_by_word: defaultdict[str, set[int]] = defaultdict(set)
         """The speakers that each word names."""
-        self.roles: defaultdict[str | None, set[int]] = defaultdict(set)
-        self.sittings = self.messages = self._long_messages = 0
-        self.passages, self._terms = np.zeros((2, 4))
-        """How many there are of each sort."""
+        self.speakers_by_role: defaultdict[str | None, set[int]] = defaultdict(set)
+        self.sessions = self.messages = self._long_messages = 0
+        self.category_sizes, self._terms = np.zeros((2, 4))
+        """How many there are of each category."""
         self._latest: dict[int, tuple[int, int, int, int]] = {}
         self._sum_up()
 
@@ -66,7 +68,7 @@ class Table:
     def nbytes(self) -> int:
         return self.size * sum(int(getattr(self, name).strides[0]) for name in self._columns)
 
-    def extend(self, batch: Batch) -> None:
+    def extend(self, batch: PassageBatch) -> None:
         if not len(batch.rows):
             return
         new = slice(self.size, self.size + len(batch.rows))
@@ -76,16 +78,16 @@ class Table:
         for name in _SAVED:
             getattr(self, name)[new] = batch.rows[name]
         codes = np.array([self._encode(label) for label in batch.labels])[batch.rows["label"]]
-        self.sort[new], self.group[new], self.conversation[new], self.speaker[new] = codes.T
+        self.category[new], self.group[new], self.conversation[new], self.speaker[new] = codes.T
         starts = self.start[new] == 0
-        leads = np.flatnonzero(starts) + new.start
-        self.lead[new] = leads[np.cumsum(starts) - 1]
-        self.around[leads, OWN] = leads
-        np.add.at(self.span, self.lead[new], np.int32(1))
-        self._link(leads[self.sort[leads] == MESSAGE])
+        first_rows = np.flatnonzero(starts) + new.start
+        self.first_row[new] = first_rows[np.cumsum(starts) - 1]
+        self.neighbours[first_rows, OWN] = first_rows
+        np.add.at(self.passage_count, self.first_row[new], np.int32(1))
+        self._link(first_rows[self.category[first_rows] == MESSAGE])
         self.form[new] = self._form(new)
-        self.passages += np.bincount(self.sort[new], minlength=4)
-        self._terms += np.bincount(self.sort[new], self.length[new], minlength=4)
+        self.category_sizes += np.bincount(self.category[new], minlength=4)
+        self._terms += np.bincount(self.category[new], self.length[new], minlength=4)
         self.size = new.stop
         self._sum_up()
 
@@ -93,8 +95,8 @@ class Table:
         """Return the rows of the records in a stretch of the journal."""
         return range(*self.seq[: self.size].searchsorted([seqs.start, seqs.stop]).tolist())
 
-    def leads(self, seqs: Collection[int]) -> Ints:
-        """Return each record's lead, or 0 for one that has no passage."""
+    def first_rows(self, seqs: Collection[int]) -> Ints:
+        """Return each record's first_row, or 0 for one that has no passage."""
         wanted = np.fromiter(seqs, np.int64, len(seqs))
         rows = np.minimum(self.seq[: self.size].searchsorted(wanted), self.size - 1)
         return np.where(self.seq[rows] == wanted, rows, 0)
@@ -112,54 +114,58 @@ class Table:
         chosen[list(speakers)] = True
         return chosen.take(self.speaker.take(rows))
 
-    def _encode(self, label: Label) -> tuple[int, int, int, int]:
+    def _encode(self, label: RecordLabel) -> tuple[int, int, int, int]:
         known = len(self.speakers)
         speaker = self.speakers[label.role, label.name]
         if speaker == known:
-            self.roles[label.role].add(speaker)
+            self.speakers_by_role[label.role].add(speaker)
             if label.name and label.role != "tool":
                 for word in words.words(label.name):
-                    self.named[word].add(speaker)
-        sort = {"message": MESSAGE, "summary": SUMMARY}.get(label.type, OTHER)
+                    self.speakers_by_word[word].add(speaker)
+        category = {"message": MESSAGE, "summary": SUMMARY}.get(label.type, OTHER)
         group = self.groups[label.type, label.kind, label.tags]
-        return sort, group, self.conversations[label.conversation], speaker
+        return category, group, self.conversations[label.conversation], speaker
 
-    def _link(self, leads: Ints) -> None:
-        befores, sittings = [], []
-        columns = leads.tolist(), self.conversation[leads].tolist(), self.at[leads].tolist()
-        for lead, conversation, at in zip(*columns, strict=True):
-            before, then, sitting, count = self._latest.get(conversation, (0, at, 0, 0))
-            if abs(at - then) > _SITTING_GAP:
+    def _link(self, first_rows: Ints) -> None:
+        befores, sessions = [], []
+        columns = (
+            first_rows.tolist(),
+            self.conversation[first_rows].tolist(),
+            self.at[first_rows].tolist(),
+        )
+        for first_row, conversation, at in zip(*columns, strict=True):
+            before, then, session, count = self._latest.get(conversation, (0, at, 0, 0))
+            if abs(at - then) > _SESSION_GAP:
                 before = 0
-            if not before or count == _SITTING_MESSAGES:
-                self.sittings += 1
-                sitting, count = self.sittings, 0
-            self._latest[conversation] = lead, at, sitting, count + 1
+            if not before or count == _SESSION_MESSAGES:
+                self.sessions += 1
+                session, count = self.sessions, 0
+            self._latest[conversation] = first_row, at, session, count + 1
             befores.append(before)
-            sittings.append(sitting)
-        around = self.around
-        around[leads, BEFORE], self.sitting[leads] = befores, sittings
-        around[leads, EARLIER] = earlier = around[befores, BEFORE]
-        around[befores, AFTER] = around[earlier, LATER] = leads
+            sessions.append(session)
+        around = self.neighbours
+        around[first_rows, BEFORE], self.session[first_rows] = befores, sessions
+        around[first_rows, EARLIER] = earlier = around[befores, BEFORE]
+        around[befores, AFTER] = around[earlier, LATER] = first_rows
         around[0] = 0
-        self.messages += len(leads)
-        self._long_messages += int(np.count_nonzero(self.span[leads] > 1))
+        self.messages += len(first_rows)
+        self._long_messages += int(np.count_nonzero(self.passage_count[first_rows] > 1))
 
     def _form(self, rows: slice) -> Floats:
-        leads, traits = self.lead[rows], self.traits[rows]
+        first_rows, traits = self.first_row[rows], self.traits[rows]
         columns = [
-            np.log(25 / np.minimum(self.length[leads] + 3, 25)),
-            np.log(np.minimum(self.span[leads], 6)),
+            np.log(25 / np.minimum(self.length[first_rows] + 3, 25)),
+            np.log(np.minimum(self.passage_count[first_rows], 6)),
             traits & Trait.ASKS > 0,
             traits & Trait.PERSONAL == 0,
-            self.around[leads, BEFORE] == 0,
+            self.neighbours[first_rows, BEFORE] == 0,
         ]
-        return np.transpose(np.array(columns) * (self.sort[rows] == MESSAGE))
+        return np.transpose(np.array(columns) * (self.category[rows] == MESSAGE))
 
     def _sum_up(self) -> None:
-        say = self.passages / (self.passages + 300) * _SAY + 1e-9
-        self.shares: Floats = say / say.sum()
-        """Each sort's say in what is usual here. Past a few hundred, numbers add little."""
-        self.usual_lengths: Floats = (self._terms + _USUAL_LENGTH) / (self.passages + 1)
+        say = self.category_sizes / (self.category_sizes + 300) * _SAY + 1e-9
+        self.category_weights: Floats = say / say.sum()
+        """Each category's say in what is usual here. Past a few hundred, numbers add little."""
+        self.usual_lengths: Floats = (self._terms + _USUAL_LENGTH) / (self.category_sizes + 1)
         self.wordiness = self._long_messages / (self.messages + 10)
         """The share of the messages that have several passages."""

@@ -21,7 +21,7 @@ _ROW_MASK = 2**_ROW_BITS - 1
 _RECENT_KEYS = 2**15
 
 
-class Found(NamedTuple):
+class Occurrences(NamedTuple):
     """Parallel arrays: the query's `term`-th term occurs `times` times in the passage `row`."""
 
     term: Ints
@@ -42,7 +42,7 @@ def shifted(keys: Keys, rows: int) -> Keys:
 
 
 class Postings:
-    """A large sorted run and a small one, so that an append sorts only the small one."""
+    """A large sorted run and a small one, so that an append categories only the small one."""
 
     def __init__(self) -> None:
         self._settled: Keys = np.zeros(0, np.uint64)
@@ -69,12 +69,12 @@ class Postings:
         keys = np.concatenate(self._slices([term])).view(np.int64)
         return np.asarray(keys >> _COUNT_BITS & _ROW_MASK)
 
-    def find(self, terms: Sequence[int]) -> Found:
+    def find(self, terms: Sequence[int]) -> Occurrences:
         slices = self._slices(terms) or [self._recent[:0]] * 2
         keys = np.concatenate(slices).view(np.int64)
         sizes = [len(a) + len(b) for a, b in zip(slices[::2], slices[1::2], strict=True)]
         term = np.arange(len(sizes)).repeat(sizes)
-        return Found(term, keys >> _COUNT_BITS & _ROW_MASK, (keys & 2**_COUNT_BITS - 1) + 1)
+        return Occurrences(term, keys >> _COUNT_BITS & _ROW_MASK, (keys & 2**_COUNT_BITS - 1) + 1)
 
     def _slices(self, terms: Sequence[int]) -> list[Keys]:
         """Return each term's keys in the large run, and then in the small one."""

@@ -17,8 +17,8 @@ from lossless_memory.protocols import Segment, Store
 from lossless_memory.recall.filters import RECALLABLE
 from lossless_memory.recall.index import segment_format, vectors
 from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, runs
-from lossless_memory.recall.index.embedding import Space
-from lossless_memory.recall.index.passage_table import Table
+from lossless_memory.recall.index.embedding import VectorSpace
+from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
 from lossless_memory.text import words
 
@@ -29,22 +29,22 @@ _WORDS_CELL, _VECTORS_CELL = 2048, 512
 _WORDS_WORTH, _WORDS_WORTH_AT_CLOSE, _VECTORS_WORTH, _VECTORS_LOOKUP = 512, 32, 64, 8
 
 
-class Index:
+class ScopeIndex:
     """Use it only inside `Journal.read`. After a forget it is replaced, never edited."""
 
     def __init__(self, store: Store, analyzer: words.Analyzer, erased: int) -> None:
         self.analyzer = analyzer
         self.erased = erased
         self.head = 0
-        self.table = Table()
+        self.table = PassageTable()
         self.postings = Postings()
         self.vectors: vectors.Vectors | None = None
         self._store = store
         self._producer = f"{PRODUCER}{segment_format.VERSION}/words/{analyzer.language}"
-        self._space: Space | None = None
+        self._space: VectorSpace | None = None
         self._embeddable = 0
         self._looked_at = 0
-        self._cells: defaultdict[int, list[segment_format.Batch]] = defaultdict(list)
+        self._cells: defaultdict[int, list[segment_format.PassageBatch]] = defaultdict(list)
         self._unsaved_words: Counter[int] = Counter()
         self._unsaved_vectors: Counter[int] = Counter()
         self._retired: tuple[Set[int], Ints] = frozenset(), NO_ROWS
@@ -72,7 +72,7 @@ class Index:
         if self.vectors:
             self.vectors.resize(self.table.size)
 
-    def adopt(self, view: View, space: Space) -> None:
+    def adopt(self, view: View, space: VectorSpace) -> None:
         """Hold this space's vectors alone, and load those that were saved."""
         held = self.vectors
         if held and self._space is not space and not space.accepts(held.dimension, self._witness):
@@ -89,7 +89,7 @@ class Index:
                     self._put(offsets + self.table.rows(seqs).start, values, scales)
             self._looked_at = view.head
 
-    def inherit(self, old: "Index", view: View) -> None:
+    def inherit(self, old: "ScopeIndex", view: View) -> None:
         """Take the vectors of the surviving records from the index of before a forget."""
         if not old.vectors:
             return
@@ -118,7 +118,8 @@ class Index:
         records = dict(zip(unique := list(set(seqs)), view.records(unique), strict=True))
         spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
         return [
-            segment_format.spoken(records[n], records[n].text[start:end]) for n, start, end in spans
+            segment_format.embedded_text(records[n], records[n].text[start:end])
+            for n, start, end in spans
         ]
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
@@ -130,8 +131,8 @@ class Index:
         )
 
     def rows_of(self, seqs: Set[int]) -> Ints:
-        leads = self.table.leads(seqs)
-        return runs(leads, self.table.span[leads])[0]
+        first_rows = self.table.first_rows(seqs)
+        return runs(first_rows, self.table.passage_count[first_rows])[0]
 
     def retired_rows(self, retired: Set[int]) -> Ints:
         if retired is not self._retired[0]:
@@ -161,7 +162,7 @@ class Index:
 
     @property
     def _witness(self) -> Floats:
-        return (self._space or Space("")).witness
+        return (self._space or VectorSpace("")).witness
 
     def _due(self, unsaved: Counter[int], width: int, worth: int) -> Iterator[tuple[int, range]]:
         for cell, count in list(unsaved.items()):
@@ -180,7 +181,7 @@ class Index:
             self._unsaved_words[cell] += len(made.rows)
             self._add(made, end, keep=False)
 
-    def _add(self, made: segment_format.Batch, last: int, *, keep: bool = True) -> None:
+    def _add(self, made: segment_format.PassageBatch, last: int, *, keep: bool = True) -> None:
         if keep and last % _WORDS_CELL:  # The cell is open, and will be saved again with more.
             self._cells[last // _WORDS_CELL] = [made]
         self.postings.add(made.keys, self.table.size)
@@ -194,26 +195,26 @@ class Index:
         if not self.vectors:
             self.vectors = vectors.Vectors(values.shape[1])
             self.vectors.resize(self.table.size)
-        self.vectors.put(rows, values, scales, self.table.sort[rows])
+        self.vectors.put(rows, values, scales, self.table.category[rows])
 
 
-class Slot:
+class IndexHolder:
     """Holds a view's index across forgets."""
 
     def __init__(self) -> None:
         self.filling = threading.Lock()
-        self.index: Index | None = None
+        self.index: ScopeIndex | None = None
 
     @property
     def nbytes(self) -> int:
         index = self.index
         return index.nbytes if index else 0
 
-    def current(self, store: Store, view: View, analyzer: words.Analyzer) -> Index:
+    def current(self, store: Store, view: View, analyzer: words.Analyzer) -> ScopeIndex:
         # Taken out first, so that an update which is interrupted starts afresh the next time.
         old, self.index = self.index, None
         index = old if old and old.erased == len(view.erased) else None
-        index = index or Index(store, analyzer, len(view.erased))
+        index = index or ScopeIndex(store, analyzer, len(view.erased))
         index.follow(view)
         if old and index is not old:
             index.inherit(old, view)

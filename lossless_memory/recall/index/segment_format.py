@@ -42,7 +42,7 @@ _ROW = np.dtype(
 _EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
 
 
-class Label(NamedTuple):
+class RecordLabel(NamedTuple):
     """What filters and signals need to know of a record. Few are distinct."""
 
     type: str
@@ -54,11 +54,11 @@ class Label(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class Batch:
+class PassageBatch:
     """A row for each passage, the labels that the rows point to, and the passages' postings."""
 
     rows: NDArray[Any]
-    labels: Sequence[Label]
+    labels: Sequence[RecordLabel]
     keys: postings.Keys
 
     def dump(self) -> list[bytes]:
@@ -66,16 +66,17 @@ class Batch:
         return [self.rows.tobytes(), labels, self.keys.astype("<u8").tobytes()]
 
 
-def load(parts: Sequence[memoryview]) -> Batch:
+def load(parts: Sequence[memoryview]) -> PassageBatch:
     rows, labels, keys = parts
     read = [
-        Label(t, kind, tuple(tags), *rest) for t, kind, tags, *rest in json.loads(bytes(labels))
+        RecordLabel(t, kind, tuple(tags), *rest)
+        for t, kind, tags, *rest in json.loads(bytes(labels))
     ]
-    return Batch(np.frombuffer(rows, _ROW), read, np.frombuffer(keys, "<u8"))
+    return PassageBatch(np.frombuffer(rows, _ROW), read, np.frombuffer(keys, "<u8"))
 
 
-def join(batches: Sequence[Batch]) -> Batch:
-    labels: dict[Label, int] = {}
+def join(batches: Sequence[PassageBatch]) -> PassageBatch:
+    labels: dict[RecordLabel, int] = {}
     rows, keys, size = [], [], 0
     for batch in batches:
         codes = np.array([labels.setdefault(label, len(labels)) for label in batch.labels], int)
@@ -83,11 +84,11 @@ def join(batches: Sequence[Batch]) -> Batch:
         rows[-1]["label"] = codes[batch.rows["label"]]
         keys.append(postings.shifted(batch.keys, size))
         size += len(batch.rows)
-    return Batch(np.concatenate(rows), list(labels), np.concatenate(keys))
+    return PassageBatch(np.concatenate(rows), list(labels), np.concatenate(keys))
 
 
-def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> Batch:
-    labels: dict[Label, int] = {}
+def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> PassageBatch:
+    labels: dict[RecordLabel, int] = {}
     rows, terms, sizes = [], [], []
     for seq, record in records:
         label = labels.setdefault(_label(record), len(labels))
@@ -111,21 +112,21 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> B
             found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118
             terms += found
             sizes.append(len(found))
-    return Batch(np.array(rows, _ROW), list(labels), postings.make_keys(terms, sizes))
+    return PassageBatch(np.array(rows, _ROW), list(labels), postings.make_keys(terms, sizes))
 
 
-def spoken(record: Record, passage: str) -> str:
+def embedded_text(record: Record, passage: str) -> str:
     """Return a passage as it is embedded: after its speaker's name, if it has one."""
     name = record.raw.get("name") if isinstance(record, Message) else None
     return f"{name}: {passage}" if name else passage
 
 
-def _label(record: Record) -> Label:
+def _label(record: Record) -> RecordLabel:
     if isinstance(record, Message):
         name = record.speaker if record.speaker != record.role else None
-        return Label(record.type, None, (), record.conversation, record.role, name)
+        return RecordLabel(record.type, None, (), record.conversation, record.role, name)
     kind, tags = getattr(record, "kind", None), tuple(getattr(record, "tags", ()))
-    return Label(record.type, kind, tags, getattr(record, "conversation", None), None, None)
+    return RecordLabel(record.type, kind, tags, getattr(record, "conversation", None), None, None)
 
 
 def _caption(record: Record) -> str:
@@ -135,3 +136,6 @@ def _caption(record: Record) -> str:
     file = PurePath(getattr(record, "path", None) or "").name
     described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
     return " ".join(filter(None, described))
+
+
+spoken = embedded_text

@@ -16,7 +16,7 @@ _DIMENSIONS = 63  # Its counts fill six bits.
 _Words = NDArray[np.uint64]
 
 
-class Sketch:
+class SignBits:
     """Covers whole blocks of rows, so it is the same however the rows arrived."""
 
     def __init__(self, dimension: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, best, grown
-from lossless_memory.recall.index.sign_bits import Sketch
+from lossless_memory.recall.index.sign_bits import SignBits
 
 _EXACT_ROWS = 4096
 _SHORTLIST = 900
@@ -23,7 +23,7 @@ def quantise(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
 
 
 class Vectors:
-    """One vector space. Its rows are the `Table`'s, and `filled` says which have a vector."""
+    """One vector for each row of the `PassageTable`. `filled` says which rows have theirs."""
 
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension
@@ -37,7 +37,7 @@ class Vectors:
         self._scale_sums = np.zeros(4, np.int64)
         self._counts = np.zeros(4, np.int64)
         self._mean: Floats | None = None
-        self._sketch = Sketch(dimension)
+        self._sign_bits = SignBits(dimension)
 
     @property
     def nbytes(self) -> int:
@@ -48,23 +48,23 @@ class Vectors:
         self.values = grown(self.values, size)
         self.scales, self.filled = grown(self.scales, size), grown(self.filled, size)
 
-    def put(self, rows: Ints, values: NDArray[np.int8], scales: Floats, sorts: Ints) -> None:
+    def put(self, rows: Ints, values: NDArray[np.int8], scales: Floats, categories: Ints) -> None:
         if not (new := ~self.filled[rows]).all():
-            rows, values, scales, sorts = rows[new], values[new], scales[new], sorts[new]
+            rows, values, scales, categories = rows[new], values[new], scales[new], categories[new]
         if not len(rows):
             return
         self.values[rows], self.scales[rows], self.filled[rows] = values, scales, True
         self.count += len(rows)
-        for sort in set(sorts.tolist()):
-            chosen = sorts == sort
-            self._sums[sort] += values[chosen].sum(axis=0, dtype=np.int32)
-            self._scale_sums[sort] += (scales[chosen] * 2**24).astype(np.int64).sum()
-            self._counts[sort] += chosen.sum()
+        for category in set(categories.tolist()):
+            chosen = categories == category
+            self._sums[category] += values[chosen].sum(axis=0, dtype=np.int32)
+            self._scale_sums[category] += (scales[chosen] * 2**24).astype(np.int64).sum()
+            self._counts[category] += chosen.sum()
         self._mean = None
-        self._sketch.invalidate(int(rows.min()))
+        self._sign_bits.invalidate(int(rows.min()))
 
     def mean(self, shares: Floats) -> Floats:
-        """Return what the scope's texts have in common, with each sort of them given its share."""
+        """Return the scope's mean vector, with each category of record given its weight."""
         if self._mean is None:
             scales = self._scale_sums / np.maximum(self._counts, 1) / 2**24
             # In a small scope the mean is mostly the answer itself, so it is shrunk towards zero.
@@ -77,9 +77,9 @@ class Vectors:
         length = max(_SHORTLIST, 4 * count, self.size // 500)
         if np.count_nonzero(allowed) <= max(_EXACT_ROWS // 2, length):
             return allowed.nonzero()[0]
-        self._sketch.update(self.values[: self.size])
-        tail = allowed[self._sketch.covered :].nonzero()[0] + self._sketch.covered
-        return np.concatenate([self._sketch.shortlist(query, allowed, length), tail])
+        self._sign_bits.update(self.values[: self.size])
+        tail = allowed[self._sign_bits.covered :].nonzero()[0] + self._sign_bits.covered
+        return np.concatenate([self._sign_bits.shortlist(query, allowed, length), tail])
 
     def dump(self, rows: range) -> list[bytes]:
         offsets = np.flatnonzero(self.filled[rows.start : rows.stop])
@@ -87,7 +87,7 @@ class Vectors:
         return [offsets.astype("<i4").tobytes(), scales.astype("<f4").tobytes(), values.tobytes()]
 
 
-class Scan:
+class VectorScan:
     """One query's dot products. In a small scope they are all taken at once."""
 
     def __init__(self, vectors: Vectors, query: Floats) -> None:

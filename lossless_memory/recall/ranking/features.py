@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import AFTER, BEFORE, DAY, EARLIER, FORM, LATER, OWN
-from lossless_memory.recall.index.scope_index import Index
+from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.index.segment_format import Trait
 from lossless_memory.recall.parsed_query import Question
 from lossless_memory.recall.retrievers.builtin import MeaningMatch, WordMatch
@@ -33,18 +33,18 @@ _S = TypeVar("_S", bound=np.generic)
 
 
 class Measurer:
-    """Measures the records at `leads`, each in the middle of five neighbouring messages."""
+    """Measures the records at `first_rows`, each in the middle of five neighbouring messages."""
 
-    def __init__(self, index: Index, question: Question, leads: Ints) -> None:
-        self._index, self._question, self._leads = index, question, leads
+    def __init__(self, index: ScopeIndex, question: Question, first_rows: Ints) -> None:
+        self._index, self._question, self._leads = index, question, first_rows
         self._table = table = index.table
-        around = table.around.take(leads, axis=0).T
+        around = table.neighbours.take(first_rows, axis=0).T
         self._rows: Ints = around.ravel()
         self._starts: Ints | None = None
-        if np.count_nonzero((spans := table.span.take(self._rows)) > 1):
+        if np.count_nonzero((spans := table.passage_count.take(self._rows)) > 1):
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
-        self._sitting = table.sitting.take(leads)
-        self._lone = (self._sitting == 0).nonzero()[0]
+        self._session = table.session.take(first_rows)
+        self._lone = (self._session == 0).nonzero()[0]
         asking = _LOOKUP_TRUST if question.lookup else 1.0
         self._prompted = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
         few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
@@ -75,20 +75,20 @@ class Measurer:
         return signals, passages
 
     def _near(self, family: str, scores: Floats) -> Signals:
-        """Return the score of each record, of its neighbours, and of the best of its sitting."""
+        """Return the score of each record, of its neighbours, and of the best of its session."""
         near = self._by_record(np.maximum, scores)
         own, asked, near = near[OWN], near[BEFORE] * self._prompted, near * self._trust
-        best = np.zeros(self._table.sittings + 1)
-        np.maximum.at(best, self._sitting, own)
-        sitting = (best.take(self._sitting) - own) * self._trust
+        best = np.zeros(self._table.sessions + 1)
+        np.maximum.at(best, self._session, own)
+        session = (best.take(self._session) - own) * self._trust
         if len(self._lone):
-            near[:, self._lone], sitting[self._lone] = _LONE_SHARE * near[OWN, self._lone], 0
+            near[:, self._lone], session[self._lone] = _LONE_SHARE * near[OWN, self._lone], 0
         return {
             family: own,
             f"context.{family}_earlier": near[EARLIER],
             f"context.{family}_asked": asked,
             f"context.{family}_after": near[AFTER],
-            f"context.{family}_sitting": own + sitting,
+            f"context.{family}_session": own + session,
         }
 
     def _opening(self, own: Floats, cosines: Floats) -> Floats:
@@ -119,8 +119,10 @@ class Measurer:
 
     def _speaker(self, words: WordMatch | None) -> Signals:
         table, question = self._table, self._question
-        named = [speaker for name in question.names for speaker in table.named[name]]
-        likely = table.spoken_by(self._leads, named or table.roles.get(question.role, ()))
+        named = [speaker for name in question.names for speaker in table.speakers_by_word[name]]
+        likely = table.spoken_by(
+            self._leads, named or table.speakers_by_role.get(question.role, ())
+        )
         likely[self._lone] = True
         if named and words and len(self._lone):  # A note is about those whom it names.
             likely[self._lone] = words.holds(
@@ -133,7 +135,7 @@ class Measurer:
         if not question.periods:
             return {}
         late = _days_late(table.at[self._leads], question.periods)
-        mentioning = table.lead[self._index.postings.find(question.date_terms).row]
+        mentioning = table.first_row[self._index.postings.find(question.date_terms).row]
         mentioned = np.isin(self._leads, mentioning)
         return {
             "date.within": late == 0,

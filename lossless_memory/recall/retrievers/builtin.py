@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best
-from lossless_memory.recall.index.scope_index import Index
-from lossless_memory.recall.index.vectors import Scan, Vectors
+from lossless_memory.recall.index.scope_index import ScopeIndex
+from lossless_memory.recall.index.vectors import Vectors, VectorScan
 from lossless_memory.recall.parsed_query import Question
 
 _SATURATION = 1.2
@@ -23,18 +23,22 @@ class WordMatch:
     A passage of usual length scores 1 for a one-word query, and 2 for holding all of four words.
     """
 
-    def __init__(self, index: Index, question: Question) -> None:
+    def __init__(self, index: ScopeIndex, question: Question) -> None:
         table, terms = index.table, len(question.terms)
         self._terms = list(question.terms)
         term, row, times = index.postings.find(self._terms)
-        sort = table.sort.take(row)
-        # Each sort of record has its say, so that a mass of notes leaves messages' ranks alone.
-        holding = np.bincount(term * 4 + sort, minlength=terms * 4).reshape(terms, 4)
-        frequency = (holding + 0.5) @ (table.shares / (table.passages + _UNSEEN_PASSAGES))
+        category = table.category.take(row)
+        # Each category of record has its say, so that a mass of notes leaves messages' ranks alone.
+        holding = np.bincount(term * 4 + category, minlength=terms * 4).reshape(terms, 4)
+        frequency = (holding + 0.5) @ (
+            table.category_weights / (table.category_sizes + _UNSEEN_PASSAGES)
+        )
         rarity = -np.log(frequency) * list(question.terms.values())
         self.weights: Floats = rarity * (question.emphasis / (math.sqrt(rarity @ rarity) or 1))
         slopes = _SATURATION * _LENGTH_EFFECT / table.usual_lengths
-        damping = table.length.take(row) * slopes.take(sort) + _SATURATION * (1 - _LENGTH_EFFECT)
+        damping = table.length.take(row) * slopes.take(category) + _SATURATION * (
+            1 - _LENGTH_EFFECT
+        )
         worth = (self.weights * (1 + _SATURATION)).take(term) * times / (times + damping)
         # A sum of nothing would be an integer.
         self.scores: Floats = np.bincount(row, worth, table.size).astype(float, copy=False)
@@ -61,15 +65,15 @@ class WordMatch:
 class MeaningMatch:
     """Cosines after the scope's mean vector is taken away, which removes what all texts share."""
 
-    def __init__(self, index: Index, vectors: Vectors, query: Floats) -> None:
-        mean = vectors.mean(index.table.shares)
+    def __init__(self, index: ScopeIndex, vectors: Vectors, query: Floats) -> None:
+        mean = vectors.mean(index.table.category_weights)
         shared = float(mean @ mean)
         # Only as much goes as the query has of it, or an odd query would match every odd text.
         share = min(max(float(query @ mean) / max(shared, 1e-9), 0), 1)
         centred = query - share * mean
         # The second length is that of the usual passage's vector, once it is centred alike.
         centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
-        self._scan = Scan(vectors, centred)
+        self._scan = VectorScan(vectors, centred)
         self._offset = max(float(centred @ mean), 0)
         self._filled = vectors.filled
 
@@ -80,13 +84,15 @@ class MeaningMatch:
         return self._scan.dots(rows) - self._offset * self._filled.take(rows)
 
 
-def holding(index: Index, terms: Iterable[int], most: int = sys.maxsize) -> Ints | None:
-    """Return the leads of the records with all these terms, or None if over `most` have each."""
+def holding(index: ScopeIndex, terms: Iterable[int], most: int = sys.maxsize) -> Ints | None:
+    """Return the first row of each record with all these terms, or None if over `most`."""
     each = sorted(map(index.postings.rows, set(terms)), key=len)
     if not each or len(each[0]) > most:
         return None
-    leads = np.unique(index.table.lead.take(each[0]))
+    first_rows = np.unique(index.table.first_row.take(each[0]))
     for rows in each[1:]:
-        others = index.table.lead.take(rows)
-        leads = leads[others.take(others.searchsorted(leads), mode="clip") == leads]
-    return leads
+        others = index.table.first_row.take(rows)
+        first_rows = first_rows[
+            others.take(others.searchsorted(first_rows), mode="clip") == first_rows
+        ]
+    return first_rows
