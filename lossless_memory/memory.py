@@ -8,7 +8,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 from lossless_memory import validation
 from lossless_memory.config import ConfigSource, load_config
 from lossless_memory.conversation.conversation import Conversation, roll_over
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.importer import Imported, import_transcripts
 from lossless_memory.conversation.prompt import excerpts
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
@@ -145,7 +145,7 @@ class Memory:
         With `continues` it carries on that conversation's messages and summaries.
         """
         journal = self._journal()
-        conversation = Conversation(id, self._runtime.workshop(journal))
+        conversation = self._runtime.conversation(journal, id)
         if continues is not None:
             roll_over(journal, id, continues)
         return conversation
@@ -153,7 +153,7 @@ class Memory:
     def conversations(self) -> list[str]:
         """Return the ids of the conversations that hold messages, oldest first."""
         with self._journal().read() as view:
-            return list(view.project(Log))
+            return list(view.project(ConversationIndex))
 
     def import_file(
         self,

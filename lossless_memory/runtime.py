@@ -10,7 +10,7 @@ from weakref import WeakSet
 from lossless_memory.config import Config
 from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compactor
-from lossless_memory.conversation.conversation import Workshop
+from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.embedders.factory import EmbedderSource, open_embedder
 from lossless_memory.entities.graph_retriever import GraphRetriever
 from lossless_memory.errors import InvalidInput, StoreError
@@ -22,7 +22,7 @@ from lossless_memory.llm.factory import no_model, open_chains
 from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
 from lossless_memory.services import ScopeServices
-from lossless_memory.summarizers.fallback import Escalation
+from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.counter import token_counter
 
 _logger = logging.getLogger("lossless_memory")
@@ -52,7 +52,7 @@ class Runtime:
         with ExitStack() as opened:
             self.chains = open_chains(config.llm, llm)
             opened.callback(self.chains.close)
-            self.escalation = Escalation(summarizer, self.chains.summary, self.count)
+            self.summarizer = FallbackSummarizer(summarizer, self.chains.summary, self.count)
             self.embedder = open_embedder(config.embedder, embedder)
             extra = {"graph": lambda journal: GraphRetriever(journal, self.engine.holding)}
             self.engine: RecallEngine = RecallEngine(
@@ -87,26 +87,10 @@ class Runtime:
         return self.chains.synthesis
 
     def compactor(self, journal: Journal) -> Compactor:
-        chain = self.chains.summary
-        patience = chain.max_seconds if chain else self.config.llm.timeout
-        return Compactor(
-            journal,
-            self.escalation,
-            self.config.compaction,
-            self.count,
-            patience,
-            self.background.closing,
-            after_write=partial(self.engine.after_write, journal),
-        )
+        return Compactor(self.services(journal), self.summarizer, self.background.closing)
 
-    def workshop(self, journal: Journal) -> Workshop:
-        return Workshop(
-            journal,
-            self.compactor(journal),
-            self.background,
-            recall=partial(self.engine.recall, journal),
-            after_write=partial(self.engine.after_write, journal),
-        )
+    def conversation(self, journal: Journal, id: str) -> Conversation:
+        return Conversation(id, self.compactor(journal), self.background)
 
     def services(self, journal: Journal) -> ScopeServices:
         return ScopeServices(

@@ -1,1 +1,1 @@
-"""A conversation's log, its compaction, and the context that a model sees."""
+"""A conversation's index, its compaction, and the context that a model sees."""

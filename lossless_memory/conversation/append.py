@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from lossless_memory import validation
-from lossless_memory.conversation.history import Log, Slot
+from lossless_memory.conversation.history import ConversationIndex, MessageRef
 from lossless_memory.conversation.sync.alignment import Matcher
 from lossless_memory.conversation.sync.strip_injected import Said, read_back
 from lossless_memory.errors import Conflict
@@ -22,19 +22,19 @@ class Additions:
         self.view = view
         self.conversation = conversation
         self.now = now
-        self.thread = view.project(Log).thread(conversation)
+        self.thread = view.project(ConversationIndex).history(conversation)
         self.matcher = Matcher(self.load, self.thread.signatures, by_time)
-        self.slots: list[Slot] = []
+        self.refs: list[MessageRef] = []
         self.messages: dict[str, Message] = {}
-        self._by_external_id: dict[str, Slot] = {}
+        self._by_external_id: dict[str, MessageRef] = {}
 
     def append(self, incoming: Incoming) -> Message | None:
         """Add a message at the tip, or return the one with its id. None if that is forgotten."""
         if known := self.known(incoming):
             return self.load(known) if known.fingerprint is None else None
-        return self.load(self.add(incoming, self.slots[-1].id if self.slots else self.thread.tip))
+        return self.load(self.add(incoming, self.refs[-1].id if self.refs else self.thread.tip))
 
-    def add(self, incoming: Incoming, parent: str | None) -> Slot:
+    def add(self, incoming: Incoming, parent: str | None) -> MessageRef:
         message = Message(
             conversation=self.conversation,
             raw=incoming.raw,
@@ -42,35 +42,35 @@ class Additions:
             external_id=incoming.external_id,
             at=incoming.at or self.now,
         )
-        slot = Slot.of(0, message)
+        ref = MessageRef.of(0, message)
         self.messages[message.id] = message
-        self.slots.append(slot)
-        if slot.external_id is not None:
-            self._by_external_id[slot.external_id] = slot
-        return slot
+        self.refs.append(ref)
+        if ref.external_id is not None:
+            self._by_external_id[ref.external_id] = ref
+        return ref
 
-    def known(self, incoming: Incoming) -> Slot | None:
+    def known(self, incoming: Incoming) -> MessageRef | None:
         """Return the message stored under the same id, which must then have the same content."""
         if (id := incoming.external_id) is None:
             return None
         stored = self.thread.by_external_id.get(id)
-        slot = self._by_external_id.get(id) if stored is None else self.thread.slots[stored]
-        if slot and not slot.fingerprint and not self._repeats(slot, incoming):
+        ref = self._by_external_id.get(id) if stored is None else self.thread.refs[stored]
+        if ref and not ref.fingerprint and not self._repeats(ref, incoming):
             raise Conflict(
                 f"The conversation {self.conversation!r} has other content under the id "
                 f"{validation.brief(id)}. Give an edited or a new message an id of its own."
             )
-        return slot
+        return ref
 
-    def load(self, slot: Slot) -> Message:
-        message = self.messages.get(slot.id) or self.view.record(slot.seq)
+    def load(self, ref: MessageRef) -> Message:
+        message = self.messages.get(ref.id) or self.view.record(ref.seq)
         assert isinstance(message, Message)
         return message
 
-    def _repeats(self, slot: Slot, incoming: Incoming) -> bool:
+    def _repeats(self, ref: MessageRef, incoming: Incoming) -> bool:
         same = self.matcher.same_content
-        return same(slot, content.signature(incoming.raw)) or any(
-            slot.id in entry.excerpts or same(slot, entry.signature)
+        return same(ref, content.signature(incoming.raw)) or any(
+            ref.id in entry.excerpts or same(ref, entry.signature)
             for entry in read_back(self.view, incoming)
             if isinstance(entry, Said)
         )

@@ -7,7 +7,7 @@ import attrs
 from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.prompt import fitting, markup
 from lossless_memory.conversation.prompt.layout import Layout, preface
-from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
+from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.formats import anthropic
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
@@ -43,48 +43,46 @@ class Context:
         )
 
 
-def assemble(
-    layout: Layout, typesetter: Typesetter, compaction: Compaction, recall: Recall
-) -> Context:
+def assemble(layout: Layout, renderer: Renderer, compaction: Compaction, recall: Recall) -> Context:
     """Return the context for a compacted layout, with as many hits as its spare room holds."""
-    history = fitting.squeeze(layout.history, layout.limits, typesetter)
-    opening = preface(layout.notes, history, typesetter)
-    reserved = typesetter.cost(preface(layout.notes, layout.history, typesetter))
-    spare = layout.limits.room - total(history) - (0 if reserved else typesetter.cost(opening))
-    hits = _fitting(_unseen(recall, attrs.evolve(layout, history=history)), spare, typesetter)
-    recalled = _recalled(hits, typesetter)
+    history = fitting.squeeze(layout.history, layout.limits, renderer)
+    opening = preface(layout.notes, history, renderer)
+    reserved = renderer.cost(preface(layout.notes, layout.history, renderer))
+    spare = layout.limits.room - total(history) - (0 if reserved else renderer.cost(opening))
+    hits = _fitting(_unseen(recall, attrs.evolve(layout, history=history)), spare, renderer)
+    recalled = _recalled(hits, renderer)
     # Recalled text goes before the last turn alone, so all that precedes it stays cached.
     late = len(history) - bool(history and not history[-1].summary)
     messages = [*opening, *_messages(history[:late]), *recalled, *_messages(history[late:])]
     system = None
-    if typesetter.format == "anthropic":
+    if renderer.format == "anthropic":
         anthropic.rename_reused_ids(messages)
         system = "\n\n".join(map(_system_text, _messages(layout.system)))
     else:
         messages[:0] = _messages(layout.system)
-    pieces = [*layout.system, *history]
+    items = [*layout.system, *history]
     return Context(
         messages=messages,
         system=system,
-        tokens=total(pieces) + typesetter.cost([*opening, *recalled]),
-        items=tuple(record for piece in pieces for record in piece.records),
+        tokens=total(items) + renderer.cost([*opening, *recalled]),
+        items=tuple(record for item in items for record in item.records),
         recalled=tuple(hits),
-        omitted=tuple(message for piece in pieces for message in piece.omitted),
+        omitted=tuple(message for item in items for message in item.omitted),
         attempted={**compaction.attempted, **recall.attempted},
         errors={**compaction.errors, **recall.errors},
     )
 
 
-def holds_all(layout: Layout, typesetter: Typesetter, recall: Recall) -> bool:
+def holds_all(layout: Layout, renderer: Renderer, recall: Recall) -> bool:
     """Tell whether the history fits without a summary, and every hit beside it."""
-    if any(piece.summary for piece in layout.history):
+    if any(item.summary for item in layout.history):
         return False
-    recalled = _recalled(_unseen(recall, layout), typesetter)
-    return total(layout.history) + typesetter.cost(recalled) <= layout.limits.room
+    recalled = _recalled(_unseen(recall, layout), renderer)
+    return total(layout.history) + renderer.cost(recalled) <= layout.limits.room
 
 
-def _messages(pieces: Iterable[Piece]) -> list[Json]:
-    return [message for piece in pieces for message in piece.messages]
+def _messages(items: Iterable[RenderedItem]) -> list[Json]:
+    return [message for item in items for message in item.messages]
 
 
 def _system_text(message: Json) -> str:
@@ -93,36 +91,36 @@ def _system_text(message: Json) -> str:
 
 def _unseen(recall: Recall, layout: Layout) -> list[Hit]:
     """Return the hits that the layout does not already show in full."""
-    pieces = [*layout.system, *layout.history]
-    whole = (piece for piece in pieces if piece.tokens == piece.whole and not piece.omitted)
-    shown = {message.id for piece in whole for message in piece.originals}
+    items = [*layout.system, *layout.history]
+    whole = (item for item in items if item.tokens == item.whole and not item.omitted)
+    shown = {message.id for item in whole for message in item.originals}
     shown.update(note.id for note in layout.notes)
     return [hit for hit in recall if hit.id not in shown]
 
 
-def _fitting(hits: Iterable[Hit], room: int, typesetter: Typesetter) -> list[Hit]:
+def _fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
     """Take hits from the best down, passing over those that are too long for what is left."""
     chosen: list[Hit] = []
     days: set[str] = set()
-    left = room - typesetter.cost([typesetter.aside(markup.recalled(markup.ANY_ID, []))])
+    left = room - renderer.cost([renderer.injected_message(markup.recalled(markup.ANY_ID, []))])
     for hit in hits:
         heading = "" if _day(hit) in days else f"{_day(hit)}\n"
-        cost = typesetter.count(f"{heading}{_line(hit)}\n")
+        cost = renderer.count(f"{heading}{_line(hit)}\n")
         if cost <= left:
             chosen.append(hit)
             days.add(_day(hit))
             left -= cost
-    while chosen and typesetter.cost(_recalled(chosen, typesetter)) > room:
+    while chosen and renderer.cost(_recalled(chosen, renderer)) > room:
         chosen.pop()  # A tokenizer need not count a whole as the sum of its lines.
     return chosen
 
 
-def _recalled(hits: Sequence[Hit], typesetter: Typesetter) -> list[Json]:
+def _recalled(hits: Sequence[Hit], renderer: Renderer) -> list[Json]:
     lines, day = [], None
     for hit in sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at)):
         lines += [_day(hit)] * (_day(hit) != day) + [_line(hit)]
         day = _day(hit)
-    return [typesetter.aside(markup.recalled(hits[0].id, lines))] if hits else []
+    return [renderer.injected_message(markup.recalled(hits[0].id, lines))] if hits else []
 
 
 def _day(hit: Hit) -> str:

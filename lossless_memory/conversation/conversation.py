@@ -1,6 +1,6 @@
 """The conversation that users hold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -11,9 +11,9 @@ from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.conversation.context import Context, assemble, holds_all
-from lossless_memory.conversation.history import Log
-from lossless_memory.conversation.prompt.layout import Window
-from lossless_memory.conversation.prompt.render import Format, Typesetter
+from lossless_memory.conversation.history import ConversationIndex
+from lossless_memory.conversation.prompt.layout import ContextRequest
+from lossless_memory.conversation.prompt.render import Format, Renderer
 from lossless_memory.conversation.sync.plan import Sync
 from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.journal import erasure
@@ -27,24 +27,15 @@ _TOKENS_PER_HIT = 40
 _MOST_HITS = 200
 
 
-@attrs.frozen
-class Workshop:
-    """The parts of one scope that its conversations work with."""
-
-    journal: Journal
-    compactor: Compactor
-    background: Background
-    recall: Callable[..., Recall]
-    after_write: Callable[[], None]
-
-
 class Conversation:
     """One thread of messages. Get it from `Memory.conversation`; threads may share it."""
 
-    def __init__(self, id: str, workshop: Workshop) -> None:
+    def __init__(self, id: str, compactor: Compactor, background: Background) -> None:
         self._id = validation.name(id, "The conversation's id")
-        self._workshop = workshop
-        self._journal = workshop.journal
+        self._compactor = compactor
+        self._background = background
+        self._services = compactor.services
+        self._journal = compactor.services.journal
 
     def __repr__(self) -> str:
         return f"<Conversation {self._id!r} in the scope {self._journal.scope!r}>"
@@ -95,14 +86,14 @@ class Conversation:
 
         new = [record for record in self._journal.commit(plan) if isinstance(record, Message)]
         if new:
-            self._workshop.after_write()
+            self._services.after_write()
         return new
 
     def messages(self, *, active: bool = False) -> list[Message]:
         """Return every original in order, or with `active` only those of the current branch."""
         with self._journal.read() as view:
-            thread = view.project(Log).thread(self._id)
-            records = view.records(slot.seq for slot in (thread.live if active else thread.slots))
+            thread = view.project(ConversationIndex).history(self._id)
+            records = view.records(ref.seq for ref in (thread.live if active else thread.refs))
             return [record for record in records if isinstance(record, Message)]
 
     def context(
@@ -118,23 +109,23 @@ class Conversation:
         `query` brings back the originals and notes that match it. With `compact=False`, or in
         background mode, it waits for no model: a summary that cannot wait is extracted instead.
         """
-        window, compactor = self._window(budget, format), self._workshop.compactor
-        config = compactor.config
+        window, compactor = self._window(budget, format), self._compactor
+        config = self._services.config.compaction
         asks = query is not None and bool(validation.text(query, "query", blank=True).strip())
         recall = self._recall(query, window.budget) if query and asks else Recall(query="")
-        later = config.background and compactor.escalation.uses_model
+        later = config.background and compactor.summarizer.uses_model
         # Verbatim text gets the whole budget, unless recalled text needs some of it.
         share = 1.0
         if asks and not later:
-            roomy = holds_all(compactor.layout(window, share), window.typesetter, recall)
+            roomy = holds_all(compactor.layout(window, share), window.renderer, recall)
             share = share if roomy else config.threshold
         layout, compaction = compactor.compact(window, share, use_model=compact and not later)
         if later:
-            background, key = self._workshop.background, (self._journal.scope, self._id)
+            background, key = self._background, (self._journal.scope, self._id)
             compaction = joined(compaction, background.take_failures(key))
             if compact and (compaction.summaries or not layout.fits(config.threshold)):
                 background.submit(key, partial(compactor.catch_up, window))
-        return assemble(layout, window.typesetter, compaction, recall)
+        return assemble(layout, window.renderer, compaction, recall)
 
     def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
         """Summarize now if the history is near `budget`, so that later contexts need not.
@@ -147,13 +138,13 @@ class Conversation:
             if focus is None
             else validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
         )
-        return self._workshop.compactor.catch_up(self._window(budget, "openai"), focus)
+        return self._compactor.catch_up(self._window(budget, "openai"), focus)
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
 
         def select(view: View) -> list[str]:
-            return [slot.id for slot in view.project(Log).thread(self._id).slots]
+            return [ref.id for ref in view.project(ConversationIndex).history(self._id).refs]
 
         return erasure.forget(self._journal, select, dry_run=dry_run)
 
@@ -167,22 +158,22 @@ class Conversation:
 
         committed = {message.id: message for message in self._journal.commit(plan)}
         if committed:
-            self._workshop.after_write()
+            self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
 
-    def _window(self, budget: int, format: Format) -> Window:
+    def _window(self, budget: int, format: Format) -> ContextRequest:
         formats: tuple[Format, ...] = ("openai", "anthropic")
-        count = self._workshop.compactor.count
-        typesetter = Typesetter(validation.choice(format, "format", formats), count)
-        return Window(self._id, validation.integer(budget, "budget", least=0), typesetter)
+        count = self._services.count
+        renderer = Renderer(validation.choice(format, "format", formats), count)
+        return ContextRequest(self._id, validation.integer(budget, "budget", least=0), renderer)
 
     def _recall(self, query: str, budget: int) -> Recall:
         """Recall from the whole scope, but not the turns that were edited out of this thread."""
         k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
         query = query[: validation.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
-        found = self._workshop.recall(query, k=k, kinds=("message", "note", "source"))
+        found = self._services.recall(query, k=k, kinds=("message", "note", "source"))
         with self._journal.read() as view:
-            abandoned = view.project(Log).thread(self._id).abandoned
+            abandoned = view.project(ConversationIndex).history(self._id).abandoned
         return attrs.evolve(found, hits=tuple(hit for hit in found if hit.id not in abandoned))
 
 
@@ -190,15 +181,15 @@ def roll_over(journal: Journal, conversation: str, continues: str) -> None:
     """Start `conversation` where `continues` stands. Doing so again changes nothing."""
 
     def plan(view: View) -> list[Rollover]:
-        log = view.project(Log)
-        if continues in (conversation, log.continues(conversation)):
+        index = view.project(ConversationIndex)
+        if continues in (conversation, index.continues(conversation)):
             return []
-        if continues not in log:
+        if continues not in index:
             raise NotFound(
                 f"No conversation {validation.brief(continues)} is in the scope {journal.scope!r}. "
                 "Check its id, or leave continues= out to start empty."
             )
-        if conversation in log:
+        if conversation in index:
             raise Conflict(
                 f"The conversation {conversation!r} already has a history of its own, so it "
                 f"cannot continue {continues!r}. Choose a new id."

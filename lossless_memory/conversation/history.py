@@ -12,10 +12,10 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Branch, Message, Rollover, Summary
 from lossless_memory.records.journal import Tombstone
 
-_KEPT_THREADS = 256
+_CACHED_HISTORIES = 256
 
 
-class Slot(NamedTuple):
+class MessageRef(NamedTuple):
     """A message's place in a conversation. A forgotten one keeps it, with a `fingerprint`."""
 
     seq: int
@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     fingerprint: str | None = None
 
     @classmethod
-    def of(cls, seq: int, message: Message) -> "Slot":
+    def of(cls, seq: int, message: Message) -> "MessageRef":
         system = message.role in SYSTEM_ROLES
         return cls(seq, message.id, message.parent, message.external_id, system)
 
@@ -43,57 +43,57 @@ class Extent(NamedTuple):
     checksum: int
 
 
-class Thread:
-    """One conversation: all its `slots`, and the indexes of those on the `active` branch."""
+class History:
+    """One conversation: all its `refs`, and the indexes of those on the `active` branch."""
 
     def __init__(self) -> None:
-        self.slots: list[Slot] = []
+        self.refs: list[MessageRef] = []
         self.active: list[int] = []
         self.dropped: set[int] = set()
         """The active indexes that the host no longer sends."""
         self.by_external_id: dict[str, int] = {}
         self.signatures: dict[str, int] = {}
         """A cache for `sync`: the hash of each message's signature, by id."""
-        self._live: list[Slot] = []
+        self._live: list[MessageRef] = []
         self._sums = [0]
         self._scanned = 0
 
-    def apply(self, event: Slot | Branch) -> None:
+    def apply(self, event: MessageRef | Branch) -> None:
         if isinstance(event, Branch):
             self.active, self.dropped = from_spans(event.active), set(from_spans(event.dropped))
             self._live, self._sums, self._scanned = [], [0], 0
             return
         if event.external_id is not None:
-            self.by_external_id[event.external_id] = len(self.slots)
-        self.active.append(len(self.slots))
-        self.slots.append(event)
+            self.by_external_id[event.external_id] = len(self.refs)
+        self.active.append(len(self.refs))
+        self.refs.append(event)
 
     @property
     def tip(self) -> str | None:
-        return self.slots[self.active[-1]].id if self.active else None
+        return self.refs[self.active[-1]].id if self.active else None
 
     @property
-    def live(self) -> Sequence[Slot]:
+    def live(self) -> Sequence[MessageRef]:
         """The active messages that are not forgotten."""
         if self._scanned < len(self.active):
-            added = (self.slots[index] for index in self.active[self._scanned :])
-            kept = [slot for slot in added if slot.fingerprint is None]
-            self._sums[-1:] = accumulate((hash(slot.id) for slot in kept), initial=self._sums[-1])
+            added = (self.refs[index] for index in self.active[self._scanned :])
+            kept = [ref for ref in added if ref.fingerprint is None]
+            self._sums[-1:] = accumulate((hash(ref.id) for ref in kept), initial=self._sums[-1])
             self._live += kept
             self._scanned = len(self.active)
         return self._live
 
     @property
-    def pinned(self) -> int:
+    def system_count(self) -> int:
         """How many system messages lead the active branch."""
-        return next((n for n, slot in enumerate(self.live) if not slot.system), len(self.live))
+        return next((n for n, ref in enumerate(self.live) if not ref.system), len(self.live))
 
     @property
     def abandoned(self) -> set[str]:
         """The ids of the messages that are off the active branch."""
-        if len(self.active) == len(self.slots):
+        if len(self.active) == len(self.refs):
             return set()
-        return {self.slots[n].id for n in set(range(len(self.slots))).difference(self.active)}
+        return {self.refs[n].id for n in set(range(len(self.refs))).difference(self.active)}
 
     def holds(self, extent: Extent, start: int) -> bool:
         stop = start + extent.length
@@ -101,15 +101,15 @@ class Thread:
 
 
 @attrs.define
-class _History:
+class _Events:
     """A conversation's own events, after the first `inherited` of the one it `continues`."""
 
     continues: str | None = None
     inherited: int = 0
-    events: list[Slot | Branch] = attrs.Factory(list)
+    events: list[MessageRef | Branch] = attrs.Factory(list)
 
 
-class Log:
+class ConversationIndex:
     """The projection of every conversation in a scope.
 
     A summary belongs to its messages, not to a conversation: it serves any branch or successor
@@ -120,71 +120,71 @@ class Log:
 
     def __init__(self) -> None:
         self.extents: dict[str, Extent] = {}
-        self.marked: dict[str, None] = {}
+        self.needing_repair: dict[str, None] = {}
         """The summaries that await repair, sources before what condenses them."""
-        self._histories: defaultdict[str, _History] = defaultdict(_History)
-        self._threads: dict[str, tuple[Thread, int]] = {}
+        self._events: defaultdict[str, _Events] = defaultdict(_Events)
+        self._histories: dict[str, tuple[History, int]] = {}
         self._starting_at: defaultdict[str, list[str]] = defaultdict(list)
         self._newest: dict[Extent, str] = {}
 
     def apply(self, seq: int, record: Record) -> None:
         match record:
             case Message():
-                self._histories[record.conversation].events.append(Slot.of(seq, record))
+                self._events[record.conversation].events.append(MessageRef.of(seq, record))
             case Tombstone(was=Message.type, remains=kept):
                 place = seq, record.target, kept["parent"], kept["external_id"]
-                slot = Slot(*place, kept["role"] in SYSTEM_ROLES, kept["fingerprint"])
-                self._histories[kept["conversation"]].events.append(slot)
+                ref = MessageRef(*place, kept["role"] in SYSTEM_ROLES, kept["fingerprint"])
+                self._events[kept["conversation"]].events.append(ref)
             case Branch():
-                self._histories[record.conversation].events.append(record)
+                self._events[record.conversation].events.append(record)
             case Rollover():
-                inherited = len(self._histories[record.continues].events)
-                self._histories[record.conversation] = _History(record.continues, inherited)
-                self._threads.pop(record.continues, None)
+                inherited = len(self._events[record.continues].events)
+                self._events[record.conversation] = _Events(record.continues, inherited)
+                self._histories.pop(record.continues, None)
             case Summary():
                 self._add_summary(record)
 
     def __contains__(self, conversation: object) -> bool:
-        return conversation in self._histories
+        return conversation in self._events
 
     def __iter__(self) -> Iterator[str]:
         """Iterate over the conversations that hold a message which is not forgotten."""
         first_kept: dict[str, float] = {}
-        for name, history in self._histories.items():  # A conversation precedes its successors.
-            events = enumerate(history.events)
-            kept = (n for n, e in events if isinstance(e, Slot) and e.fingerprint is None)
-            inherits = history.continues and first_kept[history.continues] < history.inherited
+        for name, own in self._events.items():  # A conversation precedes its successors.
+            events = enumerate(own.events)
+            kept = (n for n, e in events if isinstance(e, MessageRef) and e.fingerprint is None)
+            inherits = own.continues and first_kept[own.continues] < own.inherited
             first_kept[name] = -1 if inherits else next(kept, float("inf"))
         return (name for name, first in first_kept.items() if first < float("inf"))
 
     def continues(self, conversation: str) -> str | None:
-        return self._histories.get(conversation, _History()).continues
+        return self._events.get(conversation, _Events()).continues
 
-    def thread(self, conversation: str) -> Thread:
-        if conversation not in self._histories:
-            return Thread()
-        history = self._histories[conversation]
-        kept = self._threads.pop(conversation, None)
-        thread, applied = kept or (self._inherit(history), 0)
-        for event in history.events[applied:]:
-            thread.apply(event)
-        self._threads[conversation] = thread, len(history.events)
-        if len(self._threads) > _KEPT_THREADS:
-            del self._threads[next(iter(self._threads))]
-        return thread
+    def history(self, conversation: str) -> History:
+        if conversation not in self._events:
+            return History()
+        own = self._events[conversation]
+        kept = self._histories.pop(conversation, None)
+        history, applied = kept or (self._inherit(own), 0)
+        for event in own.events[applied:]:
+            history.apply(event)
+        self._histories[conversation] = history, len(own.events)
+        if len(self._histories) > _CACHED_HISTORIES:
+            del self._histories[next(iter(self._histories))]
+        return history
 
-    def cover(self, thread: Thread) -> Iterator[str]:
+    def cover(self, history: History) -> Iterator[str]:
         """Yield the fewest summary and message ids that cover the unpinned messages in order.
 
         The last message always stands for itself.
         """
-        live, position = thread.live, thread.pinned
+        live, position = history.live, history.system_count
         while position < len(live):
             id, length = live[position].id, 0
             for summary in self._starting_at.get(id, ()):
                 extent = self.extents[summary]
                 fits = length <= extent.length < len(live) - position
-                if fits and thread.holds(extent, position):
+                if fits and history.holds(extent, position):
                     id, length = summary, extent.length
             yield id
             position += length or 1
@@ -206,21 +206,21 @@ class Log:
     def _add_summary(self, summary: Summary) -> None:
         extent = self.extents[summary.id] = self._extent(summary.sources)
         self._starting_at[extent.first].append(summary.id)
-        self.marked.pop(self._newest.get(extent, ""), None)
+        self.needing_repair.pop(self._newest.get(extent, ""), None)
         self._newest[extent] = summary.id
         if summary.needs_repair:
-            self.marked[summary.id] = None
+            self.needing_repair[summary.id] = None
 
-    def _inherit(self, history: _History) -> Thread:
+    def _inherit(self, own: _Events) -> History:
         lineage = []
-        while history.continues is not None:
-            inherited, history = history.inherited, self._histories[history.continues]
-            lineage.append(history.events[:inherited])
-        thread = Thread()
+        while own.continues is not None:
+            inherited, own = own.inherited, self._events[own.continues]
+            lineage.append(own.events[:inherited])
+        history = History()
         for events in reversed(lineage):
             for event in events:
-                thread.apply(event)
-        return thread
+                history.apply(event)
+        return history
 
 
 def to_spans(indexes: Iterable[int]) -> tuple[tuple[int, int], ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
@@ -43,7 +43,10 @@ def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
 
 def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
     with journal.read() as view:
-        unpurged, marked = erasure.pending(view), list(view.project(Log).marked)
+        unpurged, marked = (
+            erasure.pending(view),
+            list(view.project(ConversationIndex).needing_repair),
+        )
     done, failures = [], []
     if unpurged:
         try:
@@ -82,17 +85,17 @@ def _references(view: View) -> Iterator[str]:
 
 def _coverage(view: View) -> Iterator[str]:
     """The summaries and messages that a context draws on must expand to the active branch."""
-    log = view.project(Log)
+    log = view.project(ConversationIndex)
     for summary in view.all(Summary):
         repeats = len(set(summary.sources)) < len(summary.sources)
         if repeats or log.extents[summary.id].length != summary.messages:
             yield f"The summary {summary.id} does not cover what it says it does. Forget it."
     for conversation in log:
-        thread = log.thread(conversation)
+        thread = log.history(conversation)
         covered = [
             message.id for id in log.cover(thread) for message in provenance.expand(view, id)
         ]
-        if covered != [slot.id for slot in thread.live[thread.pinned :]]:
+        if covered != [ref.id for ref in thread.live[thread.system_count :]]:
             yield (
                 f"The summaries of {conversation!r} do not cover each message once. "
                 "Forget them, and the next context writes new ones."
@@ -103,8 +106,8 @@ def _unfinished(view: View, runtime: Runtime) -> Iterator[str]:
     remedy = "Run doctor(repair=True), or `lossless-memory doctor --repair`"
     if unpurged := erasure.pending(view):
         yield f"{unpurged:,} forgotten records may still be in the store's files. {remedy}."
-    if marked := len(view.project(Log).marked):
-        model = "" if runtime.escalation.uses_model else ", with a model configured"
+    if marked := len(view.project(ConversationIndex).needing_repair):
+        model = "" if runtime.summarizer.uses_model else ", with a model configured"
         yield f"{marked:,} summaries were extracted in place of a model's. {remedy}{model}."
     if error := runtime.background.last_error:
         yield f"The last background compaction failed with {error}"

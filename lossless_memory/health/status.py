@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -44,7 +44,7 @@ class Status:
 def status(runtime: Runtime, journal: Journal) -> Status:
     vectors = runtime.engine.pending(journal)
     with journal.read() as view:
-        log, counts = view.project(Log), Counter(view.types)
+        log, counts = view.project(ConversationIndex), Counter(view.types)
         return Status(
             scope=journal.scope,
             conversations=sum(1 for _ in log),
@@ -58,7 +58,7 @@ def status(runtime: Runtime, journal: Journal) -> Status:
             embedder=runtime.embedder.name if runtime.embedder else None,
             pending={
                 "vectors": vectors,
-                "repairs": len(log.marked),
+                "repairs": len(log.needing_repair),
                 "purges": erasure.pending(view),
                 "compactions": runtime.background.pending,
             },
@@ -66,11 +66,11 @@ def status(runtime: Runtime, journal: Journal) -> Status:
         )
 
 
-def _compression(view: View, log: Log, count: CountTokens) -> float:
+def _compression(view: View, log: ConversationIndex, count: CountTokens) -> float:
     originals: set[int] = set()
     covers: set[int] = set()
     for thread in map(log.thread, log):
-        originals.update(slot.seq for slot in thread.live[thread.pinned :])
+        originals.update(ref.seq for ref in thread.live[thread.system_count :])
         covers.update(map(view.seq, log.cover(thread)))
     before, after = (sum(count(r.text) for r in view.records(seqs)) for seqs in (originals, covers))
     return round(before / after, 2) if after else 1.0

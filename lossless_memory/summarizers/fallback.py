@@ -25,7 +25,7 @@ _LONGEST_QUOTE = 200
 
 
 @attrs.frozen(kw_only=True)
-class Digest:
+class SummaryResult:
     """A summary's text, with who wrote it and what was tried on the way."""
 
     text: str
@@ -35,7 +35,7 @@ class Digest:
     errors: Mapping[str, str] = attrs.field(factory=dict)
 
 
-class Escalation:
+class FallbackSummarizer:
     """Tries a normal summary, then an aggressive one, then extracts and marks it for repair."""
 
     def __init__(
@@ -57,24 +57,24 @@ class Escalation:
 
     def summarize(
         self, journal: Journal, request: SummaryRequest, *, use_model: bool = True
-    ) -> Digest:
+    ) -> SummaryResult:
         """Return text that fits `request.max_tokens`. No model is asked more than twice."""
         attempted: dict[str, str] = {}
         errors: dict[str, str] = {}
         for aggressive in (False, True) if use_model and self.uses_model else ():
             try:
-                digest = self._attempt(journal, request, aggressive)
+                result = self._attempt(journal, request, aggressive)
             except ChainFailed as failure:
                 attempted |= failure.attempted
                 errors |= failure.errors
                 if not failure.answered:  # Other wording does not help a model that is down.
                     break
             else:
-                attempted |= digest.attempted
-                errors |= digest.errors
+                attempted |= result.attempted
+                errors |= result.errors
                 errors = {name: why for name, why in errors.items() if attempted[name] != "ok"}
-                return attrs.evolve(digest, attempted=attempted, errors=errors)
-        return Digest(
+                return attrs.evolve(result, attempted=attempted, errors=errors)
+        return SummaryResult(
             text=extract(request, self._count),
             model=EXTRACTIVE,
             needs_repair=self.uses_model,
@@ -82,7 +82,9 @@ class Escalation:
             errors=errors,
         )
 
-    def _attempt(self, journal: Journal, request: SummaryRequest, aggressive: bool) -> Digest:
+    def _attempt(
+        self, journal: Journal, request: SummaryRequest, aggressive: bool
+    ) -> SummaryResult:
         if self._summarizer is not None:
             return self._ask_summarizer(self._summarizer, request, aggressive)
         assert self._chain is not None
@@ -94,13 +96,13 @@ class Escalation:
         if aggressive and _repeats(said := replies.prose(answer.reply.text), previous):
             self._refrain = hash(said)
         text = self._fit(answer.reply, request)
-        return Digest(
+        return SummaryResult(
             text=text, model=answer.model, attempted=answer.attempted, errors=answer.errors
         )
 
     def _ask_summarizer(
         self, summarizer: Summarizer, request: SummaryRequest, aggressive: bool
-    ) -> Digest:
+    ) -> SummaryResult:
         name = name_of(summarizer)
         target = max(1, request.max_tokens // 2) if aggressive else request.max_tokens
         try:
@@ -110,7 +112,7 @@ class Escalation:
         if flaw := replies.fault(reply) or self._flaw(request, None, reply):
             raise ChainFailed({name: "empty" if flaw == "empty" else "error"}, {name: flaw}, True)
         text = self._fit(reply, request)
-        return Digest(text=text, model=reply.model or name, attempted={name: "ok"})
+        return SummaryResult(text=text, model=reply.model or name, attempted={name: "ok"})
 
     def _flaw(self, request: SummaryRequest, prompt: Prompt | None, reply: Reply) -> str | None:
         text = replies.prose(reply.text)

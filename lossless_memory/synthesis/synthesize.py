@@ -12,7 +12,7 @@ import attrs
 
 from lossless_memory import times, validation
 from lossless_memory.conversation.compaction.summary_writer import worst
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
@@ -133,7 +133,7 @@ def _within(
 ) -> list[Record]:
     seqs, micros = list(view.seqs(*WINDOW_TYPES)), span.micros()
     if conversation is not None:
-        seqs = [slot.seq for slot in view.project(Log).thread(conversation).live]
+        seqs = [ref.seq for ref in view.project(ConversationIndex).history(conversation).live]
     dated = ((view.at[seq], seq) for seq in seqs if view.at[seq] in micros and seq not in retired)
     return list(view.records(seq for _, seq in sorted(dated)))
 

@@ -9,7 +9,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.llm.factory import open_chains
 from lossless_memory.protocols import Reply, SummaryRequest
-from lossless_memory.summarizers.fallback import Escalation
+from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.estimate import estimate_tokens
 
 SOURCE = "\n".join(f"Ana: I planted {n} trees in plot {n * 7}." for n in range(60))
@@ -45,8 +45,8 @@ class Script:
 
 def digest(script, role="model", request=REQUEST, **options):
     chain = open_chains(LlmConfig(), script if role == "model" else None).summary
-    escalation = Escalation(None if role == "model" else script, chain, estimate_tokens)
-    return escalation.summarize(Journal(open_store("memory://")), request, **options)
+    summarizer = FallbackSummarizer(None if role == "model" else script, chain, estimate_tokens)
+    return summarizer.summarize(Journal(open_store("memory://")), request, **options)
 
 
 either_role = pytest.mark.parametrize("role", ["model", "summarizer"])
@@ -131,4 +131,4 @@ def test_an_extract_awaits_repair_only_if_a_model_could_do_better():
 
 def test_a_summarizer_needs_its_method():
     with pytest.raises(InvalidInput, match="summarize"):
-        Escalation(lambda request: GOOD, None, estimate_tokens)
+        FallbackSummarizer(lambda request: GOOD, None, estimate_tokens)

@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 import attrs
 
 from lossless_memory.config import CompactionConfig
-from lossless_memory.conversation.compaction.summary_writer import Scribe, worst
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.compaction.summary_writer import SummaryWriter, worst
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import fitting
-from lossless_memory.conversation.prompt.layout import Layout, Window, lay_out
-from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
+from lossless_memory.conversation.prompt.layout import ContextRequest, Layout, lay_out
+from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import CountTokens
 from lossless_memory.records.conversation import Summary
-from lossless_memory.summarizers.fallback import Escalation
+from lossless_memory.services import ScopeServices
+from lossless_memory.summarizers.fallback import FallbackSummarizer
 
 _UNCLAIMED = nullcontext(lambda: None)
 
@@ -53,47 +53,50 @@ class _Overtaken(Exception):
 class Compactor:
     """Compacts and repairs the conversations of one scope. No lock is held while it summarizes."""
 
-    journal: Journal
-    escalation: Escalation
-    config: CompactionConfig
-    count: CountTokens
-    patience: float
-    """The longest that one request for a summary can take, in seconds."""
+    services: ScopeServices
+    summarizer: FallbackSummarizer
     closing: threading.Event
-    after_write: Callable[[], None]
 
-    def layout(self, window: Window, share: float) -> Layout:
+    @property
+    def journal(self) -> Journal:
+        return self.services.journal
+
+    @property
+    def config(self) -> CompactionConfig:
+        return self.services.config.compaction
+
+    def layout(self, window: ContextRequest, share: float) -> Layout:
         with self.journal.read() as view:
             return lay_out(view, window, self.config, self.journal.now(), share)
 
     def compact(
-        self, window: Window, share: float, *, use_model: bool, focus: str | None = None
+        self, window: ContextRequest, share: float, *, use_model: bool, focus: str | None = None
     ) -> tuple[Layout, Compaction]:
         """Summarize if the history takes over `share` of its room, and return what results."""
         layout, written = self.layout(window, share), list[Summary]()
         before = total(layout.history)
-        scribe = Scribe(self.journal, self.escalation, use_model=use_model, focus=focus)
-        if not layout.fits(share) and fitting.next_fold(
-            layout.history, layout.limits, window.typesetter
+        writer = SummaryWriter(self.journal, self.summarizer, use_model=use_model, focus=focus)
+        if not layout.fits(share) and fitting.next_run(
+            layout.history, layout.limits, window.renderer
         ):
-            layout = self._fold_claimed(window, share, layout, scribe, written)
+            layout = self._summarize_under_lease(window, share, layout, writer, written)
         if written:
-            self.after_write()
+            self.services.after_write()
         return layout, Compaction(
             summaries=tuple(written),
             tokens_before=before,
             tokens_after=total(layout.history),
-            attempted=scribe.attempted,
-            errors=scribe.errors,
+            attempted=writer.attempted,
+            errors=writer.errors,
         )
 
-    def catch_up(self, window: Window, focus: str | None = None) -> Compaction:
+    def catch_up(self, window: ContextRequest, focus: str | None = None) -> Compaction:
         """Do what a context that could not wait has left: compact early, repair what it shows."""
         share = self.config.threshold
         layout, done = self.compact(window, share, use_model=True, focus=focus)
         if any(summary.needs_repair for summary in done.summaries):  # The model has just failed.
             return done
-        shown = (piece.summary.id for piece in layout.history if piece.summary)
+        shown = (item.summary.id for item in layout.history if item.summary)
         repaired = self.repair(self._marked_under(shown), focus)
         if repaired.summaries:
             done = attrs.evolve(done, tokens_after=total(self.layout(window, share).history))
@@ -101,39 +104,44 @@ class Compactor:
 
     def _marked_under(self, ids: Iterable[str]) -> list[str]:
         with self.journal.read() as view:
-            log, found, pending = view.project(Log), set(), list(ids)
+            index, found, pending = view.project(ConversationIndex), set(), list(ids)
             while pending:
-                if (id := log.newest(pending.pop())) in log.marked:
+                if (id := index.newest(pending.pop())) in index.needing_repair:
                     found.add(id)
                     pending += view.get(id).sources
-            return [id for id in log.marked if id in found]
+            return [id for id in index.needing_repair if id in found]
 
     def repair(self, ids: Sequence[str], focus: str | None = None) -> Compaction:
         """Have the model write marked summaries again, as new records. List sources first."""
-        scribe = Scribe(self.journal, self.escalation, use_model=True, focus=focus)
+        writer = SummaryWriter(self.journal, self.summarizer, use_model=True, focus=focus)
         written: list[Summary] = []
-        with self._claim("repair", scribe) if ids else _UNCLAIMED as renew:
+        with self._claim("repair", writer) if ids else _UNCLAIMED as renew:
             for id in ids:
-                if scribe.uses_model and not self.closing.is_set():
+                if writer.uses_model and not self.closing.is_set():
                     with suppress(_Overtaken):  # Then the marked summary is gone too.
-                        written += self._commit(self._rewrite(id, scribe))
+                        written += self._commit(self._rewrite(id, writer))
                     renew()
         if written:
-            self.after_write()
+            self.services.after_write()
         return Compaction(
-            summaries=tuple(written), attempted=scribe.attempted, errors=scribe.errors
+            summaries=tuple(written), attempted=writer.attempted, errors=writer.errors
         )
 
-    def _fold_claimed(
-        self, window: Window, share: float, layout: Layout, scribe: Scribe, written: list[Summary]
+    def _summarize_under_lease(
+        self,
+        window: ContextRequest,
+        share: float,
+        layout: Layout,
+        writer: SummaryWriter,
+        written: list[Summary],
     ) -> Layout:
         job = f"compact {zlib.crc32(window.conversation.encode())}"
-        with self._claim(job, scribe) as renew:
-            if scribe.uses_model:  # Whoever held the claim may have done the work.
+        with self._claim(job, writer) as renew:
+            if writer.uses_model:  # Whoever held the claim may have done the work.
                 layout = self.layout(window, share)
             while not layout.fits(share):
                 try:
-                    history = self._fold(window, layout, scribe, written, renew)
+                    history = self._summarize_runs(window, layout, writer, written, renew)
                 except _Overtaken:
                     layout = self.layout(window, share)
                 else:
@@ -142,47 +150,49 @@ class Compactor:
                     return after if after.fits() else attrs.evolve(layout, history=history)
         return layout
 
-    def _fold(
+    def _summarize_runs(
         self,
-        window: Window,
+        window: ContextRequest,
         layout: Layout,
-        scribe: Scribe,
+        writer: SummaryWriter,
         written: list[Summary],
         renew: Callable[[], object],
-    ) -> list[Piece]:
+    ) -> list[RenderedItem]:
         history, pending = list(layout.history), list[Summary]()
-        while run := fitting.next_fold(history, layout.limits, window.typesetter):
+        while run := fitting.next_run(history, layout.limits, window.renderer):
             self._stop_if_closing()
             summary = None if pending else self._existing(history[run])
             if summary is None:
                 previous = history[run.start - 1].summary if run.start else None
-                summary = scribe.write(history[run], window, layout.limits, previous)
+                summary = writer.write(history[run], window, layout.limits, previous)
                 pending.append(summary)
-            history[run] = [window.typesetter.summary(summary)]
-            if scribe.uses_model:  # What was paid for is saved at once; the rest, in one commit.
+            history[run] = [window.renderer.summary(summary)]
+            if writer.uses_model:  # What was paid for is saved at once; the rest, in one commit.
                 written += self._commit(pending)
                 pending = []
                 renew()
         written += self._commit(pending)
         return history
 
-    def _existing(self, sources: Sequence[Piece]) -> Summary | None:
+    def _existing(self, sources: Sequence[RenderedItem]) -> Summary | None:
         with self.journal.read() as view:
-            ids = [record.id for piece in sources for record in piece.records]
-            found = view.project(Log).summary_of(ids)
+            ids = [record.id for item in sources for record in item.records]
+            found = view.project(ConversationIndex).summary_of(ids)
             summary = view.get(found) if found else None
         return summary if isinstance(summary, Summary) else None
 
-    def _rewrite(self, id: str, scribe: Scribe) -> list[Summary]:
-        typesetter = Typesetter("openai", self.count)
+    def _rewrite(self, id: str, writer: SummaryWriter) -> list[Summary]:
+        renderer = Renderer("openai", self.services.count)
         with self.journal.read() as view:
-            log = view.project(Log)
-            old = view.get(id) if id in log.marked else None
+            index = view.project(ConversationIndex)
+            old = view.get(id) if id in index.needing_repair else None
             if not isinstance(old, Summary):
                 return []
-            sources = typesetter.pieces(view.get(log.newest(source)) for source in old.sources)
-        limits = fitting.Limits(old.budget, typesetter.stub_tokens(), self.config)
-        new = scribe.write(sources, Window(old.conversation, old.budget, typesetter), limits, None)
+            sources = renderer.items(view.get(index.newest(source)) for source in old.sources)
+        limits = fitting.Limits(old.budget, renderer.stub_tokens(), self.config)
+        new = writer.write(
+            sources, ContextRequest(old.conversation, old.budget, renderer), limits, None
+        )
         return [] if new.needs_repair else [attrs.evolve(new, replaces=id)]
 
     def _commit(self, summaries: Sequence[Summary]) -> list[Summary]:
@@ -191,17 +201,23 @@ class Compactor:
 
         def plan(view: View) -> Sequence[Summary]:
             first = summaries[0]
-            repeats = not first.replaces and view.project(Log).summary_of(first.sources)
+            repeats = not first.replaces and view.project(ConversationIndex).summary_of(
+                first.sources
+            )
             if repeats or not all(id in view for id in needed - new):
                 raise _Overtaken
             return summaries
 
         return self.journal.commit(plan) if summaries else []
 
-    def _claim(self, job: str, scribe: Scribe) -> AbstractContextManager[Callable[[], object]]:
-        if not scribe.uses_model:
+    def _claim(
+        self, job: str, writer: SummaryWriter
+    ) -> AbstractContextManager[Callable[[], object]]:
+        if not writer.uses_model:
             return _UNCLAIMED
-        return claimed(self.journal, job, seconds=2 * self.patience, cancel=self.closing)
+        chain = self.services.chains.summary
+        one_request = chain.max_seconds if chain else self.services.config.llm.timeout
+        return claimed(self.journal, job, seconds=2 * one_request, cancel=self.closing)
 
     def _stop_if_closing(self) -> None:
         if self.closing.is_set():

@@ -1,63 +1,72 @@
-"""Turning pieces of a context into one summary record."""
+"""Turning items of a context into one summary record."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from lossless_memory.conversation.prompt import excerpts, markup
 from lossless_memory.conversation.prompt.fitting import Limits
-from lossless_memory.conversation.prompt.layout import Window
-from lossless_memory.conversation.prompt.render import Piece, total
+from lossless_memory.conversation.prompt.layout import ContextRequest
+from lossless_memory.conversation.prompt.render import RenderedItem, total
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import CountTokens, SummaryRequest
 from lossless_memory.records.conversation import Summary
-from lossless_memory.summarizers.fallback import EXTRACTIVE, Escalation
+from lossless_memory.summarizers.fallback import EXTRACTIVE, FallbackSummarizer
 from lossless_memory.tokens.estimate import clip
 
 _FAILURES_IN_A_ROW = 2
 
 
-class Scribe:
+class SummaryWriter:
     """Writes the summaries of one job, and keeps count of what it tried.
 
     It stops asking a model that keeps failing, so that an outage costs one job two waits.
     """
 
     def __init__(
-        self, journal: Journal, escalation: Escalation, *, use_model: bool, focus: str | None = None
+        self,
+        journal: Journal,
+        summarizer: FallbackSummarizer,
+        *,
+        use_model: bool,
+        focus: str | None = None,
     ) -> None:
         self.attempted: dict[str, str] = {}
         self.errors: dict[str, str] = {}
         self._journal = journal
-        self._escalation = escalation
+        self._escalation = summarizer
         self._focus = focus
-        self._patience = _FAILURES_IN_A_ROW if use_model and escalation.uses_model else 0
+        self._patience = _FAILURES_IN_A_ROW if use_model and summarizer.uses_model else 0
 
     @property
     def uses_model(self) -> bool:
         return self._patience > 0
 
     def write(
-        self, sources: Sequence[Piece], window: Window, limits: Limits, previous: Summary | None
+        self,
+        sources: Sequence[RenderedItem],
+        window: ContextRequest,
+        limits: Limits,
+        previous: Summary | None,
     ) -> Summary:
         """Return a summary, not yet committed, that costs less than its sources."""
-        count = window.typesetter.count
+        count = window.renderer.count
         request = SummaryRequest(
             text=_source_text(sources, limits.leaf, count),
             max_tokens=limits.summary_tokens(sources),
-            depth=max(piece.depth for piece in sources) + 1,
+            depth=max(item.depth for item in sources) + 1,
             previous=previous.text if previous and self.uses_model else None,
             focus=self._focus,
         )
-        digest = self._escalation.summarize(self._journal, request, use_model=self.uses_model)
+        result = self._escalation.summarize(self._journal, request, use_model=self.uses_model)
         if self.uses_model:
-            self._patience = self._patience - 1 if digest.needs_repair else _FAILURES_IN_A_ROW
-        self.errors |= digest.errors
-        self.attempted = worst(self.attempted, digest.attempted)
-        records = [record for piece in sources for record in piece.records]
-        saw_previous = previous is not None and digest.model != EXTRACTIVE
+            self._patience = self._patience - 1 if result.needs_repair else _FAILURES_IN_A_ROW
+        self.errors |= result.errors
+        self.attempted = worst(self.attempted, result.attempted)
+        records = [record for item in sources for record in item.records]
+        saw_previous = previous is not None and result.model != EXTRACTIVE
         room = total(sources) - limits.stub - 1
         return Summary(
             conversation=window.conversation,
-            text=clip(digest.text, room, lambda text: count(markup.escape(text)))
+            text=clip(result.text, room, lambda text: count(markup.escape(text)))
             or markup.ELLIPSIS,
             sources=tuple(record.id for record in records),
             depth=request.depth,
@@ -65,8 +74,8 @@ class Scribe:
             at=max(record.at for record in records),
             messages=sum(r.messages if isinstance(r, Summary) else 1 for r in records),
             budget=window.budget,
-            model=digest.model,
-            needs_repair=digest.needs_repair,
+            model=result.model,
+            needs_repair=result.needs_repair,
             background=(previous.id,) if previous and saw_previous else (),
         )
 
@@ -76,19 +85,19 @@ def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str
     return {**earlier, **later, **{name: how for name, how in earlier.items() if how != "ok"}}
 
 
-def _source_text(sources: Sequence[Piece], most: int, count: CountTokens) -> str:
+def _source_text(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> str:
     return "\n".join(_lines(sources, most, count)).strip()
 
 
-def _lines(sources: Sequence[Piece], most: int, count: CountTokens) -> Iterator[str]:
+def _lines(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> Iterator[str]:
     day = None
-    for piece in sources:
-        if piece.summary:
-            yield f"{piece.summary.text}\n"
-        for message in piece.originals:
+    for item in sources:
+        if item.summary:
+            yield f"{item.summary.text}\n"
+        for message in item.originals:
             text = message.text
-            if piece.whole > most:
-                text = excerpts.shorten(text, most // len(piece.records), count)
+            if item.whole > most:
+                text = excerpts.shorten(text, most // len(item.records), count)
             stamp = f"[{message.at:%Y-%m-%d %H:%M}] " if message.at.date() != day else ""
             day = message.at.date()
             yield f"{stamp}{markup.indent(f'{message.speaker}: {text}')}"

@@ -1,11 +1,11 @@
-"""Deciding what to summarize next, and how pieces are made to fit. All of it is pure."""
+"""Deciding what to summarize next, and how items are made to fit. All of it is pure."""
 
 from collections.abc import Sequence
 
 import attrs
 
 from lossless_memory.config import CompactionConfig
-from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
+from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 
 _KEPT = 0.3
 _SMALLEST_LEAF = 1_500
@@ -37,76 +37,75 @@ class Limits:
     def leaf(self) -> int:
         return min(self.config.leaf_tokens, max(self.room * 3 // 4, _SMALLEST_LEAF))
 
-    def summary_tokens(self, sources: Sequence[Piece]) -> int:
+    def summary_tokens(self, sources: Sequence[RenderedItem]) -> int:
         """Return how long a summary's text may be. With its wrapper it is below its sources."""
         ceiling = min(self.config.summary_tokens, max(self.room // 12, _SMALLEST_SUMMARY))
-        share = 2 if any(piece.summary for piece in sources) else 3
+        share = 2 if any(item.summary for item in sources) else 3
         return max(1, min(ceiling, total(sources) // share, total(sources) - self.stub - 1))
 
 
-def minimum(pieces: Sequence[Piece], typesetter: Typesetter) -> int:
-    """Return the least room in which these pieces can be shown."""
-    if not pieces:
+def minimum(items: Sequence[RenderedItem], renderer: Renderer) -> int:
+    """Return the least room in which these items can be shown."""
+    if not items:
         return 0
-    stub = typesetter.stub_tokens()
-    least = min(stub, total(pieces[:-1])) + typesetter.excerpt(pieces[-1], 0).tokens
-    return min(least, stub) if _may_fold(pieces[-1]) else least
+    stub = renderer.stub_tokens()
+    least = min(stub, total(items[:-1])) + renderer.excerpt(items[-1], 0).tokens
+    return min(least, stub) if _may_summarize(items[-1]) else least
 
 
-def _may_fold(last: Piece) -> bool:
+def _may_summarize(last: RenderedItem) -> bool:
     """A tool exchange may be summarized even when it is last. What a person said last may not."""
     return len(last.records) > 1
 
 
 def excerpt_oversized(
-    pieces: Sequence[Piece], limits: Limits, typesetter: Typesetter
-) -> list[Piece]:
+    items: Sequence[RenderedItem], limits: Limits, renderer: Renderer
+) -> list[RenderedItem]:
     """Excerpt each turn that takes over half the room, but the last one if it can stay whole."""
     cap = min(limits.room // 3, _LARGEST_EXCERPT)
-    last_may_take = limits.room - min(limits.stub, total(pieces[:-1]))
+    last_may_take = limits.room - min(limits.stub, total(items[:-1]))
     return [
-        piece
-        if piece.summary
-        or piece.tokens <= (last_may_take if piece is pieces[-1] else limits.room // 2)
-        else typesetter.excerpt(piece, cap)
-        for piece in pieces
+        item
+        if item.summary or item.tokens <= (last_may_take if item is items[-1] else limits.room // 2)
+        else renderer.excerpt(item, cap)
+        for item in items
     ]
 
 
-def next_fold(pieces: Sequence[Piece], limits: Limits, typesetter: Typesetter) -> slice | None:
-    """Return the pieces to summarize next, or None when compaction is done.
+def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
+    """Return the items to summarize next, or None when compaction is done.
 
     Each fold leaves fewer messages or fewer summaries, so compaction always ends.
     """
-    old = _recent_start(pieces, limits.kept)
+    old = _recent_start(items, limits.kept)
     return (
-        _full_run(pieces, old, limits)
-        or _shallowest_run(pieces[:old], limits)
-        or _last_resort(pieces, limits, typesetter)
+        _full_run(items, old, limits)
+        or _shallowest_run(items[:old], limits)
+        or _last_resort(items, limits, renderer)
     )
 
 
-def _recent_start(pieces: Sequence[Piece], keep: int) -> int:
-    """Return where the turns that stay verbatim begin. The last piece is always among them."""
-    start = max(len(pieces) - 1, 0)
-    keep -= total(pieces[start:])
-    while start and not pieces[start - 1].summary and pieces[start - 1].tokens <= keep:
+def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
+    """Return where the turns that stay verbatim begin. The last item is always among them."""
+    start = max(len(items) - 1, 0)
+    keep -= total(items[start:])
+    while start and not items[start - 1].summary and items[start - 1].tokens <= keep:
         start -= 1
-        keep -= pieces[start].tokens
+        keep -= items[start].tokens
     return start
 
 
-def _full_run(pieces: Sequence[Piece], old: int, limits: Limits) -> slice | None:
+def _full_run(items: Sequence[RenderedItem], old: int, limits: Limits) -> slice | None:
     """Find the oldest run of turns that is worth a leaf, or a full fan-out of like summaries."""
     start = 0
     while start < old:
-        depth, stop, read, shown = pieces[start].depth, start, 0, 0
+        depth, stop, read, shown = items[start].depth, start, 0, 0
         fan_out = limits.config.fan_out if depth else limits.config.leaf_fan_out
-        while stop < old and pieces[stop].depth == depth:
-            read += min(pieces[stop].whole, limits.leaf)
+        while stop < old and items[stop].depth == depth:
+            read += min(items[stop].whole, limits.leaf)
             if depth < 0 and read > limits.leaf and shown > 2 * limits.stub:
                 break
-            shown, stop = shown + pieces[stop].tokens, stop + 1
+            shown, stop = shown + items[stop].tokens, stop + 1
             if depth >= 0 and stop - start == fan_out:
                 return slice(start, stop)
         if depth < 0 and shown > 2 * limits.stub:
@@ -115,9 +114,9 @@ def _full_run(pieces: Sequence[Piece], old: int, limits: Limits) -> slice | None
     return None
 
 
-def _shallowest_run(old: Sequence[Piece], limits: Limits) -> slice | None:
+def _shallowest_run(old: Sequence[RenderedItem], limits: Limits) -> slice | None:
     """While old history exceeds its share, merge the neighbours that were condensed least."""
-    depths = [piece.depth for piece in old]
+    depths = [item.depth for item in old]
     pairs = [
         (max(depths[n : n + 2]), n) for n in range(len(old) - 1) if max(depths[n : n + 2]) >= 0
     ]
@@ -130,25 +129,27 @@ def _shallowest_run(old: Sequence[Piece], limits: Limits) -> slice | None:
     return slice(start, stop)
 
 
-def _last_resort(pieces: Sequence[Piece], limits: Limits, typesetter: Typesetter) -> slice | None:
+def _last_resort(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
     """If stubs and turns still don't fit, fold all but the last turn, or even that."""
-    if sum(limits.stub if piece.summary else piece.tokens for piece in pieces) <= limits.room:
+    if sum(limits.stub if item.summary else item.tokens for item in items) <= limits.room:
         return None
-    *older, last = pieces
+    *older, last = items
     if total(older) > limits.stub and not (len(older) == 1 and older[0].summary):
         return slice(0, len(older))
-    least = min(limits.stub, total(older)) + typesetter.excerpt(last, 0).tokens
-    return slice(0, len(pieces)) if _may_fold(last) and least > limits.room else None
+    least = min(limits.stub, total(older)) + renderer.excerpt(last, 0).tokens
+    return slice(0, len(items)) if _may_summarize(last) and least > limits.room else None
 
 
-def squeeze(pieces: Sequence[Piece], limits: Limits, typesetter: Typesetter) -> list[Piece]:
-    """Make compacted pieces fit: show less of the summaries first, then of the last turn."""
-    fitted = list(pieces)
-    summaries = sorted((p.tokens, n, p.summary) for n, p in enumerate(pieces) if p.summary)
-    spare = limits.room - total(piece for piece in pieces if not piece.summary)
-    for done, (_, index, summary) in enumerate(summaries if total(pieces) > limits.room else ()):
-        fitted[index] = typesetter.summary(summary, spare // (len(summaries) - done))
+def squeeze(
+    items: Sequence[RenderedItem], limits: Limits, renderer: Renderer
+) -> list[RenderedItem]:
+    """Make compacted items fit: show less of the summaries first, then of the last turn."""
+    fitted = list(items)
+    summaries = sorted((p.tokens, n, p.summary) for n, p in enumerate(items) if p.summary)
+    spare = limits.room - total(item for item in items if not item.summary)
+    for done, (_, index, summary) in enumerate(summaries if total(items) > limits.room else ()):
+        fitted[index] = renderer.summary(summary, spare // (len(summaries) - done))
         spare -= fitted[index].tokens
     if total(fitted) > limits.room and not fitted[-1].summary:
-        fitted[-1] = typesetter.excerpt(fitted[-1], limits.room - total(fitted[:-1]))
+        fitted[-1] = renderer.excerpt(fitted[-1], limits.room - total(fitted[:-1]))
     return fitted

@@ -6,9 +6,9 @@ from datetime import datetime
 import attrs
 
 from lossless_memory.config import CompactionConfig
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import fitting, markup
-from lossless_memory.conversation.prompt.render import Piece, Typesetter, total
+from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats import anthropic
 from lossless_memory.journal.view import View
@@ -18,21 +18,21 @@ from lossless_memory.records.notes import Note
 
 
 @attrs.frozen
-class Window:
+class ContextRequest:
     """What a caller asks for: this conversation, in this many tokens, in this shape."""
 
     conversation: str
     budget: int
-    typesetter: Typesetter
+    renderer: Renderer
 
 
 @attrs.frozen
 class Layout:
     """The pinned system messages and notes, and the `history` that must share `limits.room`."""
 
-    system: list[Piece]
+    system: list[RenderedItem]
     notes: list[Note]
-    history: list[Piece]
+    history: list[RenderedItem]
     limits: fitting.Limits
 
     def fits(self, share: float = 1.0) -> bool:
@@ -40,71 +40,73 @@ class Layout:
 
 
 def lay_out(
-    view: View, window: Window, config: CompactionConfig, now: datetime, share: float
+    view: View, window: ContextRequest, config: CompactionConfig, now: datetime, share: float
 ) -> Layout:
     """Cover the active branch, as verbatim as `share` of the room allows without summarizing."""
-    log, typesetter = view.project(Log), window.typesetter
-    thread = log.thread(window.conversation)
-    leading = view.records(slot.seq for slot in thread.live[: thread.pinned])
-    system = attrs.evolve(typesetter, format="openai").pieces(leading)
-    history = typesetter.pieces(view.records(map(view.seq, log.cover(thread))))
-    notes = _fitted(state.pinned(view, now), history, window.budget - total(system), typesetter)
-    fixed = total(system) + typesetter.cost(preface(notes, history, typesetter))
-    limits = fitting.Limits(window.budget - fixed, typesetter.stub_tokens(), config, share)
+    index, renderer = view.project(ConversationIndex), window.renderer
+    thread = index.history(window.conversation)
+    leading = view.records(ref.seq for ref in thread.live[: thread.system_count])
+    system = attrs.evolve(renderer, format="openai").items(leading)
+    history = renderer.items(view.records(map(view.seq, index.cover(thread))))
+    notes = _fitted(state.pinned(view, now), history, window.budget - total(system), renderer)
+    fixed = total(system) + renderer.cost(preface(notes, history, renderer))
+    limits = fitting.Limits(window.budget - fixed, renderer.stub_tokens(), config, share)
     layout = Layout(system, notes, history, limits)
     if not layout.fits():
         _check_minimum(layout, window, fixed)
     if not layout.fits(share):
-        history = fitting.excerpt_oversized(history, limits, typesetter)
+        history = fitting.excerpt_oversized(history, limits, renderer)
     return attrs.evolve(layout, history=_reopen(view, window, history, limits.room * share))
 
 
-def preface(notes: list[Note], history: Sequence[Piece], typesetter: Typesetter) -> list[Json]:
+def preface(notes: list[Note], history: Sequence[RenderedItem], renderer: Renderer) -> list[Json]:
     """Return what we put between the system prompt and the history."""
     if notes:
-        return [typesetter.aside(markup.notes(notes))]
-    first = next((piece.messages[0] for piece in history if piece.messages), None)
-    if typesetter.format == "anthropic" and first and first["role"] == "assistant":
-        return [typesetter.aside(anthropic.OPENER)]
+        return [renderer.injected_message(markup.notes(notes))]
+    first = next((item.messages[0] for item in history if item.messages), None)
+    if renderer.format == "anthropic" and first and first["role"] == "assistant":
+        return [renderer.injected_message(anthropic.OPENER)]
     return []
 
 
 def _fitted(
-    notes: list[Note], history: list[Piece], room: int, typesetter: Typesetter
+    notes: list[Note], history: list[RenderedItem], room: int, renderer: Renderer
 ) -> list[Note]:
     """Return the pinned notes whole if any history fits beside them, or else in half the room."""
 
     def cost(shown: list[Note]) -> int:
-        return typesetter.cost(preface(shown, history, typesetter))
+        return renderer.cost(preface(shown, history, renderer))
 
     if not notes or cost(notes) + total(history) <= room:
         return notes
-    spare = room - fitting.minimum(history, typesetter)
+    spare = room - fitting.minimum(history, renderer)
     return notes if cost(notes) <= spare else display.shortened(notes, min(spare, room // 2), cost)
 
 
-def _reopen(view: View, window: Window, history: list[Piece], room: float) -> list[Piece]:
+def _reopen(
+    view: View, window: ContextRequest, history: list[RenderedItem], room: float
+) -> list[RenderedItem]:
     """Put the sources back for summaries made for a smaller budget, newest first, while they fit.
 
     Those made for this budget stay, or each context would undo the last compaction.
     """
-    log, spare = view.project(Log), room - total(history)
-    older, newer = list(history), list[Piece]()
+    index, spare = view.project(ConversationIndex), room - total(history)
+    older, newer = list(history), list[RenderedItem]()
     while older and spare >= 0:
-        piece = older.pop()
-        if not piece.summary or piece.summary.budget >= window.budget:
-            newer.append(piece)
+        item = older.pop()
+        if not item.summary or item.summary.budget >= window.budget:
+            newer.append(item)
             continue
-        sources = view.records(view.seq(log.newest(id)) for id in piece.summary.sources)
-        opened = window.typesetter.pieces(sources)
-        speaks_first = not older and window.typesetter.cost(preface([], opened, window.typesetter))
-        spare -= total(opened) + speaks_first - piece.tokens
-        older += opened if spare >= 0 else [piece]
+        sources = view.records(view.seq(index.newest(id)) for id in item.summary.sources)
+        opened = window.renderer.items(sources)
+        speaks_first = not older and window.renderer.cost(preface([], opened, window.renderer))
+        spare -= total(opened) + speaks_first - item.tokens
+        older += opened if spare >= 0 else [item]
     return older + newer[::-1]
 
 
-def _check_minimum(layout: Layout, window: Window, fixed: int) -> None:
-    minimum = fixed + fitting.minimum(layout.history, window.typesetter)
+def _check_minimum(layout: Layout, window: ContextRequest, fixed: int) -> None:
+    minimum = fixed + fitting.minimum(layout.history, window.renderer)
     if window.budget >= minimum:
         return
     system = total(layout.system)

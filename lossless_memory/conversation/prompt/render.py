@@ -1,4 +1,4 @@
-"""The pieces of a context, each in a provider's shape and with its cost in tokens."""
+"""The items of a context, each in a provider's shape and with its cost in tokens."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ _FILE_CHARS_PER_TOKEN = 40  # A guess that is high for PDFs and sound; providers
 
 
 @attrs.frozen
-class Piece:
+class RenderedItem:
     """A summary, or one turn's messages. `whole` is its cost before any shortening."""
 
     records: tuple[Message, ...] | tuple[Summary]
@@ -48,48 +48,50 @@ class Piece:
         return self.summary.depth if self.summary else -1
 
 
-def total(pieces: Iterable[Piece]) -> int:
-    return sum(piece.tokens for piece in pieces)
+def total(items: Iterable[RenderedItem]) -> int:
+    return sum(item.tokens for item in items)
 
 
 @attrs.frozen
-class Typesetter:
-    """Makes pieces for one provider, counting with one tokenizer."""
+class Renderer:
+    """Makes items for one provider, counting with one tokenizer."""
 
     format: Format
     count: CountTokens
 
-    def pieces(self, records: Iterable[Record]) -> list[Piece]:
-        """Return the pieces for summaries and messages, which come in conversation order."""
-        pieces: list[Piece] = []
+    def items(self, records: Iterable[Record]) -> list[RenderedItem]:
+        """Return the items for summaries and messages, which come in conversation order."""
+        items: list[RenderedItem] = []
         run: list[Message] = []
         for record in [*records, None]:
             if isinstance(record, Message):
                 run.append(record)
                 continue
-            pieces += (self._turn(turn, map(Speech.of, turn)) for turn in group_turns(run))
+            items += (self._turn(turn, map(Speech.of, turn)) for turn in group_turns(run))
             run = []
             if isinstance(record, Summary):
-                pieces.append(self.summary(record))
-        return pieces
+                items.append(self.summary(record))
+        return items
 
-    def summary(self, summary: Summary, tokens: int | None = None) -> Piece:
-        """Return a summary's piece, its text cut short if it must be to fit `tokens`."""
+    def summary(self, summary: Summary, tokens: int | None = None) -> RenderedItem:
+        """Return a summary's item, its text cut short if it must be to fit `tokens`."""
         text = summary.text
         while True:
-            message = self.aside(markup.summary(summary.id, summary.since, summary.at, text))
+            message = self.injected_message(
+                markup.summary(summary.id, summary.since, summary.at, text)
+            )
             cost = self.cost([message])
             if tokens is None or cost <= tokens or text == markup.ELLIPSIS:
-                return Piece((summary,), [message], cost, cost)
+                return RenderedItem((summary,), [message], cost, cost)
             kept = text.removesuffix(markup.ELLIPSIS)[:-1]
             text = clip(kept, max(self.count(kept) - (cost - tokens), 0), self.count)
             text += markup.ELLIPSIS
 
     def stub_tokens(self) -> int:
         """Return the cost of a summary that is cut down to its id and dates."""
-        return self.cost([self.aside(markup.STUB)])
+        return self.cost([self.injected_message(markup.STUB)])
 
-    def excerpt(self, turn: Piece, tokens: int) -> Piece:
+    def excerpt(self, turn: RenderedItem, tokens: int) -> RenderedItem:
         """Cut a turn's longest parts until it fits `tokens`, or as far as they can be cut."""
         messages, best, allowance = turn.originals, turn, tokens
         speeches = [Speech.of(message) for message in messages]
@@ -100,11 +102,11 @@ class Typesetter:
                 self._cut(s, m.id, allowance, thinks)
                 for s, m in zip(speeches, messages, strict=True)
             )
-            best = min(best, self._turn(messages, cut), key=lambda piece: piece.tokens)
+            best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
             allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
         return attrs.evolve(best, whole=turn.whole)
 
-    def aside(self, text: str) -> Json:
+    def injected_message(self, text: str) -> Json:
         """Return a message of our own. It takes the user's role, never the system's."""
         return {"role": "user", "content": content.well_formed(text)}
 
@@ -116,11 +118,13 @@ class Typesetter:
             for message in messages
         )
 
-    def _turn(self, messages: Sequence[Message], speeches: Iterable[Speech]) -> Piece:
+    def _turn(self, messages: Sequence[Message], speeches: Iterable[Speech]) -> RenderedItem:
         paired, omitted = pair(list(speeches))
         rendered = RENDERERS[self.format](paired)
         cost = self.cost(rendered)
-        return Piece(tuple(messages), rendered, cost, cost, tuple(messages[n] for n in omitted))
+        return RenderedItem(
+            tuple(messages), rendered, cost, cost, tuple(messages[n] for n in omitted)
+        )
 
     def _cut(self, speech: Speech, id: str, tokens: int, thinks: bool) -> Speech:
         """Cut each call and result to `tokens`, and all else that was said as one."""

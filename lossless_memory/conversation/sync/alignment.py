@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import attrs
 
-from lossless_memory.conversation.history import Slot
+from lossless_memory.conversation.history import MessageRef
 from lossless_memory.conversation.prompt.render import RENDERERS
 from lossless_memory.conversation.sync.strip_injected import Said, Summarized
 from lossless_memory.formats import anthropic
@@ -24,64 +24,64 @@ _LONGEST_LOST_END = 16
 class Matcher:
     """Decides whether what a host sends is a message that is already stored."""
 
-    load: Callable[[Slot], Message]
+    load: Callable[[MessageRef], Message]
     signatures: dict[str, int]
     by_time: bool
     """Whether times tell messages apart. A file's do, but a host may stamp each request anew."""
 
-    def same(self, slot: Slot, entry: Entry) -> bool:
+    def same(self, ref: MessageRef, entry: Entry) -> bool:
         """Compare by id where both have one, and otherwise by content, or our excerpt of it."""
         if not isinstance(entry, Said):
             return False
-        if slot.external_id is not None and entry.incoming.external_id is not None:
-            return slot.external_id == entry.incoming.external_id
-        alike = slot.id in entry.excerpts or self.same_content(slot, entry.signature)
-        return alike and not self._has_other_time(slot, entry)
+        if ref.external_id is not None and entry.incoming.external_id is not None:
+            return ref.external_id == entry.incoming.external_id
+        alike = ref.id in entry.excerpts or self.same_content(ref, entry.signature)
+        return alike and not self._has_other_time(ref, entry)
 
-    def same_content(self, slot: Slot, signature: str) -> bool:
-        if slot.fingerprint is not None:
-            return slot.fingerprint == content.fingerprint(signature, salt=slot.id)
-        if slot.id not in self.signatures:
-            self.signatures[slot.id] = hash(content.signature(self.load(slot).raw))
-        return self.signatures[slot.id] == hash(signature)
+    def same_content(self, ref: MessageRef, signature: str) -> bool:
+        if ref.fingerprint is not None:
+            return ref.fingerprint == content.fingerprint(signature, salt=ref.id)
+        if ref.id not in self.signatures:
+            self.signatures[ref.id] = hash(content.signature(self.load(ref).raw))
+        return self.signatures[ref.id] == hash(signature)
 
     def reshaped(
-        self, slots: Sequence[Slot], entries: Sequence[Entry]
+        self, refs: Sequence[MessageRef], entries: Sequence[Entry]
     ) -> Iterator[tuple[int, int]]:
-        """Yield how many slots and entries match as a turn that we rendered, or the host merged."""
-        if self._has_other_time(slots[0], entries[0]):
+        """Yield how many refs and entries match as a turn that we rendered, or the host merged."""
+        if self._has_other_time(refs[0], entries[0]):
             return
         # A context that was made after a forget has closed the gap, and an earlier one has not.
-        before = list(_until_forgotten(slots))
-        live = [slot for slot in slots if slot.fingerprint is None]
+        before = list(_until_forgotten(refs))
+        live = [ref for ref in refs if ref.fingerprint is None]
         for seen in (before,) if before == live else (before, live):
             turn = next(group_turns(map(self.load, seen)), [])
             if not turn or _has_other_id(entries[0], turn):
                 return
-            used = slots.index(seen[len(turn) - 1]) + 1
+            used = refs.index(seen[len(turn) - 1]) + 1
             yield from ((used, shown) for shown in _renderings(turn, entries))
-        if merged := self._merged(slots, entries[0]):
+        if merged := self._merged(refs, entries[0]):
             yield merged, 1
 
-    def ends_mid_turn(self, slots: Sequence[Slot]) -> bool:
+    def ends_mid_turn(self, refs: Sequence[MessageRef]) -> bool:
         """Tell whether the last of these messages belongs to the turn of the one before."""
-        since_forgotten = list(_until_forgotten(slots[::-1]))[::-1]
+        since_forgotten = list(_until_forgotten(refs[::-1]))[::-1]
         *_, turn = group_turns(map(self.load, since_forgotten))
         return len(turn) > 1
 
-    def _has_other_time(self, slot: Slot, entry: Entry) -> bool:
+    def _has_other_time(self, ref: MessageRef, entry: Entry) -> bool:
         at = entry.incoming.at if self.by_time and isinstance(entry, Said) else None
-        if at is None or slot.fingerprint is not None:
+        if at is None or ref.fingerprint is not None:
             return False
-        stored = self.load(slot)
+        stored = self.load(ref)
         return stored.at != at and time_key(stored.raw) is not None
 
-    def _merged(self, slots: Sequence[Slot], entry: Entry) -> int:
+    def _merged(self, refs: Sequence[MessageRef], entry: Entry) -> int:
         if not isinstance(entry, Said):
             return 0
         rest = "".join(entry.signature.removeprefix(entry.role).split())
-        for used, slot in enumerate(_until_forgotten(slots), 1):
-            message = self.load(slot)
+        for used, ref in enumerate(_until_forgotten(refs), 1):
+            message = self.load(ref)
             words = "".join(content.signature(message.raw).removeprefix(message.role).split())
             if message.role != entry.role or not rest.startswith(words):
                 break
@@ -90,11 +90,11 @@ class Matcher:
         return 0
 
 
-def _until_forgotten(slots: Sequence[Slot]) -> Iterator[Slot]:
-    for slot in slots:
-        if slot.fingerprint is not None:
+def _until_forgotten(refs: Sequence[MessageRef]) -> Iterator[MessageRef]:
+    for ref in refs:
+        if ref.fingerprint is not None:
             return
-        yield slot
+        yield ref
 
 
 def _renderings(turn: Sequence[Message], entries: Sequence[Entry]) -> Iterator[int]:
@@ -123,15 +123,15 @@ def _shows(entry: Entry, signature: str, ids: Collection[str]) -> bool:
 
 @attrs.frozen
 class Agreement:
-    """The first `slots` of a branch account for the first `entries` of a history."""
+    """The first `refs` of a branch account for the first `entries` of a history."""
 
-    slots: int
+    refs: int
     entries: int
 
 
 def agree(
     matcher: Matcher,
-    branch: Sequence[Slot],
+    branch: Sequence[MessageRef],
     entries: Sequence[Entry],
     hidden: Collection[str] = (),
     start: int = 0,
@@ -145,7 +145,7 @@ def agree(
             at, exact = at + 1, 0
         entry = entries[sent]
         if isinstance(entry, Summarized):
-            positions = positions or {slot.id: n for n, slot in enumerate(branch)}
+            positions = positions or {ref.id: n for n, ref in enumerate(branch)}
             if entry.last not in positions:
                 break
             at, sent, exact = max(at, positions[entry.last] + 1), sent + 1, 0
@@ -157,7 +157,7 @@ def agree(
             passed.add(at)
             at, exact = at + 1, 0
         elif step := _reshaped_step(matcher, branch, entries, Agreement(at, sent), exact):
-            at, sent, exact = step.slots, step.entries, 0
+            at, sent, exact = step.refs, step.entries, 0
         else:
             break
     while at - 1 in passed:  # Nothing agreed after these, so the history forks before them.
@@ -166,15 +166,19 @@ def agree(
 
 
 def _reshaped_step(
-    matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], here: Agreement, exact: int
+    matcher: Matcher,
+    branch: Sequence[MessageRef],
+    entries: Sequence[Entry],
+    here: Agreement,
+    exact: int,
 ) -> Agreement | None:
     """Match the turn under `here`, whose first messages may have matched one by one."""
     steps, reach = [], min(exact, _LONGEST_TURN)
-    so_far = branch[here.slots - reach : here.slots + 1]
+    so_far = branch[here.refs - reach : here.refs + 1]
     for back in range(reach + 1):
-        at, sent = here.slots - back, here.entries - back
-        slots, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
-        for used, shown in matcher.reshaped(slots, said):
+        at, sent = here.refs - back, here.entries - back
+        refs, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
+        for used, shown in matcher.reshaped(refs, said):
             # A call that is last and unanswered was not left out by us, but made anew by the host.
             regenerated = not shown and at + used == len(branch) and _is_reply(said[0])
             # Nor did we leave out a result whose call the host has.
@@ -183,7 +187,7 @@ def _reshaped_step(
                 steps.append(Agreement(at + used, sent + shown))
         if back and not (_is_reply(said[0]) or _is_result(said[0])):
             break
-    return max(steps, key=lambda step: (step.entries, step.slots), default=None)
+    return max(steps, key=lambda step: (step.entries, step.refs), default=None)
 
 
 def _is_result(entry: Entry) -> bool:
@@ -195,7 +199,9 @@ def _is_reply(entry: Entry) -> bool:
     return isinstance(entry, Said) and entry.role == "assistant"
 
 
-def overlap(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) -> tuple[int, int]:
+def overlap(
+    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry]
+) -> tuple[int, int]:
     """Find the longest end of `branch` among `entries`. Return where it starts in each."""
     best, end = 0, 0
     for stop in range(1, len(entries) + 1):
@@ -209,7 +215,7 @@ def overlap(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) 
     return len(branch) - best, end - best
 
 
-def kept_end(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry]) -> int:
+def kept_end(matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry]) -> int:
     """Return where the tail that a host kept ends in `branch`, as it may lack the last messages."""
     for stop in range(len(branch), max(len(branch) - _LONGEST_LOST_END, 0), -1):
         start, _ = overlap(matcher, branch[:stop], entries)
@@ -218,13 +224,13 @@ def kept_end(matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry])
     return len(branch)
 
 
-def _is_sure(first: Slot, length: int) -> bool:
+def _is_sure(first: MessageRef, length: int) -> bool:
     """Tell whether a run of matches is more than one message that may just be said again."""
     return length > 1 or first.external_id is not None
 
 
 def slide(
-    matcher: Matcher, branch: Sequence[Slot], entries: Sequence[Entry], *, may_fork: bool
+    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry], *, may_fork: bool
 ) -> Agreement:
     """Read a history as a window onto `branch`, and with `may_fork` as one that ends in an edit."""
     best = Agreement(0, 0)
@@ -234,18 +240,18 @@ def slide(
         found = agree(matcher, branch, entries, start=start)
         if not _is_sure(branch[start], found.entries):
             continue
-        if found.slots == len(branch) or found.entries == len(entries):
+        if found.refs == len(branch) or found.entries == len(entries):
             return found
         if may_fork and found.entries >= best.entries:
             best = found
     return best
 
 
-def _opens(matcher: Matcher, slots: Sequence[Slot], entries: Sequence[Entry]) -> bool:
-    """Tell cheaply whether a window can start with these slots, as a message may recur often."""
-    if not matcher.same(slots[0], entries[0]):
+def _opens(matcher: Matcher, refs: Sequence[MessageRef], entries: Sequence[Entry]) -> bool:
+    """Tell cheaply whether a window can start with these refs, as a message may recur often."""
+    if not matcher.same(refs[0], entries[0]):
         return False
-    if slots[0].external_id is not None:
+    if refs[0].external_id is not None:
         return True
-    following = zip(slots[1:], entries[1:], strict=False)
-    return all(slot.fingerprint or matcher.same(slot, entry) for slot, entry in following)
+    following = zip(refs[1:], entries[1:], strict=False)
+    return all(ref.fingerprint or matcher.same(ref, entry) for ref, entry in following)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from lossless_memory.conversation.append import Additions
-from lossless_memory.conversation.history import Slot, to_spans
+from lossless_memory.conversation.history import MessageRef, to_spans
 from lossless_memory.conversation.sync import alignment
 from lossless_memory.conversation.sync.alignment import Agreement, Entry
 from lossless_memory.conversation.sync.strip_injected import Said, Summarized, read_back
@@ -24,8 +24,8 @@ class Sync:
         thread = additions.thread
         self._additions = additions
         self._matcher = additions.matcher
-        self._branch = [thread.slots[index] for index in thread.active]
-        self._dropped = {thread.slots[index].id for index in thread.dropped}
+        self._branch = [thread.refs[index] for index in thread.active]
+        self._dropped = {thread.refs[index].id for index in thread.dropped}
 
     def follow(self, history: Sequence[Incoming], boundary: Boundary) -> None:
         """Make `history` the active branch, adding only the messages that are new."""
@@ -33,13 +33,13 @@ class Sync:
             self._additions.known(incoming)  # Refuses other content under a known id.
         view = self._additions.view
         entries = [entry for incoming in history for entry in read_back(view, incoming)]
-        system = list(takewhile(lambda slot: slot.system, self._branch))
+        system = list(takewhile(lambda ref: ref.system, self._branch))
         prompt = list(takewhile(_is_system, entries))
         old, entries = self._branch[len(system) :], entries[len(prompt) :]
         self._start(system, prompt, emptied=boundary == "rewind" and not entries)
         agreed = self._agree(old, entries, boundary)
-        self._branch += old[: agreed.slots]
-        left, rest = old[agreed.slots :], entries[agreed.entries :]
+        self._branch += old[: agreed.refs]
+        left, rest = old[agreed.refs :], entries[agreed.entries :]
         if boundary in ("compression", "import") or _stands_for(rest, left):
             self._bridge(left, rest, remember=boundary == "compression")
         elif rest:
@@ -51,10 +51,10 @@ class Sync:
         """Return the new messages, and a `Branch` unless appending them says it all."""
         additions, thread = self._additions, self._additions.thread
         records: list[Message | Branch] = [*additions.messages.values()]
-        index = {slot.id: n for n, slot in enumerate(self._slots())}
-        active = [index[slot.id] for slot in self._branch]
+        index = {ref.id: n for n, ref in enumerate(self._refs())}
+        active = [index[ref.id] for ref in self._branch]
         dropped = {index[id] for id in self._dropped}.intersection(active)
-        appended = [*thread.active, *range(len(thread.slots), len(index))]
+        appended = [*thread.active, *range(len(thread.refs), len(index))]
         if (active, dropped) == (appended, thread.dropped):
             return records
         branch = Branch(
@@ -65,36 +65,36 @@ class Sync:
         )
         return [*records, branch]
 
-    def _slots(self) -> list[Slot]:
-        return [*self._additions.thread.slots, *self._additions.slots]
+    def _refs(self) -> list[MessageRef]:
+        return [*self._additions.thread.refs, *self._additions.refs]
 
-    def _start(self, system: list[Slot], prompt: list[Entry], *, emptied: bool) -> None:
+    def _start(self, system: list[MessageRef], prompt: list[Entry], *, emptied: bool) -> None:
         """A host may leave its system prompt out, or change it, without the rest being new."""
         if len(prompt) <= len(system) and all(map(self._matcher.same, system, prompt)):
             self._branch = system[: len(prompt)] if emptied else system
         else:
             self._branch = []
-            self._extend(prompt, [slot for slot in self._slots() if slot.system])
+            self._extend(prompt, [ref for ref in self._refs() if ref.system])
 
-    def _agree(self, old: list[Slot], entries: list[Entry], boundary: Boundary) -> Agreement:
+    def _agree(self, old: list[MessageRef], entries: list[Entry], boundary: Boundary) -> Agreement:
         """Read the history as compressed, as whole or as a window: whichever explains most."""
         best = alignment.agree(self._matcher, old, entries, self._dropped)
         if best.entries < len(entries) and self._dropped:
             whole = alignment.agree(self._matcher, old, entries)
             if boundary == "compression" and whole.entries > best.entries:  # It has these again.
-                self._dropped -= {slot.id for slot in old[: whole.slots]}
+                self._dropped -= {ref.id for ref in old[: whole.refs]}
             best = _longer(best, whole)
-        if boundary != "compression" and best.entries < len(entries) and best.slots < len(old):
+        if boundary != "compression" and best.entries < len(entries) and best.refs < len(old):
             # A file holds no edits: one that only opens like a stored passage is a real repeat.
             window = alignment.slide(self._matcher, old, entries, may_fork=boundary != "import")
             best = _longer(best, window)
         return best
 
-    def _bridge(self, left: list[Slot], rest: list[Entry], *, remember: bool) -> None:
+    def _bridge(self, left: list[MessageRef], rest: list[Entry], *, remember: bool) -> None:
         """Keep what the host dropped, and put what it wrote instead before the part it kept."""
         end = alignment.kept_end(self._matcher, left, rest) if remember else len(left)
         resumes, resumed = alignment.overlap(self._matcher, left[:end], rest)
-        dropped = {slot.id for slot in (*left[:resumes], *left[end:])}
+        dropped = {ref.id for ref in (*left[:resumes], *left[end:])}
         written, done = list[Entry](), 0
         for entry in rest[:resumed]:
             kept = (n for n in range(done, resumes) if self._matcher.same(left[n], entry))
@@ -116,30 +116,30 @@ class Sync:
 
     def _diverge(self, rest: list[Entry], *, edited: bool) -> None:
         """Follow a branch that was stored before for as long as the history does, then add."""
-        taken = {slot.id for slot in self._branch}
-        inactive = [slot for slot in self._slots() if slot.id not in taken]
+        taken = {ref.id for ref in self._branch}
+        inactive = [ref for ref in self._refs() if ref.id not in taken]
         children = defaultdict(list)
-        for slot in inactive:
-            children[slot.parent].append(slot)
+        for ref in inactive:
+            children[ref.parent].append(ref)
         followed = 0
         for entry in rest:
             after = children[self._branch[-1].id if self._branch else None]
-            child = next((slot for slot in after if self._matcher.same(slot, entry)), None)
+            child = next((ref for ref in after if self._matcher.same(ref, entry)), None)
             if child is None:
                 break
             self._branch.append(child)
             followed += 1
         # What follows an edit is new, but a forgotten message must not come back that way.
-        self._extend(rest[followed:], [slot for slot in inactive if edited and slot.fingerprint])
+        self._extend(rest[followed:], [ref for ref in inactive if edited and ref.fingerprint])
 
-    def _extend(self, entries: Sequence[Entry], candidates: Sequence[Slot]) -> None:
+    def _extend(self, entries: Sequence[Entry], candidates: Sequence[MessageRef]) -> None:
         """Put entries on the branch: as the stored message that each is, or else as a new one."""
-        taken = {slot.id for slot in self._branch} if entries else set()
+        taken = {ref.id for ref in self._branch} if entries else set()
         for entry in entries:
             if not isinstance(entry, Said):
                 continue
             alike = (s for s in candidates if s.id not in taken and self._matcher.same(s, entry))
-            slot = (
+            ref = (
                 self._additions.known(entry.incoming)
                 or self._excerpted(entry)
                 or next(alike, None)
@@ -147,14 +147,14 @@ class Sync:
                     entry.incoming, self._branch[-1].id if self._branch else None
                 )
             )
-            if slot.id not in taken:
-                self._branch.append(slot)
-                taken.add(slot.id)
+            if ref.id not in taken:
+                self._branch.append(ref)
+                taken.add(ref.id)
 
-    def _excerpted(self, entry: Said) -> Slot | None:
+    def _excerpted(self, entry: Said) -> MessageRef | None:
         """Return the message that an entry is a mere excerpt of, or a forgotten one it shows."""
         bare = entry.signature.startswith(f"{entry.role}\n<excerpt ")
-        shown = (slot for slot in self._slots() if slot.id in entry.excerpts)
+        shown = (ref for ref in self._refs() if ref.id in entry.excerpts)
         return next((s for s in shown if bare or s.fingerprint), None) if entry.excerpts else None
 
 
@@ -162,10 +162,10 @@ def _is_system(entry: Entry) -> bool:
     return isinstance(entry, Said) and entry.role in SYSTEM_ROLES
 
 
-def _stands_for(entries: Sequence[Entry], slots: Sequence[Slot]) -> bool:
-    """Tell whether entries differ from these slots because they summarize them, not by an edit."""
+def _stands_for(entries: Sequence[Entry], refs: Sequence[MessageRef]) -> bool:
+    """Tell whether entries differ from these refs because they summarize them, not by an edit."""
     ends = {entry.last for entry in entries if isinstance(entry, Summarized)}
-    return bool(ends) and (isinstance(entries[0], Summarized) or any(s.id in ends for s in slots))
+    return bool(ends) and (isinstance(entries[0], Summarized) or any(s.id in ends for s in refs))
 
 
 def _longer(first: Agreement, second: Agreement) -> Agreement:

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory.conversation.history import Log
+from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.formats import anthropic
 from lossless_memory.journal.view import View
@@ -53,7 +53,7 @@ def read_back(view: View, incoming: Incoming) -> Iterator[Said | Summarized]:
         yield from _remainder(view, incoming, run, last=False)
         run = []
         if item.tag == markup.SUMMARY:
-            extent = view.project(Log).extents.get(item.id)
+            extent = view.project(ConversationIndex).extents.get(item.id)
             yield Summarized(extent.last if extent else None)
     yield from _remainder(view, incoming, run, last=True)
 
