@@ -69,7 +69,7 @@ def status(runtime: Runtime, journal: Journal) -> Status:
 def _compression(view: View, log: ConversationIndex, count: CountTokens) -> float:
     originals: set[int] = set()
     covers: set[int] = set()
-    for thread in map(log.thread, log):
+    for thread in map(log.history, log):
         originals.update(ref.seq for ref in thread.live[thread.system_count :])
         covers.update(map(view.seq, log.cover(thread)))
     before, after = (sum(count(r.text) for r in view.records(seqs)) for seqs in (originals, covers))
