@@ -1,4 +1,4 @@
-"""The facade for asyncio. Each method runs its plain twin on a thread, and has no logic."""
+"""The facade for asyncio. Each method runs the `Memory` method of its name on a thread."""
 
 import asyncio
 import contextvars
@@ -20,6 +20,7 @@ from lossless_memory.tools.toolset import Toolset
 _P = ParamSpec("_P")
 _Plain = TypeVar("_Plain")
 _T = TypeVar("_T")
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 _THREADS = 32
 
@@ -30,8 +31,8 @@ def _new_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS, thread_name_prefix="lossless-memory")
 
 
-class _Mirror(Generic[_Plain]):
-    """Stands for a plain object, which is not made until a thread first needs it."""
+class _AsyncWrapper(Generic[_Plain]):
+    """Wraps a blocking object, which is created when a worker thread first needs it."""
 
     def __init__(self, make: Callable[[], _Plain], pool: ThreadPoolExecutor) -> None:
         self._plain = functools.cache(make)
@@ -49,19 +50,35 @@ class _Mirror(Generic[_Plain]):
         return await asyncio.wrap_future(work)
 
 
+def _renamed(plain: Callable[..., Any], wrapper: _F) -> _F:
+    """Give a wrapper the signature and docstring of `Memory.x`, and the name `AsyncMemory.x`."""
+    functools.update_wrapper(wrapper, plain)
+    wrapper.__module__, wrapper.__qualname__ = __name__, f"Async{plain.__qualname__}"
+    return wrapper
+
+
+def _call(plain: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    """Call `Memory.x`. Python's error for a wrong argument then names `AsyncMemory.x`."""
+    try:
+        return plain(*args, **kwargs)
+    except TypeError as error:
+        if str(error).startswith(f"{plain.__qualname__}()"):
+            raise TypeError(f"Async{error}") from None
+        raise
+
+
 def _threaded(
     plain: Callable[Concatenate[_Plain, _P], _T],
-) -> Callable[Concatenate[_Mirror[_Plain], _P], Coroutine[Any, Any, _T]]:
-    """Make a plain method a coroutine, with its signature and docstring."""
+) -> Callable[Concatenate[_AsyncWrapper[_Plain], _P], Coroutine[Any, Any, _T]]:
+    """Turn a blocking method into a coroutine that runs it on a worker thread."""
 
-    @functools.wraps(plain)
-    async def method(self: _Mirror[_Plain], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await self._run(lambda target: plain(target, *args, **kwargs))
+    async def method(self: _AsyncWrapper[_Plain], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return await self._run(lambda target: _call(plain, target, *args, **kwargs))
 
-    return method
+    return _renamed(plain, method)
 
 
-class AsyncConversation(_Mirror[Conversation]):
+class AsyncConversation(_AsyncWrapper[Conversation]):
     """A `Conversation` whose methods are awaited. Get it from `AsyncMemory.conversation`."""
 
     def __init__(self, id: str, make: Callable[[], Conversation], pool: ThreadPoolExecutor) -> None:
@@ -84,7 +101,7 @@ class AsyncConversation(_Mirror[Conversation]):
     forget = _threaded(Conversation.forget)
 
 
-class AsyncToolset(_Mirror[Toolset]):
+class AsyncToolset(_AsyncWrapper[Toolset]):
     """A `Toolset` whose `call` is awaited. Get it from `AsyncMemory.tools`."""
 
     @property
@@ -101,12 +118,11 @@ class AsyncToolset(_Mirror[Toolset]):
 def _toolset(
     plain: Callable[Concatenate[Memory, _P], Toolset],
 ) -> Callable[Concatenate["AsyncMemory", _P], AsyncToolset]:
-    @functools.wraps(plain)
     def tools(self: "AsyncMemory", /, *args: _P.args, **kwargs: _P.kwargs) -> AsyncToolset:
-        toolset = plain(self._plain(), *args, **kwargs)
+        toolset = _call(plain, self._plain(), *args, **kwargs)
         return AsyncToolset(lambda: toolset, self._pool)
 
-    return tools
+    return _renamed(plain, tools)
 
 
 class _Opening(Coroutine[Any, Any, "AsyncMemory"]):
@@ -136,11 +152,10 @@ class _Opening(Coroutine[Any, Any, "AsyncMemory"]):
 
 
 def _opener(plain: Callable[_P, Memory]) -> "staticmethod[_P, _Opening]":
-    @functools.wraps(plain)
     def open(*args: _P.args, **kwargs: _P.kwargs) -> _Opening:
         return _Opening(_open(plain, args, kwargs))
 
-    return staticmethod(open)
+    return staticmethod(_renamed(plain, open))
 
 
 async def _open(plain: Callable[..., Memory], args: Any, kwargs: dict[str, Any]) -> "AsyncMemory":
@@ -148,7 +163,7 @@ async def _open(plain: Callable[..., Memory], args: Any, kwargs: dict[str, Any])
     models: Sequence[Any] = llm if isinstance(llm, list | tuple) else [llm]
     if llm is not None and all(map(callable, models)):
         kwargs["llm"] = [_OnLoop(model, asyncio.get_running_loop()) for model in models]
-    opening = pool.submit(plain, *args, **kwargs)
+    opening = pool.submit(_call, plain, *args, **kwargs)
 
     def discard(opened: Future[Memory]) -> None:
         if not opened.cancelled() and opened.exception() is None:
@@ -161,7 +176,7 @@ async def _open(plain: Callable[..., Memory], args: Any, kwargs: dict[str, Any])
         raise
 
 
-class AsyncMemory(_Mirror[Memory]):
+class AsyncMemory(_AsyncWrapper[Memory]):
     """A `Memory` whose methods are awaited, and never block the event loop.
 
     Get one from `AsyncMemory.open`, with `await` or `async with`, or wrap a `Memory` that is open.

@@ -123,8 +123,8 @@ class Parameter:
 
 def match(name: object, names: Collection[str]) -> object:
     """Return the one of `names` that differs only in case and separators, or else `name`."""
-    plain = _plain(name) if isinstance(name, str) else None
-    return next((each for each in names if _plain(each) == plain), name)
+    normal = _normalize(name) if isinstance(name, str) else None
+    return next((each for each in names if _normalize(each) == normal), name)
 
 
 def read_arguments(parameters: Sequence[Parameter], given: object) -> dict[str, Any]:
@@ -175,5 +175,5 @@ def _load(text: str) -> object:
         ) from error
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())

@@ -13,13 +13,13 @@ from lossless_memory.records.notes import Note, Supersession
 from lossless_memory.records.synthesis import Source, Synthesis
 
 
-def facts(record: Record) -> Json:
-    """Return what says where a record's text belongs. A note's `type` is its kind."""
+def record_fields(record: Record) -> Json:
+    """Return a record's id, type, time and other fields, without its text. A note's `type` is its kind."""
     common = {"id": record.id, "type": record.type, "at": record.at}
-    return common | {key: value for key, value in _particulars(record).items() if value}
+    return common | {key: value for key, value in _fields_by_type(record).items() if value}
 
 
-def _particulars(record: Record) -> Json:
+def _fields_by_type(record: Record) -> Json:
     match record:
         case Message():
             name = record.raw.get("name") and record.speaker
@@ -28,8 +28,8 @@ def _particulars(record: Record) -> Json:
             covers = {"since": record.since, "messages": record.messages}
             return {**covers, "conversation": record.conversation}
         case Note():
-            standing = {"flags": record.flags, "expires_at": record.expires_at}
-            return {"type": record.kind, "tags": record.tags, **standing}
+            validity = {"flags": record.flags, "expires_at": record.expires_at}
+            return {"type": record.kind, "tags": record.tags, **validity}
         case Supersession():
             change = {"superseded_by": record.by, "restored": record.restored}
             return {"memory_id": record.target, **change}
@@ -45,7 +45,7 @@ def failures(errors: Mapping[str, str]) -> Json:
     return {"errors": errors} if errors else {}
 
 
-def plain(value: object) -> Any:
+def to_json(value: object) -> Any:
     """Return a value in JSON's own types, fit for UTF-8 and for a model to read."""
     if isinstance(value, str):
         return well_formed(value)
@@ -54,5 +54,5 @@ def plain(value: object) -> Any:
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)  # type: ignore[arg-type]
     if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
-    return list(map(plain, value)) if isinstance(value, list | tuple) else value
+        return {to_json(key): to_json(item) for key, item in value.items()}
+    return list(map(to_json, value)) if isinstance(value, list | tuple) else value

@@ -1,10 +1,10 @@
-"""What a tool is: one function, from which come its schema, its validation and its dispatch."""
+"""A tool is one annotated function. Its schema and argument checks derive from that."""
 
 import copy
 import inspect
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import attrs
 
@@ -12,8 +12,10 @@ from lossless_memory import validation
 from lossless_memory.errors import NotFound
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
-from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.paging import Pages
+from lossless_memory.tools.paging import Pager
+
+if TYPE_CHECKING:
+    from lossless_memory.memory import Memory
 
 Effect: TypeAlias = Literal["reads", "writes", "erases"]
 Format: TypeAlias = Literal["openai", "anthropic", "mcp"]
@@ -30,15 +32,15 @@ AllConversations = Annotated[bool, Arg("Look in every conversation, not only the
 
 @attrs.frozen(kw_only=True)
 class Binding:
-    """What the host decided, and no argument can change."""
+    """The memory and limits that the host gave its tools. No argument can change them."""
 
-    memory: Facade
-    pages: Pages
+    memory: "Memory"
+    pager: Pager
     offered: tuple[str, ...]
     conversation: str | None
     budget: int
 
-    def within(self, conversation: str | None, everywhere: bool = False) -> str | None:
+    def conversation_for(self, conversation: str | None, everywhere: bool = False) -> str | None:
         """Return the conversation that a call is about, or None for the whole scope."""
         if conversation in (None, self.conversation):
             return None if everywhere and conversation is None else self.conversation
@@ -49,7 +51,7 @@ class Binding:
             )
         return conversation
 
-    def on_offer(self, *names: str) -> list[str]:
+    def available(self, *names: str) -> list[str]:
         return [name for name in names if name in self.offered]
 
 
@@ -84,13 +86,16 @@ class Tool:
         return self._function(bound, **read_arguments(self.parameters, arguments))
 
 
-def tool(effect: Effect) -> Callable[[Callable[..., Json]], Tool]:
-    """Declare a function of a `Binding` and annotated arguments. Models read its docstring."""
+class ToolGroup(list[Tool]):
+    """The tools of one module, in the order in which they are offered."""
 
-    def declare(function: Callable[..., Json]) -> Tool:
-        _, *declared = inspect.signature(function).parameters.values()
-        description = " ".join((function.__doc__ or "").split())
-        parameters = tuple(map(Parameter.of, declared))
-        return Tool(function.__name__, description, effect, parameters, function)
+    def add(self, effect: Effect) -> Callable[[Callable[..., Json]], None]:
+        """Add a function of a `Binding` and annotated arguments. Models read its docstring."""
 
-    return declare
+        def declare(function: Callable[..., Json]) -> None:
+            _, *declared = inspect.signature(function).parameters.values()
+            description = " ".join((function.__doc__ or "").split())
+            parameters = tuple(map(Parameter.of, declared))
+            self.append(Tool(function.__name__, description, effect, parameters, function))
+
+        return declare

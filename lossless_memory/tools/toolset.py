@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
@@ -11,17 +11,15 @@ from lossless_memory.messages.content import Json
 from lossless_memory.protocols import CountTokens
 from lossless_memory.tools.arguments import match
 from lossless_memory.tools.builtin import entities, history, maintenance, notes, recall, synthesis
-from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.paging import LEAST_TOKENS, Pages
-from lossless_memory.tools.serialize import plain
+from lossless_memory.tools.paging import LEAST_TOKENS, Pager
+from lossless_memory.tools.serialize import to_json
 from lossless_memory.tools.tool import Binding, Format, Tool
 
-_TOOLS = {
-    each.name: each
-    for module in (recall, notes, history, synthesis, entities, maintenance)
-    for each in vars(module).values()
-    if isinstance(each, Tool)
-}
+if TYPE_CHECKING:
+    from lossless_memory.memory import Memory
+
+_MODULES = (recall, notes, history, synthesis, entities, maintenance)
+_TOOLS: dict[str, Tool] = {tool.name: tool for module in _MODULES for tool in module.tools}
 _STARTER = ("recall", "remember", "supersede", "lcm_grep", "lcm_describe", "lcm_expand")
 LCM_TOOLS = tuple(name for name in _TOOLS if name.startswith("lcm_"))
 
@@ -33,7 +31,7 @@ class Toolset:
 
     def __init__(
         self,
-        memory: Facade,
+        memory: "Memory",
         names: str | Iterable[str] | None,
         *,
         starter: bool,
@@ -46,13 +44,13 @@ class Toolset:
     ) -> None:
         offered = _choose(names, starter=starter, read_only=read_only, forget=forget)
         cap = validation.integer(max_tokens, "max_tokens", least=LEAST_TOKENS)
+        if conversation is not None:
+            validation.name(conversation, "conversation")
         self._bound = Binding(
             memory=memory,
-            pages=Pages(count_tokens, cap, can_read_on="lcm_describe" in offered),
+            pager=Pager(count_tokens, cap, offers_describe="lcm_describe" in offered),
             offered=offered,
-            conversation=None
-            if conversation is None
-            else validation.name(conversation, "conversation"),
+            conversation=conversation,
             budget=validation.integer(budget, "budget"),
         )
 
@@ -73,9 +71,9 @@ class Toolset:
 
         A failure has the key "error". `json.dumps(result, ensure_ascii=False)` fits `max_tokens`.
         """
-        pages = self._bound.pages
+        pages = self._bound.pager
         try:
-            result: Json = plain(pages.squeeze(self._run(name, arguments), pages.cap))
+            result: Json = to_json(pager.shorten(self._run(name, arguments), pager.max_tokens))
         except Exception as error:  # A host's own store or counter may raise anything.
             _logger.exception("The tool %s failed.", validation.brief(name))
             remedy = "Try again, and if it persists, tell the user to look at the host's log."
@@ -106,7 +104,10 @@ def _choose(names: object, *, starter: bool, read_only: bool, forget: bool) -> t
     allowed = [name for name, each in _TOOLS.items() if each.effect == "reads" or not read_only]
     if writers := [name for name in named if name not in allowed]:
         raise InvalidInput(f"A read-only set cannot have {writers[0]}, which writes. Drop either.")
-    usual = _STARTER if starter else _TOOLS.keys() - {"forget"} if names is None else ()
-    if not (chosen := tuple(name for name in allowed if name in named or name in usual)):
+    if starter:
+        named += _STARTER
+    elif names is None:
+        named += _TOOLS.keys() - {"forget"}
+    if not (chosen := tuple(name for name in allowed if name in named)):
         raise InvalidInput("names is empty. Name some tools, or leave it out to get them all.")
     return chosen

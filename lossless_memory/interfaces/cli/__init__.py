@@ -1,12 +1,8 @@
 """The `lossless-memory` command."""
 
-import importlib
-
+# ruff: noqa: F401, I001 - Importing a module adds its commands, and the help keeps this order.
 from lossless_memory.interfaces.cli.app import main
-
-# Importing a module adds its commands, and the help lists them in this order.
-_MODULES = "conversations search entities notes synthesis health backup serve"
-for _module in _MODULES.split():
-    importlib.import_module(f"{__name__}.commands.{_module}")
+from lossless_memory.interfaces.cli.commands import conversations, search, entities, notes
+from lossless_memory.interfaces.cli.commands import synthesis, health, backup, serve
 
 __all__ = ["main"]

@@ -56,7 +56,7 @@ class _Command(click.Command):
         """Spell the remedy that the library names, `budget=146`, as `--budget 146`."""
         for option in self.params:
             if option.name == found[1] and isinstance(option, click.Option):
-                return option.opts[-1] + " " * bool(found[2])
+                return f"{option.opts[-1]} " if found[2] else option.opts[-1]
         return found[0]
 
 
@@ -92,7 +92,7 @@ def command(
     return add
 
 
-class _Warnings(logging.Handler):
+class _WarningPrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
         terminal.warn(record.getMessage() + (f" ({cause!r})" if cause else ""))
@@ -104,7 +104,7 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # Not every terminal speaks UTF-8.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own.
-    logger, handler = logging.getLogger("lossless_memory"), _Warnings(logging.WARNING)
+    logger, handler = logging.getLogger("lossless_memory"), _WarningPrinter(logging.WARNING)
     logger.addHandler(handler)
     try:
         sys.exit(_run(args))

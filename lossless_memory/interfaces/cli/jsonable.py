@@ -9,7 +9,7 @@ import attrs
 
 from lossless_memory import Hit, Match, Message, Record
 
-# What a type computes, and a script would otherwise have to work out again.
+# Computed properties that are printed beside the fields.
 _PROPERTIES: dict[type, tuple[str, ...]] = {
     Record: ("id", "type", "text"),
     Message: ("role", "speaker"),
@@ -30,7 +30,7 @@ def jsonable(value: object) -> Any:
             name for base, some in _PROPERTIES.items() if issubclass(kind, base) for name in some
         ]
         names += [field.name for field in attrs.fields(kind) if not field.name.startswith("_")]
-        names += ["ok"] * hasattr(kind, "ok")
+        names += ["ok"] if hasattr(kind, "ok") else []
         return {name: jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}

@@ -9,8 +9,7 @@ from lossless_memory.interfaces.cli.terminal import Span, count, say, when
 
 _SPACES = re.compile(r"\s+")
 
-
-Passage: TypeAlias = tuple[Record, str]
+ShownText: TypeAlias = tuple[Record, str]
 
 
 def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
@@ -22,7 +21,8 @@ def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
         what = f"summary of {count(record.messages, 'message')}"
         details = [f"since {when(record.since)}"]
     elif isinstance(record, Note):
-        what, details = record.kind, [f"#{tag}" for tag in record.tags] + ["pinned"] * record.pinned
+        what, details = record.kind, [f"#{tag}" for tag in record.tags]
+        details.append("pinned" if record.pinned else "")
     elif isinstance(record, Supersession):
         what = "reinstated" if record.restored else "superseded"
         details = [record.target, f"by {record.by}" if record.by else ""]
@@ -46,7 +46,7 @@ def show(record: Record, text: str | None = None) -> None:
         say(text, indent=2)
 
 
-def show_all(passages: Iterable[Passage]) -> None:
+def show_all(passages: Iterable[ShownText]) -> None:
     for n, (record, text) in enumerate(passages):
         if n:
             say()
@@ -57,29 +57,30 @@ def excerpt(text: str, marked: Sequence[tuple[int, int]], most: int) -> list[Spa
     """Return about `most` characters on one line, from near the first marked span."""
     first = marked[0][0] if marked else 0
     start = max(0, min(first - most // 4, len(text) - most))
-    start = text.find(" ", start, first) + 1 or start if start else 0
+    if start:  # Begin at a word, if one starts before the span.
+        start = max(start, text.find(" ", start, first) + 1)
     stop = start + most
     if stop < len(text):
         stop = max(text.rfind(" ", stop - most // 8, stop), 0) or stop
-    spans: list[tuple[str, str]] = [("…" * (start > 0), "dim")]
+    spans: list[tuple[str, str]] = [("…" if start else "", "dim")]
     for begin, end in marked:
         if start <= begin < stop:
             spans += [(text[start:begin], ""), (text[begin : min(end, stop)], "bold magenta")]
             start = min(end, stop)
-    spans += [(text[start:stop], ""), ("…" * (stop < len(text)), "dim")]
-    return [(_SPACES.sub(" ", piece), style) for piece, style in spans]
+    spans += [(text[start:stop], ""), ("…" if stop < len(text) else "", "dim")]
+    return [(_SPACES.sub(" ", part), style) for part, style in spans]
 
 
-def pages(records: Iterable[Record], size: int) -> Iterator[list[Passage]]:
+def pages(records: Iterable[Record], size: int) -> Iterator[list[ShownText]]:
     """Group records into pages of `size` characters. Only one larger than a page is split."""
-    page: list[Passage] = []
-    room = size
+    page: list[ShownText] = []
+    left = size
     for record in records:
         for start in range(0, len(record.text) or 1, size):
             text = record.text[start : start + size]
-            if page and len(text) > room:
+            if page and len(text) > left:
                 yield page
-                page, room = [], size
+                page, left = [], size
             page.append((record, text))
-            room -= len(text)
+            left -= len(text)
     yield page

@@ -1,4 +1,4 @@
-"""One run of a command: its shared options, its store and its answer."""
+"""One run of a command: the shared options, opening the store, and printing the result."""
 
 import json
 import re

@@ -78,23 +78,23 @@ def tree(text: str) -> None:
 
 def hint(text: str) -> None:
     """Tell the user something that is no part of the result."""
-    _aside(text, "dim")
+    _to_stderr(text, "dim")
 
 
 def warn(text: str) -> None:
     _warnings().append(text)
-    _aside(f"Warning: {text}", "yellow")
+    _to_stderr(f"Warning: {text}", "yellow")
 
 
 def warn_of(errors: Mapping[str, str]) -> None:
     """Report the models or retrievers that failed, though the command did not."""
     for name, cause in errors.items():
-        if not any(cause in said for said in _warnings()):  # The library may have logged it.
+        if not any(cause in warning for warning in _warnings()):  # The library may have logged it.
             warn(f"{name} failed: {cause}")
 
 
 def error(text: str) -> None:
-    _aside(f"Error: {text}", "red")
+    _to_stderr(f"Error: {text}", "red")
 
 
 def table(
@@ -147,15 +147,15 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def _warnings() -> list[str]:
     context = click.get_current_context(silent=True)
-    said: list[str] = context.meta.setdefault("warnings", []) if context else []
-    return said
+    warning: list[str] = context.meta.setdefault("warnings", []) if context else []
+    return warning
 
 
 def _width() -> int:
     return max(30, min(shutil.get_terminal_size().columns, _WIDEST))
 
 
-def _aside(text: str, style: str) -> None:
+def _to_stderr(text: str, style: str) -> None:
     if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         _console(stderr=True).print(_text([(text, style)]), soft_wrap=True)
     else:

@@ -1,4 +1,4 @@
-"""Who may call the HTTP API. Any web page can send requests to loopback, so that is not enough."""
+"""Who may call the HTTP API. Listening on loopback is not enough: any web page can call that."""
 
 import hmac
 import re

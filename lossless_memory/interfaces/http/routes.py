@@ -24,7 +24,7 @@ def _with_plus(time: str) -> str:
     return re.sub(r"(?<=\d)(T[\d:.]+) (?=\d\d)", r"\1+", time)
 
 
-Bound = Annotated[Memory, Depends(_memory)]
+_Memory = Annotated[Memory, Depends(_memory)]
 _Time = Annotated[str, AfterValidator(_with_plus)]
 
 
@@ -56,7 +56,7 @@ class _PageAt(_Page):
 
 
 @reading.get("/retrieve", response_model=schemas.Retrieval)
-def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
+def retrieve(memory: _Memory, search: Annotated[_Search, Query()]) -> Response:
     """Return the notes, messages, summaries and sources that best answer a query."""
     options = {name: x for name, x in search if name not in ("query", "limit", "type")}
     found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
@@ -76,25 +76,25 @@ def retrieve(memory: Bound, search: Annotated[_Search, Query()]) -> Response:
 
 
 @reading.get("/memories", response_model=schemas.Listing)
-def list_memories(memory: Bound, page: Annotated[_Page, Query()]) -> Response:
+def list_memories(memory: _Memory, page: Annotated[_Page, Query()]) -> Response:
     """List the current notes, newest first."""
     return _listing(memory, page, None)
 
 
 @reading.get("/memories/at_time", response_model=schemas.Listing)
-def list_at_time(memory: Bound, page: Annotated[_PageAt, Query()]) -> Response:
+def list_at_time(memory: _Memory, page: Annotated[_PageAt, Query()]) -> Response:
     """List the notes that held at a moment, newest first."""
     return _listing(memory, page, page.at)
 
 
 @reading.get("/memories/{id}", response_model=Item)
-def get_memory(memory: Bound, id: str) -> Response:
+def get_memory(memory: _Memory, id: str) -> Response:
     """Return a note, superseded or not, or any other record."""
     return respond(Item.of(memory.get(id)))
 
 
 @reading.get("/memories/{id}/provenance", response_model=schemas.Lineage)
-def provenance(memory: Bound, id: str) -> Response:
+def provenance(memory: _Memory, id: str) -> Response:
     """Return what a record came from or replaced, and what became of it."""
     traced = memory.provenance(id)
     lineage = schemas.Lineage(
@@ -107,21 +107,21 @@ def provenance(memory: Bound, id: str) -> Response:
 
 
 @reading.get("/memories/{id}/supersession-chain", response_model=schemas.Chain)
-def supersession_chain(memory: Bound, id: str) -> Response:
+def supersession_chain(memory: _Memory, id: str) -> Response:
     """Return when a note was superseded or restored, by what and why."""
     chain = list(map(Event.of, memory.provenance(id).chain))
     return respond(schemas.Chain(memory_id=id, chain=chain))
 
 
 @writing.post("/memories", response_model=Item, status_code=201)
-def create_memory(memory: Bound, new: schemas.NewMemory) -> Response:
+def create_memory(memory: _Memory, new: schemas.NewMemory) -> Response:
     """Store a note. The text of a current note returns that note, so a retry is safe."""
     options = {name: value for name, value in new if name not in ("content", "type")}
     return respond(Item.of(memory.remember(new.content, kind=new.type, **options)), 201)
 
 
 @writing.post("/memories/consolidate", response_model=schemas.Consolidation, status_code=201)
-def consolidate(memory: Bound, new: schemas.NewConsolidation) -> Response:
+def consolidate(memory: _Memory, new: schemas.NewConsolidation) -> Response:
     """Store a note and supersede its sources by it, all or nothing. A missing source is a 404."""
     note = memory.consolidate(
         new.source_ids, new.content, kind=new.type, reason=new.reason, at=new.at
@@ -130,7 +130,7 @@ def consolidate(memory: Bound, new: schemas.NewConsolidation) -> Response:
 
 
 @writing.post("/memories/{id}/supersede", response_model=Event)
-def supersede(memory: Bound, id: str, new: schemas.NewSupersession | None = None) -> Response:
+def supersede(memory: _Memory, id: str, new: schemas.NewSupersession | None = None) -> Response:
     """Retire a note in favour of another, or of none. A cycle is a 409."""
     new = new or schemas.NewSupersession.model_validate({})
     return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from lossless_memory import Hit, Note, Record, Supersession
-from lossless_memory.tools.serialize import facts
+from lossless_memory.tools.serialize import record_fields
 
 _Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
@@ -84,7 +84,7 @@ class Item(BaseModel):
 
     @classmethod
     def of(cls, record: Record, **extra: Any) -> Self:
-        fields = facts(record) | {"content": record.text, "sources": record.sources}
+        fields = record_fields(record) | {"content": record.text, "sources": record.sources}
         if isinstance(record, Note):
             fields |= {"expires_at": record.expires_at, "pinned": record.pinned, "key": record.key}
             fields["metadata"] = record.metadata
@@ -134,7 +134,7 @@ class Event(BaseModel):
     @classmethod
     def of(cls, event: Supersession) -> Self:
         change = {"superseded_by": event.by, "restored": event.restored, "reason": event.reason}
-        return cls.model_validate(facts(event) | change)
+        return cls.model_validate(record_fields(event) | change)
 
 
 class Chain(BaseModel):

@@ -7,14 +7,15 @@ from lossless_memory.messages.content import Json
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Relation
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.paging import SNIPPET_CHARS, Card
-from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, tool
+from lossless_memory.tools.paging import SNIPPET_CHARS, RecordEntry
+from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
 
 _GRAPH_ENTITIES = 200
 _EVIDENCE = 3
+tools = ToolGroup()
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_get_entity(
     bound: Binding,
     name: Annotated[str, Arg("The entity's name, or an alias.", ("entity",))],
@@ -26,16 +27,16 @@ def lcm_get_entity(
     """
     entity = bound.memory.entity(name, limit=offset + limit + 1)
 
-    def show(record: Record) -> Card:
-        return Card.around(record, record.text.find(entity.name), SNIPPET_CHARS, {})
+    def show(record: Record) -> RecordEntry:
+        return RecordEntry.around(record, record.text.find(entity.name), SNIPPET_CHARS, {})
 
     head = _entity(entity)
     if entity.relations:
         head["relations"] = [f"{r.subject} {r.predicate} {r.object}" for r in entity.relations]
-    return bound.pages.listing("mentions", entity.mentions, show, offset, limit, **head)
+    return bound.pager.listing("mentions", entity.mentions, show, offset, limit, **head)
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_search_entities(
     bound: Binding,
     query: Annotated[str | None, Arg("A name or part of one. Default: all.", ("name",))] = None,
@@ -50,10 +51,10 @@ def lcm_search_entities(
 ) -> Json:
     """Find named things by part of their name, the most mentioned first."""
     found = bound.memory.entities(query, match="part" if mode == "like" else mode, type=entityType)
-    return bound.pages.listing("entities", found, _entity, offset, limit, total=len(found))
+    return bound.pager.listing("entities", found, _entity, offset, limit, total=len(found))
 
 
-@tool("reads")
+@tools.add("reads")
 def topics(
     bound: Binding,
     since: Since = None,
@@ -65,10 +66,10 @@ def topics(
     covers before you search it.
     """
     found = bound.memory.topics(since=since, until=before, limit=offset + limit + 1)
-    return bound.pages.listing("topics", found, _entity, offset, limit)
+    return bound.pager.listing("topics", found, _entity, offset, limit)
 
 
-@tool("reads")
+@tools.add("reads")
 def graph_query(
     bound: Binding,
     entity: Annotated[str, Arg("The name to start from.", ("name", "query"))],
@@ -83,7 +84,7 @@ def graph_query(
     head = {"entity": _entity(graph.entities[0]), "total": len(graph.relations)}
     if graph.truncated:
         head["note"] = f"The walk stopped at {_GRAPH_ENTITIES} entities. Start from another one."
-    return bound.pages.listing("relations", graph.relations, _relation, offset, limit, **head)
+    return bound.pager.listing("relations", graph.relations, _relation, offset, limit, **head)
 
 
 def _entity(entity: Entity) -> Json:

@@ -13,9 +13,8 @@ from lossless_memory.messages.content import Json
 from lossless_memory.recall.results import Hit, Match
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.facade import Facade
-from lossless_memory.tools.paging import SNIPPET_CHARS, Card
-from lossless_memory.tools.ranking import deepen, nothing, ranked
+from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
+from lossless_memory.tools.paging import SNIPPET_CHARS, RecordEntry
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -25,7 +24,7 @@ from lossless_memory.tools.tool import (
     Limit,
     Offset,
     Since,
-    tool,
+    ToolGroup,
 )
 
 SummaryIds = Annotated[
@@ -44,9 +43,10 @@ _NAMED_SOURCES = 8
 _LEAST_CAP = 250  # Tokens, for one excerpt and the way to the next page.
 _VERBATIM_CHARS = 10_000
 _OR_VERBATIM = ' mode="verbatim" takes the pattern as plain text.'
+tools = ToolGroup()
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_grep(
     bound: Binding,
     pattern: Annotated[str, Arg("What to look for.", ("query",))],
@@ -76,41 +76,41 @@ def lcm_grep(
     """
     if role and scope == "summaries":
         raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
-    conversation = bound.within(conversationId, allConversations)
+    conversation = bound.conversation_for(conversationId, allConversations)
     where: Json = {"conversation": conversation} if conversation else {}
     filters: Json = {**where, "kinds": _KINDS[scope], "role": role, "since": since, "until": before}
     if mode in ("regex", "verbatim"):
-        matches = _grep(bound.memory, pattern, filters, regex=mode == "regex")
+        matches = _grep(bound, pattern, filters, regex=mode == "regex")
         show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
         head = {"total": len(matches), **where}
         if not matches:
             instead = " in place of conversationId" if conversationId else ""
             wider = f", or allConversations=true{instead}" if conversation else ""
             hint = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
-            head["hint"] = hint + _OR_VERBATIM * (mode == "regex")
-        return bound.pages.listing("results", matches, show, offset, limit, **head)
+            head["hint"] = hint + _OR_VERBATIM if mode == "regex" else hint
+        return bound.pager.listing("results", matches, show, offset, limit, **head)
     # Recall also brings up a match's neighbours, which a search by words must not list.
     keep = attrgetter("highlights") if mode == "full_text" else None
     search = partial(bound.memory.recall, pattern, mode=mode, **filters)
-    if found := deepen(search, offset + limit, keep):
-        return ranked(bound, found, offset, limit, brief=True, **where)
+    if found := collect_hits(search, offset + limit, keep):
+        return hits_page(bound, found, offset, limit, brief=True, **where)
     given = {"scope": scope, "role": role, "since": since, "before": before, **where}
-    return nothing(bound, found, ["recall"], **given)
+    return no_hits(bound, found, ["recall"], **given)
 
 
-def _grep(memory: Facade, pattern: str, filters: Json, *, regex: bool) -> list[Match]:
+def _grep(bound: Binding, pattern: str, filters: Json, *, regex: bool) -> list[Match]:
     try:
-        return memory.grep(pattern, regex=regex, ignore_case=regex, **filters)
+        return bound.memory.grep(pattern, regex=regex, ignore_case=regex, **filters)
     except InvalidInput as error:
-        raise InvalidInput(f"{error}{_OR_VERBATIM * regex}") from error
+        raise InvalidInput(f"{error}{_OR_VERBATIM}" if regex else str(error)) from error
 
 
-def _around(match: Match, chars: int) -> Card:
+def _around(match: Match, chars: int) -> RecordEntry:
     times = {"occurrences": len(match.spans)} if len(match.spans) > 1 else {}
-    return Card.around(match.record, match.start, chars, times)
+    return RecordEntry.around(match.record, match.start, chars, times)
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_describe(
     bound: Binding,
     id: Annotated[str, Arg("An id such as msg_..., sum_... or note_...", ("memory_id",))],
@@ -132,10 +132,10 @@ def lcm_describe(
     for name in ("description", "metadata", "pinned", "needs_repair"):
         if value := getattr(record, name, None):
             details[name] = value
-    return bound.pages.text(Card(record, offset, extra={} if offset else details))
+    return bound.pager.text(RecordEntry(record, offset, extra={} if offset else details))
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_expand(
     bound: Binding,
     summaryIds: SummaryIds = (),
@@ -163,35 +163,35 @@ def lcm_expand(
     memory, hits = bound.memory, dict[str, Hit]()
     errors: Mapping[str, str] = {}
     if query and summaryIds:
-        hits, errors = matching(memory, query, summaryIds)
+        hits, errors = rank_under(bound, query, summaryIds)
     elif query:
-        conversation = bound.within(conversationId, allConversations)
+        conversation = bound.conversation_for(conversationId, allConversations)
         kinds = _KINDS["both" if includeMessages else "summaries"]
         found = memory.recall(query, k=_BEST_HITS, kinds=kinds, conversation=conversation)
         if not found:
-            return nothing(bound, found, ["lcm_grep"], conversation=conversation)
+            return no_hits(bound, found, ["lcm_grep"], conversation=conversation)
         hits, errors = {hit.id: hit for hit in found}, found.errors
-    ids = best_first(unfold(memory, summaryIds or hits, maxDepth, includeMessages), hits)
+    ids = best_first(expand_ids(bound, summaryIds or hits, maxDepth, includeMessages), hits)
 
-    def show(id: str) -> Card:
-        return Card.of_hit(hits[id]) if id in hits else Card(memory.get(id))
+    def show(id: str) -> RecordEntry:
+        return RecordEntry.of_hit(hits[id]) if id in hits else RecordEntry(memory.get(id))
 
-    cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pages.cap)
-    pages = attrs.evolve(bound.pages, cap=cap)
-    home = _conversation_of(memory, summaryIds or hits)
-    head = {"total": len(ids)} | ({"conversation": home} if home else {}) | failures(errors)
-    return pages.listing("results", ids, show, offset, len(ids), **head)
+    cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pager.max_tokens)
+    pager = attrs.evolve(bound.pager, max_tokens=cap)
+    owner = _conversation_of(bound, summaryIds or hits)
+    head = {"total": len(ids)} | ({"conversation": owner} if owner else {}) | failures(errors)
+    return pager.listing("results", ids, show, offset, len(ids), **head)
 
 
-def unfold(
-    memory: Facade, ids: Iterable[str], depth: int | None = None, messages: bool = True
+def expand_ids(
+    bound: Binding, ids: Iterable[str], depth: int | None = None, messages: bool = True
 ) -> list[str]:
     """Put each record's sources in its place, `depth` times over, and return the ids in order."""
-    level, leaves = [memory.get(id).id for id in ids], set()
+    level, leaves = [bound.memory.get(id).id for id in ids], set()
 
     def parts(id: str) -> Sequence[str]:
         if id not in leaves and not id.startswith(Message.prefix):
-            sources = memory.get(id).sources
+            sources = bound.memory.get(id).sources
             if sources and (messages or not sources[0].startswith(Message.prefix)):
                 return sources
         leaves.add(id)
@@ -204,19 +204,19 @@ def unfold(
     return level
 
 
-def matching(
-    memory: Facade, query: str, ids: Sequence[str]
+def rank_under(
+    bound: Binding, query: str, ids: Sequence[str]
 ) -> tuple[dict[str, Hit], Mapping[str, str]]:
     """Return the messages under these records that best match `query`, and the search's errors."""
-    conversation = _conversation_of(memory, ids)
-    found = memory.recall(query, k=_RANKED_HITS, kinds=Message.type, conversation=conversation)
-    inside = set(unfold(memory, ids))
+    conversation = _conversation_of(bound, ids)
+    found = bound.memory.recall(query, k=_RANKED_HITS, kinds="message", conversation=conversation)
+    inside = set(expand_ids(bound, ids))
     return {hit.id: hit for hit in found if hit.id in inside}, found.errors
 
 
-def _conversation_of(memory: Facade, ids: Iterable[str]) -> str | None:
+def _conversation_of(bound: Binding, ids: Iterable[str]) -> str | None:
     """Return the conversation that all these records belong to, if there is one."""
-    found = {getattr(memory.get(id), "conversation", None) for id in ids}
+    found = {getattr(bound.memory.get(id), "conversation", None) for id in ids}
     return found.pop() if len(found) == 1 else None
 
 

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.serialize import failures, plain
-from lossless_memory.tools.tool import Binding, ConversationId, Offset, tool
+from lossless_memory.tools.serialize import failures, to_json
+from lossless_memory.tools.tool import Binding, ConversationId, Offset, ToolGroup
+
+tools = ToolGroup()
 
 
-@tool("writes")
+@tools.add("writes")
 def lcm_compact(
     bound: Binding,
     budget: Annotated[
@@ -20,7 +22,11 @@ def lcm_compact(
     """Summarize older turns now, if the history is near its budget, so that the next context has
     room. Nothing is lost: the originals stay searchable. It also happens by itself when needed.
     """
-    memory, chosen, budget = bound.memory, bound.within(conversationId), budget or bound.budget
+    memory, chosen, budget = (
+        bound.memory,
+        bound.conversation_for(conversationId),
+        budget or bound.budget,
+    )
     ids = [chosen] if chosen else memory.conversations()
     done = [memory.conversation(id).compact(budget, focus=focus) for id in ids]
     written = [summary for each in done for summary in each.summaries]
@@ -37,20 +43,20 @@ def lcm_compact(
     return report | failures(errors)
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_status(bound: Binding) -> Json:
     """Count what memory holds, the work that is pending, and the calls that it made to models."""
-    return {**plain(bound.memory.status()), "current_conversation": bound.conversation}
+    return {**to_json(bound.memory.status()), "current_conversation": bound.conversation}
 
 
-@tool("reads")
+@tools.add("reads")
 def lcm_doctor(bound: Binding, offset: Offset = 0) -> Json:
     """Check that summaries cover their messages and that links and indexes are sound. It reads the
     whole store, changes nothing, and gives each problem with a remedy to pass on to the user.
     """
     problems = bound.memory.doctor().problems
     head = {"healthy": not problems, "total": len(problems)}
-    return bound.pages.listing("problems", problems, _problem, offset, len(problems), **head)
+    return bound.pager.listing("problems", problems, _problem, offset, len(problems), **head)
 
 
 def _problem(text: str) -> Json:

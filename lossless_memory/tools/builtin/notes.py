@@ -10,9 +10,9 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Supersession
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
-from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Card
-from lossless_memory.tools.serialize import facts
-from lossless_memory.tools.tool import Binding, Limit, Offset, tool
+from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, RecordEntry
+from lossless_memory.tools.serialize import record_fields
+from lossless_memory.tools.tool import Binding, Limit, Offset, ToolGroup
 
 MemoryId = Annotated[str, Arg("The id of a note, such as note_...", ("id",))]
 Content = Annotated[str, Arg("The note: one statement that makes sense on its own.", ("text",))]
@@ -20,9 +20,10 @@ NoteType = Annotated[
     str, Arg("Such as fact, preference, profile, goal, event, lesson or skill.", ("kind",))
 ]
 Reason = Annotated[str, Arg("Why, for the record.")]
+tools = ToolGroup()
 
 
-@tool("writes")
+@tools.add("writes")
 def remember(
     bound: Binding,
     content: Content,
@@ -36,19 +37,19 @@ def remember(
     lesson. Name who and what, and give dates in full. The same text twice makes one note. If it
     replaces an older note, call supersede next.
     """
-    return facts(bound.memory.remember(content, kind=type, tags=tags, sources=sources))
+    return record_fields(bound.memory.remember(content, kind=type, tags=tags, sources=sources))
 
 
-@tool("reads")
+@tools.add("reads")
 def list_memories(
     bound: Binding, type: Type = None, tags: Tags = (), limit: Limit = 20, offset: Offset = 0
 ) -> Json:
     """List the current notes, newest first. Superseded and expired ones are left out."""
     notes = bound.memory.notes(as_of=None, kinds=type, tags=tags, newest_first=True)
-    return bound.pages.listing("results", notes, _passage, offset, limit, total=len(notes))
+    return bound.pager.listing("results", notes, _passage, offset, limit, total=len(notes))
 
 
-@tool("reads")
+@tools.add("reads")
 def list_at_time(
     bound: Binding,
     at: Annotated[datetime, Arg("An ISO 8601 date or time.", ("as_of", "time", "timestamp"))],
@@ -61,10 +62,10 @@ def list_at_time(
     "what did we believe then?". A date alone means the start of that day, in UTC.
     """
     notes = bound.memory.notes(as_of=at, kinds=type, tags=tags, newest_first=True)
-    return bound.pages.listing("results", notes, _passage, offset, limit, at=at, total=len(notes))
+    return bound.pager.listing("results", notes, _passage, offset, limit, at=at, total=len(notes))
 
 
-@tool("reads")
+@tools.add("reads")
 def recent_activity(
     bound: Binding,
     hours: Annotated[
@@ -79,10 +80,10 @@ def recent_activity(
     """
     since = None if hours is None else times.now() - timedelta(hours=hours)
     records = bound.memory.activity(since=since, kinds=type, limit=offset + limit + 1)
-    return bound.pages.listing("results", records, snippet, offset, limit)
+    return bound.pager.listing("results", records, snippet, offset, limit)
 
 
-@tool("writes")
+@tools.add("writes")
 def supersede(
     bound: Binding,
     memory_id: MemoryId,
@@ -97,17 +98,17 @@ def supersede(
     return _event(bound.memory.supersede(memory_id, superseded_by, reason=reason))
 
 
-@tool("reads")
+@tools.add("reads")
 def supersession_chain(
     bound: Binding, memory_id: MemoryId, limit: Limit = 50, offset: Offset = 0
 ) -> Json:
     """List when a note was superseded or restored, by what and why, oldest first."""
     traced = bound.memory.provenance(memory_id)
     head = {"memory_id": memory_id, "total": len(traced.chain)}
-    return bound.pages.listing("chain", traced.chain, _event, offset, limit, **head)
+    return bound.pager.listing("chain", traced.chain, _event, offset, limit, **head)
 
 
-@tool("writes")
+@tools.add("writes")
 def consolidate_memories(
     bound: Binding,
     source_ids: Annotated[Sequence[str], Arg("The ids of the notes to merge.", ("ids", "sources"))],
@@ -119,10 +120,10 @@ def consolidate_memories(
     one step, and it keeps the links to them.
     """
     note = bound.memory.consolidate(source_ids, content, kind=type, reason=reason)
-    return facts(note) | {"superseded_count": len(note.sources)}
+    return record_fields(note) | {"superseded_count": len(note.sources)}
 
 
-@tool("reads")
+@tools.add("reads")
 def provenance(bound: Binding, memory_id: MemoryId, limit: Limit = 20, offset: Offset = 0) -> Json:
     """Show where a note or a summary came from: the records that it rests on or replaced
     (`sources`), and what became of it (`chain`). Use it to check or to cite a claim.
@@ -134,10 +135,10 @@ def provenance(bound: Binding, memory_id: MemoryId, limit: Limit = 20, offset: O
         "metadata_sources": traced.metadata_sources,
         "total": len(traced.sources),
     }
-    return bound.pages.listing("sources", traced.sources, _passage, offset, limit, **head)
+    return bound.pager.listing("sources", traced.sources, _passage, offset, limit, **head)
 
 
-@tool("erases")
+@tools.add("erases")
 def forget(
     bound: Binding,
     memory_id: Annotated[str, Arg("The id of a note, a message or a source.", ("id",))],
@@ -152,13 +153,13 @@ def forget(
     return {key: receipt.counts, "ids": receipt.ids, "out_of_reach": receipt.out_of_reach}
 
 
-def snippet(record: Record) -> Card:
-    return Card(record, chars=SNIPPET_CHARS)
+def snippet(record: Record) -> RecordEntry:
+    return RecordEntry(record, chars=SNIPPET_CHARS)
 
 
-def _passage(record: Record) -> Card:
-    return Card(record, chars=PASSAGE_CHARS)
+def _passage(record: Record) -> RecordEntry:
+    return RecordEntry(record, chars=PASSAGE_CHARS)
 
 
 def _event(event: Supersession) -> Json:
-    return facts(event) | {"superseded_by": event.by, "reason": event.reason}
+    return record_fields(event) | {"superseded_by": event.by, "reason": event.reason}

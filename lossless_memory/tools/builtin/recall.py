@@ -6,8 +6,8 @@ from typing import Annotated
 
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.ranking import deepen, nothing, ranked
-from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, Tool, tool
+from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
+from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
 
 Type = Annotated[
     str | None,
@@ -16,9 +16,10 @@ Type = Annotated[
 Tags = Annotated[Sequence[str], Arg("Only notes that have all these tags.", ("tag",))]
 
 _FALLBACKS = ("lcm_grep", "list_memories", "recent_activity", "topics")
+tools = ToolGroup()
 
 
-def _finder(name: str, description: str, *, brief: bool, default_limit: int) -> Tool:
+def _add_search(name: str, description: str, *, brief: bool, default_limit: int) -> None:
     def find(
         bound: Binding,
         query: Annotated[str, Arg("A question or a topic, in plain words.", ("q", "pattern"))],
@@ -32,15 +33,15 @@ def _finder(name: str, description: str, *, brief: bool, default_limit: int) -> 
     ) -> Json:
         filters: Json = {"min_score": min_score, "tags": tags, "since": since}
         search = partial(bound.memory.recall, query, kinds=type, until=before, **filters)
-        if found := deepen(search, offset + limit):
-            return ranked(bound, found, offset, limit, brief=brief)
-        return nothing(bound, found, _FALLBACKS, **filters, type=type, before=before)
+        if found := collect_hits(search, offset + limit):
+            return hits_page(bound, found, offset, limit, brief=brief)
+        return no_hits(bound, found, _FALLBACKS, **filters, type=type, before=before)
 
     find.__name__, find.__doc__ = name, description
-    return tool("reads")(find)
+    tools.add("reads")(find)
 
 
-recall = _finder(
+_add_search(
     "recall",
     """Find what bears on a question among saved notes and all past conversations, by words and
     by meaning, best first. Call it before you answer anything that may depend on earlier
@@ -49,7 +50,7 @@ recall = _finder(
     brief=False,
     default_limit=5,
 )
-search = _finder(
+_add_search(
     "search",
     """Like recall, but returns more results as short snippets. Use it to survey what memory holds
     on a topic, then read the ones that matter by their ids.""",

@@ -11,8 +11,8 @@ from lossless_memory.records.base import ID_PATTERN
 from lossless_memory.records.synthesis import Synthesis
 from lossless_memory.synthesis.synthesize import WINDOW_TYPES
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.builtin.history import SummaryIds, best_first, matching, unfold
-from lossless_memory.tools.paging import PASSAGE_CHARS, Card
+from lossless_memory.tools.builtin.history import SummaryIds, best_first, expand_ids, rank_under
+from lossless_memory.tools.paging import PASSAGE_CHARS, RecordEntry
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -20,14 +20,15 @@ from lossless_memory.tools.tool import (
     Binding,
     ConversationId,
     Since,
-    tool,
+    ToolGroup,
 )
 
 _MOST_READ = 200
 _EVIDENCE = 5
+tools = ToolGroup()
 
 
-@tool("writes")
+@tools.add("writes")
 def lcm_expand_query(
     bound: Binding,
     prompt: Annotated[str, Arg("The question to answer.", ("question",))],
@@ -41,9 +42,9 @@ def lcm_expand_query(
     the messages out of your context.
     """
     memory, query = bound.memory, query or prompt
-    conversation = bound.within(conversationId, allConversations)
-    hits, errors = matching(memory, query, summaryIds) if summaryIds else ({}, {})
-    ids = best_first(unfold(memory, summaryIds), hits)
+    conversation = bound.conversation_for(conversationId, allConversations)
+    hits, errors = rank_under(bound, query, summaryIds) if summaryIds else ({}, {})
+    ids = best_first(expand_ids(bound, summaryIds), hits)
     try:
         if not summaryIds:
             answer = memory.synthesize(query=query, conversation=conversation, question=prompt)
@@ -54,17 +55,19 @@ def lcm_expand_query(
         if not summaryIds:
             found = memory.recall(query, k=_EVIDENCE, kinds=WINDOW_TYPES, conversation=conversation)
             hits = {hit.id: hit for hit in found}
-        cards = [
-            Card.of_hit(hits[id]) if id in hits else Card(memory.get(id), chars=PASSAGE_CHARS)
+        entries = [
+            RecordEntry.of_hit(hits[id])
+            if id in hits
+            else RecordEntry(memory.get(id), chars=PASSAGE_CHARS)
             for id in (ids or list(hits))[:_EVIDENCE]
         ]
-        said = f"{error} Meanwhile, answer from `evidence`, the closest originals."
-        return bound.pages.sample("evidence", cards, error=said)
+        message = f"{error} Meanwhile, answer from `evidence`, the closest originals."
+        return bound.pager.sample("evidence", entries, error=message)
     unread = {"records_unread": len(ids) - _MOST_READ} if len(ids) > _MOST_READ else {}
     return _written(bound, answer, unread, errors)
 
 
-@tool("writes")
+@tools.add("writes")
 def lcm_synthesize_around(
     bound: Binding,
     window_kind: Annotated[
@@ -112,13 +115,13 @@ def lcm_synthesize_around(
     else:
         around = target if is_id else times.to_utc(target, "target")
         window = {"around": around, "hours": windowHours}
-    conversation = bound.within(conversationId, allConversations)
+    conversation = bound.conversation_for(conversationId, allConversations)
     account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
     return _written(bound, account, {}, {})
 
 
 def _written(bound: Binding, synthesis: Synthesis, extra: Json, errors: Mapping[str, str]) -> Json:
     report = {"cached": synthesis.cached, "records_read": len(synthesis.sources), **extra}
-    return bound.pages.text(
-        Card(synthesis, extra=report | failures({**errors, **synthesis.errors}))
+    return bound.pager.text(
+        RecordEntry(synthesis, extra=report | failures({**errors, **synthesis.errors}))
     )

@@ -139,8 +139,8 @@ def _show_context(fitted: Context, budget: int) -> None:
     if summaries:
         covered = sum(summary.messages for summary in summaries)
         parts.append(f"{covered:,} in {count(len(summaries), 'summary')}")
-    parts += [f"{len(fitted.recalled):,} recalled"] * bool(fitted.recalled)
-    parts += [f"{len(fitted.omitted):,} with parts left out"] * bool(fitted.omitted)
+    extras = {"recalled": fitted.recalled, "with parts left out": fitted.omitted}
+    parts += [f"{len(items):,} {label}" for label, items in extras.items() if items]
     hint(f"{fitted.tokens:,} of {budget:,} tokens: {', '.join(parts)}.")
 
 

@@ -8,22 +8,22 @@ import attrs
 from lossless_memory import validation
 from lossless_memory.messages.content import Json
 from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.tools.paging import Card
+from lossless_memory.tools.paging import RecordEntry
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import Binding
 
-_FIRST_DEPTH = 50
+_FIRST_K = 50
 
 
-def deepen(
+def collect_hits(
     search: Callable[..., Recall], count: int, keep: Callable[[Hit], object] | None = None
 ) -> Recall:
     """Return more than `count` hits if there are so many, in an order that `count` cannot change.
 
-    A deeper search meets new candidates and may rank them anywhere, so each only adds to the last.
+    A search with a larger `k` may reorder the hits, so its new ones are only added at the end.
     """
     hits: dict[str, Hit] = {}
-    k = _FIRST_DEPTH
+    k = _FIRST_K
     while True:
         found = search(k=k)
         hits |= {hit.id: hit for hit in filter(keep, found) if hit.id not in hits}
@@ -33,21 +33,21 @@ def deepen(
         k = min(4 * k, validation.MAX_K)
 
 
-def ranked(
+def hits_page(
     bound: Binding, found: Recall, offset: int, limit: int, *, brief: bool, **head: object
 ) -> Json:
     """Return a page of hits, with a report of the search."""
-    show = partial(Card.of_hit, brief=brief)
+    show = partial(RecordEntry.of_hit, brief=brief)
     warnings = {"warnings": found.suggestions} if found.suggestions else {}
     report = _report(found) | warnings | head
-    return bound.pages.listing("results", found.hits, show, offset, limit, **report)
+    return bound.pager.listing("results", found.hits, show, offset, limit, **report)
 
 
-def nothing(bound: Binding, found: Recall, fallbacks: Sequence[str], **filters: object) -> Json:
-    """Say what a search without hits tried, in the tool's own words, and what else is on offer."""
+def no_hits(bound: Binding, found: Recall, fallbacks: Sequence[str], **filters: object) -> Json:
+    """Report a search without hits: what it tried, its filters, and which other tools may help."""
     report = _report(found) | {
         "filters": {name: value for name, value in filters.items() if value},
-        "fallback_tools": bound.on_offer(*fallbacks),
+        "fallback_tools": bound.available(*fallbacks),
     }
     if set(found.attempted.values()) == {"error"}:
         return {"error": "The search failed: see `errors`. Try a fallback tool.", **report}
