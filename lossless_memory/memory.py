@@ -1,9 +1,9 @@
-"""The facade. It hands each call to the part that does the work."""
+"""The facade: every public method, each handing its call to the part that does the work."""
 
-import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
-from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import tzinfo
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from lossless_memory import validation
 from lossless_memory.config import ConfigSource, load_config
@@ -13,48 +13,34 @@ from lossless_memory.conversation.importer import Imported, import_transcripts
 from lossless_memory.conversation.prompt import excerpts
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
 from lossless_memory.entities.lookup import Entities
+from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.operations import Notes
+from lossless_memory.notes.provenance import Provenance
 from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
 from lossless_memory.recall.grep import grep
-from lossless_memory.recall.results import Recall
+from lossless_memory.recall.results import Match, Recall
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.records.notes import Note, Supersession
+from lossless_memory.records.synthesis import Source, Synthesis
 from lossless_memory.runtime import Runtime
 from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis.dream.run import dream
 from lossless_memory.synthesis.export.run import export
-from lossless_memory.synthesis.memorize import memorize
+from lossless_memory.synthesis.memorize import Describer, memorize
+from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.times import When
 from lossless_memory.tools.toolset import Toolset
 from lossless_memory.transcripts.reader import Transcript, read_transcripts
 
-_P = ParamSpec("_P")
-_Part = TypeVar("_Part")
+Strings: TypeAlias = str | Iterable[str]
+Progress: TypeAlias = Callable[[int, int], None]
 _T = TypeVar("_T")
-
-
-def _offer(
-    function: Callable[Concatenate[_Part, _P], _T],
-    of: Callable[["Memory"], _Part],
-    *,
-    indexed: bool = False,
-) -> Callable[Concatenate["Memory", _P], _T]:
-    """Make a part's function a method, with its signature and docstring.
-
-    `indexed` marks one that writes something for recall to find.
-    """
-
-    @functools.wraps(function)
-    def method(self: "Memory", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        result = function(of(self), *args, **kwargs)
-        if indexed:
-            self._runtime.engine.after_write(self._journal())
-        return result
-
-    return method
 
 
 class Memory:
@@ -63,10 +49,10 @@ class Memory:
     Get one from `Memory.open`. Threads may share it, and processes may share its store.
     """
 
-    def __init__(self, runtime: Runtime, scope: str, *, opener: bool = False) -> None:
+    def __init__(self, runtime: Runtime, scope: str, *, owns_runtime: bool = False) -> None:
         self._runtime = runtime
         self._scope = scope
-        self._opener = opener
+        self._owns_runtime = owns_runtime
 
     @classmethod
     def open(
@@ -97,11 +83,11 @@ class Memory:
             retrievers=retrievers,
             count_tokens=count_tokens,
         )
-        return cls(runtime, "default", opener=True)
+        return cls(runtime, "default", owns_runtime=True)
 
     def close(self) -> None:
         """Close all scopes, if this is what `open` returned. A `store=` stays open."""
-        if self._opener:
+        if self._owns_runtime:
             self._runtime.close()
 
     def __enter__(self) -> Self:
@@ -127,6 +113,10 @@ class Memory:
 
     def _services(self) -> ScopeServices:
         return self._runtime.services(self._journal())
+
+    def _indexed(self, written: _T) -> _T:
+        self._runtime.engine.after_write(self._journal())
+        return written
 
     # Scopes and conversations
 
@@ -160,7 +150,7 @@ class Memory:
         path: str | os.PathLike[str],
         *,
         conversation: str | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
     ) -> list[Imported]:
         """Store a transcript file's conversations, all or none. A second import adds nothing.
 
@@ -169,7 +159,7 @@ class Memory:
         return self._import(read_transcripts(path, conversation), progress)
 
     def _import(
-        self, transcripts: Sequence[Transcript], progress: Callable[[int, int], None] | None
+        self, transcripts: Sequence[Transcript], progress: Progress | None
     ) -> list[Imported]:
         journal = self._journal()
         imported = import_transcripts(journal, transcripts)
@@ -187,8 +177,8 @@ class Memory:
         budget: int | None = None,
         deep: bool = False,
         conversation: str | None = None,
-        kinds: str | Iterable[str] | None = None,
-        tags: str | Iterable[str] | None = None,
+        kinds: Strings | None = None,
+        tags: Strings | None = None,
         since: When | None = None,
         until: When | None = None,
         as_of: When | None = None,
@@ -218,11 +208,63 @@ class Memory:
             mode=mode,
         )
 
-    grep = _offer(grep, _journal)
-    get = _offer(Notes.get, _notes)
-    expand = _offer(Notes.expand, _notes)
-    provenance = _offer(Notes.provenance, _notes)
-    activity = _offer(Notes.activity, _notes)
+    def grep(
+        self,
+        pattern: str,
+        *,
+        regex: bool = False,
+        ignore_case: bool = False,
+        conversation: str | None = None,
+        kinds: Strings | None = None,
+        role: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        timeout: float = 5.0,
+    ) -> list[Match]:
+        """Return a `Match` for each record that holds the pattern, in journal order.
+
+        A regular expression may spend `timeout` seconds on matching, over all records.
+        """
+        return grep(
+            self._journal(),
+            pattern,
+            regex=regex,
+            ignore_case=ignore_case,
+            conversation=conversation,
+            kinds=kinds,
+            role=role,
+            since=since,
+            until=until,
+            timeout=timeout,
+        )
+
+    def get(self, id: str) -> Record:
+        """Return any record, as it stands now."""
+        return self._notes().get(id)
+
+    def expand(self, id: str) -> list[Message]:
+        """Return the original messages under any record, in order."""
+        return self._notes().expand(id)
+
+    def provenance(self, id: str) -> Provenance:
+        """Return what a record came from or replaced, and what became of it."""
+        return self._notes().provenance(id)
+
+    def activity(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        kinds: Strings | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Record]:
+        """Return what happened lately, newest first: messages, notes, supersessions and sources.
+
+        `kinds` takes record types and notes' kinds.
+        """
+        notes = self._notes()
+        return notes.activity(since=since, until=until, kinds=kinds, limit=limit, offset=offset)
 
     def read(self, id: str, *, offset: int = 0, tokens: int = 2_000) -> excerpts.Page:
         """Return a page of a record's text: at most `tokens`, from the character `offset`."""
@@ -230,20 +272,136 @@ class Memory:
 
     # Notes
 
-    remember = _offer(Notes.remember, _notes, indexed=True)
-    notes = _offer(Notes.notes, _notes)
-    supersede = _offer(Notes.supersede, _notes)
-    restore = _offer(Notes.restore, _notes)
-    consolidate = _offer(Notes.consolidate, _notes, indexed=True)
+    def remember(
+        self,
+        text: str,
+        *,
+        kind: str = "fact",
+        tags: Strings = (),
+        sources: Strings = (),
+        at: When | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        expires_at: When | None = None,
+        pinned: bool | None = None,
+        key: str | None = None,
+    ) -> Note:
+        """Store a note, with the ids of the records that it came from.
+
+        The text of a current note returns that note, with its first kind, time and sources; any
+        tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
+        supersedes the current one under that key, and other notes' texts don't matter.
+        """
+        note = self._notes().remember(
+            text,
+            kind=kind,
+            tags=tags,
+            sources=sources,
+            at=at,
+            metadata=metadata,
+            expires_at=expires_at,
+            pinned=pinned,
+            key=key,
+        )
+        return self._indexed(note)
+
+    def notes(
+        self,
+        *,
+        as_of: When | None = None,
+        kinds: Strings | None = None,
+        tags: Strings | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        pinned: bool | None = None,
+        key: str | None = None,
+        key_prefix: str | None = None,
+        include_retired: bool = False,
+        newest_first: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Note]:
+        """Return the notes that are current, or were at `as_of`, oldest first.
+
+        A note must be of one of the `kinds`, and have all the `tags`. `include_retired` adds the
+        superseded and the expired, which say so in their `flags`.
+        """
+        return self._notes().notes(
+            as_of=as_of,
+            kinds=kinds,
+            tags=tags,
+            since=since,
+            until=until,
+            pinned=pinned,
+            key=key,
+            key_prefix=key_prefix,
+            include_retired=include_retired,
+            newest_first=newest_first,
+            limit=limit,
+            offset=offset,
+        )
+
+    def supersede(
+        self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None
+    ) -> Supersession:
+        """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
+        return self._notes().supersede(id, by, reason=reason, at=at)
+
+    def restore(self, id: str, *, at: When | None = None) -> Supersession:
+        """Make a superseded note or source current again from `at` on. Its replacement stays."""
+        return self._notes().restore(id, at=at)
+
+    def consolidate(
+        self,
+        source_ids: Strings,
+        text: str,
+        *,
+        kind: str = "lesson",
+        reason: str = "",
+        at: When | None = None,
+        tags: Strings | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Note:
+        """Store a note and supersede all its sources by it, in one commit.
+
+        It is pinned if one of them is, and has their tags unless `tags` is given.
+        """
+        note = self._notes().consolidate(
+            source_ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
+        )
+        return self._indexed(note)
 
     # Entities
 
-    entities = _offer(Entities.entities, _entities)
-    entity = _offer(Entities.entity, _entities)
-    topics = _offer(Entities.topics, _entities)
-    graph = _offer(Entities.graph, _entities)
+    def entities(
+        self,
+        query: str | None = None,
+        *,
+        match: Literal["part", "prefix", "exact"] = "part",
+        type: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Entity]:
+        """Return the entities with a name or an alias that matches, the most mentioned first."""
+        return self._entities().entities(query, match=match, type=type, limit=limit, offset=offset)
 
-    def extract_entities(self, *, progress: Callable[[int, int], None] | None = None) -> int:
+    def entity(self, name: str, *, limit: int | None = None, offset: int = 0) -> Entity:
+        """Return one entity, with its relations and a page of its mentions, oldest first."""
+        return self._entities().entity(name, limit=limit, offset=offset)
+
+    def topics(
+        self, *, since: When | None = None, until: When | None = None, limit: int = 20
+    ) -> list[Entity]:
+        """Return what is mentioned most in a period, other than those who speak."""
+        return self._entities().topics(since=since, until=until, limit=limit)
+
+    def graph(self, name: str, *, depth: int = 1, limit: int = 50) -> Graph:
+        """Return up to `limit` entities within `depth` links of one, and the links between them.
+
+        Two entities are linked by a relation that a model found, or by a record that names both.
+        """
+        return self._entities().graph(name, depth=depth, limit=limit)
+
+    def extract_entities(self, *, progress: Progress | None = None) -> int:
         """Have the model find entities, aliases and relations in what it has not read yet.
 
         Returns how many records it read.
@@ -253,10 +411,81 @@ class Memory:
 
     # Synthesis
 
-    memorize = _offer(memorize, _services, indexed=True)
-    synthesize = _offer(synthesize, _services)
-    dream = _offer(dream, _services, indexed=True)
-    export = _offer(export, _services)
+    def memorize(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        description: str | None = None,
+        describe: Describer | None = None,
+    ) -> Source:
+        """Store a text (a `str`) or a file (a `Path`), and return it.
+
+        A file that is not text is stored as its `description`, or as what `describe(path)` says of
+        it. What is stored already is returned as it is; a path's new content supersedes its old.
+        """
+        stored = memorize(self._services(), source, description=description, describe=describe)
+        return self._indexed(stored)
+
+    def synthesize(
+        self,
+        *,
+        around: When | None = None,
+        hours: float = 12,
+        since: When | None = None,
+        until: When | None = None,
+        period: str | None = None,
+        timezone: str | tzinfo = "UTC",
+        query: str | None = None,
+        k: int = 40,
+        ids: Strings | None = None,
+        conversation: str | None = None,
+        question: str | None = None,
+    ) -> Synthesis:
+        """Return a model's account of a window, or its answer to `question`, citing record ids.
+
+        The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side
+        of `around`, a record's id or a time; by default, all time. `query` keeps its `k` nearest
+        records, and `conversation` that conversation's messages. `ids` names the records outright.
+        The same window and question give a cached result.
+        """
+        return synthesize(
+            self._services(),
+            around=around,
+            hours=hours,
+            since=since,
+            until=until,
+            period=period,
+            timezone=timezone,
+            query=query,
+            k=k,
+            ids=ids,
+            conversation=conversation,
+            question=question,
+        )
+
+    def dream(self, *, dry_run: bool = False, progress: Progress | None = None) -> Dream:
+        """Extract notes and entities from unread messages, then merge, supersede and promote notes.
+
+        Without a model it only merges notes that say the very same. After a dry run, the next dream
+        on this memory applies that plan, and does not ask the model again.
+        """
+        return self._indexed(dream(self._services(), dry_run=dry_run, progress=progress))
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        synthesize: bool = False,
+        force: bool = False,
+        progress: Progress | None = None,
+    ) -> Export:
+        """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ.
+
+        They are rendered from the current notes, or with `synthesize`, written by a model. A file
+        that was edited by hand is reported and left alone, unless `force` is set.
+        """
+        services = self._services()
+        return export(services, folder, synthesize=synthesize, force=force, progress=progress)
 
     # Forgetting
 
@@ -264,13 +493,15 @@ class Memory:
         """Erase these records, and all that derives from them, from the store's files."""
         return erasure.forget(self._journal(), lambda _: ids, dry_run=dry_run)
 
-    forget_scope = _offer(erasure.forget_scope, _journal)
+    def forget_scope(self, *, dry_run: bool = False) -> erasure.Receipt:
+        """Erase all the content of the scope."""
+        return erasure.forget_scope(self._journal(), dry_run=dry_run)
 
     # Agents
 
     def tools(
         self,
-        names: str | Iterable[str] | None = None,
+        names: Strings | None = None,
         *,
         starter: bool = False,
         read_only: bool = False,

@@ -206,3 +206,18 @@ def test_plain_calls_work_inside_a_running_loop(url):
             assert "order 1007" in memory.recall("order 1007")[0].text
 
     asyncio.run(main())
+
+
+def test_help_and_wrong_arguments_name_the_public_method(memory):
+    for kind in (Memory, AsyncMemory):
+        for name in (name for name in dir(kind) if not name.startswith("_")):
+            assert getattr(kind, name).__qualname__ == f"{kind.__name__}.{name}"
+            assert getattr(kind, name).__doc__
+    with pytest.raises(TypeError, match=r"^Memory\.remember\(\) .* 'kindd'"):
+        memory.remember("Tea.", kindd="fact")
+    with pytest.raises(TypeError, match=r"^AsyncMemory\.grep\(\) missing .* 'pattern'"):
+        asyncio.run(AsyncMemory(memory).grep())
+    with pytest.raises(TypeError, match=r"^AsyncMemory\.open\(\) .* 'model'"):
+        asyncio.run(AsyncMemory.open("memory://", model="x"))
+    with pytest.raises(TypeError, match=r"^AsyncMemory\.tools\(\) .* 'write'"):
+        AsyncMemory(memory).tools(write=True)

@@ -8,7 +8,7 @@ import attrs
 from lossless_memory import validation
 from lossless_memory.messages.content import Json
 from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.tools.paging import RecordEntry
+from lossless_memory.tools.paging import Snippet
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import Binding
 
@@ -37,7 +37,7 @@ def hits_page(
     bound: Binding, found: Recall, offset: int, limit: int, *, brief: bool, **head: object
 ) -> Json:
     """Return a page of hits, with a report of the search."""
-    show = partial(RecordEntry.of_hit, brief=brief)
+    show = partial(Snippet.of_hit, brief=brief)
     warnings = {"warnings": found.suggestions} if found.suggestions else {}
     report = _report(found) | warnings | head
     return bound.pager.listing("results", found.hits, show, offset, limit, **report)

@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 
 
 @attrs.frozen
-class RecordEntry:
+class Snippet:
     """A record to show: its text from `start`, up to `chars` characters, and `extra` fields.
 
     If that does not fit, the text shown is moved so that it still includes the offset `focus`.
@@ -39,7 +39,7 @@ class RecordEntry:
     focus: int = 0
 
     @classmethod
-    def of_hit(cls, hit: Hit, *, brief: bool = False) -> "RecordEntry":
+    def of_hit(cls, hit: Hit, *, brief: bool = False) -> "Snippet":
         extra = {"score": round(hit.score, 3)} | ({"flags": hit.flags} if hit.flags else {})
         focus = hit.start + next((start for start, _ in hit.highlights), 0)
         if brief:
@@ -47,7 +47,7 @@ class RecordEntry:
         return cls(hit.record, hit.start, len(hit.text), extra, focus)
 
     @classmethod
-    def around(cls, record: Record, focus: int, chars: int, extra: Json) -> "RecordEntry":
+    def around(cls, record: Record, focus: int, chars: int, extra: Json) -> "Snippet":
         """Show the text at `focus`, with a little of what leads up to it."""
         start = 0 if len(record.text) <= chars else max(0, focus - SNIPPET_CHARS // 4)
         return cls(record, start, chars, extra, focus)
@@ -68,7 +68,7 @@ class Pager:
         self,
         key: str,
         items: Sequence[_T],
-        show: Callable[[_T], RecordEntry | Json],
+        show: Callable[[_T], Snippet | Json],
         offset: int,
         limit: int,
         /,
@@ -90,14 +90,12 @@ class Pager:
             return {**head, key: shown, **rest, **({"hint": " ".join(hints)} if hints else {})}
 
         # The margin is for a longer offset, and for counters that are not additive.
-        tokens = left = self.max_tokens - self.cost(page([], worst_case=True)) - 10
+        space = left = self.max_tokens - self.cost(page([], worst_case=True)) - 10
         shown: list[Json] = []
         for item in items[offset : offset + limit]:
             made = show(item)
             entry = (
-                self.render(made, tokens)
-                if isinstance(made, RecordEntry)
-                else self.shorten(made, tokens)
+                self.render(made, space) if isinstance(made, Snippet) else self.shorten(made, space)
             )
             if "conversation" in head and entry.get("conversation") == head["conversation"]:
                 del entry["conversation"]
@@ -109,29 +107,29 @@ class Pager:
             shown.pop()
         return page(shown)
 
-    def sample(self, key: str, entries: Sequence[RecordEntry], /, **head: object) -> Json:
-        """Return `head` and the first entries that fit, for a tool that has no further pages."""
-        page = self.listing(key, entries, lambda entry: entry, 0, len(entries), **head)
+    def sample(self, key: str, snippets: Sequence[Snippet], /, **head: object) -> Json:
+        """Return `head` and the first snippets that fit, for a tool that has no further pages."""
+        page = self.listing(key, snippets, lambda snippet: snippet, 0, len(snippets), **head)
         return {name: value for name, value in page.items() if name not in ("next_offset", "hint")}
 
-    def text(self, entry: RecordEntry) -> Json:
+    def text(self, snippet: Snippet) -> Json:
         """Return one record as a whole result, with as much of its text as fits."""
         hint = "The text goes on: call lcm_describe with this id, and `next_offset` as offset."
         more = {"truncated": True} | ({"hint": hint} if self.offers_describe else {})
-        shown = self.render(entry, self.max_tokens - self.cost(more))
+        shown = self.render(snippet, self.max_tokens - self.cost(more))
         excerpt: Json = shown.pop("excerpt", {})
         return shown | excerpt | (more if "next_offset" in excerpt else {})
 
-    def render(self, entry: RecordEntry, tokens: int) -> Json:
-        """Return a record within `tokens` tokens. `excerpt` says which part a cut text is."""
-        text, start = entry.record.text, entry.start
-        fields = self.shorten(record_fields(entry.record) | entry.extra, tokens * 2 // 3)
+    def render(self, snippet: Snippet, tokens: int) -> Json:
+        """Return a record cut to `tokens`. `excerpt` says which part a cut text is."""
+        text, start = snippet.record.text, snippet.start
+        fields = self.shorten(record_fields(snippet.record) | snippet.extra, tokens * 2 // 3)
         excerpt = dict.fromkeys(("offset", "next_offset", "characters"), len(text))
         spare = max(tokens - self.cost({**fields, "content": "", "excerpt": excerpt}), 1)
-        stop = len(text) if entry.chars is None else min(start + entry.chars, len(text))
+        stop = len(text) if snippet.chars is None else min(start + snippet.chars, len(text))
         shown = clip(text[start:stop], spare, self.cost)
-        if start + len(shown) < stop and entry.focus > start + len(shown) // 2:
-            start = entry.focus - len(shown) // 8
+        if start + len(shown) < stop and snippet.focus > start + len(shown) // 2:
+            start = snippet.focus - len(shown) // 8
             shown = clip(text[start:stop], spare, self.cost)
         shown = shown or text[start : start + 1]
         if len(shown) == len(text):

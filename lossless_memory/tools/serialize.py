@@ -14,7 +14,7 @@ from lossless_memory.records.synthesis import Source, Synthesis
 
 
 def record_fields(record: Record) -> Json:
-    """Return a record's id, type, time and other fields, without its text. A note's `type` is its kind."""
+    """Return a record's fields other than its text. A note's `type` is its kind."""
     common = {"id": record.id, "type": record.type, "at": record.at}
     return common | {key: value for key, value in _fields_by_type(record).items() if value}
 

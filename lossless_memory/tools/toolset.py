@@ -71,7 +71,7 @@ class Toolset:
 
         A failure has the key "error". `json.dumps(result, ensure_ascii=False)` fits `max_tokens`.
         """
-        pages = self._bound.pager
+        pager = self._bound.pager
         try:
             result: Json = to_json(pager.shorten(self._run(name, arguments), pager.max_tokens))
         except Exception as error:  # A host's own store or counter may raise anything.

@@ -7,7 +7,7 @@ from lossless_memory.messages.content import Json
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Relation
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.paging import SNIPPET_CHARS, RecordEntry
+from lossless_memory.tools.paging import SNIPPET_CHARS, Snippet
 from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
 
 _GRAPH_ENTITIES = 200
@@ -27,8 +27,8 @@ def lcm_get_entity(
     """
     entity = bound.memory.entity(name, limit=offset + limit + 1)
 
-    def show(record: Record) -> RecordEntry:
-        return RecordEntry.around(record, record.text.find(entity.name), SNIPPET_CHARS, {})
+    def show(record: Record) -> Snippet:
+        return Snippet.around(record, record.text.find(entity.name), SNIPPET_CHARS, {})
 
     head = _entity(entity)
     if entity.relations:

@@ -14,7 +14,7 @@ from lossless_memory.recall.results import Hit, Match
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
-from lossless_memory.tools.paging import SNIPPET_CHARS, RecordEntry
+from lossless_memory.tools.paging import SNIPPET_CHARS, Snippet
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -105,9 +105,9 @@ def _grep(bound: Binding, pattern: str, filters: Json, *, regex: bool) -> list[M
         raise InvalidInput(f"{error}{_OR_VERBATIM}" if regex else str(error)) from error
 
 
-def _around(match: Match, chars: int) -> RecordEntry:
+def _around(match: Match, chars: int) -> Snippet:
     times = {"occurrences": len(match.spans)} if len(match.spans) > 1 else {}
-    return RecordEntry.around(match.record, match.start, chars, times)
+    return Snippet.around(match.record, match.start, chars, times)
 
 
 @tools.add("reads")
@@ -132,7 +132,7 @@ def lcm_describe(
     for name in ("description", "metadata", "pinned", "needs_repair"):
         if value := getattr(record, name, None):
             details[name] = value
-    return bound.pager.text(RecordEntry(record, offset, extra={} if offset else details))
+    return bound.pager.text(Snippet(record, offset, extra={} if offset else details))
 
 
 @tools.add("reads")
@@ -173,8 +173,8 @@ def lcm_expand(
         hits, errors = {hit.id: hit for hit in found}, found.errors
     ids = best_first(expand_ids(bound, summaryIds or hits, maxDepth, includeMessages), hits)
 
-    def show(id: str) -> RecordEntry:
-        return RecordEntry.of_hit(hits[id]) if id in hits else RecordEntry(memory.get(id))
+    def show(id: str) -> Snippet:
+        return Snippet.of_hit(hits[id]) if id in hits else Snippet(memory.get(id))
 
     cap = min(max(tokenCap or sys.maxsize, _LEAST_CAP), bound.pager.max_tokens)
     pager = attrs.evolve(bound.pager, max_tokens=cap)

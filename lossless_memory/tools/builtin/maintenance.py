@@ -22,11 +22,8 @@ def lcm_compact(
     """Summarize older turns now, if the history is near its budget, so that the next context has
     room. Nothing is lost: the originals stay searchable. It also happens by itself when needed.
     """
-    memory, chosen, budget = (
-        bound.memory,
-        bound.conversation_for(conversationId),
-        budget or bound.budget,
-    )
+    memory, budget = bound.memory, budget or bound.budget
+    chosen = bound.conversation_for(conversationId)
     ids = [chosen] if chosen else memory.conversations()
     done = [memory.conversation(id).compact(budget, focus=focus) for id in ids]
     written = [summary for each in done for summary in each.summaries]

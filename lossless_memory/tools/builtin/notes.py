@@ -10,7 +10,7 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Supersession
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
-from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, RecordEntry
+from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet
 from lossless_memory.tools.serialize import record_fields
 from lossless_memory.tools.tool import Binding, Limit, Offset, ToolGroup
 
@@ -153,12 +153,12 @@ def forget(
     return {key: receipt.counts, "ids": receipt.ids, "out_of_reach": receipt.out_of_reach}
 
 
-def snippet(record: Record) -> RecordEntry:
-    return RecordEntry(record, chars=SNIPPET_CHARS)
+def snippet(record: Record) -> Snippet:
+    return Snippet(record, chars=SNIPPET_CHARS)
 
 
-def _passage(record: Record) -> RecordEntry:
-    return RecordEntry(record, chars=PASSAGE_CHARS)
+def _passage(record: Record) -> Snippet:
+    return Snippet(record, chars=PASSAGE_CHARS)
 
 
 def _event(event: Supersession) -> Json:

@@ -12,7 +12,7 @@ from lossless_memory.records.synthesis import Synthesis
 from lossless_memory.synthesis.synthesize import WINDOW_TYPES
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.history import SummaryIds, best_first, expand_ids, rank_under
-from lossless_memory.tools.paging import PASSAGE_CHARS, RecordEntry
+from lossless_memory.tools.paging import PASSAGE_CHARS, Snippet
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -55,14 +55,12 @@ def lcm_expand_query(
         if not summaryIds:
             found = memory.recall(query, k=_EVIDENCE, kinds=WINDOW_TYPES, conversation=conversation)
             hits = {hit.id: hit for hit in found}
-        entries = [
-            RecordEntry.of_hit(hits[id])
-            if id in hits
-            else RecordEntry(memory.get(id), chars=PASSAGE_CHARS)
+        snippets = [
+            Snippet.of_hit(hits[id]) if id in hits else Snippet(memory.get(id), chars=PASSAGE_CHARS)
             for id in (ids or list(hits))[:_EVIDENCE]
         ]
         message = f"{error} Meanwhile, answer from `evidence`, the closest originals."
-        return bound.pager.sample("evidence", entries, error=message)
+        return bound.pager.sample("evidence", snippets, error=message)
     unread = {"records_unread": len(ids) - _MOST_READ} if len(ids) > _MOST_READ else {}
     return _written(bound, answer, unread, errors)
 
@@ -123,5 +121,5 @@ def lcm_synthesize_around(
 def _written(bound: Binding, synthesis: Synthesis, extra: Json, errors: Mapping[str, str]) -> Json:
     report = {"cached": synthesis.cached, "records_read": len(synthesis.sources), **extra}
     return bound.pager.text(
-        RecordEntry(synthesis, extra=report | failures({**errors, **synthesis.errors}))
+        Snippet(synthesis, extra=report | failures({**errors, **synthesis.errors}))
     )
