@@ -1,4 +1,4 @@
-"""Writing messages for Anthropic's Messages API."""
+"""Anthropic's Messages API."""
 
 import json
 import re
@@ -6,59 +6,103 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from lossless_memory.formats import openai
-from lossless_memory.formats.turns import Speech
-from lossless_memory.messages.content import (
+from lossless_memory.formats.base import MessageFormat
+from lossless_memory.formats.neutral import (
     Attachment,
     Call,
     Json,
+    NeutralMessage,
     Part,
     Result,
     Text,
     Thinking,
+    as_text,
     part_text,
-    well_formed,
 )
+from lossless_memory.formats.text import well_formed
+from lossless_memory.protocols import CountTokens
 
-OPENER = "(The conversation begins.)"
-"""Said for the user where the assistant spoke first, which the API refuses."""
-
-LONGEST_SUFFIX = "_dup9999"
-SUFFIX = re.compile(r"_dup\d+\b")
-
+_CHAT = openai.OpenAI()  # Its messages have the same outer shape.
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _INLINE = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
 
 
-def render(turn: Sequence[Speech]) -> list[Json]:
-    """Return a paired turn as request messages. Results share one with what came with them."""
-    messages: list[Json] = []
-    for speech in turn:
-        role = "assistant" if speech.role == "assistant" else "user"
-        blocks = _blocks([*_label(speech), *speech.parts])
-        if messages and messages[-1]["role"] == role:
-            messages[-1]["content"] += blocks
-        else:
-            plain = speech.plain and [block["type"] for block in blocks] == ["text"]
-            messages.append({"role": role, "content": blocks[0]["text"] if plain else blocks})
-    return messages
+class Anthropic(MessageFormat):
+    name = "anthropic"
+    opener = "(The conversation begins.)"
+    id_suffix = "_dup9999"
+
+    def matches(self, raw: Json) -> bool:
+        blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
+        shared = ("text", "refusal", *openai.MEDIA_BLOCKS)
+        return any(isinstance(block, dict) and block.get("type") not in shared for block in blocks)
+
+    def check(self, raw: Json, where: str) -> None:
+        _CHAT.check(raw, where)
+
+    def read(self, raw: Json) -> NeutralMessage:
+        return openai.read_message(raw, read_block)
+
+    def render(self, turn: Sequence[NeutralMessage]) -> list[Json]:
+        messages: list[Json] = []
+        for message in turn:
+            role = "assistant" if message.role == "assistant" else "user"
+            blocks = _blocks([*_label(message), *message.parts])
+            if messages and messages[-1]["role"] == role:  # Results, and what came with them.
+                messages[-1]["content"] += blocks
+            else:
+                plain = message.plain and [block["type"] for block in blocks] == ["text"]
+                messages.append({"role": role, "content": blocks[0]["text"] if plain else blocks})
+        return messages
+
+    def request(
+        self, system: Sequence[NeutralMessage], messages: list[Json]
+    ) -> tuple[str, list[Json]]:
+        parts = (part for message in _CHAT.render(system) for part in _CHAT.read(message).parts)
+        seen: Counter[tuple[str, str]] = Counter()
+        prompt = "\n\n".join(part.text for part in parts if isinstance(part, Text))
+        return prompt, [_with_unique_ids(message, seen) for message in messages]
+
+    def system_cost(self, system: Sequence[NeutralMessage], count: CountTokens) -> int:
+        return _CHAT.system_cost(system, count)
 
 
-def rename_reused_ids(messages: Iterable[Json]) -> None:
-    """Number the later uses of a call id, in place: the API wants each unique in a request."""
-    seen: Counter[tuple[str, str]] = Counter()
-    for message in messages:
-        for block in message["content"] if isinstance(message["content"], list) else ():
-            if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"]):
-                seen[key, block[key]] += 1
-                if (uses := seen[key, block[key]]) > 1:
-                    block[key] += f"_dup{uses}"
+def read_block(block: Json) -> Part:
+    match block["type"], block.get("source"):
+        case "thinking" | "redacted_thinking", _:
+            return Thinking(as_text(block.get("thinking")), block=block)
+        case "tool_use", _:
+            arguments = as_text(block.get("input", {}))
+            return Call(str(block.get("id")), str(block.get("name")), arguments, block=block)
+        case "tool_result", _:
+            inner = openai.read_content(block.get("content"), read_block)
+            return Result(str(block.get("tool_use_id")), tuple(inner), block=block)
+        case _, {"type": "text" | "content"}:
+            return Attachment(block=block)
+        case "image" | "document" as kind, dict(source):
+            inline = "data" in source and f"data:{source.get('media_type')};base64,{source['data']}"
+            return Attachment(kind, inline or source.get("url"), block=block)
+    return openai.read_block(block)
 
 
-def _label(speech: Speech) -> list[Text]:
+def _with_unique_ids(message: Json, seen: Counter[tuple[str, str]]) -> Json:
+    """Number the later uses of a call id: the API wants each unique in a request."""
+    if not isinstance(message["content"], list):
+        return message
+    blocks = [dict(block) for block in message["content"]]
+    for block in blocks:
+        if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"]):
+            seen[key, block[key]] += 1
+            if (uses := seen[key, block[key]]) > 1:
+                block[key] += f"_dup{uses}"
+    return message | {"content": blocks}
+
+
+def _label(message: NeutralMessage) -> list[Text]:
     """Say in words what the API has no field for: a speaker's name, or another role."""
-    if speech.role not in ("user", "assistant", "tool"):
-        return [Text(f"[{speech.role} message]")]
-    return [Text(f"{speech.name}:")] if speech.name and speech.role == "user" else []
+    if message.role not in ("user", "assistant", "tool"):
+        return [Text(f"[{message.role} message]")]
+    return [Text(f"{message.name}:")] if message.name and message.role == "user" else []
 
 
 def _blocks(parts: Iterable[Part]) -> list[Json]:
@@ -75,13 +119,14 @@ def _block(part: Part) -> Json | None:
             return {"type": "text", "text": well_formed(text)} | (
                 {"citations": cited} if cited else {}
             )
-        case Thinking(block):
+        case Thinking(block=block):
             return block if block.get("signature") or block.get("data") else None
         case Call(id, name, arguments):
             return {"type": "tool_use", "id": _id(id), "name": name, "input": _input(arguments)}
         case Result():
             return _result(part)
         case _:
+            assert isinstance(part, Attachment)
             return _attachment(part)
 
 
@@ -96,18 +141,16 @@ def _result(result: Result) -> Json:
 
 
 def _attachment(attachment: Attachment) -> Json:
-    kind = attachment.block["type"]
-    if kind not in openai.BLOCK_TYPES and not kind.startswith("input_"):
+    type = attachment.block["type"]
+    if type not in openai.MEDIA_BLOCKS and not type.startswith("input_"):
         # Old cache marks would add up past the API's limit of four.
         return {k: v for k, v in attachment.block.items() if k != "cache_control" and v is not None}
-    body = attachment.block.get(kind)
-    url = body.get("url") or body.get("file_data") if isinstance(body, dict) else body
-    if not isinstance(url, str) or kind not in ("image_url", "file"):
+    if attachment.url is None or attachment.kind == "audio":
         return {"type": "text", "text": well_formed(part_text(attachment))}
-    source = {"type": "url", "url": url}
-    if inline := _INLINE.match(url):
+    source = {"type": "url", "url": attachment.url}
+    if inline := _INLINE.match(attachment.url):
         source = {"type": "base64", "media_type": inline[1], "data": inline[2]}
-    return {"type": "image" if kind == "image_url" else "document", "source": source}
+    return {"type": "image" if attachment.kind == "image" else "document", "source": source}
 
 
 def _id(id: str) -> str:
@@ -124,3 +167,12 @@ def _input(arguments: str) -> Json:
     except (ValueError, RecursionError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"arguments": arguments}
+
+
+# OLD
+render, OPENER, LONGEST_SUFFIX = Anthropic().render, Anthropic.opener, Anthropic.id_suffix
+SUFFIX = re.compile(r"_dup\d+\b")
+
+
+def rename_reused_ids(messages: list[Json]) -> None:
+    messages[:] = Anthropic().request((), messages)[1]

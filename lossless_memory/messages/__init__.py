@@ -1,1 +1,1 @@
-"""What a message says in any provider's shape, and whether it may be stored."""
+"""Stored messages in any format: their checks, their text and their turns."""

@@ -1,4 +1,4 @@
-"""Checking a message on its way in."""
+"""Check and copy a message before it is stored."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -6,14 +6,11 @@ from itertools import islice
 
 import attrs
 
-from lossless_memory import times, validation
+from lossless_memory import formats, times, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages.content import Json
+from lossless_memory.formats.neutral import ROLES, SYSTEM_ROLES, Json
 
-SYSTEM_ROLES = ("system", "developer")
-ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool", "function")
-
-_BODIES = ("content", "tool_calls", "function_call", "refusal", "audio")
+__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all"]
 
 
 @attrs.frozen
@@ -23,6 +20,10 @@ class Incoming:
     raw: Json
     external_id: str | None = None
     at: datetime | None = None
+
+    @property
+    def role(self) -> str:
+        return formats.read(self.raw).role
 
 
 def admit(message: object, where: str, *, id: object = None, at: object = None) -> Incoming:
@@ -38,7 +39,7 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
             f'{where} must be a dict such as {{"role": "user", "content": "Hello"}}, '
             f"not {validation.brief(message)}."
         )
-    _check_shape(raw, where)
+    formats.detect(raw).check(raw, where)
     id, at = raw.get("id") if id is None else id, raw.get("at") if at is None else at
     if isinstance(id, bool) or not isinstance(id, str | int | None):
         raise InvalidInput(f"{where}: 'id' must be a string, not {validation.brief(id)}.")
@@ -55,29 +56,3 @@ def admit_all(messages: object, what: str) -> list[Incoming]:
     if len(batch) > validation.MAX_BATCH:
         raise InvalidInput(f"{what} has over {validation.MAX_BATCH:,} messages. Split it up.")
     return [admit(message, f"{what}[{index}]") for index, message in enumerate(batch)]
-
-
-def _check_shape(raw: Json, where: str) -> None:
-    if "role" not in raw:
-        raise InvalidInput(f"{where} has no 'role'. Give it one of: {', '.join(ROLES)}.")
-    if raw["role"] not in ROLES:
-        validation.choice(raw["role"], f"role in {where}:", ROLES)
-    if not any(key in raw for key in _BODIES):
-        raise InvalidInput(f"{where} has no 'content'. Give it a string or a list of blocks.")
-    body = raw.get("content")
-    blocks = isinstance(body, list) and all(isinstance(block, dict | str) for block in body)
-    if not (blocks or isinstance(body, str | None) or raw["role"] in ("tool", "function")):
-        raise InvalidInput(
-            f"{where}: 'content' must be a string or a list of blocks, "
-            f"not {validation.brief(body)}."
-        )
-    calls = raw.get("tool_calls")
-    if calls is not None and not (isinstance(calls, list) and all(map(_is_call, calls))):
-        raise InvalidInput(
-            f"{where}: 'tool_calls' must be a list of calls such as "
-            '{"id": "call_1", "type": "function", "function": {"name": "f", "arguments": "{}"}}.'
-        )
-
-
-def _is_call(call: object) -> bool:
-    return isinstance(call, dict) and isinstance(call.get("function") or call.get("custom"), dict)
