@@ -1,11 +1,11 @@
-"""Adding messages to a conversation, each caller's id once."""
+"""Add messages to a conversation. A message whose id is already stored is not added again."""
 
 from datetime import datetime
 
 from lossless_memory import validation
 from lossless_memory.conversation.history import ConversationIndex, MessageRef
-from lossless_memory.conversation.sync.alignment import Matcher
-from lossless_memory.conversation.sync.strip_injected import Said, read_back
+from lossless_memory.conversation.sync.matching import Matcher
+from lossless_memory.conversation.sync.strip_injected import HostMessage, strip_injected
 from lossless_memory.errors import Conflict
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
@@ -22,8 +22,8 @@ class Additions:
         self.view = view
         self.conversation = conversation
         self.now = now
-        self.thread = view.project(ConversationIndex).history(conversation)
-        self.matcher = Matcher(self.load, self.thread.signatures, by_time)
+        self.history = view.project(ConversationIndex).history(conversation)
+        self.matcher = Matcher(self.load, self.history.signatures, by_time)
         self.refs: list[MessageRef] = []
         self.messages: dict[str, Message] = {}
         self._by_external_id: dict[str, MessageRef] = {}
@@ -32,7 +32,7 @@ class Additions:
         """Add a message at the tip, or return the one with its id. None if that is forgotten."""
         if known := self.known(incoming):
             return self.load(known) if known.fingerprint is None else None
-        return self.load(self.add(incoming, self.refs[-1].id if self.refs else self.thread.tip))
+        return self.load(self.add(incoming, self.refs[-1].id if self.refs else self.history.tip))
 
     def add(self, incoming: Incoming, parent: str | None) -> MessageRef:
         message = Message(
@@ -53,8 +53,8 @@ class Additions:
         """Return the message stored under the same id, which must then have the same content."""
         if (id := incoming.external_id) is None:
             return None
-        stored = self.thread.by_external_id.get(id)
-        ref = self._by_external_id.get(id) if stored is None else self.thread.refs[stored]
+        stored = self.history.by_external_id.get(id)
+        ref = self._by_external_id.get(id) if stored is None else self.history.refs[stored]
         if ref and not ref.fingerprint and not self._repeats(ref, incoming):
             raise Conflict(
                 f"The conversation {self.conversation!r} has other content under the id "
@@ -71,6 +71,6 @@ class Additions:
         same = self.matcher.same_content
         return same(ref, content.signature(incoming.raw)) or any(
             ref.id in entry.excerpts or same(ref, entry.signature)
-            for entry in read_back(self.view, incoming)
-            if isinstance(entry, Said)
+            for entry in strip_injected(self.view, incoming)
+            if isinstance(entry, HostMessage)
         )

@@ -1,124 +1,20 @@
-"""Lining a host's history up with a conversation's stored messages."""
+"""Find which run of stored messages a host's history repeats."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Collection, Sequence
 
 import attrs
 
 from lossless_memory.conversation.history import MessageRef
-from lossless_memory.conversation.prompt.render import RENDERERS
-from lossless_memory.conversation.sync.strip_injected import Said, Summarized
-from lossless_memory.formats import anthropic
-from lossless_memory.formats.turns import Speech, group_turns, pair
+from lossless_memory.conversation.sync.matching import Matcher
+from lossless_memory.conversation.sync.strip_injected import (
+    HistoryEntry,
+    HostMessage,
+    ReturnedSummary,
+)
 from lossless_memory.messages import content
-from lossless_memory.records.conversation import Message
-from lossless_memory.transcripts.reader import time_key
-
-Entry: TypeAlias = Said | Summarized
 
 _LONGEST_TURN = 256
-_LONGEST_LOST_END = 16
-
-
-@attrs.frozen
-class Matcher:
-    """Decides whether what a host sends is a message that is already stored."""
-
-    load: Callable[[MessageRef], Message]
-    signatures: dict[str, int]
-    by_time: bool
-    """Whether times tell messages apart. A file's do, but a host may stamp each request anew."""
-
-    def same(self, ref: MessageRef, entry: Entry) -> bool:
-        """Compare by id where both have one, and otherwise by content, or our excerpt of it."""
-        if not isinstance(entry, Said):
-            return False
-        if ref.external_id is not None and entry.incoming.external_id is not None:
-            return ref.external_id == entry.incoming.external_id
-        alike = ref.id in entry.excerpts or self.same_content(ref, entry.signature)
-        return alike and not self._has_other_time(ref, entry)
-
-    def same_content(self, ref: MessageRef, signature: str) -> bool:
-        if ref.fingerprint is not None:
-            return ref.fingerprint == content.fingerprint(signature, salt=ref.id)
-        if ref.id not in self.signatures:
-            self.signatures[ref.id] = hash(content.signature(self.load(ref).raw))
-        return self.signatures[ref.id] == hash(signature)
-
-    def reshaped(
-        self, refs: Sequence[MessageRef], entries: Sequence[Entry]
-    ) -> Iterator[tuple[int, int]]:
-        """Yield how many refs and entries match as a turn that we rendered, or the host merged."""
-        if self._has_other_time(refs[0], entries[0]):
-            return
-        # A context that was made after a forget has closed the gap, and an earlier one has not.
-        before = list(_until_forgotten(refs))
-        live = [ref for ref in refs if ref.fingerprint is None]
-        for seen in (before,) if before == live else (before, live):
-            turn = next(group_turns(map(self.load, seen)), [])
-            if not turn or _has_other_id(entries[0], turn):
-                return
-            used = refs.index(seen[len(turn) - 1]) + 1
-            yield from ((used, shown) for shown in _renderings(turn, entries))
-        if merged := self._merged(refs, entries[0]):
-            yield merged, 1
-
-    def ends_mid_turn(self, refs: Sequence[MessageRef]) -> bool:
-        """Tell whether the last of these messages belongs to the turn of the one before."""
-        since_forgotten = list(_until_forgotten(refs[::-1]))[::-1]
-        *_, turn = group_turns(map(self.load, since_forgotten))
-        return len(turn) > 1
-
-    def _has_other_time(self, ref: MessageRef, entry: Entry) -> bool:
-        at = entry.incoming.at if self.by_time and isinstance(entry, Said) else None
-        if at is None or ref.fingerprint is not None:
-            return False
-        stored = self.load(ref)
-        return stored.at != at and time_key(stored.raw) is not None
-
-    def _merged(self, refs: Sequence[MessageRef], entry: Entry) -> int:
-        if not isinstance(entry, Said):
-            return 0
-        rest = "".join(entry.signature.removeprefix(entry.role).split())
-        for used, ref in enumerate(_until_forgotten(refs), 1):
-            message = self.load(ref)
-            words = "".join(content.signature(message.raw).removeprefix(message.role).split())
-            if message.role != entry.role or not rest.startswith(words):
-                break
-            if not (rest := rest.removeprefix(words)):
-                return used if used > 1 else 0
-        return 0
-
-
-def _until_forgotten(refs: Sequence[MessageRef]) -> Iterator[MessageRef]:
-    for ref in refs:
-        if ref.fingerprint is not None:
-            return
-        yield ref
-
-
-def _renderings(turn: Sequence[Message], entries: Sequence[Entry]) -> Iterator[int]:
-    """Yield how many entries show a turn, for each format in which they begin with it."""
-    paired, _ = pair([Speech.of(message) for message in turn])
-    ids = {message.id for message in turn}
-    for render in RENDERERS.values():
-        shown = [content.signature(message) for message in render(paired)]
-        sent = entries[: len(shown)]
-        if len(sent) == len(shown) and all(map(_shows, sent, shown, [ids] * len(sent))):
-            yield len(shown)
-
-
-def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
-    id = entry.incoming.external_id if isinstance(entry, Said) else None
-    stored = {message.external_id for message in turn}
-    return id is not None and None not in stored and id not in stored
-
-
-def _shows(entry: Entry, signature: str, ids: Collection[str]) -> bool:
-    if not isinstance(entry, Said):
-        return False
-    excerpted = any(id in ids for id in entry.excerpts) and signature.startswith(entry.role)
-    return excerpted or signature in (entry.signature, anthropic.SUFFIX.sub("", entry.signature))
+_MOST_DROPPED_AT_END = 16
 
 
 @attrs.frozen
@@ -132,11 +28,11 @@ class Agreement:
 def agree(
     matcher: Matcher,
     branch: Sequence[MessageRef],
-    entries: Sequence[Entry],
+    entries: Sequence[HistoryEntry],
     hidden: Collection[str] = (),
     start: int = 0,
 ) -> Agreement:
-    """Walk both for as long as they agree. The host lacks `hidden`, and all before `start`."""
+    """Walk both from `branch[start]` for as long as they agree, passing over `hidden` ids."""
     at, sent, exact = start, 0, 0
     passed: set[int] = set()  # Forgotten messages, which the host may have dropped too.
     positions: dict[str | None, int] = {}
@@ -144,7 +40,7 @@ def agree(
         while at < len(branch) and branch[at].id in hidden:
             at, exact = at + 1, 0
         entry = entries[sent]
-        if isinstance(entry, Summarized):
+        if isinstance(entry, ReturnedSummary):
             positions = positions or {ref.id: n for n, ref in enumerate(branch)}
             if entry.last not in positions:
                 break
@@ -168,7 +64,7 @@ def agree(
 def _reshaped_step(
     matcher: Matcher,
     branch: Sequence[MessageRef],
-    entries: Sequence[Entry],
+    entries: Sequence[HistoryEntry],
     here: Agreement,
     exact: int,
 ) -> Agreement | None:
@@ -179,9 +75,10 @@ def _reshaped_step(
         at, sent = here.refs - back, here.entries - back
         refs, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
         for used, shown in matcher.reshaped(refs, said):
-            # A call that is last and unanswered was not left out by us, but made anew by the host.
+            # We leave unanswered calls out of a context, so the host may lack one. But if the
+            # call is last and the host has another reply there, it regenerated that reply.
             regenerated = not shown and at + used == len(branch) and _is_reply(said[0])
-            # Nor did we leave out a result whose call the host has.
+            # We never leave out a result whose call we sent, so the host has edited that one.
             edited = not shown and matcher.ends_mid_turn(so_far)
             if used > back and not (regenerated or edited):
                 steps.append(Agreement(at + used, sent + shown))
@@ -190,17 +87,17 @@ def _reshaped_step(
     return max(steps, key=lambda step: (step.entries, step.refs), default=None)
 
 
-def _is_result(entry: Entry) -> bool:
-    parts = content.parts(entry.incoming.raw) if isinstance(entry, Said) else ()
+def _is_result(entry: HistoryEntry) -> bool:
+    parts = content.parts(entry.incoming.raw) if isinstance(entry, HostMessage) else ()
     return any(isinstance(part, content.Result) for part in parts)
 
 
-def _is_reply(entry: Entry) -> bool:
-    return isinstance(entry, Said) and entry.role == "assistant"
+def _is_reply(entry: HistoryEntry) -> bool:
+    return isinstance(entry, HostMessage) and entry.role == "assistant"
 
 
 def overlap(
-    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry]
+    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[HistoryEntry]
 ) -> tuple[int, int]:
     """Find the longest end of `branch` among `entries`. Return where it starts in each."""
     best, end = 0, 0
@@ -215,30 +112,38 @@ def overlap(
     return len(branch) - best, end - best
 
 
-def kept_end(matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry]) -> int:
+def end_of_kept_tail(
+    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[HistoryEntry]
+) -> int:
     """Return where the tail that a host kept ends in `branch`, as it may lack the last messages."""
-    for stop in range(len(branch), max(len(branch) - _LONGEST_LOST_END, 0), -1):
+    for stop in range(len(branch), max(len(branch) - _MOST_DROPPED_AT_END, 0), -1):
         start, _ = overlap(matcher, branch[:stop], entries)
-        if start < stop and (stop == len(branch) or _is_sure(branch[start], stop - start)):
+        if start < stop and (
+            stop == len(branch) or _is_more_than_a_repeat(branch[start], stop - start)
+        ):
             return stop
     return len(branch)
 
 
-def _is_sure(first: MessageRef, length: int) -> bool:
+def _is_more_than_a_repeat(first: MessageRef, length: int) -> bool:
     """Tell whether a run of matches is more than one message that may just be said again."""
     return length > 1 or first.external_id is not None
 
 
-def slide(
-    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[Entry], *, may_fork: bool
+def agree_as_window(
+    matcher: Matcher,
+    branch: Sequence[MessageRef],
+    entries: Sequence[HistoryEntry],
+    *,
+    may_fork: bool,
 ) -> Agreement:
     """Read a history as a window onto `branch`, and with `may_fork` as one that ends in an edit."""
     best = Agreement(0, 0)
     for start in range(1, len(branch)):
-        if not _opens(matcher, branch[start : start + 2], entries):
+        if not _can_start_window(matcher, branch[start : start + 2], entries):
             continue
         found = agree(matcher, branch, entries, start=start)
-        if not _is_sure(branch[start], found.entries):
+        if not _is_more_than_a_repeat(branch[start], found.entries):
             continue
         if found.refs == len(branch) or found.entries == len(entries):
             return found
@@ -247,7 +152,9 @@ def slide(
     return best
 
 
-def _opens(matcher: Matcher, refs: Sequence[MessageRef], entries: Sequence[Entry]) -> bool:
+def _can_start_window(
+    matcher: Matcher, refs: Sequence[MessageRef], entries: Sequence[HistoryEntry]
+) -> bool:
     """Tell cheaply whether a window can start with these refs, as a message may recur often."""
     if not matcher.same(refs[0], entries[0]):
         return False

@@ -1,4 +1,4 @@
-"""Working out what a host's history adds to a conversation, and which branch it follows."""
+"""Work out what a host's history adds to a conversation, and which branch it follows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +8,13 @@ from typing import Literal, TypeAlias
 from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.history import MessageRef, to_spans
 from lossless_memory.conversation.sync import alignment
-from lossless_memory.conversation.sync.alignment import Agreement, Entry
-from lossless_memory.conversation.sync.strip_injected import Said, Summarized, read_back
+from lossless_memory.conversation.sync.alignment import Agreement
+from lossless_memory.conversation.sync.strip_injected import (
+    HistoryEntry,
+    HostMessage,
+    ReturnedSummary,
+    strip_injected,
+)
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
 from lossless_memory.records.conversation import Branch, Message
 
@@ -18,44 +23,44 @@ Boundary: TypeAlias = Literal["rewind", "compression", "import"] | None
 
 
 class Sync:
-    """Plans the commit that brings one conversation in line with histories of a host's."""
+    """Plans the commit that brings one conversation in line with a host's history."""
 
     def __init__(self, additions: Additions) -> None:
-        thread = additions.thread
+        stored = additions.history
         self._additions = additions
         self._matcher = additions.matcher
-        self._branch = [thread.refs[index] for index in thread.active]
-        self._dropped = {thread.refs[index].id for index in thread.dropped}
+        self._branch = [stored.refs[index] for index in stored.active]
+        self._dropped = {stored.refs[index].id for index in stored.dropped}
 
     def follow(self, history: Sequence[Incoming], boundary: Boundary) -> None:
         """Make `history` the active branch, adding only the messages that are new."""
         for incoming in history:
             self._additions.known(incoming)  # Refuses other content under a known id.
         view = self._additions.view
-        entries = [entry for incoming in history for entry in read_back(view, incoming)]
+        entries = [entry for incoming in history for entry in strip_injected(view, incoming)]
         system = list(takewhile(lambda ref: ref.system, self._branch))
         prompt = list(takewhile(_is_system, entries))
         old, entries = self._branch[len(system) :], entries[len(prompt) :]
-        self._start(system, prompt, emptied=boundary == "rewind" and not entries)
+        self._follow_system_prompt(system, prompt, emptied=boundary == "rewind" and not entries)
         agreed = self._agree(old, entries, boundary)
         self._branch += old[: agreed.refs]
-        left, rest = old[agreed.refs :], entries[agreed.entries :]
-        if boundary in ("compression", "import") or _stands_for(rest, left):
-            self._bridge(left, rest, remember=boundary == "compression")
+        missing, rest = old[agreed.refs :], entries[agreed.entries :]
+        if boundary in ("compression", "import") or _summarizes(rest, missing):
+            self._keep_dropped(missing, rest, mark_dropped=boundary == "compression")
         elif rest:
-            self._diverge(rest, edited=bool(left))
+            self._fork(rest, edited=bool(missing))
         elif boundary != "rewind":
-            self._branch += left
+            self._branch += missing
 
     def records(self) -> list[Message | Branch]:
         """Return the new messages, and a `Branch` unless appending them says it all."""
-        additions, thread = self._additions, self._additions.thread
+        additions, stored = self._additions, self._additions.history
         records: list[Message | Branch] = [*additions.messages.values()]
         index = {ref.id: n for n, ref in enumerate(self._refs())}
         active = [index[ref.id] for ref in self._branch]
         dropped = {index[id] for id in self._dropped}.intersection(active)
-        appended = [*thread.active, *range(len(thread.refs), len(index))]
-        if (active, dropped) == (appended, thread.dropped):
+        appended = [*stored.active, *range(len(stored.refs), len(index))]
+        if (active, dropped) == (appended, stored.dropped):
             return records
         branch = Branch(
             conversation=additions.conversation,
@@ -66,9 +71,11 @@ class Sync:
         return [*records, branch]
 
     def _refs(self) -> list[MessageRef]:
-        return [*self._additions.thread.refs, *self._additions.refs]
+        return [*self._additions.history.refs, *self._additions.refs]
 
-    def _start(self, system: list[MessageRef], prompt: list[Entry], *, emptied: bool) -> None:
+    def _follow_system_prompt(
+        self, system: list[MessageRef], prompt: list[HistoryEntry], *, emptied: bool
+    ) -> None:
         """A host may leave its system prompt out, or change it, without the rest being new."""
         if len(prompt) <= len(system) and all(map(self._matcher.same, system, prompt)):
             self._branch = system[: len(prompt)] if emptied else system
@@ -76,7 +83,9 @@ class Sync:
             self._branch = []
             self._extend(prompt, [ref for ref in self._refs() if ref.system])
 
-    def _agree(self, old: list[MessageRef], entries: list[Entry], boundary: Boundary) -> Agreement:
+    def _agree(
+        self, old: list[MessageRef], entries: list[HistoryEntry], boundary: Boundary
+    ) -> Agreement:
         """Read the history as compressed, as whole or as a window: whichever explains most."""
         best = alignment.agree(self._matcher, old, entries, self._dropped)
         if best.entries < len(entries) and self._dropped:
@@ -86,35 +95,43 @@ class Sync:
             best = _longer(best, whole)
         if boundary != "compression" and best.entries < len(entries) and best.refs < len(old):
             # A file holds no edits: one that only opens like a stored passage is a real repeat.
-            window = alignment.slide(self._matcher, old, entries, may_fork=boundary != "import")
+            window = alignment.agree_as_window(
+                self._matcher, old, entries, may_fork=boundary != "import"
+            )
             best = _longer(best, window)
         return best
 
-    def _bridge(self, left: list[MessageRef], rest: list[Entry], *, remember: bool) -> None:
-        """Keep what the host dropped, and put what it wrote instead before the part it kept."""
-        end = alignment.kept_end(self._matcher, left, rest) if remember else len(left)
-        resumes, resumed = alignment.overlap(self._matcher, left[:end], rest)
-        dropped = {ref.id for ref in (*left[:resumes], *left[end:])}
-        written, done = list[Entry](), 0
+    def _keep_dropped(
+        self, missing: list[MessageRef], rest: list[HistoryEntry], *, mark_dropped: bool
+    ) -> None:
+        """Keep active what the host dropped. What it wrote instead goes before the tail it kept."""
+        end = (
+            alignment.end_of_kept_tail(self._matcher, missing, rest)
+            if mark_dropped
+            else len(missing)
+        )
+        resumes, resumed = alignment.overlap(self._matcher, missing[:end], rest)
+        dropped = {ref.id for ref in (*missing[:resumes], *missing[end:])}
+        written, done = list[HistoryEntry](), 0
         for entry in rest[:resumed]:
-            kept = (n for n in range(done, resumes) if self._matcher.same(left[n], entry))
+            kept = (n for n in range(done, resumes) if self._matcher.same(missing[n], entry))
             if (found := next(kept, None)) is None:
                 written.append(entry)
                 continue
-            self._branch += left[done:found]
+            self._branch += missing[done:found]
             self._extend(written, ())
-            self._branch.append(left[found])
-            dropped.remove(left[found].id)
+            self._branch.append(missing[found])
+            dropped.remove(missing[found].id)
             done, written = found + 1, []
-        self._branch += left[done:resumes]
+        self._branch += missing[done:resumes]
         self._extend(written, ())
-        self._branch += left[resumes:]
+        self._branch += missing[resumes:]
         self._branch = list(dict.fromkeys(self._branch))  # A known id can come out of order.
         self._extend(rest[resumed + end - resumes :], ())
-        if remember:
+        if mark_dropped:
             self._dropped |= dropped
 
-    def _diverge(self, rest: list[Entry], *, edited: bool) -> None:
+    def _fork(self, rest: list[HistoryEntry], *, edited: bool) -> None:
         """Follow a branch that was stored before for as long as the history does, then add."""
         taken = {ref.id for ref in self._branch}
         inactive = [ref for ref in self._refs() if ref.id not in taken]
@@ -132,11 +149,11 @@ class Sync:
         # What follows an edit is new, but a forgotten message must not come back that way.
         self._extend(rest[followed:], [ref for ref in inactive if edited and ref.fingerprint])
 
-    def _extend(self, entries: Sequence[Entry], candidates: Sequence[MessageRef]) -> None:
+    def _extend(self, entries: Sequence[HistoryEntry], candidates: Sequence[MessageRef]) -> None:
         """Put entries on the branch: as the stored message that each is, or else as a new one."""
         taken = {ref.id for ref in self._branch} if entries else set()
         for entry in entries:
-            if not isinstance(entry, Said):
+            if not isinstance(entry, HostMessage):
                 continue
             alike = (s for s in candidates if s.id not in taken and self._matcher.same(s, entry))
             ref = (
@@ -151,21 +168,23 @@ class Sync:
                 self._branch.append(ref)
                 taken.add(ref.id)
 
-    def _excerpted(self, entry: Said) -> MessageRef | None:
+    def _excerpted(self, entry: HostMessage) -> MessageRef | None:
         """Return the message that an entry is a mere excerpt of, or a forgotten one it shows."""
         bare = entry.signature.startswith(f"{entry.role}\n<excerpt ")
         shown = (ref for ref in self._refs() if ref.id in entry.excerpts)
         return next((s for s in shown if bare or s.fingerprint), None) if entry.excerpts else None
 
 
-def _is_system(entry: Entry) -> bool:
-    return isinstance(entry, Said) and entry.role in SYSTEM_ROLES
+def _is_system(entry: HistoryEntry) -> bool:
+    return isinstance(entry, HostMessage) and entry.role in SYSTEM_ROLES
 
 
-def _stands_for(entries: Sequence[Entry], refs: Sequence[MessageRef]) -> bool:
-    """Tell whether entries differ from these refs because they summarize them, not by an edit."""
-    ends = {entry.last for entry in entries if isinstance(entry, Summarized)}
-    return bool(ends) and (isinstance(entries[0], Summarized) or any(s.id in ends for s in refs))
+def _summarizes(entries: Sequence[HistoryEntry], refs: Sequence[MessageRef]) -> bool:
+    """Tell whether the entries differ from these messages because they summarize them."""
+    ends = {entry.last for entry in entries if isinstance(entry, ReturnedSummary)}
+    return bool(ends) and (
+        isinstance(entries[0], ReturnedSummary) or any(s.id in ends for s in refs)
+    )
 
 
 def _longer(first: Agreement, second: Agreement) -> Agreement:

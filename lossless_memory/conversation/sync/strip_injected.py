@@ -1,7 +1,7 @@
-"""Telling what a host said from what we gave it, when a context of ours comes back as history."""
+"""Remove our summaries, notes and recalled text from a history that a host sends back."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -15,8 +15,8 @@ from lossless_memory.records.conversation import Summary
 
 
 @attrs.frozen
-class Said:
-    """A message of the host's. `excerpts` has the ids of the messages that it shows in part."""
+class HostMessage:
+    """A message that the host wrote. `excerpts` has the ids of stored messages that it quotes."""
 
     incoming: Incoming
     signature: str
@@ -28,13 +28,16 @@ class Said:
 
 
 @attrs.frozen
-class Summarized:
-    """Stands for all messages through `last`, which is None if the summary was forgotten."""
+class ReturnedSummary:
+    """One of our summaries. `last` is the last message under it, or None if it was forgotten."""
 
     last: str | None
 
 
-def read_back(view: View, incoming: Incoming) -> Iterator[Said | Summarized]:
+HistoryEntry: TypeAlias = HostMessage | ReturnedSummary
+
+
+def strip_injected(view: View, incoming: Incoming) -> Iterator[HistoryEntry]:
     """Take our summaries, notes and recalled text out of a message, even where they were merged."""
     body = incoming.raw.get("content")
     if body == anthropic.OPENER:
@@ -43,7 +46,7 @@ def read_back(view: View, incoming: Incoming) -> Iterator[Said | Summarized]:
     if incoming.raw["role"] not in ("tool", "function"):
         items = list(_split_text(view, body) if isinstance(body, str) else _split(view, body or ()))
     if not any(isinstance(item, markup.Block) for item in items):
-        yield _said(view, incoming)
+        yield _host_message(view, incoming)
         return
     run: list[Any] = []
     for item in items:
@@ -54,7 +57,7 @@ def read_back(view: View, incoming: Incoming) -> Iterator[Said | Summarized]:
         run = []
         if item.tag == markup.SUMMARY:
             extent = view.project(ConversationIndex).extents.get(item.id)
-            yield Summarized(extent.last if extent else None)
+            yield ReturnedSummary(extent.last if extent else None)
     yield from _remainder(view, incoming, run, last=True)
 
 
@@ -91,16 +94,16 @@ def _is_ours(view: View, block: markup.Block) -> bool:
     return isinstance(record, Summary) and markup.is_genuine(block, record.text)
 
 
-def _remainder(view: View, whole: Incoming, run: list[Any], *, last: bool) -> Iterator[Said]:
+def _remainder(view: View, whole: Incoming, run: list[Any], *, last: bool) -> Iterator[HostMessage]:
     """Yield the host's part of a merged message. Its id and tool calls go with the last part."""
     raw = {
         key: value for key, value in whole.raw.items() if last or key not in ("id", "tool_calls")
     }
     if run or raw.get("tool_calls"):
         raw["content"] = "".join(run) if isinstance(raw["content"], str) else run
-        yield _said(view, Incoming(raw, whole.external_id if last else None, whole.at))
+        yield _host_message(view, Incoming(raw, whole.external_id if last else None, whole.at))
 
 
-def _said(view: View, incoming: Incoming) -> Said:
+def _host_message(view: View, incoming: Incoming) -> HostMessage:
     signature = content.signature(incoming.raw)
-    return Said(incoming, signature, tuple(filter(view.find, markup.excerpt_ids(signature))))
+    return HostMessage(incoming, signature, tuple(filter(view.find, markup.excerpt_ids(signature))))
