@@ -1,4 +1,4 @@
-"""Every entity of a scope, folded from its records the first time that one is asked for."""
+"""Every entity of a scope, collected from its records the first time that one is asked for."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -20,11 +20,11 @@ from lossless_memory.records.notes import Extraction, Note, Relation
 from lossless_memory.records.synthesis import Source
 
 # Summaries and syntheses only repeat what these say, and would count it twice.
-READ = (Message.type, Note.type, Source.type)
+SCANNED_TYPES = (Message.type, Note.type, Source.type)
 
 
 class ModelEntities:
-    """What models said of entities, by key. It is small, so recall can afford to fold it."""
+    """What models said of entities, by key. It is small, so recall can afford to build it."""
 
     types = (Extraction.type,)
 
@@ -80,8 +80,8 @@ class ModelEntities:
 
 
 @attrs.define
-class _Spotted:
-    """One key's surest spelling, the records that hold it, and those that are sure of it."""
+class _RuleEntity:
+    """One name: its best spelling, the records with it, and those where it is surely a name."""
 
     key: str
     best: Found
@@ -90,44 +90,44 @@ class _Spotted:
     as_name: int = 0
 
 
-class _Spottings:
+class _RuleEntities:
     """What rules found in the records, by key."""
 
-    types = READ
+    types = SCANNED_TYPES
 
     def __init__(self) -> None:
-        self.by_key: dict[str, _Spotted] = {}
-        self.by_seq: dict[int, tuple[tuple[_Spotted, Evidence], ...]] = {}
+        self.by_key: dict[str, _RuleEntity] = {}
+        self.by_seq: dict[int, tuple[tuple[_RuleEntity, Evidence], ...]] = {}
         self._lower_case: Counter[str] = Counter()
 
     def apply(self, seq: int, record: Record) -> None:
         self._lower_case.update(lower_case_words(record))
         here = []
         for key, found in names_of(record).items():
-            spotted = self.by_key.get(key) or self.by_key.setdefault(key, _Spotted(key, found))
-            if found.type == "speaker" or found.evidence > spotted.best.evidence:
-                spotted.best = found
-            spotted.seqs.append(seq)
-            spotted.as_name += found.evidence > Evidence.NONE
+            entity = self.by_key.get(key) or self.by_key.setdefault(key, _RuleEntity(key, found))
+            if found.type == "speaker" or found.evidence > entity.best.evidence:
+                entity.best = found
+            entity.seqs.append(seq)
+            entity.as_name += found.evidence > Evidence.NONE
             if found.evidence is Evidence.SURE:
-                spotted.sure.append(seq)
-            here.append((spotted, found.evidence))
+                entity.sure.append(seq)
+            here.append((entity, found.evidence))
         if len(here) > 1:
             self.by_seq[seq] = tuple(here)
 
     def mentions(self, key: str) -> Sequence[int]:
-        spotted = self.by_key.get(key)
-        if spotted is None:
+        entity = self.by_key.get(key)
+        if entity is None:
             return ()
-        return spotted.sure if self.doubts(spotted) else spotted.seqs
+        return entity.sure if self.is_common_word(entity) else entity.seqs
 
-    def doubts(self, spotted: _Spotted) -> bool:
+    def is_common_word(self, entity: _RuleEntity) -> bool:
         """Tell whether the scope writes this first word more often in lower case than as a name.
 
         Then its capital proves nothing where any word would have one: "Review the draft".
         """
-        first = spotted.best.name.partition(" ")[0].lower()
-        return not spotted.as_name or self._lower_case[first] > spotted.as_name
+        first = entity.best.name.partition(" ")[0].lower()
+        return not entity.as_name or self._lower_case[first] > entity.as_name
 
 
 class EntityIndex:
@@ -135,43 +135,43 @@ class EntityIndex:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._spottings = view.project(_Spottings)
-        self.described = view.project(ModelEntities)
+        self._by_rules = view.project(_RuleEntities)
+        self.by_models = view.project(ModelEntities)
 
     def __iter__(self) -> Iterator[str]:
-        spotted = filter(self._spottings.mentions, self._spottings.by_key)
-        return iter(dict.fromkeys(map(self.described.resolve, (*spotted, *self.described.names))))
+        entity = filter(self._by_rules.mentions, self._by_rules.by_key)
+        return iter(dict.fromkeys(map(self.by_models.resolve, (*entity, *self.by_models.names))))
 
     def name(self, key: str) -> str:
-        return self.described.names.get(key) or self._spottings.by_key[key].best.name
+        return self.by_models.names.get(key) or self._by_rules.by_key[key].best.name
 
     def type(self, key: str) -> str:
         """Return an entity's type, or "" if there is no such entity."""
-        if kinds := self.described.kinds.get(key):
+        if kinds := self.by_models.kinds.get(key):
             return kinds.most_common(1)[0][0]
-        return self._spottings.by_key[key].best.type if self._spottings.mentions(key) else ""
+        return self._by_rules.by_key[key].best.type if self._by_rules.mentions(key) else ""
 
     def speaks(self, key: str) -> bool:
-        spotted = filter(None, map(self._spottings.by_key.get, self.described.spellings(key)))
-        return any(each.best.type == "speaker" for each in spotted)
+        entity = filter(None, map(self._by_rules.by_key.get, self.by_models.spellings(key)))
+        return any(each.best.type == "speaker" for each in entity)
 
     def aliases(self, key: str) -> dict[str, str]:
         """Return an entity's other names, by their keys."""
-        given = (self.described.aliases.get(each, {}) for each in self.described.spellings(key))
+        given = (self.by_models.aliases.get(each, {}) for each in self.by_models.spellings(key))
         return {alias: name for each in given for alias, name in each.items() if alias != key}
 
     def mentions(self, key: str) -> set[int]:
         seqs: set[int] = set()
-        for each in self.described.spellings(key):
-            seqs.update(map(self._view.seq, self.described.mentions.get(each, ())))
-            seqs.update(self._spottings.mentions(each))
+        for each in self.by_models.spellings(key):
+            seqs.update(map(self._view.seq, self.by_models.mentions.get(each, ())))
+            seqs.update(self._by_rules.mentions(each))
         return seqs
 
-    def beside(self, seqs: Iterable[int]) -> Iterator[tuple[str, int]]:
+    def found_in(self, seqs: Iterable[int]) -> Iterator[tuple[str, int]]:
         """Return the entities that rules found in these records, where there are several."""
         for seq in seqs:
-            for spotted, evidence in self._spottings.by_seq.get(seq, ()):
-                key = self.described.resolve(spotted.key)
-                known = evidence is Evidence.SURE or key in self.described.names
-                if known or not self._spottings.doubts(spotted):
+            for entity, evidence in self._by_rules.by_seq.get(seq, ()):
+                key = self.by_models.resolve(entity.key)
+                known = evidence is Evidence.SURE or key in self.by_models.names
+                if known or not self._by_rules.is_common_word(entity):
                     yield key, seq

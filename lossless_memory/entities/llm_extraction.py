@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from lossless_memory.entities.index import READ, ModelEntities
+from lossless_memory.entities.index import SCANNED_TYPES, ModelEntities
 from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
 from lossless_memory.errors import ModelError
 from lossless_memory.journal.journal import Journal
@@ -60,7 +60,7 @@ def extract(
 def _unread(journal: Journal) -> list[str]:
     with journal.read() as view:
         read, retired = view.project(ModelEntities).read, NotesAsOf(view, journal.now()).retired
-        ids = (view.ids[seq] for seq in view.seqs(*READ) if seq not in retired)
+        ids = (view.ids[seq] for seq in view.seqs(*SCANNED_TYPES) if seq not in retired)
         return [id for id in ids if id not in read]
 
 

@@ -51,26 +51,26 @@ class Entities:
         wanted = None if query is None else key_of(validation.text(query, "query", blank=True))
         kind = None if type is None else key_of(validation.text(type, "type"))
         with self._journal.read() as view:
-            reader = self._reader(view)
-            catalog = reader.catalog
-            return reader.ranked(
+            current = self._current(view)
+            index = current.index
+            return current.ranked(
                 key
-                for key in catalog
-                if kind in (None, catalog.type(key))
-                and (not wanted or any(matches(x, wanted) for x in (key, *catalog.aliases(key))))
+                for key in index
+                if kind in (None, index.type(key))
+                and (not wanted or any(matches(x, wanted) for x in (key, *index.aliases(key))))
             )[page]
 
     def entity(self, name: str, *, limit: int | None = None, offset: int = 0) -> Entity:
         """Return one entity, with its relations and a page of its mentions, oldest first."""
         page = selection.page(limit, offset)
         with self._journal.read() as view:
-            reader = self._reader(view)
-            key = reader.find(name)
-            seqs = sorted(reader.mentions(key), key=lambda seq: (view.at[seq], seq))
+            current = self._current(view)
+            key = current.find(name)
+            seqs = sorted(current.mentions(key), key=lambda seq: (view.at[seq], seq))
             return attrs.evolve(
-                reader.ranked([key])[0],
-                mentions=tuple(map(reader.standing.present, view.records(seqs[page]))),
-                relations=tuple(relation for _, relation in reader.stated(key)),
+                current.ranked([key])[0],
+                mentions=tuple(map(current.as_of.present, view.records(seqs[page]))),
+                relations=tuple(relation for _, relation in current.stated(key)),
             )
 
     def topics(
@@ -79,19 +79,16 @@ class Entities:
         """Return what is mentioned most in a period, other than those who speak."""
         page, period = selection.page(limit, 0), selection.period(since, until)
         with self._journal.read() as view:
-            reader = self._reader(view)
-            keys = (key for key in reader.catalog if not reader.catalog.speaks(key))
-            return reader.ranked(keys, period)[page]
+            current = self._current(view)
+            keys = (key for key in current.index if not current.index.speaks(key))
+            return current.ranked(keys, period)[page]
 
     def graph(self, name: str, *, depth: int = 1, limit: int = 50) -> Graph:
-        """Return up to `limit` entities within `depth` links of one, and the links between them.
-
-        Two entities are linked by a relation that a model found, or by a record that names both.
-        """
+        """Return up to `limit` entities within `depth` links of one, and the links between them."""
         depth = validation.integer(depth, "depth", most=_MAX_DEPTH)
         limit = validation.integer(limit, "limit")
         with self._journal.read() as view:
-            return self._reader(view).walk(name, depth, limit)
+            return self._current(view).walk(name, depth, limit)
 
     def extract(
         self, chain: ModelChain, *, progress: Callable[[int, int], None] | None = None
@@ -99,29 +96,29 @@ class Entities:
         """Have a model find types, aliases and relations in the records that none has read."""
         return llm_extraction.extract(self._journal, chain, progress)
 
-    def _reader(self, view: View) -> "_Reader":
-        return _Reader(view, NotesAsOf(view, self._journal.now()))
+    def _current(self, view: View) -> "_CurrentEntities":
+        return _CurrentEntities(view, NotesAsOf(view, self._journal.now()))
 
 
-class _Reader:
-    """The catalog, less the records that no longer hold."""
+class _CurrentEntities:
+    """The entity index, without superseded and expired records."""
 
-    def __init__(self, view: View, standing: NotesAsOf) -> None:
-        self.catalog = EntityIndex(view)
-        self.standing = standing
+    def __init__(self, view: View, as_of: NotesAsOf) -> None:
+        self.index = EntityIndex(view)
+        self.as_of = as_of
         self._view = view
-        self._retired = standing.retired
+        self._retired = as_of.retired
 
     def mentions(self, key: str) -> set[int]:
-        return self.catalog.mentions(key) - self._retired
+        return self.index.mentions(key) - self._retired
 
     def find(self, name: str) -> str:
-        key = self.catalog.described.resolve(key_of(validation.text(name, "name")))
-        if self.catalog.type(key) and self.mentions(key):
+        key = self.index.by_models.resolve(key_of(validation.text(name, "name")))
+        if self.index.type(key) and self.mentions(key):
             return key
-        others = [each for each in self.catalog if self.mentions(each)]
+        others = [each for each in self.index if self.mentions(each)]
         nearest = [each for each in others if key in each] or difflib.get_close_matches(key, others)
-        hint = f"Did you mean {self.catalog.name(nearest[0])!r}? " if nearest else ""
+        hint = f"Did you mean {self.index.name(nearest[0])!r}? " if nearest else ""
         raise NotFound(
             f"No entity is named {validation.brief(name)} in the scope {self._view.scope!r}. "
             f"{hint}Search the entities for a part of the name."
@@ -134,7 +131,7 @@ class _Reader:
     def stated(self, key: str) -> list[tuple[str, Relation]]:
         """Return what models said of an entity, each relation once, after its other end's key."""
         shown: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
-        for subject, object, relation in self.catalog.described.relations_of(key):
+        for subject, object, relation in self.index.by_models.relations_of(key):
             shown[subject, relation.predicate, object] += map(self._view.seq, relation.sources)
         return [
             (
@@ -166,7 +163,7 @@ class _Reader:
         """Return stated relations first, then the entities most often named beside this one."""
         stated = self.stated(key)
         together = defaultdict(set)
-        for other, seq in self.catalog.beside(sorted(self.mentions(key))):
+        for other, seq in self.index.found_in(sorted(self.mentions(key))):
             together[other].add(seq)
         for other in (key, *(other for other, _ in stated)):
             together.pop(other, None)
@@ -174,7 +171,7 @@ class _Reader:
         return stated + [(to, self._relation(key, _TOGETHER, to, seqs)) for to, seqs in nearest]
 
     def _relation(self, subject: str, predicate: str, object: str, seqs: set[int]) -> Relation:
-        name = self.catalog.name
+        name = self.index.name
         ids = tuple(self._view.ids[seq] for seq in sorted(seqs)[-_EVIDENCE:])
         return Relation(
             subject=name(subject), predicate=predicate, object=name(object), sources=ids
@@ -185,9 +182,9 @@ class _Reader:
         if not moments:
             return None
         return Entity(
-            name=self.catalog.name(key),
-            type=self.catalog.type(key),
-            aliases=tuple(self.catalog.aliases(key).values()),
+            name=self.index.name(key),
+            type=self.index.type(key),
+            aliases=tuple(self.index.aliases(key).values()),
             count=len(moments),
             first_at=times.from_micros(min(moments)),
             last_at=times.from_micros(max(moments)),

@@ -9,7 +9,7 @@ from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.llm.factory import Usage, usage
+from lossless_memory.llm.usage import Usage, usage
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note

@@ -12,9 +12,9 @@ from lossless_memory.config import LlmConfig
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.llm import replies
-from lossless_memory.llm.circuit_breaker import Breaker, Cap
-from lossless_memory.llm.failures import ChainFailed, Failure
-from lossless_memory.llm.timeouts import Runner
+from lossless_memory.llm.circuit_breaker import CircuitBreaker, HourlyLimit
+from lossless_memory.llm.failures import ChainFailed, RequestFailed
+from lossless_memory.llm.timeouts import TimedRunner
 from lossless_memory.messages import content
 from lossless_memory.protocols import LlmCall, Prompt, Reply
 from lossless_memory.records.journal import ModelCall
@@ -39,7 +39,7 @@ class Candidate:
     call: LlmCall = attrs.field(repr=False)
     timeout: float
     identity: str = ""
-    breaker: Breaker = attrs.field(factory=Breaker, repr=False)
+    breaker: CircuitBreaker = attrs.field(factory=CircuitBreaker, repr=False)
     close: Callable[[], None] = attrs.field(default=lambda: None, repr=False)
 
 
@@ -64,18 +64,18 @@ class ModelChain:
         self,
         candidates: Sequence[Candidate],
         config: LlmConfig,
-        cap: Cap | None = None,
+        limit: HourlyLimit | None = None,
     ) -> None:
         import tenacity  # It loads tornado if that is installed.
 
         self.name = " > ".join(candidate.name + candidate.identity for candidate in candidates)
         self.input_tokens = config.input_tokens
-        # The longest that one `ask` can take, for those who hold a claim meanwhile.
+        # The longest that one `ask` can take, which is how long a job's lease must last.
         waits = config.retries * _LONGEST_WAIT
         self.max_seconds = sum(c.timeout * (config.retries + 1) + waits for c in candidates)
         self._candidates = candidates
-        self._cap = cap or Cap(config.max_calls_per_hour)
-        self._runner = Runner()
+        self._limit = limit or HourlyLimit(config.max_calls_per_hour)
+        self._runner = TimedRunner()
         backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
         self._retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_worth_retrying),
@@ -96,8 +96,8 @@ class ModelChain:
         errors: dict[str, str] = {}
         for candidate in self._candidates:
             try:
-                reply, flaw = self._consult(journal, candidate, prompt, reject)
-            except Failure as failure:
+                reply, flaw = self._request_with_retries(journal, candidate, prompt, reject)
+            except RequestFailed as failure:
                 attempted[candidate.name], errors[candidate.name] = "error", str(failure)
                 continue
             if flaw is None:
@@ -110,14 +110,14 @@ class ModelChain:
 
     def check(self) -> list[str]:
         """Return what keeps calls from being made. It makes none itself."""
-        objections = [(c.name, c.breaker.objection()) for c in self._candidates]
+        refusals = [(c.name, c.breaker.refusal()) for c in self._candidates]
         problems = [
-            f"The model {name} is {objection}. Correct its settings, or wait."
-            for name, objection in objections
-            if objection
+            f"The model {name} is {refusal}. Correct its settings, or wait."
+            for name, refusal in refusals
+            if refusal
         ]
-        if objection := self._cap.objection():
-            problems.append(f"Models are {objection}. Raise it, or wait.")
+        if refusal := self._limit.refusal():
+            problems.append(f"Models are {refusal}. Raise it, or wait.")
         return problems
 
     def reset(self) -> None:
@@ -131,12 +131,12 @@ class ModelChain:
         for candidate in self._candidates:
             candidate.close()
 
-    def _consult(
+    def _request_with_retries(
         self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
     ) -> tuple[Reply, str | None]:
         try:
             result = self._retrying.copy()(self._request, journal, candidate, prompt, reject)
-        except Failure as failure:
+        except RequestFailed as failure:
             candidate.breaker.failed(failure)
             raise
         candidate.breaker.reset()
@@ -145,12 +145,12 @@ class ModelChain:
     def _request(
         self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
     ) -> tuple[Reply, str | None]:
-        if objection := candidate.breaker.objection() or self._cap.objection(spend=True):
-            raise Failure("skipped", objection)
+        if refusal := candidate.breaker.refusal() or self._limit.refusal(spend=True):
+            raise RequestFailed("skipped", refusal)
         started = time.monotonic()
         try:
             reply = self._runner.run(lambda: candidate.call(prompt), candidate.timeout)
-        except Failure as failure:
+        except RequestFailed as failure:
             _audit(journal, prompt, Reply("", candidate.name), failure.outcome, started)
             raise
         reply = attrs.evolve(reply, model=reply.model or candidate.name)
@@ -160,13 +160,19 @@ class ModelChain:
 
 
 def _worth_retrying(error: BaseException) -> bool:
-    # Past the longest wait, the next model is the quicker way, and the breaker keeps the promise.
-    return isinstance(error, Failure) and error.retryable and (error.wait or 0) <= _LONGEST_WAIT
+    # For a longer wait we go on to the next model, and the breaker pauses this one meanwhile.
+    return (
+        isinstance(error, RequestFailed) and error.retryable and (error.wait or 0) <= _LONGEST_WAIT
+    )
 
 
 def _pause(backoff: Callable[["RetryCallState"], float], state: "RetryCallState") -> float:
     error = state.outcome.exception() if state.outcome else None
-    return error.wait if isinstance(error, Failure) and error.wait is not None else backoff(state)
+    return (
+        error.wait
+        if isinstance(error, RequestFailed) and error.wait is not None
+        else backoff(state)
+    )
 
 
 def _audit(journal: Journal, prompt: Prompt, reply: Reply, outcome: str, started: float) -> None:

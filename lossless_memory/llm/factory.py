@@ -1,8 +1,8 @@
-"""Building the model chains from settings, and reporting on their use."""
+"""Building the model chains from settings."""
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from types import FunctionType, MethodType
@@ -13,13 +13,10 @@ import attrs
 from lossless_memory import validation
 from lossless_memory.config import LlmConfig, ModelConfig
 from lossless_memory.errors import InvalidInput, ModelError
-from lossless_memory.journal.view import View
 from lossless_memory.llm.chain import Candidate, ModelChain
-from lossless_memory.llm.circuit_breaker import Cap
+from lossless_memory.llm.circuit_breaker import HourlyLimit
 from lossless_memory.llm.providers import PROVIDERS
 from lossless_memory.protocols import LlmCall
-from lossless_memory.records.base import Record
-from lossless_memory.records.journal import ModelCall
 
 # An SDK's own time-out comes first and can be retried. Ours is for a reply that trickles in.
 _GRACE_SECONDS = 5.0
@@ -49,7 +46,7 @@ class Chains(NamedTuple):
 def open_chains(config: LlmConfig, llm: LlmCall | Sequence[LlmCall] | None = None) -> Chains:
     """Set up every model or none, without calling any. `llm` goes ahead of `config.chain`."""
     given = [] if llm is None else list(llm) if isinstance(llm, list | tuple) else [llm]
-    cap = Cap(config.max_calls_per_hour)
+    limit = HourlyLimit(config.max_calls_per_hour)
     with ExitStack() as opened:
 
         def chain(functions: Iterable[object], models: Iterable[ModelConfig]) -> ModelChain | None:
@@ -57,7 +54,7 @@ def open_chains(config: LlmConfig, llm: LlmCall | Sequence[LlmCall] | None = Non
             for model in models:
                 candidates.append(_provider(model))
                 opened.callback(candidates[-1].close)
-            return ModelChain(_named_apart(candidates), config, cap) if candidates else None
+            return ModelChain(_with_unique_names(candidates), config, limit) if candidates else None
 
         summary = chain(given, config.chain)
         synthesis = chain([], config.synthesis_chain) or summary
@@ -84,7 +81,9 @@ def _function(call: object, timeout: float) -> Candidate:
             f"llm must be a function from a Prompt to a reply, or a list of them, not a "
             f"{type(call).__name__}. To use a provider's model, name it in the config's llm.chain."
         )
-    return Candidate(name=name_of(call), call=call, timeout=timeout, identity=_mark(_traits(call)))
+    return Candidate(
+        name=name_of(call), call=call, timeout=timeout, identity=_checksum(_traits(call))
+    )
 
 
 def _traits(call: object) -> object:
@@ -92,6 +91,8 @@ def _traits(call: object) -> object:
 
     That is their code, and the strings that they hold, such as a model's name.
     """
+    if wrapped := getattr(call, "wrapped_model", None):
+        return _traits(wrapped)
     if isinstance(call, partial):
         return _traits(call.func), _strings([*call.args, *call.keywords.values()])
     if isinstance(call, MethodType):
@@ -113,15 +114,15 @@ def _provider(config: ModelConfig) -> Candidate:
     kind = PROVIDERS[validation.choice(config.provider, "provider", PROVIDERS)]
     name = validation.text(config.model, "A model's name")
     call = kind(config)
-    timeout, identity = config.timeout + _GRACE_SECONDS, _mark((config.provider, call.base_url))
+    timeout, identity = config.timeout + _GRACE_SECONDS, _checksum((config.provider, call.base_url))
     return Candidate(name=name, call=call, timeout=timeout, identity=identity, close=call.close)
 
 
-def _mark(value: object) -> str:
+def _checksum(value: object) -> str:
     return f"@{zlib.crc32(ascii(value).encode()):08x}"
 
 
-def _named_apart(candidates: Iterable[Candidate]) -> list[Candidate]:
+def _with_unique_names(candidates: Iterable[Candidate]) -> list[Candidate]:
     seen: Counter[str] = Counter()
     renamed = []
     for candidate in candidates:
@@ -129,37 +130,3 @@ def _named_apart(candidates: Iterable[Candidate]) -> list[Candidate]:
         suffix = f"#{seen[candidate.name]}" if seen[candidate.name] > 1 else ""
         renamed.append(attrs.evolve(candidate, name=candidate.name + suffix))
     return renamed
-
-
-@attrs.frozen(kw_only=True)
-class Usage:
-    """What one model was asked in a scope. Tokens are those that it reported."""
-
-    calls: int = 0
-    failures: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    seconds: float = 0.0
-
-
-class _Totals:
-    types = (ModelCall.type,)
-
-    def __init__(self) -> None:
-        self.by_model: dict[str, Usage] = {}
-
-    def apply(self, seq: int, record: Record) -> None:
-        if isinstance(record, ModelCall):
-            before = self.by_model.get(record.model, Usage())
-            self.by_model[record.model] = Usage(
-                calls=before.calls + 1,
-                failures=before.failures + (record.outcome != "ok"),
-                input_tokens=before.input_tokens + (record.input_tokens or 0),
-                output_tokens=before.output_tokens + (record.output_tokens or 0),
-                seconds=round(before.seconds + record.seconds, 4),
-            )
-
-
-def usage(view: View) -> Mapping[str, Usage]:
-    """Return the audit's totals, by model."""
-    return dict(view.project(_Totals).by_model)

@@ -12,7 +12,7 @@ from lossless_memory.errors import ModelError
 _SECRET = re.compile(r"\bsk-[\w*.-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^\s&]+")
 
 
-class Failure(ModelError):
+class RequestFailed(ModelError):
     """One request's failure. `outcome` goes into the audit, so it holds nothing that was said."""
 
     def __init__(
@@ -47,27 +47,29 @@ def describe(error: BaseException, key: str = "") -> str:
     return " ".join(_SECRET.sub("***", text[:2000]).split())[:300]
 
 
-def from_exception(error: Exception) -> Failure:
+def from_exception(error: Exception) -> RequestFailed:
     """Classify what a user's function raised. Retrying is left to the client inside it."""
     denied = getattr(error, "status_code", None) in (401, 403)
-    return _denied() if denied else Failure("error", describe(error))
+    return _denied() if denied else RequestFailed("error", describe(error))
 
 
-def from_status(error: Any, key: str) -> Failure:
+def from_status(error: Any, key: str) -> RequestFailed:
     """Classify an SDK's `APIStatusError` as OpenAI and Anthropic document theirs."""
     status, headers = error.status_code, error.response.headers
     if status in (401, 403):
         return _denied()
-    passing = status in (408, 409, 429) or (status >= 500 and status != 501)
-    passing &= "insufficient_quota" not in str(error.body)
-    retryable = {"true": True, "false": False}.get(headers.get("x-should-retry"), passing)
+    temporary = status in (408, 409, 429) or (status >= 500 and status != 501)
+    temporary &= "insufficient_quota" not in str(error.body)
+    retryable = {"true": True, "false": False}.get(headers.get("x-should-retry"), temporary)
     wait = _retry_after(headers) if retryable else None
-    return Failure(f"http {status}", describe(error, key), retryable=retryable, wait=wait)
+    return RequestFailed(f"http {status}", describe(error, key), retryable=retryable, wait=wait)
 
 
-def _denied() -> Failure:
+def _denied() -> RequestFailed:
     # The provider's own words are left out, since they may quote the key.
-    return Failure("auth", "the provider rejected the key (HTTP 401 or 403); check api_key_env")
+    return RequestFailed(
+        "auth", "the provider rejected the key (HTTP 401 or 403); check api_key_env"
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -9,7 +9,7 @@ from lossless_memory import errors
 from lossless_memory.config import ModelConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.llm import failures
-from lossless_memory.llm.failures import Failure
+from lossless_memory.llm.failures import RequestFailed
 from lossless_memory.protocols import Prompt, Reply
 
 _ROOM_TO_REASON = 8_000
@@ -38,15 +38,19 @@ class Provider(ABC):
             raise failures.from_status(error, self._key) from None
         except self._sdk.APIConnectionError as error:
             outcome = "timeout" if isinstance(error, self._sdk.APITimeoutError) else "unreachable"
-            raise Failure(outcome, failures.describe(error, self._key), retryable=True) from None
+            raise RequestFailed(
+                outcome, failures.describe(error, self._key), retryable=True
+            ) from None
         except (self._sdk.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
             detail = failures.describe(error, self._key)
-            raise Failure("malformed", f"check the model's base_url ({detail})") from None
+            raise RequestFailed("malformed", f"check the model's base_url ({detail})") from None
         if reasoned and not self._headroom:
             # Reasoning counts against the limit, and only a reply tells which models do it.
             self._headroom = _ROOM_TO_REASON
             if reply.finish_reason in ("length", "max_tokens"):
-                raise Failure("cut off", "reasoning used up its tokens", retryable=True, wait=0)
+                raise RequestFailed(
+                    "cut off", "reasoning used up its tokens", retryable=True, wait=0
+                )
         return reply
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Reading what a model wrote: forgiving of its wrapping, strict about its substance."""
+"""Reading what a model wrote: without its reasoning, code fences or chat around the JSON."""
 
 import json
 import re

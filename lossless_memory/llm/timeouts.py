@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from lossless_memory.llm import failures
-from lossless_memory.llm.failures import Failure
+from lossless_memory.llm.failures import RequestFailed
 from lossless_memory.protocols import Reply
 
 
-class Runner:
+class TimedRunner:
     """Runs each call on a daemon thread, so that one which hangs holds up neither us nor exit.
 
     Coroutines share one loop of ours: the caller's may be blocked by this very call, and an async
@@ -27,9 +27,9 @@ class Runner:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def run(self, call: Callable[[], object], seconds: float) -> Reply:
-        """Return what `call` replies, or raise a `Failure`."""
+        """Return what `call` replies, or raise a `RequestFailed`."""
         if self._closed.done():
-            raise Failure("cancelled", "the memory was closed")
+            raise RequestFailed("cancelled", "the memory was closed")
         result: Future[object] = Future()
         work = (self._work, call, result)
         threading.Thread(target=contextvars.copy_context().run, args=work, daemon=True).start()
@@ -39,11 +39,11 @@ class Runner:
             abandoned = result.cancel()
         if abandoned:
             if self._closed.done():
-                raise Failure("cancelled", "the memory was closed")
-            raise Failure("timeout", f"no reply within {seconds:g} s")
+                raise RequestFailed("cancelled", "the memory was closed")
+            raise RequestFailed("timeout", f"no reply within {seconds:g} s")
         try:
             return as_reply(result.result())
-        except Failure:
+        except RequestFailed:
             raise
         except Exception as error:  # noqa: BLE001 - The user's code, whose failure is reported.
             raise failures.from_exception(error) from None
@@ -90,7 +90,7 @@ def as_reply(value: object) -> Reply:
     reply = Reply(value) if isinstance(value, str) else value
     if not isinstance(reply, Reply) or not isinstance(reply.text, str):
         kind = type(reply.text if isinstance(reply, Reply) else reply).__name__
-        raise Failure("error", f"it returned {kind} for its text; return a str or a Reply")
+        raise RequestFailed("error", f"it returned {kind} for its text; return a str or a Reply")
     # The rest goes into the journal, which must be able to read it back.
     tokens = [n if type(n) is int else None for n in (reply.input_tokens, reply.output_tokens)]
     model, finish = (str(x) if x else None for x in (reply.model, reply.finish_reason))

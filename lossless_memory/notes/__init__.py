@@ -1,1 +1,1 @@
-"""Notes, what replaced what, where each came from, and the entity graph."""
+"""Notes: which hold now, what replaced what, and where each came from."""

@@ -22,24 +22,24 @@ _R = TypeVar("_R", bound=Record)
 
 
 class NoteChanges:
-    """Plans changes against a view, each in the light of those before it. It writes nothing.
+    """Plans changes against a view, each seeing those before it. It writes nothing.
 
     Make one inside a commit's plan and return its `records`; for a dry run, only read them.
-    A call that raises leaves the draft as it was.
+    A call that raises leaves `records` as they were.
     """
 
     def __init__(self, view: View, now: datetime) -> None:
         self.records: list[Record] = []
         self._view = view
         self._now = now
-        self._ledger = view.project(NoteState).fork()
+        self._state = view.project(NoteState).fork()
         self._types: dict[str, str] = {}
 
     def add(self, record: _R) -> _R:
         """Put a record in as it is, so that later calls can name it."""
         self.records.append(record)
         self._types[record.id] = record.type
-        self._ledger.apply(self._view.head + len(self.records), record)
+        self._state.apply(self._view.head + len(self.records), record)
         return record
 
     def remember(
@@ -57,10 +57,10 @@ class NoteChanges:
     ) -> Note:
         """Return a new note, or the current one that this repeats, amended if need be."""
         note = self._note(text, kind, tags, sources, at, metadata, expires_at, pinned, key)
-        alike = self._ledger.alike.get(identity(note.text, key), ())
+        same = self._state.by_identity.get(identity(note.text, key), ())
         if key is not None:
-            return self._put(note, alike)
-        known = self._original(note, alike)
+            return self._put_under_key(note, same)
+        known = self._duplicate_of(note, same)
         return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
     def supersede(
@@ -77,7 +77,7 @@ class NoteChanges:
     def restore(self, id: str, *, at: times.When | None = None) -> Supersession:
         moment = self._time(at)
         self._require_supersedable(id)
-        if self._ledger.expired(id, times.to_micros(moment)):
+        if self._state.expired(id, times.to_micros(moment)):
             raise Conflict(
                 f"The note {id} has expired, and restore undoes only a supersession. "
                 "Remember its text again."
@@ -103,7 +103,7 @@ class NoteChanges:
         for id in note.sources:
             self._require_supersedable(id)
             self._refuse_superseded(id, times.to_micros(note.at))
-        merged = [self._ledger.entries[id] for id in note.sources if id in self._ledger.entries]
+        merged = [self._state.entries[id] for id in note.sources if id in self._state.entries]
         if tags is None:
             inherited = dict.fromkeys(tag for entry in merged for tag in entry.tags)
             note = attrs.evolve(note, tags=tuple(inherited))
@@ -147,15 +147,15 @@ class NoteChanges:
             self._type(id)
         return note
 
-    def _original(self, note: Note, alike: Sequence[str]) -> str | None:
-        """Return the note of the same text that this one would hold beside, or that it replays."""
+    def _duplicate_of(self, note: Note, same: Sequence[str]) -> str | None:
+        """Return the note with this text that is current, or else one with this very time."""
         moment = max(note.at, self._now)
         holds = not note.expires_at or moment < note.expires_at
-        current = [id for id in alike if self._ledger.is_current(id, times.to_micros(moment))]
+        current = [id for id in same if self._state.is_current(id, times.to_micros(moment))]
         if holds and current:
             return current[0]
         # A replayed import must not revive what has been superseded since.
-        dated = (id for id in alike if self._ledger.entries[id].at == times.to_micros(note.at))
+        dated = (id for id in same if self._state.entries[id].at == times.to_micros(note.at))
         return next(dated, None) if note.at != self._now else None
 
     def _repeat(self, known: Note, repeat: Note, pinned: bool | None) -> Note:
@@ -173,13 +173,13 @@ class NoteChanges:
             self.add(change)
         return result
 
-    def _put(self, note: Note, versions: Sequence[str]) -> Note:
-        """Place a value among those of its key by its time, which need not be the latest."""
-        ledger, moment = self._ledger, times.to_micros(note.at)
-        held = [id for id in versions if ledger.is_current(id, moment)]
+    def _put_under_key(self, note: Note, versions: Sequence[str]) -> Note:
+        """Insert a value into its key's history at its own time, which may be in the past."""
+        state, moment = self._state, times.to_micros(note.at)
+        held = [id for id in versions if state.is_current(id, moment)]
         if len(held) == 1 and _value(known := self._load(held[0])) == _value(note):
             return known
-        later = [(ledger.entries[id], id) for id in versions if ledger.entries[id].at > moment]
+        later = [(state.entries[id], id) for id in versions if state.entries[id].at > moment]
         self.add(note)
         for id in held:
             self.add(Supersession(target=id, by=note.id, at=note.at))
@@ -189,7 +189,7 @@ class NoteChanges:
         return note
 
     def _load(self, id: str) -> Note:
-        entry, head = self._ledger.entries[id], self._view.head
+        entry, head = self._state.entries[id], self._view.head
         note, *changes = (
             self._view.record(seq) if seq <= head else self.records[seq - head - 1]
             for seq in (entry.seq, *entry.amendments)
@@ -213,7 +213,7 @@ class NoteChanges:
     def _refuse_cycle(self, id: str, by: str, since: int) -> None:
         if id == by:
             raise InvalidInput(f"{id} cannot supersede itself. Name another record, or none.")
-        timelines = self._ledger.timelines
+        timelines = self._state.timelines
         if leads_to(timelines, by, id, since, end_of(timelines.get(id, ()), since)):
             raise Conflict(
                 f"That would make a cycle: {by} is itself superseded by {id}, directly or not, "
@@ -222,7 +222,7 @@ class NoteChanges:
 
     def _refuse_superseded(self, id: str, since: int) -> None:
         # Later events count too, or a racing consolidation would pass by an earlier clock.
-        if event := self._ledger.superseded(id, since) or self._ledger.superseded(id, FOREVER):
+        if event := self._state.superseded(id, since) or self._state.superseded(id, FOREVER):
             raise Conflict(
                 f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
                 "Consolidate current notes, or restore this one first."

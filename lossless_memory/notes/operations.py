@@ -10,7 +10,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.notes import selection
 from lossless_memory.notes.changes import NoteChanges, check_pinned
 from lossless_memory.notes.provenance import Provenance, expand, provenance
-from lossless_memory.notes.state import Entry, NotesAsOf, NoteState
+from lossless_memory.notes.state import NoteEntry, NotesAsOf, NoteState
 from lossless_memory.recall.filters import Filters, read_filters
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
@@ -42,16 +42,11 @@ class Notes:
         pinned: bool | None = None,
         key: str | None = None,
     ) -> Note:
-        """Store a note, with the ids of the records that it came from.
-
-        The text of a current note returns that note, with its first kind, time and sources; any
-        tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
-        supersedes the current one under that key, and other notes' texts don't matter.
-        """
+        """Store a note, with the ids of the records that it came from."""
         # Read once, since the plan may run again and these may be generators.
         tags, sources = validation.strings(tags, "tags"), validation.strings(sources, "sources")
         return self._commit(
-            lambda draft: draft.remember(
+            lambda changes: changes.remember(
                 text,
                 kind=kind,
                 tags=tags,
@@ -68,11 +63,11 @@ class Notes:
         self, id: str, by: str | None = None, *, reason: str = "", at: times.When | None = None
     ) -> Supersession:
         """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
-        return self._commit(lambda draft: draft.supersede(id, by, reason=reason, at=at))
+        return self._commit(lambda changes: changes.supersede(id, by, reason=reason, at=at))
 
     def restore(self, id: str, *, at: times.When | None = None) -> Supersession:
         """Make a superseded note or source current again from `at` on. Its replacement stays."""
-        return self._commit(lambda draft: draft.restore(id, at=at))
+        return self._commit(lambda changes: changes.restore(id, at=at))
 
     def consolidate(
         self,
@@ -85,14 +80,11 @@ class Notes:
         tags: str | Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Note:
-        """Store a note and supersede all its sources by it, in one commit.
-
-        It is pinned if one of them is, and has their tags unless `tags` is given.
-        """
+        """Store a note and supersede all its sources by it, in one commit."""
         ids = validation.strings(source_ids, "source_ids")
         tags = None if tags is None else validation.strings(tags, "tags")
         return self._commit(
-            lambda draft: draft.consolidate(
+            lambda changes: changes.consolidate(
                 ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
             )
         )
@@ -113,25 +105,23 @@ class Notes:
         limit: int | None = None,
         offset: int = 0,
     ) -> list[Note]:
-        """Return the notes that are current, or were at `as_of`, oldest first.
-
-        A note must be of one of the `kinds`, and have all the `tags`. `include_retired` adds the
-        superseded and the expired, which say so in their `flags`.
-        """
+        """Return the notes that are current, or were at `as_of`, oldest first."""
         filters = read_filters(kinds=kinds, tags=tags, since=since, until=until, as_of=as_of)
         wanted, page = _filter(filters, pinned, key_prefix), selection.page(limit, offset)
         with self._journal.read() as view:
             moment = filters.as_of or self._journal.now()
-            ledger, micros = view.project(NoteState), times.to_micros(moment)
+            state, micros = view.project(NoteState), times.to_micros(moment)
             ids = (
-                ledger.entries if key is None else ledger.alike.get(validation.text(key, "key"), ())
+                state.entries
+                if key is None
+                else state.by_identity.get(validation.text(key, "key"), ())
             )
             entries = [
                 entry
                 for id in ids
-                if (entry := ledger.entries[id]).at <= micros
+                if (entry := state.entries[id]).at <= micros
                 and wanted(entry)
-                and (include_retired or not ledger.is_retired(id, micros))
+                and (include_retired or not state.is_retired(id, micros))
             ]
             return NotesAsOf(view, moment).notes(sorted(entries, reverse=bool(newest_first))[page])
 
@@ -144,10 +134,7 @@ class Notes:
         limit: int = 50,
         offset: int = 0,
     ) -> list[Record]:
-        """Return what happened lately, newest first: messages, notes, supersessions and sources.
-
-        `kinds` takes record types and notes' kinds.
-        """
+        """Return what happened lately, newest first: messages, notes, supersessions and sources."""
         period = selection.period(since, until)
         page = selection.page(validation.integer(limit, "limit"), offset)
         wanted = validation.strings(kinds, "kinds") or _ACTIVITY
@@ -155,12 +142,12 @@ class Notes:
             dated = ((view.at[seq], seq) for seq in _of_kinds(view, wanted))
             newest = heapq.nlargest(page.stop, (pair for pair in dated if pair[0] in period))
             records = view.records(seq for _, seq in newest[page])
-            return list(map(self._standing(view).present, records))
+            return list(map(self._notes_now(view).present, records))
 
     def get(self, id: str) -> Record:
         """Return any record, as it stands now."""
         with self._journal.read() as view:
-            return self._standing(view).present(view.get(validation.text(id, "An id")))
+            return self._notes_now(view).present(view.get(validation.text(id, "An id")))
 
     def expand(self, id: str) -> list[Message]:
         """Return the original messages under any record, in order."""
@@ -170,18 +157,18 @@ class Notes:
     def provenance(self, id: str) -> Provenance:
         """Return what a record came from or replaced, and what became of it."""
         with self._journal.read() as view:
-            return provenance(view, self._standing(view), id)
+            return provenance(view, self._notes_now(view), id)
 
-    def _standing(self, view: View) -> NotesAsOf:
+    def _notes_now(self, view: View) -> NotesAsOf:
         return NotesAsOf(view, self._journal.now())
 
     def _commit(self, change: Callable[[NoteChanges], _R]) -> _R:
         made: list[_R] = []
 
         def plan(view: View) -> list[Record]:
-            draft = NoteChanges(view, self._journal.now())
-            made.append(change(draft))
-            return draft.records
+            changes = NoteChanges(view, self._journal.now())
+            made.append(change(changes))
+            return changes.records
 
         self._journal.commit(plan)
         stored = self.get(made[-1].id)
@@ -191,7 +178,7 @@ class Notes:
 
 def _filter(
     filters: Filters, pinned: bool | None, key_prefix: str | None
-) -> Callable[[Entry], bool]:
+) -> Callable[[NoteEntry], bool]:
     period = filters.span()
     check_pinned(pinned)
     if key_prefix is not None:

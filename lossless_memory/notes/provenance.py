@@ -57,18 +57,18 @@ def expand(view: View, id: str) -> list[Message]:
     return [record for record in records if isinstance(record, Message)]
 
 
-def provenance(view: View, standing: NotesAsOf, id: str) -> Provenance:
-    record = standing.present(view.get(validation.text(id, "An id")))
+def provenance(view: View, as_of: NotesAsOf, id: str) -> Provenance:
+    record = as_of.present(view.get(validation.text(id, "An id")))
     origins, chain = _origins(view, record), _chain(view, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
-    lines = list(islice(_tree(view, standing, id), _TREE_LINES + 1))
+    lines = list(islice(_tree(view, as_of, id), _TREE_LINES + 1))
     if len(lines) > _TREE_LINES:
         lines[-1] = "… and more: ask for the provenance of a branch"
-    lines += [f"imported from {_plain(each)}" for each in imported]
+    lines += [f"imported from {_one_line(each)}" for each in imported]
     lines += map(_event_label, chain)
     return Provenance(
         record=record,
-        sources=tuple(map(standing.present, view.records(map(view.seq, origins)))),
+        sources=tuple(map(as_of.present, view.records(map(view.seq, origins)))),
         chain=chain,
         metadata_sources=imported,
         tree="\n".join(lines),
@@ -77,8 +77,8 @@ def provenance(view: View, standing: NotesAsOf, id: str) -> Provenance:
 
 def _origins(view: View, record: Record) -> dict[str, None]:
     """Return the ids of the record's sources, and of what it replaced unless that is restored."""
-    ledger = view.project(NoteState)
-    replaced = [id for id in ledger.replaced.get(record.id, ()) if ledger.superseded(id, FOREVER)]
+    state = view.project(NoteState)
+    replaced = [id for id in state.replaced.get(record.id, ()) if state.superseded(id, FOREVER)]
     if isinstance(record, Summary) and record.replaces:
         replaced.append(record.replaces)
     return dict.fromkeys(id for id in (*record.sources, *replaced) if id in view)
@@ -95,7 +95,7 @@ def _imported(record: Record) -> Iterator[str]:
     return iter(dict.fromkeys(str(item) for item in items if type(item) in (str, int)))
 
 
-def _tree(view: View, standing: NotesAsOf, root: str) -> Iterator[str]:
+def _tree(view: View, as_of: NotesAsOf, root: str) -> Iterator[str]:
     seen = set()
     stack: list[tuple[str | int, str, str]] = [(root, "", "")]  # An id, or how many are left out.
     while stack:
@@ -105,12 +105,12 @@ def _tree(view: View, standing: NotesAsOf, root: str) -> Iterator[str]:
             continue
         seen.add(id)
         record = view.get(id)
-        yield lead + _label(record, standing.flags(record))
+        yield lead + _label(record, as_of.flags(record))
         branches: list[str | int] = list(_origins(view, record))
         if len(branches) > _TREE_BRANCHES:
             branches[_TREE_BRANCHES:] = [len(branches) - _TREE_BRANCHES]
-        for place, branch in enumerate(reversed(branches)):
-            fork, stem = ("├── ", "│   ") if place else ("└── ", "    ")
+        for from_last, branch in enumerate(reversed(branches)):
+            fork, stem = ("├── ", "│   ") if from_last else ("└── ", "    ")
             stack.append((branch, indent + fork, indent + stem))
 
 
@@ -118,18 +118,18 @@ def _label(record: Record, flags: tuple[str, ...]) -> str:
     what = record.kind if isinstance(record, Note) else record.type
     what = record.speaker if isinstance(record, Message) else what
     marks = f" [{', '.join(flags)}]" if flags else ""
-    return f"{record.id} {record.at:%Y-%m-%d} {_plain(what)}: {_plain(record.text)}{marks}"
+    return f"{record.id} {record.at:%Y-%m-%d} {_one_line(what)}: {_one_line(record.text)}{marks}"
 
 
 def _event_label(event: Supersession) -> str:
     action = "restored" if event.restored else "superseded"
     by = f" by {event.by}" if event.by else ""
-    reason = f": {_plain(event.reason)}" if event.reason else ""
+    reason = f": {_one_line(event.reason)}" if event.reason else ""
     return f"{action}{by} on {event.at:%Y-%m-%d %H:%M}{reason}"
 
 
-def _plain(text: str) -> str:
+def _one_line(text: str) -> str:
     """Return the start of a text as one line that cannot steer a terminal."""
     start = content.well_formed(text[:_LABEL_CHARS])
     printable = "".join(char if char.isprintable() else " " for char in start)
-    return " ".join(printable.split()) + "…" * (len(text) > _LABEL_CHARS)
+    return " ".join(printable.split()) + ("…" if len(text) > _LABEL_CHARS else "")

@@ -1,4 +1,4 @@
-"""Which notes and sources hold at any moment, folded from the journal."""
+"""Which notes and sources hold at any moment, computed from the journal."""
 
 import hashlib
 import unicodedata
@@ -12,7 +12,7 @@ import attrs
 
 from lossless_memory import times
 from lossless_memory.journal.view import View
-from lossless_memory.notes.supersession import FOREVER, Event, in_force, leads_to
+from lossless_memory.notes.supersession import FOREVER, SupersessionEvent, in_force, leads_to
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.journal import Tombstone
@@ -21,7 +21,7 @@ from lossless_memory.records.notes import Amendment, Note, Supersession
 _R = TypeVar("_R", bound=Record)
 
 
-class Entry(NamedTuple):
+class NoteEntry(NamedTuple):
     """What listing and filtering need of a note. Entries sort by time, then journal order."""
 
     at: int
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     expires: int
     amendments: tuple[int, ...] = ()
 
-    def amended(self, seq: int, change: Amendment) -> "Entry":
+    def amended(self, seq: int, change: Amendment) -> "NoteEntry":
         return self._replace(
             tags=self.tags + change.tags,
             pinned=self.pinned if change.pinned is None else change.pinned,
@@ -74,41 +74,41 @@ def event_of(record: Record) -> Supersession | None:
 
 
 class NoteState:
-    """The projection of notes and their events."""
+    """Every note and supersession of a scope, kept up to date as a projection."""
 
     types = (Note.type, Amendment.type, Supersession.type)
 
     def __init__(self) -> None:
-        self.entries: MutableMapping[str, Entry] = {}
-        self.timelines: MutableMapping[str, tuple[Event, ...]] = {}
-        self.alike: MutableMapping[str | bytes, tuple[str, ...]] = {}
-        self.derived: defaultdict[str, list[str]] = defaultdict(list)
+        self.entries: MutableMapping[str, NoteEntry] = {}
+        self.timelines: MutableMapping[str, tuple[SupersessionEvent, ...]] = {}
+        self.by_identity: MutableMapping[str | bytes, tuple[str, ...]] = {}
+        self.notes_by_source: defaultdict[str, list[str]] = defaultdict(list)
         self.replaced: defaultdict[str, list[str]] = defaultdict(list)
         self.pinned: set[str] = set()
-        # Each time at which a record may retire or return, in order.
-        self._turns: list[tuple[int, str]] = []
-        # `_retired` is right at `_moment`, but for the records in `_unsure`.
+        # Each time at which a record may be retired or restored, in order.
+        self._transitions: list[tuple[int, str]] = []
+        # `_retired` caches the answer for `_moment`. The records in `_dirty` have changed since.
         self._retired: frozenset[int] = frozenset()
         self._moment = 0
-        self._unsure: set[str] = set()
+        self._dirty: set[str] = set()
 
     def fork(self) -> "NoteState":
-        """Return a ledger on which to try out records, leaving this one as it is."""
+        """Return a copy on which to try out records, leaving this one as it is."""
         fork = NoteState()
         fork.entries = ChainMap({}, self.entries)
         fork.timelines = ChainMap({}, self.timelines)
-        fork.alike = ChainMap({}, self.alike)
+        fork.by_identity = ChainMap({}, self.by_identity)
         return fork
 
     def apply(self, seq: int, record: Record) -> None:
         if isinstance(record, Note):
             self._add_note(seq, record)
         elif isinstance(record, Amendment):
-            self._enter(record.target, self.entries[record.target].amended(seq, record))
+            self._set_entry(record.target, self.entries[record.target].amended(seq, record))
         elif event := event_of(record):
             self._add_event(seq, event)
 
-    def superseded(self, id: str, moment: int) -> Event | None:
+    def superseded(self, id: str, moment: int) -> SupersessionEvent | None:
         return in_force(self.timelines.get(id, ()), moment)
 
     def expired(self, id: str, moment: int) -> bool:
@@ -123,41 +123,45 @@ class NoteState:
 
     def retired(self, view: View, moment: int) -> frozenset[int]:
         """Return the `seq` of each retired record, looking only at what can have changed."""
-        first, last = sorted(bisect_left(self._turns, (at + 1,)) for at in (self._moment, moment))
-        unsure = self._unsure.union(id for _, id in self._turns[first:last])
-        seqs = ((view.seq(id), id) for id in unsure if id in view)
+        first, last = sorted(
+            bisect_left(self._transitions, (at + 1,)) for at in (self._moment, moment)
+        )
+        dirty = self._dirty.union(id for _, id in self._transitions[first:last])
+        seqs = ((view.seq(id), id) for id in dirty if id in view)
         flipped = {seq for seq, id in seqs if self.is_retired(id, moment) != (seq in self._retired)}
         if flipped:
             self._retired ^= flipped
-        self._moment, self._unsure = moment, set()
+        self._moment, self._dirty = moment, set()
         return self._retired
 
     def _add_note(self, seq: int, note: Note) -> None:
         at = times.to_micros(note.at)
         expires = times.to_micros(note.expires_at) if note.expires_at else FOREVER
-        self._enter(note.id, Entry(at, seq, note.kind, note.tags, note.key, note.pinned, expires))
+        self._set_entry(
+            note.id, NoteEntry(at, seq, note.kind, note.tags, note.key, note.pinned, expires)
+        )
         same = identity(note.text, note.key)
-        self.alike[same] = (*self.alike.get(same, ()), note.id)
+        self.by_identity[same] = (*self.by_identity.get(same, ()), note.id)
         for source in note.sources:
-            self.derived[source].append(note.id)
+            self.notes_by_source[source].append(note.id)
 
-    def _enter(self, id: str, entry: Entry) -> None:
+    def _set_entry(self, id: str, entry: NoteEntry) -> None:
         self.entries[id] = entry
         (self.pinned.add if entry.pinned else self.pinned.discard)(id)
         if entry.expires != FOREVER:
-            self._add_turn(entry.expires, id)
+            self._add_transition(entry.expires, id)
 
     def _add_event(self, seq: int, record: Supersession) -> None:
         id, at = record.target, times.to_micros(record.at)
-        event = Event(at, seq, record.by, record.restored)
+        event = SupersessionEvent(at, seq, record.by, record.restored)
         self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
-        self._add_turn(at, id)
+        self._add_transition(at, id)
         if record.by:
             self.replaced[record.by].append(id)
 
-    def _add_turn(self, at: int, id: str) -> None:
-        insort(self._turns, (at, id))
-        self._unsure.add(id)
+    def _add_transition(self, at: int, id: str) -> None:
+        insort(self._transitions, (at, id))
+        self._dirty.add(id)
 
 
 class NotesAsOf:
@@ -165,24 +169,24 @@ class NotesAsOf:
 
     def __init__(self, view: View, moment: datetime) -> None:
         self._view = view
-        self._ledger = view.project(NoteState)
+        self._state = view.project(NoteState)
         self._moment = times.to_micros(moment)
 
     @property
     def retired(self) -> frozenset[int]:
         """The `seq` of each superseded or expired record: the same object until it changes."""
-        return self._ledger.retired(self._view, self._moment)
+        return self._state.retired(self._view, self._moment)
 
     def flags(self, record: Record) -> tuple[str, ...]:
         """Return what a reader of this record should be warned of."""
-        ledger, moment = self._ledger, self._moment
+        state, moment = self._state, self._moment
         if isinstance(record, Message):
-            notes = ledger.derived.get(record.id, ())
-            outdated = notes and any(ledger.superseded(id, moment) for id in notes)
+            notes = state.notes_by_source.get(record.id, ())
+            outdated = notes and any(state.superseded(id, moment) for id in notes)
             return ("note_superseded",) if outdated else ()
         holds = {
-            "superseded": bool(ledger.superseded(record.id, moment)),
-            "expired": ledger.expired(record.id, moment),
+            "superseded": bool(state.superseded(record.id, moment)),
+            "expired": state.expired(record.id, moment),
             "stale": any(self._outdates(source, record.id) for source in record.sources),
         }
         return tuple(flag for flag, raised in holds.items() if raised)
@@ -190,26 +194,32 @@ class NotesAsOf:
     def present(self, record: _R) -> _R:
         """Return a record as users see it: amended, and with its `flags` if it has that field."""
         shown: Any = record
-        if (entry := self._ledger.entries.get(record.id)) and entry.amendments:
+        if (entry := self._state.entries.get(record.id)) and entry.amendments:
             shown = amended(record, self._view.records(entry.amendments))
         if hasattr(type(record), "flags") and (flags := self.flags(record)):
             shown = attrs.evolve(shown, flags=flags)
         return cast(_R, shown)
 
-    def notes(self, entries: Iterable[Entry]) -> list[Note]:
+    def notes(self, entries: Iterable[NoteEntry]) -> list[Note]:
         records = self._view.records(entry.seq for entry in entries)
         return [self.present(record) for record in records if isinstance(record, Note)]
 
     def _outdates(self, source: str, id: str) -> bool:
         # A note is not stale for having itself replaced its source, as a consolidation does.
-        ledger, moment = self._ledger, self._moment
-        return bool(ledger.superseded(source, moment)) and not leads_to(
-            ledger.timelines, source, id, moment, moment + 1
+        state, moment = self._state, self._moment
+        return bool(state.superseded(source, moment)) and not leads_to(
+            state.timelines, source, id, moment, moment + 1
         )
 
 
 def pinned(view: View, moment: datetime) -> list[Note]:
     """Return the pinned notes that are current, oldest first."""
-    ledger, micros = view.project(NoteState), times.to_micros(moment)
-    entries = sorted(ledger.entries[id] for id in ledger.pinned if ledger.is_current(id, micros))
+    state, micros = view.project(NoteState), times.to_micros(moment)
+    entries = sorted(state.entries[id] for id in state.pinned if state.is_current(id, micros))
     return NotesAsOf(view, moment).notes(entries)
+
+
+def current_notes(view: View, now: datetime) -> list[Note]:
+    state, moment = view.project(NoteState), times.to_micros(now)
+    entries = (entry for id, entry in state.entries.items() if state.is_current(id, moment))
+    return NotesAsOf(view, now).notes(sorted(entries))

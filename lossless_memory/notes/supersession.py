@@ -7,8 +7,8 @@ from typing import NamedTuple
 FOREVER = 2**63
 
 
-class Event(NamedTuple):
-    """A `Supersession` without its words. Events sort in the order in which they apply."""
+class SupersessionEvent(NamedTuple):
+    """A `Supersession` without its reason. Events sort in the order in which they apply."""
 
     at: int
     seq: int
@@ -16,19 +16,23 @@ class Event(NamedTuple):
     restored: bool
 
 
-def in_force(events: Sequence[Event], moment: int) -> Event | None:
+def in_force(events: Sequence[SupersessionEvent], moment: int) -> SupersessionEvent | None:
     """Return the event by which a record is superseded at `moment`, if it is."""
     applied = bisect_right(events, (moment, FOREVER))
     return events[applied - 1] if applied and not events[applied - 1].restored else None
 
 
-def end_of(events: Sequence[Event], moment: int) -> int:
+def end_of(events: Sequence[SupersessionEvent], moment: int) -> int:
     """Return when the first event after `moment` takes over."""
     return next((event.at for event in events if event.at > moment), FOREVER)
 
 
 def leads_to(
-    timelines: Mapping[str, Sequence[Event]], start: str, goal: str, since: int, until: int
+    timelines: Mapping[str, Sequence[SupersessionEvent]],
+    start: str,
+    goal: str,
+    since: int,
+    until: int,
 ) -> bool:
     """Tell whether, at some moment of a period, replacements lead from `start` to `goal`."""
     stack, seen = [(start, since, until)], set()
@@ -43,7 +47,7 @@ def leads_to(
 
 
 def _replacements(
-    events: Sequence[Event], since: int, until: int
+    events: Sequence[SupersessionEvent], since: int, until: int
 ) -> Iterator[tuple[str, int, int]]:
     for event in reversed(events):
         begin = max(event.at, since)

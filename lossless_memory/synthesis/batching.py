@@ -18,7 +18,7 @@ _INSTRUCTIONS = 350  # Tokens, for the longest of our prompts.
 _LONGEST_LABEL = 64
 
 
-class Item(NamedTuple):
+class PromptItem(NamedTuple):
     """One record as a model sees it, or a part of one. A whole record is its own `last` part."""
 
     id: str
@@ -27,13 +27,13 @@ class Item(NamedTuple):
     last: bool = True
 
     @classmethod
-    def of(cls, record: Record, text: str | None = None, zone: tzinfo = UTC) -> "Item":
+    def of(cls, record: Record, text: str | None = None, zone: tzinfo = UTC) -> "PromptItem":
         what = record.kind if isinstance(record, Note) else record.type
         what = record.speaker if isinstance(record, Message) else what
         return cls.dated(record.id, record.at, what, keyed(record, text), zone)
 
     @classmethod
-    def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "Item":
+    def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "PromptItem":
         local = at.astimezone(zone) if 1 < at.year < 9999 else at
         label = f"[{id}] {local:%Y-%m-%d %H:%M} {' '.join(what[:_LONGEST_LABEL].split())}: "
         return cls(id, label, content.without_base64(text))
@@ -42,18 +42,20 @@ class Item(NamedTuple):
         return self.label + indent(self.text)
 
 
-def listing(items: Iterable[Item]) -> str:
+def listing(items: Iterable[PromptItem]) -> str:
     return "\n".join(map(str, items))
 
 
-def room(chain: ModelChain) -> int:
+def record_tokens(chain: ModelChain) -> int:
     """Return how many tokens of records go into one prompt."""
     return max(chain.input_tokens - _INSTRUCTIONS, chain.input_tokens // 2)
 
 
-def batches(items: Iterable[Item], tokens: int, count: CountTokens) -> Iterator[list[Item]]:
+def batches(
+    items: Iterable[PromptItem], tokens: int, count: CountTokens
+) -> Iterator[list[PromptItem]]:
     """Yield runs of items that fit `tokens`. An item that is too long goes in parts, all of it."""
-    batch: list[Item] = []
+    batch: list[PromptItem] = []
     used = 0
     for item in items:
         for part, cost in _parts(item, tokens, count):
@@ -66,7 +68,7 @@ def batches(items: Iterable[Item], tokens: int, count: CountTokens) -> Iterator[
         yield batch
 
 
-def _parts(item: Item, tokens: int, count: CountTokens) -> Iterator[tuple[Item, int]]:
+def _parts(item: PromptItem, tokens: int, count: CountTokens) -> Iterator[tuple[PromptItem, int]]:
     def cost(text: str) -> int:
         return count(item.label + indent(text)) + 1
 

@@ -1,4 +1,4 @@
-"""Holding what a model wrote to the records that it was shown."""
+"""Checking a model's citations against the records that it was shown."""
 
 import re
 from collections.abc import Container, Iterable, Mapping, Set
@@ -46,7 +46,7 @@ def keep_only(text: str, ids: Container[str] = ()) -> str:
 
 
 def words(text: str) -> frozenset[str]:
-    """Return a text's telling words, cut short so that "moved" meets "move"."""
+    """Return a text's content words, cut short so that "moved" meets "move"."""
     return frozenset(term[:4] for term in salience.terms(text))
 
 

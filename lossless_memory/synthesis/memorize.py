@@ -41,11 +41,7 @@ def memorize(
     description: str | None = None,
     describe: Describer | None = None,
 ) -> Source:
-    """Store a text (a `str`) or a file (a `Path`), and return it.
-
-    A file that is not text is stored as its `description`, or as what `describe(path)` says of
-    it. What is stored already is returned as it is; a path's new content supersedes its old.
-    """
+    """Store a text (a `str`) or a file (a `Path`), and return it."""
     journal = services.journal
     if description is not None:
         validation.text(description, "description")
@@ -62,16 +58,18 @@ def memorize(
     kept: list[str] = []
 
     def plan(view: View) -> list[Record]:
-        draft, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
+        changes, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
         if versions and _repeats(new, versions[-1]):
             kept.append(versions[-1].id)
             return []
         about = new.description or (versions[-1].description if versions else None)
-        added = draft.add(attrs.evolve(new, description=about, at=journal.now()))
+        added = changes.add(attrs.evolve(new, description=about, at=journal.now()))
         for old in versions:
-            draft.supersede(old.id, added.id, reason="A newer version was memorized.", at=added.at)
+            changes.supersede(
+                old.id, added.id, reason="A newer version was memorized.", at=added.at
+            )
         kept.append(added.id)
-        return draft.records
+        return changes.records
 
     journal.commit(plan)
     with journal.read() as view:
@@ -83,9 +81,9 @@ def memorize(
 
 def _versions(view: View, new: Source, now: datetime) -> list[Source]:
     """Return the current sources with the same path, or without a path, the same text."""
-    ledger, moment = view.project(NoteState), times.to_micros(now)
+    state, moment = view.project(NoteState), times.to_micros(now)
     ids = view.project(SourceIndex).versions.get(identity(new.text, new.path), ())
-    found = (view.get(id) for id in ids if not ledger.is_retired(id, moment))
+    found = (view.get(id) for id in ids if not state.is_retired(id, moment))
     return [record for record in found if isinstance(record, Source)]
 
 

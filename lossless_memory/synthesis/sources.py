@@ -15,7 +15,7 @@ from lossless_memory.records.synthesis import Source
 _OPENING_CHARS = 300
 
 
-class Listing(NamedTuple):
+class SourceListing(NamedTuple):
     """What an index says of a source. `about` is its description, or else how it begins."""
 
     id: str
@@ -30,23 +30,23 @@ class SourceIndex:
     types = (Source.type,)
 
     def __init__(self) -> None:
-        self.listings: dict[str, Listing] = {}
+        self.listings: dict[str, SourceListing] = {}
         self.versions: defaultdict[str | bytes, list[str]] = defaultdict(list)
 
     def apply(self, seq: int, record: Record) -> None:
         if isinstance(record, Source):
             name = PurePath(record.path).name if record.path else None
             about = record.description or _opening(record.text)
-            self.listings[record.id] = Listing(record.id, record.at, name, about)
+            self.listings[record.id] = SourceListing(record.id, record.at, name, about)
             self.versions[identity(record.text, record.path)].append(record.id)
 
 
-def current_sources(view: View, now: datetime) -> list[Listing]:
-    ledger, moment = view.project(NoteState), times.to_micros(now)
+def current_sources(view: View, now: datetime) -> list[SourceListing]:
+    state, moment = view.project(NoteState), times.to_micros(now)
     listings = view.project(SourceIndex).listings.values()
-    return [listing for listing in listings if not ledger.is_retired(listing.id, moment)]
+    return [listing for listing in listings if not state.is_retired(listing.id, moment)]
 
 
 def _opening(text: str) -> str:
     words = " ".join(content.without_base64(text[: 20 * _OPENING_CHARS]).split())
-    return words[:_OPENING_CHARS] + "…" * (len(words) > _OPENING_CHARS)
+    return f"{words[:_OPENING_CHARS]}…" if len(words) > _OPENING_CHARS else words

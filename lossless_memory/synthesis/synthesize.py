@@ -30,7 +30,7 @@ from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
 from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis import batching, citations, time_window
-from lossless_memory.synthesis.batching import Item
+from lossless_memory.synthesis.batching import PromptItem
 
 WINDOW_TYPES = (Message.type, Note.type, Source.type)
 
@@ -63,13 +63,7 @@ def synthesize(
     conversation: str | None = None,
     question: str | None = None,
 ) -> Synthesis:
-    """Return a model's account of a window, or its answer to `question`, citing record ids.
-
-    The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side of
-    `around`, a record's id or a time; by default, all time. `query` keeps its `k` nearest
-    records, and `conversation` that conversation's messages. `ids` names the records outright.
-    The same window and question give a cached result.
-    """
+    """Return a model's account of a window, or its answer to `question`, citing record ids."""
     journal, chain, zone = services.journal, services.chains.synthesis, time_window.zone(timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
@@ -85,17 +79,17 @@ def synthesize(
     if ids is not None:
         with journal.read() as view:
             named = view.records(sorted(map(view.seq, validation.strings(ids, "ids"))))
-            items = [Item.of(record, zone=zone) for record in named]
+            items = [PromptItem.of(record, zone=zone) for record in named]
     elif query is None:
         with journal.read() as view:
             records = _within(view, span, conversation, NotesAsOf(view, journal.now()).retired)
-        items = [Item.of(record, zone=zone) for record in records]
+        items = [PromptItem.of(record, zone=zone) for record in records]
     else:
         hits = services.recall(
             query, k=k, kinds=WINDOW_TYPES, conversation=conversation, **span._asdict()
         )
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
-        items = [Item.of(hit.record, hit.text, zone) for hit in in_order]
+        items = [PromptItem.of(hit.record, hit.text, zone) for hit in in_order]
     if not items:
         failed = "".join(
             f" The {name} retriever failed: {why}" for name, why in hits.errors.items()
@@ -103,7 +97,7 @@ def synthesize(
         raise NotFound(
             f"The window holds no messages, notes or sources. Choose a wider one.{failed}"
         )
-    made = _Job(journal, chain, services.count, items, question).result()
+    made = _SynthesisJob(journal, chain, services.count, items, question).result()
     attempted = {**dict.fromkeys(hits.errors, "error"), **made.attempted}
     return attrs.evolve(made, attempted=attempted, errors={**hits.errors, **made.errors})
 
@@ -139,7 +133,7 @@ def _within(
 
 
 class _Cache:
-    """The entries that are ready, and those that failed. One that is building is a claim."""
+    """Where the finished and the failed syntheses are. One in progress holds a lease."""
 
     types = (Synthesis.type, FailedSynthesis.type)
 
@@ -154,27 +148,27 @@ class _Cache:
             self.failed[record.job] = seq
 
 
-class _Job:
+class _SynthesisJob:
     def __init__(
         self,
         journal: Journal,
         chain: ModelChain,
         count: CountTokens,
-        items: Sequence[Item],
+        items: Sequence[PromptItem],
         question: str | None,
     ) -> None:
         self._journal, self._chain, self._count = journal, chain, count
         self._items, self._question = items, question
         self._task = _ACCOUNT if question is None else _ANSWER + question
-        self._room = batching.room(chain) - count(question or "")
-        if self._room < batching.room(chain) // 2:
+        self._room = batching.record_tokens(chain) - count(question or "")
+        if self._room < batching.record_tokens(chain) // 2:
             raise InvalidInput(
                 "The question fills the prompt. Shorten it, or raise llm.input_tokens."
             )
         self._sources = dict.fromkeys(item.id for item in items)
         covered = json.dumps([chain.name, _SYSTEM, self._task, items])
         self._key = hashlib.sha256(covered.encode()).hexdigest()
-        # A claim outlives a forget, so it gets too little of the key to confirm a guess with.
+        # A lease outlives a forget, so it gets too little of the key to confirm a guess with.
         self._name = f"synthesis:{self._key[:8]}"
         self._answers: list[Answer] = []
 
@@ -210,7 +204,7 @@ class _Job:
         while len(parts) > 1:
             notes = []
             for part in parts:
-                notes.append(Item("", "- ", self._ask(part, lead + _PART, last=False)))
+                notes.append(PromptItem("", "- ", self._ask(part, lead + _PART, last=False)))
                 renew()
             parts, lead = list(batching.batches(notes, self._room, self._count)), _JOIN
         text = self._ask(parts[0], lead, last=True)
@@ -218,13 +212,16 @@ class _Job:
         [stored] = self._journal.commit(lambda view: [self._record(view, text, seconds)])
         return stored
 
-    def _ask(self, items: Sequence[Item], lead: str, *, last: bool) -> str:
+    def _ask(self, items: Sequence[PromptItem], lead: str, *, last: bool) -> str:
         def read(reply: Reply) -> str:
             return citations.keep_only(replies.prose(reply.text), self._sources)
 
         def reject(reply: Reply) -> str | None:
             # Two notes must fit one call, or joining them would never end.
-            if not last and 2 * (self._count(str(Item("", "- ", read(reply)))) + 1) > self._room:
+            if (
+                not last
+                and 2 * (self._count(str(PromptItem("", "- ", read(reply)))) + 1) > self._room
+            ):
                 return "too long"
             return None if read(reply) else "empty"
 

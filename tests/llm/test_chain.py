@@ -7,9 +7,10 @@ import pytest
 from lossless_memory.config import LlmConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.llm.chain import ChainFailed
-from lossless_memory.llm.circuit_breaker import Breaker, Cap
-from lossless_memory.llm.factory import open_chains, usage
-from lossless_memory.llm.failures import Failure
+from lossless_memory.llm.circuit_breaker import CircuitBreaker, HourlyLimit
+from lossless_memory.llm.factory import open_chains
+from lossless_memory.llm.failures import RequestFailed
+from lossless_memory.llm.usage import usage
 from lossless_memory.protocols import Prompt, Reply
 from lossless_memory.records.journal import ModelCall
 
@@ -118,15 +119,15 @@ def test_the_cap_stops_calls_and_says_so(journal):
 
 def test_the_guards_give_way_in_time():
     now = [0]
-    cap, breaker = Cap(1, lambda: now[0]), Breaker(lambda: now[0])
-    assert cap.objection(spend=True) is None
+    cap, breaker = HourlyLimit(1, lambda: now[0]), CircuitBreaker(lambda: now[0])
+    assert cap.refusal(spend=True) is None
     for _ in range(3):
-        assert breaker.objection() is None
-        breaker.failed(Failure("auth"))
-    assert cap.objection()
-    assert breaker.objection()
+        assert breaker.refusal() is None
+        breaker.failed(RequestFailed("auth"))
+    assert cap.refusal()
+    assert breaker.refusal()
     now[0] = 3600
-    assert (cap.objection(), breaker.objection()) == (None, None)
+    assert (cap.refusal(), breaker.refusal()) == (None, None)
 
 
 def test_different_functions_make_different_chains():

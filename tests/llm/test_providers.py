@@ -8,7 +8,7 @@ from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, MissingExtra
 from lossless_memory.llm.chain import ChainFailed
 from lossless_memory.llm.factory import open_chains
-from lossless_memory.llm.timeouts import Runner
+from lossless_memory.llm.timeouts import TimedRunner
 from lossless_memory.protocols import Prompt
 from tests.loopback import Fail, Loopback, Raw, Say
 from tests.support import chatter
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 @pytest.fixture
 def waits(monkeypatch):
     slept = []
-    monkeypatch.setattr(Runner, "sleep", lambda self, seconds: slept.append(seconds))
+    monkeypatch.setattr(TimedRunner, "sleep", lambda self, seconds: slept.append(seconds))
     return slept
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 import threading
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lossless_memory import Conflict, InvalidInput, Memory, ModelError, NotFound
+from lossless_memory import AsyncMemory, Conflict, InvalidInput, Memory, ModelError, NotFound
 from lossless_memory.synthesis import time_window
 from lossless_memory.tokens.estimate import estimate_tokens
 from tests.support import user
@@ -245,3 +246,25 @@ def test_forgetting_a_source_reaches_the_synthesis_even_midway(memory, model):
     model.synthesis = lambda prompt: memory.forget(records(prompt)[0][0]) and "It said rain."
     with pytest.raises(Conflict, match="forgotten"):
         memory.synthesize()
+
+
+def test_async_memory_keeps_apart_two_models_from_one_factory(tmp_path):
+    def model_named(name):
+        async def call(prompt):
+            return f"Written by {name}."
+
+        return call
+
+    async def synthesis(name):
+        url, llm = tmp_path / "agent.duckdb", model_named(name)
+        async with AsyncMemory.open(url, embedder=None, llm=llm) as memory:
+            await memory.remember("The depot is in Leeds.")
+            made = await memory.synthesize()
+            return made.text, made.cached
+
+    made = [asyncio.run(synthesis(name)) for name in ("small", "large", "small")]
+    assert made == [
+        ("Written by small.", False),
+        ("Written by large.", False),
+        ("Written by small.", True),
+    ]

@@ -32,7 +32,7 @@ _KIND = re.compile(r"[a-z][a-z_ -]{0,30}")
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """One step of a dream: the note `id`, which says `text`, comes in for the notes it `replaces`.
+    """One step of a dream: the note `id`, which says `text`, takes over from those it `replaces`.
 
     It is a new note if it has `sources`, and otherwise one that is there already.
     """
@@ -113,7 +113,7 @@ def _change(action: Action, item: Any) -> Change:
     raise ModelError(f"The reply has an entry to {action} that is incomplete.")
 
 
-def gist(text: str) -> str:
+def normalized(text: str) -> str:
     """Return what two texts share if they differ only in spacing, capitals or a full stop.
 
     Case is kept where it may carry meaning, as in `mW` or a path, and so is the layout of code.
@@ -134,7 +134,7 @@ def safe_merges(notes: Iterable[Note]) -> Iterator[Change]:
     groups = defaultdict(list)
     for note in notes:
         if note.expires_at is None:
-            groups[gist(note.text), note.kind, json.dumps(note.metadata)].append(note)
+            groups[normalized(note.text), note.kind, json.dumps(note.metadata)].append(note)
     for first, *others in groups.values():
         if others:
             ids = (first.id, *(note.id for note in others))

@@ -1,4 +1,4 @@
-"""The upkeep pass: notes from new messages, and fewer, truer notes from the old ones."""
+"""`dream`: extract notes from unread messages, then merge and supersede existing notes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -19,10 +19,10 @@ from lossless_memory.records.conversation import Message
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.extractive import extract
 from lossless_memory.synthesis import batching, citations
-from lossless_memory.synthesis.batching import Item
+from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
-from lossless_memory.synthesis.dream.steps import Plan, Read, Step, records_for
-from lossless_memory.synthesis.dream.working_set import Notebook
+from lossless_memory.synthesis.dream.steps import DreamedIds, DryRunPlan, Step, records_for
+from lossless_memory.synthesis.dream.working_set import WorkingSet
 from lossless_memory.synthesis.reports import Dream
 
 _SYSTEM = f"You keep an agent's long-term notes, and reply with JSON alone. {DATA_RULE}"
@@ -48,32 +48,28 @@ def dream(
     dry_run: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Dream:
-    """Extract notes and entities from unread messages, then merge, supersede and promote notes.
-
-    Without a model it only merges notes that say the very same. After a dry run, the next dream
-    on this memory applies that plan, and does not ask the model again.
-    """
+    """Extract notes and entities from unread messages, then merge, supersede and promote notes."""
     journal, chain, count = services.journal, services.chains.synthesis, services.count
-    run = _Run(journal, chain, count, bool(dry_run))
+    run = _DreamRun(journal, chain, count, bool(dry_run))
     if chain is None or dry_run or not run.has_work():
         return run.perform(lambda: True, progress)
     with claimed(journal, "dream", seconds=chain.max_seconds) as renew:
         # From the start, since another dream may have done the work meanwhile.
-        return _Run(journal, chain, count, dry_run=False).perform(renew, progress)
+        return _DreamRun(journal, chain, count, dry_run=False).perform(renew, progress)
 
 
-class _Run:
+class _DreamRun:
     def __init__(
         self, journal: Journal, chain: ModelChain | None, count: CountTokens, dry_run: bool
     ) -> None:
         self._journal, self._chain, self._count, self._dry_run = journal, chain, count, dry_run
         with journal.read(fresh=True) as view:
-            self._book = Notebook(view, journal.now())
-            self._read = set(view.project(Read).ids)
+            self._working = WorkingSet(view, journal.now())
+            self._read = set(view.project(DreamedIds).ids)
             messages = (view.ids[seq] for seq in view.seqs(Message.type))
             self._unread = dict.fromkeys(id for id in messages if id not in self._read)
-            self._plan = view.attach(Plan, Plan)
-            self._basis = len(view.erased), len(self._read), list(self._book.notes.values())
+            self._plan = view.attach(DryRunPlan, DryRunPlan)
+            self._basis = len(view.erased), len(self._read), list(self._working.notes.values())
         self._total = len(self._unread)
         self._steps: list[Step] = []
         self._skipped: list[str] = []
@@ -89,9 +85,9 @@ class _Run:
     ) -> Dream:
         for step in self._plan.steps if self._plan.basis == self._basis else ():
             for change in step.changes:
-                self._book.apply(change)
-            self._finish(step)
-        self._finish(Step("merge", self._vet(safe_merges(self._book.notes.values()))))
+                self._working.apply(change)
+            self._commit(step)
+        self._commit(Step("merge", self._accept(safe_merges(self._working.notes.values()))))
         if chain := self._chain:
             for _ in self._extract(chain):
                 renew()
@@ -113,40 +109,42 @@ class _Run:
         )
 
     def _unreviewed(self) -> list[str]:
-        notes = self._book.notes
+        notes = self._working.notes
         return [id for id in notes if id not in self._read] if len(notes) > 1 else []
 
     def _extract(self, chain: ModelChain) -> Iterator[None]:
         said: dict[str, datetime] = {}
         failed: set[str] = set()
-        room = min(_BATCH_TOKENS, batching.room(chain))
-        for batch in batching.batches(self._items(said), room, self._count):
+        room = min(_BATCH_TOKENS, batching.record_tokens(chain))
+        for batch in batching.batches(self._unread_items(said), room, self._count):
             shown = [item for item in batch if item.text.strip()]
             proposed = self._ask(chain, "extract", _EXTRACT, shown) if shown else []
             if proposed is None:
                 failed.update(item.id for item in batch)
             else:
                 read = [item.id for item in batch if item.last and item.id not in failed]
-                self._finish(Step("extract", self._vet(self._ground(proposed, shown, said)), read))
+                self._commit(
+                    Step("extract", self._accept(self._with_sources(proposed, shown, said)), read)
+                )
             yield
             if not self._reachable:
                 return
 
-    def _items(self, said: dict[str, datetime]) -> Iterator[Item]:
+    def _unread_items(self, said: dict[str, datetime]) -> Iterator[PromptItem]:
         for id in list(self._unread):
             with self._journal.read() as view:
                 message = view.get(id) if id in view else None
                 if not isinstance(message, Message):
                     continue
-                text = "" if message.role in SYSTEM_ROLES else _own_words(view, message.text)
+                text = "" if message.role in SYSTEM_ROLES else _without_injected(view, message.text)
             if message.role == "tool" and len(text) > 4 * _TOOL_TOKENS:
                 request = SummaryRequest(text="  " + markup.indent(text), max_tokens=_TOOL_TOKENS)
                 text = extract(request, self._count)
             said[id] = min(message.at, self._journal.now())
-            yield Item.of(message, text)
+            yield PromptItem.of(message, text)
 
-    def _ground(
-        self, proposed: Iterable[Change], shown: Sequence[Item], said: Mapping[str, datetime]
+    def _with_sources(
+        self, proposed: Iterable[Change], shown: Sequence[PromptItem], said: Mapping[str, datetime]
     ) -> Iterator[Change]:
         words = {item.id: citations.words(item.text) for item in shown}
         for change in (change for change in proposed if change.action == "remember"):
@@ -156,25 +154,25 @@ class _Run:
                 self._skip(change, "no message that the model was shown bears it out")
 
     def _review(self, chain: ModelChain) -> Iterator[None]:
-        room, notes = batching.room(chain), self._book.notes
-        new = dict.fromkeys(Item.of(notes[id]) for id in self._unreviewed())
+        room, notes = batching.record_tokens(chain), self._working.notes
+        new = dict.fromkeys(PromptItem.of(notes[id]) for id in self._unreviewed())
         for batch in batching.batches(new, min(_BATCH_TOKENS, room // 2), self._count):
             if not self._reachable:
                 return
             ids = [item.id for item in batch]
             # A note that is too long to be shown whole could only be merged at a loss.
             own = [notes[item.id] for item in batch if item.id in notes and item in new]
-            items = map(Item.of, [*own, *self._book.nearest(ids)])
+            items = map(PromptItem.of, [*own, *self._working.nearest(ids)])
             fitting = next(batching.batches(items, room, self._count), []) if own else []
             shown = [item for item in fitting if item.last]
             shown.sort(key=lambda item: notes[item.id].at)
             proposed = self._ask(chain, "review", _REVIEW, shown) if len(shown) > 1 else []
             if proposed is not None:
-                changes = self._vet(self._among(proposed, {item.id for item in shown}))
-                self._finish(Step("review", changes, [*ids, *(change.id for change in changes)]))
+                changes = self._accept(self._only_shown(proposed, {item.id for item in shown}))
+                self._commit(Step("review", changes, [*ids, *(change.id for change in changes)]))
             yield
 
-    def _among(self, proposed: Iterable[Change], shown: set[str]) -> Iterator[Change]:
+    def _only_shown(self, proposed: Iterable[Change], shown: set[str]) -> Iterator[Change]:
         for change in (change for change in proposed if change.replaces):
             if shown.issuperset(change.replaces):
                 yield change
@@ -189,7 +187,7 @@ class _Run:
             self._errors["entities"] = str(error)
 
     def _ask(
-        self, chain: ModelChain, stage: str, task: str, items: Sequence[Item]
+        self, chain: ModelChain, stage: str, task: str, items: Sequence[PromptItem]
     ) -> list[Change] | None:
         text = f"{fenced('records', batching.listing(items))}\n\n{task}"
         tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
@@ -200,19 +198,19 @@ class _Run:
             self._errors[stage], self._reachable = str(failure), failure.answered
             return None
 
-    def _vet(self, proposed: Iterable[Change]) -> list[Change]:
+    def _accept(self, proposed: Iterable[Change]) -> list[Change]:
         taken = []
         for change in list(proposed):
             try:
-                taken.append(self._book.take(change))
-            except Conflict as objection:
-                self._skip(change, str(objection))
+                taken.append(self._working.take(change))
+            except Conflict as conflict:
+                self._skip(change, str(conflict))
         return list(filter(None, taken))
 
     def _skip(self, change: Change, why: str) -> None:
         self._skipped.append(f"{change.action} {change.text[:80]!r}: {why}")
 
-    def _finish(self, step: Step) -> None:
+    def _commit(self, step: Step) -> None:
         try:
             if not self._dry_run and (step.changes or step.read):
                 self._journal.commit(lambda view: records_for(view, self._journal.now(), step))
@@ -236,7 +234,7 @@ def _unreadable(reply: Reply) -> str | None:
     return None
 
 
-def _own_words(view: View, text: str) -> str:
+def _without_injected(view: View, text: str) -> str:
     """Leave out what a context quoted from memory, or it would be learned all over again."""
     for block in reversed(list(markup.blocks(text))):
         if view.find(block.id):

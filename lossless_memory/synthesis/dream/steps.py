@@ -25,7 +25,7 @@ class Step(NamedTuple):
     read: Sequence[str] = ()
 
 
-class Read:
+class DreamedIds:
     """The projection of what dreams have read."""
 
     types = (Dreamed.type,)
@@ -39,15 +39,15 @@ class Read:
 
 
 @attrs.define
-class Plan:
+class DryRunPlan:
     """The last dry run's steps. They stay out of the journal, where `forget` could miss them."""
 
     basis: object = None
     steps: Sequence[Step] = ()
 
 
-class _Planned(NoteChanges):
-    """A draft whose next note gets the id that the plan gave it."""
+class _PlannedChanges(NoteChanges):
+    """Gives each new note `next_id`, the id under which the dream has already reported it."""
 
     next_id = ""
 
@@ -58,24 +58,24 @@ class _Planned(NoteChanges):
 
 
 def records_for(view: View, now: datetime, step: Step) -> list[Record]:
-    draft = _Planned(view, now)
+    planned = _PlannedChanges(view, now)
     for id in step.read if step.stage == "extract" else ():
         view.seq(id)  # What the model read may have been forgotten since.
     for change in step.changes:
-        draft.next_id, kind = change.id, str(change.kind)
+        planned.next_id, kind = change.id, str(change.kind)
         if change.action == "remember":
-            draft.remember(
+            planned.remember(
                 change.text, kind=kind, tags=change.tags, sources=change.sources, at=change.at
             )
         elif change.sources:
             metadata = {k: v for id in change.sources for k, v in _metadata(view, now, id).items()}
-            draft.consolidate(
+            planned.consolidate(
                 change.sources, change.text, kind=kind, reason=change.reason, metadata=metadata
             )
         else:
             for id in change.replaces:
-                draft.supersede(id, change.id, reason=change.reason, at=change.at)
-    return [*draft.records, *([Dreamed(read=tuple(step.read), at=now)] if step.read else [])]
+                planned.supersede(id, change.id, reason=change.reason, at=change.at)
+    return [*planned.records, *([Dreamed(read=tuple(step.read), at=now)] if step.read else [])]
 
 
 def _metadata(view: View, now: datetime, id: str) -> Mapping[str, object]:

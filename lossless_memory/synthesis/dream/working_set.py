@@ -1,4 +1,4 @@
-"""A dream's working copy of the notes. A dry run and a real one vet their changes on it alike."""
+"""A dream's working copy of the notes. A dry run and a real one both check changes against it."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,28 +10,22 @@ import attrs
 from lossless_memory import times
 from lossless_memory.errors import Conflict
 from lossless_memory.journal.view import View
-from lossless_memory.notes.state import NotesAsOf, NoteState
+from lossless_memory.notes.state import NoteState, current_notes
 from lossless_memory.records.notes import Note
 from lossless_memory.synthesis import citations
-from lossless_memory.synthesis.dream.changes import Change, gist
+from lossless_memory.synthesis.dream.changes import Change, normalized
 
 
-def current_notes(view: View, now: datetime) -> list[Note]:
-    ledger, moment = view.project(NoteState), times.to_micros(now)
-    entries = (entry for id, entry in ledger.entries.items() if ledger.is_current(id, moment))
-    return NotesAsOf(view, now).notes(sorted(entries))
-
-
-class Notebook:
+class WorkingSet:
     """The notes that a dream may change: not those under a key, nor those that a user restored."""
 
     def __init__(self, view: View, now: datetime) -> None:
-        notes, ledger = current_notes(view, now), view.project(NoteState)
-        self.notes = {n.id: n for n in notes if n.key is None and n.id not in ledger.timelines}
-        self._saying: defaultdict[str, set[str]] = defaultdict(set)
+        notes, state = current_notes(view, now), view.project(NoteState)
+        self.notes = {n.id: n for n in notes if n.key is None and n.id not in state.timelines}
+        self._ids_by_text: defaultdict[str, set[str]] = defaultdict(set)
         for note in notes:
-            self._saying[gist(note.text)].add(note.id)
-        self._retired: dict[str, int] = {}
+            self._ids_by_text[normalized(note.text)].add(note.id)
+        self._retired_at: dict[str, int] = {}
         said: dict[str, datetime] = {}
         moment = times.to_micros(now)
         for note in view.all(Note):
@@ -40,10 +34,10 @@ class Notebook:
             said[note.id] = max(said[id] for id in note.sources) if merged else note.at
             if note.id in self.notes:
                 self.notes[note.id] = attrs.evolve(self.notes[note.id], at=said[note.id])
-            elif ledger.is_retired(note.id, moment):
-                event, same = ledger.superseded(note.id, moment), gist(note.text)
-                end = event.at if event else ledger.entries[note.id].expires
-                self._retired[same] = max(end, self._retired.get(same, end))
+            elif state.is_retired(note.id, moment):
+                event, same = state.superseded(note.id, moment), normalized(note.text)
+                end = event.at if event else state.entries[note.id].expires
+                self._retired_at[same] = max(end, self._retired_at.get(same, end))
         self._words: dict[str, frozenset[str]] = {}
         self._now = now
 
@@ -53,7 +47,7 @@ class Notebook:
         A change that would do harm raises `Conflict`.
         """
         if change.action == "remember":
-            if not self._is_news(gist(change.text), change.at or self._now):
+            if not self._is_new(normalized(change.text), change.at or self._now):
                 return None
             change = attrs.evolve(change, kind=change.kind or "fact")
         else:
@@ -65,13 +59,13 @@ class Notebook:
     def apply(self, change: Change) -> None:
         olds = list(filter(None, [self.notes.pop(id, None) for id in change.replaces]))
         for old in olds:
-            self._saying[gist(old.text)].discard(old.id)
+            self._ids_by_text[normalized(old.text)].discard(old.id)
         if change.sources:
             at = change.at or max((old.at for old in olds), default=self._now)
             note = Note(id=change.id, text=change.text, kind=str(change.kind), at=at)
             note = attrs.evolve(note, tags=change.tags, pinned=any(old.pinned for old in olds))
             self.notes[note.id] = note
-            self._saying[gist(note.text)].add(note.id)
+            self._ids_by_text[normalized(note.text)].add(note.id)
 
     def nearest(self, ids: Sequence[str]) -> list[Note]:
         """Return the other notes, those that share the rarest words with these first."""
@@ -87,13 +81,13 @@ class Notebook:
         others = (note for id, note in self.notes.items() if id not in ids)
         return sorted(others, key=closeness, reverse=True)
 
-    def _is_news(self, said: str, at: datetime) -> bool:
-        # What is said again dates from then, so that it does not yield to what came in between.
-        for id in self._saying[said] & self.notes.keys():
+    def _is_new(self, said: str, at: datetime) -> bool:
+        # What is said again dates from then, so that a note from in between cannot replace it.
+        for id in self._ids_by_text[said] & self.notes.keys():
             self.notes[id] = attrs.evolve(self.notes[id], at=max(self.notes[id].at, at))
         # Words from before a note was superseded or expired are no reason to bring it back.
-        outdated = said in self._retired and self._retired[said] >= times.to_micros(at)
-        return not (self._saying[said] or outdated)
+        outdated = said in self._retired_at and self._retired_at[said] >= times.to_micros(at)
+        return not (self._ids_by_text[said] or outdated)
 
     def _supersession(self, change: Change) -> Change:
         new, *olds = self._get((change.id, *change.replaces))
@@ -111,7 +105,9 @@ class Notebook:
         if change.action == "promote":
             return attrs.evolve(change, text=text, kind="lesson")
         for keeper in notes:  # A note that says it all already keeps its id and its provenance.
-            if gist(keeper.text) == gist(text) and all(_covers(keeper, note) for note in notes):
+            if normalized(keeper.text) == normalized(text) and all(
+                _covers(keeper, note) for note in notes
+            ):
                 others = tuple(note.id for note in notes if note is not keeper)
                 kept = Change(action="merge", id=keeper.id, text=keeper.text, kind=keeper.kind)
                 return attrs.evolve(kept, replaces=others, reason=change.reason or "A duplicate.")

@@ -107,17 +107,19 @@ class Folder:
 
     def _state(self, path: str) -> str | None:
         """Return the hash of a file, or None if it is missing. No link is ever followed."""
-        place = self._root
+        current = self._root
         for name in path.split("/"):
-            place /= name
+            current /= name
             try:
-                mode = place.lstat().st_mode
+                mode = current.lstat().st_mode
             except FileNotFoundError:
                 return None
-            if place != self._root / path and not (stat.S_ISDIR(mode) and place.resolve() == place):
+            if current != self._root / path and not (
+                stat.S_ISDIR(mode) and current.resolve() == current
+            ):
                 return _BLOCKED
         if stat.S_ISREG(mode):
-            return _hash(place.read_bytes())
+            return _hash(current.read_bytes())
         return _LINK if stat.S_ISLNK(mode) else _BLOCKED
 
     def _manifest(self) -> Mapping[str, object]:

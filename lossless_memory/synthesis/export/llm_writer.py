@@ -1,4 +1,4 @@
-"""Having a model write the memory files, from only what is new since it last did."""
+"""Having a model write the memory files. Each version of them is stored as an `Edition`."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -12,14 +12,14 @@ from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.fencing import DATA_RULE, fenced
+from lossless_memory.notes.state import current_notes
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.records.base import Record
 from lossless_memory.records.synthesis import Edition, Skill, Statement
 from lossless_memory.synthesis import batching, citations
-from lossless_memory.synthesis.batching import Item
-from lossless_memory.synthesis.dream.working_set import current_notes
+from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.export import markdown, slugs
-from lossless_memory.synthesis.export.parse_reply import Draft, Entry, read_draft
+from lossless_memory.synthesis.export.parse_reply import DraftEntry, ExportDraft, read_draft
 from lossless_memory.synthesis.sources import current_sources
 
 _SYSTEM = f"You maintain an agent's MEMORY.md and its skills, from records alone. {DATA_RULE}"
@@ -33,7 +33,7 @@ reply with one section as it is. Keep all sections together within {{words}} wor
 _REPLY_TOKENS = 8_000
 
 
-class _Editions:
+class _EditionSources:
     types = (Edition.type,)
 
     def __init__(self) -> None:
@@ -44,24 +44,26 @@ class _Editions:
             self.sources[record.id] = record.sources
 
 
-def latest(view: View, now: datetime) -> tuple[Edition | None, list[Item]]:
+def latest(view: View, now: datetime) -> tuple[Edition | None, list[PromptItem]]:
     """Return the last edition that rests only on current records, and the records that it lacks.
 
     So once something is superseded, the work starts again from before the model first saw it.
     """
-    items = {note.id: Item.of(note) for note in current_notes(view, now)}
+    items = {note.id: PromptItem.of(note) for note in current_notes(view, now)}
     for source in current_sources(view, now):
-        items[source.id] = Item.dated(source.id, source.at, source.name or "source", source.about)
-    editions = view.project(_Editions).sources
+        items[source.id] = PromptItem.dated(
+            source.id, source.at, source.name or "source", source.about
+        )
+    editions = view.project(_EditionSources).sources
     valid: dict[str, None] = {}
     for id, sources in editions.items():
         if all(source in items or source in valid for source in sources):
             valid[id] = None
-    behind = list(valid)[-1:]
-    for id in behind:
-        behind.extend(editions.get(id, ()))
+    ancestry = list(valid)[-1:]
+    for id in ancestry:
+        ancestry.extend(editions.get(id, ()))
         items.pop(id, None)
-    edition = view.get(behind[0]) if behind else None
+    edition = view.get(ancestry[0]) if ancestry else None
     return edition if isinstance(edition, Edition) else None, list(items.values())
 
 
@@ -78,7 +80,7 @@ def update(
     with claimed(journal, "edition", seconds=chain.max_seconds) as renew:
         with journal.read(fresh=True) as view:
             edition, lacking = latest(view, journal.now())
-        batches = list(batching.batches(lacking, batching.room(chain) // 2, count))
+        batches = list(batching.batches(lacking, batching.record_tokens(chain) // 2, count))
         pending: dict[str, None] = dict.fromkeys([edition.id] if edition else [])
         for done, batch in enumerate(batches, 1):
             pending |= dict.fromkeys(item.id for item in batch)
@@ -105,10 +107,10 @@ def _revise(
     chain: ModelChain,
     count: CountTokens,
     before: Edition | None,
-    batch: Sequence[Item],
+    batch: Sequence[PromptItem],
     sources: tuple[str, ...],
 ) -> Edition:
-    room = batching.room(chain) // 2
+    room = batching.record_tokens(chain) // 2
     # An edition that is not yet committed is carried on under its id, which its entries may cite.
     blank = Edition(sources=sources, model="")
     id = before.id if before and before.id not in sources else blank.id
@@ -140,7 +142,7 @@ def _revise(
 
 
 def _current_files(
-    edition: Edition, batch: Sequence[Item], room: int, count: CountTokens
+    edition: Edition, batch: Sequence[PromptItem], room: int, count: CountTokens
 ) -> tuple[str, set[str]]:
     """Return the memory with the skills that fit, the nearest first, and those skills' slugs."""
     wanted = citations.words(" ".join(item.text for item in batch))
@@ -158,9 +160,8 @@ def _current_files(
 def _memory(edition: Edition) -> str:
     lines = []
     for section in markdown.SECTIONS:
-        entries = [s for s in edition.statements if s.section == section]
-        lines += [f"## {section}"] * bool(entries)
-        lines += [f"- {entry.text} {_ids(entry.sources)}" for entry in entries]
+        if entries := [s for s in edition.statements if s.section == section]:
+            lines += [f"## {section}", *(f"- {e.text} {_ids(e.sources)}" for e in entries)]
     return "\n".join(lines)
 
 
@@ -168,13 +169,15 @@ def _ids(sources: Sequence[str]) -> str:
     return f"[{', '.join(sources)}]"
 
 
-def _merged(base: Edition, draft: Draft, shown: Mapping[str, Set[str]], seen: Set[str]) -> Edition:
+def _merged(
+    base: Edition, draft: ExportDraft, shown: Mapping[str, Set[str]], seen: Set[str]
+) -> Edition:
     """Return `base` with the draft's sections and skills in place of its own."""
     old: list[Statement | Skill] = [*base.statements, *base.skills]
     known = {id: frozenset[str]() for entry in old for id in entry.sources} | dict(shown)
     same = {statement.text: statement.sources for statement in base.statements}
 
-    def grounded(entries: Sequence[Entry]) -> Iterator[tuple[Entry, tuple[str, ...]]]:
+    def grounded(entries: Sequence[DraftEntry]) -> Iterator[tuple[DraftEntry, tuple[str, ...]]]:
         for entry in dict.fromkeys(entries):
             claimed = (*same.get(entry.text, ()), *entry.cited)
             sources = tuple(id for id in dict.fromkeys(claimed) if id in known)

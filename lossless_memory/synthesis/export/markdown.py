@@ -10,7 +10,7 @@ from lossless_memory.notes.display import keyed
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis.export import slugs
-from lossless_memory.synthesis.sources import Listing
+from lossless_memory.synthesis.sources import SourceListing
 
 OTHER = "Other Notes"
 _SECTIONS = {
@@ -57,7 +57,7 @@ def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
 
 
 def render(
-    sources: Sequence[Listing], statements: Sequence[Statement], skills: Iterable[Skill]
+    sources: Sequence[SourceListing], statements: Sequence[Statement], skills: Iterable[Skill]
 ) -> dict[str, str]:
     """Return each file's text by its path."""
     ordered = sorted(skills, key=lambda skill: skill.slug)
@@ -68,7 +68,7 @@ def render(
     }
 
 
-def _index(sources: Sequence[Listing], skills: Sequence[Skill]) -> Iterator[str]:
+def _index(sources: Sequence[SourceListing], skills: Sequence[Skill]) -> Iterator[str]:
     yield "# Index"
     yield "Exported from memory. To see what an id stands for: `lossless-memory show ID`."
     yield "- [MEMORY.md](MEMORY.md): profile, preferences, goals, key events and other notes"
@@ -114,7 +114,7 @@ def _line(text: str) -> str:
 
 def _brief(text: str) -> str:
     line = _line(text)
-    return line[:_DESCRIPTION_CHARS] + "…" * (len(line) > _DESCRIPTION_CHARS)
+    return f"{line[:_DESCRIPTION_CHARS]}…" if len(line) > _DESCRIPTION_CHARS else line
 
 
 def _printable(text: str) -> str:

@@ -18,7 +18,7 @@ _PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entri
 _OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
 
 
-class Entry(NamedTuple):
+class DraftEntry(NamedTuple):
     """An entry under the section `name`, or the skill `name`, with the ids that it gives."""
 
     name: str
@@ -27,12 +27,12 @@ class Entry(NamedTuple):
     description: str = ""
 
 
-class Draft(NamedTuple):
-    entries: list[Entry]
-    skills: list[Entry]
+class ExportDraft(NamedTuple):
+    entries: list[DraftEntry]
+    skills: list[DraftEntry]
 
 
-def read_draft(reply: str) -> Draft:
+def read_draft(reply: str) -> ExportDraft:
     """Return the entries and skills in a reply, or raise `ModelError` if it is no such draft."""
     text = _unwrapped(replies.prose(reply))
     if any(_is_ours(title) for title, _ in _parts(text)):
@@ -41,7 +41,7 @@ def read_draft(reply: str) -> Draft:
         return _from_json(replies.read_json(text, _is_draft))
     except ModelError:
         if entries := list(_loose_entries(text)):
-            return Draft(entries, [])
+            return ExportDraft(entries, [])
         raise
 
 
@@ -57,7 +57,7 @@ def _unwrapped(text: str) -> str:
     return "\n".join(lines[first + 1 : last]) if wrapped else text
 
 
-def _loose_entries(text: str) -> Iterator[Entry]:
+def _loose_entries(text: str) -> Iterator[DraftEntry]:
     """Yield the entries of a page without our headings: under its title, or ending in their ids."""
     for title, lines in _parts(text):
         titled = title.lower() in _PAGE_KEYS
@@ -97,14 +97,14 @@ def _parts(text: str) -> Iterator[tuple[str, list[str]]]:
     yield title, lines
 
 
-def _from_markdown(text: str) -> Draft:
-    draft = Draft([], [])
+def _from_markdown(text: str) -> ExportDraft:
+    draft = ExportDraft([], [])
     for title, lines in _parts(text):
         if skill := _SKILL_HEADING.match(title):
             body = "\n".join(line for line in lines if not line.startswith("Sources:")).strip()
             about, _, rest = citations.keep_only(body).partition("\n")
             name, ids = citations.keep_only(skill[1]), citations.cited("\n".join([title, *lines]))
-            draft.skills.append(Entry(name, rest.strip() or about, ids, about))
+            draft.skills.append(DraftEntry(name, rest.strip() or about, ids, about))
         elif title:
             draft.entries.extend(_entry(title, item) for item in _items(lines, _is_section(title)))
     return draft
@@ -121,16 +121,16 @@ def _items(lines: list[str], prose_counts: bool) -> list[str]:
     return items or [line for line in lines if prose_counts and not line.startswith("```")]
 
 
-def _entry(section: str, item: Any) -> Entry:
+def _entry(section: str, item: Any) -> DraftEntry:
     said = item if isinstance(item, str) else reply_fields.text(item)
     text = citations.keep_only(said)
     section = markdown.section_of(reply_fields.text(item, ("section", "kind")) or section)
     ids = (*reply_fields.strings(item), *citations.cited(said))
-    return Entry(section, "" if _NOTHING.fullmatch(text) else text, ids)
+    return DraftEntry(section, "" if _NOTHING.fullmatch(text) else text, ids)
 
 
-def _from_json(value: Any) -> Draft:
-    draft = Draft([], [])
+def _from_json(value: Any) -> ExportDraft:
+    draft = ExportDraft([], [])
     for key, part in value.items() if isinstance(value, dict) else [("skills", value)]:
         if key.lower() == "skills":
             draft.skills.extend(map(_skill, reply_fields.listed(part)))
@@ -145,7 +145,7 @@ def _from_json(value: Any) -> Draft:
     return draft
 
 
-def _skill(item: Any) -> Entry:
+def _skill(item: Any) -> DraftEntry:
     name = reply_fields.text(item, ("slug", "name", "title"))
     about = reply_fields.text(item, ("description",))
     body = reply_fields.text(item, ("body", "content", "instructions", "text")) or about
@@ -153,4 +153,4 @@ def _skill(item: Any) -> Entry:
         raise ModelError("The reply has a skill without a name or a body.")
     ids = (*reply_fields.strings(item), *citations.cited(body))
     name, about, body = map(citations.keep_only, (name, about, body))
-    return Entry(name, body, ids, about or body)
+    return DraftEntry(name, body, ids, about or body)

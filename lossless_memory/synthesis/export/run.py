@@ -10,8 +10,8 @@ from lossless_memory.errors import Conflict, InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.llm.factory import no_model
+from lossless_memory.notes.state import current_notes
 from lossless_memory.services import ScopeServices
-from lossless_memory.synthesis.dream.working_set import current_notes
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.reports import Export
@@ -28,11 +28,7 @@ def export(
     force: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Export:
-    """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ.
-
-    They are rendered from the current notes, or with `synthesize`, written by a model. A file that
-    was edited by hand is reported and left alone, unless `force` is set.
-    """
+    """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ."""
     journal, root, failure = services.journal, _root(folder), None
     if synthesize:
         if services.chains.synthesis is None:
