@@ -257,7 +257,7 @@ class _OnLoop:
         self._loop = loop
         # Reports and caches know a model by these two.
         self.name = name_of(model)
-        self.__code__ = getattr(model, "__code__", None)
+        self.wrapped_model = model
 
     def __call__(self, prompt: Prompt, /) -> Any:
         reply = self._model(prompt)
