@@ -36,7 +36,8 @@ from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.times import When
 from lossless_memory.tools.toolset import Toolset
-from lossless_memory.transcripts.reader import Transcript, read_transcripts
+from lossless_memory.transcripts.base import Transcript
+from lossless_memory.transcripts.reader import read_transcripts
 
 Strings: TypeAlias = str | Iterable[str]
 Progress: TypeAlias = Callable[[int, int], None]

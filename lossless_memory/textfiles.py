@@ -1,20 +1,14 @@
 """Reading text files as people save them."""
 
-import codecs
 import os
+import re
 from pathlib import Path
 
 from lossless_memory.errors import InvalidInput
 
 MAX_FILE_BYTES = 2**30
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
 
 
@@ -23,29 +17,25 @@ def read_text(path: Path) -> str:
     data = _read_bytes(path)
     if data.startswith(_ARCHIVES):
         raise InvalidInput(f"{path} is a compressed archive, not text. Unpack it first.")
-    encoding = detect_encoding(data)
     try:
-        return _tidy(data.decode(encoding))
+        text = data.decode(detect_encoding(data))
+        return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        line = _tidy(data[: error.start].decode(encoding)).count("\n") + 1
-        if error.end == len(data) and error.reason in ("unexpected end of data", "truncated data"):
+        line = len(re.split(r"\r\n?|\n", error.object[: error.start].decode(error.encoding)))
+        if error.reason in ("unexpected end of data", "truncated data"):
             raise cut_off(f"{path}, line {line},") from error
         raise InvalidInput(
-            f"{path}, line {line}, is not {encoding.upper()}: it has the byte "
-            f"0x{data[error.start]:02X}. Save the file as text, with the encoding UTF-8."
+            f"{path}, line {line}, is not {error.encoding.upper()}: it has the byte "
+            f"0x{error.object[error.start]:02X}. Save the file as text, with the encoding UTF-8."
         ) from error
 
 
 def detect_encoding(data: bytes | bytearray) -> str:
     """Name the encoding of a file that begins with `data`, whether or not it has a mark."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 puts a zero beside each ASCII character, always on the same side.
-    for encoding, high in (("utf-16-le", data[1:4096:2]), ("utf-16-be", data[0:4096:2])):
-        if high.startswith(b"\0\0") or high.count(0) > max(2, len(high) // 8):
-            return encoding
-    return "utf-8"
+    import chardet
+
+    found = chardet.detect(data[:512], include_encodings=_UNICODE, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
 
 
 def cut_off(place: str) -> InvalidInput:
@@ -64,14 +54,9 @@ def _read_bytes(path: Path) -> bytearray:
             while size <= MAX_FILE_BYTES and (more := file.read(2**20)):
                 data += more
                 size = max(size, len(data))
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise InvalidInput(f"Cannot read {str(path)!r}: {error}. Check the path.") from error
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InvalidInput(f"Cannot read {path}: {cause}. Check the path.") from error
     if size > MAX_FILE_BYTES:
         raise InvalidInput(f"{path} has over {MAX_FILE_BYTES:,} bytes, the limit. Split it up.")
     return data
-
-
-def _tidy(text: str) -> str:
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -11,7 +11,7 @@ from lossless_memory.conversation.sync.plan import Sync
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.records.conversation import Branch, Message
-from lossless_memory.transcripts.reader import Transcript
+from lossless_memory.transcripts.base import Transcript
 
 
 @attrs.frozen(kw_only=True)
@@ -29,9 +29,14 @@ def import_transcripts(journal: Journal, transcripts: Sequence[Transcript]) -> l
 
     added = Counter(r.conversation for r in journal.commit(plan) if isinstance(r, Message))
     return [
-        Imported(conversation=each.conversation, messages=each.size, added=added[each.conversation])
-        for each in transcripts
+        Imported(conversation=t.conversation, messages=_count(t), added=added[t.conversation])
+        for t in transcripts
     ]
+
+
+def _count(transcript: Transcript) -> int:
+    messages = [*transcript.history, *(node.message for node in transcript.tree)]
+    return len({message.external_id or id(message) for message in messages})
 
 
 def _plan(view: View, transcript: Transcript, now: datetime) -> list[Message | Branch]:

@@ -1,48 +1,45 @@
 """The conversations in ChatGPT's data export, each a tree of messages."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
-
-import attrs
 
 from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
+from lossless_memory.transcripts.base import Node, Transcript
+from lossless_memory.transcripts.json_values import Located
+from lossless_memory.transcripts.normalize_keys import lower_keys
 
 _WORDS = ("parts", "text", "result", "content", "thoughts", "user_profile", "user_instructions")
 
 
-@attrs.frozen(eq=False, repr=False)
-class Node:
-    """A message that has an id, and the one that it followed."""
-
-    message: Incoming
-    parent: "Node | None"
+def matches(fields: Json) -> bool:
+    return "mapping" in fields
 
 
-def name(chat: Json, where: str) -> str | None:
+def _name(chat: Json, where: str) -> str:
     """Name a conversation by its day and id, which outlast a change of title."""
     id = chat.get("conversation_id") or chat.get("id")
     if not isinstance(id, str):
-        return None
+        return ""
     started = times.optional_utc(chat.get("create_time"), f"{where}: create_time")
     return "-".join(["chatgpt", *([str(started.date())] if started else []), id[-8:]])
 
 
-def read(chat: Json, where: str) -> tuple[list[Incoming], list[Node]]:
-    """Return the history that was on screen, and the whole tree with parents before children."""
-    nodes = chat["mapping"]
+def read(entry: Located) -> Iterator[Transcript]:
+    """Yield the history that was on screen, with the whole tree, parents before children."""
+    chat, where = lower_keys(entry.value), entry.where
+    nodes, started = chat["mapping"], chat.get("create_time")
     if not isinstance(nodes, dict) or not all(isinstance(node, dict) for node in nodes.values()):
         raise _damaged(where, "its 'mapping' is not an object of nodes")
     children = defaultdict(list)
     for id, node in reversed(nodes.items()):
-        children[_known(node.get("parent"), nodes)].append(id)
+        children[parent if (parent := str(node.get("parent"))) in nodes else None].append(id)
     tree: list[Node] = []
     latest: dict[str, Node | None] = {}  # The last message up to each node, as some hold none.
-    stack: list[tuple[str, Node | None, object]]
-    stack = [(id, None, chat.get("create_time")) for id in children[None]]
+    stack: list[tuple[str, Node | None, object]] = [(id, None, started) for id in children[None]]
     while stack:
         id, last, at = stack.pop()
         message = nodes[id].get("message")
@@ -53,16 +50,11 @@ def read(chat: Json, where: str) -> tuple[list[Incoming], list[Node]]:
         stack += [(child, last, at) for child in children[id]]
     if len(latest) < len(nodes):
         raise _damaged(where, "a message is its own ancestor")
-    current = _known(chat.get("current_node"), nodes)
-    history, tip = [], (current and latest[current]) or (tree[-1] if tree else None)
+    history, tip = [], latest.get(str(chat.get("current_node"))) or (tree[-1] if tree else None)
     while tip:
         history.append(tip.message)
         tip = tip.parent
-    return history[::-1], tree
-
-
-def _known(id: object, nodes: Mapping[str, Any]) -> str | None:
-    return id if isinstance(id, str) and id in nodes else None
+    yield Transcript(history[::-1], tree, _name(chat, where))
 
 
 def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:

@@ -14,7 +14,8 @@ from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, one_by_one, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 from lossless_memory.messages import content
-from lossless_memory.transcripts.reader import Transcript, read_transcripts
+from lossless_memory.transcripts.base import Transcript
+from lossless_memory.transcripts.reader import read_transcripts
 
 _MOST_LISTED = 10
 

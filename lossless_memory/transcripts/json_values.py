@@ -1,4 +1,4 @@
-"""JSON and JSON Lines files, as values that know which line they stand on."""
+"""JSON and JSON Lines files, as values that know which line they are on."""
 
 import json
 import re
@@ -12,8 +12,8 @@ from lossless_memory import textfiles
 from lossless_memory.errors import InvalidInput
 
 # Files that were joined with `cat` have byte order marks in the middle.
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
-_BETWEEN_MEMBERS = re.compile(r"[\s,:]*")
+_NEXT_VALUE = re.compile(r"[^\s\ufeff]")
+_NEXT_MEMBER = re.compile(r"[^\s,:]")
 _TWO_LINES = re.compile(r"(\{[^\n]*)\n\s*([^\n]+)")
 
 _decode = json.JSONDecoder().raw_decode
@@ -21,7 +21,7 @@ _decode = json.JSONDecoder().raw_decode
 
 @attrs.frozen
 class Located:
-    """A JSON value, and its place in a file's text."""
+    """A JSON value, and where it is in its file."""
 
     value: Any
     path: Path
@@ -37,7 +37,7 @@ class Located:
         """Yield an array's items, or an object's keys and values in turn."""
         text, line = self._text, self.line
         counted, end = self._start, self._start + 1
-        while text[start := _skip(_BETWEEN_MEMBERS, text, end)] not in "]}":
+        while (at := _NEXT_MEMBER.search(text, end)) and text[start := at.start()] not in "]}":
             line, counted = line + text.count("\n", counted, start), start
             value, end = _decode(text, start)
             yield Located(value, self.path, line, text, start)
@@ -53,7 +53,8 @@ def read_values(path: Path) -> Iterator[Located]:
     """Yield a file's top-level values, be it one document or one on each line."""
     text = textfiles.read_text(path)
     line, counted, end = 1, 0, 0
-    while (start := _skip(_BETWEEN_VALUES, text, end)) < len(text):
+    while found := _NEXT_VALUE.search(text, end):
+        start = found.start()
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = _decode(text, start)
@@ -65,11 +66,6 @@ def read_values(path: Path) -> Iterator[Located]:
                 "digits. Correct or delete that line."
             ) from error
         yield Located(value, path, line, text, start)
-
-
-def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
-    found = pattern.match(text, start)
-    return found.end() if found else start
 
 
 def _explain(error: json.JSONDecodeError, path: Path, line: int, start: int) -> InvalidInput:
