@@ -93,10 +93,9 @@ def _from_text(text: str) -> datetime:
         return _from_epoch(float(text) if "." in text else int(text))
     if text.isdigit() and len(text) > 8:  # fromisoformat would take the ninth digit for a "T".
         return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
-    # It would also take the minutes in "14.30" for a fraction of a second,
+    # fromisoformat would take the minutes in "14.30" for a fraction of a second.
     text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
-    # and the sign in "2024-01-19+01:00" for a "T".
-    if not re.fullmatch(r"[\d-]{10}[+-][\d:]+", text):
+    if not re.fullmatch(r"[\d-]{10}[+-][\d:]+", text):  # It takes "2024-01-19+01:00" for 1 a.m.
         with suppress(ValueError):
             return datetime.fromisoformat(text)
     text, dates = _NUMERIC_DATE.subn(_iso_date, _AROUND_OFFSET.sub("", text))

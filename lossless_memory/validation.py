@@ -95,13 +95,13 @@ def json_value(value: object, what: str) -> Any:
 
 
 def _size(value: object, known: dict[int, int], depth: int) -> int:
-    """Return a floor for a value's length as JSON, walking a part that occurs often only once."""
+    """Return a lower bound on a value's length as JSON. A shared part is measured only once."""
     if isinstance(value, str):
         return len(value) + 2
     if depth >= MAX_NESTING or not isinstance(value, list | tuple | dict):
         return 1
     if id(value) not in known:
-        known[id(value)] = 0  # If it holds itself, the copy says so.
+        known[id(value)] = 0  # Ends a cycle, which `_json_copy` then reports.
         items = [*value, *value.values()] if isinstance(value, dict) else value
         known[id(value)] = 1 + sum(_size(item, known, depth + 1) + 1 for item in items)
     return known[id(value)]

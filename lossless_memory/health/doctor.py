@@ -1,4 +1,4 @@
-"""Checking a scope against the library's promises, and mending what can be derived again."""
+"""Checking a scope for damage and unfinished work, and repairing what can be derived again."""
 
 from collections.abc import Iterator
 
@@ -43,10 +43,8 @@ def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
 
 def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
     with journal.read() as view:
-        unpurged, marked = (
-            erasure.pending(view),
-            list(view.project(ConversationIndex).needing_repair),
-        )
+        unpurged = erasure.pending(view)
+        marked = list(view.project(ConversationIndex).needing_repair)
     done, failures = [], []
     if unpurged:
         try:
@@ -60,7 +58,8 @@ def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
         done.append(f"Wrote {len(outcome.summaries):,} marked summaries again.")
     if runtime.engine.check(journal) or runtime.engine.pending(journal):
         runtime.engine.rebuild(journal)
-        done += ["Rebuilt the search indexes."] * (not runtime.engine.check(journal))
+        if not runtime.engine.check(journal):
+            done.append("Rebuilt the search indexes.")
     unrepaired = outcome.errors if len(outcome.summaries) < len(marked) else {}
     failures += [f"{model} could not repair a summary: {why}" for model, why in unrepaired.items()]
     return done, failures
@@ -85,17 +84,15 @@ def _references(view: View) -> Iterator[str]:
 
 def _coverage(view: View) -> Iterator[str]:
     """The summaries and messages that a context draws on must expand to the active branch."""
-    log = view.project(ConversationIndex)
+    index = view.project(ConversationIndex)
     for summary in view.all(Summary):
         repeats = len(set(summary.sources)) < len(summary.sources)
-        if repeats or log.extents[summary.id].length != summary.messages:
+        if repeats or index.extents[summary.id].length != summary.messages:
             yield f"The summary {summary.id} does not cover what it says it does. Forget it."
-    for conversation in log:
-        thread = log.history(conversation)
-        covered = [
-            message.id for id in log.cover(thread) for message in provenance.expand(view, id)
-        ]
-        if covered != [ref.id for ref in thread.live[thread.system_count :]]:
+    for conversation in index:
+        history = index.history(conversation)
+        covered = [m.id for id in index.cover(history) for m in provenance.expand(view, id)]
+        if covered != [ref.id for ref in history.live[history.system_count :]]:
             yield (
                 f"The summaries of {conversation!r} do not cover each message once. "
                 "Forget them, and the next context writes new ones."

@@ -28,7 +28,7 @@ _Memory = Annotated[Memory, Depends(_memory)]
 _Time = Annotated[str, AfterValidator(_with_plus)]
 
 
-class _Filters(schemas.Request):
+class _Filters(schemas.StrictModel):
     type: list[str] = Field([], description="Record types or notes' kinds: any of them.")
     tags: list[str] = Field([], description="A note must have them all.")
     since: _Time | None = Field(None, description="From this time on.")

@@ -22,7 +22,7 @@ from lossless_memory.tools.serialize import record_fields
 _Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
-class Request(BaseModel):
+class StrictModel(BaseModel):
     # A misspelt field must not pass for an absent one.
     model_config = ConfigDict(extra="forbid")
 
@@ -34,7 +34,7 @@ class Request(BaseModel):
         return given
 
 
-class NewMemory(Request):
+class NewMemory(StrictModel):
     content: str = Field(description="The note's text.")
     type: str = Field("fact", description="Its kind, such as preference or lesson.")
     tags: _Strings = []
@@ -46,7 +46,7 @@ class NewMemory(Request):
     key: str | None = Field(None, description="It supersedes the current note with this key.")
 
 
-class NewConsolidation(Request):
+class NewConsolidation(StrictModel):
     source_ids: _Strings = Field(description="The notes to replace.")
     content: str = Field(description="The text of the note that replaces them.")
     type: str = "lesson"
@@ -54,7 +54,7 @@ class NewConsolidation(Request):
     at: str | None = None
 
 
-class NewSupersession(Request):
+class NewSupersession(StrictModel):
     superseded_by: str | None = Field(
         None,
         validation_alias=AliasChoices("superseded_by", "by"),
