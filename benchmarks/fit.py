@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.embedders import Remembering
 from lossless_memory import Memory
+from lossless_memory.recall import engine
 from lossless_memory.recall.ranking import late_interaction, ranker
-from lossless_memory.recall.search import Search
 
 WEIGHTS = Path(ranker.__file__).with_name("weights.json")
 OPTIONS = {
@@ -51,8 +51,10 @@ def candidates(memory: Memory, query: str, **options: object) -> tuple[dict, lis
     """Return the signals that a recall last ranked by, and whose they are."""
     with (
         patch.object(ranker, "rank", side_effect=ranker.rank) as rank,
-        patch.object(Search, "hits", autospec=True, side_effect=Search.hits) as hits,
-        patch.object(late_interaction, "measure", side_effect=late_interaction.measure) as measure,
+        patch.object(engine, "best_hits", side_effect=engine.best_hits) as hits,
+        patch.object(
+            late_interaction, "token_signals", side_effect=late_interaction.token_signals
+        ) as measure,
     ):
         memory.recall(query, **options)
     if not hits.called:
@@ -60,7 +62,7 @@ def candidates(memory: Memory, query: str, **options: object) -> tuple[dict, lis
     search, found = hits.call_args.args[:2]
     ids = [search.view.ids[seq] for seq in search.index.table.seq[found.first_rows]]
     looked = [hit.id for hit in measure.call_args.args[2]] if measure.called else ids
-    _, signals, *wordiness = rank.call_args.args
+    signals, *wordiness = rank.call_args.args[:2]
     matches = [name for name in signals if name.startswith(_MATCHES) and name not in FIXED]
     wordy = {name + ranker.WORDY: signals[name] * each for name in matches for each in wordiness}
     return signals | wordy, looked
@@ -134,7 +136,7 @@ def scaled(examples: list[Example], names: list[str], weights: np.ndarray) -> di
         unit, fixed = weights[names.index("first")], {}
     else:
         bests = [(matrix(each, names) @ weights).max() for each in examples if each.credit.any()]
-        unit, fixed = np.median(bests) / _USUAL_BEST, {"+graph": 0.05} | FIXED
+        unit, fixed = np.median(bests) / _USUAL_BEST, {"graph": 0.05} | FIXED
     return fixed | {n: round(float(w / unit), 3) for n, w in zip(names, weights, strict=True)}
 
 

@@ -4,23 +4,19 @@ It keeps no index. The word index says which few records hold a name, and only t
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeAlias
 
 from lossless_memory import times
 from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import key_of, names_in
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.view import View
 from lossless_memory.notes.state import NoteState
-from lossless_memory.protocols import Query
+from lossless_memory.recall.request import Mode, RecallRequest
+from lossless_memory.recall.retrievers.interface import Proposal, propose_records
+from lossless_memory.recall.retrievers.scorers import records_with_all
+from lossless_memory.recall.search import Search
 from lossless_memory.records.base import Record
-
-Holding: TypeAlias = Callable[[Journal, str, int], Sequence[int] | None]
-"""Returns the `seq` of each record with all of a text's words, or None if there are too many."""
 
 _QUERY_CHARS = 500
 _SEEDS, _LINKS, _SCANNED = 3, 4, 6
@@ -28,6 +24,7 @@ _SEEDS, _LINKS, _SCANNED = 3, 4, 6
 _HUB = 24
 # Names that share a longer record need have nothing to do with each other.
 _LINKING_CHARS = 600
+# Scores for naming the entity, one that a model related to it, or one that was named beside it.
 _DIRECT, _STATED, _TOGETHER = 0.5, 0.4, 0.3
 _CACHED = 4096
 _WORD = re.compile(r"\w+")
@@ -37,22 +34,20 @@ class GraphRetriever:
     """Finds what a query implies: "where does Ana's employer sit?" needs a record without Ana."""
 
     name = "graph"
+    modes: Collection[Mode] = ("hybrid",)
 
-    def __init__(self, journal: Journal, holding: Holding) -> None:
-        self._journal = journal
-        self._holding = partial(holding, journal)
+    def prepare(self, journal: Journal, request: RecallRequest) -> int:
+        """Return the moment, in microseconds, at which the graph is read."""
+        return times.to_micros(request.filters.as_of or journal.now())
 
-    def retrieve(self, query: Query) -> list[tuple[str, float]]:
-        with self._journal.read() as view:
-            walk = _Walk(view, self._holding, query.as_of or self._journal.now())
-            scores: dict[int, float] = {}
-            for seqs, score in walk.around(query.text[:_QUERY_CHARS]):
-                scores |= {seq: score for seq in seqs if scores.get(seq, 0) < score}
-            best = sorted(scores, key=lambda seq: (-scores[seq], seq))[: query.limit]
-            return [(view.ids[seq], scores[seq]) for seq in best]
+    def propose(self, search: Search, prepared: int) -> Proposal:
+        scores: dict[int, float] = {}
+        for seqs, score in _Walk(search, prepared).around(search.request.query[:_QUERY_CHARS]):
+            scores |= {seq: score for seq in seqs if scores.get(seq, 0) < score}
+        return propose_records(search, self.name, dict(sorted(scores.items())))
 
 
-class _Memo:
+class _LookupCache:
     """What earlier queries looked up. It is a projection so that a `forget` empties it."""
 
     types = ()
@@ -65,7 +60,7 @@ class _Memo:
         self.head = 0
 
     def apply(self, seq: int, record: Record) -> None:
-        """It folds no records."""
+        """No record changes it."""
 
     def trim(self, head: int) -> None:
         if self.head != head:
@@ -78,15 +73,13 @@ class _Memo:
 class _Walk:
     """One query's steps through the graph, as it was at one moment."""
 
-    def __init__(
-        self, view: View, holding: Callable[[str, int], Sequence[int] | None], moment: datetime
-    ) -> None:
-        self._view = view
-        self._holding = holding
+    def __init__(self, search: Search, moment: int) -> None:
+        self._view = view = search.view
+        self._index = search.index
         self._moment = moment
         self._described = view.project(ModelEntities)
-        self._memo = view.project(_Memo)
-        self._memo.trim(view.head)
+        self._cache = view.project(_LookupCache)
+        self._cache.trim(view.head)
 
     def around(self, text: str) -> Iterator[tuple[list[int], float]]:
         """Yield the mentions of each entity in a text and next to one, with what they are worth."""
@@ -125,13 +118,14 @@ class _Walk:
         return sorted(seqs) if len(seqs) <= _HUB else []
 
     def _holders(self, spelling: str) -> Sequence[int] | None:
-        memo = self._memo
-        if spelling not in memo.hubs and spelling not in memo.holders:
-            if (found := self._holding(spelling, _HUB)) is None:
-                memo.hubs.add(spelling)
+        cache = self._cache
+        if spelling not in cache.hubs and spelling not in cache.holders:
+            rows = records_with_all(self._index, self._index.analyzer.terms(spelling), _HUB)
+            if rows is None:
+                cache.hubs.add(spelling)
             else:
-                memo.holders[spelling] = found
-        return memo.holders.get(spelling)
+                cache.holders[spelling] = self._index.table.seq[rows].tolist()
+        return cache.holders.get(spelling)
 
     def _links(self, seed: str, direct: Sequence[int]) -> dict[str, float]:
         """Return the entities next to one, stated and then latest first, each with its worth."""
@@ -146,13 +140,13 @@ class _Walk:
 
     def _valid(self, seqs: Iterable[int]) -> list[int]:
         """Leave out what is retired or still to come: a former employer leads nowhere."""
-        view, moment = self._view, times.to_micros(self._moment)
+        view, moment = self._view, self._moment
         is_retired = view.project(NoteState).is_retired
         return [s for s in seqs if view.at[s] <= moment and not is_retired(view.ids[s], moment)]
 
     def _names(self, seq: int) -> tuple[str, ...]:
-        if seq not in self._memo.names:
+        if seq not in self._cache.names:
             text = self._view.record(seq).text
             found = names_in(text) if len(text) <= _LINKING_CHARS else ()
-            self._memo.names[seq] = tuple(key_of(each.name) for each in found if each.evidence)
-        return self._memo.names[seq]
+            self._cache.names[seq] = tuple(key_of(each.name) for each in found if each.evidence)
+        return self._cache.names[seq]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from lossless_memory.entities import english
 from lossless_memory.messages import content
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
+from lossless_memory.text import english
 
 MAX_NAME_CHARS = 200
 _MAX_SCANNED = 100_000

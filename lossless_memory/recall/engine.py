@@ -1,108 +1,107 @@
 """Recall for every scope of a store: asking the retrievers, and reporting what they did."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 import attrs
 
-from lossless_memory import validation
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
 from lossless_memory.journal.journal import Journal
-from lossless_memory.messages import content
-from lossless_memory.protocols import CountTokens, Embedder, Query, Retriever, Store
-from lossless_memory.recall import advice, parsed_query
-from lossless_memory.recall.index.arrays import Floats
+from lossless_memory.journal.view import View
+from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
+from lossless_memory.recall import masks, parsed_query, suggestions
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
-from lossless_memory.recall.masks import eligible
-from lossless_memory.recall.ranking import late_interaction
-from lossless_memory.recall.request import Request, read_request
+from lossless_memory.recall.ranking import reranking
+from lossless_memory.recall.ranking.candidates import gather
+from lossless_memory.recall.ranking.hits import best_hits
+from lossless_memory.recall.ranking.late_interaction import LateInteraction
+from lossless_memory.recall.request import Mode, RecallRequest, read_request
 from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.recall.retrievers import builtin, registry
-from lossless_memory.recall.retrievers.registry import FTS, VECTOR
+from lossless_memory.recall.retrievers import registry
+from lossless_memory.recall.retrievers.builtin import VectorRetriever
+from lossless_memory.recall.retrievers.external import StoreIndexRetriever
+from lossless_memory.recall.retrievers.interface import RetrieverAdapter
 from lossless_memory.recall.search import Search
-from lossless_memory.recall.standing import StandingAt
 from lossless_memory.text import words
 
 _log = logging.getLogger(__name__)
 
 
 @attrs.define
-class _Report:
-    found: dict[str, bool] = attrs.field(factory=dict)
+class _Attempts:
+    """How each retriever and the reranker fared in one recall."""
+
+    outcomes: dict[str, str] = attrs.field(factory=dict)
     errors: dict[str, str] = attrs.field(factory=dict)
     suggestions: list[str] = attrs.field(factory=list)
 
     @contextmanager
     def attempt(self, name: str) -> Iterator[None]:
-        """Note a retriever's failure, so that the others still answer."""
-        self.found[name] = False
+        """Note a failure in place of raising it, so that the others still answer."""
+        self.outcomes[name] = "ok"
         try:
             yield
         except Exception as error:  # noqa: BLE001 - It may be the user's code, and it is reported.
-            self.errors[name] = registry.describe(error)
-
-    def outcome(self, name: str) -> str:
-        return "error" if name in self.errors else "ok" if self.found[name] else "empty"
+            ours = isinstance(error, LosslessMemoryError)
+            self.errors[name] = str(error) if ours else f"{type(error).__name__}: {error!s:.200}"
+            self.outcomes[name] = "error"
 
 
 class RecallEngine:
+    """`validity_at` and `extra_retrievers` come from the layers above: notes and entities."""
+
     def __init__(
         self,
         config: RecallConfig,
+        *,
         embedder: Embedder | None,
-        wanted: Sequence[str | Retriever] | None,
+        retrievers: Sequence[str | Retriever] | None,
+        reranker: Reranker | None,
         count: CountTokens,
-        standing_at: StandingAt,
-        extra: registry.Extra,
+        validity_at: Callable[[View, datetime], masks.Validity],
+        extra_retrievers: Iterable[RetrieverAdapter],
     ) -> None:
-        self._chosen = registry.choose(config.retrievers if wanted is None else wanted, extra)
-        self._embedding = CheckedEmbedder(embedder) if embedder is not None else None
-        self._kept = self._embedding if self._runs(VECTOR) else None
-        self._indexer = Indexer(words.analyzer(config.language), self._kept)
+        wanted = registry.as_list(config.retrievers if retrievers is None else retrievers)
+        checked = CheckedEmbedder(embedder) if embedder is not None else None
+        analyzer = words.analyzer(config.language)
+        self._indexer = Indexer(analyzer, checked if VectorRetriever.name in wanted else None)
+        self._retrievers = registry.adapters(wanted, extra_retrievers, self._indexer, checked)
+        self._second_pass: reranking.SecondPass = (
+            LateInteraction(embedder) if reranker is None else reranking.UserReranker(reranker)
+        )
+        if reranker is not None and any(reranker.name == each.name for each in self._retrievers):
+            raise InvalidInput(f"The reranker and a retriever are both named {reranker.name!r}.")
         self._count = count
-        self._standing_at = standing_at
+        self._validity_at = validity_at
 
     def accept(self, store: Store) -> None:
         """Refuse a store that a chosen retriever cannot work with."""
-        for make in self._chosen.stored.values():
-            make(store)
+        for retriever in self._retrievers:
+            if isinstance(retriever, StoreIndexRetriever):
+                retriever.attach(store)
 
     def recall(self, journal: Journal, query: str, **options: Any) -> Recall:
-        request, report = read_request(query, **options), _Report()
-        hits = self._search(journal, request, report)
-        if request.deep and hits:
-            with report.attempt(late_interaction.DEEP):
-                hits = late_interaction.rerank(
-                    self._embedding and self._embedding.embedder, query, hits
-                )
-                report.found[late_interaction.DEEP] = True
-        del hits[request.k :]
+        """Do the work of `Memory.recall`, whose arguments these are."""
+        request, report = read_request(query, **options), _Attempts()
+        hits = self._search(journal, request, report)[: request.k]
         kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
         if hits and not kept:
-            report.suggestions.append(advice.on_cut(hits, request))
-        names = [
-            name for name in (*self._chosen.names, late_interaction.DEEP) if name in report.found
-        ]
+            report.suggestions.append(suggestions.on_cut(hits, request))
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
             query=query,
             hits=tuple(kept),
             best_score=hits[0].score if hits else 0.0,
-            attempted={name: report.outcome(name) for name in names},
+            attempted=report.outcomes,
             errors=report.errors,
             filters=request.filters.given() | {name: cut for name, cut in cuts.items() if cut},
             suggestions=tuple(report.suggestions),
         )
-
-    def holding(self, journal: Journal, text: str, most: int) -> Sequence[int] | None:
-        """Return the `seq` of each record with all of a text's words, or None if over `most`."""
-        with self._indexer.read(journal) as (_, index):
-            first_rows = builtin.holding(index, index.analyzer.terms(text), most)
-            return None if first_rows is None else list(map(int, index.table.seq[first_rows]))
 
     def after_write(self, journal: Journal, progress: Progress = None) -> None:
         """Index what was just written. The write has succeeded, so this never fails it."""
@@ -129,65 +128,48 @@ class RecallEngine:
     def rebuild(self, journal: Journal) -> None:
         self._indexer.rebuild(journal)
 
-    def _runs(self, name: str) -> bool:
-        return name in self._chosen.names and name not in self._chosen.given
-
-    def _search(self, journal: Journal, request: Request, report: _Report) -> list[Hit]:
-        # Models and others' code run first, since no lock may be held for them.
-        vector = self._embed(request, report)
-        asked = self._query(journal, request)
-        proposed = {}
-        for name, given in self._chosen.given.items() if request.mode == "hybrid" else ():
-            with report.attempt(name):
-                proposed[name] = registry.collect(given.retrieve(asked), asked.limit)
-        # A backend's index knows nothing of the filters, so it is asked for plenty.
-        plenty = attrs.evolve(asked, limit=validation.MAX_K) if request.filters.given() else asked
-        for name, stored in self._chosen.stored.items():
-            with report.attempt(name):
-                answer = registry.search(journal, self._indexer, stored, self._embedding, plenty)
-                proposed[name] = registry.collect(answer, plenty.limit)
-        with self._indexer.read(journal, filled=vector is not None) as (view, index):
-            for name, make in self._chosen.extra.items() if request.mode == "hybrid" else ():
-                with report.attempt(name):
-                    proposed[name] = registry.collect(make(journal).retrieve(asked), asked.limit)
+    def _search(self, journal: Journal, request: RecallRequest, report: _Attempts) -> list[Hit]:
+        """The retrievers propose, the ranker orders, and with `deep` a second pass reorders."""
+        prepared = self._prepare(journal, request, request.mode, report)
+        with_vectors = any(isinstance(retriever, VectorRetriever) for retriever in prepared)
+        with self._indexer.read(journal, filled=with_vectors) as (view, index):
             moment = request.filters.as_of or journal.now()
-            standing = self._standing_at(view, moment)
-            parsed = parsed_query.parse(
-                request.query, index.analyzer, index.table.speakers_by_word, moment.date()
-            )
-            search = Search(view, index, parsed, eligible(view, index, standing, request.filters))
-            by_words = self._runs(FTS) and (request.mode != "semantic" or vector is None)
-            found = search.gather(
-                request.candidates,
-                by_words=by_words,
-                weigh_words=by_words or bool(self._chosen.stored),
-                vector=vector,
-                proposed=proposed,
-            )
-            report.found |= found.yields
-            if vector is not None and index.pending:
+            validity = self._validity_at(view, moment)
+            speakers = index.table.speakers_by_word
+            query = parsed_query.parse(request.query, index.analyzer, speakers, moment.date())
+            allowed = masks.eligible(view, index, validity, request.filters)
+            search, proposals = Search(view, index, request, query, validity, allowed), []
+            for retriever, work in prepared.items():
+                with report.attempt(retriever.name):
+                    proposals.append(retriever.propose(search, work))
+                    if not len(proposals[-1].rows):
+                        report.outcomes[retriever.name] = "empty"
+            if with_vectors and index.pending:
                 report.suggestions.append(self._indexer.lacking(index.pending))
-            if not len(found.first_rows):
-                report.suggestions += advice.on_no_match(view, index, standing, request)
+            if not (candidates := gather(search, proposals)):
+                report.suggestions += suggestions.on_no_match(search)
                 return []
-            return search.hits(
-                found, max(request.k, late_interaction.CANDIDATES * request.deep), standing
-            )
+            count = max(request.k, reranking.CANDIDATES) if request.deep else request.k
+            hits, ranking = best_hits(search, candidates, count)
+        if request.deep and hits:
+            with report.attempt(self._second_pass.name):
+                hits = reranking.rerank(self._second_pass, request.query, hits, ranking)
+        return hits
 
-    def _embed(self, request: Request, report: _Report) -> Floats | None:
-        if self._kept and request.mode != "full_text":
-            with report.attempt(VECTOR):
-                self._kept.identify()
-                if text := content.without_base64(request.query).strip():
-                    return self._kept.embed([text]).ravel()
-        elif request.mode == "semantic" and not self._chosen.stored:
+    def _prepare(
+        self, journal: Journal, request: RecallRequest, mode: Mode, report: _Attempts
+    ) -> dict[RetrieverAdapter, Any]:
+        """Run the first step of a mode's retrievers. If all vectors fail, words stand in."""
+        chosen = [retriever for retriever in self._retrievers if mode in retriever.modes]
+        if mode == "semantic" and not chosen:
             raise InvalidInput('mode="semantic" needs vectors. Open the memory with an embedder.')
-        return None
-
-    def _query(self, journal: Journal, request: Request) -> Query:
-        filters = request.filters.given()
-        filters.pop("role", None)
-        return Query(text=request.query, scope=journal.scope, limit=request.candidates, **filters)
+        prepared = {}
+        for retriever in chosen:
+            with report.attempt(retriever.name):
+                prepared[retriever] = retriever.prepare(journal, request)
+        if mode == "semantic" and not prepared:
+            return self._prepare(journal, request, "full_text", report)
+        return prepared
 
     def _fitting(self, hits: Iterable[Hit], budget: int | None) -> list[Hit]:
         """Take hits from the best down, passing over those that are too long for what is left."""

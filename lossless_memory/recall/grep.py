@@ -63,9 +63,8 @@ def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern
         return regexes.compile(source, flags, cache_pattern=False)
     except (regexes.error, RecursionError, OverflowError, ValueError, KeyError) as error:
         raise InvalidInput(
-            f"{validation.brief(pattern)} is not a regular expression: {error}. Correct it, "
-            "or search "
-            "for it as plain text."
+            f"{validation.brief(pattern)} is not a regular expression: {error}. "
+            "Correct it, or search for it as plain text."
         ) from error
 
 
@@ -89,8 +88,8 @@ def _spans(
     except (TimeoutError, MemoryError) as error:
         raise InvalidInput(
             f"The regular expression {validation.brief(pattern.pattern)} took too long. "
-            "Simplify it "
-            "(nested repeats such as (a+)+ are slow), narrow the filters, or raise timeout."
+            "Simplify it (nested repeats such as (a+)+ are slow), narrow the filters, "
+            "or raise timeout."
         ) from error
 
 

@@ -1,15 +1,31 @@
 """Which passages a search may return."""
 
+from collections.abc import Set
+from typing import Protocol
+
 import numpy as np
 
 from lossless_memory.journal.view import View
 from lossless_memory.recall.filters import Filters, reach
 from lossless_memory.recall.index.arrays import Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.recall.standing import Standing
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Summary
 from lossless_memory.records.notes import Amendment, Note
+
+
+class Validity(Protocol):
+    """Which records hold at one moment. The notes, a layer above, decide that."""
+
+    @property
+    def retired(self) -> Set[int]:
+        """The `seq` of each superseded or expired record: the same object until it changes."""
+
+    def flags(self, record: Record) -> tuple[str, ...]:
+        """Return what a hit on this record should warn of, such as "stale"."""
+
+    def present(self, record: Record) -> Record:
+        """Return a record as users see it, with later amendments applied."""
 
 
 class Summaries:
@@ -26,7 +42,8 @@ class Summaries:
             first, last = record.sources[0], record.sources[-1]
             ends = self.ends.get(first, (first,))[0], self.ends.get(last, (last,))[-1]
             self.ends[record.id] = ends
-            self.replaced += filter(None, [record.replaces])
+            if record.replaces:
+                self.replaced.append(record.replaces)
 
 
 class _Retagged(set[str]):
@@ -39,7 +56,7 @@ class _Retagged(set[str]):
             self.add(record.target)
 
 
-def passing(view: View, index: ScopeIndex, standing: Standing, filters: Filters) -> Mask:
+def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters) -> Mask:
     """Return which rows pass the filters, be they current or not."""
     table = index.table
     mask = np.ones(table.size, bool)
@@ -48,7 +65,7 @@ def passing(view: View, index: ScopeIndex, standing: Standing, filters: Filters)
         admitted = np.array([filters.admits(*group) for group in table.groups] or [False])
         mask &= admitted.take(table.group[: table.size])
     for id in view.project(_Retagged) if filters.tags else ():
-        note = standing.present(view.get(id))
+        note = validity.present(view.get(id))
         if isinstance(note, Note) and filters.admits(note.type, note.kind, note.tags):
             mask[index.rows_of({view.seq(id)})] = True
     if filters.role:
@@ -61,10 +78,10 @@ def passing(view: View, index: ScopeIndex, standing: Standing, filters: Filters)
     return mask
 
 
-def eligible(view: View, index: ScopeIndex, standing: Standing, filters: Filters) -> Mask:
+def eligible(view: View, index: ScopeIndex, validity: Validity, filters: Filters) -> Mask:
     """Return which rows pass the filters, and are not superseded, expired or replaced."""
-    mask = passing(view, index, standing, filters)
-    mask[index.retired_rows(standing.retired)] = False
+    mask = passing(view, index, validity, filters)
+    mask[index.retired_rows(validity.retired)] = False
     if replaced := view.project(Summaries).replaced:
         mask[index.rows_of({view.find(id) or 0 for id in replaced})] = False
     return mask

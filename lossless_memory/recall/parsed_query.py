@@ -21,17 +21,17 @@ _WANTS = {
     "name": re.compile(r"\b(?:where|which|who|name|city|country)\b"),
 }
 _TO_ASSISTANT = re.compile(r"\b(?:did you|you (?:\w+ed|gave|said|told|wrote|sent|found))\b")
-# The share of its usual weight that a word keeps where another signal stands for it.
-_SPOKEN_FOR = 0.15
+# The weight of a speaker's name or a date's words, which have signals of their own.
+_COVERED_ELSEWHERE = 0.15
 _VAGUE = 0.4
 
 
 @attrs.frozen(kw_only=True)
-class Question:
+class ParsedQuery:
     terms: dict[int, float]
     """The terms to look for, each with how much it counts."""
     emphasis: float
-    """How much they count together: little if they only spell a date."""
+    """A factor on all the terms, which is small if they only spell a date."""
     names: frozenset[str]
     """The words that name a speaker."""
     phrases: tuple[str, ...]
@@ -47,41 +47,45 @@ class Question:
 
     @property
     def date_terms(self) -> list[int]:
-        return [words.term(period.keys()[period.yearly]) for period in self.periods]
+        return [words.term(period.keys()[1 if period.yearly else 0]) for period in self.periods]
 
 
-def parse(text: str, analyzer: words.Analyzer, speakers: Collection[str], today: date) -> Question:
+def parse(
+    text: str, analyzer: words.Analyzer, speakers: Collection[str], today: date
+) -> ParsedQuery:
     """Read a query. Any text is one: nothing in it is syntax, but for quotes around a phrase."""
     text = content.without_base64(text)
     lowered = text.lower()
-    every = dict.fromkeys(analyzer.words(text))
+    all_words = dict.fromkeys(analyzer.words(text))
     quoted = _QUOTED.findall(text)
     # Capitals make a name of a stop word: the US, IT.
     kept = {*analyzer.words(" ".join(quoted)), *map(str.lower, _INITIALS.findall(text))}
-    telling = [word for word in every if word not in analyzer.stop_words or word in kept]
+    keywords = [word for word in all_words if word not in analyzer.stop_words or word in kept]
     capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
-    names = frozenset(w for w in every if w in speakers and (w in telling or w in capitalised))
+    names = frozenset(w for w in all_words if w in speakers and (w in keywords or w in capitalised))
     found = list(dates.find(lowered, today))[:_MAX_PERIODS]
     dated = {word for (start, end), _ in found for word in words.words(lowered[start:end])}
-    chosen = sorted(telling or every, key=len, reverse=True)[:_MAX_TERMS]
-    stated = "?" not in text
-    phrases = quoted or [text] * (stated and (" " in text or bool(found)))
-    return Question(
-        terms={analyzer.term(word): _worth(word, names | dated, analyzer) for word in chosen},
-        emphasis=_SPOKEN_FOR if dated.issuperset(chosen) else 1.0,
+    chosen = sorted(keywords or all_words, key=len, reverse=True)[:_MAX_TERMS]
+    is_statement = "?" not in text
+    phrases = quoted or ([text] if is_statement and (" " in text or found) else [])
+    return ParsedQuery(
+        terms={analyzer.term(word): _weight(word, names | dated, analyzer) for word in chosen},
+        emphasis=_COVERED_ELSEWHERE if dated.issuperset(chosen) else 1.0,
         names=names,
         phrases=tuple(filter(None, map(flatten, phrases))),
         quoted=bool(quoted),
         periods=tuple(period for _, period in found),
         wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
         role="assistant" if _TO_ASSISTANT.search(lowered) else "user",
-        lookup=stated and len(telling) == len(every) and len(text.split()) <= _LOOKUP_WORDS,
+        lookup=is_statement
+        and len(keywords) == len(all_words)
+        and len(text.split()) <= _LOOKUP_WORDS,
     )
 
 
-def _worth(word: str, spoken_for: Collection[str], analyzer: words.Analyzer) -> float:
-    if word in spoken_for:
-        return _SPOKEN_FOR
+def _weight(word: str, covered: Collection[str], analyzer: words.Analyzer) -> float:
+    if word in covered:
+        return _COVERED_ELSEWHERE
     return _VAGUE if analyzer.term(word) in analyzer.vague else 1.0
 
 

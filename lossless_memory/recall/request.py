@@ -15,7 +15,7 @@ _LEAST_CANDIDATES = 32
 
 
 @attrs.frozen(kw_only=True)
-class Request:
+class RecallRequest:
     query: str
     k: int
     min_score: float
@@ -40,12 +40,12 @@ def read_request(
     deep: bool = False,
     mode: Mode = "hybrid",
     **filters: Any,
-) -> Request:
+) -> RecallRequest:
     if isinstance(min_score, bool) or not isinstance(min_score, Real) or not min_score >= 0:
         raise InvalidInput(
             f"min_score must be a number from 0 to 1, not {validation.brief(min_score)}."
         )
-    return Request(
+    return RecallRequest(
         query=validation.text(query, "The query", most=validation.MAX_QUERY_CHARS, blank=True),
         k=validation.integer(k, "k", most=validation.MAX_K),
         min_score=float(min_score),

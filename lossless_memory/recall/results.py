@@ -158,9 +158,9 @@ def _html_row(hit: Hit) -> str:
 
 
 def _marked(hit: Hit) -> str:
-    pieces, done = [], 0
+    parts, done = [], 0
     for start, end in hit.highlights:
         plain, marked = html.escape(hit.text[done:start]), html.escape(hit.text[start:end])
-        pieces.append(f"{plain}<mark>{marked}</mark>")
+        parts.append(f"{plain}<mark>{marked}</mark>")
         done = end
-    return "".join(pieces) + html.escape(hit.text[done:])
+    return "".join(parts) + html.escape(hit.text[done:])

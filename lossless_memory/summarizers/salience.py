@@ -5,27 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from lossless_memory.text import english
 
-def _words(listed: str) -> frozenset[str]:
-    return frozenset(listed.split())
-
-
-_PADDING = _words("a an the really just very actually basically totally please oh wow hey hi well")
-_EMPTY = _PADDING | _words(
-    """about absolutely again all also always am amazing an and any anything appreciate are as at
-    awesome be beautiful because been being but by bye can certainly congrats cool could d
-    definitely did do does doing don feel feels for from get glad go going good got great had happy
-    has have he hear hello help her here him his hope how i if in into is it its keep know let like
-    ll look looks lot m make makes me more much must my need nice no not now of ok okay on one or
-    our out re s see she should so some something sorry sounds such super sure t than thank thanks
-    that their them then there these they thing things think this those to too up us ve was way we
-    welcome were what when where which who why will with wonderful would yeah yep yes you your"""
-)
-_SPANS = _words(
-    """yesterday today tomorrow tonight ago last next since monday tuesday wednesday thursday friday
-    saturday sunday weekend week weeks month months year years january february march april june
-    july august september october november december two three four five six seven eight nine ten"""
-)
 _OUTCOMES = re.compile(
     r"\b(?:decid|decision|agreed|chose|settled|approved|confirmed|cancell?ed|switch|instead|prefer"
     r"|allerg|never|must\b|deadline|due\b|to-?do\b|remember|remind|need to|needs to|have to|still"
@@ -56,7 +37,7 @@ def terms(sentence: str) -> dict[str, float]:
     """
     found = {}
     for place, word in enumerate(_TERM.findall(_NUMBER.sub("0", sentence))):
-        if (term := word.lower()) not in _EMPTY:
+        if (term := word.lower()) not in english.FILLER:
             named = not (word[1:] if place == 0 else word).islower() and term != word
             found[term] = 2.0 if named else 1.0
     return found
@@ -82,7 +63,7 @@ def boost(sentence: str, speaker: str) -> float:
     done = _DONE.search(lowered)
     signs = (
         (_NUMBER.search(lowered), 1.4),
-        (not _SPANS.isdisjoint(_TERM.findall(lowered)), 1.5),
+        (not english.TIME_WORDS.isdisjoint(_TERM.findall(lowered)), 1.5),
         (_OUTCOMES.search(lowered), 1.5),
         (_FIRST_PERSON.search(lowered), 1.4),
         (_DEED.search(lowered), 1.5),
@@ -95,5 +76,5 @@ def boost(sentence: str, speaker: str) -> float:
 
 
 def without_padding(sentence: str) -> str:
-    kept = [word for word in sentence.split() if word.lower().strip(",!") not in _PADDING]
+    kept = [word for word in sentence.split() if word.lower().strip(",!") not in english.PADDING]
     return " ".join(kept) or sentence

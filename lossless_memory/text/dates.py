@@ -7,14 +7,10 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_COUNTS = {"a": 1, "an": 1, "couple of": 2, "couple": 2, "few": 3} | {
-    word: n
-    for n, word in enumerate(
-        ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"), 1
-    )
-}
+from lossless_memory.text.english import MONTHS, NUMBERS, WEEKDAYS
+
+_MONTHS = tuple(month[:3] for month in MONTHS)
+_COUNTS = {"a": 1, "an": 1, "couple of": 2, "couple": 2, "few": 3} | NUMBERS
 _NEARBY = {"day before yesterday": -2, "yesterday": -1, "last night": -1, "today": 0}
 _NEARBY |= {"tonight": 0, "this morning": 0, "tomorrow": 1, "day after tomorrow": 2}
 _STEPS = {"last": -1, "past": -1, "this": 0, "next": 1}
@@ -36,7 +32,7 @@ _DATE = re.compile(
     | (?P<iso_month>{_YEAR}-(?:0\d|1[012]))\b
     | (?:in|during|of)\ (?P<year>{_YEAR})(?![-/.]\d)
     | (?P<nearby>{"|".join(map(re.escape, _NEARBY))})\b
-    | (?P<step>last|past|this|next|on)\ (?P<unit>weekend|week|month|year|{"|".join(_WEEKDAYS)})\b
+    | (?P<step>last|past|this|next|on)\ (?P<unit>weekend|week|month|year|{"|".join(WEEKDAYS)})\b
     | (?P<count>\d{{1,3}}|{"|".join(map(re.escape, _COUNTS))})
         \ (?P<ago>day|week|month|year)s?\ ago\b
     )| (?P<cjk>(?:{_YEAR}年)?\d\d?月\d\d?[日号])""",
@@ -96,19 +92,19 @@ def _read(found: re.Match[str], today: date) -> list[Period]:
 
 
 def _numeric(one: int, other: int, year: int, *, dotted: bool) -> list[Period]:
-    year += 2000 * (year < 100)
+    year += 2000 if year < 100 else 0
     orders = [(month, day) for month, day in ((other, one), (one, other)) if month <= 12]
     days = [date(year, month, day) for month, day in orders[: 1 if dotted else 2]]
     return [Period(day, day) for day in dict.fromkeys(days)]
 
 
 def _stepped(today: date, step: str, unit: str) -> Period:
-    if unit not in ("weekend", *_WEEKDAYS):
+    if unit not in ("weekend", *WEEKDAYS):
         return _around(today, unit, _STEPS.get(step, 0))
     weekend = unit == "weekend"
-    ahead = ((6 if weekend else _WEEKDAYS.index(unit)) - today.weekday()) % 7
+    ahead = ((6 if weekend else WEEKDAYS.index(unit)) - today.weekday()) % 7
     shift = {"this": ahead, "next": ahead or 7}.get(step, ahead - 7)
-    return Period(today + timedelta(shift - weekend), today + timedelta(shift))
+    return Period(today + timedelta(shift - 1 if weekend else shift), today + timedelta(shift))
 
 
 def _around(day: date, unit: str, steps: int) -> Period:

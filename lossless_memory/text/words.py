@@ -63,11 +63,11 @@ def words(text: str) -> Iterator[str]:
 def _forms(token: str) -> Iterator[str]:
     whole = fold(token).removesuffix("'s")
     yield whole
-    pieces = _JOINER.split(token)
-    if len(pieces) > 3:  # So that `edge-cache` is found as such within `src/edge-cache.py`.
-        yield from (fold("".join(pieces[n : n + 3])) for n in range(0, len(pieces) - 2, 2))
-    for part in pieces[::2]:
-        if len(pieces) > 1:
+    parts = _JOINER.split(token)
+    if len(parts) > 3:  # So that `edge-cache` is found as such within `src/edge-cache.py`.
+        yield from (fold("".join(parts[n : n + 3])) for n in range(0, len(parts) - 2, 2))
+    for part in parts[::2]:
+        if len(parts) > 1:
             yield fold(part).removesuffix("'s")
         if len(humps := _HUMP.split(part)) > 1:
             yield from (fold(hump).removesuffix("'s") for hump in humps)

@@ -1,12 +1,11 @@
-"""Filters, cuts, retrievers, and what a recall says about them."""
+"""Filters and cuts, and what a recall says about them."""
 
 import pickle
-from types import SimpleNamespace
 
 import pytest
 
 from lossless_memory import InvalidInput, Memory
-from tests.recall.helpers import Hashing, say, texts
+from tests.recall.helpers import say, texts
 from tests.support import assistant
 
 
@@ -81,40 +80,6 @@ def test_more_hits_extend_fewer(crowded):
 def test_bad_options_are_named(memory, options):
     with pytest.raises(InvalidInput, match=next(iter(options))):
         memory.recall("ferry", **options)
-
-
-def retriever(name, retrieve):
-    return SimpleNamespace(name=name, retrieve=retrieve)
-
-
-def test_a_failing_retriever_leaves_the_others_to_answer():
-    failing = [retriever("down", lambda _: 1 / 0), retriever("odd", lambda _: [("x", None)])]
-    with Memory.open("memory://", embedder=None, retrievers=["fts", "graph", *failing]) as memory:
-        say(memory, "the ferry")
-        found = memory.recall("ferry")
-    assert texts(found) == ["the ferry"]
-    assert found.attempted == {"fts": "ok", "graph": "empty", "down": "error", "odd": "error"}
-    assert "ZeroDivisionError" in found.errors["down"]
-
-
-@pytest.mark.parametrize("name", ["mine", "my.index", "phrase", "fts", "vector"])
-def test_a_retriever_of_ones_own_is_ranked_and_filtered(name):
-    ids = []
-    mine = retriever(name, lambda _: zip([*ids, "unknown"], (0.2, 0.9, 1, 1), strict=True))
-    with Memory.open("memory://", embedder=None, retrievers=[mine]) as memory:
-        ids += [memory.remember(text).id for text in ("weak", "strong", "retired")]
-        memory.supersede(ids[2])
-        found = memory.recall("anything")
-    assert texts(found) == ["strong", "weak"]
-    assert found.attempted == {name: "ok"}
-    assert found[0].signals[name] > found[1].signals[name]
-
-
-def test_a_mode_uses_one_kind_of_retriever():
-    with Memory.open("memory://", embedder=Hashing()) as memory:
-        say(memory, "the ferry")
-        assert memory.recall("ferry", mode="full_text").attempted == {"fts": "ok"}
-        assert memory.recall("ferry", mode="semantic").attempted == {"vector": "ok"}
 
 
 def test_results_convert(memory):

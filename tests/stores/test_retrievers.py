@@ -12,8 +12,7 @@ from benchmarks.seaweed import BUCKET
 from benchmarks.soak import embed
 from lossless_memory import InvalidInput, Memory
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.protocols import Query
-from lossless_memory.recall.retrievers.registry import Passage
+from lossless_memory.protocols import Passage, Query
 from lossless_memory.testing.conformance import add
 from lossless_memory_lancedb import retrievers
 from tests.support import chatter, user
@@ -57,6 +56,15 @@ def test_each_finds_old_and_new_records_of_its_scope_alone(url, name):
             found = memory.recall(text)
             assert (found[0].id, found.attempted) == (said.id, {name: "ok"})
             assert name in found[0].signals
+
+
+@pytest.mark.parametrize(("mode", "name"), [("full_text", BOTH[0]), ("semantic", BOTH[1])])
+def test_a_mode_chooses_among_them(url, mode, name):
+    with open_memory(url) as memory:
+        memory.remember("keeps bees")
+        found = memory.recall("keeps bees", mode=mode)
+    assert found.attempted == {name: "ok"}
+    assert ("fts" in found[0].signals) == (mode == "full_text")
 
 
 def test_a_filter_applies_before_the_cut(url):

@@ -14,8 +14,8 @@ from lossless_memory.recall.index.arrays import Floats, Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import AFTER, BEFORE, DAY, EARLIER, FORM, LATER, OWN
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.index.segment_format import Trait
-from lossless_memory.recall.parsed_query import Question
-from lossless_memory.recall.retrievers.builtin import MeaningMatch, WordMatch
+from lossless_memory.recall.parsed_query import ParsedQuery
+from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.text.dates import Period
 
 Signals: TypeAlias = dict[str, NDArray[Any]]
@@ -23,20 +23,20 @@ Signals: TypeAlias = dict[str, NDArray[Any]]
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _ANSWERS = {"time": Trait.TIME, "number": Trait.NUMBER, "name": Trait.NAME}
-# What a note or a source is taken to have around it, as a share of its own match.
-_LONE_SHARE = 0.4
-# What is true of answers on average helps among many messages. Among a few, and for bare keywords,
-# the match itself should decide, which is what the signals called `few` see to.
-_FEW_MESSAGES, _LOOKUP_TRUST = 30, 0.2
+# A note or a source has no neighbours. This share of its own match stands in for theirs.
+_CONTEXT_OF_NOTE = 0.4
+# Priors, such as a message's length or neighbours, help among many messages. In a small scope, and
+# for bare keywords, they are turned down, and the signals named `few` make the match itself decide.
+_FEW_MESSAGES, _LOOKUP_PRIOR_WEIGHT = 30, 0.2
 
 _S = TypeVar("_S", bound=np.generic)
 
 
-class Measurer:
+class FeatureExtractor:
     """Measures the records at `first_rows`, each in the middle of five neighbouring messages."""
 
-    def __init__(self, index: ScopeIndex, question: Question, first_rows: Ints) -> None:
-        self._index, self._question, self._leads = index, question, first_rows
+    def __init__(self, index: ScopeIndex, query: ParsedQuery, first_rows: Ints) -> None:
+        self._index, self._query, self._first_rows = index, query, first_rows
         self._table = table = index.table
         around = table.neighbours.take(first_rows, axis=0).T
         self._rows: Ints = around.ravel()
@@ -44,45 +44,46 @@ class Measurer:
         if np.count_nonzero((spans := table.passage_count.take(self._rows)) > 1):
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
         self._session = table.session.take(first_rows)
-        self._lone = (self._session == 0).nonzero()[0]
-        asking = _LOOKUP_TRUST if question.lookup else 1.0
-        self._prompted = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
+        self._not_messages = (self._session == 0).nonzero()[0]
+        asking = _LOOKUP_PRIOR_WEIGHT if query.lookup else 1.0
+        self._after_question = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
         few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
-        self._trust = (1 - few) * asking
+        self._prior_weight = (1 - few) * asking
         self._few = max(few, (1 - asking) / 2)
 
-    def measure(
-        self, words: WordMatch | None, meaning: MeaningMatch | None
-    ) -> tuple[Signals, Ints]:
+    def extract(self, bm25: Bm25 | None, cosine: Cosine | None) -> tuple[Signals, Ints]:
         """Return the signals, and the row of each record's best passage."""
         signals, fit = Signals(), np.zeros(len(self._rows))
-        if words:
-            fit += (scores := words.scores.take(self._rows))
-            signals |= self._near("fts", scores) | self._coverage(words)
-        if meaning:
-            fit += (cosines := meaning.cosines(self._rows))
+        if bm25:
+            fit += (scores := bm25.scores.take(self._rows))
+            signals |= self._near("fts", scores) | self._coverage(bm25)
+        if cosine:
+            fit += (cosines := cosine.cosines(self._rows))
             signals |= self._near("vector", cosines)
             signals["vector.few"] = (own := signals["vector"]) * self._few
             signals["vector.opening"] = self._opening(own, cosines)
-        if words and meaning:  # Meaning counts for most where no word is shared.
+        if bm25 and cosine:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
         passages = self._best_passages(fit)
-        form = self._table.form.take(passages, axis=0).T * self._trust
-        signals |= dict(zip(FORM, form, strict=True)) | self._speaker(words) | self._date()
-        for want in self._question.wants:
+        form = self._table.form.take(passages, axis=0).T * self._prior_weight
+        signals |= dict(zip(FORM, form, strict=True)) | self._speaker(bm25) | self._date()
+        for want in self._query.wants:
             holds = self._table.traits.take(passages) & _ANSWERS[want] > 0
-            signals[f"answer.{want}"] = holds * self._trust
+            signals[f"answer.{want}"] = holds * self._prior_weight
         return signals, passages
 
     def _near(self, family: str, scores: Floats) -> Signals:
         """Return the score of each record, of its neighbours, and of the best of its session."""
         near = self._by_record(np.maximum, scores)
-        own, asked, near = near[OWN], near[BEFORE] * self._prompted, near * self._trust
+        own, asked, near = near[OWN], near[BEFORE] * self._after_question, near * self._prior_weight
         best = np.zeros(self._table.sessions + 1)
         np.maximum.at(best, self._session, own)
-        session = (best.take(self._session) - own) * self._trust
-        if len(self._lone):
-            near[:, self._lone], session[self._lone] = _LONE_SHARE * near[OWN, self._lone], 0
+        session = (best.take(self._session) - own) * self._prior_weight
+        if len(self._not_messages):
+            near[:, self._not_messages], session[self._not_messages] = (
+                _CONTEXT_OF_NOTE * near[OWN, self._not_messages],
+                0,
+            )
         return {
             family: own,
             f"context.{family}_earlier": near[EARLIER],
@@ -96,47 +97,49 @@ class Measurer:
         if self._starts is None:
             return own
         opening = cosines[self._starts.reshape(5, -1)[OWN]]
-        opening[self._lone] = own[self._lone]
+        opening[self._not_messages] = own[self._not_messages]
         return np.asarray(opening)
 
-    def _coverage(self, words: WordMatch) -> Signals:
-        """Return how much of the question each record holds, alone and with its neighbours."""
-        held = self._by_record(np.bitwise_or, words.held.take(self._rows))
+    def _coverage(self, bm25: Bm25) -> Signals:
+        """Return how much of the query each record holds, alone and with its neighbours."""
+        held = self._by_record(np.bitwise_or, bm25.held.take(self._rows))
         own, before = held[OWN], held[EARLIER] | held[BEFORE]
         lead_up = own | before
         window = lead_up | held[AFTER] | held[LATER]
-        terms = words.unpack(np.array([own, own & ~before, lead_up, window]))
-        covered = terms @ words.weights
-        covered = covered * self._trust + covered[0] * (1 - self._trust)
-        complete = np.square(np.square(terms[0] @ np.square(words.weights)))
+        terms = bm25.unpack(np.array([own, own & ~before, lead_up, window]))
+        covered = terms @ bm25.weights
+        covered = covered * self._prior_weight + covered[0] * (1 - self._prior_weight)
+        complete = np.square(np.square(terms[0] @ np.square(bm25.weights)))
         return {
             "fts.complete": complete,
-            "fts.few": complete * (1 - self._trust),
+            "fts.few": complete * (1 - self._prior_weight),
             "fts.fresh": covered[1],
             "context.lead_up": covered[2],
             "context.window": covered[3],
         }
 
-    def _speaker(self, words: WordMatch | None) -> Signals:
-        table, question = self._table, self._question
-        named = [speaker for name in question.names for speaker in table.speakers_by_word[name]]
+    def _speaker(self, bm25: Bm25 | None) -> Signals:
+        table, query = self._table, self._query
+        named = [speaker for name in query.names for speaker in table.speakers_by_word[name]]
         likely = table.spoken_by(
-            self._leads, named or table.speakers_by_role.get(question.role, ())
+            self._first_rows, named or table.speakers_by_role.get(query.role, ())
         )
-        likely[self._lone] = True
-        if named and words and len(self._lone):  # A note is about those whom it names.
-            likely[self._lone] = words.holds(
-                map(self._index.analyzer.term, question.names), self._leads[self._lone]
+        likely[self._not_messages] = True
+        if named and bm25 and len(self._not_messages):  # A note is about those whom it names.
+            likely[self._not_messages] = bm25.holds(
+                map(self._index.analyzer.term, query.names), self._first_rows[self._not_messages]
             )
-        return {"speaker.named": likely} if named else {"speaker.role": ~likely * -self._trust}
+        return (
+            {"speaker.named": likely} if named else {"speaker.role": ~likely * -self._prior_weight}
+        )
 
     def _date(self) -> Signals:
-        table, question = self._table, self._question
-        if not question.periods:
+        table, query = self._table, self._query
+        if not query.periods:
             return {}
-        late = _days_late(table.at[self._leads], question.periods)
-        mentioning = table.first_row[self._index.postings.find(question.date_terms).row]
-        mentioned = np.isin(self._leads, mentioning)
+        late = _days_late(table.at[self._first_rows], query.periods)
+        mentioning = table.first_row[self._index.postings.find(query.date_terms).row]
+        mentioned = np.isin(self._first_rows, mentioning)
         return {
             "date.within": late == 0,
             "date.few": ((late == 0) | mentioned) * self._few,
@@ -152,7 +155,7 @@ class Measurer:
 
     def _best_passages(self, fit: Floats) -> Ints:
         if (starts := self._starts) is None:
-            return self._leads
+            return self._first_rows
         highest = np.repeat(np.maximum.reduceat(fit, starts), np.diff(starts, append=len(fit)))
         tops = (fit == highest).nonzero()[0]
         return np.asarray(self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]])

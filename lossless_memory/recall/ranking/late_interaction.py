@@ -1,4 +1,4 @@
-"""A second look at the best hits, token by token (late interaction).
+"""The default second pass: late interaction, which compares texts token by token.
 
 One vector for a whole passage blurs its details. Here each token of the question looks for the
 token that is most like it in each passage, so that "sports" finds "kickboxing".
@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from typing import Protocol, cast
 
-import attrs
 import numpy as np
 
 from lossless_memory.errors import ModelError
@@ -16,10 +15,8 @@ from lossless_memory.recall.index import segment_format
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import ranker
 from lossless_memory.recall.ranking.features import Signals
+from lossless_memory.recall.ranking.reranking import CANDIDATES
 from lossless_memory.recall.results import Hit
-
-DEEP = "deep"
-CANDIDATES = 32
 
 _SHARPNESS = 8.0
 _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
@@ -31,41 +28,40 @@ class TokenEmbedder(Protocol):
         """Return each text's vectors before pooling, with its start and end marks."""
 
 
-def rerank(embedder: object, query: str, hits: Sequence[Hit]) -> list[Hit]:
-    """Return the hits with the first `CANDIDATES` in a better order."""
-    if not hasattr(embedder, "embed_tokens"):
-        raise ModelError("deep=True needs an ONNX embedder, such as the default one.")
-    looked, rest = hits[:CANDIDATES], hits[CANDIDATES:]
-    signals = measure(cast(TokenEmbedder, embedder), query, looked)
-    wordiness = np.mean([hit.text != hit.record.text for hit in looked])
-    first, second = signals["first"], ranker.rank(DEEP, signals, float(wordiness)).total
-    # It was fitted on questions that have an answer, so among weak matches it has less say.
-    second = first + (second - first) * min(max(first.max(), 0), 1) ** 2
-    second += first.max() - second.max()  # Hits move past each other, and the best score stays.
-    changes, scores = second - first, ranker.scores(second).tolist()
-    changed = [
-        attrs.evolve(hit, score=score, signals={**hit.signals, DEEP: change})
-        for hit, score, change in zip(looked, scores, changes.round(3).tolist(), strict=True)
-    ]
-    ordered = [changed[n] for n in np.argsort(-second, kind="stable")]
-    return ordered + [attrs.evolve(hit, score=min(hit.score, *scores)) for hit in rest]
+class LateInteraction:
+    name = "deep"
+
+    def __init__(self, embedder: object) -> None:
+        self._embedder = embedder
+
+    def rescore(self, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> Floats:
+        if not hasattr(self._embedder, "embed_tokens"):
+            raise ModelError("deep=True needs a reranker, or an ONNX embedder such as the default.")
+        hits, first = hits[:CANDIDATES], first.take(np.arange(min(len(hits), CANDIDATES)))
+        signals = {"first": first.total, **{f"first.{f}": first.family(f) for f in _FAMILIES}}
+        signals |= token_signals(cast(TokenEmbedder, self._embedder), query, hits)
+        wordiness = np.mean([hit.text != hit.record.text for hit in hits])
+        second = ranker.rank(signals, float(wordiness), self.name).total
+        # The weights were fitted on questions that have an answer, so weak matches move less.
+        second = first.total + (second - first.total) * first.total.max().clip(0, 1) ** 2
+        return np.asarray(second + (first.total.max() - second.max()))  # The best score stays.
 
 
-def measure(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
-    texts = [segment_format.spoken(hit.record, hit.text) for hit in hits]
-    asked, *passages = map(_inner, embedder.embed_tokens([_in_first_person(query, hits), *texts]))
+def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
+    texts = [segment_format.embedded_text(hit.record, hit.text) for hit in hits]
+    asked, *passages = map(
+        _without_marks, embedder.embed_tokens([_in_first_person(query, hits), *texts])
+    )
     # How near each token of the question comes to any token of each passage.
     near = np.array([(_unit(asked) @ _unit(each).T).max(axis=1) for each in passages])
-    places = {hit.id: n for n, hit in enumerate(hits)}
-    parents = [places.get(getattr(hit.record, "parent", ""), n) for n, hit in enumerate(hits)]
+    positions = {hit.id: n for n, hit in enumerate(hits)}
+    parents = [positions.get(getattr(hit.record, "parent", ""), n) for n, hit in enumerate(hits)]
     # A token that few passages come near says the most, as a rare word does.
     common = np.exp(_SHARPNESS * (near - near.max(axis=0))).mean(axis=0)
     weights = np.log(1.5 / (common + 0.05)) * np.linalg.norm(asked, axis=1)
     weights /= weights.sum()
     pooled = _unit(np.array([each.mean(axis=0) for each in passages]))
     return {
-        "first": np.array([sum(hit.signals.values()) for hit in hits]),
-        **{f"first.{name}": _column(hits, name) for name in _FAMILIES},
         "tokens": near @ weights,
         "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
         "tokens.exchange": np.maximum(near, near[parents]) @ weights,
@@ -83,11 +79,7 @@ def _in_first_person(query: str, hits: Sequence[Hit]) -> str:
     return query
 
 
-def _column(hits: Sequence[Hit], name: str) -> Floats:
-    return np.array([hit.signals.get(name, 0.0) for hit in hits])
-
-
-def _inner(tokens: Floats) -> Floats:
+def _without_marks(tokens: Floats) -> Floats:
     return tokens[1:-1] if len(tokens) > 2 else tokens
 
 

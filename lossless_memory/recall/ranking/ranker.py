@@ -14,13 +14,13 @@ import numpy as np
 from lossless_memory.recall.index.arrays import Floats, Ints
 from lossless_memory.recall.ranking.features import Signals
 
-PROPOSED = "+"
-"""Begins the name of a signal that is another retriever's score."""
+EXTERNAL = "+"
+"""Begins the name of a signal that is the score of a user's or a backend's retriever."""
 WORDY = "*wordy"
 """Ends the name of what a weight gains where messages are long, and so hold their own subject."""
 
-# Of a retriever that the fit never saw: its score of 1 counts as a good match does.
-_PROPOSED_WEIGHT = 1.8
+# An external retriever has no fitted weight. Its score of 1 counts as much as a good match.
+_EXTERNAL_WEIGHT = 1.8
 
 
 @attrs.frozen(eq=False)
@@ -31,15 +31,25 @@ class Ranking:
     parts: Floats
     total: Floats
 
-    def explain(self, places: Ints) -> list[dict[str, float]]:
-        """Return what each family of signals added for each of these candidates."""
+    def take(self, positions: Ints) -> "Ranking":
+        return Ranking(self.names, self.parts.take(positions, axis=1), self.total.take(positions))
+
+    def family(self, name: str) -> Floats:
+        """Return what one family of the built-in signals adds to each total."""
+        members = [each.partition(".")[0] == name for each in self.names]
+        return np.asarray(self.parts[members].sum(axis=0))
+
+    def explain(self) -> list[dict[str, float]]:
+        """Return, for each candidate, what each family of signals added."""
         families, membership = _families(self.names)
-        sums = np.rint(membership @ self.parts.take(places, axis=1) * 1000) / 1000 + 0.0
+        sums = np.rint(membership @ self.parts * 1000) / 1000 + 0.0  # No negative zeros.
         return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
 
 
-def rank(model: str, signals: Signals, wordiness: float = 0.0) -> Ranking:
-    """Weigh the signals by one of the models "hybrid", "full_text", "semantic" and "deep"."""
+def rank(signals: Signals, wordiness: float, model: str | None = None) -> Ranking:
+    """Weigh the signals, by default with the model that was fitted for the scorers among them."""
+    with_vectors = "hybrid" if "fts" in signals else "semantic"
+    model = model or (with_vectors if "vector" in signals else "full_text")
     names = tuple(signals)
     plain, wordy = _weights(model, names)
     parts = np.concatenate(list(signals.values()), dtype=float).reshape(len(names), -1)
@@ -61,12 +71,12 @@ def _fitted() -> Mapping[str, Mapping[str, float]]:
 @functools.lru_cache(256)
 def _weights(model: str, names: tuple[str, ...]) -> Floats:
     fitted = _fitted()[model]
-    plain = [fitted.get(name, _PROPOSED_WEIGHT * name.startswith(PROPOSED)) for name in names]
+    plain = [fitted.get(name, _EXTERNAL_WEIGHT * name.startswith(EXTERNAL)) for name in names]
     return np.array([plain, [fitted.get(name + WORDY, 0.0) for name in names]])[..., None]
 
 
 @functools.lru_cache(256)
 def _families(names: tuple[str, ...]) -> tuple[list[str], Floats]:
-    own = [name[1:] if name.startswith(PROPOSED) else name.partition(".")[0] for name in names]
+    own = [name[1:] if name.startswith(EXTERNAL) else name.partition(".")[0] for name in names]
     families = list(dict.fromkeys(own))
     return families, np.array([[each == family for each in own] for family in families], float)

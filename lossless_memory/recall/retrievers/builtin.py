@@ -1,98 +1,57 @@
-"""How well passages match a question by themselves: in its words, and in its meaning."""
+"""The retrievers `fts` and `vector`, which search the scope's own index."""
 
-import math
-import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
-from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best
-from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.recall.index.vectors import Vectors, VectorScan
-from lossless_memory.recall.parsed_query import Question
-
-_SATURATION = 1.2
-_LENGTH_EFFECT = 0.5
-# Stands for the text that a small scope has yet to see, in which any word is rare.
-_UNSEEN_PASSAGES = 20
-
-
-class WordMatch:
-    """BM25, scaled so that it means the same for any question and any scope.
-
-    A passage of usual length scores 1 for a one-word query, and 2 for holding all of four words.
-    """
-
-    def __init__(self, index: ScopeIndex, question: Question) -> None:
-        table, terms = index.table, len(question.terms)
-        self._terms = list(question.terms)
-        term, row, times = index.postings.find(self._terms)
-        category = table.category.take(row)
-        # Each category of record has its say, so that a mass of notes leaves messages' ranks alone.
-        holding = np.bincount(term * 4 + category, minlength=terms * 4).reshape(terms, 4)
-        frequency = (holding + 0.5) @ (
-            table.category_weights / (table.category_sizes + _UNSEEN_PASSAGES)
-        )
-        rarity = -np.log(frequency) * list(question.terms.values())
-        self.weights: Floats = rarity * (question.emphasis / (math.sqrt(rarity @ rarity) or 1))
-        slopes = _SATURATION * _LENGTH_EFFECT / table.usual_lengths
-        damping = table.length.take(row) * slopes.take(category) + _SATURATION * (
-            1 - _LENGTH_EFFECT
-        )
-        worth = (self.weights * (1 + _SATURATION)).take(term) * times / (times + damping)
-        # A sum of nothing would be an integer.
-        self.scores: Floats = np.bincount(row, worth, table.size).astype(float, copy=False)
-        self.held: Ints = np.zeros(table.size, np.min_scalar_type(2**terms - 1))
-        """For each passage, a bit for each term that it holds."""
-        np.add.at(self.held, row, (1 << term).astype(self.held.dtype))
-
-    def top(self, allowed: Mask, count: int) -> Ints:
-        rows = np.logical_and(self.held, allowed).nonzero()[0]
-        return best(rows, self.scores.take(rows), count)
-
-    def holds(self, terms: Iterable[int], rows: Ints) -> Mask:
-        """Return which passages hold any of these terms of the question."""
-        wanted = set(terms)
-        bits = sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
-        return self.held.take(rows) & bits > 0
-
-    def unpack(self, held: Ints) -> Floats:
-        """Return 1 or 0 for each term, along a new last axis."""
-        bits = np.unpackbits(held.view(np.uint8), bitorder="little").astype(float)
-        return bits.reshape(*held.shape, -1)[..., : len(self.weights)]
+from lossless_memory.journal.journal import Journal
+from lossless_memory.messages import content
+from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.recall.index.embedding import CheckedEmbedder
+from lossless_memory.recall.request import Mode, RecallRequest
+from lossless_memory.recall.retrievers.interface import Proposal
+from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
+from lossless_memory.recall.search import Search
 
 
-class MeaningMatch:
-    """Cosines after the scope's mean vector is taken away, which removes what all texts share."""
+class FullTextRetriever:
+    name = "fts"
+    modes: Collection[Mode] = ("hybrid", "full_text")
 
-    def __init__(self, index: ScopeIndex, vectors: Vectors, query: Floats) -> None:
-        mean = vectors.mean(index.table.category_weights)
-        shared = float(mean @ mean)
-        # Only as much goes as the query has of it, or an odd query would match every odd text.
-        share = min(max(float(query @ mean) / max(shared, 1e-9), 0), 1)
-        centred = query - share * mean
-        # The second length is that of the usual passage's vector, once it is centred alike.
-        centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
-        self._scan = VectorScan(vectors, centred)
-        self._offset = max(float(centred @ mean), 0)
-        self._filled = vectors.filled
+    def prepare(self, journal: Journal, request: RecallRequest) -> None:
+        """There is no slow work."""
 
-    def top(self, allowed: Mask, count: int) -> Ints:
-        return self._scan.nearest(allowed, count)
-
-    def cosines(self, rows: Ints) -> Floats:
-        return self._scan.dots(rows) - self._offset * self._filled.take(rows)
+    def propose(self, search: Search, prepared: None) -> Proposal:
+        bm25 = Bm25(search.index, search.query)
+        return Proposal(_top(search, bm25), bm25=bm25)
 
 
-def holding(index: ScopeIndex, terms: Iterable[int], most: int = sys.maxsize) -> Ints | None:
-    """Return the first row of each record with all these terms, or None if over `most`."""
-    each = sorted(map(index.postings.rows, set(terms)), key=len)
-    if not each or len(each[0]) > most:
-        return None
-    first_rows = np.unique(index.table.first_row.take(each[0]))
-    for rows in each[1:]:
-        others = index.table.first_row.take(rows)
-        first_rows = first_rows[
-            others.take(others.searchsorted(first_rows), mode="clip") == first_rows
-        ]
-    return first_rows
+class VectorRetriever:
+    name = "vector"
+    modes: Collection[Mode] = ("hybrid", "semantic")
+
+    def __init__(self, embedder: CheckedEmbedder) -> None:
+        self._embedder = embedder
+
+    def prepare(self, journal: Journal, request: RecallRequest) -> Floats | None:
+        self._embedder.identify()
+        text = content.without_base64(request.query).strip()
+        return self._embedder.embed([text]).ravel() if text else None
+
+    def propose(self, search: Search, prepared: Floats | None) -> Proposal:
+        if prepared is None or not search.index.vectors:
+            return Proposal()
+        cosine = Cosine(search.index, search.index.vectors, prepared)
+        return Proposal(_top(search, cosine), cosine=cosine)
+
+
+def _top(search: Search, scorer: Bm25 | Cosine) -> Ints:
+    """Return the best passages. If a few long records hold most of them, look past those too."""
+    table, allowed, count = search.index.table, search.allowed, search.request.candidates
+    rows = found = scorer.top(allowed, count)
+    while len(found) == count and len(seqs := set(table.seq[rows].tolist())) < count * 0.8:
+        allowed = allowed.copy()
+        allowed[search.index.rows_of(seqs)] = False
+        found = scorer.top(allowed, count)
+        rows = np.concatenate([rows, found])
+    return rows

@@ -3,40 +3,35 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from lossless_memory.journal.view import View
 from lossless_memory.recall.filters import Filters
 from lossless_memory.recall.index.arrays import Ints
-from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.recall.masks import eligible, passing
-from lossless_memory.recall.request import Request
+from lossless_memory.recall.masks import passing
+from lossless_memory.recall.request import RecallRequest
 from lossless_memory.recall.results import Hit
-from lossless_memory.recall.standing import Standing
+from lossless_memory.recall.search import Search
 
 
-def on_no_match(
-    view: View, index: ScopeIndex, standing: Standing, request: Request
-) -> Iterator[str]:
+def on_no_match(search: Search) -> Iterator[str]:
     """Name the filter that left nothing, or else say what else to try."""
+    index, request = search.index, search.request
     if index.table.size == 1:
-        yield f"The scope {view.scope!r} holds nothing yet. Check the URL and the scope's name."
+        yield f"The scope {search.view.scope!r} holds nothing yet. Check its name and the URL."
         return
     if not request.query.strip():
         yield "The query is empty. Give it some words."
         return
     matching = index.postings.find(index.analyzer.terms(request.query)[:100]).row
-    causes = list(_causes(view, index, standing, request.filters, matching))
+    causes = list(_causes(search, matching))
     yield from causes or ["Try other words, or grep for a part of a word."]
 
 
-def _causes(
-    view: View, index: ScopeIndex, standing: Standing, filters: Filters, matching: Ints
-) -> Iterator[str]:
-    allowed, given = eligible(view, index, standing, filters), filters.given()
-    if (passing(view, index, standing, filters) & ~allowed)[matching].any():
+def _causes(search: Search, matching: Ints) -> Iterator[str]:
+    scope, given = (search.view, search.index, search.validity), search.request.filters.given()
+    if (passing(*scope, search.request.filters) & ~search.allowed)[matching].any():
         yield "Superseded or expired records match. Pass as_of= to search an earlier time."
     blamed = False
     for name, value in given.items():
-        kept = passing(view, index, standing, Filters(**{name: value}))
+        kept = passing(*scope, Filters(**{name: value}))
         if not (kept[matching] if len(matching) else kept).any():
             blamed = True
             shown = value.isoformat() if isinstance(value, datetime) else repr(value)
@@ -45,7 +40,7 @@ def _causes(
         yield f"No match passes all of the filters {', '.join(given)}. Try with fewer."
 
 
-def on_cut(hits: Sequence[Hit], request: Request) -> str:
+def on_cut(hits: Sequence[Hit], request: RecallRequest) -> str:
     """Say why none of the hits was kept."""
     if hits[0].score < request.min_score:
         return (

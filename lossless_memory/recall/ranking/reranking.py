@@ -1,0 +1,59 @@
+"""The second pass of `deep=True`: by a user's `Reranker`, or else by late interaction."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+import numpy as np
+
+from lossless_memory import validation
+from lossless_memory.errors import InvalidInput
+from lossless_memory.messages import content
+from lossless_memory.protocols import Reranker
+from lossless_memory.recall.index.arrays import Floats
+from lossless_memory.recall.ranking import ranker
+from lossless_memory.recall.results import Hit
+
+CANDIDATES = 32
+"""How many hits get a second pass, at the least."""
+
+
+class SecondPass(Protocol):
+    name: str
+
+    def rescore(self, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> Floats:
+        """Return new totals for the hits, or for the leading ones, on the scale of `first`."""
+
+
+class UserReranker:
+    """The reranker decides the order. The totals are the first pass's, dealt out in that order."""
+
+    def __init__(self, reranker: Reranker) -> None:
+        if not (hasattr(reranker, "name") and hasattr(reranker, "rerank")):
+            raise InvalidInput(
+                f"The reranker {validation.brief(reranker)} needs a `name` "
+                "and a `rerank(query, texts)` method."
+            )
+        self.name = validation.name(reranker.name, "A reranker's name")
+        self._reranker = reranker
+
+    def rescore(self, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> Floats:
+        texts = [content.well_formed(hit.text) for hit in hits]
+        scores = np.array(list(self._reranker.rerank(content.well_formed(query), texts)), float)
+        if scores.shape != (len(hits),) or np.isnan(scores).any():
+            raise ValueError(f"it must give one number for each of {len(hits)} texts")
+        totals = np.empty(len(hits))
+        tie_breaker = np.arange(len(hits)) * 1e-9
+        totals[np.argsort(-scores, kind="stable")] = np.sort(first.total)[::-1] - tie_breaker
+        return totals
+
+
+def rerank(by: SecondPass, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> list[Hit]:
+    """Return the hits in the second pass's order. Any that it did not look at come last."""
+    totals = by.rescore(query, hits, first)
+    changes = (totals - first.total[: len(totals)]).round(3).tolist()
+    scores = ranker.scores(totals).tolist()
+    return [
+        attrs.evolve(hits[n], score=scores[n], signals={**hits[n].signals, by.name: changes[n]})
+        for n in np.argsort(-totals, kind="stable").tolist()
+    ] + [attrs.evolve(hit, score=min(hit.score, *scores)) for hit in hits[len(totals) :]]

@@ -1,0 +1,99 @@
+"""How well passages match a query by themselves: in its words, and in its meaning."""
+
+import math
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+
+from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best
+from lossless_memory.recall.index.scope_index import ScopeIndex
+from lossless_memory.recall.index.vectors import Vectors, VectorScan
+from lossless_memory.recall.parsed_query import ParsedQuery
+
+_SATURATION = 1.2
+_LENGTH_EFFECT = 0.5
+# Added to the count of passages, so that a word can be rare in a small scope too.
+_UNSEEN_PASSAGES = 20
+
+
+class Bm25:
+    """BM25, scaled so that it means the same for any query and any scope.
+
+    A passage of usual length scores 1 for a one-word query, and 2 for counts all of four words.
+    """
+
+    def __init__(self, index: ScopeIndex, query: ParsedQuery) -> None:
+        table, terms = index.table, len(query.terms)
+        self._terms = list(query.terms)
+        term, row, times = index.postings.find(self._terms)
+        category = table.category.take(row)
+        # Frequencies are averaged over the categories, so that many notes leave rare words rare.
+        counts = np.bincount(term * 4 + category, minlength=terms * 4).reshape(terms, 4)
+        sizes = table.category_sizes + _UNSEEN_PASSAGES
+        frequency = (counts + 0.5) @ (table.category_weights / sizes)
+        rarity = -np.log(frequency) * list(query.terms.values())
+        self.weights: Floats = rarity * (query.emphasis / (math.sqrt(rarity @ rarity) or 1))
+        slopes = _SATURATION * _LENGTH_EFFECT / table.usual_lengths
+        least = _SATURATION * (1 - _LENGTH_EFFECT)
+        damping = table.length.take(row) * slopes.take(category) + least
+        worth = (self.weights * (1 + _SATURATION)).take(term) * times / (times + damping)
+        # With no postings, `bincount` gives integers.
+        self.scores: Floats = np.bincount(row, worth, table.size).astype(float, copy=False)
+        self.held: Ints = np.zeros(table.size, np.min_scalar_type(2**terms - 1))
+        """For each passage, a bit for each term that it holds."""
+        np.add.at(self.held, row, (1 << term).astype(self.held.dtype))
+
+    def top(self, allowed: Mask, count: int) -> Ints:
+        rows = np.logical_and(self.held, allowed).nonzero()[0]
+        return best(rows, self.scores.take(rows), count)
+
+    def holds(self, terms: Iterable[int], rows: Ints) -> Mask:
+        """Return which passages hold any of these terms of the query."""
+        wanted = set(terms)
+        bits = sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
+        return self.held.take(rows) & bits > 0
+
+    def unpack(self, held: Ints) -> Floats:
+        """Return 1 or 0 for each term, along a new last axis."""
+        bits = np.unpackbits(held.view(np.uint8), bitorder="little").astype(float)
+        return bits.reshape(*held.shape, -1)[..., : len(self.weights)]
+
+
+class Cosine:
+    """Cosines after the scope's mean vector is taken away, which removes what all texts share."""
+
+    def __init__(self, index: ScopeIndex, vectors: Vectors, query: Floats) -> None:
+        mean = vectors.mean(index.table.category_weights)
+        shared = float(mean @ mean)
+        # Subtract only the query's own share of the mean, or unusual texts would all match.
+        share = min(max(float(query @ mean) / max(shared, 1e-9), 0), 1)
+        centred = query - share * mean
+        # Divide by the centred lengths of the query and of a typical passage.
+        centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
+        self._scan = VectorScan(vectors, centred)
+        self._offset = max(float(centred @ mean), 0)
+        self._filled = vectors.filled
+
+    def top(self, allowed: Mask, count: int) -> Ints:
+        return self._scan.nearest(allowed, count)
+
+    def cosines(self, rows: Ints) -> Floats:
+        return self._scan.dots(rows) - self._offset * self._filled.take(rows)
+
+
+def records_with_all(
+    index: ScopeIndex, terms: Iterable[int], most: int = sys.maxsize
+) -> Ints | None:
+    """Return the first row of each record with all these terms, or None if all are common.
+
+    A term is common if over `most` passages have it.
+    """
+    each = sorted(map(index.postings.rows, set(terms)), key=len)
+    if not each or len(each[0]) > most:
+        return None
+    found = np.unique(index.table.first_row.take(each[0]))
+    for rows in each[1:]:
+        others = index.table.first_row.take(rows)
+        found = found[others.take(others.searchsorted(found), mode="clip") == found]
+    return found
