@@ -20,7 +20,7 @@ from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.operations import Notes
 from lossless_memory.notes.provenance import Provenance
-from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Match, Recall
 from lossless_memory.records.base import Record
@@ -66,6 +66,7 @@ class Memory:
         llm: LlmCall | Sequence[LlmCall] | None = None,
         summarizer: Summarizer | None = None,
         retrievers: Sequence[str | Retriever] | None = None,
+        reranker: Reranker | None = None,
         count_tokens: CountTokens | None = None,
     ) -> Self:
         """Open or create a store, and return its scope "default". Nothing is downloaded yet.
@@ -73,6 +74,7 @@ class Memory:
         `url` is a path (DuckDB), `duckdb://PATH`, `lancedb://PATH`, `s3://BUCKET/PREFIX` or
         `memory://`. Without one it comes from `config`, then from `LOSSLESS_MEMORY_URL`.
         `embedder=None` means no vectors. With `llm` and no `summarizer`, that model summarizes.
+        `reranker` orders the hits of `recall(deep=True)`.
         """
         runtime = Runtime(
             url,
@@ -82,6 +84,7 @@ class Memory:
             llm=llm,
             summarizer=summarizer,
             retrievers=retrievers,
+            reranker=reranker,
             count_tokens=count_tokens,
         )
         return cls(runtime, "default", owns_runtime=True)

@@ -12,7 +12,6 @@ from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compactor
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.embedders.factory import EmbedderSource, open_embedder
-from lossless_memory.entities.graph_retriever import GraphRetriever
 from lossless_memory.errors import InvalidInput, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
@@ -20,7 +19,7 @@ from lossless_memory.journal.scope_cache import Scopes, open_store
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.factory import no_model, open_chains
 from lossless_memory.notes.state import NotesAsOf
-from lossless_memory.protocols import CountTokens, LlmCall, Retriever, Store, Summarizer
+from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.counter import token_counter
@@ -41,9 +40,11 @@ class Runtime:
         llm: LlmCall | Sequence[LlmCall] | None,
         summarizer: Summarizer | None,
         retrievers: Sequence[str | Retriever] | None,
+        reranker: Reranker | None,
         count_tokens: CountTokens | None,
     ) -> None:
-        # This loads numpy, which `import lossless_memory` does not.
+        # These load numpy, which `import lossless_memory` does not.
+        from lossless_memory.entities.graph_retriever import GraphRetriever
         from lossless_memory.recall.engine import RecallEngine
 
         self.config = config
@@ -54,9 +55,14 @@ class Runtime:
             opened.callback(self.chains.close)
             self.summarizer = FallbackSummarizer(summarizer, self.chains.summary, self.count)
             self.embedder = open_embedder(config.embedder, embedder)
-            extra = {"graph": lambda journal: GraphRetriever(journal, self.engine.holding)}
-            self.engine: RecallEngine = RecallEngine(
-                config.recall, self.embedder, retrievers, self.count, NotesAsOf, extra
+            self.engine = RecallEngine(
+                config.recall,
+                embedder=self.embedder,
+                retrievers=retrievers,
+                reranker=reranker,
+                count=self.count,
+                validity_at=NotesAsOf,
+                extra_retrievers=[GraphRetriever()],
             )
             # The store comes last, so that a bad setting leaves no new file behind.
             self.scopes = Scopes(_store(url, config, store), config.store)

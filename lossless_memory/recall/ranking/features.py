@@ -27,7 +27,7 @@ _ANSWERS = {"time": Trait.TIME, "number": Trait.NUMBER, "name": Trait.NAME}
 _CONTEXT_OF_NOTE = 0.4
 # Priors, such as a message's length or neighbours, help among many messages. In a small scope, and
 # for bare keywords, they are turned down, and the signals named `few` make the match itself decide.
-_FEW_MESSAGES, _LOOKUP_PRIOR_WEIGHT = 30, 0.2
+_FEW_MESSAGES, _LOOKUP_PRIOR = 30, 0.2
 
 _S = TypeVar("_S", bound=np.generic)
 
@@ -44,11 +44,11 @@ class FeatureExtractor:
         if np.count_nonzero((spans := table.passage_count.take(self._rows)) > 1):
             self._rows, self._starts = runs(self._rows, np.maximum(spans, 1))
         self._session = table.session.take(first_rows)
-        self._not_messages = (self._session == 0).nonzero()[0]
-        asking = _LOOKUP_PRIOR_WEIGHT if query.lookup else 1.0
+        self._notes = (self._session == 0).nonzero()[0]  # With sources and summaries.
+        asking = _LOOKUP_PRIOR if query.lookup else 1.0
         self._after_question = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
         few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
-        self._prior_weight = (1 - few) * asking
+        self._prior = (1 - few) * asking
         self._few = max(few, (1 - asking) / 2)
 
     def extract(self, bm25: Bm25 | None, cosine: Cosine | None) -> tuple[Signals, Ints]:
@@ -65,23 +65,23 @@ class FeatureExtractor:
         if bm25 and cosine:  # Meaning counts for most where no word is shared.
             signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
         passages = self._best_passages(fit)
-        form = self._table.form.take(passages, axis=0).T * self._prior_weight
+        form = self._table.form.take(passages, axis=0).T * self._prior
         signals |= dict(zip(FORM, form, strict=True)) | self._speaker(bm25) | self._date()
         for want in self._query.wants:
             holds = self._table.traits.take(passages) & _ANSWERS[want] > 0
-            signals[f"answer.{want}"] = holds * self._prior_weight
+            signals[f"answer.{want}"] = holds * self._prior
         return signals, passages
 
     def _near(self, family: str, scores: Floats) -> Signals:
         """Return the score of each record, of its neighbours, and of the best of its session."""
         near = self._by_record(np.maximum, scores)
-        own, asked, near = near[OWN], near[BEFORE] * self._after_question, near * self._prior_weight
+        own, asked, near = near[OWN], near[BEFORE] * self._after_question, near * self._prior
         best = np.zeros(self._table.sessions + 1)
         np.maximum.at(best, self._session, own)
-        session = (best.take(self._session) - own) * self._prior_weight
-        if len(self._not_messages):
-            near[:, self._not_messages], session[self._not_messages] = (
-                _CONTEXT_OF_NOTE * near[OWN, self._not_messages],
+        session = (best.take(self._session) - own) * self._prior
+        if len(self._notes):
+            near[:, self._notes], session[self._notes] = (
+                _CONTEXT_OF_NOTE * near[OWN, self._notes],
                 0,
             )
         return {
@@ -97,7 +97,7 @@ class FeatureExtractor:
         if self._starts is None:
             return own
         opening = cosines[self._starts.reshape(5, -1)[OWN]]
-        opening[self._not_messages] = own[self._not_messages]
+        opening[self._notes] = own[self._notes]
         return np.asarray(opening)
 
     def _coverage(self, bm25: Bm25) -> Signals:
@@ -108,11 +108,11 @@ class FeatureExtractor:
         window = lead_up | held[AFTER] | held[LATER]
         terms = bm25.unpack(np.array([own, own & ~before, lead_up, window]))
         covered = terms @ bm25.weights
-        covered = covered * self._prior_weight + covered[0] * (1 - self._prior_weight)
+        covered = covered * self._prior + covered[0] * (1 - self._prior)
         complete = np.square(np.square(terms[0] @ np.square(bm25.weights)))
         return {
             "fts.complete": complete,
-            "fts.few": complete * (1 - self._prior_weight),
+            "fts.few": complete * (1 - self._prior),
             "fts.fresh": covered[1],
             "context.lead_up": covered[2],
             "context.window": covered[3],
@@ -124,14 +124,12 @@ class FeatureExtractor:
         likely = table.spoken_by(
             self._first_rows, named or table.speakers_by_role.get(query.role, ())
         )
-        likely[self._not_messages] = True
-        if named and bm25 and len(self._not_messages):  # A note is about those whom it names.
-            likely[self._not_messages] = bm25.holds(
-                map(self._index.analyzer.term, query.names), self._first_rows[self._not_messages]
+        likely[self._notes] = True
+        if named and bm25 and len(self._notes):  # A note is about those whom it names.
+            likely[self._notes] = bm25.holds(
+                map(self._index.analyzer.term, query.names), self._first_rows[self._notes]
             )
-        return (
-            {"speaker.named": likely} if named else {"speaker.role": ~likely * -self._prior_weight}
-        )
+        return {"speaker.named": likely} if named else {"speaker.role": ~likely * -self._prior}
 
     def _date(self) -> Signals:
         table, query = self._table, self._query
