@@ -64,7 +64,7 @@ class LosslessStore(BaseStore):
             return self._search(op)[op.offset : op.offset + op.limit]
         if isinstance(op, ListNamespacesOp):
             used = {_namespace(note) for note in self._under(())}
-            found = (n for n in used if all(_fits(n, c) for c in op.match_conditions or ()))
+            found = (n for n in used if all(_namespace_matches(n, c) for c in op.match_conditions or ()))
             return sorted({n[: op.max_depth] for n in found})[op.offset : op.offset + op.limit]
         return None
 
@@ -99,10 +99,10 @@ class LosslessStore(BaseStore):
         )
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        """Return at least the first page's worth: what recall ranks, then all else, unscored."""
+        """Return the items through the requested page: recall's hits, then the rest, unscored."""
         wanted, found = op.offset + op.limit, dict[str | None, SearchItem]()
         for note, score in self._candidates(op) if wanted else ():
-            if note.key not in found and _has(note.metadata["value"], op.filter or {}):
+            if note.key not in found and _fields_match(note.metadata["value"], op.filter or {}):
                 found[note.key] = SearchItem(**_fields(note), score=score)
                 if len(found) == wanted:
                     break
@@ -189,14 +189,14 @@ def _lines(value: object, label: str) -> Iterator[str]:
         yield f"{label}{value}"
 
 
-def _fits(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+def _namespace_matches(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
     side = validation.choice(condition.match_type, "match type", ("prefix", "suffix"))
     step = 1 if side == "prefix" else -1
     pairs = zip(condition.path[::step], namespace[::step], strict=False)
     return len(namespace) >= len(condition.path) and all(a in ("*", b) for a, b in pairs)
 
 
-def _has(value: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
+def _fields_match(value: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
     return all(_matches(value.get(name), wanted) for name, wanted in fields.items())
 
 
@@ -204,7 +204,7 @@ def _matches(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, Mapping):
         if any(key.startswith("$") for key in wanted):
             return all(_compares(value, name, bound) for name, bound in wanted.items())
-        return isinstance(value, dict) and _has(value, wanted)
+        return isinstance(value, dict) and _fields_match(value, wanted)
     if isinstance(wanted, list | tuple):
         alike = isinstance(value, list) and len(value) == len(wanted)
         return alike and all(map(_matches, value, wanted))

@@ -16,7 +16,7 @@ from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memor
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
-from lossless_memory.interfaces.hermes.session import Session
+from lossless_memory.interfaces.hermes.session import HostSession
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.toolset import LCM_TOOLS
 
@@ -27,7 +27,7 @@ _WORTHWHILE = 0.95  # The host counts a smaller gain as no progress.
 class Engine(ContextEngine):  # type: ignore[misc]
     """Compresses by summaries that lead back to the originals, and gives the tools to follow them.
 
-    Where it must not or cannot, the host's own compressor takes over, so a turn never fails on it.
+    For an ignored session, or after a fault, the host's own compressor takes over.
     """
 
     name = "lossless-memory"
@@ -36,7 +36,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
         self._plugin = plugin
         self._model: dict[str, Any] = {}
         self._database: object = None
-        self._session: Session | None = None
+        self._session: HostSession | None = None
         self._compressed: list[Json] = []  # The list that the last compression was given.
         self._requested = False
 
@@ -47,7 +47,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
 
     def update_model(self, model: str, context_length: int, *_: object, **connection: Any) -> None:
         self._model = {"model": model, **connection}
-        with self._plugin.contained("read compression.threshold"):
+        with self._plugin.catching("read compression.threshold"):
             self.threshold_percent = home.threshold() or ContextEngine.threshold_percent
         super().update_model(model, context_length)
 
@@ -63,7 +63,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
     # Sessions
 
     def bind_session_state(self, session_db: object = None, session_id: str = "") -> None:
-        """Follow /new, /resume and /branch, which start no session. It also precedes any start."""
+        """Switch sessions on /new, /resume and /branch. The host also calls this before a start."""
         self._database = session_db
         if self._session and session_id:
             origin = attrs.evolve(self._session.origin, database=session_db)
@@ -76,17 +76,17 @@ class Engine(ContextEngine):  # type: ignore[misc]
             key=details.get("conversation_id"),
             database=self._database,
         )
-        place = old.home if old else self._plugin.home()
-        self._session = session = self._plugin.session(session_id, place, origin)
+        profile = old.home if old else self._plugin.home()
+        self._session = session = self._plugin.session(session_id, profile, origin)
         if old and old is not session and details.get("boundary_reason") == "compression":
-            with self._plugin.contained("carry the conversation over", session):
+            with self._plugin.catching("carry the conversation over", session):
                 session.take_over(old)
 
     def on_session_end(self, session_id: str, messages: list[Json]) -> None:
         """Store a turn that was interrupted. The host also calls this amid a compression."""
         session, ending = self._session, messages is not self._compressed
         if session and session.id == session_id and ending and not in_review():
-            with self._plugin.contained("store the conversation", session):
+            with self._plugin.catching("store the conversation", session):
                 session.record(messages)
 
     def on_session_reset(self) -> None:
@@ -110,10 +110,10 @@ class Engine(ContextEngine):  # type: ignore[misc]
                 if not session.ignored:
                     # A shorter history is meant: after /undo, or to keep a tail out of it.
                     session.record(messages, "rewind")
-                    result = self._fold(session.chat(), messages, current_tokens or 0, focus)
+                    result = self._shorten(session.chat(), messages, current_tokens or 0, focus)
             if outcome.error:
-                with self._plugin.contained("hold the conversation back", session):
-                    session.owe(messages)
+                with self._plugin.catching("hold the conversation back", session):
+                    session.store_later(messages)
         if result is None:
             result = self._fall_back(messages, current_tokens, focus_topic, force, memory_context)
         if result != messages:
@@ -121,11 +121,11 @@ class Engine(ContextEngine):  # type: ignore[misc]
             self._compressed = messages
         return result
 
-    def _fold(
+    def _shorten(
         self, chat: Conversation, messages: list[Json], tokens: int, focus: str
     ) -> list[Json]:
         """Fit the history into half of what it has, or of what the threshold leaves for it."""
-        size = host_tokens([transcript.unsaved(message) for message in messages])
+        size = host_tokens([transcript.without_saved_mark(message) for message in messages])
         room = min(size, self.threshold_tokens - max(tokens - size, 0))
         # The model has yet to read the last message, so that stays whole if there is room for it.
         last = host_tokens(messages[-1:])
@@ -133,7 +133,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
         budget = room + 3 * last  # Our count errs high, and the host's low.
         while True:
             budget = max(budget // 2, _SMALLEST_BUDGET)
-            result = transcript.restored(_context(chat, budget, focus).messages, messages)
+            result = transcript.to_host(_context(chat, budget, focus).messages, messages)
             # The host's dicts hold reasoning, which a context does not count.
             if host_tokens(result) <= (3 * room + last) // 4 or budget == _SMALLEST_BUDGET:
                 return result if 0 < host_tokens(result) < size * _WORTHWHILE else messages
@@ -150,7 +150,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
     # Tools
 
     def get_tool_schemas(self) -> list[Json]:
-        with self._plugin.contained("list the tools"):
+        with self._plugin.catching("list the tools"):
             return copy.deepcopy(_schemas())
         return []
 
@@ -174,7 +174,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
     def _serving(self, job: str) -> Iterator[Outcome]:
         token = home.main_model.set(self._model)
         try:
-            with self._plugin.contained(job, self._session) as outcome:
+            with self._plugin.catching(job, self._session) as outcome:
                 yield outcome
         finally:
             home.main_model.reset(token)

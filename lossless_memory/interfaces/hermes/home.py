@@ -71,7 +71,7 @@ def stamps_messages() -> bool:
     return bool(setting.get("enabled") if isinstance(setting, Mapping) else setting)
 
 
-def unstamped(text: str) -> str:
+def without_timestamp(text: str) -> str:
     from gateway.message_timestamps import strip_leading_message_timestamps  # Slow to import.
 
     return str(strip_leading_message_timestamps(text)[0])

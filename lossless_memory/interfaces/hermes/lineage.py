@@ -1,4 +1,4 @@
-"""Whose a session is, and which one it carries on, as far as the host knows."""
+"""Find a session's scope and its predecessor in the host's database."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,16 +21,14 @@ class Origin:
     def scope(self, session: str) -> str:
         """Return the scope for a session: a gateway chat's, the owner's, or else one of its own.
 
-        The gateway compresses and delegates with agents that it tells no key, so ask its database.
+        Agents that compress or run a subtask get no key from the gateway, so theirs is looked up.
         """
         rows = list(self._ancestry(session))
         if key := self.key or next(filter(None, (row.get("session_key") for row in rows)), None):
             return str(key)
         root = rows[-1] if rows else {"id": session, "source": self.platform}
-        owned = root["source"] in _OWNER_PLATFORMS and self.platform in (
-            *_OWNER_PLATFORMS,
-            "subagent",
-        )
+        local = self.platform in (*_OWNER_PLATFORMS, "subagent")
+        owned = local and root["source"] in _OWNER_PLATFORMS
         return "default" if owned else f"session:{root['id']}"
 
     def predecessor(self, session: str) -> str | None:

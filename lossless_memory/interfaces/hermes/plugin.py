@@ -16,7 +16,7 @@ from hermes_constants import get_hermes_home
 from lossless_memory import Diagnosis, Memory, Status
 from lossless_memory.interfaces.hermes.home import Home
 from lossless_memory.interfaces.hermes.lineage import Origin
-from lossless_memory.interfaces.hermes.session import Session
+from lossless_memory.interfaces.hermes.session import HostSession
 from lossless_memory.messages.content import Json
 
 _logger = logging.getLogger("lossless_memory")
@@ -32,7 +32,7 @@ class Outcome:
 
 
 def in_review() -> bool:
-    """The host's background review replays a conversation under its id, and is no part of it."""
+    """Tell whether this is the host's background review, whose turns must not be stored."""
     return threading.current_thread().name == "bg-review"
 
 
@@ -41,24 +41,24 @@ class Plugin:
         self._lock = threading.Lock()
         self._homes: dict[Path, Home] = {}
         # A session lasts as long as an agent holds it.
-        self._sessions: WeakValueDictionary[tuple[Home, str], Session] = WeakValueDictionary()
+        self._sessions: WeakValueDictionary[tuple[Home, str], HostSession] = WeakValueDictionary()
         self._faults: dict[str | None, str] = {}
 
     def home(self) -> Home:
-        """Return the current profile's. A gateway can serve several."""
+        """Return the current profile's home. A gateway can serve several profiles."""
         folder = get_hermes_home()
         with self._lock:
             return self._homes.setdefault(folder, Home(folder))
 
-    def session(self, id: str, home: Home, origin: Origin) -> Session:
+    def session(self, id: str, home: Home, origin: Origin) -> HostSession:
         with self._lock:
             session = self._sessions.get((home, id))
             if session is None or origin.key not in (None, session.origin.key):
-                session = self._sessions[home, id] = Session(id, home, origin)
+                session = self._sessions[home, id] = HostSession(id, home, origin)
             return session
 
     @contextmanager
-    def contained(self, job: str, session: Session | None = None) -> Iterator[Outcome]:
+    def catching(self, job: str, session: HostSession | None = None) -> Iterator[Outcome]:
         """Log a fault of ours and keep it for `/lcm`, so that the host's turn can go on."""
         outcome = Outcome()
         try:
@@ -74,7 +74,7 @@ class Plugin:
         self, session_id: str, conversation_history: Sequence[Json], user_message: object, **_: Any
     ) -> None:
         if session := self._running(session_id):
-            with self.contained("store the conversation", session):
+            with self.catching("store the conversation", session):
                 session.begin_turn(conversation_history, user_message)
                 session.record(conversation_history)
 
@@ -82,7 +82,7 @@ class Plugin:
         self, session_id: str, conversation_history: Sequence[Json], **_: Any
     ) -> None:
         if session := self._running(session_id):
-            with self.contained("store the conversation", session):
+            with self.catching("store the conversation", session):
                 session.record(conversation_history)
 
     def subagent_start(self, parent_session_id: str, child_session_id: str, **_: Any) -> None:
@@ -93,7 +93,7 @@ class Plugin:
     def pre_gateway_dispatch(self, event: Any, gateway: Any, **_: Any) -> None:
         _sender.set((gateway, event.source))
 
-    def _running(self, id: str) -> Session | None:
+    def _running(self, id: str) -> HostSession | None:
         return None if in_review() else self._sessions.get((self.home(), id))
 
     # The command
@@ -108,7 +108,7 @@ class Plugin:
         words = arguments.lower().split() or ["status"]
         if words not in (["status"], ["doctor"], ["doctor", "apply"]):
             return _USAGE
-        with self.contained("answer /lcm") as outcome:
+        with self.catching("answer /lcm") as outcome:
             sender = _sender.get()
             key = sender[0]._session_key_for_source(sender[1]) if sender else None
             lines = _report(self.home().memory().scope(key or "default"), words)

@@ -7,18 +7,18 @@ from typing import Literal, TypeAlias
 
 from lossless_memory import Conversation, InvalidInput, Memory
 from lossless_memory.interfaces.hermes import transcript
-from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages, unstamped
+from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages, without_timestamp
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.messages.content import Json
 
 Boundary: TypeAlias = Literal["rewind", "compression"] | None
 
-_MOST_OWED = 16
+_MOST_UNSTORED = 16
 _MOST_REWORDED = 64
 
 
-class Session:
-    """Shared by the agents that run under one id, and by the hooks, which know nothing else.
+class HostSession:
+    """The state that the agents and hooks with one session id share.
 
     It touches neither the store nor the host's database until it is first used.
     """
@@ -27,7 +27,7 @@ class Session:
         self.id = id
         self.home = home
         self.origin = origin
-        self.parent: Session | None = None
+        self.parent: HostSession | None = None
         """For a subagent, the session that it works for."""
         self._scope: str | None = None
         self._continues: str | None = None
@@ -36,7 +36,7 @@ class Session:
         # Requests as the model was shown them, and as they were said.
         self._reworded: deque[tuple[str, str]] = deque(maxlen=_MOST_REWORDED)
         # Histories that the host had to compress without us, and whether it has just done so.
-        self._owed: deque[tuple[list[Json], Boundary]] = deque(maxlen=_MOST_OWED)
+        self._unstored: deque[tuple[list[Json], Boundary]] = deque(maxlen=_MOST_UNSTORED)
         self._shortened = False
 
     @property
@@ -64,10 +64,10 @@ class Session:
                 self._chat = memory.conversation(self.id, continues=earlier if carries_on else None)
             return self._chat
 
-    def take_over(self, old: "Session") -> None:
+    def take_over(self, old: "HostSession") -> None:
         """Carry on `old`, whose id the host has rotated into this one."""
         self.parent, self._reworded = old.parent, old._reworded
-        self._owed, self._shortened = old._owed, old._shortened
+        self._unstored, self._shortened = old._unstored, old._shortened
         self._continues = old.id if old._chat else old._continues or old.id
         self._scope = old.scope
         if not self.ignored:
@@ -76,7 +76,7 @@ class Session:
     def begin_turn(self, history: Sequence[Json], said: object) -> None:
         """Note what the user `said`, if the host shows it with a preamble.
 
-        The host means to take that off as the turn ends, but a failure or a merge can leave it on.
+        The host removes the preamble as the turn ends, but a failure or a merge can leave it on.
         """
         last = history[-1] if history else {}
         shown = last.get("content") if last.get("role") == "user" else None
@@ -86,34 +86,34 @@ class Session:
                 self._reworded.append((shown, said))
 
     def record(self, history: Sequence[Json], boundary: Boundary = None) -> None:
-        """Store what is new in the host's history, after any that is owed."""
+        """Store what is new in the host's history, after any that `store_later` holds."""
         if not history or self.ignored:
             return
         with self._lock:
             chat = self.chat()
-            while self._owed:
-                owed, owed_boundary = self._owed[0]
+            while self._unstored:
+                earlier, earlier_boundary = self._unstored[0]
                 try:
-                    chat.sync(owed, boundary=owed_boundary)
+                    chat.sync(earlier, boundary=earlier_boundary)
                 except InvalidInput:  # It never will be stored, and must not hold up the rest.
-                    self._owed.popleft()
+                    self._unstored.popleft()
                     raise
-                self._owed.popleft()
-            chat.sync(self._said(history), boundary="compression" if self._shortened else boundary)
+                self._unstored.popleft()
+            chat.sync(self._storable(history), boundary="compression" if self._shortened else boundary)
             self._shortened = False
 
-    def owe(self, history: Sequence[Json]) -> None:
+    def store_later(self, history: Sequence[Json]) -> None:
         """Keep a history that the host is about to shorten, until the store takes writes again."""
         with self._lock:
-            self._owed.append((self._said(history), "compression" if self._shortened else None))
+            self._unstored.append((self._storable(history), "compression" if self._shortened else None))
             self._shortened = True
 
-    def _said(self, history: Sequence[Json]) -> list[Json]:
+    def _storable(self, history: Sequence[Json]) -> list[Json]:
         messages = transcript.storable(history)
         stamped = self.scope != "default" and stamps_messages()
         for message in messages:
             if message["role"] == "user" and isinstance(text := message["content"], str):
                 for shown, said in self._reworded:
                     text = text.replace(shown, said)
-                message["content"] = unstamped(text) if stamped else text
+                message["content"] = without_timestamp(text) if stamped else text
         return messages

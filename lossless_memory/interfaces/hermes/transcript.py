@@ -1,4 +1,4 @@
-"""The host's message dicts, on their way into a conversation and back. All of it is pure."""
+"""Convert between the host's message dicts and a conversation's messages."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import ROLES
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
-_SCAFFOLDING = (
+_NUDGE_MARKS = (
     "_empty_recovery_synthetic",
     "_empty_terminal_sentinel",
     "_thinking_prefill",
@@ -30,40 +30,40 @@ _TASK_LIST = re.compile(
 _COPIES = ("api_content", "codex_message_items")
 
 # Said for the assistant between two messages of the user's, which the host would otherwise merge.
-_BRIDGE = "(Some of our earlier turns are shown as summaries.)"
+_SEPARATOR = "(Some of our earlier turns are shown as summaries.)"
 # The same, where one of the two repeats a request that is under way.
 _RESUMING = "(I am working on this request. The summary includes what I have done so far.)"
 _REPEATED_CHARS = 4_000
 
 
-def is_said(message: Json) -> bool:
-    """Tell a part of the conversation from the host's scaffolding and bookkeeping."""
+def is_message(message: Json) -> bool:
+    """Tell a message of the conversation from the host's nudges and task lists."""
     text = message.get("content")
-    if message.get("role") == "user" and isinstance(text, str) and text and not _untasked(text):
+    if message.get("role") == "user" and isinstance(text, str) and text and not _without_task_list(text):
         return False
-    return message.get("role") in ROLES and not any(map(message.get, _SCAFFOLDING))
+    return message.get("role") in ROLES and not any(map(message.get, _NUDGE_MARKS))
 
 
-def _untasked(text: str) -> str:
+def _without_task_list(text: str) -> str:
     return _TASK_LIST.sub("", text)
 
 
 def storable(messages: Iterable[Json]) -> list[Json]:
     """Return copies of what was said, in JSON's types and without the host's private marks."""
-    said = [_storable(message) for message in messages if is_said(message)]
-    added: set[int] = set()  # What `restored` put in beside a summary.
+    said = [_storable(message) for message in messages if is_message(message)]
+    added: set[int] = set()  # What `to_host` put in beside a summary.
     for n, message in enumerate(said):
-        if message["role"] == "assistant" and message["content"] in (_BRIDGE, _RESUMING):
+        if message["role"] == "assistant" and message["content"] in (_SEPARATOR, _RESUMING):
             beside = {m for m in (n - 1, n + 1) if 0 <= m < len(said)}
             if summaries := {m for m in beside if _is_summary(said[m])}:
-                added |= {n} if message["content"] == _BRIDGE else {n, *beside} - summaries
+                added |= {n} if message["content"] == _SEPARATOR else {n, *beside} - summaries
     return [message for n, message in enumerate(said) if n not in added]
 
 
 def _storable(message: Json) -> Json:
     kept = {key: _json(value) for key, value in message.items() if not key.startswith("_")}
     if kept["role"] == "user" and isinstance(text := kept.get("content"), str):
-        kept["content"] = _untasked(text)
+        kept["content"] = _without_task_list(text)
     dated = {"at": kept["timestamp"]} if isinstance(kept.get("timestamp"), int | float) else {}
     return {"content": None, **kept, **dated}
 
@@ -75,13 +75,13 @@ def _json(value: object) -> object:
         return str(value)
 
 
-def restored(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
+def to_host(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
     """Return a context's messages as the host's own dicts, where it has them.
 
     Those hold what a request lacks, such as the reasoning that some providers want back.
     """
     known: dict[str, list[Json]] = {}
-    for original in filter(is_said, originals):
+    for original in filter(is_message, originals):
         known.setdefault(_identity(original), []).append(original)
     result = []
     for message in reversed(request):  # From the end, since texts and call ids repeat.
@@ -92,11 +92,11 @@ def restored(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
         result.append(original)
     nudges = []
     for original in reversed(originals):  # The model has yet to answer these.
-        if not any(map(original.get, _SCAFFOLDING)):
+        if not any(map(original.get, _NUDGE_MARKS)):
             break
         nudges.append(original)
     history = list(_alternating(reversed([*nudges, *result])))
-    return [unsaved(message) for message in _with_request(history, originals)]
+    return [without_saved_mark(message) for message in _with_request(history, originals)]
 
 
 def _alternating(messages: Iterable[Json]) -> Iterator[Json]:
@@ -111,7 +111,7 @@ def _alternating(messages: Iterable[Json]) -> Iterator[Json]:
         if ours:
             turns = [{"role": "user", "content": "\n\n".join(turn["content"] for turn in turns)}]
         if role == turns[0]["role"] == "user":
-            yield {"role": "assistant", "content": _BRIDGE}
+            yield {"role": "assistant", "content": _SEPARATOR}
         yield from turns
         role = turns[-1]["role"]
 
@@ -138,7 +138,7 @@ def _is_summary(message: Json) -> bool:
 
 
 def _is_request(message: Json) -> bool:
-    return is_said(message) and message["role"] == "user" and not _is_summary(message)
+    return is_message(message) and message["role"] == "user" and not _is_summary(message)
 
 
 def _repeat(request: Json) -> Json:
@@ -147,7 +147,7 @@ def _repeat(request: Json) -> Json:
     return {"role": "user", "content": cut}
 
 
-def unsaved(message: Json) -> Json:
+def without_saved_mark(message: Json) -> Json:
     """Return a copy that the host will write to its own database again."""
     return {key: value for key, value in message.items() if key != "_db_persisted"}
 

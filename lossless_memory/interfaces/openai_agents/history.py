@@ -8,14 +8,14 @@ from lossless_memory import Context, Conversation, Message
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.interfaces.openai_agents.items import held_by
+from lossless_memory.formats.neutral import Call, Json, part_text
 from lossless_memory.messages import content
-from lossless_memory.messages.content import Json
 from lossless_memory.tokens.estimate import estimate_tokens
 
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _CUTTABLE = ("text", "content", "input", "output", "arguments", "stdout", "stderr", "diff", "code")
 _ORPHAN_CHARS = 100
-_SEALED_CHARS_PER_TOKEN = 5  # Four characters a token, in base64.
+_ENCRYPTED_CHARS_PER_TOKEN = 5  # Four characters a token, in base64.
 
 
 def within(chat: Conversation, budget: int) -> list[Json]:
@@ -27,7 +27,7 @@ def within(chat: Conversation, budget: int) -> list[Json]:
         except BudgetTooSmall:
             if items is None:
                 raise
-            return [_unreasoned(item) for item in items if item.get("type") != "reasoning"]
+            return [_without_id(item) for item in items if item.get("type") != "reasoning"]
         # A context counts neither reasoning nor a call without its output, as it sends neither.
         orphans = {message.id: estimate_tokens(message.text) for message in context.omitted}
         bulky = {id for id, tokens in orphans.items() if tokens > budget // 4}
@@ -38,7 +38,7 @@ def within(chat: Conversation, budget: int) -> list[Json]:
         room = room * 2 // 3
 
 
-def _unreasoned(item: Json) -> Json:
+def _without_id(item: Json) -> Json:
     """The API takes a reply without its reasoning, so long as it has no id to tie it to that."""
     return {key: value for key, value in item.items() if key != "id"}
 
@@ -48,26 +48,26 @@ def _reasoning_tokens(item: Json) -> int:
         return 0
     parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
     words = estimate_tokens("\n".join(str(part.get("text")) for part in parts))
-    return max(words, len(item.get("encrypted_content") or "") // _SEALED_CHARS_PER_TOKEN)
+    return max(words, len(item.get("encrypted_content") or "") // _ENCRYPTED_CHARS_PER_TOKEN)
 
 
 def _items(context: Context, bulky: Collection[str]) -> Iterator[Json]:
-    asides: dict[str, Json] = {}
+    injected: dict[str, Json] = {}
     cut: dict[str, tuple[str, str]] = {}
     for message in context.messages:
         for block, text in _blocks(message):
             if block.tag != markup.EXCERPT:
-                asides[block.id] = message
+                injected[block.id] = message
             elif len(text) > len(cut.get(block.id, ("", ""))[0]):
                 cut[block.id] = text, content.readable(message)
     records = {record.id for record in context.items}
-    notes = [message for id, message in asides.items() if id not in records]
+    notes = [message for id, message in injected.items() if id not in records]
     for record in context.items:
         if not isinstance(record, Message) or record.role not in ("system", "developer"):
             yield from notes
             notes = []
         if not isinstance(record, Message):
-            yield asides[record.id]
+            yield injected[record.id]
         elif record.id in cut:
             yield from (_shortened(item, record.id, *cut[record.id]) for item in held_by(record))
         elif record.id in bulky:
@@ -80,8 +80,8 @@ def _items(context: Context, bulky: Collection[str]) -> Iterator[Json]:
 def _blocks(message: Json) -> Iterator[tuple[markup.Block, str]]:
     """Yield each part of a request message that is one block of ours, and its text."""
     for part in content.parts(message):
-        text = content.part_text(part)
-        if isinstance(part, content.Call) and part.arguments.startswith('{"excerpt": "<excerpt'):
+        text = part_text(part)
+        if isinstance(part, Call) and part.arguments.startswith('{"excerpt": "<excerpt'):
             text = json.loads(part.arguments)["excerpt"]
         yield from ((block, text[block.start : block.stop]) for block in markup.blocks(text))
 

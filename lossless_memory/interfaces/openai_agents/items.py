@@ -14,8 +14,8 @@ from typing import Any
 from lossless_memory import Message, validation
 from lossless_memory.conversation.prompt.markup import escape
 from lossless_memory.errors import InvalidInput
+from lossless_memory.formats.neutral import Call, Json, Part, Result, Thinking, part_text
 from lossless_memory.messages import content
-from lossless_memory.messages.content import Json
 
 ITEMS = "responses_items"
 
@@ -49,20 +49,20 @@ def held_by(message: Message) -> list[Json]:
     return [item for item in items if item] or [{"role": role, "content": ""}]
 
 
-def _translated(part: content.Part, role: str) -> Json | None:
+def _translated(part: Part, role: str) -> Json | None:
     match part:
-        case content.Call(id, name, arguments):
+        case Call(id, name, arguments):
             return {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
-        case content.Result(id):
+        case Result(id):
             return {
                 "type": "function_call_output",
                 "call_id": id,
-                "output": content.part_text(part),
+                "output": part_text(part),
             }
-        case content.Thinking():
+        case Thinking():
             return None
         case _:
-            return {"role": role, "content": content.part_text(part)}
+            return {"role": role, "content": part_text(part)}
 
 
 def _is_output(item: Json) -> bool:
