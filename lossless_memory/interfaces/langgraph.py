@@ -64,7 +64,9 @@ class LosslessStore(BaseStore):
             return self._search(op)[op.offset : op.offset + op.limit]
         if isinstance(op, ListNamespacesOp):
             used = {_namespace(note) for note in self._under(())}
-            found = (n for n in used if all(_namespace_matches(n, c) for c in op.match_conditions or ()))
+            found = (
+                n for n in used if all(_namespace_matches(n, c) for c in op.match_conditions or ())
+            )
             return sorted({n[: op.max_depth] for n in found})[op.offset : op.offset + op.limit]
         return None
 

@@ -11,6 +11,7 @@ from lossless_memory.conversation.sync.strip_injected import (
     HostMessage,
     ReturnedSummary,
 )
+from lossless_memory.formats.neutral import Result
 from lossless_memory.messages import content
 
 _LONGEST_TURN = 256
@@ -89,7 +90,7 @@ def _reshaped_step(
 
 def _is_result(entry: HistoryEntry) -> bool:
     parts = content.parts(entry.incoming.raw) if isinstance(entry, HostMessage) else ()
-    return any(isinstance(part, content.Result) for part in parts)
+    return any(isinstance(part, Result) for part in parts)
 
 
 def _is_reply(entry: HistoryEntry) -> bool:

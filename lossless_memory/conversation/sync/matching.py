@@ -4,15 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import attrs
 
+from lossless_memory import formats
 from lossless_memory.conversation.history import MessageRef
-from lossless_memory.conversation.prompt.render import RENDERERS
 from lossless_memory.conversation.sync.strip_injected import (
     HistoryEntry,
     HostMessage,
 )
-from lossless_memory.formats import anthropic
-from lossless_memory.formats.turns import Speech, group_turns, pair
 from lossless_memory.messages import content
+from lossless_memory.messages.turns import group_turns, pair
 from lossless_memory.records.conversation import Message
 from lossless_memory.transcripts.reader import time_key
 
@@ -99,10 +98,10 @@ def _until_forgotten(refs: Sequence[MessageRef]) -> Iterator[MessageRef]:
 
 def _renderings(turn: Sequence[Message], entries: Sequence[HistoryEntry]) -> Iterator[int]:
     """Yield how many entries show a turn, for each format in which they begin with it."""
-    paired, _ = pair([Speech.of(message) for message in turn])
+    paired, _ = pair([formats.read(message.raw) for message in turn])
     ids = {message.id for message in turn}
-    for render in RENDERERS.values():
-        shown = [content.signature(message) for message in render(paired)]
+    for format in formats.FORMATS:
+        shown = [content.signature(message) for message in format.render(paired)]
         sent = entries[: len(shown)]
         if len(sent) == len(shown) and all(map(_shows, sent, shown, [ids] * len(sent))):
             yield len(shown)
@@ -118,4 +117,4 @@ def _shows(entry: HistoryEntry, signature: str, ids: Collection[str]) -> bool:
     if not isinstance(entry, HostMessage):
         return False
     excerpted = any(id in ids for id in entry.excerpts) and signature.startswith(entry.role)
-    return excerpted or signature in (entry.signature, anthropic.SUFFIX.sub("", entry.signature))
+    return excerpted or signature in (entry.signature, formats.original_ids(entry.signature))

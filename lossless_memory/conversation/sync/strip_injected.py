@@ -5,9 +5,10 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from lossless_memory import formats
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import markup
-from lossless_memory.formats import anthropic
+from lossless_memory.formats.neutral import Text
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.validate import Incoming
@@ -24,7 +25,7 @@ class HostMessage:
 
     @property
     def role(self) -> str:
-        return str(self.incoming.raw["role"])
+        return self.incoming.role
 
 
 @attrs.frozen
@@ -40,7 +41,7 @@ HistoryEntry: TypeAlias = HostMessage | ReturnedSummary
 def strip_injected(view: View, incoming: Incoming) -> Iterator[HistoryEntry]:
     """Take our summaries, notes and recalled text out of a message, even where they were merged."""
     body = incoming.raw.get("content")
-    if body == anthropic.OPENER:
+    if isinstance(body, str) and body in formats.OPENERS:
         return
     items: list[Any] = []
     if incoming.raw["role"] not in ("tool", "function"):
@@ -65,7 +66,7 @@ def _split(view: View, blocks: list[Any] | tuple[()]) -> Iterator[Any]:
     """Yield content blocks, with ours cut out of the texts. An excerpt is part of its message."""
     for block in blocks:
         part = content.parts({"role": "user", "content": [block]})[0]
-        items = list(_split_text(view, part.text)) if isinstance(part, content.Text) else []
+        items = list(_split_text(view, part.text)) if isinstance(part, Text) else []
         if all(isinstance(item, str) or item.tag == markup.EXCERPT for item in items):
             yield block
         else:

@@ -99,13 +99,17 @@ class HostSession:
                     self._unstored.popleft()
                     raise
                 self._unstored.popleft()
-            chat.sync(self._storable(history), boundary="compression" if self._shortened else boundary)
+            chat.sync(
+                self._storable(history), boundary="compression" if self._shortened else boundary
+            )
             self._shortened = False
 
     def store_later(self, history: Sequence[Json]) -> None:
         """Keep a history that the host is about to shorten, until the store takes writes again."""
         with self._lock:
-            self._unstored.append((self._storable(history), "compression" if self._shortened else None))
+            self._unstored.append(
+                (self._storable(history), "compression" if self._shortened else None)
+            )
             self._shortened = True
 
     def _storable(self, history: Sequence[Json]) -> list[Json]:

@@ -39,7 +39,12 @@ _REPEATED_CHARS = 4_000
 def is_message(message: Json) -> bool:
     """Tell a message of the conversation from the host's nudges and task lists."""
     text = message.get("content")
-    if message.get("role") == "user" and isinstance(text, str) and text and not _without_task_list(text):
+    if (
+        message.get("role") == "user"
+        and isinstance(text, str)
+        and text
+        and not _without_task_list(text)
+    ):
         return False
     return message.get("role") in ROLES and not any(map(message.get, _NUDGE_MARKS))
 

@@ -7,8 +7,8 @@ from typing import Any
 from lossless_memory import Context, Conversation, Message
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.errors import BudgetTooSmall
-from lossless_memory.interfaces.openai_agents.items import held_by
 from lossless_memory.formats.neutral import Call, Json, part_text
+from lossless_memory.interfaces.openai_agents.items import held_by
 from lossless_memory.messages import content
 from lossless_memory.tokens.estimate import estimate_tokens
 
