@@ -1,4 +1,4 @@
-"""The default embedder, asked about each text once, so that embedding can be set aside."""
+"""The default embedder behind a cache, so that a benchmark can leave embedding out."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from lossless_memory.embedders.factory import open_embedder
 
 
 class Remembering:
-    """With a `file`, it remembers from one run to the next."""
+    """Embeds each text once. With a `file`, the cache lasts from one run to the next."""
 
     def __init__(self, file: Path | None = None) -> None:
         self.real = open_embedder(Config().embedder)

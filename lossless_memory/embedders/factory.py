@@ -32,7 +32,7 @@ EmbedderSource: TypeAlias = (
 
 
 class FunctionEmbedder:
-    """Any function from a list of texts to their vectors. Its name proves little about it."""
+    """Wraps a function from a list of texts to their vectors. Its name may not be unique."""
 
     def __init__(self, function: Callable[[list[str]], Any]) -> None:
         self._function = function

@@ -32,7 +32,7 @@ class OnnxEmbedder:
     """Mean-pools a transformer's token vectors.
 
     Each text runs alone, on one thread. In a batch, dynamic quantisation would make its vector
-    depend on its companions, and two stores with the same messages would rank differently.
+    depend on the other texts, and two stores with the same messages would rank differently.
     """
 
     def __init__(self, model: str, *, timeout: float = 30.0) -> None:
@@ -47,13 +47,13 @@ class OnnxEmbedder:
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         model = self._load()
-        vectors = np.array(_each(lambda text: model.run(text).mean(axis=0), texts), np.float32)
+        vectors = np.array(_map_on_cores(lambda text: model.run(text).mean(axis=0), texts))
         vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
         return vectors
 
     def embed_tokens(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
         """Return each text's vectors before pooling, one for each token."""
-        return _each(self._load().run, texts)
+        return _map_on_cores(self._load().run, texts)
 
     def _load(self) -> "_Model":
         with self._lock:
@@ -126,12 +126,13 @@ class _Model:
         tokens = list(self._tokenizer.encode(content.well_formed(text[:_MAX_CHARS])).ids)
         del tokens[_MAX_TOKENS - 1 : -1]
         ids = np.array([tokens], np.int64)
-        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        zeros = np.zeros_like(ids)
+        feed = {"input_ids": ids, "attention_mask": zeros + 1, "token_type_ids": zeros}
         output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
         return np.atleast_2d(np.asarray(output[0], np.float32))
 
 
-def _each(function: Callable[[str], _T], texts: Sequence[str]) -> list[_T]:
+def _map_on_cores(function: Callable[[str], _T], texts: Sequence[str]) -> list[_T]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, _MAX_THREADS, len(texts) // 2)
     if threads < 2:

@@ -10,7 +10,7 @@ _CACHED_COUNTS = 50_000
 
 
 def token_counter(given: CountTokens | None) -> CountTokens:
-    """Return a counter that counts a text once, though every context asks about it again."""
+    """Return a counter that caches its counts, since each context asks about the same texts."""
     if given is not None and not callable(given):
         raise InvalidInput("count_tokens must be a function from a string to a number of tokens.")
     measure = given or estimate_tokens

@@ -33,10 +33,10 @@ _KINDS = _table(
 _WORDS = _table({b"w": _LETTERS})
 _SOUNDS = _table({b"c": _LETTERS, b"v": b"aeiouyAEIOUY"})
 
-# What each shape costs, in tenths of a token. benchmarks/tokens.py measures the outcome.
+# What each byte pattern costs, in tenths of a token. benchmarks/tokens.py measures the outcome.
 _COSTS = (
     (_WORDS, {b".w": 10, b"w" * 6: 4, b"w" * 9: 10, b"w" * 14: 20}),
-    (_SOUNDS, {b"cccc": 10, b"vvv": 5}),  # What is hard to say is not in a vocabulary.
+    (_SOUNDS, {b"cccc": 10, b"vvv": 5}),  # Unpronounceable runs split into more tokens.
     (_KINDS, {b".": 10, b"0": 10, b" 0": 10, b"  ": 15, b"AA": 8, b"aA": 12, b"0a": 4}),
     (_KINDS, {b"2": 20, b"c": 13, b"3": 30, b"k": 16, b"h": 25, b"4": 36, b"~ ": 3}),
 )
@@ -45,7 +45,7 @@ _COSTS = (
 def estimate_tokens(text: str) -> int:
     """Return a count that errs high for prose, code, JSON, CJK and emoji.
 
-    It counts shapes, such as word starts, long words and changes of case, so it runs at the speed
+    It counts patterns, such as word starts, long words and changes of case, so it runs at the speed
     of `bytes.count`. Every digit costs the same, and a longer text never costs less.
     """
     data = b" " + text.encode("utf-8", "surrogatepass")
@@ -54,7 +54,7 @@ def estimate_tokens(text: str) -> int:
         count = data.translate(table).count
         for shape, cost in costs.items():
             tenths += cost * count(shape)
-    return max(-(-tenths // 10), bool(text))
+    return max((tenths + 9) // 10, 1) if text else 0
 
 
 def clip(text: str, tokens: int, count: CountTokens) -> str:

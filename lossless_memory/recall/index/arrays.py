@@ -43,6 +43,6 @@ def distinct(rows: Ints) -> Ints:
 
 
 def runs(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    """Return the rows of each run end to end, and where each run begins among them."""
+    """Concatenate the ranges `start` to `start + count`. Also return where each one begins."""
     offsets = counts.cumsum() - counts
     return (starts - offsets).repeat(counts) + np.arange(counts.sum()), offsets

@@ -1,4 +1,4 @@
-"""Calling an embedder that may be absent, faulty, or not the one that was there before."""
+"""Calling the embedder safely, and telling its vectors from those of another embedder."""
 
 import logging
 import math
@@ -21,18 +21,19 @@ _PROBE = "On Monday 3 friends said that they like tea, dogs, the sea and a quick
 
 @attrs.frozen(eq=False)
 class VectorSpace:
-    """Says whether saved vectors can be compared with new ones.
+    """Identifies the embedder that made a vector, so that vectors of two are never compared.
 
-    Two functions can share a name, so a function is known by its `witness`: its vector for a fixed
+    Two functions can share a name, so for a function it also holds the vector of a fixed probe
     text. `dimension` is 0 until the embedder has answered once.
     """
 
     name: str
     dimension: int = 0
-    witness: Floats = attrs.field(factory=lambda: np.zeros(0, np.float32))
+    probe_vector: Floats = attrs.field(factory=lambda: np.zeros(0, np.float32))
 
-    def accepts(self, dimension: int, witness: Floats) -> bool:
-        alike = witness.shape == self.witness.shape and np.linalg.norm(witness - self.witness) < 0.1
+    def accepts(self, dimension: int, probe: Floats) -> bool:
+        ours = self.probe_vector
+        alike = probe.shape == ours.shape and np.linalg.norm(probe - ours) < 0.1
         return bool(alike) and self.dimension in (0, dimension)
 
 
@@ -47,16 +48,16 @@ class CheckedEmbedder:
         self._warned = False
 
     def identify(self) -> None:
-        """Make sure that `space` tells this embedder from any other."""
-        if isinstance(self.embedder, FunctionEmbedder) and not len(self.space.witness):
-            witness = self.embed([_PROBE])[0]
-            self.space = attrs.evolve(self.space, witness=witness)
+        """Complete `space` with the probe vector, if the embedder is a plain function."""
+        if isinstance(self.embedder, FunctionEmbedder) and not len(self.space.probe_vector):
+            probe = self.embed([_PROBE])[0]
+            self.space = attrs.evolve(self.space, probe_vector=probe)
 
     def key(self) -> str:
-        """Return a short name for the space that takes in its dimension and its witness."""
+        """Return a hash of the space's name, dimension and probe vector."""
         self.identify()
         dimension = self.space.dimension or self.embed([_PROBE]).shape[1]
-        strongest = np.argsort(-self.space.witness, kind="stable")[:3].tolist()
+        strongest = np.argsort(-self.space.probe_vector, kind="stable")[:3].tolist()
         return f"{zlib.crc32(repr((self.space.name, dimension, strongest)).encode()):08x}"
 
     def embed(self, texts: Sequence[str]) -> Floats:
@@ -77,7 +78,7 @@ class CheckedEmbedder:
         except ModelError:
             if len(texts) == 1:
                 return {}
-        self.embed([_PROBE])
+        self.embed([_PROBE])  # Raises if the embedder is down, whatever the text.
         half = len(texts) // 2
         first, second = self.embed_each(texts[:half]), self.embed_each(texts[half:])
         return first | {half + n: vector for n, vector in second.items()}
@@ -105,6 +106,3 @@ def _checked(answer: object, count: int, dimension: int) -> Floats:
     if not math.isfinite(lengths.sum()):
         raise ValueError("a vector holds NaN or infinity")
     return np.asarray(vectors / np.maximum(lengths, 1e-30))
-
-
-Embedding = CheckedEmbedder

@@ -26,7 +26,7 @@ _DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. 
 
 
 class Indexer:
-    """Shared by scopes. `embedding` is None where no vectors are kept in this process."""
+    """Maintains the indexes of all scopes. `embedding` is None if no vectors are wanted."""
 
     def __init__(self, analyzer: words.Analyzer, embedding: CheckedEmbedder | None) -> None:
         self._analyzer = analyzer
@@ -34,11 +34,11 @@ class Indexer:
 
     @contextmanager
     def read(self, journal: Journal, *, filled: bool = False) -> Iterator[tuple[View, ScopeIndex]]:
-        """Hold a scope's view still, with its index. `filled` first embeds what it lacks."""
+        """Lock a scope and yield its view and index. `filled` first embeds missing vectors."""
         with journal.read() as view:
             index = view.attach(self, IndexHolder).current(journal.store, view, self._analyzer)
             if self._embedding:
-                index.adopt(view, self._embedding.space)
+                index.use_space(view, self._embedding.space)
             if not (filled and index.pending):
                 yield view, index
                 return
@@ -48,7 +48,7 @@ class Indexer:
             yield held
 
     def fill(self, journal: Journal, progress: Progress = None, *, whole: bool = False) -> None:
-        """Embed the last commit and some of the backlog, or all, unless another thread is at it.
+        """Embed the last commit and some older passages, or with `whole` all that lack a vector.
 
         Raises `ModelError` if the embedder fails. What it gave until then is kept.
         """
@@ -89,7 +89,7 @@ class Indexer:
 
     def check(self, journal: Journal) -> list[str]:
         """Return what is wrong with the saved index and the vectors."""
-        problems = [_DAMAGED] * self._damaged(journal)
+        problems = [_DAMAGED] if self._damaged(journal) else []
         with suppress(ModelError):  # What any recall would fill in is no problem.
             self.fill(journal)
         if pending := self.pending(journal):
@@ -124,7 +124,7 @@ class Indexer:
     def _fill(
         self, journal: Journal, embedding: CheckedEmbedder, progress: Progress, whole: bool
     ) -> bool:
-        """Return False if the rows to fill changed under way, so that it must start again."""
+        """Return False if the index was replaced meanwhile, so that it must start again."""
         with self.read(journal) as (view, index):
             if not index.pending:
                 return True
@@ -157,6 +157,3 @@ def _urgent(view: View, index: ScopeIndex) -> Ints:
     latest = view.record(int(index.table.seq[index.table.size - 1])).recorded_at
     start = bisect_left(seqs, True, key=lambda seq: view.record(seq).recorded_at == latest)
     return missing[max(0, start - _BACKLOG) :]
-
-
-Upkeep = Indexer

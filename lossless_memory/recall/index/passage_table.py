@@ -1,4 +1,4 @@
-"""A scope's passages as columns, with each message's place in its conversation."""
+"""A scope's passages as numpy columns, with links between neighbouring messages."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
@@ -11,16 +11,16 @@ from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabe
 from lossless_memory.text import words
 
 MESSAGE, SUMMARY, OTHER = 1, 2, 3
-"""The categories of record."""
+"""The values of `PassageTable.category`."""
 EARLIER, BEFORE, OWN, AFTER, LATER = range(5)
-"""The columns of `PassageTable.neighbours`."""
+"""The columns of `PassageTable.neighbours`: two messages back to two messages ahead."""
 FORM = ("form.brief", "form.long", "form.asks", "form.impersonal", "form.opens")
 """The columns of `PassageTable.form`: the signals that do not depend on the question."""
 DAY = 86_400_000_000
 
 _SESSION_GAP = DAY // 8
 _SESSION_MESSAGES = 64
-_SAY = np.array([0, 1, 0.1, 0.25])
+_CATEGORY_WEIGHTS = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
 _SAVED = ("seq", "at", "start", "end", "length", "traits")
 
@@ -28,7 +28,7 @@ _K = TypeVar("_K", bound=Hashable)
 
 
 class Codes(dict[_K, int], Generic[_K]):
-    """Numbers its keys as they are first asked for."""
+    """Gives each new key the next integer, so that a column can hold it."""
 
     def __missing__(self, key: _K) -> int:
         self[key] = len(self)
@@ -36,17 +36,16 @@ class Codes(dict[_K, int], Generic[_K]):
 
 
 class PassageTable:
-    """Row 0 stands for no passage. A record is known by its `first_row`: the row of its first one.
+    """One row for each passage, in journal order. Row 0 is a placeholder that means "none".
 
-    A session is a run of one conversation's messages with no long pause. Only a message has one.
+    `passage_count`, `session` and `neighbours` are set on a record's `first_row` only. A session
+    is a run of one conversation's messages with no long pause.
     """
 
     def __init__(self) -> None:
         self.seq, self.at, self.first_row = np.zeros((3, 1), np.int64)
-        self.start, self.end, self.length, self.passage_count, self.session = np.zeros(
-            (5, 1), np.int32
-        )
-        self.group, self.conversation, self.speaker = np.zeros((3, 1), np.int32)
+        self.start, self.end, self.length, self.passage_count = np.zeros((4, 1), np.int32)
+        self.group, self.conversation, self.speaker, self.session = np.zeros((4, 1), np.int32)
         self.category, self.traits = np.zeros((2, 1), np.uint8)
         self.neighbours = np.zeros((1, 5), np.int64)
         self.form = np.zeros((1, len(FORM)), np.float32)
@@ -56,13 +55,11 @@ class PassageTable:
         self.conversations: Codes[str | None] = Codes({None: 0})
         self.speakers: Codes[tuple[str | None, str | None]] = Codes({(None, None): 0})
         self.speakers_by_word: defaultdict[str, set[int]] = defaultdict(set)
-        """The speakers that each word names."""
         self.speakers_by_role: defaultdict[str | None, set[int]] = defaultdict(set)
         self.sessions = self.messages = self._long_messages = 0
         self.category_sizes, self._terms = np.zeros((2, 4))
-        """How many there are of each category."""
         self._latest: dict[int, tuple[int, int, int, int]] = {}
-        self._sum_up()
+        self._update_statistics()
 
     @property
     def nbytes(self) -> int:
@@ -84,19 +81,19 @@ class PassageTable:
         self.first_row[new] = first_rows[np.cumsum(starts) - 1]
         self.neighbours[first_rows, OWN] = first_rows
         np.add.at(self.passage_count, self.first_row[new], np.int32(1))
-        self._link(first_rows[self.category[first_rows] == MESSAGE])
+        self._link_messages(first_rows[self.category[first_rows] == MESSAGE])
         self.form[new] = self._form(new)
         self.category_sizes += np.bincount(self.category[new], minlength=4)
         self._terms += np.bincount(self.category[new], self.length[new], minlength=4)
         self.size = new.stop
-        self._sum_up()
+        self._update_statistics()
 
     def rows(self, seqs: range) -> range:
         """Return the rows of the records in a stretch of the journal."""
         return range(*self.seq[: self.size].searchsorted([seqs.start, seqs.stop]).tolist())
 
     def first_rows(self, seqs: Collection[int]) -> Ints:
-        """Return each record's first_row, or 0 for one that has no passage."""
+        """Return each record's first row, or 0 for one that has no passage."""
         wanted = np.fromiter(seqs, np.int64, len(seqs))
         rows = np.minimum(self.seq[: self.size].searchsorted(wanted), self.size - 1)
         return np.where(self.seq[rows] == wanted, rows, 0)
@@ -126,14 +123,10 @@ class PassageTable:
         group = self.groups[label.type, label.kind, label.tags]
         return category, group, self.conversations[label.conversation], speaker
 
-    def _link(self, first_rows: Ints) -> None:
+    def _link_messages(self, first_rows: Ints) -> None:
         befores, sessions = [], []
-        columns = (
-            first_rows.tolist(),
-            self.conversation[first_rows].tolist(),
-            self.at[first_rows].tolist(),
-        )
-        for first_row, conversation, at in zip(*columns, strict=True):
+        columns = np.array([first_rows, self.conversation[first_rows], self.at[first_rows]])
+        for first_row, conversation, at in columns.T.tolist():
             before, then, session, count = self._latest.get(conversation, (0, at, 0, 0))
             if abs(at - then) > _SESSION_GAP:
                 before = 0
@@ -143,11 +136,11 @@ class PassageTable:
             self._latest[conversation] = first_row, at, session, count + 1
             befores.append(before)
             sessions.append(session)
-        around = self.neighbours
-        around[first_rows, BEFORE], self.session[first_rows] = befores, sessions
-        around[first_rows, EARLIER] = earlier = around[befores, BEFORE]
-        around[befores, AFTER] = around[earlier, LATER] = first_rows
-        around[0] = 0
+        neighbours = self.neighbours
+        neighbours[first_rows, BEFORE], self.session[first_rows] = befores, sessions
+        neighbours[first_rows, EARLIER] = earlier = neighbours[befores, BEFORE]
+        neighbours[befores, AFTER] = neighbours[earlier, LATER] = first_rows
+        neighbours[0] = 0
         self.messages += len(first_rows)
         self._long_messages += int(np.count_nonzero(self.passage_count[first_rows] > 1))
 
@@ -162,10 +155,10 @@ class PassageTable:
         ]
         return np.transpose(np.array(columns) * (self.category[rows] == MESSAGE))
 
-    def _sum_up(self) -> None:
-        say = self.category_sizes / (self.category_sizes + 300) * _SAY + 1e-9
-        self.category_weights: Floats = say / say.sum()
-        """Each category's say in what is usual here. Past a few hundred, numbers add little."""
+    def _update_statistics(self) -> None:
+        weights = self.category_sizes / (self.category_sizes + 300) * _CATEGORY_WEIGHTS + 1e-9
+        self.category_weights: Floats = weights / weights.sum()
+        """Each category's share in the scope's statistics. It levels off past 300 passages."""
         self.usual_lengths: Floats = (self._terms + _USUAL_LENGTH) / (self.category_sizes + 1)
         self.wordiness = self._long_messages / (self.messages + 10)
         """The share of the messages that have several passages."""

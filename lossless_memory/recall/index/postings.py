@@ -45,24 +45,24 @@ class Postings:
     """A large sorted run and a small one, so that an append categories only the small one."""
 
     def __init__(self) -> None:
-        self._settled: Keys = np.zeros(0, np.uint64)
-        self._recent: Keys = self._settled
+        self._main: Keys = np.zeros(0, np.uint64)
+        self._recent: Keys = self._main
         self._added: list[Keys] = []
 
     @property
     def nbytes(self) -> int:
-        return sum(keys.nbytes for keys in (self._settled, self._recent, *self._added))
+        return sum(keys.nbytes for keys in (self._main, self._recent, *self._added))
 
     def add(self, keys: Keys, first_row: int) -> None:
         self._added.append(shifted(keys, first_row))
 
-    def settle(self) -> None:
-        """Make what was added searchable."""
+    def flush(self) -> None:
+        """Sort what was added into the runs, which makes it searchable."""
         runs, self._added = [self._recent, *self._added], []
         if sum(map(len, runs)) <= _RECENT_KEYS:
             self._recent = _merged(runs)
         else:
-            self._settled, self._recent = _merged([self._settled, *runs]), self._recent[:0]
+            self._main, self._recent = _merged([self._main, *runs]), self._recent[:0]
 
     def rows(self, term: int) -> Ints:
         """Return the passages that hold one term."""
@@ -80,12 +80,9 @@ class Postings:
         """Return each term's keys in the large run, and then in the small one."""
         firsts = [term << _TERM_SHIFT for term in terms]
         edges = np.array(firsts + [first | 2**_TERM_SHIFT - 1 for first in firsts], np.uint64)
-        large, small = self._settled, self._recent
-        slices: list[Keys] = []
-        there, here = large.searchsorted(edges).tolist(), small.searchsorted(edges).tolist()
-        for start, end in enumerate(range(len(terms), len(edges))):
-            slices += large[there[start] : there[end]], small[here[start] : here[end]]
-        return slices
+        runs = [(run, run.searchsorted(edges).tolist()) for run in (self._main, self._recent)]
+        count = len(terms)
+        return [run[bounds[n] : bounds[n + count]] for n in range(count) for run, bounds in runs]
 
 
 def _merged(runs: list[Keys]) -> Keys:

@@ -1,7 +1,7 @@
-"""One scope's index: following the journal, and deciding what to save.
+"""One scope's index: kept up to date with the journal, and saved in segments.
 
-Segments lie on a fixed grid of cells, so that any process may save any of them, a longer version of
-a cell replaces a shorter one, and a purge costs the rebuilding of one cell.
+A segment covers a fixed block of `seq` numbers. So any process may save any of them, a longer
+version of a block replaces a shorter one, and a purge costs the rebuilding of one block.
 """
 
 import threading
@@ -20,13 +20,14 @@ from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, runs
 from lossless_memory.recall.index.embedding import VectorSpace
 from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
+from lossless_memory.recall.index.segment_format import VERSION, PassageBatch, Trait
 from lossless_memory.text import words
 
 PRODUCER = "recall/"
 
-_WORDS_CELL, _VECTORS_CELL = 2048, 512
+_WORDS_BLOCK, _VECTORS_BLOCK = 2048, 512
 # How many unsaved passages are worth a write to the store, or a look at what others saved.
-_WORDS_WORTH, _WORDS_WORTH_AT_CLOSE, _VECTORS_WORTH, _VECTORS_LOOKUP = 512, 32, 64, 8
+_WORDS_TO_SAVE, _WORDS_TO_SAVE_AT_CLOSE, _VECTORS_TO_SAVE, _VECTORS_LOOKUP = 512, 32, 64, 8
 
 
 class ScopeIndex:
@@ -40,11 +41,11 @@ class ScopeIndex:
         self.postings = Postings()
         self.vectors: vectors.Vectors | None = None
         self._store = store
-        self._producer = f"{PRODUCER}{segment_format.VERSION}/words/{analyzer.language}"
+        self._producer = f"{PRODUCER}{VERSION}/words/{analyzer.language}"
         self._space: VectorSpace | None = None
         self._embeddable = 0
-        self._looked_at = 0
-        self._cells: defaultdict[int, list[segment_format.PassageBatch]] = defaultdict(list)
+        self._loaded_until = 0
+        self._open_blocks: defaultdict[int, list[PassageBatch]] = defaultdict(list)
         self._unsaved_words: Counter[int] = Counter()
         self._unsaved_vectors: Counter[int] = Counter()
         self._retired: tuple[Set[int], Ints] = frozenset(), NO_ROWS
@@ -59,38 +60,38 @@ class ScopeIndex:
         return self._embeddable - (self.vectors.count if self.vectors else 0)
 
     def follow(self, view: View) -> None:
-        """Take in the rows that came since the last call."""
+        """Index the records that were committed since the last call."""
         if self.head == view.head:
             return
-        if not self.head or view.head - self.head >= _WORDS_WORTH:
+        if not self.head or view.head - self.head >= _WORDS_TO_SAVE:
             for seqs, parts in saved_segments.load(self._store, view, self._producer, self.head):
                 self._derive(view, seqs.start - 1)
                 if self.head < seqs.start:
                     self._add(segment_format.load(parts), seqs[-1])
         self._derive(view, view.head)
-        self.postings.settle()
+        self.postings.flush()
         if self.vectors:
             self.vectors.resize(self.table.size)
 
-    def adopt(self, view: View, space: VectorSpace) -> None:
-        """Hold this space's vectors alone, and load those that were saved."""
+    def use_space(self, view: View, space: VectorSpace) -> None:
+        """Drop the vectors of any other embedder, and load this one's saved vectors."""
         held = self.vectors
-        if held and self._space is not space and not space.accepts(held.dimension, self._witness):
-            self.vectors, self._looked_at = None, 0
+        if held and self._space is not space and not space.accepts(held.dimension, self._probe):
+            self.vectors, self._loaded_until = None, 0
             self._unsaved_vectors.clear()
         self._space = space
-        worth = _VECTORS_LOOKUP if self._looked_at else 1
-        if self.pending >= worth and self._looked_at < view.head:
+        least = _VECTORS_LOOKUP if self._loaded_until else 1
+        if self.pending >= least and self._loaded_until < view.head:
             after = int(self.table.seq[self.missing()[0]]) - 1
             for seqs, parts in saved_segments.load(self._store, view, self._vector_producer, after):
                 offsets, values, scales = vectors.load(parts)
                 fits = not self.vectors or self.vectors.dimension == values.shape[1]
                 if fits and space.accepts(values.shape[1], np.frombuffer(parts[3], "<f4")):
                     self._put(offsets + self.table.rows(seqs).start, values, scales)
-            self._looked_at = view.head
+            self._loaded_until = view.head
 
     def inherit(self, old: "ScopeIndex", view: View) -> None:
-        """Take the vectors of the surviving records from the index of before a forget."""
+        """Copy the vectors of the surviving records from the index that a forget outdated."""
         if not old.vectors:
             return
         self._space = old._space
@@ -99,36 +100,30 @@ class ScopeIndex:
         rows = np.flatnonzero(old.vectors.filled[kept])
         for part in np.array_split(rows, len(rows) // 2**14 + 1):
             self._put(part, old.vectors.values[kept[part]], old.vectors.scales[kept[part]])
-        purged = Counter({(seq - 1) // _VECTORS_CELL: _VECTORS_WORTH for seq in gone})
+        purged = Counter({(seq - 1) // _VECTORS_BLOCK: _VECTORS_TO_SAVE for seq in gone})
         self._unsaved_vectors = old._unsaved_vectors + purged
 
     def missing(self) -> Ints:
         """Return the rows that lack their vector."""
-        wanted = self.table.traits[: self.table.size] & segment_format.Trait.EMBEDDED > 0
+        wanted = self.table.traits[: self.table.size] & Trait.EMBEDDED > 0
         filled = self.vectors.filled[: self.table.size] if self.vectors else np.False_
         return np.flatnonzero(wanted & ~filled)
 
     def fill(self, rows: Ints, embedded: Floats) -> None:
         self._put(rows, *vectors.quantise(embedded))
-        self._unsaved_vectors.update(((self.table.seq[rows] - 1) // _VECTORS_CELL).tolist())
+        self._unsaved_vectors.update(((self.table.seq[rows] - 1) // _VECTORS_BLOCK).tolist())
 
     def texts(self, view: View, rows: Ints) -> list[str]:
         """Return these passages as they are embedded."""
         seqs = self.table.seq[rows].tolist()
         records = dict(zip(unique := list(set(seqs)), view.records(unique), strict=True))
         spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
-        return [
-            segment_format.embedded_text(records[n], records[n].text[start:end])
-            for n, start, end in spans
-        ]
+        embedded = segment_format.embedded_text
+        return [embedded(records[n], records[n].text[start:end]) for n, start, end in spans]
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)
-        return (
-            rows[self.table.traits[rows] & segment_format.Trait.EMBEDDED > 0]
-            if embeddable
-            else rows
-        )
+        return rows[self.table.traits[rows] & Trait.EMBEDDED > 0] if embeddable else rows
 
     def rows_of(self, seqs: Set[int]) -> Ints:
         first_rows = self.table.first_rows(seqs)
@@ -141,54 +136,50 @@ class ScopeIndex:
 
     def take_unsaved(self, *, closing: bool = False) -> Segment | None:
         """Return the next segment that is worth saving, and count it as saved."""
-        worth = _WORDS_WORTH_AT_CLOSE if closing else _WORDS_WORTH
-        for cell, seqs in self._due(self._unsaved_words, _WORDS_CELL, worth):
-            whole = segment_format.join(self._cells.pop(cell))
-            if len(seqs) < _WORDS_CELL:
-                self._cells[cell] = [whole]
+        least = _WORDS_TO_SAVE_AT_CLOSE if closing else _WORDS_TO_SAVE
+        for block, seqs in self._due(self._unsaved_words, _WORDS_BLOCK, least):
+            whole = segment_format.join(self._open_blocks.pop(block))
+            if len(seqs) < _WORDS_BLOCK:
+                self._open_blocks[block] = [whole]
             return saved_segments.seal(self._producer, seqs, self.head, whole.dump())
-        worth = 1 if closing else _VECTORS_WORTH
-        for _, seqs in self._due(self._unsaved_vectors, _VECTORS_CELL, worth):
+        least = 1 if closing else _VECTORS_TO_SAVE
+        for _, seqs in self._due(self._unsaved_vectors, _VECTORS_BLOCK, least):
             if self.vectors and (parts := self.vectors.dump(self.table.rows(seqs)))[0]:
-                parts.append(self._witness.astype("<f4").tobytes())
+                parts.append(self._probe.astype("<f4").tobytes())
                 return saved_segments.seal(self._vector_producer, seqs, self.head, parts)
         return None
 
     @property
     def _vector_producer(self) -> str:
-        return (
-            f"{PRODUCER}{segment_format.VERSION}/vectors/{self._space.name if self._space else ''}"
-        )
+        return f"{PRODUCER}{VERSION}/vectors/{self._space.name if self._space else ''}"
 
     @property
-    def _witness(self) -> Floats:
-        return (self._space or VectorSpace("")).witness
+    def _probe(self) -> Floats:
+        return (self._space or VectorSpace("")).probe_vector
 
-    def _due(self, unsaved: Counter[int], width: int, worth: int) -> Iterator[tuple[int, range]]:
-        for cell, count in list(unsaved.items()):
-            seqs = range(cell * width + 1, min((cell + 1) * width, self.head) + 1)
-            if count >= worth or len(seqs) == width:
-                del unsaved[cell]
-                yield cell, seqs
+    def _due(self, unsaved: Counter[int], width: int, least: int) -> Iterator[tuple[int, range]]:
+        for block, count in list(unsaved.items()):
+            seqs = range(block * width + 1, min((block + 1) * width, self.head) + 1)
+            if count >= least or len(seqs) == width:
+                del unsaved[block]
+                yield block, seqs
 
     def _derive(self, view: View, last: int) -> None:
         while self.head < last:
-            cell = self.head // _WORDS_CELL
-            end = min(last, (cell + 1) * _WORDS_CELL)
+            block = self.head // _WORDS_BLOCK
+            end = min(last, (block + 1) * _WORDS_BLOCK)
             seqs = [seq for seq in range(self.head + 1, end + 1) if view.types[seq] in RECALLABLE]
-            made = segment_format.derive(zip(seqs, view.records(seqs), strict=True), self.analyzer)
-            self._cells[cell].append(made)
-            self._unsaved_words[cell] += len(made.rows)
-            self._add(made, end, keep=False)
+            batch = segment_format.derive(zip(seqs, view.records(seqs), strict=True), self.analyzer)
+            self._open_blocks[block].append(batch)
+            self._unsaved_words[block] += len(batch.rows)
+            self._add(batch, end, keep=False)
 
-    def _add(self, made: segment_format.PassageBatch, last: int, *, keep: bool = True) -> None:
-        if keep and last % _WORDS_CELL:  # The cell is open, and will be saved again with more.
-            self._cells[last // _WORDS_CELL] = [made]
-        self.postings.add(made.keys, self.table.size)
-        self.table.extend(made)
-        self._embeddable += int(
-            np.count_nonzero(made.rows["traits"] & segment_format.Trait.EMBEDDED)
-        )
+    def _add(self, batch: PassageBatch, last: int, *, keep: bool = True) -> None:
+        if keep and last % _WORDS_BLOCK:  # An incomplete block is saved again when it grows.
+            self._open_blocks[last // _WORDS_BLOCK] = [batch]
+        self.postings.add(batch.keys, self.table.size)
+        self.table.extend(batch)
+        self._embeddable += int(np.count_nonzero(batch.rows["traits"] & Trait.EMBEDDED))
         self.head = last
 
     def _put(self, rows: Ints, values: NDArray[np.int8], scales: Floats) -> None:
@@ -199,7 +190,7 @@ class ScopeIndex:
 
 
 class IndexHolder:
-    """Holds a view's index across forgets."""
+    """Attached to a view. Keeps its index current, and replaces it after a forget."""
 
     def __init__(self) -> None:
         self.filling = threading.Lock()

@@ -1,4 +1,4 @@
-"""The index entries of a stretch of the journal, in the form in which they are saved."""
+"""Turning records into index entries, and those into the bytes of a saved segment."""
 
 import json
 import re
@@ -94,20 +94,21 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> P
         label = labels.setdefault(_label(record), len(labels))
         text, at = record.text, times.to_micros(record.at)
         is_message = isinstance(record, Message)
-        spans = passages.split(text) or [(0, 0)] * bool(_caption(record))
+        spans = passages.split(text) or ([(0, 0)] if _extra_words(record) else [])
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
-            found = analyzer.terms(passage if n else f"{passage} {_caption(record)}")
+            found = analyzer.terms(passage if n else f"{passage} {_extra_words(record)}")
             periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
             middle = _EMBEDDED_HEAD <= n < len(spans) - _EMBEDDED_TAIL
-            traits = (
-                Trait.ASKS * any(mark in text[-200:] for mark in "?？")
-                | Trait.PERSONAL * (not analyzer.first_person.isdisjoint(found))
-                | Trait.TIME * bool(periods)
-                | Trait.NUMBER * bool(_NUMBER.search(passage))
-                | Trait.NAME * bool(_NAME.search(passage))
-                | Trait.EMBEDDED * bool(passage.strip() and not (middle and is_message))
-            )
+            has = {
+                Trait.ASKS: any(mark in text[-200:] for mark in "?？"),
+                Trait.PERSONAL: not analyzer.first_person.isdisjoint(found),
+                Trait.TIME: periods,
+                Trait.NUMBER: _NUMBER.search(passage),
+                Trait.NAME: _NAME.search(passage),
+                Trait.EMBEDDED: passage.strip() and not (middle and is_message),
+            }
+            traits = sum(trait for trait, present in has.items() if present)
             rows.append((seq, at, start, end, len(found), label, traits))
             found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118
             terms += found
@@ -129,13 +130,10 @@ def _label(record: Record) -> RecordLabel:
     return RecordLabel(record.type, kind, tags, getattr(record, "conversation", None), None, None)
 
 
-def _caption(record: Record) -> str:
+def _extra_words(record: Record) -> str:
     """Return the words that describe a record without being part of its text."""
     if isinstance(record, Message):
         return str(record.raw.get("name") or "") if record.role == "tool" else ""
     file = PurePath(getattr(record, "path", None) or "").name
     described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
     return " ".join(filter(None, described))
-
-
-spoken = embedded_text

@@ -1,8 +1,7 @@
-"""A first pass over many vectors that reads a few bits of each.
+"""Binary quantisation: a quick first pass that shortlists vectors for exact scoring.
 
-It keeps one bitmap for each dimension: whether a vector lies above the usual value there. A query
-reads only the bitmaps of its own most extreme dimensions, which say the most, and counts the
-agreements of 64 vectors in each machine word.
+There is one bitmap for each dimension: whether a vector lies above that dimension's mean. A query
+reads only the bitmaps of its largest dimensions, and counts agreements for 64 vectors at a time.
 """
 
 import numpy as np
@@ -12,7 +11,7 @@ from lossless_memory.recall.index.arrays import Floats, Ints, Mask
 
 BLOCK = 256
 
-_DIMENSIONS = 63  # Its counts fill six bits.
+_DIMENSIONS = 63  # A count of up to 63 fits in six bits.
 _Words = NDArray[np.uint64]
 
 
@@ -21,7 +20,7 @@ class SignBits:
 
     def __init__(self, dimension: int) -> None:
         self.covered = 0
-        self._usual = np.zeros(dimension, np.int8)
+        self._thresholds = np.zeros(dimension, np.int8)
         self._bitmaps = np.zeros((dimension, 0), np.uint8)
 
     def invalidate(self, row: int) -> None:
@@ -32,10 +31,10 @@ class SignBits:
         if end > 8 * self._bitmaps.shape[1]:
             self._bitmaps = np.pad(self._bitmaps, [(0, 0), (0, end // 8 - self._bitmaps.shape[1])])
         if not self.covered:
-            self._usual = np.floor(vectors[:BLOCK].mean(axis=0)).astype(np.int8)
+            self._thresholds = np.floor(vectors[:BLOCK].mean(axis=0)).astype(np.int8)
         place_values = (1 << np.arange(8, dtype=np.uint8))[:, None]
         for start in range(self.covered, end, BLOCK):
-            above = (vectors[start : start + BLOCK] > self._usual).view(np.uint8)
+            above = (vectors[start : start + BLOCK] > self._thresholds).view(np.uint8)
             bits = above.reshape(BLOCK // 8, 8, -1) * place_values
             self._bitmaps[:, start // 8 : (start + BLOCK) // 8] = np.bitwise_or.reduce(bits, 1).T
         self.covered = end

@@ -1,4 +1,4 @@
-"""The passages' vectors, in eight bits a dimension."""
+"""The passages' vectors, quantised to int8, and the search for those nearest to a query."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _PRIOR_PASSAGES = 10
 
 
 def quantise(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Return whole-number vectors, and the factors that bring each to length 1."""
+    """Return int8 vectors, and the factors that bring each to length 1."""
     largest = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-30)
     whole = np.rint(vectors * (127 / largest))
     lengths = np.sqrt((whole * whole).sum(axis=1))
@@ -32,7 +32,7 @@ class Vectors:
         self.values = np.zeros((0, dimension), np.int8)
         self.scales = np.zeros(0, np.float32)
         self.filled = np.zeros(0, bool)
-        # Whole numbers, so that the mean does not depend on the order of arrival.
+        # Integer sums by category, so that the mean does not depend on the order of arrival.
         self._sums = np.zeros((4, dimension), np.int64)
         self._scale_sums = np.zeros(4, np.int64)
         self._counts = np.zeros(4, np.int64)
@@ -99,7 +99,7 @@ class VectorScan:
             self._all = self._products(vectors.values[:size], vectors.scales[:size])
 
     def nearest(self, allowed: Mask, count: int) -> Ints:
-        """Return about the `count` allowed rows that lie furthest along the query."""
+        """Return about the `count` allowed rows whose dot product with the query is highest."""
         allowed = allowed & self._vectors.filled[: self._vectors.size]
         if self._all is None:
             rows = self._vectors.shortlist(self._query, allowed, count)
@@ -108,7 +108,7 @@ class VectorScan:
         return best(rows, self.dots(rows), count) if len(rows) else NO_ROWS
 
     def dots(self, rows: Ints) -> Floats:
-        """Return the query's dot product with each of these rows, taken at length 1."""
+        """Return the query's dot product with each of these rows' unit vectors."""
         if self._all is not None:
             return self._all.take(rows)
         return self._products(self._vectors.values.take(rows, 0), self._vectors.scales.take(rows))

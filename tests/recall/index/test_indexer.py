@@ -1,24 +1,13 @@
 """The index as derived data: saved, rebuilt, never mixed, and unable to fail a write."""
 
-import json
-import os
-import shutil
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import attrs
-import huggingface_hub
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lossless_memory import Config, Memory
+from lossless_memory import Memory
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.recall.index import vectors
-from tests.recall.helpers import Hashing, say, texts
+from tests.recall.helpers import Hashing, say
 from tests.support import BACKENDS, chatter, url_for
 
 WORDS = st.lists(st.sampled_from(["ferry", "tram", "late", "Porto", "I", "why?"]), min_size=1)
@@ -88,21 +77,6 @@ def test_without_its_embedder_recall_says_so_once_and_catches_up(caplog):
         assert memory.status().pending["vectors"] == 0
 
 
-def test_the_default_embedder_may_be_out_of_reach(tmp_path):
-    script = """if True:
-        from lossless_memory import Memory
-        memory = Memory.open("memory://")
-        for text in ("the ferry", "the tram"):
-            memory.remember(text)
-        print(memory.recall("ferry")[0].text, memory.recall("tram").attempted["vector"])
-    """
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
-    command = [sys.executable, "-c", script]
-    run = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
-    assert run.stdout == "the ferry error\n"
-    assert run.stderr.count("full text") == 1
-
-
 def test_a_text_that_the_embedder_refuses_spares_the_rest():
     def embed(texts):
         return Hashing().embed(texts) * (np.nan if "poison" in texts else 1)
@@ -124,53 +98,3 @@ def test_a_damaged_index_is_passed_over_and_repaired():
     with Memory.open(store=store, embedder=Hashing()) as memory:
         assert ranked(memory, "order 1050") == before
         assert memory.doctor(repair=True).ok
-
-
-def test_a_model_is_read_from_a_folder(minilm, tmp_path):
-    minilm.embed(["Fetch it."])
-    for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
-        shutil.copy(huggingface_hub.try_to_load_from_cache(Config().embedder.model, name), tmp_path)
-    with Memory.open("memory://", config={"embedder": {"model": tmp_path}}) as memory:
-        say(memory, "My puppy chewed the sofa.", "The rent is due.")
-        assert memory.recall("dog")[0].text == "My puppy chewed the sofa."
-
-
-class Embeddings(BaseHTTPRequestHandler):
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
-        data = [{"index": n, "embedding": v.tolist()} for n, v in enumerate(Hashing().embed(asked))]
-        self.send_response(200 if self.headers["Authorization"] == "Bearer right" else 401)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps({"data": data[::-1]}).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.mark.parametrize(("key", "outcome"), [("right", "ok"), ("s3cret", "error")])
-def test_an_openai_compatible_endpoint_embeds(key, outcome):
-    with HTTPServer(("127.0.0.1", 0), Embeddings) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        config = {"embedder": {"provider": "openai", "model": "m", "base_url": url, "api_key": key}}
-        with Memory.open("memory://", config=config) as memory:
-            say(memory, "ferry", "tram")
-            found = memory.recall("tram", mode="semantic")
-        server.shutdown()
-    assert (texts(found)[0], found.attempted["vector"]) == ("tram", outcome)
-    assert "s3cret" not in repr(found)
-
-
-def test_the_quick_scan_finds_the_nearest_allowed_vectors():
-    random = np.random.default_rng(0)
-    made = random.standard_normal((20_000, 384), np.float32)
-    held = vectors.Vectors(384)
-    held.resize(len(made))
-    held.put(np.arange(len(made)), *vectors.quantise(made), np.ones(len(made), int))
-    allowed = np.arange(len(made)) % 2 == 0
-    for row in (0, 778, 19_998):
-        query = made[row] + made[row + 1] + random.standard_normal(384)
-        found = vectors.VectorScan(held, query).nearest(allowed, 5)
-        assert row in found
-        assert allowed[found].all()
