@@ -15,7 +15,7 @@ from lossless_memory.embedders.factory import EmbedderSource, open_embedder
 from lossless_memory.errors import InvalidInput, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scope_cache import Scopes, open_store
+from lossless_memory.journal.scope_cache import ScopeCache, open_store
 from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.factory import no_model, open_chains
 from lossless_memory.notes.state import NotesAsOf
@@ -65,7 +65,7 @@ class Runtime:
                 extra_retrievers=[GraphRetriever()],
             )
             # The store comes last, so that a bad setting leaves no new file behind.
-            self.scopes = Scopes(_store(url, config, store), config.store)
+            self.scopes = ScopeCache(_store(url, config, store), config.store)
             if store is None:
                 opened.callback(self.scopes.store.close)
             self.engine.accept(self.scopes.store)

@@ -1,4 +1,4 @@
-"""One DuckDB file, which threads and processes share by attaching it in turns.
+"""One DuckDB file, which threads and processes share by attaching it one at a time.
 
 DuckDB lets one process at a time open a file. Nothing here opens it by other means, because
 closing any descriptor of a file drops all the locks that the process has on it.
@@ -17,9 +17,19 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
-from lossless_memory.backend import local_files
+from lossless_memory.backend import (
+    FORMAT_VERSION,
+    FileLock,
+    check_format,
+    closed,
+    damaged,
+    make_folder,
+    not_a_store,
+    read_only,
+    sync_folder,
+    unusable,
+)
 from lossless_memory.errors import IncompatibleStore, StoreBusy, StoreError
-from lossless_memory.protocols import FORMAT_VERSION
 
 _log = logging.getLogger("lossless_memory.store")
 
@@ -40,21 +50,21 @@ _DAMAGED = re.compile(
 )
 
 
-class File:
-    """The file, with `heads`: what this process knows of its scopes until someone changes it."""
+class SharedConnection:
+    """A connection to the file, which caches the scopes' heads until someone else writes."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
         self._wal = Path(f"{path}.wal")
         self._timeout = timeout
-        self._turns = local_files.Turns(Path(f"{path}.lock"), timeout, self._detach)
+        self._lock = FileLock(Path(f"{path}.lock"), timeout, self._detach)
         self._db: Connection | None = None
         self._writing: bool | None = None  # How the file is attached, if it is.
         self._known: tuple[object, dict[str, int]] = (None, {})
-        self._wrote = self._closed = False
-        self.announce = self._turns.announce
-        self.await_retry = self._turns.await_retry
-        self.release = self._turns.release
+        self._wrote = self._in_use = self._closed = False
+        self.note_change = self._lock.note_change
+        self.keep_for_retry = self._lock.keep_for_retry
+        self.release = self._lock.release
         try:
             self._open()
         except BaseException:
@@ -63,30 +73,34 @@ class File:
 
     @property
     def heads(self) -> dict[str, int]:
-        """Use it only during a turn."""
+        """The cached heads. Touch them only inside `use`."""
         return self._known[1]
 
     def known_head(self, scope: str) -> int | None:
-        """Return a head without taking a turn, if nothing has changed since it was read."""
-        state, heads = self._known
+        """Return a head without taking the lock, if nothing has changed since it was read."""
+        in_use, (state, heads) = self._in_use, self._known
         head = heads.get(scope)
-        with suppress(OSError):  # The turn that follows reports it.
-            return head if state == self._state() else None
+        with suppress(OSError):  # The locked read that follows reports it.
+            return head if in_use or state == self._state() else None
         return None
 
     @contextmanager
-    def turn(self, *, write: bool = False) -> Iterator[Connection]:
+    def use(self, *, write: bool = False) -> Iterator[Connection]:
         """Hold the lock, with the file as the connection's default database."""
         if write and not self._writable:
-            raise local_files.read_only(self._path)
-        with self._own_errors(), self._turns.take(write=write):
+            raise read_only(self._path)
+        with self._own_errors(), self._lock.hold(write=write):
             try:
-                yield self._prepare(write=write)
+                db = self._prepare(write=write)
+                self._in_use = True  # Nobody else can write now, so the cached heads stay true.
+                yield db
                 self._checkpoint(over=_WAL_IN_USE)
                 self._known = (self._state(), self.heads)
             except BaseException:
                 self._disconnect()  # DuckDB may refuse all further work after a failed write.
                 raise
+            finally:
+                self._in_use = False
 
     def rewrite(self, db: Connection) -> None:
         """Replace the file by a copy of its live data: nothing less removes deleted bytes."""
@@ -99,28 +113,28 @@ class File:
             return
         try:
             if self._wrote and self._size(self._wal) and self._path.exists():
-                with self.turn(write=True):  # Leave one file that is whole by itself.
+                with self.use(write=True):  # Leave one file that is whole by itself.
                     self._checkpoint(over=0)
         except StoreError as error:
             _log.warning("%s keeps its latest commits for now: %s", self._wal, error)
         finally:
             self._closed = True
-            self._turns.release()
+            self._lock.release()
             self._disconnect()
 
     def _open(self) -> None:
         lock = Path(f"{self._path}.lock")
         with self._own_errors():
             if self._path.exists() and not self._path.is_file():
-                raise local_files.not_a_store(self._path)
-            local_files.make_folder(self._path.parent)
+                raise not_a_store(self._path)
+            make_folder(self._path.parent)
             places = [place for place in (self._path, self._path.parent) if place.exists()]
             self._writable = all(os.access(place, os.W_OK) for place in places)
             first = not lock.exists()
             if not self._size(self._path):
                 self._create()
             try:
-                with self.turn():
+                with self.use():
                     pass
             except IncompatibleStore:
                 if first:
@@ -128,18 +142,18 @@ class File:
                 raise
 
     def _create(self) -> None:
-        with self._turns.take(write=True):
+        with self._lock.hold(write=True):
             if self._size(self._path):
                 return
             # An empty file, as `mkstemp` leaves one, is ours to use unless a store was there.
-            if self._path.exists() and (self._turns.mark() or self._size(self._wal)):
-                raise local_files.damaged(self._path, "the file is empty")
+            if self._path.exists() and (self._lock.change_token() or self._size(self._wal)):
+                raise damaged(self._path, "the file is empty")
             db = self._connect()
             with self._replacement(db, mode=0o600):
                 db.execute("USE fresh; BEGIN")
                 db.execute(files(__package__).joinpath("schema.sql").read_text("utf-8"))
                 db.execute(f"INSERT INTO lossless_memory VALUES ({FORMAT_VERSION}); COMMIT")
-            self.announce()
+            self.note_change()
 
     @contextmanager
     def _replacement(self, db: Connection, *, mode: int) -> Iterator[None]:
@@ -157,7 +171,7 @@ class File:
             self._writing = None
             self._remove(*self._logs(self._path))
             new.replace(self._path)
-            local_files.sync_folder(self._path.parent)
+            sync_folder(self._path.parent)
         finally:
             self._remove(new, *self._logs(new))
 
@@ -173,12 +187,12 @@ class File:
             self._wrote = True
             if not self._wal.exists():  # DuckDB would let everyone read it.
                 self._wal.touch(stat.S_IMODE(self._path.stat().st_mode))
-                local_files.sync_folder(self._path.parent)
+                sync_folder(self._path.parent)
         return db
 
     def _connect(self) -> Connection:
         if self._closed:
-            raise local_files.closed(self._path)
+            raise closed(self._path)
         if self._db is None:
             self._db = duckdb.connect(config=_SETTINGS)
             self._db.execute("PRAGMA disable_checkpoint_on_shutdown")
@@ -237,13 +251,13 @@ class File:
         except (duckdb.CatalogException, duckdb.BinderException):
             found = None
         if not found or not isinstance(found[0], int):
-            raise local_files.not_a_store(self._path)
-        local_files.check_format(found[0], self._path)
+            raise not_a_store(self._path)
+        check_format(found[0], self._path)
 
     def _state(self) -> object:
-        # The mark tells of our own writers for sure; the rest tells of other programs.
+        # The token shows every write of this library. The rest shows those of other programs.
         file = self._path.stat()
-        return self._turns.mark(), file.st_ino, file.st_mtime_ns, self._size(self._wal)
+        return self._lock.change_token(), file.st_ino, file.st_mtime_ns, self._size(self._wal)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -252,8 +266,8 @@ class File:
         except (duckdb.Error, OSError) as error:
             cause = str(error).partition("\n")[0][:300].rstrip(".")
             if "not a valid DuckDB" in cause:
-                raise local_files.not_a_store(self._path) from error
-            explain = local_files.damaged if _DAMAGED.search(cause) else local_files.unusable
+                raise not_a_store(self._path) from error
+            explain = damaged if _DAMAGED.search(cause) else unusable
             raise explain(self._path, cause) from error
 
     @staticmethod

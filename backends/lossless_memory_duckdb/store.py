@@ -10,9 +10,9 @@ from typing import Any, get_type_hints
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import Statement
 
+from lossless_memory.backend import FORGOTTEN, Row, Segment
 from lossless_memory.errors import HeadMoved
-from lossless_memory.protocols import FORGOTTEN, Row, Segment
-from lossless_memory_duckdb.connection import File
+from lossless_memory_duckdb.connection import SharedConnection
 
 _ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
@@ -38,27 +38,27 @@ class DuckDBStore:
     """Implements `Store` in one file, which any number of threads and processes can share."""
 
     def __init__(self, path: Path, timeout: float) -> None:
-        self._file = File(path, timeout)
+        self._shared = SharedConnection(path, timeout)
         self._insert_row: Statement | None = None
 
     def scopes(self) -> Sequence[str]:
         return sorted(scope for (scope,) in self._select("SELECT DISTINCT scope FROM journal"))
 
     def head(self, scope: str) -> int:
-        if (head := self._file.known_head(scope)) is not None:
+        if (head := self._shared.known_head(scope)) is not None:
             return head
-        with self._file.turn() as db:
+        with self._shared.use() as db:
             return self._head(db, scope)
 
     def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
-        with self._file.turn(write=True) as db:
+        with self._shared.use(write=True) as db:
             head = self._head(db, scope)
             if head != expected_head:
-                self._file.await_retry()
+                self._shared.keep_for_retry()
             elif rows:
-                self._file.announce()
+                self._shared.note_change()
                 self._insert(db, scope, rows)
-                self._file.heads[scope] = rows[-1].seq
+                self._shared.heads[scope] = rows[-1].seq
         if head != expected_head:
             raise HeadMoved(f"The head is {head}, not {expected_head}.")
 
@@ -67,36 +67,34 @@ class DuckDBStore:
 
     def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
         # By `seq`, so that only the row groups that hold these rows have their payloads read.
-        places = (
-            "SELECT seq FROM journal WHERE scope = ? AND id IN (SELECT unnest(?::JSON::TEXT[]))"
-        )
-        return self._rows(f"{_ROWS} AND seq IN ({places})", scope, scope, json.dumps(list(ids)))
+        seqs = "SELECT seq FROM journal WHERE scope = ? AND id IN (SELECT unnest(?::JSON::TEXT[]))"
+        return self._rows(f"{_ROWS} AND seq IN ({seqs})", scope, scope, json.dumps(list(ids)))
 
     def purge(self, scope: str, seqs: Collection[int]) -> None:
-        doomed = "(SELECT unnest($2::JSON::BIGINT[]) AS seq) AS doomed"
+        erased = "(SELECT unnest($2::JSON::BIGINT[]) AS seq) AS erased"
         parameters = [scope, json.dumps(list(seqs))]
-        with self._file.turn(write=True) as db:
+        with self._shared.use(write=True) as db:
             db.execute("BEGIN")
             db.execute(
-                f"UPDATE journal SET type = '{FORGOTTEN}', payload = '{{}}' FROM {doomed} "
-                "WHERE scope = $1 AND journal.seq = doomed.seq",
+                f"UPDATE journal SET type = '{FORGOTTEN}', payload = '{{}}' FROM {erased} "
+                "WHERE scope = $1 AND journal.seq = erased.seq",
                 parameters,
             )
             db.execute(
-                f"DELETE FROM segments USING {doomed} "
-                "WHERE scope = $1 AND doomed.seq BETWEEN first AND last",
+                f"DELETE FROM segments USING {erased} "
+                "WHERE scope = $1 AND erased.seq BETWEEN first AND last",
                 parameters,
             )
             db.execute("COMMIT")
-            self._file.rewrite(db)
+            self._shared.rewrite(db)
 
     def save_segment(self, scope: str, segment: Segment) -> None:
-        place = [scope, segment.producer, segment.first, segment.last]
-        with self._file.turn(write=True) as db:
+        key = [scope, segment.producer, segment.first, segment.last]
+        with self._shared.use(write=True) as db:
             db.execute("BEGIN")
-            db.execute(f"DELETE {_OF_PRODUCER} AND first >= ? AND last <= ?", place)
+            db.execute(f"DELETE {_OF_PRODUCER} AND first >= ? AND last <= ?", key)
             for parts in _parts(segment.data):
-                db.execute(_INSERT_PARTS, [*place, segment.head, *parts])
+                db.execute(_INSERT_PARTS, [*key, segment.head, *parts])
             db.execute("COMMIT")
 
     def segments(self, scope: str, producer: str, after: int = 0) -> Iterator[Segment]:
@@ -108,7 +106,7 @@ class DuckDBStore:
             page = firsts[start : start + _SEGMENTS_PAGE]
             parts = sorted(self._select(query, scope, producer, after, *page[0], *page[-1]))
             if len(page) == _SEGMENTS_PAGE:
-                self._file.release()  # DuckDB keeps all that it has read until it detaches.
+                self._shared.release()  # DuckDB keeps all that it has read until it detaches.
             for (first, last, head), own in groupby(parts, lambda part: part[:3]):
                 data = b"".join(part[-1] for part in own)
                 yield Segment(producer=producer, first=first, last=last, head=head, data=data)
@@ -118,17 +116,17 @@ class DuckDBStore:
         return sorted(producer for (producer,) in found)
 
     def drop_segments(self, scope: str, producer: str) -> None:
-        with self._file.turn(write=True) as db:
+        with self._shared.use(write=True) as db:
             db.execute(f"DELETE {_OF_PRODUCER}", [scope, producer])
 
     def close(self) -> None:
-        self._file.close()
+        self._shared.close()
 
     def _head(self, db: Connection, scope: str) -> int:
-        if scope not in self._file.heads:
+        if scope not in self._shared.heads:
             query = "SELECT coalesce(max(seq), 0) FROM journal WHERE scope = ?"
-            [(self._file.heads[scope],)] = db.execute(query, [scope]).fetchall()
-        return self._file.heads[scope]
+            [(self._shared.heads[scope],)] = db.execute(query, [scope]).fetchall()
+        return self._shared.heads[scope]
 
     def _insert(self, db: Connection, scope: str, rows: Sequence[Row]) -> None:
         if len(rows) > 1:
@@ -142,7 +140,7 @@ class DuckDBStore:
         return sorted(map(Row._make, self._select(query, *parameters)))
 
     def _select(self, query: str, *parameters: object) -> list[Any]:
-        with self._file.turn() as db:
+        with self._shared.use() as db:
             return db.execute(query, parameters).fetchall()
 
 

@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Collection, Sequence
 
-from lossless_memory.config import StoreConfig
+from lossless_memory.backend import Row, Segment, StoreConfig
 from lossless_memory.errors import HeadMoved, InvalidInput
-from lossless_memory.protocols import Row, Segment
 
 __all__ = ["InMemoryStore"]
 

@@ -8,21 +8,21 @@ from lancedb.db import LanceDBConnection
 from lancedb.expr import Expr, col
 from lancedb.table import Table
 
-from lossless_memory_lancedb.location import AT_ONCE, Place
+from lossless_memory_lancedb.location import NO_RETENTION, Location
 
 
-class Derived:
+class CacheTable:
     """The table as it stands now, or None. Make a new instance for each call."""
 
-    def __init__(self, place: Place, db: LanceDBConnection, name: str) -> None:
-        self._place = place
+    def __init__(self, location: Location, db: LanceDBConnection, name: str) -> None:
+        self._location = location
         self._db = db
         self._name = name
-        self.table = place.open(db, name)
+        self.table = location.open(db, name)
 
     def add(self, rows: pa.Table) -> Table:
         if self.table is None:
-            self.table = self._place.create(self._db, self._name, rows.schema)
+            self.table = self._location.create(self._db, self._name, rows.schema)
         elif missing := [
             field for field in rows.schema if field.name not in self.table.schema.names
         ]:
@@ -46,7 +46,7 @@ class Derived:
         if self.table is not None and values:
             self.table.delete(col(column).isin(list(values)))
 
-    def tidy(self, fragment_rows: int, *, erasing: bool = False) -> None:
+    def compact(self, fragment_rows: int, *, erasing: bool = False) -> None:
         """Merge fragments, bring the indexes up to date, and drop all older versions.
 
         `erasing` also removes files that belong to no version. On S3 that can break a write that
@@ -58,8 +58,8 @@ class Derived:
         for index in self.table.list_indices() if erasing else ():
             self.table.drop_index(index.name)
         self.table.optimize(
-            cleanup_older_than=AT_ONCE,
-            delete_unverified=erasing or self._place.folder is not None,
+            cleanup_older_than=NO_RETENTION,
+            delete_unverified=erasing or self._location.folder is not None,
             compaction_options={
                 "target_rows_per_fragment": fragment_rows,
                 "materialize_deletions": True,

@@ -20,10 +20,9 @@ from lancedb.db import LanceDBConnection
 from lancedb.expr import Expr, col
 from lancedb.table import Table
 
-from lossless_memory.backend import local_files
+from lossless_memory.backend import FORGOTTEN, Row, damaged
 from lossless_memory.errors import StoreBusy, StoreError
-from lossless_memory.protocols import FORGOTTEN, Row
-from lossless_memory_lancedb.location import AT_ONCE, UNCOMPRESSED, Place
+from lossless_memory_lancedb.location import NO_RETENTION, UNCOMPRESSED, Location
 
 PREFIX = "journal-"
 _FIRST = f"{PREFIX}{0:08d}"
@@ -47,17 +46,17 @@ _FOR_EVER = timedelta(days=3650)
 _T = TypeVar("_T")
 
 
-class Log:
+class JournalTable:
     """Not for several threads at once. Call `refresh` first, unless nothing can have changed."""
 
-    def __init__(self, place: Place, db: LanceDBConnection, scope: str) -> None:
+    def __init__(self, location: Location, db: LanceDBConnection, scope: str) -> None:
         self.head = 0
-        self._place = place
+        self._location = location
         self._db = db
         self._schema = _SCHEMA.with_metadata({"scope": scope})
         self._names: list[str] = []
         self._table: Table | None = None
-        self._doomed: list[int] | None = None  # What the seal names, if the table has one.
+        self._to_blank: list[int] | None = None  # What the seal names, if the table has one.
 
     @property
     def exists(self) -> bool:
@@ -73,7 +72,7 @@ class Log:
         return self._current.version
 
     def refresh(self) -> None:
-        self._steadily(self._look)
+        self._retry_until_tables_stable(self._open_newest)
 
     def rows(self, where: Expr) -> list[Row]:
         if self._table is None:
@@ -90,35 +89,37 @@ class Log:
 
     def make_writable(self) -> None:
         """Create the first table, or finish what a seal began."""
-        while self._table is None or self._doomed is not None:
+        while self._table is None or self._to_blank is not None:
             if self._table is None:
-                self._place.create(self._db, _FIRST, self._schema)
+                self._location.create(self._db, _FIRST, self._schema)
                 self.refresh()
             else:
-                self._roll()
+                self._copy_to_next_table()
 
     def append(self, rows: Sequence[Row]) -> bool:
         """Add rows after `head`, or return False if another writer got there first."""
         token, txn, name = uuid.uuid4().hex, self.head + 1, self._current.name
         failure = None
         try:
-            with self._place.own_errors():
+            with self._location.own_errors():
                 # A table that was dropped meanwhile takes the commit too, and loses it.
-                if self._insert(rows, token) and (self._place.folder or self._listed()[-1] == name):
+                if self._insert(rows, token) and (
+                    self._location.folder or self._listed()[-1] == name
+                ):
                     self.head = rows[-1].seq
                     return True
         except StoreError as error:
             failure = error
         if self._landed(token, txn):
             return True
-        if failure and (self.head, self._current.name, self._doomed) == (txn - 1, name, None):
+        if failure and (self.head, self._current.name, self._to_blank) == (txn - 1, name, None):
             raise failure
         return False
 
     def purge(self, seqs: Collection[int]) -> None:
-        deadline = time.monotonic() + self._place.timeout
+        deadline = time.monotonic() + self._location.timeout
         while doomed := self.unblanked(seqs):
-            # Nothing else comes between the tries, or a busy writer would win them all.
+            # Retry at once: with a query between the tries, a busy writer would win them all.
             while not self._seal(doomed):
                 if time.monotonic() > deadline:
                     raise StoreBusy("Other writers kept the purge from starting. Try it again.")
@@ -126,13 +127,13 @@ class Log:
 
     def compact(self) -> None:
         """Merge small fragments, and drop what that leaves behind once it is safe to."""
-        alone = self._place.folder is not None
+        alone = self._location.folder is not None
         if not alone and self.version > _ROLL_VERSIONS + self.head // 200:
-            # Without a lock, dropping a version could hide a rival's commit from a slow writer.
+            # Without a lock, dropping a version could hide a commit from a slow writer.
             self._seal([])
             return
         self._current.optimize(
-            cleanup_older_than=AT_ONCE if alone else _FOR_EVER,
+            cleanup_older_than=NO_RETENTION if alone else _FOR_EVER,
             delete_unverified=alone,
             compaction_options={"target_rows_per_fragment": _FRAGMENT_ROWS},
         )
@@ -143,10 +144,10 @@ class Log:
         return self._table
 
     def _listed(self) -> list[str]:
-        return [name for name in self._place.names(self._db) if name.startswith(PREFIX)]
+        return [name for name in self._location.names(self._db) if name.startswith(PREFIX)]
 
-    def _steadily(self, action: Callable[[], _T]) -> _T:
-        """Run `action` until the list of tables stands still, so that none was being dropped."""
+    def _retry_until_tables_stable(self, action: Callable[[], _T]) -> _T:
+        """Run `action` again until no table was created or dropped while it ran."""
         while True:
             before = self._names
             try:
@@ -160,26 +161,24 @@ class Log:
                 if self._names == before:
                     return result
 
-    def _look(self) -> None:
+    def _open_newest(self) -> None:
         known, self._table = self._table, None
         for name in reversed(self._names):
             if known is not None and known.name == name:
                 known.checkout_latest()  # type: ignore[no-untyped-call]
                 self._table = known
             else:
-                self._table = self._place.open(self._db, name)
+                self._table = self._location.open(self._db, name)
             if self._table is not None:
                 break
         count = 0 if self._table is None else self._table.count_rows()
         if self._table is not known or count != self.head:
-            self._doomed = self._read_seal(count) if count else None
-        self.head = count - (self._doomed is not None)
+            self._to_blank = self._read_seal(count) if count else None
+        self.head = count - (self._to_blank is not None)
         # The newest table may be half created only if it is the first, or follows a seal.
         newest = self._table is not None and self._table.name == self._names[-1]
-        if not newest and self._doomed is None and self._names not in ([], [_FIRST]):
-            raise local_files.damaged(
-                self._place.uri, f"{self._db.uri}/{self._names[-1]} has no manifest"
-            )
+        if not newest and self._to_blank is None and self._names not in ([], [_FIRST]):
+            raise damaged(self._location.uri, f"{self._db.uri}/{self._names[-1]} has no manifest")
 
     def _read_seal(self, count: int) -> list[int] | None:
         # Rows nearly always lie in order, and then one of them shows that there is no seal.
@@ -195,7 +194,9 @@ class Log:
     def _insert(self, rows: Sequence[Row], token: str) -> bool:
         columns = [*zip(*rows, strict=True), [self.head + 1] * len(rows), [token] * len(rows)]
         batch = pa.table(columns, schema=self._schema)
-        if self._place.folder:  # The lock has kept the head still, and this is five times quicker.
+        if (
+            self._location.folder
+        ):  # The lock has kept the head still, and this is five times quicker.
             self._current.add(batch)
             return True
         merge = self._current.merge_insert("txn").when_not_matched_insert_all()
@@ -203,13 +204,13 @@ class Log:
 
     def _landed(self, token: str, txn: int) -> bool:
         def look() -> bool:
-            self._look()
+            self._open_newest()
             found: list[str] = self._select(col("seq") == txn, ["token"])["token"].to_pylist()
             return found == [token]
 
         try:
-            with self._place.own_errors():
-                return self._steadily(look)
+            with self._location.own_errors():
+                return self._retry_until_tables_stable(look)
         except StoreError as error:
             raise StoreError(
                 f"The write may or may not have been stored: read it back before you repeat it. "
@@ -224,13 +225,13 @@ class Log:
         self.make_writable()
         return won
 
-    def _roll(self) -> None:
-        old, doomed = self._current, pa.array(self._doomed, pa.int64())
+    def _copy_to_next_table(self) -> None:
+        old, doomed = self._current, pa.array(self._to_blank, pa.int64())
         batches = old.search().where(col("seq") > 0).limit(None).to_batches()
         blanked = (_blank(batch, doomed) for batch in batches)
         name = f"{PREFIX}{int(old.name.removeprefix(PREFIX)) + 1:08d}"
         data = pa.RecordBatchReader.from_batches(self._schema, blanked)
-        self._place.create(self._db, name, self._schema, data)
+        self._location.create(self._db, name, self._schema, data)
         self.refresh()
         self._drop_older()
 

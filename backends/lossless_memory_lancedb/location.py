@@ -14,22 +14,29 @@ import pyarrow as pa
 from lancedb.db import LanceDBConnection
 from lancedb.table import Table
 
-from lossless_memory.backend import local_files
-from lossless_memory.config import StoreConfig
+from lossless_memory.backend import (
+    FORMAT_VERSION,
+    StoreConfig,
+    check_format,
+    damaged,
+    local_path,
+    make_folder,
+    not_a_store,
+    unusable,
+)
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, StoreError
-from lossless_memory.protocols import FORMAT_VERSION
 
 UNCOMPRESSED = {"lance-encoding:compression": "none"}
 """Lets anyone verify an erasure by searching the files."""
 
-AT_ONCE = timedelta(milliseconds=1)
+NO_RETENTION = timedelta(milliseconds=1)
 """How long to keep old versions that nobody can be reading. Zero would draw a warning."""
 
 _STAMP = "lossless_memory"
 _METADATA_CACHE = 16 * 2**20  # Lance's own default lets old versions' metadata grow to 1 GB.
 _INDEX_CACHE = 256 * 2**20  # Only LanceDB's own retrievers fill it.
 _S3_URL = re.compile(r"s3://[\w.-]+(/[^?#\s]*)?")
-_SURROUNDINGS = re.compile(
+_NOT_DAMAGE = re.compile(
     r"os error (?!2\))|store: .S3|S3 error|error sending request|NoSuchBucket|credential|"
     r"privileges|timed out|concurrent writers|conflict|Permission denied|Read-only",
     re.IGNORECASE,
@@ -41,11 +48,11 @@ _RUST_SOURCE = re.compile(r",? (location: )?\S+\.rs:\d+:\d+")
 _CREATE_ONCE = [{"path": "memory://unused", "name": "create-once", "id": 1}]
 
 
-class Place:
+class Location:
     """`folder` is set on a local disk, where a lock keeps writers apart. S3 has no locks."""
 
     def __init__(self, url: str, config: StoreConfig) -> None:
-        self.folder = None if url.startswith("s3://") else local_files.local_path(url)
+        self.folder = None if url.startswith("s3://") else local_path(url)
         if self.folder is None and not _S3_URL.fullmatch(url):
             raise InvalidInput(
                 "An S3 URL is s3://BUCKET/PREFIX and no more. Put the endpoint and the keys in "
@@ -55,8 +62,8 @@ class Place:
         self.timeout = config.timeout
         self.writable = True
         seconds = math.ceil(min(config.timeout, 86_400))
-        patience = {"client_retry_timeout": str(seconds), "connect_timeout": f"{seconds}s"}
-        self._options = {**({"local_fsync": "true"} if self.folder else patience), **config.options}
+        timeouts = {"client_retry_timeout": str(seconds), "connect_timeout": f"{seconds}s"}
+        self._options = {**({"local_fsync": "true"} if self.folder else timeouts), **config.options}
         self._session = lancedb.Session(_INDEX_CACHE, _METADATA_CACHE)
         with self.own_errors():
             self._check_or_stamp()
@@ -95,7 +102,7 @@ class Place:
     def create(
         self, db: LanceDBConnection, name: str, schema: pa.Schema, data: Any = None
     ) -> Table:
-        """Create a table with its data, all or nothing, or return the one that a rival created."""
+        """Create a table with its data, all or nothing, or open it if another writer was first."""
         bases = None if self.folder else _CREATE_ONCE
         try:
             return db.create_table(
@@ -114,9 +121,9 @@ class Place:
             raise
         except Exception as error:  # noqa: BLE001 (Lance's errors have no common class.)
             cause = self._cause(error)
-            if _SURROUNDINGS.search(str(error)) or getattr(error, "errno", None):
+            if _NOT_DAMAGE.search(str(error)) or getattr(error, "errno", None):
                 raise self._unusable(cause) from None
-            raise local_files.damaged(self.uri, cause) from None
+            raise damaged(self.uri, cause) from None
 
     def _cause(self, error: Exception) -> str:
         """Return an error's words without the keys that it may quote. Never chain the error."""
@@ -130,7 +137,7 @@ class Place:
 
     def _unusable(self, cause: str) -> StoreError:
         if self.folder:
-            return local_files.unusable(self.uri, cause)
+            return unusable(self.uri, cause)
         return StoreError(
             f"Cannot use the store {self.uri}: {cause}. Check that the bucket exists, and the "
             "endpoint and the keys in store.options."
@@ -143,24 +150,24 @@ class Place:
         stamp = self.open(db, _STAMP)
         if stamp is None:
             used = self.names_in("scopes") or set(self.names(db)) - {_STAMP}
-            # A rival may have stamped the store and written to it meanwhile.
+            # Another writer may have stamped the store and written to it meanwhile.
             if used and self.open(db, _STAMP) is None:
-                raise local_files.not_a_store(self.uri)
+                raise not_a_store(self.uri)
             schema = pa.schema([("unused", pa.int8())], {"format": str(FORMAT_VERSION)})
             stamp = self.create(db, _STAMP, schema)
         version = (stamp.schema.metadata or {}).get(b"format", b"")
         if not version.isdigit():
-            raise local_files.not_a_store(self.uri)
-        local_files.check_format(int(version), self.uri)
+            raise not_a_store(self.uri)
+        check_format(int(version), self.uri)
 
     def _prepare(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
-            raise local_files.not_a_store(folder)
-        local_files.make_folder(folder)
+            raise not_a_store(folder)
+        make_folder(folder)
         self.writable = os.access(folder, os.W_OK)
         entries = {entry.name for entry in folder.iterdir()} - {".DS_Store", "lost+found"}
         if entries and not (folder / f"{_STAMP}.lance").is_dir():
-            raise local_files.not_a_store(folder)
+            raise not_a_store(folder)
         if not entries and self.writable and folder.stat().st_uid == _user():
             folder.chmod(0o700)  # Lance makes its files readable by all, so this guards them.
 

@@ -8,47 +8,47 @@ import pyarrow.compute as pc
 from lancedb.table import Table
 
 from lossless_memory.errors import StoreError
-from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory_lancedb.cache_table import CacheTable
 
 Build: TypeAlias = Callable[[Table, int], None]
 """Creates a table's index if it needs a new one, given how many rows were just added."""
 
 PREFIX = "index-"
 _FRAGMENT_ROWS = 16_384
-_UPKEEP_VERSIONS = 16
-_UPKEEP_ROWS = 256
+_COMPACT_VERSIONS = 16
+_COMPACT_ROWS = 256
 
 
-def head(stored: Derived) -> int:
+def head(stored: CacheTable) -> int:
     return int(pc.max(stored.column("seq")).as_py() or 0)
 
 
-def add(stored: Derived, rows: pa.Table, seqs: range, build: Build) -> None:
-    """Add the passages of the rows `seqs`, apart from those that a rival has added."""
-    fed = head(stored)
-    if fed < seqs.start - 1:
+def add(stored: CacheTable, rows: pa.Table, seqs: range, build: Build) -> None:
+    """Add the passages of the rows `seqs`, apart from those that another writer has added."""
+    indexed_to = head(stored)
+    if indexed_to < seqs.start - 1:
         raise was_reset()
-    if fed >= seqs[-1]:
+    if indexed_to >= seqs[-1]:
         return
-    new = rows.filter(pc.field("seq") > fed)
+    new = rows.filter(pc.field("seq") > indexed_to)
     if not len(new) or new["seq"][-1].as_py() < seqs[-1]:
         # A row without a passage carries the head past the records that have none.
         new = pa.concat_tables([new, pa.Table.from_pylist([{"seq": seqs[-1]}], new.schema)])
     table = stored.add(new)
     indexed = stored.column("seq")
-    due = len(new) > _UPKEEP_ROWS or table.version % _UPKEEP_VERSIONS == 0
+    due = len(new) > _COMPACT_ROWS or table.version % _COMPACT_VERSIONS == 0
     build(table, len(new))
     if due:
-        stored.tidy(_FRAGMENT_ROWS)
+        stored.compact(_FRAGMENT_ROWS)
     table.checkout_latest()  # type: ignore[no-untyped-call]
     if not pc.all(pc.is_in(indexed, stored.column("seq"))).as_py():
-        stored.tidy(_FRAGMENT_ROWS, erasing=True)  # On S3, a purge has missed the new index.
+        stored.compact(_FRAGMENT_ROWS, erasing=True)  # On S3, a purge has missed the new index.
 
 
-def purge(stored: Derived, seqs: Collection[int]) -> None:
+def purge(stored: CacheTable, seqs: Collection[int]) -> None:
     """Erase these rows' passages, and the index. The others' vectors need not be made again."""
     stored.delete("seq", seqs)
-    stored.tidy(_FRAGMENT_ROWS, erasing=True)
+    stored.compact(_FRAGMENT_ROWS, erasing=True)
 
 
 def was_reset() -> StoreError:

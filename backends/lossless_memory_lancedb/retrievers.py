@@ -2,26 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 from lancedb.index import FTS, IvfSq
 from lancedb.query import LanceVectorQueryBuilder, MatchQuery
 from lancedb.table import Table
+from numpy.typing import NDArray
 
+from lossless_memory.backend import Passage, Query, Store, StoreIndex, well_formed
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages import content
-from lossless_memory.protocols import Passage, Query, Store, StoreIndex
-from lossless_memory.recall.index.arrays import Floats
 from lossless_memory_lancedb import passage_table
-from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory_lancedb.cache_table import CacheTable
 from lossless_memory_lancedb.location import UNCOMPRESSED
 from lossless_memory_lancedb.store import LanceDBStore
 
 _HALF_SCORE = 5.0  # BM25 has no upper bound. This much of it counts as 0.5.
 _FLAT_ROWS = 10_000  # Below this, comparing all the vectors is quick enough, and exact.
 
+_Vector = NDArray[np.floating[Any]]
 _Found = list[tuple[str, float]]
 
 
@@ -46,7 +46,7 @@ class _Index(ABC):
         self._prefix = f"{passage_table.PREFIX}{name}-"
 
     def head(self, scope: str, space: str) -> int:
-        return self._store._shard(scope).derived(self._prefix + space, passage_table.head, 0)
+        return self._store._shard(scope).with_cache(self._prefix + space, passage_table.head, 0)
 
     def feed(self, scope: str, space: str, passages: Sequence[Passage], seqs: range) -> None:
         columns = {
@@ -54,13 +54,13 @@ class _Index(ABC):
             "id": pa.array([each.id for each in passages], pa.string()),
         }
         rows = self._with_content(pa.table(columns), passages)
-        self._store._shard(scope).feed(self._prefix + space, rows, seqs, self._build)
+        self._store._shard(scope).add_passages(self._prefix + space, rows, seqs, self._build)
 
-    def search(self, query: Query, space: str, vector: Floats | None) -> _Found:
-        def search(stored: Derived) -> _Found | None:
+    def search(self, query: Query, space: str, vector: _Vector | None) -> _Found:
+        def search(stored: CacheTable) -> _Found | None:
             return None if stored.table is None else self._search(stored.table, query, vector)
 
-        found = self._store._shard(query.scope).derived(self._prefix + space, search, None)
+        found = self._store._shard(query.scope).with_cache(self._prefix + space, search, None)
         if found is None and self._store.head(query.scope):
             raise passage_table.was_reset()
         return found or []
@@ -72,7 +72,7 @@ class _Index(ABC):
     def _build(self, table: Table, added: int) -> None: ...
 
     @abstractmethod
-    def _search(self, table: Table, query: Query, vector: Floats | None) -> _Found: ...
+    def _search(self, table: Table, query: Query, vector: _Vector | None) -> _Found: ...
 
 
 class _FullText(_Index):
@@ -80,7 +80,7 @@ class _FullText(_Index):
 
     def _with_content(self, rows: pa.Table, passages: Sequence[Passage]) -> pa.Table:
         field = pa.field("text", pa.large_string(), metadata=UNCOMPRESSED)
-        texts = [content.well_formed(each.text) for each in passages]
+        texts = [well_formed(each.text) for each in passages]
         return rows.append_column(field, pa.array(texts, field.type))
 
     def _build(self, table: Table, added: int) -> None:
@@ -88,9 +88,9 @@ class _FullText(_Index):
             # ICU also finds the words of scripts that have no spaces.
             table.create_index("text", config=FTS(base_tokenizer="icu/split"))
 
-    def _search(self, table: Table, query: Query, vector: Floats | None) -> _Found:
+    def _search(self, table: Table, query: Query, vector: _Vector | None) -> _Found:
         # Unlike a query string, this has no syntax.
-        words = MatchQuery(content.well_formed(query.text), "text")  # type: ignore[call-arg]
+        words = MatchQuery(well_formed(query.text), "text")  # type: ignore[call-arg]
         rows = table.search(words).select(["id", "_score"]).limit(query.limit).to_list()
         return [(row["id"], row["_score"] / (row["_score"] + _HALF_SCORE)) for row in rows]
 
@@ -112,7 +112,7 @@ class _Vectors(_Index):
         if now and (now > before or not table.list_indices()):
             table.create_index("vector", config=IvfSq(distance_type="dot"))
 
-    def _search(self, table: Table, query: Query, vector: Floats | None) -> _Found:
+    def _search(self, table: Table, query: Query, vector: _Vector | None) -> _Found:
         if "vector" not in table.schema.names:
             return []
         search = cast(LanceVectorQueryBuilder, table.search(vector, vector_column_name="vector"))

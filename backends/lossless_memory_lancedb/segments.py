@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 from lancedb.expr import col
 
-from lossless_memory.protocols import Segment
-from lossless_memory_lancedb.cache_table import Derived
+from lossless_memory.backend import Segment
+from lossless_memory_lancedb.cache_table import CacheTable
 from lossless_memory_lancedb.location import UNCOMPRESSED
 
 NAME = "segments"
@@ -26,7 +26,7 @@ _SCHEMA = pa.schema(
 _FRAGMENT_ROWS = 1  # Deleting a segment then frees its file, and rewrites no other.
 
 
-def save(stored: Derived, segment: Segment) -> None:
+def save(stored: CacheTable, segment: Segment) -> None:
     within = (col("first") >= segment.first) & (col("last") <= segment.last)
     replaced = stored.select(["key"], within & (col("producer") == segment.producer))
     values = uuid.uuid4().hex, segment.producer, segment.first, segment.last, segment.head
@@ -34,21 +34,21 @@ def save(stored: Derived, segment: Segment) -> None:
     _delete(stored, replaced)
 
 
-def load(stored: Derived, producer: str, after: int) -> list[Segment]:
+def load(stored: CacheTable, producer: str, after: int) -> list[Segment]:
     where = (col("producer") == producer) & (col("last") > after)
     found = [Segment(**row) for row in stored.select(_SCHEMA.names[1:], where)]
     return sorted(found, key=lambda segment: (segment.first, segment.last))
 
 
-def producers(stored: Derived) -> list[str]:
+def producers(stored: CacheTable) -> list[str]:
     return sorted({row["producer"] for row in stored.select(["producer"])})
 
 
-def drop(stored: Derived, producer: str) -> None:
+def drop(stored: CacheTable, producer: str) -> None:
     _delete(stored, stored.select(["key"], col("producer") == producer))
 
 
-def purge(stored: Derived, seqs: Collection[int]) -> None:
+def purge(stored: CacheTable, seqs: Collection[int]) -> None:
     ordered = sorted(seqs)
     spanning = [
         row
@@ -58,7 +58,7 @@ def purge(stored: Derived, seqs: Collection[int]) -> None:
     _delete(stored, spanning, erasing=True)
 
 
-def _delete(stored: Derived, rows: Sequence[dict[str, Any]], *, erasing: bool = False) -> None:
+def _delete(stored: CacheTable, rows: Sequence[dict[str, Any]], *, erasing: bool = False) -> None:
     stored.delete("key", [row["key"] for row in rows])
     if rows or erasing:
-        stored.tidy(_FRAGMENT_ROWS, erasing=erasing)
+        stored.compact(_FRAGMENT_ROWS, erasing=erasing)

@@ -7,11 +7,10 @@ from functools import partial
 
 from lancedb.expr import col
 
-from lossless_memory.backend import local_files
-from lossless_memory.protocols import Row, Segment
+from lossless_memory.backend import Row, Segment, closed
 from lossless_memory_lancedb import segments
-from lossless_memory_lancedb.journal_table import Log
-from lossless_memory_lancedb.location import Place
+from lossless_memory_lancedb.journal_table import JournalTable
+from lossless_memory_lancedb.location import Location
 from lossless_memory_lancedb.shard import Shard, key_of
 
 _OPEN_SHARDS = 1024
@@ -20,23 +19,23 @@ _OPEN_SHARDS = 1024
 class LanceDBStore:
     """Implements `Store` in a folder that processes share, or on S3 for many machines."""
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, location: Location) -> None:
+        self._location = location
         self._lock = threading.Lock()
         self._shards: OrderedDict[str, Shard] = OrderedDict()  # The last one used is last.
         self._names: dict[str, str] = {}  # By key. A scope that has rows keeps them.
         self._closed = False
 
     def scopes(self) -> Sequence[str]:
-        def name(journal: Log) -> str | None:
+        def name(journal: JournalTable) -> str | None:
             return journal.scope if journal.head else None
 
         self._check_open()
-        with self._place.own_errors():
-            keys = self._place.names_in("scopes")
+        with self._location.own_errors():
+            keys = self._location.names_in("scopes")
         for key in keys:
             if key not in self._names:
-                shard = Shard(self._place, key)
+                shard = Shard(self._location, key)
                 if (scope := shard.read(name, None)) is not None:
                     self._names[key] = scope
                 shard.close()
@@ -61,18 +60,18 @@ class LanceDBStore:
 
     def save_segment(self, scope: str, segment: Segment) -> None:
         save = partial(segments.save, segment=segment)
-        self._shard(scope).derived(segments.NAME, save, None, write=True)
+        self._shard(scope).with_cache(segments.NAME, save, None, write=True)
 
     def segments(self, scope: str, producer: str, after: int = 0) -> Sequence[Segment]:
         load = partial(segments.load, producer=producer, after=after)
-        return self._shard(scope).derived(segments.NAME, load, [])
+        return self._shard(scope).with_cache(segments.NAME, load, [])
 
     def producers(self, scope: str) -> Sequence[str]:
-        return self._shard(scope).derived(segments.NAME, segments.producers, [])
+        return self._shard(scope).with_cache(segments.NAME, segments.producers, [])
 
     def drop_segments(self, scope: str, producer: str) -> None:
         drop = partial(segments.drop, producer=producer)
-        self._shard(scope).derived(segments.NAME, drop, None, write=True)
+        self._shard(scope).with_cache(segments.NAME, drop, None, write=True)
 
     def close(self) -> None:
         with self._lock:
@@ -83,12 +82,12 @@ class LanceDBStore:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise local_files.closed(self._place.uri)
+            raise closed(self._location.uri)
 
     def _shard(self, scope: str) -> Shard:
         with self._lock:
             self._check_open()
-            shard = self._shards.pop(scope, None) or Shard(self._place, key_of(scope), scope)
+            shard = self._shards.pop(scope, None) or Shard(self._location, key_of(scope), scope)
             self._shards[scope] = shard
             if len(self._shards) > _OPEN_SHARDS:
                 self._shards.popitem(last=False)

@@ -4,6 +4,7 @@ Indexes and vectors stay behind; the target derives them again.
 """
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -13,7 +14,8 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from lossless_memory import validation
-from lossless_memory.backend import local_files
+from lossless_memory.backend import damaged
+from lossless_memory.backend.local_files import atomic_write
 from lossless_memory.errors import Conflict, HeadMoved, InvalidInput, NotFound
 from lossless_memory.journal import codec, dump_format
 from lossless_memory.protocols import FORGOTTEN, Row, Store
@@ -101,7 +103,7 @@ def _snapshot(store: Store, scope: str, head: int) -> Iterator[Row]:
         after, done = done, head
         for row in _rows(store, scope, after, done):
             if row.type == FORGOTTEN and row.id not in forgotten:
-                # It was purged under our hands, so the snapshot has to reach its tombstone.
+                # It was purged after we began, so the snapshot must include its tombstone.
                 known, head = head, store.head(scope)
                 forgotten.update(map(_target, _rows(store, scope, known, head)))
             yield row.blanked() if row.id in forgotten else row
@@ -112,7 +114,7 @@ def _rows(store: Store, scope: str, after: int, head: int) -> Iterator[Row]:
         stop = min(start + _PAGE, head)
         page = store.read(scope, start, stop - start)
         if [row.seq for row in page] != list(range(start + 1, stop + 1)):
-            raise local_files.damaged(f"of the scope {scope!r}", f"rows after {start} are missing")
+            raise damaged(f"of the scope {scope!r}", f"rows after {start} are missing")
         yield from page
 
 
@@ -189,16 +191,9 @@ def _writing(file: File) -> Iterator[IO[bytes]]:
         path = Path(os.path.realpath(Path(file).expanduser()))
         if path.exists() and not _is_replaceable(path):
             raise InvalidInput(f"{path} exists, and is not an earlier dump. Choose another path.")
-        fd, partial = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
-        try:
-            with os.fdopen(fd, "wb") as out:
-                yield out
-                out.flush()
-                os.fsync(fd)
-            Path(partial).replace(path)
-            local_files.sync_folder(path.parent)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        temporary = Path(f"{path}.{secrets.token_hex(4)}.partial")
+        with atomic_write(path, temporary=temporary, mode=0o600) as out:
+            yield out
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -230,7 +225,7 @@ def _reading(file: File) -> Iterator[tuple[IO[bytes], str]]:
 def _file_errors(file: File, verb: str) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:  # The reader of a pipe has had enough, which its caller knows best.
+    except BrokenPipeError:  # The pipe's reader has closed it. The caller decides what that means.
         raise
     except OSError as error:
         raise InvalidInput(

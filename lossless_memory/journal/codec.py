@@ -14,7 +14,8 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, overrid
 from lossless_memory import times, validation
 from lossless_memory.errors import IncompatibleStore, InvalidInput
 from lossless_memory.protocols import Row
-from lossless_memory.records.base import RECORD_TYPES, Record
+from lossless_memory.records import RECORD_TYPES
+from lossless_memory.records.base import Record
 from lossless_memory.records.journal import Unknown
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -1,4 +1,4 @@
-"""The lines of a dump: a header, each scope's name and rows, and an end that vouches for them."""
+"""The lines of a dump: a header, each scope's name and rows, and a checksum of them all."""
 
 import codecs
 import hashlib
@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from lossless_memory import times, validation
-from lossless_memory.backend import local_files
+from lossless_memory.backend import check_format
 from lossless_memory.errors import IncompatibleStore, InvalidInput
 from lossless_memory.journal import codec
 from lossless_memory.protocols import FORMAT_VERSION, Row
@@ -72,9 +72,7 @@ def _checked_lines(lines: Iterable[bytes], name: str) -> Iterator[tuple[int, dic
             raise _damaged(name, number, "it goes on after its end")
         fields = _object(line, name, number)
         if not begun:
-            local_files.check_format(
-                validation.integer(fields.get("format"), "A dump's format"), name
-            )
+            check_format(validation.integer(fields.get("format"), "A dump's format"), name)
             begun = True
         elif ended := "sha256" in fields:
             if fields["sha256"] != digest.hexdigest():

@@ -12,15 +12,15 @@ from lossless_memory.errors import InvalidInput, StoreBusy, StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import FORGOTTEN
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Branch, Message, Rollover, Summary
-from lossless_memory.records.journal import Claim, ModelCall, Purge, Tombstone
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
+from lossless_memory.records.conversation import Summary
+from lossless_memory.records.journal import Purge, Tombstone
 
 Select: TypeAlias = Callable[[View], Iterable[str]]
 
-# These hold no content. Without branches and rollovers, `sync` could not place what was forgotten.
-_PERMANENT = {FORGOTTEN, Tombstone.type, Purge.type, Branch.type, Rollover.type}
-_UNDERIVED = {*_PERMANENT, Message.type, Claim.type, ModelCall.type}
+_PERMANENT = {FORGOTTEN, *types_with(Trait.PERMANENT)}
+_UNDERIVED = {*_PERMANENT, *types_with(Trait.SOURCELESS)}
 _OUT_OF_REACH = (
     "Exports: files that were written earlier. Export again to update a folder.",
     "Backups, snapshots and other copies of the store, and disk blocks that are free but not yet "
@@ -43,8 +43,8 @@ class Receipt:
     out_of_reach: tuple[str, ...] = _OUT_OF_REACH
 
     def __str__(self) -> str:
-        went = ", ".join(f"{type}: {count:,}" for type, count in self.counts.items())
-        title = f"{'Would forget' if self.dry_run else 'Forgot'} {went or 'nothing'}."
+        erased = ", ".join(f"{type}: {count:,}" for type, count in self.counts.items())
+        title = f"{'Would forget' if self.dry_run else 'Forgot'} {erased or 'nothing'}."
         return "\n".join([title, "Out of reach:", *(f"- {line}" for line in self.out_of_reach)])
 
 
@@ -83,22 +83,22 @@ def resume(journal: Journal) -> None:
         ) from error
 
 
-def _erase(journal: Journal, doomed: Callable[[View], list[int]], dry_run: bool) -> Receipt:
+def _erase(journal: Journal, choose: Callable[[View], list[int]], dry_run: bool) -> Receipt:
     def plan(view: View) -> list[Tombstone]:
-        seqs, now = doomed(view), journal.now()
+        seqs, now = choose(view), journal.now()
         return [
             # The row's type, since a record of a later version decodes as "unknown".
-            Tombstone(target=record.id, was=view.types[seq], remains=record._remains(), at=now)
-            for seq, record in zip(seqs, view.records(seqs), strict=True)
+            Tombstone(target=r.id, was=view.types[seq], remains=r._tombstone_fields(), at=now)
+            for seq, r in zip(seqs, view.records(seqs), strict=True)
         ]
 
     if dry_run:
         with journal.read(fresh=True) as view:
-            went = {view.ids[seq]: view.types[seq] for seq in doomed(view)}
+            erased = {view.ids[seq]: view.types[seq] for seq in choose(view)}
     else:
-        went = {tombstone.target: tombstone.was for tombstone in journal.commit(plan)}
+        erased = {tombstone.target: tombstone.was for tombstone in journal.commit(plan)}
         resume(journal)
-    return Receipt(ids=tuple(went), counts=dict(Counter(went.values())), dry_run=bool(dry_run))
+    return Receipt(ids=tuple(erased), counts=dict(Counter(erased.values())), dry_run=bool(dry_run))
 
 
 def _cascade(view: View, ids: Iterable[str]) -> list[int]:

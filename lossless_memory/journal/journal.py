@@ -40,7 +40,8 @@ class Journal:
         self.now = clock
         self._config = config or StoreConfig()
         self._on_use = on_use
-        self._lock = threading.RLock()
+        self._lock = threading.RLock()  # Guards the view.
+        self._writer = threading.Lock()  # Keeps our own threads from racing. Taken before `_lock`.
         self._readers = 0
         self._view: View | None = None
         self._checked = -math.inf
@@ -52,7 +53,7 @@ class Journal:
 
     @contextmanager
     def read(self, *, fresh: bool = False) -> Iterator[View]:
-        """Hold the view still, caught up with other writers. Never run a model in here.
+        """Lock the view, caught up with other writers. Never commit or run a model in here.
 
         The view may lag by `store.staleness` seconds, unless `fresh` is set.
         """
@@ -106,20 +107,25 @@ class Journal:
             self._lock.release()
 
     def _try_commit(self, plan: Callable[[View], Sequence[_R]]) -> list[_R]:
-        with self.read(fresh=True) as view:
-            records = plan(view)
-            if not records:
-                return []
-            ids = {record.id for record in records}
-            if len(ids) < len(records) or any(map(view.find, ids)):
-                raise HeadMoved("A random id was drawn twice.")
-            head, now = view.head, self.now()
+        with self._writer:
+            with self.read(fresh=True) as view:
+                records = plan(view)
+                if not records:
+                    return []
+                ids = {record.id for record in records}
+                if len(ids) < len(records) or any(map(view.find, ids)):
+                    raise HeadMoved("A random id was drawn twice.")
+                head, now = view.head, self.now()
             rows = [
                 codec.encode(record, seq=seq, commit=head + 1, recorded_at=now)
                 for seq, record in enumerate(records, head + 1)
             ]
-            self.store.commit(self.scope, rows, head)
-            self._extend(view, rows)
+            self.store.commit(self.scope, rows, head)  # Readers carry on meanwhile.
+            with self._lock:
+                if self._view is not None and self._view.head == head:
+                    self._extend(self._view, rows)
+                else:  # A reader has taken the rows in, or the view was evicted.
+                    self._checked = -math.inf
             return [attrs.evolve(record, recorded_at=now) for record in records]
 
     def _catch_up(self, view: View) -> None:

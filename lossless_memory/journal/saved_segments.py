@@ -24,7 +24,7 @@ _SIZE = struct.Struct("<Q")
 
 def seal(producer: str, rows: range, head: int, parts: Sequence[bytes]) -> Segment:
     """Return a segment that holds these parts under a checksum."""
-    body = b"".join(piece for part in parts for piece in (_SIZE.pack(len(part)), part))
+    body = b"".join(data for part in parts for data in (_SIZE.pack(len(part)), part))
     segment = Segment(producer=producer, first=rows[0], last=rows[-1], head=head, data=b"")
     return attrs.evolve(segment, data=_checksum(segment, body) + body)
 
@@ -88,5 +88,5 @@ def purge_again(journal: Journal, rows: range, head: int) -> None:
 
 
 def _checksum(segment: Segment, body: bytes | memoryview) -> bytes:
-    place = f"{segment.producer} {segment.first} {segment.last} {segment.head}"
-    return _SIZE.pack(zlib.crc32(body, zlib.crc32(place.encode())))
+    header = f"{segment.producer} {segment.first} {segment.last} {segment.head}"
+    return _SIZE.pack(zlib.crc32(body, zlib.crc32(header.encode())))

@@ -28,7 +28,7 @@ def open_store(url: str | os.PathLike[str], config: StoreConfig | None = None) -
     return store
 
 
-class Scopes:
+class ScopeCache:
     """A store's journals. Past `store.cache_mb`, those idle for longest lose their views."""
 
     def __init__(self, store: Store, config: StoreConfig, clock: times.Clock = times.now) -> None:

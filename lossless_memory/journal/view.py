@@ -23,9 +23,9 @@ _FETCH_BATCH = 256
 
 
 class Projection(Protocol):
-    """State that is folded from the records of some types, in journal order.
+    """State that is built from the records of some types, in journal order.
 
-    After a `forget` it is folded anew, and meets a `Tombstone` in each forgotten record's place.
+    After a `forget` it is built again, and gets a `Tombstone` for each forgotten record.
     """
 
     @property
@@ -115,7 +115,7 @@ class View:
 
     def seqs(self, *types: str, after: int = 0) -> Iterator[int]:
         """Return, in order, the `seq` of each record of these types that is not forgotten."""
-        return (seq for seq in self._places(types, after) if seq not in self.erased)
+        return (seq for seq in self._seqs_of(types, after) if seq not in self.erased)
 
     def all(self, kind: type[_R], *, after: int = 0) -> Iterator[_R]:
         """Return, in order, the records of one class that are not forgotten."""
@@ -124,10 +124,10 @@ class View:
 
     def project(self, kind: type[_P]) -> _P:
         """Return this view's one instance of a projection, brought up to date."""
-        # Popped first, so that a fold which fails midway starts afresh the next time.
+        # Popped first, so that a projection which fails midway is built afresh the next time.
         projection, applied = self._projections.pop(kind, None) or (kind(), 0)
         if applied < self.head:
-            seqs = list(self._places(projection.types, applied))
+            seqs = list(self._seqs_of(projection.types, applied))
             for seq, record in zip(seqs, self.records(seqs), strict=True):
                 projection.apply(seq, record)
         self._projections[kind] = projection, self.head
@@ -157,7 +157,7 @@ class View:
             self._payloads.append(payload if held else None)
             self._seqs[id] = seq
             self._by_type[type].append(seq)
-            self._bytes += _ROW_OVERHEAD + held * len(payload)
+            self._bytes += _ROW_OVERHEAD + (len(payload) if held else 0)
             if type == Tombstone.type:
                 self._erase(seq, self._decode(seq, payload))
 
@@ -165,14 +165,14 @@ class View:
         assert isinstance(tombstone, Tombstone)
         target = self._seqs[tombstone.target]
         if self.types[target] == FORGOTTEN and target not in self.erased:
-            places = self._by_type[tombstone.was]  # The purged row no longer says what it was.
-            places.insert(bisect_right(places, target), target)
+            seqs = self._by_type[tombstone.was]  # The purged row no longer says what it was.
+            seqs.insert(bisect_right(seqs, target), target)
         self.erased[target] = seq
         self.types[target] = FORGOTTEN
         self._payloads[target] = "{}"
         self._projections.clear()
 
-    def _places(self, types: Collection[str], after: int) -> Iterator[int]:
+    def _seqs_of(self, types: Collection[str], after: int) -> Iterator[int]:
         columns = [self._by_type[type] for type in types]
         return iter(heapq.merge(*(seqs[bisect_right(seqs, after) :] for seqs in columns)))
 

@@ -1,5 +1,6 @@
 """What every record has."""
 
+import enum
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
@@ -10,7 +11,17 @@ import attrs
 from lossless_memory import times
 
 ID_PATTERN = r"[a-z]{3,4}_\d{14}"
-RECORD_TYPES: dict[str, type["Record"]] = {}
+
+
+class Trait(enum.Flag):
+    """How the library treats a type of record."""
+
+    CONTENT = enum.auto()  # Said or given, so it is what models read and cite.
+    RECALLABLE = enum.auto()  # Found by `recall` and `grep`.
+    ACTIVITY = enum.auto()  # Listed by `activity`.
+    LISTABLE = enum.auto()  # Listed by `activity` if `kinds` names it.
+    SOURCELESS = enum.auto()  # Never derived from another record, so no cascade reaches it.
+    PERMANENT = enum.auto()  # Bookkeeping without content, which cannot be forgotten.
 
 
 @attrs.frozen(kw_only=True)
@@ -23,6 +34,7 @@ class Record:
 
     type: ClassVar[str]
     prefix: ClassVar[str]
+    _traits: ClassVar[Trait] = Trait(0)
 
     id: str = attrs.field()
     at: datetime = attrs.field(factory=times.now)
@@ -32,10 +44,6 @@ class Record:
     def _new_id(self) -> str:
         # Digits cost the same number of tokens whichever they are, so contexts repeat exactly.
         return f"{self.prefix}_{secrets.randbelow(10**14):014d}"
-
-    @classmethod
-    def __attrs_init_subclass__(cls) -> None:
-        RECORD_TYPES[cls.type] = cls
 
     if TYPE_CHECKING:  # Each type has these as a field or a property of its own, or the default.
 
@@ -49,6 +57,6 @@ class Record:
         text = ""
         sources = ()
 
-    def _remains(self) -> Mapping[str, Any]:
+    def _tombstone_fields(self) -> Mapping[str, Any]:
         """Return the fields, free of content, that the record's tombstone keeps."""
         return {}

@@ -9,7 +9,7 @@ import attrs
 
 from lossless_memory import validation
 from lossless_memory.messages import content
-from lossless_memory.records.base import Record
+from lossless_memory.records.base import Record, Trait
 
 
 @attrs.frozen(kw_only=True)
@@ -18,6 +18,7 @@ class Message(Record):
 
     type = "message"
     prefix = "msg"
+    _traits = Trait.CONTENT | Trait.RECALLABLE | Trait.ACTIVITY | Trait.SOURCELESS
 
     conversation: str
     raw: dict[str, Any] = attrs.field(hash=False, repr=validation.brief)
@@ -37,7 +38,7 @@ class Message(Record):
         """The message's `name` if it has one, and otherwise its role."""
         return str(self.raw.get("name") or self.role)
 
-    def _remains(self) -> Mapping[str, Any]:
+    def _tombstone_fields(self) -> Mapping[str, Any]:
         return {
             "conversation": self.conversation,
             "parent": self.parent,
@@ -58,6 +59,7 @@ class Summary(Record):
 
     type = "summary"
     prefix = "sum"
+    _traits = Trait.RECALLABLE | Trait.LISTABLE
 
     conversation: str
     text: str
@@ -83,6 +85,7 @@ class Branch(Record):
 
     type = "branch"
     prefix = "brn"
+    _traits = Trait.PERMANENT  # `sync` needs it to place forgotten messages.
 
     conversation: str
     active: tuple[tuple[int, int], ...]
@@ -91,10 +94,11 @@ class Branch(Record):
 
 @attrs.frozen(kw_only=True)
 class Rollover(Record):
-    """Starts `conversation` with all that `continues` holds at this point of the journal."""
+    """Starts `conversation` with the messages that the conversation `continues` has so far."""
 
     type = "rollover"
     prefix = "roll"
+    _traits = Trait.PERMANENT
 
     conversation: str
     continues: str

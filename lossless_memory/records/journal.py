@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory.records.base import Record
+from lossless_memory.records.base import Record, Trait
 
 
 @attrs.frozen(kw_only=True)
@@ -15,6 +15,7 @@ class Tombstone(Record):
 
     type = "tombstone"
     prefix = "tomb"
+    _traits = Trait.PERMANENT
 
     target: str
     was: str
@@ -23,10 +24,11 @@ class Tombstone(Record):
 
 @attrs.frozen(kw_only=True)
 class Purge(Record):
-    """Says that what the tombstones up to the row `through` name has left the store's files."""
+    """The targets of all tombstones up to the row `through` are gone from the store's files."""
 
     type = "purge"
     prefix = "prg"
+    _traits = Trait.PERMANENT
 
     through: int
 
@@ -37,6 +39,7 @@ class Claim(Record):
 
     type = "claim"
     prefix = "clm"
+    _traits = Trait.SOURCELESS
 
     job: str
     holder: str
@@ -51,6 +54,7 @@ class ModelCall(Record):
 
     type = "model_call"
     prefix = "call"
+    _traits = Trait.SOURCELESS
 
     purpose: str
     model: str

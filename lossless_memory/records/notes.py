@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory.records.base import Record
+from lossless_memory.records.base import Record, Trait
 
 
 @attrs.frozen(kw_only=True)
@@ -19,6 +19,7 @@ class Note(Record):
 
     type = "note"
     prefix = "note"
+    _traits = Trait.CONTENT | Trait.RECALLABLE | Trait.ACTIVITY
 
     text: str
     kind: str = "fact"
@@ -57,6 +58,7 @@ class Supersession(Record):
 
     type = "supersession"
     prefix = "sup"
+    _traits = Trait.ACTIVITY
 
     target: str
     by: str | None = None
@@ -72,8 +74,8 @@ class Supersession(Record):
         # The reason may quote either side, so it is forgotten with either.
         return (self.target, self.by) if self.by else (self.target,)
 
-    def _remains(self) -> Mapping[str, Any]:
-        # The effect outlives the words: forgetting a replacement revives nothing.
+    def _tombstone_fields(self) -> Mapping[str, Any]:
+        # The reason goes but the effect stays, so forgetting a replacement revives nothing.
         return {"target": self.target, "restored": self.restored, "at": self.at.isoformat()}
 
 

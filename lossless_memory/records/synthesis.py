@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 
 from lossless_memory import validation
-from lossless_memory.records.base import Record
+from lossless_memory.records.base import Record, Trait
 
 _TRANSIENT = {"transient": True}
 
@@ -20,6 +20,7 @@ class Source(Record):
 
     type = "source"
     prefix = "src"
+    _traits = Trait.CONTENT | Trait.RECALLABLE | Trait.ACTIVITY
 
     text: str = attrs.field(repr=validation.brief)
     description: str | None = None
@@ -36,6 +37,7 @@ class Synthesis(Record):
 
     type = "synthesis"
     prefix = "syn"
+    _traits = Trait.LISTABLE
 
     text: str
     sources: tuple[str, ...] = attrs.field(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lossless_memory import Memory, StoreError
-from lossless_memory.backend.local_files import Turns
+from lossless_memory.backend import FileLock
 from lossless_memory.config import StoreConfig
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
@@ -107,6 +107,6 @@ def fork_in_a_burst(url):
 
 
 def hold_the_lock(lock, ready):
-    with Turns(Path(lock), 10).take(write=True):
+    with FileLock(Path(lock), 10).hold(write=True):
         ready.set()
         time.sleep(120)

@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
@@ -10,7 +11,9 @@ from hypothesis import strategies as st
 from lossless_memory import (
     HeadMoved,
     IncompatibleStore,
+    Memory,
     Message,
+    Note,
     NotFound,
     Row,
     StoreBusy,
@@ -20,7 +23,9 @@ from lossless_memory.config import StoreConfig
 from lossless_memory.journal import codec, erasure, leases
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
+from lossless_memory_duckdb import DuckDBStore
 from lossless_memory_inmemory import InMemoryStore
+from lossless_memory_lancedb.journal_table import JournalTable
 from tests.support import user
 
 strings = st.text(st.characters(exclude_categories=()), max_size=8).filter(
@@ -180,3 +185,56 @@ def test_a_claim_ends_with_its_block_its_time_or_its_process():
     journal.commit(lambda _: [attrs.evolve(claim, id="clm_1", pid=2**31 - 1)])
     with journal.read() as view:
         assert leases.holder(view, "job", claim.at) is None
+
+
+@pytest.mark.parametrize("stored_first", [False, True])
+def test_a_slow_commit_does_not_hold_up_recall(stored_first):
+    started, finish = threading.Event(), threading.Event()
+
+    class Slow(InMemoryStore):
+        def commit(self, scope, rows, head):
+            if stored_first or not head:
+                super().commit(scope, rows, head)
+            if head:
+                started.set()
+                assert finish.wait(60)
+                if not stored_first:
+                    super().commit(scope, rows, head)
+
+    with Memory.open(store=Slow(), embedder=None) as memory, ThreadPoolExecutor(2) as pool:
+        memory.remember("Likes kites")
+        writing = pool.submit(memory.remember, "Likes tea")
+        assert started.wait(60)
+        try:
+            assert pool.submit(memory.recall, "kites").result(30)[0].text == "Likes kites"
+        finally:
+            finish.set()
+        writing.result()
+        assert sorted(note.text for note in memory.notes()) == ["Likes kites", "Likes tea"]
+
+
+def test_a_slow_disk_does_not_hold_up_reads(disk_url, monkeypatch):
+    writer = DuckDBStore if disk_url.startswith("duckdb") else JournalTable
+    insert, read = writer._insert, []
+
+    def read_amid_the_write(*arguments):
+        result = insert(*arguments)
+        read.append(pool.submit(heard, journal).result(30))
+        return result
+
+    with ThreadPoolExecutor(1) as pool, closing(open_store(disk_url)) as store:
+        journal = Journal(store)
+        say(journal, "first")
+        monkeypatch.setattr(writer, "_insert", read_amid_the_write)
+        say(journal, "second")
+        assert (read, heard(journal)) == ([["first"]], ["first", "second"])
+
+
+def test_a_users_subclass_of_a_record_changes_nothing(memory):
+    @attrs.frozen(kw_only=True)
+    class RatedNote(Note):
+        rating: int
+
+    codec._writer.cache_clear()
+    codec._reader.cache_clear()
+    assert type(memory.get(memory.remember("Likes kites").id)) is Note

@@ -4,7 +4,7 @@ import pytest
 
 from lossless_memory import InvalidInput, Memory, NotFound, StoreError
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal.scope_cache import Scopes
+from lossless_memory.journal.scope_cache import ScopeCache
 from lossless_memory.records.conversation import Message
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import chatter, user
@@ -35,7 +35,7 @@ def test_a_bad_name_is_refused(memory, name):
 
 
 def test_the_scopes_idle_for_longest_are_evicted_by_bytes():
-    scopes = Scopes(InMemoryStore(), StoreConfig(cache_mb=1))
+    scopes = ScopeCache(InMemoryStore(), StoreConfig(cache_mb=1))
     for name in "abc":
         fill(scopes.journal(name))
         with scopes.journal("a").read():
@@ -46,7 +46,7 @@ def test_the_scopes_idle_for_longest_are_evicted_by_bytes():
 
 
 def test_a_scope_in_use_is_never_evicted():
-    scopes = Scopes(InMemoryStore(), StoreConfig(cache_mb=0))
+    scopes = ScopeCache(InMemoryStore(), StoreConfig(cache_mb=0))
     with scopes.journal("held").read() as view:
         fill(scopes.journal("other"))
         with scopes.journal("held").read() as again:
@@ -54,7 +54,7 @@ def test_a_scope_in_use_is_never_evicted():
 
 
 def test_scopes_that_were_only_looked_at_do_not_pile_up():
-    scopes = Scopes(InMemoryStore(), StoreConfig(cache_mb=1))
+    scopes = ScopeCache(InMemoryStore(), StoreConfig(cache_mb=1))
     for n in range(1_000):
         with scopes.journal(str(n)).read():
             pass

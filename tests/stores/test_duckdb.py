@@ -171,7 +171,7 @@ def test_the_store_downloads_no_extension_and_imports_no_arrow(path):
         from lossless_memory.protocols import Row
         store = open_store(sys.argv[1])
         store.commit("s", [Row(n, 1, str(n), "note", 0, 0, "{}") for n in range(1, 99)], 0)
-        with store._file.turn() as db:
+        with store._shared.use() as db:
             print(db.execute("SELECT current_setting('autoinstall_known_extensions')").fetchone())
         print("pyarrow" in sys.modules)
     """

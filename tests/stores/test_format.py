@@ -10,7 +10,7 @@ from benchmarks.soak import embed
 from lossless_memory import IncompatibleStore, Memory
 from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records.base import RECORD_TYPES
+from lossless_memory.records import RECORD_TYPES
 from lossless_memory.testing.conformance import make_rows, read_all
 from tests.stores.write_fixture import FIXTURES, contents
 from tests.support import url_for, user
@@ -64,7 +64,7 @@ def test_a_newer_format_is_refused_and_left_alone(backend, module, tmp_path, mon
 
     with monkeypatch.context() as future:
         future.setattr(f"lossless_memory_{backend}.{module}.FORMAT_VERSION", 2)
-        future.setattr("lossless_memory.backend.local_files.FORMAT_VERSION", 2)
+        future.setattr("lossless_memory.backend.store_errors.FORMAT_VERSION", 2)
         open_store(url := url_for(backend, tmp_path)).close()
     before = files()
     with pytest.raises(IncompatibleStore, match=r"format 2.*Upgrade"):

@@ -11,8 +11,8 @@ from lossless_memory.errors import HeadMoved, IncompatibleStore, InvalidInput
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from lossless_memory_lancedb import LanceDBStore
-from lossless_memory_lancedb.journal_table import Log
-from lossless_memory_lancedb.location import Place
+from lossless_memory_lancedb.journal_table import JournalTable
+from lossless_memory_lancedb.location import Location
 
 
 @pytest.fixture
@@ -25,9 +25,9 @@ def lockless(url):
     """Opens the folder as if it were a bucket, where only Lance's own commits keep order."""
 
     def open_store():
-        place = Place(url, StoreConfig())
-        place.folder = None
-        return LanceDBStore(place)
+        location = Location(url, StoreConfig())
+        location.folder = None
+        return LanceDBStore(location)
 
     return open_store
 
@@ -125,7 +125,7 @@ def test_without_a_lock_a_late_commit_loses_and_leaves_no_bytes(
             quick.purge("s", [index + 1])
             rows[index] = rows[index].blanked()
 
-    before_next(monkeypatch, Log, "_insert", overtake)
+    before_next(monkeypatch, JournalTable, "_insert", overtake)
     with pytest.raises(HeadMoved):
         slow.commit("s", make_rows(2, "loser-marker", "d"), 2)
     assert read_all(slow, "s") == rows
@@ -136,34 +136,34 @@ def test_without_a_lock_a_late_commit_loses_and_leaves_no_bytes(
 def test_without_a_lock_a_commit_that_a_purge_carried_on_counts_once(lockless, monkeypatch):
     writer, purger = lockless(), lockless()
     [first] = add(writer, "s", "a")
-    insert = Log._insert
+    insert = JournalTable._insert
 
     def insert_then_purge(*arguments):
-        monkeypatch.setattr(Log, "_insert", insert)
+        monkeypatch.setattr(JournalTable, "_insert", insert)
         won = insert(*arguments)
         purger.purge("s", [1])
         return won
 
-    monkeypatch.setattr(Log, "_insert", insert_then_purge)
+    monkeypatch.setattr(JournalTable, "_insert", insert_then_purge)
     writer.commit("s", rows := make_rows(1, "b"), 1)
     assert read_all(purger, "s") == [first.blanked(), *rows]
 
 
 def test_a_commit_whose_answer_was_lost_is_settled(lockless, monkeypatch):
-    store, insert = lockless(), Log._insert
+    store, insert = lockless(), JournalTable._insert
 
     def insert_then_fail(*arguments):
         insert(*arguments)
         raise RuntimeError("error sending request")
 
-    monkeypatch.setattr(Log, "_insert", insert_then_fail)
+    monkeypatch.setattr(JournalTable, "_insert", insert_then_fail)
     store.commit("s", rows := make_rows(0, "a"), 0)
     assert read_all(store, "s") == rows
 
 
 def test_without_a_lock_a_slow_creation_overwrites_nothing(lockless):
-    place, schema = lockless()._place, pa.schema([("a", pa.int64())])
-    db, writing, overtaken = place.connect(), Event(), Event()
+    location, schema = lockless()._location, pa.schema([("a", pa.int64())])
+    db, writing, overtaken = location.connect(), Event(), Event()
 
     def batches():
         yield from [pa.record_batch([range(10_000)], schema=schema)] * 30
@@ -172,9 +172,9 @@ def test_without_a_lock_a_slow_creation_overwrites_nothing(lockless):
 
     with ThreadPoolExecutor(1) as pool:
         data = pa.RecordBatchReader.from_batches(schema, batches())
-        slow = pool.submit(place.create, db, "t", schema, data)
+        slow = pool.submit(location.create, db, "t", schema, data)
         assert writing.wait(60)
-        place.create(db, "t", schema).add([{"a": -1}])
+        location.create(db, "t", schema).add([{"a": -1}])
         overtaken.set()
         assert slow.result().to_arrow()["a"].to_pylist() == [-1]
 
