@@ -18,6 +18,7 @@ from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
+from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.operations import Notes
 from lossless_memory.notes.provenance import Provenance
 from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
@@ -295,11 +296,12 @@ class Memory:
         tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
         supersedes the current one under that key, and other notes' texts don't matter.
         """
-        note = self._notes().remember(
+        note = self._notes().change(
+            NoteChanges.remember,
             text,
             kind=kind,
-            tags=tags,
-            sources=sources,
+            tags=validation.strings(tags, "tags"),
+            sources=validation.strings(sources, "sources"),
             at=at,
             metadata=metadata,
             expires_at=expires_at,
@@ -348,11 +350,11 @@ class Memory:
         self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None
     ) -> Supersession:
         """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
-        return self._notes().supersede(id, by, reason=reason, at=at)
+        return self._notes().change(NoteChanges.supersede, id, by, reason=reason, at=at)
 
     def restore(self, id: str, *, at: When | None = None) -> Supersession:
         """Make a superseded note or source current again from `at` on. Its replacement stays."""
-        return self._notes().restore(id, at=at)
+        return self._notes().change(NoteChanges.restore, id, at=at)
 
     def consolidate(
         self,
@@ -369,8 +371,11 @@ class Memory:
 
         It is pinned if one of them is, and has their tags unless `tags` is given.
         """
-        note = self._notes().consolidate(
-            source_ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
+        ids = validation.strings(source_ids, "source_ids")
+        tags = None if tags is None else validation.strings(tags, "tags")
+        merge = NoteChanges.consolidate
+        note = self._notes().change(
+            merge, ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
         )
         return self._indexed(note)
 

@@ -8,7 +8,7 @@ import attrs
 
 from lossless_memory.entities.rule_extraction import (
     Evidence,
-    Found,
+    Mention,
     key_of,
     lower_case_words,
     names_of,
@@ -84,7 +84,7 @@ class _RuleEntity:
     """One name: its best spelling, the records with it, and those where it is surely a name."""
 
     key: str
-    best: Found
+    best: Mention
     seqs: "array[int]" = attrs.field(factory=lambda: array("q"))
     sure: "array[int]" = attrs.field(factory=lambda: array("q"))
     as_name: int = 0

@@ -67,7 +67,7 @@ class Evidence(IntEnum):
     SURE = 2
 
 
-class Found(NamedTuple):
+class Mention(NamedTuple):
     """A name as it was written, or a word that may be one."""
 
     name: str
@@ -83,11 +83,11 @@ def key_of(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def names_of(record: Record) -> dict[str, Found]:
+def names_of(record: Record) -> dict[str, Mention]:
     """Return, by key, the record's speaker and what its text names, each at its surest."""
-    found: dict[str, Found] = {}
+    found: dict[str, Mention] = {}
     if speaker := _speaker(record):
-        found[key_of(speaker)] = Found(speaker, "speaker")
+        found[key_of(speaker)] = Mention(speaker, "speaker")
     for each in names_in(record.text[:_MAX_SCANNED]):
         key = key_of(each.name)
         if key not in found or found[key].evidence < each.evidence:
@@ -110,7 +110,7 @@ def is_common(word: str) -> bool:
     return len(word) < 2 or word.lower() in english.COMMON
 
 
-def names_in(text: str) -> Iterator[Found]:
+def names_in(text: str) -> Iterator[Mention]:
     """Return the proper names in a text, then its identifiers and paths."""
     for match in _CAPITALISED.finditer(text):
         if len(match[0]) <= MAX_NAME_CHARS and not is_common(match[0]):
@@ -127,16 +127,16 @@ def _speaker(record: Record) -> str:
     return ""
 
 
-def _codes_in(word: str) -> Iterator[Found]:
+def _codes_in(word: str) -> Iterator[Mention]:
     bare = word.rstrip(".,;:!?")
     for match in () if bare.isalpha() and bare[1:].islower() else _CODE.finditer(word):
         name = match[0].rstrip(".,;:!?")
         is_field = word.startswith(('":', "':"), match.end())  # JSON's keys are in every record.
         if len(name) <= MAX_NAME_CHARS and not is_field:
-            yield Found(name, "path" if match["path"] else "identifier")
+            yield Mention(name, "path" if match["path"] else "identifier")
 
 
-def _proper_names(text: str, start: int, end: int) -> Iterator[Found]:
+def _proper_names(text: str, start: int, end: int) -> Iterator[Mention]:
     """Read a run of capitalised words, less the common words at its ends."""
     words = text[start:end].split(" ")
     while words and (words[-1].islower() or is_common(words[-1])):
@@ -148,9 +148,9 @@ def _proper_names(text: str, start: int, end: int) -> Iterator[Found]:
     if not words or text.startswith(("'t", "’t"), end):
         return
     evidence = _evidence(text, start, end)
-    yield Found(text[start:end], "name", evidence)
+    yield Mention(text[start:end], "name", evidence)
     if len(words) > 1 and evidence < Evidence.SURE:  # "Brief Carla" may be about Carla.
-        yield Found(" ".join(words[1:]), "name", Evidence.NONE)
+        yield Mention(" ".join(words[1:]), "name", Evidence.NONE)
 
 
 def _evidence(text: str, start: int, end: int) -> Evidence:

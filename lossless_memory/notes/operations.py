@@ -1,8 +1,8 @@
 """Remembering, superseding and listing the notes of one scope."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from lossless_memory import times, validation
 from lossless_memory.journal.journal import Journal
@@ -20,6 +20,7 @@ from lossless_memory.records.synthesis import Source
 _ACTIVITY = (Message.type, Note.type, Supersession.type, Source.type)
 _LISTABLE = (*_ACTIVITY, Summary.type, "synthesis")
 
+_P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Record)
 
 
@@ -29,65 +30,22 @@ class Notes:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def remember(
-        self,
-        text: str,
-        *,
-        kind: str = "fact",
-        tags: str | Iterable[str] = (),
-        sources: str | Iterable[str] = (),
-        at: times.When | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        expires_at: times.When | None = None,
-        pinned: bool | None = None,
-        key: str | None = None,
-    ) -> Note:
-        """Store a note, with the ids of the records that it came from."""
-        # Read once, since the plan may run again and these may be generators.
-        tags, sources = validation.strings(tags, "tags"), validation.strings(sources, "sources")
-        return self._commit(
-            lambda changes: changes.remember(
-                text,
-                kind=kind,
-                tags=tags,
-                sources=sources,
-                at=at,
-                metadata=metadata,
-                expires_at=expires_at,
-                pinned=pinned,
-                key=key,
-            )
-        )
+    def change(
+        self, plan: Callable[Concatenate[NoteChanges, _P], _R], *args: _P.args, **kwargs: _P.kwargs
+    ) -> _R:
+        """Commit what a method of `NoteChanges` plans, and return its record as stored.
 
-    def supersede(
-        self, id: str, by: str | None = None, *, reason: str = "", at: times.When | None = None
-    ) -> Supersession:
-        """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
-        return self._commit(lambda changes: changes.supersede(id, by, reason=reason, at=at))
+        After a lost race the method runs again, so none of its arguments may be a generator.
+        """
+        made: list[_R] = []
 
-    def restore(self, id: str, *, at: times.When | None = None) -> Supersession:
-        """Make a superseded note or source current again from `at` on. Its replacement stays."""
-        return self._commit(lambda changes: changes.restore(id, at=at))
+        def records(view: View) -> list[Record]:
+            changes = NoteChanges(view, self._journal.now())
+            made.append(plan(changes, *args, **kwargs))
+            return changes.records
 
-    def consolidate(
-        self,
-        source_ids: str | Iterable[str],
-        text: str,
-        *,
-        kind: str = "lesson",
-        reason: str = "",
-        at: times.When | None = None,
-        tags: str | Iterable[str] | None = None,
-        metadata: Mapping[str, Any] | None = None,
-    ) -> Note:
-        """Store a note and supersede all its sources by it, in one commit."""
-        ids = validation.strings(source_ids, "source_ids")
-        tags = None if tags is None else validation.strings(tags, "tags")
-        return self._commit(
-            lambda changes: changes.consolidate(
-                ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
-            )
-        )
+        self._journal.commit(records)
+        return cast(_R, self.get(made[-1].id))
 
     def notes(
         self,
@@ -161,19 +119,6 @@ class Notes:
 
     def _notes_now(self, view: View) -> NotesAsOf:
         return NotesAsOf(view, self._journal.now())
-
-    def _commit(self, change: Callable[[NoteChanges], _R]) -> _R:
-        made: list[_R] = []
-
-        def plan(view: View) -> list[Record]:
-            changes = NoteChanges(view, self._journal.now())
-            made.append(change(changes))
-            return changes.records
-
-        self._journal.commit(plan)
-        stored = self.get(made[-1].id)
-        assert isinstance(stored, type(made[-1]))
-        return stored
 
 
 def _filter(

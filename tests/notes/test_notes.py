@@ -295,8 +295,9 @@ def test_the_retired_set_is_the_same_object_until_it_changes(journal):
             return NotesAsOf(view, datetime(year, 6, 1, tzinfo=UTC)).retired
 
     notes = Notes(journal)
-    notes.supersede(notes.remember("a", at="2020-01-01").id, at="2021-01-01")
+    old = notes.change(NoteChanges.remember, "a", at="2020-01-01")
+    notes.change(NoteChanges.supersede, old.id, at="2021-01-01")
     first = retired(2021)
-    notes.remember("b", at="2020-01-01", expires_at="2023-01-01")
+    notes.change(NoteChanges.remember, "b", at="2020-01-01", expires_at="2023-01-01")
     assert retired(2022) is first
     assert (first, retired(2023), retired(2020)) == ({1}, {1, 3}, set())
