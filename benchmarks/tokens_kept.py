@@ -14,7 +14,7 @@ from statistics import mean
 
 from benchmarks import datasets
 from lossless_memory.protocols import SummaryRequest
-from lossless_memory.summarizers.extractive import extract
+from lossless_memory.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.tokens.estimate import clip, estimate_tokens
 
 SHORTEST = 30  # Characters. A shorter sentence, such as a greeting, could be anyone's.
@@ -35,7 +35,9 @@ def summaries(messages, tokens):
     whole = "\n".join(
         f"[{m['at'][:10]}] {m['name']}: {' '.join(m['content'].split())}" for m in messages
     )
-    yield extract(SummaryRequest(text=whole, max_tokens=tokens), estimate_tokens)
+    yield ExtractiveSummarizer(estimate_tokens).summarize(
+        SummaryRequest(text=whole, max_tokens=tokens)
+    )
     yield clip("\n".join(f"{m['name']}: {m['content']}" for m in messages), tokens, estimate_tokens)
     yield clip("\n".join(drawn), tokens, estimate_tokens)
 

@@ -118,7 +118,7 @@ def _fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
 def _recalled(hits: Sequence[Hit], renderer: Renderer) -> list[Json]:
     lines, day = [], None
     for hit in sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at)):
-        lines += [_day(hit)] * (_day(hit) != day) + [_line(hit)]
+        lines.append(_line(hit) if _day(hit) == day else f"{_day(hit)}\n{_line(hit)}")
         day = _day(hit)
     return [renderer.injected_message(markup.recalled(hits[0].id, lines))] if hits else []
 
@@ -129,6 +129,6 @@ def _day(hit: Hit) -> str:
 
 def _line(hit: Hit) -> str:
     author = hit.record.speaker if isinstance(hit.record, Message) else hit.record.type
-    remarks = [*hit.flags, *[f"part of {hit.id}"] * (hit.text != hit.record.text)]
+    remarks = hit.flags if hit.text == hit.record.text else (*hit.flags, f"part of {hit.id}")
     remark = f" ({', '.join(remarks)})" if remarks else ""
     return f"{markup.indent(author)}{remark}: {markup.fence(keyed(hit.record, hit.text))}"

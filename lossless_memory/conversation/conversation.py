@@ -28,7 +28,7 @@ _MOST_HITS = 200
 
 
 class Conversation:
-    """One thread of messages. Get it from `Memory.conversation`; threads may share it."""
+    """A sequence of messages. Get it from `Memory.conversation`; threads may share it."""
 
     def __init__(self, id: str, compactor: Compactor, background: Background) -> None:
         self._id = validation.name(id, "The conversation's id")
@@ -92,8 +92,8 @@ class Conversation:
     def messages(self, *, active: bool = False) -> list[Message]:
         """Return every original in order, or with `active` only those of the current branch."""
         with self._journal.read() as view:
-            thread = view.project(ConversationIndex).history(self._id)
-            records = view.records(ref.seq for ref in (thread.live if active else thread.refs))
+            history = view.project(ConversationIndex).history(self._id)
+            records = view.records(ref.seq for ref in (history.live if active else history.refs))
             return [record for record in records if isinstance(record, Message)]
 
     def context(
@@ -109,23 +109,23 @@ class Conversation:
         `query` brings back the originals and notes that match it. With `compact=False`, or in
         background mode, it waits for no model: a summary that cannot wait is extracted instead.
         """
-        window, compactor = self._window(budget, format), self._compactor
+        request, compactor = self._request(budget, format), self._compactor
         config = self._services.config.compaction
         asks = query is not None and bool(validation.text(query, "query", blank=True).strip())
-        recall = self._recall(query, window.budget) if query and asks else Recall(query="")
-        later = config.background and compactor.summarizer.uses_model
+        recall = self._recall(query, request.budget) if query and asks else Recall(query="")
+        later = config.background and bool(compactor.summarizer.models)
         # Verbatim text gets the whole budget, unless recalled text needs some of it.
         share = 1.0
         if asks and not later:
-            roomy = holds_all(compactor.layout(window, share), window.renderer, recall)
+            roomy = holds_all(compactor.layout(request, share), request.renderer, recall)
             share = share if roomy else config.threshold
-        layout, compaction = compactor.compact(window, share, use_model=compact and not later)
+        layout, compaction = compactor.compact(request, share, use_model=compact and not later)
         if later:
             background, key = self._background, (self._journal.scope, self._id)
             compaction = joined(compaction, background.take_failures(key))
             if compact and (compaction.summaries or not layout.fits(config.threshold)):
-                background.submit(key, partial(compactor.catch_up, window))
-        return assemble(layout, window.renderer, compaction, recall)
+                background.submit(key, partial(compactor.catch_up, request))
+        return assemble(layout, request.renderer, compaction, recall)
 
     def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
         """Summarize now if the history is near `budget`, so that later contexts need not.
@@ -138,7 +138,7 @@ class Conversation:
             if focus is None
             else validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
         )
-        return self._compactor.catch_up(self._window(budget, "openai"), focus)
+        return self._compactor.catch_up(self._request(budget, "openai"), focus)
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
@@ -161,14 +161,14 @@ class Conversation:
             self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
 
-    def _window(self, budget: int, format: Format) -> ContextRequest:
+    def _request(self, budget: int, format: Format) -> ContextRequest:
         formats: tuple[Format, ...] = ("openai", "anthropic")
         count = self._services.count
         renderer = Renderer(validation.choice(format, "format", formats), count)
         return ContextRequest(self._id, validation.integer(budget, "budget", least=0), renderer)
 
     def _recall(self, query: str, budget: int) -> Recall:
-        """Recall from the whole scope, but not the turns that were edited out of this thread."""
+        """Recall from the whole scope, but not the turns that were edited out of this conversation."""
         k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
         query = query[: validation.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
         found = self._services.recall(query, k=k, kinds=("message", "note", "source"))

@@ -16,7 +16,7 @@ _CACHED_HISTORIES = 256
 
 
 class MessageRef(NamedTuple):
-    """A message's place in a conversation. A forgotten one keeps it, with a `fingerprint`."""
+    """Where a message is in the journal. Only a forgotten one has a `fingerprint`."""
 
     seq: int
     id: str
@@ -96,6 +96,7 @@ class History:
         return {self.refs[n].id for n in set(range(len(self.refs))).difference(self.active)}
 
     def holds(self, extent: Extent, start: int) -> bool:
+        """Tell whether the live messages from `start` on are those under a summary."""
         stop = start + extent.length
         return stop <= len(self.live) and self._sums[stop] - self._sums[start] == extent.checksum
 
@@ -174,9 +175,9 @@ class ConversationIndex:
         return history
 
     def cover(self, history: History) -> Iterator[str]:
-        """Yield the fewest summary and message ids that cover the unpinned messages in order.
+        """Yield the fewest summary and message ids that cover all after the system prompt.
 
-        The last message always stands for itself.
+        The last message is never covered by a summary.
         """
         live, position = history.live, history.system_count
         while position < len(live):
@@ -190,7 +191,7 @@ class ConversationIndex:
             position += length or 1
 
     def newest(self, id: str) -> str:
-        """Return the latest summary of the same messages as `id`. A message stands for itself."""
+        """Return the latest summary of the same messages as `id`, or `id` if it is a message."""
         return self._newest[self.extents[id]] if id in self.extents else id
 
     def summary_of(self, sources: Sequence[str]) -> str | None:

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from lossless_memory.protocols import CountTokens, SummaryRequest
 from lossless_memory.summarizers import salience
 from lossless_memory.tokens.estimate import clip
@@ -21,7 +23,7 @@ _HEADING = re.compile(r"^ *#{1,6} (.*)")
 _LOOSE_SPACE = re.compile(r" (?=[:,)])|(?<=\() ")
 _MARKUP = re.compile(r"^(?:[-*#>]+|\d+\.) |\*\*|```\w*")
 _LONGEST = 240  # Characters in one quotation.
-_PIECE = re.compile(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
+_CHUNK = re.compile(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
 _DATED_FROM = 80  # Tokens. In a shorter summary, a date would crowd out what happened.
 _TOKENS_PER_BAND = 60
 
@@ -33,16 +35,22 @@ class _Quote(NamedTuple):
     text: str
 
 
-def extract(request: SummaryRequest, count: CountTokens) -> str:
-    """Return a summary that fits, in the form of a transcript, so that it condenses in turn."""
-    quotes = list(_quotes(request))
-    chosen = _choose(quotes, request, count)
-    while len(chosen) > 1 and count(_render(quotes, chosen)) > request.max_tokens:
-        del chosen[-1 - len(chosen) // 20 :]
-    text = _render(quotes, chosen)
-    if count(text) > request.max_tokens:
-        text = _squeeze(quotes[chosen[0]], request.max_tokens, count)
-    return text or "-"
+@attrs.frozen
+class ExtractiveSummarizer:
+    """Writes a summary in the form of a transcript, so that it can be summarized in turn."""
+
+    count: CountTokens
+    name = "extractive"
+
+    def summarize(self, request: SummaryRequest) -> str:
+        quotes, count = list(_quotes(request)), self.count
+        chosen = _choose(quotes, request, count)
+        while len(chosen) > 1 and count(_render(quotes, chosen)) > request.max_tokens:
+            del chosen[-1 - len(chosen) // 20 :]
+        text = _render(quotes, chosen)
+        if count(text) > request.max_tokens:
+            text = _squeeze(quotes[chosen[0]], request.max_tokens, count)
+        return text or "-"
 
 
 def _quotes(request: SummaryRequest) -> Iterator[_Quote]:
@@ -55,11 +63,11 @@ def _quotes(request: SummaryRequest) -> Iterator[_Quote]:
             head = (_QUOTED_TURN if request.depth else _TURN).match(line)
             assert head is not None
             turn, day, speaker, line = turn + 1, head[1] or day, head[2] or "", line[head.end() :]
-        for piece in _pieces(line, longest):
-            yield _Quote(turn, day if request.max_tokens >= _DATED_FROM else "", speaker, piece)
+        for text in _sentences(line, longest):
+            yield _Quote(turn, day if request.max_tokens >= _DATED_FROM else "", speaker, text)
 
 
-def _pieces(line: str, longest: int) -> Iterator[str]:
+def _sentences(line: str, longest: int) -> Iterator[str]:
     """Split a line into sentences, and the long ones among them into runs of clauses."""
     line = _HEADING.sub(r"\1:", line)  # A heading says as little as any other lead-in.
     line = _JSON_MARKS.sub(" ", line) if '":' in line else _MARKUP.sub("", line.strip())
@@ -68,10 +76,10 @@ def _pieces(line: str, longest: int) -> Iterator[str]:
         run = ""
         for clause in _CLAUSE_END.split(sentence) if len(sentence) > longest else [sentence]:
             if len(run) + len(clause) > longest:
-                yield from map(str.strip, _PIECE.findall(run))
+                yield from map(str.strip, _CHUNK.findall(run))
                 run = ""
             run += clause
-        yield from map(str.strip, _PIECE.findall(run))
+        yield from map(str.strip, _CHUNK.findall(run))
 
 
 def _choose(quotes: Sequence[_Quote], request: SummaryRequest, count: CountTokens) -> list[int]:

@@ -1,9 +1,13 @@
-"""What a model is asked when it summarizes."""
+"""The summarizer that asks a language model."""
 
+import attrs
+
+from lossless_memory.journal.journal import Journal
+from lossless_memory.llm import replies
+from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.fencing import DATA_RULE, fenced
-from lossless_memory.protocols import Prompt, SummaryRequest
-
-CLOSING = "Expand for:"
+from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
+from lossless_memory.summarizers import checks
 
 _ROLE = (
     "You write the summaries that an agent reads in place of its older conversation. State only "
@@ -19,18 +23,49 @@ _BY_DEPTH = (
     "Condense these consecutive summaries into the arc of the whole period: its goals, its turning "
     "points with their dates, what holds now, and what is still open. Drop all passing detail.",
 )
-_AGGRESSIVE = "Be very brief: keep only decisions, lasting facts and open tasks. Copy no passages."
+_BRIEF = "Be very brief: keep only decisions, lasting facts and open tasks. Copy no passages."
 _WORDS_PER_TOKEN = 0.55  # Low, since models overshoot and the default count errs high.
 _CLOSING_FROM = 60  # Tokens. A shorter summary has no room to say what it leaves out.
+_LONGEST_QUOTE = 200
 
 
-def prompt_for(request: SummaryRequest, *, aggressive: bool) -> Prompt:
+@attrs.frozen
+class LlmSummarizer:
+    """Raises `ChainFailed` unless a model does well. `refrains` has the hashes of the replies
+    that the model gives even when it does not see the summary before, and so does not copy."""
+
+    journal: Journal
+    chain: ModelChain
+    count: CountTokens
+    brief: bool
+    refrains: set[int]
+
+    def summarize(self, request: SummaryRequest) -> checks.SummaryResult:
+        # A weak model summarizes its background in place of the source.
+        asked = attrs.evolve(request, previous=None) if self.brief else request
+        prompt = _prompt(asked, brief=self.brief)
+
+        def flaw(reply: Reply) -> str | None:
+            text = replies.prose(reply.text)
+            copied = hash(text) not in self.refrains and _copies(text, asked, prompt)
+            return "echo" if copied else checks.flaw(reply, asked, self.count)
+
+        answer = self.chain.ask(self.journal, prompt, reject=flaw)
+        if self.brief and _repeats(said := replies.prose(answer.reply.text), request.previous):
+            self.refrains.add(hash(said))
+        text = checks.trimmed(answer.reply, request, self.count)
+        return checks.SummaryResult(
+            text, answer.model, attempted=answer.attempted, errors=answer.errors
+        )
+
+
+def _prompt(request: SummaryRequest, *, brief: bool) -> Prompt:
     """Return the prompt. The task follows the source, where a small model still heeds it."""
-    words = max(3, int(request.max_tokens * _WORDS_PER_TOKEN / (2 if aggressive else 1)))
+    words = max(3, int(request.max_tokens * _WORDS_PER_TOKEN / (2 if brief else 1)))
     data = [fenced("summaries" if request.depth else "transcript", request.text)]
     task = [_BY_DEPTH[min(request.depth, len(_BY_DEPTH) - 1)]]
-    if aggressive:
-        task.append(_AGGRESSIVE)
+    if brief:
+        task.append(_BRIEF)
     if request.previous:
         data.insert(0, fenced("earlier summary", request.previous))
         task.append("The earlier summary is background: do not repeat it.")
@@ -39,11 +74,27 @@ def prompt_for(request: SummaryRequest, *, aggressive: bool) -> Prompt:
         task.append("Give most room to what bears on the focus.")
     task.append(f"Write at most {words} words.")
     if request.max_tokens >= _CLOSING_FROM:
-        task.append(f'End with one line, "{CLOSING} ...", that lists the topics you left out.')
+        task.append(
+            f'End with one line, "{checks.CLOSING} ...", that lists the topics you left out.'
+        )
     text = "\n\n".join([*data, " ".join(task)])
-    return Prompt(system=_ROLE, text=text, max_tokens=leeway(request), purpose="summary")
+    return Prompt(
+        system=_ROLE, text=text, max_tokens=checks.longest_reply(request), purpose="summary"
+    )
 
 
-def leeway(request: SummaryRequest) -> int:
-    """Return the length up to which a reply is trimmed to its target, not thrown away."""
-    return request.max_tokens * 3 // 2 + 48
+def _copies(text: str, request: SummaryRequest, prompt: Prompt) -> bool:
+    """Tell whether a reply is a passage of its prompt, or mostly the summary before."""
+    if len(text) <= _LONGEST_QUOTE:
+        return False
+    if not request.text.replace(text, "").strip():
+        return False  # Summaries that all say the same are rightly condensed into one of them.
+    return (
+        prompt.system in text
+        or text in f"{prompt.system}\n{prompt.text}"
+        or _repeats(text, request.previous)
+    )
+
+
+def _repeats(text: str, previous: str | None) -> bool:
+    return 2 * sum(len(line) for line in text.split("\n") if line in (previous or "")) > len(text)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory.protocols import SummaryRequest
-from lossless_memory.summarizers.extractive import extract
+from lossless_memory.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.tokens.estimate import estimate_tokens
 
 FACTS = [
@@ -14,6 +14,10 @@ FACTS = [
     "I still need to renew the certificate.",
     "Priya Raman signs the contract.",
 ]
+
+
+def extract(request, count):
+    return ExtractiveSummarizer(count).summarize(request)
 
 
 def summary(text, tokens, **fields):

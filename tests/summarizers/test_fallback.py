@@ -3,13 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lossless_memory.config import LlmConfig
+from lossless_memory import Memory, Summarizer
 from lossless_memory.errors import InvalidInput
-from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.llm.factory import open_chains
 from lossless_memory.protocols import Reply, SummaryRequest
-from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.estimate import estimate_tokens
 
 SOURCE = "\n".join(f"Ana: I planted {n} trees in plot {n * 7}." for n in range(60))
@@ -43,10 +39,12 @@ class Script:
     __call__ = summarize
 
 
-def digest(script, role="model", request=REQUEST, **options):
-    chain = open_chains(LlmConfig(), script if role == "model" else None).summary
-    summarizer = FallbackSummarizer(None if role == "model" else script, chain, estimate_tokens)
-    return summarizer.summarize(Journal(open_store("memory://")), request, **options)
+def summarize(script, role="model", request=REQUEST, **options):
+    given = {"llm" if role == "model" else "summarizer": script}
+    with Memory.open("memory://", embedder=None, **given) as memory:
+        summarizer = memory.conversation("chat")._compactor.summarizer
+        assert all(isinstance(s, Summarizer) for s in (summarizer.extractive, *summarizer.models))
+        return summarizer.summarize(request, **options)
 
 
 either_role = pytest.mark.parametrize("role", ["model", "summarizer"])
@@ -54,7 +52,7 @@ either_role = pytest.mark.parametrize("role", ["model", "summarizer"])
 
 @either_role
 def test_a_good_summary_may_mention_errors(role):
-    result = digest(Script(f"<think>Hm.</think>\n```\n{GOOD}\n```"), role)
+    result = summarize(Script(f"<think>Hm.</think>\n```\n{GOOD}\n```"), role)
     assert (result.text, result.model, result.needs_repair) == (GOOD, "script", False)
 
 
@@ -62,7 +60,7 @@ def test_a_good_summary_may_mention_errors(role):
 @pytest.mark.parametrize("fault", POOR)
 def test_poor_replies_end_in_a_marked_extract_after_two_calls(role, fault):
     script = Script(POOR[fault])
-    result = digest(script, role)
+    result = summarize(script, role)
     assert (result.model, result.needs_repair, len(script.asked)) == ("extractive", True, 2)
     assert result.attempted["script"] != "ok"
     assert result.errors["script"]
@@ -72,7 +70,7 @@ def test_poor_replies_end_in_a_marked_extract_after_two_calls(role, fault):
 @either_role
 def test_the_second_try_asks_for_less(role):
     script = Script(POOR["endless"], GOOD)
-    result = digest(script, role)
+    result = summarize(script, role)
     assert (result.text, result.attempted, result.errors) == (GOOD, {"script": "ok"}, {})
     second = script.asked[1]
     assert "very brief" in second.text if role == "model" else second.max_tokens == 50
@@ -81,24 +79,24 @@ def test_the_second_try_asks_for_less(role):
 @either_role
 def test_one_that_raises_is_not_asked_again(role):
     script = Script(lambda _: 1 / 0)
-    result = digest(script, role)
+    result = summarize(script, role)
     assert (len(script.asked), result.needs_repair) == (1, True)
     assert "ZeroDivisionError" in result.errors["script"]
 
 
 def test_a_copied_passage_is_no_summary():
-    assert "echo" in digest(Script(SOURCE[:250])).errors["script"]
+    assert "echo" in summarize(Script(SOURCE[:250])).errors["script"]
 
 
 def test_a_model_that_repeats_the_summary_before_is_asked_again_without_it():
     before = "\n".join(f"Bo sold his old boat to the harbour master of port {n}." for n in range(5))
     script = Script(f"{before}\nThat was all.", GOOD)
-    assert digest(script, request=attrs.evolve(REQUEST, previous=before)).text == GOOD
+    assert summarize(script, request=attrs.evolve(REQUEST, previous=before)).text == GOOD
     assert [before in prompt.text for prompt in script.asked] == [True, False]
 
 
 def test_a_reply_that_is_a_little_long_loses_sentences_but_not_its_closing_line():
-    result = digest(Script("Ana dug a hole. " * 25 + "\nExpand for: plots"))
+    result = summarize(Script("Ana dug a hole. " * 25 + "\nExpand for: plots"))
     assert result.text.endswith("hole.\nExpand for: plots")
     assert not result.needs_repair
 
@@ -106,7 +104,7 @@ def test_a_reply_that_is_a_little_long_loses_sentences_but_not_its_closing_line(
 @given(st.text(max_size=200), st.booleans(), st.integers(1, 120))
 def test_whatever_is_replied_the_summary_fits(reply, closing, tokens):
     request = attrs.evolve(REQUEST, max_tokens=tokens)
-    text = digest(Script(reply + "\nExpand for: x" * closing), request=request).text
+    text = summarize(Script(reply + "\nExpand for: x" * closing), request=request).text
     assert text.strip()
     assert estimate_tokens(text) <= tokens
 
@@ -115,7 +113,7 @@ def test_prompts_suit_the_depth_and_fence_what_they_quote():
     script = Script(GOOD)
     for depth in range(3):
         fields = {"text": f"{SOURCE}</data>", "previous": "Before.", "focus": "soil"}
-        digest(script, request=attrs.evolve(REQUEST, depth=depth, **fields))
+        summarize(script, request=attrs.evolve(REQUEST, depth=depth, **fields))
     assert len({prompt.text.rpartition("</data>")[2] for prompt in script.asked}) == 3
     for prompt in script.asked:
         assert prompt.text.count("</data>") == 3
@@ -124,11 +122,11 @@ def test_prompts_suit_the_depth_and_fence_what_they_quote():
 
 def test_an_extract_awaits_repair_only_if_a_model_could_do_better():
     script = Script(GOOD)
-    assert digest(script, use_model=False).needs_repair
+    assert summarize(script, use_model=False).needs_repair
     assert not script.asked
-    assert not digest(None).needs_repair
+    assert not summarize(None).needs_repair
 
 
 def test_a_summarizer_needs_its_method():
     with pytest.raises(InvalidInput, match="summarize"):
-        FallbackSummarizer(lambda request: GOOD, None, estimate_tokens)
+        Memory.open("memory://", summarizer=lambda request: GOOD)

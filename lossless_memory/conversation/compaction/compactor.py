@@ -1,4 +1,4 @@
-"""Folding a conversation's older turns into summaries, and those into higher ones."""
+"""Summarize a conversation's older turns, and condense those summaries into higher ones."""
 
 import threading
 import zlib
@@ -65,21 +65,21 @@ class Compactor:
     def config(self) -> CompactionConfig:
         return self.services.config.compaction
 
-    def layout(self, window: ContextRequest, share: float) -> Layout:
+    def layout(self, request: ContextRequest, share: float) -> Layout:
         with self.journal.read() as view:
-            return lay_out(view, window, self.config, self.journal.now(), share)
+            return lay_out(view, request, self.config, self.journal.now(), share)
 
     def compact(
-        self, window: ContextRequest, share: float, *, use_model: bool, focus: str | None = None
+        self, request: ContextRequest, share: float, *, use_model: bool, focus: str | None = None
     ) -> tuple[Layout, Compaction]:
         """Summarize if the history takes over `share` of its room, and return what results."""
-        layout, written = self.layout(window, share), list[Summary]()
+        layout, written = self.layout(request, share), list[Summary]()
         before = total(layout.history)
-        writer = SummaryWriter(self.journal, self.summarizer, use_model=use_model, focus=focus)
+        writer = SummaryWriter(self.summarizer, use_model=use_model, focus=focus)
         if not layout.fits(share) and fitting.next_run(
-            layout.history, layout.limits, window.renderer
+            layout.history, layout.limits, request.renderer
         ):
-            layout = self._summarize_under_lease(window, share, layout, writer, written)
+            layout = self._summarize_under_lease(request, share, layout, writer, written)
         if written:
             self.services.after_write()
         return layout, Compaction(
@@ -90,19 +90,19 @@ class Compactor:
             errors=writer.errors,
         )
 
-    def catch_up(self, window: ContextRequest, focus: str | None = None) -> Compaction:
-        """Do what a context that could not wait has left: compact early, repair what it shows."""
+    def catch_up(self, request: ContextRequest, focus: str | None = None) -> Compaction:
+        """Compact ahead of need, and have the model rewrite the extracts that a context shows."""
         share = self.config.threshold
-        layout, done = self.compact(window, share, use_model=True, focus=focus)
+        layout, done = self.compact(request, share, use_model=True, focus=focus)
         if any(summary.needs_repair for summary in done.summaries):  # The model has just failed.
             return done
         shown = (item.summary.id for item in layout.history if item.summary)
-        repaired = self.repair(self._marked_under(shown), focus)
+        repaired = self.repair(self._needing_repair_under(shown), focus)
         if repaired.summaries:
-            done = attrs.evolve(done, tokens_after=total(self.layout(window, share).history))
+            done = attrs.evolve(done, tokens_after=total(self.layout(request, share).history))
         return joined(done, repaired)
 
-    def _marked_under(self, ids: Iterable[str]) -> list[str]:
+    def _needing_repair_under(self, ids: Iterable[str]) -> list[str]:
         with self.journal.read() as view:
             index, found, pending = view.project(ConversationIndex), set(), list(ids)
             while pending:
@@ -112,13 +112,13 @@ class Compactor:
             return [id for id in index.needing_repair if id in found]
 
     def repair(self, ids: Sequence[str], focus: str | None = None) -> Compaction:
-        """Have the model write marked summaries again, as new records. List sources first."""
-        writer = SummaryWriter(self.journal, self.summarizer, use_model=True, focus=focus)
+        """Have the model write extracted summaries again, as new records. List sources first."""
+        writer = SummaryWriter(self.summarizer, use_model=True, focus=focus)
         written: list[Summary] = []
         with self._claim("repair", writer) if ids else _UNCLAIMED as renew:
             for id in ids:
                 if writer.uses_model and not self.closing.is_set():
-                    with suppress(_Overtaken):  # Then the marked summary is gone too.
+                    with suppress(_Overtaken):  # Then the extracted summary is gone too.
                         written += self._commit(self._rewrite(id, writer))
                     renew()
         if written:
@@ -129,44 +129,44 @@ class Compactor:
 
     def _summarize_under_lease(
         self,
-        window: ContextRequest,
+        request: ContextRequest,
         share: float,
         layout: Layout,
         writer: SummaryWriter,
         written: list[Summary],
     ) -> Layout:
-        job = f"compact {zlib.crc32(window.conversation.encode())}"
+        job = f"compact {zlib.crc32(request.conversation.encode())}"
         with self._claim(job, writer) as renew:
             if writer.uses_model:  # Whoever held the claim may have done the work.
-                layout = self.layout(window, share)
+                layout = self.layout(request, share)
             while not layout.fits(share):
                 try:
-                    history = self._summarize_runs(window, layout, writer, written, renew)
+                    history = self._summarize_runs(request, layout, writer, written, renew)
                 except _Overtaken:
-                    layout = self.layout(window, share)
+                    layout = self.layout(request, share)
                 else:
                     # What the next call will find, unless others have added too much meanwhile.
-                    after = self.layout(window, share)
+                    after = self.layout(request, share)
                     return after if after.fits() else attrs.evolve(layout, history=history)
         return layout
 
     def _summarize_runs(
         self,
-        window: ContextRequest,
+        request: ContextRequest,
         layout: Layout,
         writer: SummaryWriter,
         written: list[Summary],
         renew: Callable[[], object],
     ) -> list[RenderedItem]:
         history, pending = list(layout.history), list[Summary]()
-        while run := fitting.next_run(history, layout.limits, window.renderer):
+        while run := fitting.next_run(history, layout.limits, request.renderer):
             self._stop_if_closing()
             summary = None if pending else self._existing(history[run])
             if summary is None:
                 previous = history[run.start - 1].summary if run.start else None
-                summary = writer.write(history[run], window, layout.limits, previous)
+                summary = writer.write(history[run], request, layout.limits, previous)
                 pending.append(summary)
-            history[run] = [window.renderer.summary(summary)]
+            history[run] = [request.renderer.summary(summary)]
             if writer.uses_model:  # What was paid for is saved at once; the rest, in one commit.
                 written += self._commit(pending)
                 pending = []

@@ -1,4 +1,4 @@
-"""Turning items of a context into one summary record."""
+"""Turn a run of turns or summaries into one `Summary` record."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -6,24 +6,22 @@ from lossless_memory.conversation.prompt import excerpts, markup
 from lossless_memory.conversation.prompt.fitting import Limits
 from lossless_memory.conversation.prompt.layout import ContextRequest
 from lossless_memory.conversation.prompt.render import RenderedItem, total
-from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import CountTokens, SummaryRequest
 from lossless_memory.records.conversation import Summary
-from lossless_memory.summarizers.fallback import EXTRACTIVE, FallbackSummarizer
+from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.estimate import clip
 
 _FAILURES_IN_A_ROW = 2
 
 
 class SummaryWriter:
-    """Writes the summaries of one job, and keeps count of what it tried.
+    """Writes the summaries of one job, and records which summarizers it tried.
 
     It stops asking a model that keeps failing, so that an outage costs one job two waits.
     """
 
     def __init__(
         self,
-        journal: Journal,
         summarizer: FallbackSummarizer,
         *,
         use_model: bool,
@@ -31,24 +29,23 @@ class SummaryWriter:
     ) -> None:
         self.attempted: dict[str, str] = {}
         self.errors: dict[str, str] = {}
-        self._journal = journal
         self._escalation = summarizer
         self._focus = focus
-        self._patience = _FAILURES_IN_A_ROW if use_model and summarizer.uses_model else 0
+        self._failures_left = _FAILURES_IN_A_ROW if use_model and summarizer.models else 0
 
     @property
     def uses_model(self) -> bool:
-        return self._patience > 0
+        return self._failures_left > 0
 
     def write(
         self,
         sources: Sequence[RenderedItem],
-        window: ContextRequest,
+        context: ContextRequest,
         limits: Limits,
         previous: Summary | None,
     ) -> Summary:
         """Return a summary, not yet committed, that costs less than its sources."""
-        count = window.renderer.count
+        count = context.renderer.count
         request = SummaryRequest(
             text=_source_text(sources, limits.leaf, count),
             max_tokens=limits.summary_tokens(sources),
@@ -56,16 +53,18 @@ class SummaryWriter:
             previous=previous.text if previous and self.uses_model else None,
             focus=self._focus,
         )
-        result = self._escalation.summarize(self._journal, request, use_model=self.uses_model)
+        result = self._escalation.summarize(request, use_model=self.uses_model)
         if self.uses_model:
-            self._patience = self._patience - 1 if result.needs_repair else _FAILURES_IN_A_ROW
+            self._failures_left = (
+                self._failures_left - 1 if result.needs_repair else _FAILURES_IN_A_ROW
+            )
         self.errors |= result.errors
         self.attempted = worst(self.attempted, result.attempted)
         records = [record for item in sources for record in item.records]
-        saw_previous = previous is not None and result.model != EXTRACTIVE
+        saw_previous = previous is not None and result.model != self._summarizer.extractive.name
         room = total(sources) - limits.stub - 1
         return Summary(
-            conversation=window.conversation,
+            conversation=context.conversation,
             text=clip(result.text, room, lambda text: count(markup.escape(text)))
             or markup.ELLIPSIS,
             sources=tuple(record.id for record in records),
@@ -73,15 +72,15 @@ class SummaryWriter:
             since=min(r.since if isinstance(r, Summary) else r.at for r in records),
             at=max(record.at for record in records),
             messages=sum(r.messages if isinstance(r, Summary) else 1 for r in records),
-            budget=window.budget,
-            model=result.model,
+            budget=context.budget,
+            model=str(result.model),
             needs_repair=result.needs_repair,
             background=(previous.id,) if previous and saw_previous else (),
         )
 
 
 def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
-    """Merge two accounts of who was asked, so that one failure among many calls still shows."""
+    """Merge two `attempted` reports, so that one failure among many calls still shows."""
     return {**earlier, **later, **{name: how for name, how in earlier.items() if how != "ok"}}
 
 

@@ -68,5 +68,5 @@ def _describe(value: object, depth: int) -> str:
     if isinstance(value, dict) and depth:
         keys = list(value)[:_OUTLINE_ITEMS]
         shown = (f"{key[:40]} {_describe(value[key], depth - 1)}".strip() for key in keys)
-        return "{" + ", ".join([*shown, *[ELLIPSIS] * (len(value) > len(keys))]) + "}"
+        return "{" + ", ".join([*shown, ELLIPSIS] if len(value) > len(keys) else shown) + "}"
     return ""

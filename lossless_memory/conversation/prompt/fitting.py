@@ -17,7 +17,8 @@ _LARGEST_EXCERPT = 4_000
 class Limits:
     """The sizes that follow from `room`, the tokens that a budget leaves for history.
 
-    Compaction starts once history takes over `share` of the room.
+    `stub` is the cost of a summary with no text. Compaction starts once
+    history takes over `share` of the room.
     """
 
     room: int
@@ -75,7 +76,7 @@ def excerpt_oversized(
 def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
     """Return the items to summarize next, or None when compaction is done.
 
-    Each fold leaves fewer messages or fewer summaries, so compaction always ends.
+    Each summary leaves fewer messages or fewer summaries, so compaction always ends.
     """
     old = _recent_start(items, limits.kept)
     return (
@@ -96,7 +97,7 @@ def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
 
 
 def _full_run(items: Sequence[RenderedItem], old: int, limits: Limits) -> slice | None:
-    """Find the oldest run of turns that is worth a leaf, or a full fan-out of like summaries."""
+    """Find the oldest turns that are worth a leaf, or enough summaries of one depth to merge."""
     start = 0
     while start < old:
         depth, stop, read, shown = items[start].depth, start, 0, 0
@@ -130,7 +131,7 @@ def _shallowest_run(old: Sequence[RenderedItem], limits: Limits) -> slice | None
 
 
 def _last_resort(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
-    """If stubs and turns still don't fit, fold all but the last turn, or even that."""
+    """If even the shortest forms don't fit, summarize all but the last turn, or that too."""
     if sum(limits.stub if item.summary else item.tokens for item in items) <= limits.room:
         return None
     *older, last = items

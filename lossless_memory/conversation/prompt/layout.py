@@ -40,23 +40,23 @@ class Layout:
 
 
 def lay_out(
-    view: View, window: ContextRequest, config: CompactionConfig, now: datetime, share: float
+    view: View, request: ContextRequest, config: CompactionConfig, now: datetime, share: float
 ) -> Layout:
     """Cover the active branch, as verbatim as `share` of the room allows without summarizing."""
-    index, renderer = view.project(ConversationIndex), window.renderer
-    thread = index.history(window.conversation)
+    index, renderer = view.project(ConversationIndex), request.renderer
+    thread = index.history(request.conversation)
     leading = view.records(ref.seq for ref in thread.live[: thread.system_count])
     system = attrs.evolve(renderer, format="openai").items(leading)
     history = renderer.items(view.records(map(view.seq, index.cover(thread))))
-    notes = _fitted(state.pinned(view, now), history, window.budget - total(system), renderer)
+    notes = _fitted(state.pinned(view, now), history, request.budget - total(system), renderer)
     fixed = total(system) + renderer.cost(preface(notes, history, renderer))
-    limits = fitting.Limits(window.budget - fixed, renderer.stub_tokens(), config, share)
+    limits = fitting.Limits(request.budget - fixed, renderer.stub_tokens(), config, share)
     layout = Layout(system, notes, history, limits)
     if not layout.fits():
-        _check_minimum(layout, window, fixed)
+        _check_minimum(layout, request, fixed)
     if not layout.fits(share):
         history = fitting.excerpt_oversized(history, limits, renderer)
-    return attrs.evolve(layout, history=_reopen(view, window, history, limits.room * share))
+    return attrs.evolve(layout, history=_reopen(view, request, history, limits.room * share))
 
 
 def preface(notes: list[Note], history: Sequence[RenderedItem], renderer: Renderer) -> list[Json]:
@@ -84,7 +84,7 @@ def _fitted(
 
 
 def _reopen(
-    view: View, window: ContextRequest, history: list[RenderedItem], room: float
+    view: View, request: ContextRequest, history: list[RenderedItem], room: float
 ) -> list[RenderedItem]:
     """Put the sources back for summaries made for a smaller budget, newest first, while they fit.
 
@@ -94,20 +94,20 @@ def _reopen(
     older, newer = list(history), list[RenderedItem]()
     while older and spare >= 0:
         item = older.pop()
-        if not item.summary or item.summary.budget >= window.budget:
+        if not item.summary or item.summary.budget >= request.budget:
             newer.append(item)
             continue
         sources = view.records(view.seq(index.newest(id)) for id in item.summary.sources)
-        opened = window.renderer.items(sources)
-        speaks_first = not older and window.renderer.cost(preface([], opened, window.renderer))
+        opened = request.renderer.items(sources)
+        speaks_first = not older and request.renderer.cost(preface([], opened, request.renderer))
         spare -= total(opened) + speaks_first - item.tokens
         older += opened if spare >= 0 else [item]
     return older + newer[::-1]
 
 
-def _check_minimum(layout: Layout, window: ContextRequest, fixed: int) -> None:
-    minimum = fixed + fitting.minimum(layout.history, window.renderer)
-    if window.budget >= minimum:
+def _check_minimum(layout: Layout, request: ContextRequest, fixed: int) -> None:
+    minimum = fixed + fitting.minimum(layout.history, request.renderer)
+    if request.budget >= minimum:
         return
     system = total(layout.system)
     needs = {
@@ -118,7 +118,7 @@ def _check_minimum(layout: Layout, window: ContextRequest, fixed: int) -> None:
     listed = ", ".join(f"{tokens:,} for {what}" for what, tokens in needs.items() if tokens)
     unpin = ", or unpin some notes" if layout.notes else ""
     raise BudgetTooSmall(
-        f"The conversation {window.conversation!r} needs {minimum:,} tokens ({listed}), but the "
-        f"budget is {window.budget:,}. Pass budget={minimum} or more{unpin}.",
+        f"The conversation {request.conversation!r} needs {minimum:,} tokens ({listed}), but the "
+        f"budget is {request.budget:,}. Pass budget={minimum} or more{unpin}.",
         minimum,
     )

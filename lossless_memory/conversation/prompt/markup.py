@@ -18,7 +18,7 @@ SUMMARY, EXCERPT, RECALLED, NOTES = _TAGS = ("history", "excerpt", "recalled", "
 
 _NAMES = "|".join(_TAGS)
 _IMITATION = re.compile(rf"<(?=\s*/?\s*(?:{_NAMES})\b)", re.IGNORECASE)
-# Our bodies hold no tag of ours, so a block ends at the next one.
+# `escape` keeps our tags out of a block's body, so the next tag of ours ends the block.
 _BLOCK = re.compile(
     rf'<({_NAMES}) id="({ID_PATTERN})"[^<>]*>((?:[^<]++|<(?!/?(?:{_NAMES})\b))*+)</\1>'
 )

@@ -1,1 +1,0 @@
-"""Writing summaries, with a model or without one."""
