@@ -1,4 +1,4 @@
-"""Putting together what the model sees."""
+"""Put together the request that the model sees."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,10 +7,12 @@ import attrs
 from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.prompt import fitting, markup
 from lossless_memory.conversation.prompt.layout import Layout, preface
-from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
-from lossless_memory.formats import anthropic
-from lossless_memory.messages import content
-from lossless_memory.messages.content import Json
+from lossless_memory.conversation.prompt.render import (
+    Renderer,
+    injected_message,
+    total,
+)
+from lossless_memory.formats.neutral import Json, NeutralMessage
 from lossless_memory.notes.display import keyed
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.records.conversation import Message, Summary
@@ -50,21 +52,19 @@ def assemble(layout: Layout, renderer: Renderer, compaction: Compaction, recall:
     reserved = renderer.cost(preface(layout.notes, layout.history, renderer))
     spare = layout.limits.room - total(history) - (0 if reserved else renderer.cost(opening))
     hits = _fitting(_unseen(recall, attrs.evolve(layout, history=history)), spare, renderer)
-    recalled = _recalled(hits, renderer)
+    recalled = _recalled(hits)
     # Recalled text goes before the last turn alone, so all that precedes it stays cached.
     late = len(history) - bool(history and not history[-1].summary)
-    messages = [*opening, *_messages(history[:late]), *recalled, *_messages(history[late:])]
-    system = None
-    if renderer.format == "anthropic":
-        anthropic.rename_reused_ids(messages)
-        system = "\n\n".join(map(_system_text, _messages(layout.system)))
-    else:
-        messages[:0] = _messages(layout.system)
+    turns = [opening, *(item.messages for item in history)]
+    turns.insert(late + 1, recalled)
+    rendered = [message for turn in turns for message in renderer.format.render(turn)]
+    prompt = [message for item in layout.system for message in item.messages]
+    system, messages = renderer.format.request(prompt, rendered)
     items = [*layout.system, *history]
     return Context(
         messages=messages,
         system=system,
-        tokens=total(items) + renderer.cost([*opening, *recalled]),
+        tokens=total(items) + renderer.cost(opening) + renderer.cost(recalled),
         items=tuple(record for item in items for record in item.records),
         recalled=tuple(hits),
         omitted=tuple(message for item in items for message in item.omitted),
@@ -77,16 +77,8 @@ def holds_all(layout: Layout, renderer: Renderer, recall: Recall) -> bool:
     """Tell whether the history fits without a summary, and every hit beside it."""
     if any(item.summary for item in layout.history):
         return False
-    recalled = _recalled(_unseen(recall, layout), renderer)
+    recalled = _recalled(_unseen(recall, layout))
     return total(layout.history) + renderer.cost(recalled) <= layout.limits.room
-
-
-def _messages(items: Iterable[RenderedItem]) -> list[Json]:
-    return [message for item in items for message in item.messages]
-
-
-def _system_text(message: Json) -> str:
-    return "\n\n".join(p.text for p in content.parts(message) if isinstance(p, content.Text))
 
 
 def _unseen(recall: Recall, layout: Layout) -> list[Hit]:
@@ -102,7 +94,7 @@ def _fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
     """Take hits from the best down, passing over those that are too long for what is left."""
     chosen: list[Hit] = []
     days: set[str] = set()
-    left = room - renderer.cost([renderer.injected_message(markup.recalled(markup.ANY_ID, []))])
+    left = room - renderer.cost([injected_message(markup.recalled(markup.ANY_ID, []))])
     for hit in hits:
         heading = "" if _day(hit) in days else f"{_day(hit)}\n"
         cost = renderer.count(f"{heading}{_line(hit)}\n")
@@ -110,17 +102,17 @@ def _fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
             chosen.append(hit)
             days.add(_day(hit))
             left -= cost
-    while chosen and renderer.cost(_recalled(chosen, renderer)) > room:
+    while chosen and renderer.cost(_recalled(chosen)) > room:
         chosen.pop()  # A tokenizer need not count a whole as the sum of its lines.
     return chosen
 
 
-def _recalled(hits: Sequence[Hit], renderer: Renderer) -> list[Json]:
+def _recalled(hits: Sequence[Hit]) -> list[NeutralMessage]:
     lines, day = [], None
     for hit in sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at)):
         lines.append(_line(hit) if _day(hit) == day else f"{_day(hit)}\n{_line(hit)}")
         day = _day(hit)
-    return [renderer.injected_message(markup.recalled(hits[0].id, lines))] if hits else []
+    return [injected_message(markup.recalled(hits[0].id, lines))] if hits else []
 
 
 def _day(hit: Hit) -> str:

@@ -6,16 +6,17 @@ from typing import Literal
 
 import attrs
 
-from lossless_memory import validation
+from lossless_memory import formats, validation
 from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.conversation.context import Context, assemble, holds_all
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt.layout import ContextRequest
-from lossless_memory.conversation.prompt.render import Format, Renderer
+from lossless_memory.conversation.prompt.render import Renderer
 from lossless_memory.conversation.sync.plan import Sync
 from lossless_memory.errors import Conflict, NotFound
+from lossless_memory.formats import Format
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -162,13 +163,11 @@ class Conversation:
         return [committed.get(message.id, message) for message in stored]
 
     def _request(self, budget: int, format: Format) -> ContextRequest:
-        formats: tuple[Format, ...] = ("openai", "anthropic")
-        count = self._services.count
-        renderer = Renderer(validation.choice(format, "format", formats), count)
+        renderer = Renderer(formats.named(format), self._services.count)
         return ContextRequest(self._id, validation.integer(budget, "budget", least=0), renderer)
 
     def _recall(self, query: str, budget: int) -> Recall:
-        """Recall from the whole scope, but not the turns that were edited out of this conversation."""
+        """Recall from the whole scope, but not the turns that were edited out of this one."""
         k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
         query = query[: validation.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
         found = self._services.recall(query, k=k, kinds=("message", "note", "source"))

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 import attrs
 
+from lossless_memory import formats
 from lossless_memory.config import CompactionConfig
 from lossless_memory.conversation.compaction.summary_writer import SummaryWriter, worst
 from lossless_memory.conversation.history import ConversationIndex
@@ -182,7 +183,7 @@ class Compactor:
         return summary if isinstance(summary, Summary) else None
 
     def _rewrite(self, id: str, writer: SummaryWriter) -> list[Summary]:
-        renderer = Renderer("openai", self.services.count)
+        renderer = Renderer(formats.named("openai"), self.services.count)
         with self.journal.read() as view:
             index = view.project(ConversationIndex)
             old = view.get(id) if id in index.needing_repair else None

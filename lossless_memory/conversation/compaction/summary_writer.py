@@ -21,15 +21,11 @@ class SummaryWriter:
     """
 
     def __init__(
-        self,
-        summarizer: FallbackSummarizer,
-        *,
-        use_model: bool,
-        focus: str | None = None,
+        self, summarizer: FallbackSummarizer, *, use_model: bool, focus: str | None = None
     ) -> None:
         self.attempted: dict[str, str] = {}
         self.errors: dict[str, str] = {}
-        self._escalation = summarizer
+        self._summarizer = summarizer
         self._focus = focus
         self._failures_left = _FAILURES_IN_A_ROW if use_model and summarizer.models else 0
 
@@ -53,7 +49,7 @@ class SummaryWriter:
             previous=previous.text if previous and self.uses_model else None,
             focus=self._focus,
         )
-        result = self._escalation.summarize(request, use_model=self.uses_model)
+        result = self._summarizer.summarize(request, use_model=self.uses_model)
         if self.uses_model:
             self._failures_left = (
                 self._failures_left - 1 if result.needs_repair else _FAILURES_IN_A_ROW

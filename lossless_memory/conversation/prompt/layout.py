@@ -1,4 +1,4 @@
-"""A conversation as it stands, measured against one budget."""
+"""Load the active branch of a conversation, and measure it against a budget."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,11 +8,15 @@ import attrs
 from lossless_memory.config import CompactionConfig
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import fitting, markup
-from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
+from lossless_memory.conversation.prompt.render import (
+    RenderedItem,
+    Renderer,
+    injected_message,
+    total,
+)
 from lossless_memory.errors import BudgetTooSmall
-from lossless_memory.formats import anthropic
+from lossless_memory.formats.neutral import NeutralMessage
 from lossless_memory.journal.view import View
-from lossless_memory.messages.content import Json
 from lossless_memory.notes import display, state
 from lossless_memory.records.notes import Note
 
@@ -42,13 +46,13 @@ class Layout:
 def lay_out(
     view: View, request: ContextRequest, config: CompactionConfig, now: datetime, share: float
 ) -> Layout:
-    """Cover the active branch, as verbatim as `share` of the room allows without summarizing."""
+    """Load the stored summaries and the turns after them. This writes no new summary."""
     index, renderer = view.project(ConversationIndex), request.renderer
-    thread = index.history(request.conversation)
-    leading = view.records(ref.seq for ref in thread.live[: thread.system_count])
-    system = attrs.evolve(renderer, format="openai").items(leading)
-    history = renderer.items(view.records(map(view.seq, index.cover(thread))))
-    notes = _fitted(state.pinned(view, now), history, request.budget - total(system), renderer)
+    stored = index.history(request.conversation)
+    leading = view.records(ref.seq for ref in stored.live[: stored.system_count])
+    system = renderer.system(leading)
+    history = renderer.items(view.records(map(view.seq, index.cover(stored))))
+    notes = _fit_notes(state.pinned(view, now), history, request.budget - total(system), renderer)
     fixed = total(system) + renderer.cost(preface(notes, history, renderer))
     limits = fitting.Limits(request.budget - fixed, renderer.stub_tokens(), config, share)
     layout = Layout(system, notes, history, limits)
@@ -56,20 +60,24 @@ def lay_out(
         _check_minimum(layout, request, fixed)
     if not layout.fits(share):
         history = fitting.excerpt_oversized(history, limits, renderer)
-    return attrs.evolve(layout, history=_reopen(view, request, history, limits.room * share))
+    return attrs.evolve(
+        layout, history=_expand_summaries(view, request, history, limits.room * share)
+    )
 
 
-def preface(notes: list[Note], history: Sequence[RenderedItem], renderer: Renderer) -> list[Json]:
+def preface(
+    notes: list[Note], history: Sequence[RenderedItem], renderer: Renderer
+) -> list[NeutralMessage]:
     """Return what we put between the system prompt and the history."""
     if notes:
-        return [renderer.injected_message(markup.notes(notes))]
+        return [injected_message(markup.notes(notes))]
     first = next((item.messages[0] for item in history if item.messages), None)
-    if renderer.format == "anthropic" and first and first["role"] == "assistant":
-        return [renderer.injected_message(anthropic.OPENER)]
+    if renderer.format.opener and first and first.role == "assistant":
+        return [injected_message(renderer.format.opener)]
     return []
 
 
-def _fitted(
+def _fit_notes(
     notes: list[Note], history: list[RenderedItem], room: int, renderer: Renderer
 ) -> list[Note]:
     """Return the pinned notes whole if any history fits beside them, or else in half the room."""
@@ -83,7 +91,7 @@ def _fitted(
     return notes if cost(notes) <= spare else display.shortened(notes, min(spare, room // 2), cost)
 
 
-def _reopen(
+def _expand_summaries(
     view: View, request: ContextRequest, history: list[RenderedItem], room: float
 ) -> list[RenderedItem]:
     """Put the sources back for summaries made for a smaller budget, newest first, while they fit.
