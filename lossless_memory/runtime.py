@@ -21,6 +21,7 @@ from lossless_memory.llm.factory import no_model, open_chains
 from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
 from lossless_memory.services import ScopeServices
+from lossless_memory.summarizers.custom import validate_summarizer
 from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.counter import token_counter
 
@@ -53,7 +54,7 @@ class Runtime:
         with ExitStack() as opened:
             self.chains = open_chains(config.llm, llm)
             opened.callback(self.chains.close)
-            self.summarizer = FallbackSummarizer(summarizer, self.chains.summary, self.count)
+            self.summarizer = validate_summarizer(summarizer)
             self.embedder = open_embedder(config.embedder, embedder)
             self.engine = RecallEngine(
                 config.recall,
@@ -93,7 +94,9 @@ class Runtime:
         return self.chains.synthesis
 
     def compactor(self, journal: Journal) -> Compactor:
-        return Compactor(self.services(journal), self.summarizer, self.background.closing)
+        services = self.services(journal)
+        summarizer = FallbackSummarizer.of(services, self.summarizer)
+        return Compactor(services, summarizer, self.background.closing)
 
     def conversation(self, journal: Journal, id: str) -> Conversation:
         return Conversation(id, self.compactor(journal), self.background)

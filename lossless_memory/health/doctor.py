@@ -104,7 +104,8 @@ def _unfinished(view: View, runtime: Runtime) -> Iterator[str]:
     if unpurged := erasure.pending(view):
         yield f"{unpurged:,} forgotten records may still be in the store's files. {remedy}."
     if marked := len(view.project(ConversationIndex).needing_repair):
-        model = "" if runtime.summarizer.uses_model else ", with a model configured"
+        has_model = runtime.summarizer is not None or runtime.chains.summary
+        model = "" if has_model else ", with a model configured"
         yield f"{marked:,} summaries were extracted in place of a model's. {remedy}{model}."
     if error := runtime.background.last_error:
         yield f"The last background compaction failed with {error}"

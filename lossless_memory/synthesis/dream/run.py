@@ -17,7 +17,7 @@ from lossless_memory.messages.validate import SYSTEM_ROLES
 from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 from lossless_memory.records.conversation import Message
 from lossless_memory.services import ScopeServices
-from lossless_memory.summarizers.extractive import extract
+from lossless_memory.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
@@ -139,7 +139,7 @@ class _DreamRun:
                 text = "" if message.role in SYSTEM_ROLES else _without_injected(view, message.text)
             if message.role == "tool" and len(text) > 4 * _TOOL_TOKENS:
                 request = SummaryRequest(text="  " + markup.indent(text), max_tokens=_TOOL_TOKENS)
-                text = extract(request, self._count)
+                text = ExtractiveSummarizer(self._count).summarize(request)
             said[id] = min(message.at, self._journal.now())
             yield PromptItem.of(message, text)
 
