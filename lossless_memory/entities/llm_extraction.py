@@ -14,7 +14,7 @@ from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.llm.replies import read_json
 from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import Prompt, Reply
-from lossless_memory.records.notes import Extraction, Named, Relation
+from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.tokens.estimate import clip, estimate_tokens
 
 _SYSTEM = f"""List the people, organizations, places, projects, products and other particular \
@@ -91,7 +91,7 @@ def _read_batch(
     renew: Callable[[], object],
 ) -> list[Extraction]:
     keys = {id: key_of(text) for id, text in batch.items()}
-    entities: list[Named] = []
+    entities: list[ExtractedEntity] = []
     relations: list[Relation] = []
     rest, model = "\n".join(batch.values()), ""
     tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
@@ -138,7 +138,9 @@ def _is_list(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict | str) for item in value)
 
 
-def _findings(keys: Mapping[str, str], reply: Reply) -> tuple[list[Named], list[Relation]]:
+def _findings(
+    keys: Mapping[str, str], reply: Reply
+) -> tuple[list[ExtractedEntity], list[Relation]]:
     said = read_json(reply.text, _is_answer)
     said = said if isinstance(said, dict) else {"entities": said}
     # Without "entities", a model has grouped them its own way, such as into people and places.
@@ -149,7 +151,7 @@ def _findings(keys: Mapping[str, str], reply: Reply) -> tuple[list[Named], list[
     return entities, list(filter(None, relations))
 
 
-def _named(keys: Mapping[str, str], item: object) -> Named | None:
+def _named(keys: Mapping[str, str], item: object) -> ExtractedEntity | None:
     fields = item if isinstance(item, dict) else {"name": item}
     names = dict.fromkeys(map(_label, (fields.get("name"), *_items(fields.get("aliases")))))
     naming = {name: ids for name in names if not is_common(name) and (ids := _naming(keys, name))}
@@ -158,7 +160,7 @@ def _named(keys: Mapping[str, str], item: object) -> Named | None:
     name, *aliases = naming
     mentions = tuple(dict.fromkeys(id for ids in naming.values() for id in ids))
     type = key_of(_label(fields.get("type"))) or "name"
-    return Named(name=name, type=type, aliases=tuple(aliases), mentions=mentions)
+    return ExtractedEntity(name=name, type=type, aliases=tuple(aliases), mentions=mentions)
 
 
 def _naming(keys: Mapping[str, str], name: str) -> list[str]:
@@ -167,7 +169,7 @@ def _naming(keys: Mapping[str, str], name: str) -> list[str]:
     return [id for id, text in keys.items() if whole.search(text)]
 
 
-def _relation(by_name: Mapping[str, Named], item: object) -> Relation | None:
+def _relation(by_name: Mapping[str, ExtractedEntity], item: object) -> Relation | None:
     fields = item if isinstance(item, dict) else {}
     subject, object = (by_name.get(key_of(_label(fields.get(x)))) for x in ("subject", "object"))
     predicate = _label(fields.get("predicate")).lower()

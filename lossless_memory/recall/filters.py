@@ -9,10 +9,11 @@ import attrs
 from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.view import View
-from lossless_memory.records.base import Record
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
 from lossless_memory.records.conversation import Rollover
 
-RECALLABLE = ("message", "summary", "note", "source")
+RECALLABLE = types_with(Trait.RECALLABLE)
 
 
 @attrs.frozen(kw_only=True)

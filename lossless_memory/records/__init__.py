@@ -8,7 +8,7 @@ _CLASSES: tuple[type[Record], ...] = (
     *(journal.Tombstone, journal.Purge, journal.Claim, journal.ModelCall, journal.Unknown),
     *(notes.Note, notes.Amendment, notes.Supersession, notes.Extraction),
     *(synthesis.Source, synthesis.Synthesis, synthesis.FailedSynthesis),
-    *(synthesis.Dreamed, synthesis.Edition),
+    *(synthesis.Dreamed, synthesis.MemoryFiles),
 )
 RECORD_TYPES = {kind.type: kind for kind in _CLASSES}
 

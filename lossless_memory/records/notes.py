@@ -80,7 +80,7 @@ class Supersession(Record):
 
 
 @attrs.frozen(kw_only=True)
-class Named:
+class ExtractedEntity:
     """An entity as a model described it, with the ids of the records that name it."""
 
     name: str
@@ -108,5 +108,5 @@ class Extraction(Record):
 
     sources: tuple[str, ...]
     model: str
-    entities: tuple[Named, ...] = ()
+    entities: tuple[ExtractedEntity, ...] = ()
     relations: tuple[Relation, ...] = ()

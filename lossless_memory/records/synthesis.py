@@ -101,8 +101,8 @@ class Skill:
 
 
 @attrs.frozen(kw_only=True)
-class Edition(Record):
-    """The memory files as a model wrote them, from notes, sources and the edition before."""
+class MemoryFiles(Record):
+    """The memory files as a model wrote them, from notes, sources and their last version."""
 
     type = "edition"
     prefix = "edn"

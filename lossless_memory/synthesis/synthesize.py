@@ -24,15 +24,14 @@ from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.recall.results import Recall
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
-from lossless_memory.records.notes import Note
-from lossless_memory.records.synthesis import FailedSynthesis, Source, Synthesis
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
+from lossless_memory.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis import batching, citations, time_window
 from lossless_memory.synthesis.batching import PromptItem
 
-WINDOW_TYPES = (Message.type, Note.type, Source.type)
+WINDOW_TYPES = types_with(Trait.CONTENT)
 
 _LIKE_AN_ID = re.compile(r"[a-z]+_")  # A mistyped id is unknown, not a bad time.
 _MOST_TOKENS = 2_000

@@ -14,6 +14,7 @@ from lossless_memory.interfaces.cli.app import root
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 MODULES = [
     "lossless_memory",
+    "lossless_memory.backend",
     "lossless_memory.interfaces.hermes",
     "lossless_memory.interfaces.http",
     "lossless_memory.interfaces.langgraph",
@@ -92,8 +93,10 @@ def lines():
         yield f"\n# {module}"
         for name, thing in exports(module).items():
             # The other modules' classes have a host's methods, or those of `Store`.
-            ours = module == "lossless_memory" and isinstance(thing, type)
-            yield from outline(name, thing) if ours else [name + signature(thing)]
+            if module in MODULES[:2] and isinstance(thing, type):
+                yield from outline(name, thing)
+            else:
+                yield name + signature(thing) if callable(thing) else f"{name} = {thing!r}"
     yield "\n# Commands"
     yield from (" ".join([each.name, *usage(each)]) for each in (root, *root.commands.values()))
     yield "\n# Settings"

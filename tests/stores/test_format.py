@@ -57,7 +57,7 @@ def test_the_fixtures_hold_every_record_type(tmp_path):
     assert set(RECORD_TYPES) - stored == {"unknown"}, "Add it to write_fixture.py, and run that."
 
 
-@pytest.mark.parametrize(("backend", "module"), [("duckdb", "file"), ("lancedb", "place")])
+@pytest.mark.parametrize(("backend", "module"), [("duckdb", "connection"), ("lancedb", "location")])
 def test_a_newer_format_is_refused_and_left_alone(backend, module, tmp_path, monkeypatch):
     def files():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

@@ -22,11 +22,11 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.records.journal import Claim, ModelCall
-from lossless_memory.records.notes import Extraction, Named, Relation
+from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.records.synthesis import (
     Dreamed,
-    Edition,
     FailedSynthesis,
+    MemoryFiles,
     Skill,
     Statement,
     Synthesis,
@@ -71,7 +71,7 @@ def take_notes(memory, said):
 
 def what_models_write(said, note):
     ids = (said.id,)
-    named = Named(name="Ana", type="person", aliases=("Aninha",), mentions=ids)
+    named = ExtractedEntity(name="Ana", type="person", aliases=("Aninha",), mentions=ids)
     relation = Relation(subject="Ana", predicate="works at", object="Acme", sources=ids)
     statement = Statement(section="Profile", text=note.text, sources=(note.id,))
     skill = Skill(slug="brew", description="Brewing", body="Grind first.", sources=(note.id,))
@@ -82,7 +82,7 @@ def what_models_write(said, note):
         Synthesis(text="Ana has a job.", sources=ids, citations=ids, model="m", seconds=1, key="k"),
         FailedSynthesis(job="synthesis"),
         Dreamed(read=ids),
-        Edition(sources=(note.id,), model="m", statements=(statement,), skills=(skill,)),
+        MemoryFiles(sources=(note.id,), model="m", statements=(statement,), skills=(skill,)),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 import stat
@@ -11,7 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lossless_memory.backend.local_files import make_folder
+from lossless_memory.backend import FileLock, make_folder
+from lossless_memory.backend.local_files import atomic_write
 from lossless_memory.errors import Conflict
 from lossless_memory.synthesis.export.slugs import SLUG
 from lossless_memory.synthesis.reports import Export
@@ -25,33 +27,14 @@ _BLOCKED, _LINK = "blocked", "link"
 _EDITED = "It was edited by hand, or is not ours. Move it away, or export with force."
 _IN_THE_WAY = "A link or another kind of file is in its way. Remove that."
 
-if sys.platform == "win32":
-
-    @contextmanager
-    def _lock(root: Path) -> Iterator[None]:
-        import filelock
-
-        name = f"lossless-memory-{_hash(os.fsencode(root).lower())}.lock"
-        with filelock.FileLock(Path(tempfile.gettempdir(), name)):
-            yield
-
-else:
-    import fcntl
-
-    @contextmanager
-    def _lock(root: Path) -> Iterator[None]:
-        fd = os.open(root, os.O_RDONLY)  # The folder is its own lock, so git sees no lock file.
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(fd)
-
 
 @contextmanager
 def opened(root: Path, scope: str, *, force: bool) -> Iterator["Folder"]:
     make_folder(root)
-    with _lock(root):
+    path = root  # The folder is its own lock, so git sees no lock file. Windows cannot do that.
+    if sys.platform == "win32":
+        path = Path(tempfile.gettempdir(), f"lossless-memory-{_hash(bytes(root).lower())}.lock")
+    with FileLock(path, math.inf).hold(write=False):
         yield Folder(root, scope, force)
 
 
@@ -140,15 +123,9 @@ class Folder:
     def _write(self, path: str, text: str) -> None:
         partial, target = self._root / _PARTIAL, self._root / path
         partial.unlink(missing_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
+        with atomic_write(target, temporary=partial) as file:
+            file.write(text.encode())
             target.parent.mkdir(parents=True, exist_ok=True)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def _remove(self, path: str) -> None:
         (self._root / path).unlink()

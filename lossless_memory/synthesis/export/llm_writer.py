@@ -1,4 +1,4 @@
-"""Having a model write the memory files. Each version of them is stored as an `Edition`."""
+"""Having a model write the memory files. Each version of them is stored as an `MemoryFiles`."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -15,7 +15,7 @@ from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.notes.state import current_notes
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.records.base import Record
-from lossless_memory.records.synthesis import Edition, Skill, Statement
+from lossless_memory.records.synthesis import MemoryFiles, Skill, Statement
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.export import markdown, slugs
@@ -34,17 +34,17 @@ _REPLY_TOKENS = 8_000
 
 
 class _EditionSources:
-    types = (Edition.type,)
+    types = (MemoryFiles.type,)
 
     def __init__(self) -> None:
         self.sources: dict[str, tuple[str, ...]] = {}
 
     def apply(self, seq: int, record: Record) -> None:
-        if isinstance(record, Edition):
+        if isinstance(record, MemoryFiles):
             self.sources[record.id] = record.sources
 
 
-def latest(view: View, now: datetime) -> tuple[Edition | None, list[PromptItem]]:
+def latest(view: View, now: datetime) -> tuple[MemoryFiles | None, list[PromptItem]]:
     """Return the last edition that rests only on current records, and the records that it lacks.
 
     So once something is superseded, the work starts again from before the model first saw it.
@@ -64,7 +64,7 @@ def latest(view: View, now: datetime) -> tuple[Edition | None, list[PromptItem]]
         ancestry.extend(editions.get(id, ()))
         items.pop(id, None)
     edition = view.get(ancestry[0]) if ancestry else None
-    return edition if isinstance(edition, Edition) else None, list(items.values())
+    return edition if isinstance(edition, MemoryFiles) else None, list(items.values())
 
 
 def update(
@@ -93,8 +93,8 @@ def update(
                 progress(done, len(batches))
 
 
-def _commit(journal: Journal, edition: Edition) -> Edition:
-    def plan(view: View) -> list[Edition]:
+def _commit(journal: Journal, edition: MemoryFiles) -> MemoryFiles:
+    def plan(view: View) -> list[MemoryFiles]:
         if not all(id in view for id in edition.sources):
             raise Conflict("A record was forgotten while the model wrote. Export again.")
         return [attrs.evolve(edition, at=journal.now())]
@@ -106,13 +106,13 @@ def _revise(
     journal: Journal,
     chain: ModelChain,
     count: CountTokens,
-    before: Edition | None,
+    before: MemoryFiles | None,
     batch: Sequence[PromptItem],
     sources: tuple[str, ...],
-) -> Edition:
+) -> MemoryFiles:
     room = batching.record_tokens(chain) // 2
     # An edition that is not yet committed is carried on under its id, which its entries may cite.
-    blank = Edition(sources=sources, model="")
+    blank = MemoryFiles(sources=sources, model="")
     id = before.id if before and before.id not in sources else blank.id
     base = attrs.evolve(before or blank, id=id, sources=sources)
     files, seen = _current_files(base, batch, room, count)
@@ -121,7 +121,7 @@ def _revise(
     data = [fenced("current files", files)] if files else []
     data.append(fenced("records", batching.listing(batch)))
 
-    def read(reply: Reply) -> Edition:
+    def read(reply: Reply) -> MemoryFiles:
         revised = _merged(base, read_draft(reply.text), shown, seen)
         whole = _with_lost_entries(revised, base)
         # Once the page is full, what to leave out is the model's choice.
@@ -142,7 +142,7 @@ def _revise(
 
 
 def _current_files(
-    edition: Edition, batch: Sequence[PromptItem], room: int, count: CountTokens
+    edition: MemoryFiles, batch: Sequence[PromptItem], room: int, count: CountTokens
 ) -> tuple[str, set[str]]:
     """Return the memory with the skills that fit, the nearest first, and those skills' slugs."""
     wanted = citations.words(" ".join(item.text for item in batch))
@@ -157,7 +157,7 @@ def _current_files(
     return "\n\n".join(filter(None, blocks)), seen
 
 
-def _memory(edition: Edition) -> str:
+def _memory(edition: MemoryFiles) -> str:
     lines = []
     for section in markdown.SECTIONS:
         if entries := [s for s in edition.statements if s.section == section]:
@@ -170,8 +170,8 @@ def _ids(sources: Sequence[str]) -> str:
 
 
 def _merged(
-    base: Edition, draft: ExportDraft, shown: Mapping[str, Set[str]], seen: Set[str]
-) -> Edition:
+    base: MemoryFiles, draft: ExportDraft, shown: Mapping[str, Set[str]], seen: Set[str]
+) -> MemoryFiles:
     """Return `base` with the draft's sections and skills in place of its own."""
     old: list[Statement | Skill] = [*base.statements, *base.skills]
     known = {id: frozenset[str]() for entry in old for id in entry.sources} | dict(shown)
@@ -203,9 +203,9 @@ def _merged(
     return attrs.evolve(base, statements=statements, skills=tuple(skills.values()))
 
 
-def _with_lost_entries(revised: Edition, base: Edition) -> Edition:
+def _with_lost_entries(revised: MemoryFiles, base: MemoryFiles) -> MemoryFiles:
     """Put back the entries whose records are cited no more: models often write only the new."""
     cited = {id for statement in revised.statements for id in statement.sources}
-    traced = (s for s in base.statements if not s.sources[0].startswith(Edition.prefix))
+    traced = (s for s in base.statements if not s.sources[0].startswith(MemoryFiles.prefix))
     lost = [statement for statement in traced if cited.isdisjoint(statement.sources)]
     return attrs.evolve(revised, statements=(*lost, *revised.statements))
