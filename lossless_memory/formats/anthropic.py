@@ -167,12 +167,3 @@ def _input(arguments: str) -> Json:
     except (ValueError, RecursionError):
         parsed = None
     return parsed if isinstance(parsed, dict) else {"arguments": arguments}
-
-
-# OLD
-render, OPENER, LONGEST_SUFFIX = Anthropic().render, Anthropic.opener, Anthropic.id_suffix
-SUFFIX = re.compile(r"_dup\d+\b")
-
-
-def rename_reused_ids(messages: list[Json]) -> None:
-    messages[:] = Anthropic().request((), messages)[1]

@@ -68,7 +68,7 @@ class MessageFormat(ABC):
         match part:
             case Text(text):
                 return count(text)
-            case Thinking(text=text):
+            case Thinking(text):
                 return count(text or str(part.block.get("data")))
             case Call(id, name, arguments):
                 return _FRAMING_TOKENS + count(id + self.id_suffix) + count(name) + count(arguments)

@@ -32,8 +32,6 @@ class Text(Part):
 class Thinking(Part):
     """Reasoning that the provider signed: it goes back as it came, or not at all."""
 
-    __match_args__ = ("block",)  # OLD
-
     text: str
 
 
@@ -89,7 +87,7 @@ def as_text(value: object) -> str:
 def part_text(part: Part) -> str:
     """Return one part's words, with binary data left out."""
     match part:
-        case Text(text) | Thinking(text=text):
+        case Text(text) | Thinking(text):
             return without_base64(text)
         case Call(_, name, arguments):
             return f"{name}({without_base64(arguments)})"

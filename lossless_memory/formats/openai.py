@@ -179,6 +179,3 @@ def _media(attachment: Attachment) -> Json | None:
     if attachment.kind == "document" and url.startswith("data:"):
         return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
     return None
-
-
-render = OpenAI().render  # OLD

@@ -5,34 +5,10 @@ import json
 from collections.abc import Sequence
 
 from lossless_memory import formats
-from lossless_memory.formats.neutral import (
-    Attachment,
-    Call,
-    Json,
-    Part,
-    Result,
-    Text,
-    Thinking,
-    part_text,
-)
+from lossless_memory.formats.neutral import Call, Json, Part, Result, Text, Thinking, part_text
 from lossless_memory.formats.text import well_formed, without_base64
 
-__all__ = [
-    "Attachment",
-    "Call",
-    "Json",
-    "Part",
-    "Result",
-    "Text",
-    "Thinking",
-    "fingerprint",
-    "part_text",
-    "parts",
-    "readable",
-    "signature",
-    "well_formed",
-    "without_base64",
-]
+__all__ = ["Json", "fingerprint", "parts", "readable", "signature", "well_formed", "without_base64"]
 
 _PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at"})
 
@@ -82,7 +58,3 @@ def fingerprint(signature: str, *, salt: str) -> str:
     """Return 32 salted bits: enough to know a forgotten message again, too few to rebuild it."""
     data = signature.encode("utf-8", "surrogatepass")
     return hashlib.blake2b(data, digest_size=4, key=salt.encode()[:64]).hexdigest()
-
-
-def is_media(attachment: Attachment) -> bool:  # OLD
-    return bool(attachment.kind)
