@@ -14,13 +14,12 @@ from lossless_memory.entities.rule_extraction import (
     names_of,
 )
 from lossless_memory.journal.view import View
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
-from lossless_memory.records.notes import Extraction, Note, Relation
-from lossless_memory.records.synthesis import Source
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
+from lossless_memory.records.notes import Extraction, Relation
 
 # Summaries and syntheses only repeat what these say, and would count it twice.
-SCANNED_TYPES = (Message.type, Note.type, Source.type)
+SCANNED_TYPES = types_with(Trait.CONTENT)
 
 
 class ModelEntities:

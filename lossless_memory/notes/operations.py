@@ -12,13 +12,13 @@ from lossless_memory.notes.changes import NoteChanges, check_pinned
 from lossless_memory.notes.provenance import Provenance, expand, provenance
 from lossless_memory.notes.state import NoteEntry, NotesAsOf, NoteState
 from lossless_memory.recall.filters import Filters, read_filters
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message, Summary
-from lossless_memory.records.notes import Note, Supersession
-from lossless_memory.records.synthesis import Source
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
+from lossless_memory.records.conversation import Message
+from lossless_memory.records.notes import Note
 
-_ACTIVITY = (Message.type, Note.type, Supersession.type, Source.type)
-_LISTABLE = (*_ACTIVITY, Summary.type, "synthesis")
+_ACTIVITY = types_with(Trait.ACTIVITY)
+_LISTABLE = types_with(Trait.ACTIVITY | Trait.LISTABLE)
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Record)
