@@ -7,11 +7,7 @@ import attrs
 from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.prompt import fitting, markup
 from lossless_memory.conversation.prompt.layout import Layout, preface
-from lossless_memory.conversation.prompt.render import (
-    Renderer,
-    injected_message,
-    total,
-)
+from lossless_memory.conversation.prompt.render import Renderer, injected_message, total
 from lossless_memory.formats.neutral import Json, NeutralMessage
 from lossless_memory.notes.display import keyed
 from lossless_memory.recall.results import Hit, Recall

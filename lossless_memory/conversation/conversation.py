@@ -56,8 +56,7 @@ class Conversation:
         if not stored:
             raise Conflict(
                 f"The message {validation.brief(incoming.external_id)} was forgotten, "
-                "and stays so. "
-                "To store it again, give it a new id."
+                "and stays so. To store it again, give it a new id."
             )
         return stored[0]
 
@@ -66,10 +65,7 @@ class Conversation:
         return self._store(admit_all(messages, "messages"))
 
     def sync(
-        self,
-        history: Iterable[object],
-        *,
-        boundary: Literal["rewind", "compression"] | None = None,
+        self, history: Iterable[object], *, boundary: Literal["rewind", "compression"] | None = None
     ) -> list[Message]:
         """Take a host's whole history, as often as it comes, and return the messages that are new.
 
@@ -116,11 +112,9 @@ class Conversation:
         recall = self._recall(query, request.budget) if query and asks else Recall(query="")
         later = config.background and bool(compactor.summarizer.models)
         # Verbatim text gets the whole budget, unless recalled text needs some of it.
-        share = 1.0
-        if asks and not later:
-            roomy = holds_all(compactor.layout(request, share), request.renderer, recall)
-            share = share if roomy else config.threshold
-        layout, compaction = compactor.compact(request, share, use_model=compact and not later)
+        if asks and not (later or holds_all(compactor.layout(request), request.renderer, recall)):
+            request = attrs.evolve(request, share=config.threshold)
+        layout, compaction = compactor.compact(request, use_model=compact and not later)
         if later:
             background, key = self._background, (self._journal.scope, self._id)
             compaction = joined(compaction, background.take_failures(key))
@@ -134,11 +128,8 @@ class Conversation:
         The model also rewrites the extracts that stand in for its summaries at this budget.
         `focus` names a topic for the summaries to favour.
         """
-        focus = (
-            None
-            if focus is None
-            else validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
-        )
+        if focus is not None:
+            validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
         return self._compactor.catch_up(self._request(budget, "openai"), focus)
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:

@@ -1,6 +1,7 @@
 """Try summarizers in order, so that there is a summary whatever a model does."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 
@@ -28,9 +29,8 @@ class FallbackSummarizer:
         if custom is not None:
             models = [CustomSummarizer(custom, count, brief) for brief in (False, True)]
         elif chain := services.chains.summary:
-            models = [
-                LlmSummarizer(services.journal, chain, count, b, refrains) for b in (False, True)
-            ]
+            llm = partial(LlmSummarizer, services.journal, chain, count)
+            models = [llm(brief, refrains) for brief in (False, True)]
         return cls(models, ExtractiveSummarizer(count))
 
     def summarize(self, request: SummaryRequest, *, use_model: bool = True) -> SummaryResult:

@@ -8,6 +8,7 @@ from lossless_memory.llm.chain import ModelChain
 from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 from lossless_memory.summarizers import checks
+from lossless_memory.summarizers.checks import SummaryResult
 
 _ROLE = (
     "You write the summaries that an agent reads in place of its older conversation. State only "
@@ -40,7 +41,7 @@ class LlmSummarizer:
     brief: bool
     refrains: set[int]
 
-    def summarize(self, request: SummaryRequest) -> checks.SummaryResult:
+    def summarize(self, request: SummaryRequest) -> SummaryResult:
         # A weak model summarizes its background in place of the source.
         asked = attrs.evolve(request, previous=None) if self.brief else request
         prompt = _prompt(asked, brief=self.brief)
@@ -54,9 +55,7 @@ class LlmSummarizer:
         if self.brief and _repeats(said := replies.prose(answer.reply.text), request.previous):
             self.refrains.add(hash(said))
         text = checks.trimmed(answer.reply, request, self.count)
-        return checks.SummaryResult(
-            text, answer.model, attempted=answer.attempted, errors=answer.errors
-        )
+        return SummaryResult(text, answer.model, attempted=answer.attempted, errors=answer.errors)
 
 
 def _prompt(request: SummaryRequest, *, brief: bool) -> Prompt:

@@ -22,6 +22,7 @@ from lossless_memory.records.conversation import Summary
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.fallback import FallbackSummarizer
 
+_Renew = Callable[[], object]
 _UNCLAIMED = nullcontext(lambda: None)
 
 
@@ -66,41 +67,33 @@ class Compactor:
     def config(self) -> CompactionConfig:
         return self.services.config.compaction
 
-    def layout(self, request: ContextRequest, share: float) -> Layout:
+    def layout(self, request: ContextRequest) -> Layout:
         with self.journal.read() as view:
-            return lay_out(view, request, self.config, self.journal.now(), share)
+            return lay_out(view, request, self.config, self.journal.now())
 
     def compact(
-        self, request: ContextRequest, share: float, *, use_model: bool, focus: str | None = None
+        self, request: ContextRequest, *, use_model: bool, focus: str | None = None
     ) -> tuple[Layout, Compaction]:
-        """Summarize if the history takes over `share` of its room, and return what results."""
-        layout, written = self.layout(request, share), list[Summary]()
+        """Summarize if the history takes over its share of the room, and return what results."""
+        layout = self.layout(request)
         before = total(layout.history)
         writer = SummaryWriter(self.summarizer, use_model=use_model, focus=focus)
-        if not layout.fits(share) and fitting.next_run(
-            layout.history, layout.limits, request.renderer
-        ):
-            layout = self._summarize_under_lease(request, share, layout, writer, written)
-        if written:
-            self.services.after_write()
-        return layout, Compaction(
-            summaries=tuple(written),
-            tokens_before=before,
-            tokens_after=total(layout.history),
-            attempted=writer.attempted,
-            errors=writer.errors,
-        )
+        crowded = not layout.fits(request.share)
+        if crowded and fitting.next_run(layout.history, layout.limits, request.renderer):
+            layout = self._summarize_under_lease(request, layout, writer)
+        done = self._finish(writer)
+        return layout, attrs.evolve(done, tokens_before=before, tokens_after=total(layout.history))
 
     def catch_up(self, request: ContextRequest, focus: str | None = None) -> Compaction:
         """Compact ahead of need, and have the model rewrite the extracts that a context shows."""
-        share = self.config.threshold
-        layout, done = self.compact(request, share, use_model=True, focus=focus)
+        request = attrs.evolve(request, share=self.config.threshold)
+        layout, done = self.compact(request, use_model=True, focus=focus)
         if any(summary.needs_repair for summary in done.summaries):  # The model has just failed.
             return done
         shown = (item.summary.id for item in layout.history if item.summary)
         repaired = self.repair(self._needing_repair_under(shown), focus)
         if repaired.summaries:
-            done = attrs.evolve(done, tokens_after=total(self.layout(request, share).history))
+            done = attrs.evolve(done, tokens_after=total(self.layout(request).history))
         return joined(done, repaired)
 
     def _needing_repair_under(self, ids: Iterable[str]) -> list[str]:
@@ -115,49 +108,39 @@ class Compactor:
     def repair(self, ids: Sequence[str], focus: str | None = None) -> Compaction:
         """Have the model write extracted summaries again, as new records. List sources first."""
         writer = SummaryWriter(self.summarizer, use_model=True, focus=focus)
-        written: list[Summary] = []
         with self._claim("repair", writer) if ids else _UNCLAIMED as renew:
             for id in ids:
                 if writer.uses_model and not self.closing.is_set():
                     with suppress(_Overtaken):  # Then the extracted summary is gone too.
-                        written += self._commit(self._rewrite(id, writer))
+                        writer.saved += self._commit(self._rewrite(id, writer))
                     renew()
-        if written:
+        return self._finish(writer)
+
+    def _finish(self, writer: SummaryWriter) -> Compaction:
+        if saved := tuple(writer.saved):
             self.services.after_write()
-        return Compaction(
-            summaries=tuple(written), attempted=writer.attempted, errors=writer.errors
-        )
+        return Compaction(summaries=saved, attempted=writer.attempted, errors=writer.errors)
 
     def _summarize_under_lease(
-        self,
-        request: ContextRequest,
-        share: float,
-        layout: Layout,
-        writer: SummaryWriter,
-        written: list[Summary],
+        self, request: ContextRequest, layout: Layout, writer: SummaryWriter
     ) -> Layout:
         job = f"compact {zlib.crc32(request.conversation.encode())}"
         with self._claim(job, writer) as renew:
             if writer.uses_model:  # Whoever held the claim may have done the work.
-                layout = self.layout(request, share)
-            while not layout.fits(share):
+                layout = self.layout(request)
+            while not layout.fits(request.share):
                 try:
-                    history = self._summarize_runs(request, layout, writer, written, renew)
+                    history = self._summarize_runs(request, layout, writer, renew)
                 except _Overtaken:
-                    layout = self.layout(request, share)
+                    layout = self.layout(request)
                 else:
                     # What the next call will find, unless others have added too much meanwhile.
-                    after = self.layout(request, share)
+                    after = self.layout(request)
                     return after if after.fits() else attrs.evolve(layout, history=history)
         return layout
 
     def _summarize_runs(
-        self,
-        request: ContextRequest,
-        layout: Layout,
-        writer: SummaryWriter,
-        written: list[Summary],
-        renew: Callable[[], object],
+        self, request: ContextRequest, layout: Layout, writer: SummaryWriter, renew: _Renew
     ) -> list[RenderedItem]:
         history, pending = list(layout.history), list[Summary]()
         while run := fitting.next_run(history, layout.limits, request.renderer):
@@ -169,10 +152,10 @@ class Compactor:
                 pending.append(summary)
             history[run] = [request.renderer.summary(summary)]
             if writer.uses_model:  # What was paid for is saved at once; the rest, in one commit.
-                written += self._commit(pending)
+                writer.saved += self._commit(pending)
                 pending = []
                 renew()
-        written += self._commit(pending)
+        writer.saved += self._commit(pending)
         return history
 
     def _existing(self, sources: Sequence[RenderedItem]) -> Summary | None:
@@ -191,9 +174,8 @@ class Compactor:
                 return []
             sources = renderer.items(view.get(index.newest(source)) for source in old.sources)
         limits = fitting.Limits(old.budget, renderer.stub_tokens(), self.config)
-        new = writer.write(
-            sources, ContextRequest(old.conversation, old.budget, renderer), limits, None
-        )
+        request = ContextRequest(old.conversation, old.budget, renderer)
+        new = writer.write(sources, request, limits, None)
         return [] if new.needs_repair else [attrs.evolve(new, replaces=id)]
 
     def _commit(self, summaries: Sequence[Summary]) -> list[Summary]:
@@ -201,19 +183,15 @@ class Compactor:
         needed = {id for summary in summaries for id in (*summary.sources, *summary.background)}
 
         def plan(view: View) -> Sequence[Summary]:
-            first = summaries[0]
-            repeats = not first.replaces and view.project(ConversationIndex).summary_of(
-                first.sources
-            )
+            first, index = summaries[0], view.project(ConversationIndex)
+            repeats = not first.replaces and index.summary_of(first.sources)
             if repeats or not all(id in view for id in needed - new):
                 raise _Overtaken
             return summaries
 
         return self.journal.commit(plan) if summaries else []
 
-    def _claim(
-        self, job: str, writer: SummaryWriter
-    ) -> AbstractContextManager[Callable[[], object]]:
+    def _claim(self, job: str, writer: SummaryWriter) -> AbstractContextManager[_Renew]:
         if not writer.uses_model:
             return _UNCLAIMED
         chain = self.services.chains.summary

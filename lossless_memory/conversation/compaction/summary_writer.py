@@ -23,6 +23,7 @@ class SummaryWriter:
     def __init__(
         self, summarizer: FallbackSummarizer, *, use_model: bool, focus: str | None = None
     ) -> None:
+        self.saved: list[Summary] = []
         self.attempted: dict[str, str] = {}
         self.errors: dict[str, str] = {}
         self._summarizer = summarizer

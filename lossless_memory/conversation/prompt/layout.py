@@ -28,6 +28,8 @@ class ContextRequest:
     conversation: str
     budget: int
     renderer: Renderer
+    share: float = 1.0
+    """The part of its room that history may take before it is compacted."""
 
 
 @attrs.frozen
@@ -43,11 +45,9 @@ class Layout:
         return total(self.history) <= self.limits.room * share
 
 
-def lay_out(
-    view: View, request: ContextRequest, config: CompactionConfig, now: datetime, share: float
-) -> Layout:
+def lay_out(view: View, request: ContextRequest, config: CompactionConfig, now: datetime) -> Layout:
     """Load the stored summaries and the turns after them. This writes no new summary."""
-    index, renderer = view.project(ConversationIndex), request.renderer
+    index, renderer, share = view.project(ConversationIndex), request.renderer, request.share
     stored = index.history(request.conversation)
     leading = view.records(ref.seq for ref in stored.live[: stored.system_count])
     system = renderer.system(leading)
@@ -60,9 +60,8 @@ def lay_out(
         _check_minimum(layout, request, fixed)
     if not layout.fits(share):
         history = fitting.excerpt_oversized(history, limits, renderer)
-    return attrs.evolve(
-        layout, history=_expand_summaries(view, request, history, limits.room * share)
-    )
+    history = _expand_summaries(view, request, history, limits.room * share)
+    return attrs.evolve(layout, history=history)
 
 
 def preface(

@@ -8,17 +8,9 @@ import attrs
 
 from lossless_memory import formats
 from lossless_memory.conversation.prompt import excerpts, markup
+from lossless_memory.formats import neutral
 from lossless_memory.formats.base import MessageFormat
-from lossless_memory.formats.neutral import (
-    Attachment,
-    Call,
-    NeutralMessage,
-    Part,
-    Result,
-    Text,
-    Thinking,
-    part_text,
-)
+from lossless_memory.formats.neutral import Attachment, Call, NeutralMessage, Part, Result, Text
 from lossless_memory.messages.turns import group_turns, pair
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.base import Record
@@ -99,10 +91,8 @@ class Renderer:
         # Reasoning that led to a tool call has to go back with it, unedited.
         keep_thinking = any(message.calls for message in read)
         while best.tokens > tokens and allowance >= 0:
-            cut = [
-                self._cut(r, m.id, allowance, keep_thinking)
-                for r, m in zip(read, messages, strict=True)
-            ]
+            pairs = zip(read, messages, strict=True)
+            cut = [self._cut(r, m.id, allowance, keep_thinking) for r, m in pairs]
             best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
             allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
         return attrs.evolve(best, whole=turn.whole)
@@ -125,14 +115,18 @@ class Renderer:
         self, message: NeutralMessage, id: str, tokens: int, keep_thinking: bool
     ) -> NeutralMessage:
         """Cut each call and result to `tokens`, and all else that was said as one."""
-        parts = [part for part in message.parts if keep_thinking or not isinstance(part, Thinking)]
+        parts = [
+            part
+            for part in message.parts
+            if keep_thinking or not isinstance(part, neutral.Thinking)
+        ]
         said: list[Part] = [part for part in parts if isinstance(part, Text | Attachment)]
         shown = self._shorter(said, id, tokens)
         cut: list[Part] = []
         for part in parts:
             if isinstance(part, Call | Result):
                 cut.append(self._cut_tool_part(part, id, tokens))
-            elif shown is None or isinstance(part, Thinking):
+            elif shown is None or isinstance(part, neutral.Thinking):
                 cut.append(part)
             elif part is said[0]:
                 cut.append(shown)
@@ -143,9 +137,9 @@ class Renderer:
             shown = self._shorter(part.parts, id, tokens)
             return attrs.evolve(part, parts=(shown,)) if shown else part
         shown = self._shorter([Text(part.arguments)], id, tokens)
-        arguments = (
-            json.dumps({"excerpt": shown.text}, ensure_ascii=False) if shown else part.arguments
-        )
+        if shown is None:
+            return part
+        arguments = json.dumps({"excerpt": shown.text}, ensure_ascii=False)
         return attrs.evolve(part, arguments=min(part.arguments, arguments, key=self.count))
 
     def _shorter(self, parts: Sequence[Part], id: str, tokens: int) -> Text | None:
@@ -153,6 +147,6 @@ class Renderer:
         cost = sum(self.format.part_cost(part, self.count) for part in parts)
         if cost <= tokens:
             return None
-        words = "\n".join(filter(None, map(part_text, parts)))
+        words = "\n".join(filter(None, map(neutral.part_text, parts)))
         text = markup.excerpt(id, excerpts.shorten(words, tokens, self.count), len(words))
         return Text(text) if self.count(text) < cost else None
