@@ -35,7 +35,7 @@ class Seaweed:
     def __enter__(self):
         self._temporary = tempfile.TemporaryDirectory(prefix="seaweed-")
         self._folder = Path(self._temporary.name)
-        self._ports = dict(zip([*_PORTS, "metricsPort"], _free_ports(9), strict=True))
+        self._ports = dict(zip([*_PORTS, "metricsPort"], free_ports(9), strict=True))
         identity = {
             "name": "tests",
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -147,7 +147,7 @@ class Seaweed:
             connection.close()
 
 
-def _free_ports(count):
+def free_ports(count):
     # Below the range for outgoing connections, so that none of those takes one during a restart.
     ports = []
     with ExitStack() as stack:

@@ -1,0 +1,134 @@
+"""Connections to the server: pooled, limited in time, and replaced when they are lost.
+
+No call leaves state in its session, not even a prepared statement, so a pooler such as PgBouncer
+may give each transaction another one.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias, TypeVar
+
+import psycopg
+from psycopg import errors
+from psycopg.abc import PQGen
+from psycopg.pq import TransactionStatus
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+from lossless_memory import backend
+from lossless_memory.errors import StoreBusy, StoreError
+from lossless_memory_postgres.url import PostgresUrl
+
+Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+_T = TypeVar("_T")
+
+_RETRY_SECONDS = 0.25
+_CANCEL_SECONDS = 2.0
+# libpq gives no error code for a failed connection, only these words.
+_CONNECT_REMEDIES = {
+    "password": "Check the user and the password, in the URL or in PGPASSWORD.",
+    'role "': "Check the user's name.",
+    "pg_hba.conf": "Allow this user and machine on the server, or add ?sslmode=require.",
+    "database ": "Check the database's name, or create it with CREATE DATABASE.",
+    "too many": "Lower pool_size in the URL, or put PgBouncer in front of the server.",
+}
+_REMEDIES: dict[type[psycopg.Error], str] = {
+    errors.InsufficientPrivilege: "Grant the user CREATE on the database, or give it the schema.",
+    errors.ReadOnlySqlTransaction: "Connect to the primary server, as a user that may write.",
+    errors.UndefinedTable: "Its tables were dropped. Restore them, or open the store again.",
+    errors.DiskFull: "Free some space on the server.",
+}
+
+
+class _TimedConnection(psycopg.Connection[tuple[Any, ...]]):
+    """Cancels a statement that takes too long. The server's own limits are session state."""
+
+    seconds: float | None = None
+
+    def wait(self, gen: PQGen[_T], interval: float = 0.1, timeout: float | None = None) -> _T:
+        try:
+            return super().wait(gen, interval, self.seconds)
+        except psycopg.OperationalError:
+            if not self._running():
+                raise
+        try:
+            self.cancel_safe(timeout=_CANCEL_SECONDS)
+            return super().wait(gen, interval, _CANCEL_SECONDS)
+        finally:
+            if self._running():  # The server is silent, so the connection counts as lost.
+                self.pgconn.finish()
+
+    def _running(self) -> bool:
+        return self.pgconn.transaction_status == TransactionStatus.ACTIVE
+
+
+class Pool:
+    def __init__(self, url: PostgresUrl, timeout: float) -> None:
+        self._url, self._timeout = url, timeout
+        self._settings = url.keywords | {"autocommit": True, "prepare_threshold": None}
+        self._check_reachable()  # The pool would retry a wrong password, and hide the cause.
+        self._pool = ConnectionPool(
+            connection_class=_TimedConnection,
+            kwargs=self._settings,
+            min_size=1,
+            max_size=url.pool_size,
+            reconnect_timeout=_RETRY_SECONDS,  # `run` asks again, without the pool's long back-off.
+            num_workers=1,
+            open=True,
+        )
+
+    def run(self, job: Callable[[Connection], _T]) -> _T:
+        """Return what `job` does. After a lost connection or a deadlock it runs again."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            db = self._take(deadline)
+            try:
+                return job(db)
+            except psycopg.Error as error:
+                conflict = isinstance(error, errors.DeadlockDetected | errors.SerializationFailure)
+                if not (db.closed or conflict) or time.monotonic() > deadline:
+                    raise self._explain(error, lost=db.closed) from error
+            finally:
+                self._pool.putconn(db)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _take(self, deadline: float) -> Connection:
+        while True:
+            try:
+                with suppress(PoolTimeout):
+                    db = self._pool.getconn(_RETRY_SECONDS)
+                    db.seconds = self._timeout
+                    return db
+            except PoolClosed:
+                raise backend.closed(self._url) from None
+            if time.monotonic() > deadline:
+                self._check_reachable()
+                raise StoreBusy(
+                    f"No connection to {self._url} was free for {self._timeout:g} s. Try again, "
+                    "or raise pool_size in the URL."
+                )
+
+    def _check_reachable(self) -> None:
+        try:
+            psycopg.connect(**self._settings).close()
+        except psycopg.Error as error:
+            cause = str(error).partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
+        else:
+            return
+        remedies = (remedy for words, remedy in _CONNECT_REMEDIES.items() if words in cause)
+        remedy = next(remedies, "Check the host and the port, and that the server is running.")
+        # Not chained: the frames of psycopg's error hold the password, and some tools print them.
+        raise StoreError(f"Cannot connect to {self._url}: {cause}. {remedy}")
+
+    def _explain(self, error: psycopg.Error, *, lost: bool) -> StoreError:
+        if isinstance(error, errors.QueryCanceled | errors.LockNotAvailable):
+            return StoreBusy(
+                f"A statement on {self._url} ran out of time, and was cancelled. Try again, look "
+                "for a transaction that holds a lock there, or raise store.timeout."
+            )
+        cause = error.diag.message_primary or str(error).partition("\n")[0] or "no answer"
+        usual = "Check that the server is running." if lost else "See the server's log."
+        remedy = _REMEDIES.get(type(error), usual)
+        return StoreError(f"Cannot use the store {self._url}: {cause}. {remedy}")
