@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 import tomllib
 import types
 import typing
@@ -18,6 +19,7 @@ from lossless_memory import textfiles, validation
 from lossless_memory.errors import InvalidInput
 
 _ENV_PREFIX = "LOSSLESS_MEMORY_"
+_SECRETS = re.compile(r"(?<=://).*(?=@)|(?<=password=)[^&]*")
 
 
 @attrs.frozen(kw_only=True)
@@ -83,7 +85,7 @@ class ExportConfig:
 class Config:
     """All settings. docs/configuration.md says what each one does."""
 
-    url: str | None = None
+    url: str | None = attrs.field(default=None, repr=lambda url: _SECRETS.sub("...", repr(url)))
     store: StoreConfig = StoreConfig()
     embedder: EmbedderConfig = EmbedderConfig()
     recall: RecallConfig = RecallConfig()

@@ -60,7 +60,7 @@ class PostgresStore:
     keeps_after_purge = (
         "PostgreSQL keeps the old rows as dead tuples until VACUUM lets their space be reused or "
         "VACUUM FULL rewrites the tables, and in its write-ahead log (WAL), WAL archives and "
-        "replicas until those move on."
+        "replicas until those move on.",
     )
 
     def __init__(self, url: str, timeout: float) -> None:

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from itertools import takewhile
 from typing import TypeAlias
 
 import attrs
 
-from lossless_memory import validation
+from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput, StoreBusy, StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -61,6 +62,12 @@ def forget_scope(journal: Journal, *, dry_run: bool = False) -> Receipt:
     return _erase(journal, lambda view: list(view.seqs(*set(view.types) - _PERMANENT)), dry_run)
 
 
+def older_than(view: View, moment: datetime) -> list[str]:
+    """Return the ids of the messages, notes and sources whose time is before `moment`."""
+    limit = times.to_micros(moment)
+    return [view.ids[seq] for seq in view.seqs(*types_with(Trait.CONTENT)) if view.at[seq] < limit]
+
+
 def pending(view: View) -> int:
     """Return how many forgotten records may still have bytes in the store's files."""
     return len(_unpurged(view))
@@ -98,7 +105,13 @@ def _erase(journal: Journal, choose: Callable[[View], list[int]], dry_run: bool)
     else:
         erased = {tombstone.target: tombstone.was for tombstone in journal.commit(plan)}
         resume(journal)
-    return Receipt(ids=tuple(erased), counts=dict(Counter(erased.values())), dry_run=bool(dry_run))
+    kept_by_store: Iterable[str] = getattr(journal.store, "keeps_after_purge", ())
+    return Receipt(
+        ids=tuple(erased),
+        counts=dict(Counter(erased.values())),
+        dry_run=bool(dry_run),
+        out_of_reach=(*_OUT_OF_REACH, *kept_by_store),
+    )
 
 
 def _cascade(view: View, ids: Iterable[str]) -> list[int]:
