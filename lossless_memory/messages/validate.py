@@ -15,11 +15,13 @@ __all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all"]
 
 @attrs.frozen
 class Incoming:
-    """A valid message that is not stored yet."""
+    """A valid message that is not stored yet. `where` names it in errors."""
 
     raw: Json
     external_id: str | None = None
     at: datetime | None = None
+    where: str = attrs.field(default="", eq=False)
+    metadata: Json = attrs.field(factory=dict)
 
     @property
     def role(self) -> str:
@@ -44,7 +46,7 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
     if isinstance(id, bool) or not isinstance(id, str | int | None):
         raise InvalidInput(f"{where}: 'id' must be a string, not {validation.brief(id)}.")
     external_id = None if id in (None, "") else str(id)
-    return Incoming(raw, external_id, times.optional_utc(at, f"{where}: 'at'"))
+    return Incoming(raw, external_id, times.optional_utc(at, f"{where}: 'at'"), where)
 
 
 def admit_all(messages: object, what: str) -> list[Incoming]:

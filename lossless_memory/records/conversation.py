@@ -8,13 +8,18 @@ from typing import Any
 import attrs
 
 from lossless_memory import validation
+from lossless_memory.formats.neutral import Result
 from lossless_memory.messages import content
 from lossless_memory.records.base import Record, Trait
 
 
 @attrs.frozen(kw_only=True)
 class Message(Record):
-    """One message, with `raw` exactly as it was given. `parent` is the message it followed."""
+    """One message, with `raw` exactly as it was given. `parent` is the message it followed.
+
+    `metadata` is what an agent's log says about it: `folder`, `branch`, `subagent`, and an `origin`
+    of "meta", "summary" or "delegation" if a program wrote it in place of the user.
+    """
 
     type = "message"
     prefix = "msg"
@@ -24,6 +29,7 @@ class Message(Record):
     raw: dict[str, Any] = attrs.field(hash=False, repr=validation.brief)
     parent: str | None = None
     external_id: str | None = None
+    metadata: Mapping[str, Any] = attrs.field(factory=dict, hash=False, repr=False)
 
     @cached_property
     def text(self) -> str:
@@ -33,10 +39,20 @@ class Message(Record):
     def role(self) -> str:
         return str(self.raw["role"])
 
+    @cached_property
+    def author(self) -> str:
+        """The role, except "tool" for a tool's result and "system" for what a host wrote."""
+        if "origin" in self.metadata:
+            return "system"
+        if self.role != "user" or isinstance(self.raw.get("content"), str):
+            return self.role
+        parts = content.parts(self.raw)
+        return "tool" if parts and all(isinstance(part, Result) for part in parts) else "user"
+
     @property
     def speaker(self) -> str:
-        """The message's `name` if it has one, and otherwise its role."""
-        return str(self.raw.get("name") or self.role)
+        """The message's `name` if it has one, and otherwise its author."""
+        return str(self.raw.get("name") or self.author)
 
     def _tombstone_fields(self) -> Mapping[str, Any]:
         return {
