@@ -6,6 +6,7 @@ from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.conversation.importer import Imported
+from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt.excerpts import Page
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import (
@@ -79,6 +80,7 @@ __all__ = [
     "NotFound",
     "Note",
     "Page",
+    "ProfileEntry",
     "Prompt",
     "Provenance",
     "Query",

@@ -225,6 +225,7 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     read = _threaded(Memory.read)
     remember = _threaded(Memory.remember)
     notes = _threaded(Memory.notes)
+    profile = _threaded(Memory.profile)
     supersede = _threaded(Memory.supersede)
     restore = _threaded(Memory.restore)
     consolidate = _threaded(Memory.consolidate)

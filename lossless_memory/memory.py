@@ -10,6 +10,7 @@ from lossless_memory.config import ConfigSource, load_config
 from lossless_memory.conversation.conversation import Conversation, roll_over
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.importer import Imported, import_transcripts
+from lossless_memory.conversation.profile import ProfileEntry, profile
 from lossless_memory.conversation.prompt import excerpts
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
 from lossless_memory.entities.lookup import Entities
@@ -346,10 +347,18 @@ class Memory:
             offset=offset,
         )
 
+    def profile(self, *, budget: int | None = None) -> list[ProfileEntry]:
+        """Return what holds about the user, oldest first. It needs no model.
+
+        That is the current notes of the kinds "profile" and "preference", and the user's own
+        lasting statements, word for word. `budget` keeps the most important that fit those tokens.
+        """
+        return profile(self._journal(), budget, self._runtime.count)
+
     def supersede(
         self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None
     ) -> Supersession:
-        """Retire a note or a source from `at` on, in favour of `by` or of nothing."""
+        """Retire a note, a source or a profile entry from `at` on, in favour of `by` if given."""
         return self._notes().change(NoteChanges.supersede, id, by, reason=reason, at=at)
 
     def restore(self, id: str, *, at: When | None = None) -> Supersession:

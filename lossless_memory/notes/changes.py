@@ -11,6 +11,7 @@ from lossless_memory import times, validation
 from lossless_memory.errors import Conflict, InvalidInput
 from lossless_memory.journal.view import View
 from lossless_memory.notes.state import NoteState, amended, identity
+from lossless_memory.notes.statements.own_words import statements_in
 from lossless_memory.notes.supersession import FOREVER, end_of, leads_to
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Amendment, Note, Supersession
@@ -204,10 +205,12 @@ class NoteChanges:
         return self._types.get(id) or self._view.types[self._view.seq(id)]
 
     def _require_supersedable(self, id: str) -> None:
-        if (type := self._type(id)) not in (Note.type, Source.type):
+        if (type := self._type(id)) in (Note.type, Source.type):
+            return
+        if id not in self._view or not statements_in(self._view.get(id)):
             raise InvalidInput(
-                f"{id} is a {type}, and only notes and sources replace one another. "
-                f"Make a note of it first, with remember(text, sources={id!r})."
+                f"{id} is a {type}, and only notes, sources and the profile's statements replace "
+                f"one another. Make a note of it first, with remember(text, sources={id!r})."
             )
 
     def _refuse_cycle(self, id: str, by: str, since: int) -> None:

@@ -127,12 +127,20 @@ class NoteState:
             bisect_left(self._transitions, (at + 1,)) for at in (self._moment, moment)
         )
         dirty = self._dirty.union(id for _, id in self._transitions[first:last])
-        seqs = ((view.seq(id), id) for id in dirty if id in view)
+        # A superseded message only leaves the profile: what was said can still be found.
+        known = ((view.seq(id), id) for id in dirty if id in view)
+        seqs = ((seq, id) for seq, id in known if view.types[seq] != Message.type)
         flipped = {seq for seq, id in seqs if self.is_retired(id, moment) != (seq in self._retired)}
         if flipped:
             self._retired ^= flipped
         self._moment, self._dirty = moment, set()
         return self._retired
+
+    def next_change(self, moment: int) -> int:
+        """Return the first time after `moment` at which a record may come to hold, or cease to."""
+        starts = (entry.at for entry in self.entries.values())
+        times_ahead = (at for at in (*starts, *(at for at, _ in self._transitions)) if at > moment)
+        return min(times_ahead, default=FOREVER)
 
     def _add_note(self, seq: int, note: Note) -> None:
         at = times.to_micros(note.at)
@@ -181,8 +189,8 @@ class NotesAsOf:
         """Return what a reader of this record should be warned of."""
         state, moment = self._state, self._moment
         if isinstance(record, Message):
-            notes = state.notes_by_source.get(record.id, ())
-            outdated = notes and any(state.superseded(id, moment) for id in notes)
+            ids = (record.id, *state.notes_by_source.get(record.id, ()))
+            outdated = any(state.superseded(id, moment) for id in ids)
             return ("note_superseded",) if outdated else ()
         holds = {
             "superseded": bool(state.superseded(record.id, moment)),

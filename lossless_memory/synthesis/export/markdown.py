@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 
+from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.messages import content
 from lossless_memory.notes.display import keyed
 from lossless_memory.records.notes import Note
@@ -37,9 +37,14 @@ def section_of(kind: str) -> str:
     return next((title for title, kinds in _SECTIONS.items() if name in kinds), OTHER)
 
 
-def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
-    """Return the entries of MEMORY.md, oldest first, and the notes that are skills."""
-    dated: list[tuple[datetime, Statement]] = []
+def from_notes(
+    notes: Iterable[Note], said: Iterable[ProfileEntry] = ()
+) -> tuple[list[Statement], list[Skill]]:
+    """Return the entries of MEMORY.md, oldest first, and the notes that are skills.
+
+    `said` has the user's own statements, which are shown as quotations.
+    """
+    dated = [(entry.at, _quotation(entry)) for entry in said]
     skills: dict[str, Skill] = {}
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
@@ -54,6 +59,11 @@ def from_notes(notes: Iterable[Note]) -> tuple[list[Statement], list[Skill]]:
         about = _given(note, "description") or _lead(note.text)
         skills[slug] = Skill(slug=slug, description=about, body=note.text, sources=ids)
     return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])], list(skills.values())
+
+
+def _quotation(entry: ProfileEntry) -> Statement:
+    text = f"“{entry.text}” ({', '.join(filter(None, (entry.speaker, str(entry.at.date()))))})"
+    return Statement(section=section_of(entry.kind), text=text, sources=entry.sources)
 
 
 def render(

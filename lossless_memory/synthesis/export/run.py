@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lossless_memory import validation
+from lossless_memory.conversation.profile import entries_in
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -93,6 +94,6 @@ def _render(journal: Journal, view: View, *, synthesize: bool) -> dict[str, str]
     now = journal.now()
     if synthesize and (edition := llm_writer.latest(view, now)[0]):
         return markdown.render(current_sources(view, now), edition.statements, edition.skills)
-    return markdown.render(
-        current_sources(view, now), *markdown.from_notes(current_notes(view, now))
-    )
+    said = [entry for entry in entries_in(journal, view) if entry.id in entry.sources]
+    entries, skills = markdown.from_notes(current_notes(view, now), said)
+    return markdown.render(current_sources(view, now), entries, skills)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 from lossless_memory import times
+from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.messages.content import Json
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Supersession
@@ -32,12 +33,21 @@ def remember(
     sources: Annotated[
         Sequence[str], Arg("Ids of the messages or notes that it rests on.", ("source_ids",))
     ] = (),
+    at: Annotated[datetime | None, Arg("Since when it holds, if not now.", ("date",))] = None,
 ) -> Json:
     """Save a note that should outlast this conversation: a preference, a decision, a fact or a
     lesson. Name who and what, and give dates in full. The same text twice makes one note. If it
     replaces an older note, call supersede next.
     """
-    return record_fields(bound.memory.remember(content, kind=type, tags=tags, sources=sources))
+    note = bound.memory.remember(content, kind=type, tags=tags, sources=sources, at=at)
+    return record_fields(note)
+
+
+@tools.add("reads")
+def profile(bound: Binding, offset: Offset = 0) -> Json:
+    """Who the user is and how they want answers, newest first. Read it before giving advice."""
+    entries = bound.memory.profile()[::-1]
+    return bound.pager.listing("results", entries, _entry, offset, len(entries), total=len(entries))
 
 
 @tools.add("reads")
@@ -159,6 +169,11 @@ def snippet(record: Record) -> Snippet:
 
 def _passage(record: Record) -> Snippet:
     return Snippet(record, chars=PASSAGE_CHARS)
+
+
+def _entry(entry: ProfileEntry) -> Json:
+    fields = {"id": entry.id, "kind": entry.kind, "at": entry.at, "sources": entry.sources}
+    return fields | {"content": str(entry)}
 
 
 def _event(event: Supersession) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lossless_memory import Memory, Note, Receipt
+from lossless_memory import Memory, Note, ProfileEntry, Receipt
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
@@ -49,6 +49,20 @@ def _show_notes(found: Sequence[Note]) -> None:
     render_records.show_all((note, note.text) for note in found)
     if not found:
         hint("No notes. `remember` adds one, and --all shows the superseded and expired too.")
+
+
+@command("Notes")
+@click.option("--budget", type=int, metavar="TOKENS", help="Only the most important that fit.")
+def profile(session: Session, budget: int | None) -> None:
+    """Show what holds about the user: their traits, preferences and instructions."""
+    session.answer(session.open().profile(budget=budget), _show_profile)
+
+
+def _show_profile(entries: Sequence[ProfileEntry]) -> None:
+    rows = [((e.id, "cyan"), str(e.at.date()), " ".join(str(e).split())) for e in entries]
+    terminal.table((), rows)
+    if not entries:
+        hint("The profile is empty. `remember TEXT --kind preference` adds to it.")
 
 
 @command("Notes")
