@@ -188,6 +188,8 @@ class Prompt:
     text: str
     max_tokens: int
     purpose: str
+    schema: dict[str, Any] | None = attrs.field(default=None, hash=False)
+    """A JSON Schema for the reply, for a model with structured output. `text` also describes it."""
 
 
 @attrs.frozen

@@ -122,8 +122,8 @@ def names_in(text: str) -> Iterator[Mention]:
 
 def _speaker(record: Record) -> str:
     # The `name` of a tool's result is the tool's.
-    if isinstance(record, Message) and record.role in ("user", "assistant"):
-        return record.speaker[:MAX_NAME_CHARS] if record.speaker != record.role else ""
+    if isinstance(record, Message) and record.author in ("user", "assistant"):
+        return record.speaker[:MAX_NAME_CHARS] if record.speaker != record.author else ""
     return ""
 
 

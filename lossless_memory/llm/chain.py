@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -13,7 +14,7 @@ from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.llm import replies
 from lossless_memory.llm.circuit_breaker import CircuitBreaker, HourlyLimit
-from lossless_memory.llm.failures import ChainFailed, RequestFailed
+from lossless_memory.llm.failures import ChainFailed, RequestAdjusted, RequestFailed
 from lossless_memory.llm.timeouts import TimedRunner
 from lossless_memory.messages import content
 from lossless_memory.protocols import LlmCall, Prompt, Reply
@@ -28,6 +29,7 @@ Reject: TypeAlias = Callable[[Reply], str | None]
 """Says in a word or two why a reply won't do. The words go into the audit, so never quote it."""
 
 _LONGEST_WAIT = 30.0
+_MOST_ADJUSTMENTS = 5
 _log = logging.getLogger("lossless_memory")
 
 
@@ -135,12 +137,21 @@ class ModelChain:
         self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
     ) -> tuple[Reply, str | None]:
         try:
-            result = self._retrying.copy()(self._request, journal, candidate, prompt, reject)
+            result = self._retrying.copy()(self._adjusting, journal, candidate, prompt, reject)
         except RequestFailed as failure:
             candidate.breaker.failed(failure)
             raise
         candidate.breaker.reset()
         return result
+
+    def _adjusting(
+        self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
+    ) -> tuple[Reply, str | None]:
+        """Make one request, and more while the provider learns how its endpoint wants them."""
+        for _ in range(_MOST_ADJUSTMENTS):
+            with suppress(RequestAdjusted):
+                return self._request(journal, candidate, prompt, reject)
+        return self._request(journal, candidate, prompt, reject)
 
     def _request(
         self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None

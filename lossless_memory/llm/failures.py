@@ -24,6 +24,10 @@ class RequestFailed(ModelError):
         self.wait = wait
 
 
+class RequestAdjusted(RequestFailed):
+    """A failure from which the provider has learned to ask another way. Ask again at once."""
+
+
 class ChainFailed(ModelError):
     """No model gave a usable reply. `answered` says whether any replied at all."""
 

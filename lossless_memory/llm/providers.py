@@ -1,19 +1,51 @@
 """Models behind the official OpenAI and Anthropic SDKs."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
+
+import attrs
 
 from lossless_memory import errors
 from lossless_memory.config import ModelConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.llm import failures
-from lossless_memory.llm.failures import RequestFailed
+from lossless_memory.llm.failures import RequestAdjusted, RequestFailed
+from lossless_memory.llm.schemas import without_bounds
 from lossless_memory.protocols import Prompt, Reply
 
 _ROOM_TO_REASON = 8_000
 _NO_KEY = "not-needed"  # Local servers take any key, but the SDKs insist on one.
+_REFUSALS = (400, 422, 501)
+_TOO_MANY_TOKENS = re.compile(
+    r"too (?:large|high|big)|exceed|at most|maximum|less than|range", re.I
+)
+_LIMIT_NAME = re.compile(r"max_(?:completion_)?tokens")
+
+
+@attrs.frozen
+class _Dialect:
+    """How an endpoint wants to be asked, as far as its refusals and replies have shown."""
+
+    limit_name: str = "max_tokens"
+    """The old name comes first: a server that needs the new one says so, but not the reverse."""
+    headroom: int | None = None
+    """Tokens on top of a prompt's own limit, once the model is seen to reason."""
+    structured: bool = True
+
+    def limit(self, prompt: Prompt) -> int:
+        return prompt.max_tokens + (self.headroom or 0)
+
+    def after(self, refusal: str, prompt: Prompt) -> "_Dialect | None":
+        """Return what to try next. No step is ever undone, so the trying comes to an end."""
+        if _TOO_MANY_TOKENS.search(refusal) and "token" in refusal:
+            return attrs.evolve(self, headroom=self.headroom // 8) if self.headroom else None
+        if _LIMIT_NAME.search(refusal) and self.limit_name == "max_tokens":
+            return attrs.evolve(self, limit_name="max_completion_tokens")
+        # Endpoints word this refusal in too many ways to know it by its text.
+        return attrs.evolve(self, structured=False) if prompt.schema else None
 
 
 class Provider(ABC):
@@ -24,7 +56,7 @@ class Provider(ABC):
     def __init__(self, config: ModelConfig) -> None:
         self._sdk = errors.require(config.provider, extra=config.provider)
         self._model = config.model
-        self._headroom = 0
+        self._dialect = _Dialect()
         self.base_url = _base_url(config)
         self._key = _key(config, needed=self.base_url is None)
         self._client = getattr(self._sdk, self.client_class)(
@@ -32,48 +64,57 @@ class Provider(ABC):
         )
 
     def __call__(self, prompt: Prompt, /) -> Reply:
+        sent = self._dialect
+        if not sent.structured:
+            prompt = attrs.evolve(prompt, schema=None)
         try:
-            reply, reasoned = self._request(prompt, prompt.max_tokens + self._headroom)
+            reply, reasoned = self._request(prompt, sent)
         except self._sdk.APIStatusError as error:
-            raise failures.from_status(error, self._key) from None
+            failure = failures.from_status(error, self._key)
+            if error.status_code in _REFUSALS and (learned := sent.after(str(error.body), prompt)):
+                self._dialect = learned
+                raise RequestAdjusted(
+                    failure.outcome, failures.describe(error, self._key)
+                ) from None
+            raise failure from None
         except self._sdk.APIConnectionError as error:
             outcome = "timeout" if isinstance(error, self._sdk.APITimeoutError) else "unreachable"
-            raise RequestFailed(
-                outcome, failures.describe(error, self._key), retryable=True
-            ) from None
+            detail = failures.describe(error, self._key)
+            raise RequestFailed(outcome, detail, retryable=True) from None
         except (self._sdk.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
             detail = failures.describe(error, self._key)
             raise RequestFailed("malformed", f"check the model's base_url ({detail})") from None
-        if reasoned and not self._headroom:
-            # Reasoning counts against the limit, and only a reply tells which models do it.
-            self._headroom = _ROOM_TO_REASON
-            if reply.finish_reason in ("length", "max_tokens"):
-                raise RequestFailed(
-                    "cut off", "reasoning used up its tokens", retryable=True, wait=0
-                )
+        # Reasoning counts against the limit. Some endpoints hide it, and just return nothing.
+        cut_off = reply.finish_reason in ("length", "max_tokens")
+        if sent.headroom is None and (reasoned or (cut_off and not reply.text.strip())):
+            self._dialect = attrs.evolve(self._dialect, headroom=_ROOM_TO_REASON)
+            if cut_off:
+                raise RequestAdjusted("cut off", "reasoning used up its tokens")
         return reply
 
     def close(self) -> None:
         self._client.close()
 
     @abstractmethod
-    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
+    def _request(self, prompt: Prompt, dialect: _Dialect) -> tuple[Reply, bool]:
         """Return the reply, and whether the model reasoned before it."""
 
 
 class OpenAIModel(Provider):
     client_class = "OpenAI"
 
-    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
-        # OpenAI's newer models refuse the old name, and some compatible servers ignore the new.
-        official = self._client.base_url.host.endswith((".openai.com", ".azure.com"))
+    def _request(self, prompt: Prompt, dialect: _Dialect) -> tuple[Reply, bool]:
+        options: dict[str, object] = {dialect.limit_name: dialect.limit(prompt)}
+        if prompt.schema:
+            shape = {"name": "reply", "strict": True, "schema": prompt.schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": shape}
         response = self._client.chat.completions.create(
             model=self._model,
             messages=[
                 {"role": "system", "content": prompt.system},
                 {"role": "user", "content": prompt.text},
             ],
-            **{"max_completion_tokens" if official else "max_tokens": max_tokens},
+            **options,
         )
         choice = response.choices[0]
         reply = Reply(
@@ -94,12 +135,17 @@ class OpenAIModel(Provider):
 class AnthropicModel(Provider):
     client_class = "Anthropic"
 
-    def _request(self, prompt: Prompt, max_tokens: int) -> tuple[Reply, bool]:
+    def _request(self, prompt: Prompt, dialect: _Dialect) -> tuple[Reply, bool]:
+        options = {}
+        if prompt.schema:
+            shape = {"type": "json_schema", "schema": without_bounds(prompt.schema)}
+            options["output_config"] = {"format": shape}
         response = self._client.messages.create(
             model=self._model,
             system=prompt.system,
             messages=[{"role": "user", "content": prompt.text}],
-            max_tokens=max_tokens,
+            max_tokens=dialect.limit(prompt),
+            **options,
         )
         reply = Reply(
             "".join(block.text for block in response.content if block.type == "text"),

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from lossless_memory.errors import ModelError
-from lossless_memory.protocols import Reply
+from lossless_memory.protocols import Prompt, Reply
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _THOUGHT_ENDS = re.compile(r"^</think>|</think>$", re.MULTILINE)
@@ -17,6 +17,10 @@ _JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _LOOKS_LIKE_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.DOTALL)
 _MOST_CANDIDATES = 200
+_DATA = re.compile(r"<data kind=.*?</data>", re.DOTALL)
+_LAYOUT = re.compile(r"</?data\b|\d\] \d{4}-\d\d-\d\d \d\d:\d\d ")
+_PHRASE_WORDS = 6
+_COPIED_SHARE = 0.6
 
 _REFUSAL = re.compile(
     r"(?:(?:(?:i['’]?m|i am) (?:\w+ )?(?:sorry|afraid)|sorry|i apologi[sz]e|unfortunately|no"
@@ -66,6 +70,20 @@ def fault(reply: Reply) -> str | None:
     if finish in _REFUSED or (len(text) < _LONGEST_REFUSAL and _REFUSAL.match(text)):
         return "refused"
     return None if text else "empty"
+
+
+def repeats(reply: Reply, prompt: Prompt) -> bool:
+    """Tell whether a reply is mostly a copy of its prompt. Quoting a record's words is no copy."""
+    text, instructions = prose(reply.text), prompt.system + _DATA.sub(" ", prompt.text)
+    said = _phrases(text)
+    # The records' words count only where their tags or labels were copied with them.
+    shown = _phrases(prompt.system + " " + prompt.text if _LAYOUT.search(text) else instructions)
+    return len(said & shown) > _COPIED_SHARE * len(said)
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return set(zip(*(words[n:] for n in range(_PHRASE_WORDS)), strict=False))
 
 
 def read_json(text: str, wanted: Callable[[Any], bool] = lambda _: True) -> Any:

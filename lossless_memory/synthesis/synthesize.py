@@ -216,6 +216,8 @@ class _SynthesisJob:
             return citations.keep_only(replies.prose(reply.text), self._sources)
 
         def reject(reply: Reply) -> str | None:
+            if replies.repeats(reply, prompt) or read(reply) == self._question:
+                return "echo"
             # Two notes must fit one call, or joining them would never end.
             if (
                 not last

@@ -95,4 +95,4 @@ class StatementIndex:
 
 
 def _name(message: Message) -> str | None:
-    return None if message.speaker == message.role else message.speaker
+    return None if message.speaker == message.author else message.speaker

@@ -63,7 +63,7 @@ class UserStatement(NamedTuple):
 
 def statements_in(record: Record) -> list[UserStatement]:
     """Return what a user's message says that will still hold later. Other records have none."""
-    if not isinstance(record, Message) or record.role != "user":
+    if not isinstance(record, Message) or record.author != "user":
         return []
     texts = (part.text for part in content.parts(record.raw) if isinstance(part, content.Text))
     # Most texts have none, and that is quicker to see than what in them was pasted.
