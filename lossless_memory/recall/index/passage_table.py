@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, grown
-from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabel, Trait
+from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabel
+from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import words
 
 MESSAGE, SUMMARY, OTHER = 1, 2, 3
@@ -22,7 +23,7 @@ _SESSION_GAP = DAY // 8
 _SESSION_MESSAGES = 64
 _CATEGORY_WEIGHTS = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
-_SAVED = ("seq", "at", "start", "end", "length", "traits")
+_SAVED = ("seq", "at", "text_key", "start", "end", "length", "traits")
 
 _K = TypeVar("_K", bound=Hashable)
 
@@ -43,10 +44,10 @@ class PassageTable:
     """
 
     def __init__(self) -> None:
-        self.seq, self.at, self.first_row = np.zeros((3, 1), np.int64)
+        self.seq, self.at, self.text_key, self.first_row = np.zeros((4, 1), np.int64)
         self.start, self.end, self.length, self.passage_count = np.zeros((4, 1), np.int32)
         self.group, self.conversation, self.speaker, self.session = np.zeros((4, 1), np.int32)
-        self.category, self.traits = np.zeros((2, 1), np.uint8)
+        self.category, self.traits = np.zeros(1, np.uint8), np.zeros(1, np.uint16)
         self.neighbours = np.zeros((1, 5), np.int64)
         self.form = np.zeros((1, len(FORM)), np.float32)
         self._columns = list(vars(self))
@@ -149,8 +150,8 @@ class PassageTable:
         columns = [
             np.log(25 / np.minimum(self.length[first_rows] + 3, 25)),
             np.log(np.minimum(self.passage_count[first_rows], 6)),
-            traits & Trait.ASKS > 0,
-            traits & Trait.PERSONAL == 0,
+            traits & PassageTrait.ASKS > 0,
+            traits & PassageTrait.PERSONAL == 0,
             self.neighbours[first_rows, BEFORE] == 0,
         ]
         return np.transpose(np.array(columns) * (self.category[rows] == MESSAGE))

@@ -20,7 +20,8 @@ from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, runs
 from lossless_memory.recall.index.embedding import VectorSpace
 from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
-from lossless_memory.recall.index.segment_format import VERSION, PassageBatch, Trait
+from lossless_memory.recall.index.segment_format import VERSION, WORDS_VERSION, PassageBatch
+from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import words
 
 PRODUCER = "recall/"
@@ -41,7 +42,7 @@ class ScopeIndex:
         self.postings = Postings()
         self.vectors: vectors.Vectors | None = None
         self._store = store
-        self._producer = f"{PRODUCER}{VERSION}/words/{analyzer.language}"
+        self._producer = f"{PRODUCER}{WORDS_VERSION}/words/{analyzer.language}"
         self._space: VectorSpace | None = None
         self._embeddable = 0
         self._loaded_until = 0
@@ -105,7 +106,7 @@ class ScopeIndex:
 
     def missing(self) -> Ints:
         """Return the rows that lack their vector."""
-        wanted = self.table.traits[: self.table.size] & Trait.EMBEDDED > 0
+        wanted = self.table.traits[: self.table.size] & PassageTrait.EMBEDDED > 0
         filled = self.vectors.filled[: self.table.size] if self.vectors else np.False_
         return np.flatnonzero(wanted & ~filled)
 
@@ -123,7 +124,7 @@ class ScopeIndex:
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)
-        return rows[self.table.traits[rows] & Trait.EMBEDDED > 0] if embeddable else rows
+        return rows[self.table.traits[rows] & PassageTrait.EMBEDDED > 0] if embeddable else rows
 
     def rows_of(self, seqs: Set[int]) -> Ints:
         first_rows = self.table.first_rows(seqs)
@@ -169,7 +170,11 @@ class ScopeIndex:
             block = self.head // _WORDS_BLOCK
             end = min(last, (block + 1) * _WORDS_BLOCK)
             seqs = [seq for seq in range(self.head + 1, end + 1) if view.types[seq] in RECALLABLE]
-            batch = segment_format.derive(zip(seqs, view.records(seqs), strict=True), self.analyzer)
+            batch = segment_format.derive(
+                zip(seqs, view.records(seqs), strict=True),
+                self.analyzer,
+                lambda id: view.get(id) if id in view else None,
+            )
             self._open_blocks[block].append(batch)
             self._unsaved_words[block] += len(batch.rows)
             self._add(batch, end, keep=False)
@@ -179,7 +184,7 @@ class ScopeIndex:
             self._open_blocks[last // _WORDS_BLOCK] = [batch]
         self.postings.add(batch.keys, self.table.size)
         self.table.extend(batch)
-        self._embeddable += int(np.count_nonzero(batch.rows["traits"] & Trait.EMBEDDED))
+        self._embeddable += int(np.count_nonzero(batch.rows["traits"] & PassageTrait.EMBEDDED))
         self.head = last
 
     def _put(self, rows: Ints, values: NDArray[np.int8], scales: Floats) -> None:

@@ -1,8 +1,7 @@
 """Turning records into index entries, and those into the bytes of a saved segment."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -11,31 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory import times
-from lossless_memory.recall.index import postings
+from lossless_memory.recall.index import postings, traits
+from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import dates, passages, words
 
 VERSION = 1
-"""Raise it with any change to terms, passages or this layout, so that saved ones are not used."""
+"""Raise it with any change to how texts are cut into passages. All vectors are then made again."""
+WORDS_VERSION = 2
+"""Raise it with any change to passages, terms, traits or the layout of rows."""
 
-
-class Trait:
-    """Bits that say what a passage is like."""
-
-    ASKS = 1
-    PERSONAL = 2
-    TIME = 4
-    NUMBER = 8
-    NAME = 16
-    EMBEDDED = 32
-    """It should have a vector."""
-
-
-_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
-_NAME = re.compile(r" [a-z]+ [A-Z]\w")
 _ROW = np.dtype(
-    [("seq", "<i8"), ("at", "<i8")]
+    [("seq", "<i8"), ("at", "<i8"), ("text_key", "<i8")]
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
 )
 # A giant tool result would hold its append up for a minute. Its middle is found by words alone.
@@ -87,7 +74,12 @@ def join(batches: Sequence[PassageBatch]) -> PassageBatch:
     return PassageBatch(np.concatenate(rows), list(labels), np.concatenate(keys))
 
 
-def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> PassageBatch:
+def derive(
+    records: Iterable[tuple[int, Record]],
+    analyzer: words.Analyzer,
+    find: Callable[[str], Record | None],
+) -> PassageBatch:
+    """Index some records. `find` gets an earlier one by its id, such as a result's call."""
     labels: dict[RecordLabel, int] = {}
     rows, terms, sizes = [], [], []
     for seq, record in records:
@@ -95,21 +87,21 @@ def derive(records: Iterable[tuple[int, Record]], analyzer: words.Analyzer) -> P
         text, at = record.text, times.to_micros(record.at)
         is_message = isinstance(record, Message)
         spans = passages.split(text) or ([(0, 0)] if _extra_words(record) else [])
+        text_key, part_traits = traits.text_key(text), traits.of_parts(record, spans, find)
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
             found = analyzer.terms(passage if n else f"{passage} {_extra_words(record)}")
             periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
             middle = _EMBEDDED_HEAD <= n < len(spans) - _EMBEDDED_TAIL
             has = {
-                Trait.ASKS: any(mark in text[-200:] for mark in "?？"),
-                Trait.PERSONAL: not analyzer.first_person.isdisjoint(found),
-                Trait.TIME: periods,
-                Trait.NUMBER: _NUMBER.search(passage),
-                Trait.NAME: _NAME.search(passage),
-                Trait.EMBEDDED: passage.strip() and not (middle and is_message),
+                PassageTrait.PERSONAL: not analyzer.first_person.isdisjoint(found),
+                PassageTrait.TIME: periods,
+                PassageTrait.EMBEDDED: passage.strip() and not (middle and is_message),
             }
-            traits = sum(trait for trait, present in has.items() if present)
-            rows.append((seq, at, start, end, len(found), label, traits))
+            bits = sum(trait for trait, present in has.items() if present)
+            bits |= part_traits[n] | traits.of_text(passage, text)
+            rows.append((seq, at, text_key, start, end, len(found), label, bits))
+            found += [] if n else [traits.key_term(text_key)]
             found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118
             terms += found
             sizes.append(len(found))

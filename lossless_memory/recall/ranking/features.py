@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import AFTER, BEFORE, DAY, EARLIER, FORM, LATER, OWN
 from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.recall.index.segment_format import Trait
+from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.recall.parsed_query import ParsedQuery
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.text.dates import Period
@@ -22,7 +22,7 @@ Signals: TypeAlias = dict[str, NDArray[Any]]
 """Each name begins with its family, such as `fts` or `date`, and has a value for each candidate."""
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_ANSWERS = {"time": Trait.TIME, "number": Trait.NUMBER, "name": Trait.NAME}
+_ANSWERS = {"time": PassageTrait.TIME, "number": PassageTrait.NUMBER, "name": PassageTrait.NAME}
 # A note or a source has no neighbours. This share of its own match stands in for theirs.
 _CONTEXT_OF_NOTE = 0.4
 # Priors, such as a message's length or neighbours, help among many messages. In a small scope, and
@@ -46,7 +46,7 @@ class FeatureExtractor:
         self._session = table.session.take(first_rows)
         self._notes = (self._session == 0).nonzero()[0]  # With sources and summaries.
         asking = _LOOKUP_PRIOR if query.lookup else 1.0
-        self._after_question = (table.traits.take(around[BEFORE]) & Trait.ASKS > 0) * asking
+        self._after_question = (table.traits.take(around[BEFORE]) & PassageTrait.ASKS > 0) * asking
         few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
         self._prior = (1 - few) * asking
         self._few = max(few, (1 - asking) / 2)

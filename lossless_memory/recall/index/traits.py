@@ -1,0 +1,111 @@
+"""What the ranker needs to know of a passage besides its words, worked out as it is indexed."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from lossless_memory.messages import content
+from lossless_memory.recall import own_tools
+from lossless_memory.records.base import Record
+from lossless_memory.records.conversation import Message
+from lossless_memory.text import words
+
+
+class PassageTrait:
+    """Bits that say what a passage is like."""
+
+    ASKS = 1
+    PERSONAL = 2
+    TIME = 4
+    NUMBER = 8
+    NAME = 16
+    EMBEDDED = 32
+    """It should have a vector."""
+    TOOL_CALL = 64
+    TOOL_RESULT = 128
+    THINKING = 256
+    OWN_TOOL = 512
+    """Its record is mostly a call to one of this library's tools, or the result of one."""
+
+
+_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_NAME = re.compile(r" [a-z]+ [A-Z]\w")
+_PUNCTUATION = re.compile(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
+_PART_TRAITS = {
+    content.Call: PassageTrait.TOOL_CALL,
+    content.Result: PassageTrait.TOOL_RESULT,
+    content.Thinking: PassageTrait.THINKING,
+}
+_FURTHEST_CALL = 32  # Messages between a call and its result, which parallel calls put there.
+
+
+def of_text(passage: str, text: str) -> int:
+    """Return the traits that show in the characters of a passage and of its record's `text`."""
+    has = {
+        PassageTrait.ASKS: any(mark in text[-200:] for mark in "?？"),
+        PassageTrait.NUMBER: _NUMBER.search(passage),
+        PassageTrait.NAME: _NAME.search(passage),
+    }
+    return sum(trait for trait, present in has.items() if present)
+
+
+def of_parts(
+    record: Record, spans: Sequence[tuple[int, int]], find: Callable[[str], Record | None]
+) -> list[int]:
+    """Return, for each passage, the trait of the kind of message part that fills most of it."""
+    if not isinstance(record, Message) or _is_plain_text(record):
+        return [0] * len(spans)
+    parts, ours, start = [], 0, 0
+    for part in content.parts(record.raw):
+        if text := content.part_text(part):
+            parts.append((start, start + len(text), _PART_TRAITS.get(type(part), 0)))
+            start += len(text) + 1
+            ours += len(text) if _is_ours(part, text, record, find) else 0
+    own_tool = PassageTrait.OWN_TOOL if 2 * ours > start else 0
+    traits, first = [], 0
+    for begin, end in spans:
+        sizes, n = Counter({0: 0}), first
+        while n < len(parts) and parts[n][0] < end:
+            sizes[parts[n][2]] += min(end, parts[n][1]) - max(begin, parts[n][0])
+            first, n = n, n + 1
+        traits.append(own_tool | sizes.most_common(1)[0][0])
+    return traits
+
+
+def text_key(text: str) -> int:
+    """Return a number that texts share if they differ only in case, spacing or punctuation."""
+    plain = " ".join(_PUNCTUATION.sub("", " ".join(text.casefold().split())).split()) or text
+    digest = hashlib.blake2b(plain.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+def key_term(key: int) -> int:
+    """Return the term under which the word index files the records with this `text_key`."""
+    return key >> (63 - words.TERM_BITS)
+
+
+def _is_plain_text(message: Message) -> bool:
+    return message.role in ("user", "assistant") and message.raw.get("content") == message.text
+
+
+def _is_ours(
+    part: content.Part, text: str, message: Message, find: Callable[[str], Record | None]
+) -> bool:
+    if isinstance(part, content.Call):
+        return own_tools.is_call(part.name)
+    if isinstance(part, content.Result):
+        name = message.raw.get("name") or _name_of_call(part.call_id, message, find)
+        return own_tools.is_result(str(name), text)
+    return False
+
+
+def _name_of_call(id: str, message: Message, find: Callable[[str], Record | None]) -> str:
+    for _ in range(_FURTHEST_CALL):
+        if not isinstance(earlier := find(message.parent or ""), Message):
+            break
+        message = earlier
+        for part in content.parts(message.raw) if message.role == "assistant" else ():
+            if isinstance(part, content.Call) and part.id == id:
+                return part.name
+    return ""
