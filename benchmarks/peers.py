@@ -22,6 +22,7 @@ class Ours:
 
     def add(self, messages: list[dict]) -> None:
         self.memory.conversation("benchmark").extend(messages)
+        self.memory.embed_pending()
 
     def ready(self) -> None:
         pass

@@ -56,6 +56,7 @@ def configured(settings: dict, chat: Labelled, embedder: Remembering, _: Path) -
         options = {"url": "memory://", "embedder": embedder} | settings
         with Memory.open(options.pop("url").format(folder), **options) as memory:
             memory.conversation("chat").extend(chat.messages)
+            memory.embed_pending()
             yield from (ask(memory, each) for each in chat.questions)
 
 
@@ -63,6 +64,7 @@ def deep(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
     """Every tenth question is timed, with nothing remembered about its tokens."""
     with Memory.open("memory://", embedder=embedder) as memory:
         memory.conversation("chat").extend(chat.messages)
+        memory.embed_pending()
         for n, question in enumerate(chat.questions):
             kept, embedder.tokens = embedder.tokens, embedder.tokens if n % 10 else {}
             started = time.perf_counter()
@@ -77,6 +79,7 @@ def in_context(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
     with Memory.open("memory://", embedder=embedder) as memory:
         conversation = memory.conversation("chat")
         conversation.extend(chat.messages)
+        memory.embed_pending()
         for question in chat.questions:
             context = conversation.context(4000, query=question["question"])
             assert context.tokens <= 4000
@@ -91,6 +94,7 @@ def among_notes(chat: Labelled, embedder: Remembering, data: Path) -> Shares:
     with Memory.open(store=store, embedder=embedder) as memory:
         assert memory.doctor(repair=True).ok
         memory.conversation("chat").extend(chat.messages)
+        memory.embed_pending()
         yield from (ask(memory, each) for each in chat.questions)
 
 

@@ -43,6 +43,7 @@ class EmbedderConfig:
 class RecallConfig:
     retrievers: tuple[str, ...] = ("fts", "vector", "graph")
     language: str = "english"
+    wait: float = attrs.field(default=5.0, validator=ge(0))
 
 
 @attrs.frozen(kw_only=True)

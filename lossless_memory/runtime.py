@@ -119,8 +119,7 @@ class Runtime:
             if self._owns_store:
                 steps.callback(self.scopes.store.close)
             steps.callback(self.scopes.close)
-            for journal in self.scopes.loaded():
-                steps.callback(self.engine.save, journal)
+            steps.callback(self.engine.close, reversed(self.scopes.loaded()))
             steps.callback(self.background.close)
             steps.callback(self.chains.close)
             self.background.closing.set()

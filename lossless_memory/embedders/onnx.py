@@ -6,8 +6,10 @@ import threading
 import time
 import warnings
 import zlib
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +36,8 @@ class OnnxEmbedder:
     Each text runs alone, on one thread. In a batch, dynamic quantisation would make its vector
     depend on the other texts, and two stores with the same messages would rank differently.
     """
+
+    thread_safe = True
 
     def __init__(self, model: str, *, timeout: float = 30.0) -> None:
         self._source = model
@@ -134,11 +138,25 @@ class _Model:
 
 def _map_on_cores(function: Callable[[str], _T], texts: Sequence[str]) -> list[_T]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS, len(texts) // 2)
+    threads = min(cores or 1, _MAX_THREADS, len(texts))
     if threads < 2:
         return [function(text) for text in texts]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, texts))
+    remaining, results = deque(enumerate(texts)), dict[int, _T]()
+
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                position, text = remaining.popleft()
+                results[position] = function(text)
+
+    helpers = []
+    with ThreadPoolExecutor(threads - 1) as pool:
+        with suppress(RuntimeError):  # No thread starts at exit, and then this one does it all.
+            helpers += [pool.submit(work) for _ in range(threads - 1)]
+        work()
+    for helper in helpers:
+        helper.result()
+    return [results[position] for position in range(len(texts))]
 
 
 def _in_folder(folder: Path) -> Path | None:

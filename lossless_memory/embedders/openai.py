@@ -17,6 +17,8 @@ _RETRY_SECONDS = 30.0
 
 
 class RemoteEmbedder:
+    thread_safe = True
+
     def __init__(self, model: str, config: EmbedderConfig) -> None:
         self._openai = errors.require("openai", extra="openai")
         # The environment's key is OpenAI's, so it is not sent to another server.

@@ -19,6 +19,7 @@ from lossless_memory.protocols import Row, Store
 from lossless_memory.records.base import Record
 
 _PAGE = 20_000
+_COMMITTED_RUNS = 64
 
 _R = TypeVar("_R", bound=Record)
 
@@ -38,6 +39,8 @@ class Journal:
         self.store = store
         self.scope = scope
         self.now = clock
+        self.committed: tuple[range, ...] = ()
+        """The latest runs of `seq` numbers that were written through this object."""
         self._config = config or StoreConfig()
         self._on_use = on_use
         self._lock = threading.RLock()  # Guards the view.
@@ -52,17 +55,19 @@ class Journal:
         return view.nbytes if view else 0
 
     @contextmanager
-    def read(self, *, fresh: bool = False) -> Iterator[View]:
+    def read(self, *, fresh: bool = False, refresh: bool = True) -> Iterator[View]:
         """Lock the view, caught up with other writers. Never commit or run a model in here.
 
-        The view may lag by `store.staleness` seconds, unless `fresh` is set.
+        The view may lag by `store.staleness` seconds, unless `fresh` is set. Without `refresh` a
+        loaded view is taken as it is, which saves a request to the store.
         """
         self._on_use(self)
         with self._lock:
             if self._view is None:
                 self._view = View(self.scope, partial(self.store.fetch, self.scope))
                 self._checked, fresh = -math.inf, True
-            due = time.monotonic() - self._checked >= self._config.staleness
+            stale = refresh and time.monotonic() - self._checked >= self._config.staleness
+            due = stale or self._checked == -math.inf
             if fresh or (due and not self._readers):
                 self._catch_up(self._view)
             self._readers += 1
@@ -121,12 +126,19 @@ class Journal:
                 for seq, record in enumerate(records, head + 1)
             ]
             self.store.commit(self.scope, rows, head)  # Readers carry on meanwhile.
+            self._note_commit(range(head + 1, head + len(rows) + 1))
             with self._lock:
                 if self._view is not None and self._view.head == head:
                     self._extend(self._view, rows)
                 else:  # A reader has taken the rows in, or the view was evicted.
                     self._checked = -math.inf
             return [attrs.evolve(record, recorded_at=now) for record in records]
+
+    def _note_commit(self, seqs: range) -> None:
+        earlier = self.committed[-_COMMITTED_RUNS:]
+        if earlier and earlier[-1].stop == seqs.start:
+            earlier, seqs = earlier[:-1], range(earlier[-1].start, seqs.stop)
+        self.committed = (*earlier, seqs)
 
     def _catch_up(self, view: View) -> None:
         started = time.monotonic()

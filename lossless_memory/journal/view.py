@@ -54,7 +54,7 @@ class View:
         self.at = array("q", [0])
         self.erased: dict[int, int] = {}
         """The `seq` of each forgotten row with that of its tombstone, oldest tombstone first."""
-        self._recorded_at = array("q", [0])
+        self.recorded_at = array("q", [0])
         self._payloads: list[str | None] = [None]
         self._seqs: dict[str, int] = {}
         self._by_type: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -153,7 +153,7 @@ class View:
             self.ids.append(id)
             self.types.append(sys.intern(type))
             self.at.append(at)
-            self._recorded_at.append(recorded_at)
+            self.recorded_at.append(recorded_at)
             self._payloads.append(payload if held else None)
             self._seqs[id] = seq
             self._by_type[type].append(seq)
@@ -186,5 +186,5 @@ class View:
 
     def _decode(self, seq: int, payload: str) -> Record:
         return codec.decode(
-            self.ids[seq], self.types[seq], self.at[seq], self._recorded_at[seq], payload
+            self.ids[seq], self.types[seq], self.at[seq], self.recorded_at[seq], payload
         )

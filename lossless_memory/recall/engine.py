@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import attrs
 
 from lossless_memory.config import RecallConfig
-from lossless_memory.errors import InvalidInput, LosslessMemoryError, ModelError
+from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
@@ -69,7 +69,8 @@ class RecallEngine:
         wanted = registry.as_list(config.retrievers if retrievers is None else retrievers)
         checked = CheckedEmbedder(embedder) if embedder is not None else None
         analyzer = words.analyzer(config.language)
-        self._indexer = Indexer(analyzer, checked if VectorRetriever.name in wanted else None)
+        kept = checked if VectorRetriever.name in wanted else None
+        self._indexer = Indexer(analyzer, kept, config.wait)
         self._retrievers = registry.adapters(wanted, extra_retrievers, self._indexer, checked)
         self._second_pass: reranking.SecondPass = (
             LateInteraction(embedder) if reranker is None else reranking.UserReranker(reranker)
@@ -106,15 +107,18 @@ class RecallEngine:
     def after_write(self, journal: Journal, progress: Progress = None) -> None:
         """Index what was just written. The write has succeeded, so this never fails it."""
         try:
-            with suppress(ModelError):  # It was logged, and each recall reports it.
-                self._indexer.fill(journal, progress)
-            self._indexer.save(journal)
+            self._indexer.after_write(journal)
+            if progress:
+                self.embed_pending(journal, progress)
         except LosslessMemoryError as error:
             _log.warning("The index will catch up at the next recall: %s", error)
 
-    def save(self, journal: Journal) -> None:
+    def embed_pending(self, journal: Journal, progress: Progress = None) -> int:
+        return self._indexer.embed_all(journal, progress)
+
+    def close(self, journals: Iterable[Journal]) -> None:
         try:
-            self._indexer.save(journal, closing=True)
+            self._indexer.close(journals)
         except LosslessMemoryError as error:
             _log.warning("The index could not be saved, and will be rebuilt: %s", error)
 
@@ -144,8 +148,8 @@ class RecallEngine:
                     proposals.append(retriever.propose(search, work))
                     if not len(proposals[-1].rows):
                         report.outcomes[retriever.name] = "empty"
-            if with_vectors and index.pending:
-                report.suggestions.append(self._indexer.lacking(index.pending))
+            if with_vectors and len(index.embedded.missing()):
+                report.suggestions.append(self._indexer.lacking(index))
             if not (candidates := gather(search, proposals)):
                 report.suggestions += suggestions.on_no_match(search)
                 return []

@@ -5,14 +5,20 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
 from lossless_memory import errors, validation
-from lossless_memory.errors import InvalidInput
+from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.messages import content
 from lossless_memory.recall.results import Recall
+
+
+@runtime_checkable
+class _Embedding(Protocol):
+    def embed_pending(self) -> int: ...
 
 
 class _Recalling(Protocol):
@@ -82,6 +88,9 @@ def evaluate(
     labelled = [_read(each, f"questions[{n}]") for n, each in enumerate(questions)]
     if not labelled:
         raise InvalidInput("There are no questions. Pass at least one.")
+    if isinstance(memory, _Embedding):
+        with suppress(ModelError):  # Recall then runs on full text, and has logged why.
+            memory.embed_pending()
     trials = []
     for question, evidence, kind in labelled:
         started = time.perf_counter()

@@ -134,7 +134,7 @@ def test_missing_vectors_are_found_and_filled_in(store):
         assert memory.doctor(repair=True).ok
         memory.conversation("chat").extend(chatter(60))
         assert memory.conversation("chat").compact(600).summaries
-        assert memory.status().pending["vectors"] == 0
+        assert memory.embed_pending() == memory.status().pending["vectors"] == 0
 
 
 def test_a_damaged_index_is_found_and_rebuilt(store):

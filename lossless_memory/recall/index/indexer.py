@@ -1,108 +1,241 @@
-"""Keeping a scope's index in step with its journal: embedding, saving and rebuilding."""
+"""Keeping each scope's index in step with its journal.
 
+Words are indexed as a write returns. Vectors follow on a thread, newest first, and whoever needs
+them sooner takes part in the work.
+"""
+
+import math
+import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
 import numpy as np
 
+from lossless_memory import times
+from lossless_memory.backend import Segment
 from lossless_memory.errors import IncompatibleStore, ModelError
 from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.recall.index.arrays import Ints
+from lossless_memory.recall.index.arrays import Ints, Mask
 from lossless_memory.recall.index.embedding import CheckedEmbedder
-from lossless_memory.recall.index.scope_index import PRODUCER, IndexHolder, ScopeIndex
+from lossless_memory.recall.index.scope_index import IndexHolder, ScopeIndex
+from lossless_memory.recall.index.segment_format import PRODUCER
+from lossless_memory.recall.index.worker import IndexWorker
 from lossless_memory.text import words
 
 Progress: TypeAlias = Callable[[int, int], None] | None
 
-_BATCH = 256
-# The most older passages that one call embeds, so that none stalls after a change of embedder.
-_BACKLOG = 2048
+# A recall always waits for this many passages, unless the embedder hangs.
+_SHORT_BACKLOG, _SHORT_BACKLOG_SECONDS = 32, 30.0
+_SAVE_DELAY = 0.25  # Seconds, so that a burst of writes shares one save.
+_OTHERS_DELAY = 5_000_000  # Microseconds that another process has to embed what it wrote.
+_CLOSE_EMBED_SECONDS, _CLOSE_SAVE_SECONDS = 1.0, 0.25
 _REPAIR = "Run doctor(repair=True), or `lossless-memory doctor --repair`."
 _DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. {_REPAIR}"
 
 
 class Indexer:
-    """Maintains the indexes of all scopes. `embedding` is None if no vectors are wanted."""
+    """Maintains the indexes of all scopes. `embedder` is None if no vectors are wanted."""
 
-    def __init__(self, analyzer: words.Analyzer, embedding: CheckedEmbedder | None) -> None:
+    def __init__(
+        self, analyzer: words.Analyzer, embedder: CheckedEmbedder | None, wait: float
+    ) -> None:
         self._analyzer = analyzer
-        self._embedding = embedding
+        self._embedder = embedder
+        self._wait = wait
+        self._worker = IndexWorker(self._background_step)
 
     @contextmanager
-    def read(self, journal: Journal, *, filled: bool = False) -> Iterator[tuple[View, ScopeIndex]]:
-        """Lock a scope and yield its view and index. `filled` first embeds missing vectors."""
-        with journal.read() as view:
+    def read(
+        self, journal: Journal, *, filled: bool = False, refresh: bool = True
+    ) -> Iterator[tuple[View, ScopeIndex]]:
+        """Lock a scope and yield its view and index. `filled` first waits for a short backlog."""
+        with journal.read(refresh=refresh) as view:
             index = view.attach(self, IndexHolder).current(journal.store, view, self._analyzer)
-            if self._embedding:
-                index.use_space(view, self._embedding.space)
-            if not (filled and index.pending):
+            if self._embedder:
+                index.embedded.use_space(self._embedder.space)
+            if not (filled and len(index.embedded.to_embed())):
                 yield view, index
                 return
-        with suppress(ModelError):  # What is still lacking is reported with the hits.
-            self.fill(journal)
-        with self.read(journal) as held:
+            head = view.head
+        self._wait_for_vectors(journal, head)
+        with self.read(journal, refresh=False) as held:
             yield held
 
-    def fill(self, journal: Journal, progress: Progress = None, *, whole: bool = False) -> None:
-        """Embed the last commit and some older passages, or with `whole` all that lack a vector.
+    def after_write(self, journal: Journal) -> None:
+        """Index the words of what was just written, and have its vectors made."""
+        with self.read(journal, refresh=False) as (_, index):
+            segment = index.take_unsaved_words()
+            embed = self._embedder and len(index.embedded.missing())
+        if segment and saved_segments.save(journal, segment):
+            self._save(journal, ScopeIndex.take_unsaved_words)
+        if embed:
+            self._worker.submit(journal)
+
+    def embed_all(self, journal: Journal, progress: Progress = None) -> int:
+        """Embed all that was written so far, and return how many records still lack a vector.
 
         Raises `ModelError` if the embedder fails. What it gave until then is kept.
         """
-        if not self._embedding:
-            with self.read(journal):
-                return
-        self._embedding.identify()
-        with journal.read() as view:
-            lock = view.attach(self, IndexHolder).filling
-        if lock.acquire(blocking=whole):
-            try:
-                while not self._fill(journal, self._embedding, progress, whole):
-                    pass
-            finally:
-                lock.release()
+        with self.read(journal) as (view, index):
+            head = view.head
+            index.embedded.retry_refused()
+        if not self._embedder:
+            return 0
+        total = left = self._backlog(journal, head)
+        try:
+            while left:
+                if progress:
+                    progress(max(total - left, 0), total)
+                self._embed_batch(journal, head)
+                self._save_vectors_if_due(journal)
+                left = self._backlog(journal, head)
+        finally:
+            self._save(journal, ScopeIndex.take_unsaved_vectors)
+        if progress and total:
+            progress(total, total)
+        return self.pending(journal)
 
-    def save(self, journal: Journal, *, closing: bool = False) -> None:
-        while True:
-            with journal.read() as view:
-                holder = view.attach(self, IndexHolder)
-                index = holder.index and holder.current(journal.store, view, self._analyzer)
-                segment = index and index.take_unsaved(closing=closing)
-            if not segment or not saved_segments.save(journal, segment):
-                return
+    def close(self, journals: Iterable[Journal]) -> None:
+        """Finish a short backlog and save. Past a moment, only a lot of work is worth a write."""
+        self._worker.close(_CLOSE_EMBED_SECONDS)
+        deadline = time.monotonic() + _CLOSE_SAVE_SECONDS
+        for journal in journals:
+            with journal.read(refresh=False) as view:
+                index = view.attach(self, IndexHolder).index
+                unsaved = len(index.embedded.unsaved) if index else 0
+            if time.monotonic() < deadline or unsaved > _SHORT_BACKLOG:
+                self._save(journal, ScopeIndex.take_unsaved)
 
     def pending(self, journal: Journal) -> int:
         """Return how many records lack their vectors."""
-        if not self._embedding:
+        if not self._embedder:
             return 0
-        with suppress(ModelError):  # Then all of them do.
-            self._embedding.identify()
-        with self.read(journal) as (_, index):
-            return len(np.unique(index.table.first_row[index.missing()]))
+        with self.read(journal) as (view, _):
+            head = view.head
+        with suppress(ModelError):  # Then none of the saved vectors can be used.
+            self._backlog(journal, head)
+        with self.read(journal, refresh=False) as (_, index):
+            return len(np.unique(index.table.first_row[index.embedded.missing()]))
 
-    def lacking(self, count: int) -> str:
-        problem = self._embedding and self._embedding.problem
-        return f"{count:,} texts have no vector yet. {problem or _REPAIR}"
+    def lacking(self, index: ScopeIndex) -> str:
+        """Say how many of a scope's passages have no vector, and why."""
+        count = len(index.embedded.missing())
+        remedy = self._embedder and self._embedder.problem
+        if not remedy and len(index.embedded.to_embed()):
+            remedy = (
+                "Their words are searched, and they are being embedded. To wait for that, call "
+                "embed_pending(), or run `lossless-memory doctor --repair`."
+            )
+        return f"{count:,} texts have no vector yet. {remedy or _REPAIR}"
 
     def check(self, journal: Journal) -> list[str]:
         """Return what is wrong with the saved index and the vectors."""
         problems = [_DAMAGED] if self._damaged(journal) else []
-        with suppress(ModelError):  # What any recall would fill in is no problem.
-            self.fill(journal)
-        if pending := self.pending(journal):
-            problems.append(self.lacking(pending))
+        if self._embedder:
+            under_way = journal in self._worker
+            with self.read(journal, filled=True) as (_, index):
+                stuck = self._embedder.problem or not len(index.embedded.to_embed())
+                if len(index.embedded.missing()) and (stuck or not under_way):
+                    problems.append(self.lacking(index))
         return problems
 
-    def rebuild(self, journal: Journal) -> None:
+    def rebuild(self, journal: Journal, progress: Progress = None) -> None:
         """Replace a damaged index, and embed all that lacks a vector."""
         if self._damaged(journal):
             self._drop(journal)
         with suppress(ModelError):  # `check` reports it.
-            self.fill(journal, whole=True)
-        self.save(journal, closing=True)
+            self.embed_all(journal, progress)
+        self._save(journal, ScopeIndex.take_unsaved)
+
+    def _wait_for_vectors(self, journal: Journal, head: int) -> None:
+        """Embed up to `head`, unless that would take longer than a recall may wait."""
+        assert self._embedder
+        started = time.monotonic()
+        with suppress(ModelError):  # What is still lacking is reported with the hits.
+            while left := self._backlog(journal, head):
+                short = left <= _SHORT_BACKLOG
+                allowed = max(self._wait, _SHORT_BACKLOG_SECONDS) if short else self._wait
+                seconds = started + allowed - time.monotonic()
+                # The estimate is rough, so only a backlog that is clearly too long is not tried.
+                hopeless = not short and left * self._embedder.seconds_per_text > 1.5 * seconds
+                if seconds <= 0 or hopeless:
+                    break
+                self._embed_batch(journal, head, timeout=seconds)
+        self._worker.submit(journal)
+
+    def _background_step(self, journal: Journal) -> float | None:
+        """Embed one batch and save what is due. Return the seconds until there is more to do."""
+        assert self._embedder
+        more = False
+        with suppress(ModelError):  # It was logged, and each recall reports it.
+            self._embedder.identify(background=True)
+            self._backlog(journal, math.inf)
+            more = self._embed_batch(journal, math.inf, background=True)
+        until_save = self._save_vectors_if_due(journal)
+        return 0.0 if more else until_save
+
+    def _backlog(self, journal: Journal, head: float) -> int:
+        """Load what others have saved, and return how many passages up to `head` are left."""
+        assert self._embedder
+        self._embedder.identify()
+        with self.read(journal, refresh=False) as (view, index):
+            rows = index.embedded.to_embed()
+            if len(others := rows[~_written_here(journal, index.table.seq[rows])]):
+                index.embedded.load(view, others)
+            elif len(rows) and not index.embedded.searched:  # Ours may be from before an eviction.
+                index.embedded.load(view, rows)
+            return int(np.count_nonzero(index.table.seq[index.embedded.to_embed()] <= head))
+
+    def _embed_batch(
+        self, journal: Journal, head: float, *, timeout: float = -1, background: bool = False
+    ) -> bool:
+        """Embed the newest passages up to `head` that need it. Return whether more are left."""
+        assert self._embedder
+        with journal.read(refresh=False) as view:
+            lock = view.attach(self, IndexHolder).embedding
+        if lock.locked() and not background:  # Its holder may be doing all that is left.
+            if lock.acquire(timeout=min(timeout, 3600)):
+                lock.release()
+            return True
+        with lock:
+            with self.read(journal, refresh=False) as (view, index):
+                rows = index.embedded.to_embed()
+                rows = rows[index.table.seq[rows] <= head]
+                if background:
+                    rows = _without_others_recent(journal, view, index, rows)
+                batch = rows[-self._embedder.batch_size :]
+                texts = index.texts(view, batch)
+            if not texts:
+                return False
+            embedded = self._embedder.embed_each(texts, background=background)
+            with self.read(journal, refresh=False) as (_, current):
+                if current is index:  # Otherwise a forget or an eviction has moved the rows.
+                    index.embedded.fill(batch, embedded)
+            return len(rows) > len(batch) or current is not index
+
+    def _save_vectors_if_due(self, journal: Journal) -> float | None:
+        """Return the seconds until a save is due, if there is one to come."""
+        with self.read(journal, refresh=False) as (_, index):
+            if not index.embedded.unsaved:
+                return None
+            # Between two of our commits lies another's: that process will want these vectors.
+            delay = 0.0 if len(journal.committed) > 1 else _SAVE_DELAY
+            if (left := index.embedded.unsaved_since + delay - time.monotonic()) > 0:
+                return left
+        self._save(journal, ScopeIndex.take_unsaved_vectors)
+        return None
+
+    def _save(self, journal: Journal, take: Callable[[ScopeIndex], Segment | None]) -> None:
+        while True:
+            with journal.read(refresh=False) as view:
+                holder = view.attach(self, IndexHolder)
+                segment = holder.index and take(holder.current(journal.store, view, self._analyzer))
+            if not segment or not saved_segments.save(journal, segment):
+                return
 
     def _damaged(self, journal: Journal) -> bool:
         store, scope = journal.store, journal.scope
@@ -121,39 +254,16 @@ class Indexer:
                 if producer.startswith(PRODUCER):
                     journal.store.drop_segments(journal.scope, producer)
 
-    def _fill(
-        self, journal: Journal, embedding: CheckedEmbedder, progress: Progress, whole: bool
-    ) -> bool:
-        """Return False if the index was replaced meanwhile, so that it must start again."""
-        with self.read(journal) as (view, index):
-            if not index.pending:
-                return True
-            todo = index.missing() if whole else _urgent(view, index)
-        for done in range(0, len(todo), _BATCH):
-            rows = todo[done : done + _BATCH]
-            with self.read(journal) as (view, current):
-                if current is not index:
-                    return False
-                texts, loaded = index.texts(view, rows), index.vectors
-            embedded = embedding.embed_each(texts)
-            if not embedded:
-                raise ModelError(embedding.problem or "The embedder gave no vectors.")
-            with self.read(journal) as (view, current):
-                if current is not index or (loaded and loaded is not index.vectors):
-                    return False
-                index.fill(rows[list(embedded)], np.array(list(embedded.values())))
-            if done // _BATCH % 4 == 3:
-                self.save(journal)
-            if progress:
-                progress(done + len(rows), len(todo))
-        return True
+
+def _written_here(journal: Journal, seqs: Ints) -> Mask:
+    edges = [edge for commit in tuple(journal.committed) for edge in (commit.start, commit.stop)]
+    return np.asarray(np.searchsorted(edges, seqs, "right") % 2 == 1)
 
 
-def _urgent(view: View, index: ScopeIndex) -> Ints:
-    missing = index.missing()
-    if len(missing) <= _BACKLOG:
-        return missing
-    seqs = index.table.seq[missing].tolist()
-    latest = view.record(int(index.table.seq[index.table.size - 1])).recorded_at
-    start = bisect_left(seqs, True, key=lambda seq: view.record(seq).recorded_at == latest)
-    return missing[max(0, start - _BACKLOG) :]
+def _without_others_recent(journal: Journal, view: View, index: ScopeIndex, rows: Ints) -> Ints:
+    """Leave out what another process has just written, since it is embedding that itself."""
+    seqs = index.table.seq[rows]
+    if (ours := _written_here(journal, seqs)).all():
+        return rows
+    recent = times.to_micros(journal.now()) - _OTHERS_DELAY
+    return rows[ours | (seqs < bisect_left(view.recorded_at, recent))]

@@ -16,6 +16,8 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import dates, passages, words
 
+PRODUCER = "recall/"
+"""Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
 WORDS_VERSION = 2

@@ -36,7 +36,7 @@ class VectorRetriever:
     def prepare(self, journal: Journal, request: RecallRequest) -> Floats | None:
         self._embedder.identify()
         text = content.without_base64(request.query).strip()
-        return self._embedder.embed([text]).ravel() if text else None
+        return self._embedder.embed_query(text) if text else None
 
     def propose(self, search: Search, prepared: Floats | None) -> Proposal:
         if prepared is None or not search.index.vectors:

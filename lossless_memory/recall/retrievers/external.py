@@ -61,7 +61,7 @@ class StoreIndexRetriever:
         self._catch_up(journal, target, space, embedder)
         # The index knows nothing of the filters, so it is asked for plenty.
         limit = validation.MAX_K if request.filters.given() else request.candidates
-        vector = embedder.embed([request.query])[0] if embedder else None
+        vector = embedder.embed_query(request.query) if embedder else None
         found = target.search(_public_query(journal, request, limit), space, vector)
         return _checked(found, limit)
 

@@ -38,6 +38,7 @@ def test_a_reopen_embeds_nothing_again(disk_url):
     with Memory.open(disk_url, embedder=Hashing()) as memory:
         memory.conversation("chat").extend(chatter(2100))
         say(memory, "one more")
+        memory.embed_pending()
         before = ranked(memory, "order 1500")
     with Memory.open(disk_url, embedder=(embedder := Hashing())) as memory:
         assert ranked(memory, "order 1500") == before
@@ -83,7 +84,7 @@ def test_a_text_that_the_embedder_refuses_spares_the_rest():
 
     with Memory.open("memory://", embedder=embed) as memory:
         say(memory, "ferry", "poison", "tram")
-        assert memory.status().pending["vectors"] == 1
+        assert memory.embed_pending() == memory.status().pending["vectors"] == 1
         assert memory.recall("tram").attempted["vector"] == "ok"
 
 
