@@ -3,7 +3,8 @@
     python -m benchmarks.faults --backend duckdb --kills 500
 
 Four processes of three threads each append, compact, consolidate, forget and run upkeep. Each
-writes a line to a shared diary before a call, and another when the call has returned.
+writes a line to a shared diary before a call, and another when the call has returned. With
+`--backend postgres`, the server is killed and restarted as well, in the middle of each round.
 """
 
 import argparse
@@ -21,7 +22,10 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import tenacity
+
 from benchmarks.forking import forkserver
+from benchmarks.postgres_server import Postgres
 from benchmarks.seaweed import BUCKET, Seaweed
 from benchmarks.soak import embed
 from lossless_memory import Conflict, Memory, StoreBusy
@@ -32,8 +36,15 @@ PROCESSES, THREADS = 4, 3
 KILLS_PER_ROUND = 20  # Each round has two new scopes, so that a restarted worker loads quickly.
 CHATS = ("left", "right")
 PATIENCE = 300
+SERVERS = {"s3": Seaweed, "postgres": Postgres}
 
 
+@tenacity.retry(  # A worker may start while the server is down.
+    retry=tenacity.retry_if_exception_message(match="Cannot connect"),
+    wait=tenacity.wait_fixed(0.2),
+    stop=tenacity.stop_after_delay(PATIENCE),
+    reraise=True,
+)
 def open_memory(url, options):
     return Memory.open(url, embedder=embed, config={"store": {"options": options, "timeout": 120}})
 
@@ -107,7 +118,7 @@ def work(url, options, scopes, diary):
         thread.join()
 
 
-def run_round(url, options, scopes, diary, kills):
+def run_round(url, options, scopes, diary, kills, crashing=None):
     """Keep the workers going, and kill one each time that a few more jobs are done."""
 
     def start():
@@ -117,9 +128,12 @@ def run_round(url, options, scopes, diary, kills):
 
     workers = [start() for _ in range(PROCESSES)]
     try:
-        for _ in range(kills):
+        for kill in range(kills):
             _await_jobs(diary, random.randint(1, 4))
             time.sleep(random.uniform(0, 0.03))
+            if crashing and kill == kills // 2:
+                crashing.stop()
+                crashing.start()
             victim = workers.pop(random.randrange(PROCESSES))
             if not victim.is_alive():
                 raise RuntimeError(f"A worker died by itself, with the code {victim.exitcode}.")
@@ -207,11 +221,17 @@ def check(url, options, scopes, entries, stored_bytes):
 def run(backend, kills, folder, *, server=None, report=print):
     """Return the problems that `kills` kills left behind, and counts of what was done."""
     home = folder / "home"
-    url = f"s3://{BUCKET}/{folder.name}" if server else f"{backend}://{home / 'store'}"
-    options = server.options if server else {}
+    url, options, schema = f"{backend}://{home / 'store'}", {}, f"kills_{secrets.token_hex(4)}"
+    if backend == "s3":
+        url, options = f"s3://{BUCKET}/{folder.name}", server.options
+    elif backend == "postgres":
+        url = server.url(schema)
+    crashing = server if backend == "postgres" else None
 
     def stored_bytes():
-        if server:
+        if backend == "postgres":
+            return server.stored_bytes(schema)
+        if backend == "s3":
             return b"".join(server.objects(folder.name).values())
         return b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
 
@@ -219,7 +239,7 @@ def run(backend, kills, folder, *, server=None, report=print):
     for done in range(0, kills, KILLS_PER_ROUND):
         (diary := folder / f"diary-{done}").touch()
         scopes += [f"round-{done}-a", f"round-{done}-b"]
-        run_round(url, options, scopes[-2:], diary, min(KILLS_PER_ROUND, kills - done))
+        run_round(url, options, scopes[-2:], diary, min(KILLS_PER_ROUND, kills - done), crashing)
         history += (entries := read_diary(diary))
         problems += check(url, options, scopes[-2:], entries, stored_bytes)
         report(f"{min(kills, done + KILLS_PER_ROUND)} kills, {len(problems)} problems")
@@ -235,12 +255,12 @@ def run(backend, kills, folder, *, server=None, report=print):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--backend", choices=["duckdb", "lancedb", "s3"], default="duckdb")
+    parser.add_argument("--backend", choices=["duckdb", "lancedb", *SERVERS], default="duckdb")
     parser.add_argument("--kills", type=int, default=500)
     arguments = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="faults-")))
-        server = stack.enter_context(Seaweed()) if arguments.backend == "s3" else None
+        server = stack.enter_context(kind()) if (kind := SERVERS.get(arguments.backend)) else None
         problems, counts = run(arguments.backend, arguments.kills, folder, server=server)
     print(counts)
     if problems:

@@ -16,6 +16,7 @@ import pytest
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from benchmarks import faults
 from benchmarks.postgres_server import PASSWORD, find_pgbouncer
 from benchmarks.seaweed import HOST, free_ports
 from lossless_memory import (
@@ -246,6 +247,14 @@ def test_a_crash_of_the_server_loses_nothing_and_heals_by_itself(postgres, url):
             finally:
                 postgres.start()
         assert [*rows, *waiting.result()] == read_all(store, "s")
+
+
+@pytest.mark.slow
+def test_random_kills_of_workers_and_of_the_server_lose_nothing(postgres, tmp_path):
+    problems, counts = faults.run("postgres", 6, tmp_path, server=postgres)
+    assert problems == []
+    assert counts["append"] > 0
+    assert counts["cut short"] > 0
 
 
 def test_forget_removes_the_rows_and_says_what_a_database_keeps(postgres, url, schema):

@@ -1,12 +1,15 @@
 """Commands about the store as a whole."""
 
+from collections.abc import Sequence
+
 import click
 
 from lossless_memory import Diagnosis, Status
+from lossless_memory.health.sizes import ScopeSize, scope_size
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
-from lossless_memory.interfaces.cli.terminal import count, hint, say
+from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 
 
 @command("Store")
@@ -45,6 +48,35 @@ def _show_status(figures: Status) -> None:
             for model, used in figures.models.items()
         ],
     )
+
+
+@command("Store")
+def scopes(session: Session) -> None:
+    """List the store's scopes, with their sizes."""
+    store, sizes = session.open_store(), []
+    names = [name for name in store.scopes() if session.scope in (None, name)]
+    with terminal.progress("Counting") as progress:
+        for name in names:
+            sizes.append(scope_size(store, name))
+            progress(len(sizes), len(names))
+    session.answer(sizes, _show_sizes)
+
+
+def _show_sizes(sizes: Sequence[ScopeSize]) -> None:
+    rows = [
+        (
+            (size.scope, "cyan"),
+            size.messages,
+            size.notes,
+            size.rows,
+            size.bytes,
+            when(size.last_write),
+        )
+        for size in sizes
+    ]
+    terminal.table(("scope", "messages", "notes", "rows", "bytes", "last write"), rows)
+    if not sizes:
+        hint("No scope was found. A scope begins with its first write.")
 
 
 @command("Store")
