@@ -12,6 +12,7 @@ from lossless_memory.notes.changes import NoteChanges, check_pinned
 from lossless_memory.notes.provenance import Provenance, expand, provenance
 from lossless_memory.notes.state import NoteEntry, NotesAsOf, NoteState
 from lossless_memory.recall.filters import Filters, read_filters
+from lossless_memory.recall.where import Where
 from lossless_memory.records import types_with
 from lossless_memory.records.base import Record, Trait
 from lossless_memory.records.conversation import Message
@@ -58,13 +59,16 @@ class Notes:
         pinned: bool | None = None,
         key: str | None = None,
         key_prefix: str | None = None,
+        where: Where | None = None,
         include_retired: bool = False,
         newest_first: bool = False,
         limit: int | None = None,
         offset: int = 0,
     ) -> list[Note]:
         """Return the notes that are current, or were at `as_of`, oldest first."""
-        filters = read_filters(kinds=kinds, tags=tags, since=since, until=until, as_of=as_of)
+        filters = read_filters(
+            kinds=kinds, tags=tags, since=since, until=until, as_of=as_of, where=where
+        )
         wanted, page = _filter(filters, pinned, key_prefix), selection.page(limit, offset)
         with self._journal.read() as view:
             moment = filters.as_of or self._journal.now()
@@ -81,7 +85,11 @@ class Notes:
                 and wanted(entry)
                 and (include_retired or not state.is_retired(id, micros))
             ]
-            return NotesAsOf(view, moment).notes(sorted(entries, reverse=bool(newest_first))[page])
+            entries.sort(reverse=bool(newest_first))
+            present = NotesAsOf(view, moment).notes
+            if not filters.where:
+                return present(entries[page])
+            return list(filter(filters.admits_metadata, present(entries)))[page]
 
     def activity(
         self,

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ import attrs
 from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.view import View
+from lossless_memory.recall.where import Where, conditions, entries, read_where
 from lossless_memory.records import types_with
 from lossless_memory.records.base import Record, Trait
 from lossless_memory.records.conversation import Rollover
@@ -27,6 +29,11 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     as_of: datetime | None = None
+    where: Where = attrs.field(factory=dict, hash=False)
+
+    @cached_property
+    def conditions(self) -> list[set[str]]:
+        return conditions(self.where)
 
     def given(self) -> dict[str, Any]:
         return {name: value for name in _NAMES if (value := getattr(self, name))}
@@ -41,6 +48,10 @@ class Filters:
         of_kind = not self.kinds or type in self.kinds or kind in self.kinds
         return of_kind and all(tag in tags for tag in self.tags)
 
+    def admits_metadata(self, record: Record) -> bool:
+        held = entries(record) if self.where else set()
+        return not any(map(held.isdisjoint, self.conditions))
+
 
 _NAMES = tuple(attrs.fields_dict(Filters))
 
@@ -54,6 +65,7 @@ def read_filters(
     since: object = None,
     until: object = None,
     as_of: object = None,
+    where: object = None,
 ) -> Filters:
     """Check a caller's filters."""
     filters = Filters(
@@ -66,6 +78,7 @@ def read_filters(
         since=times.optional_utc(since, "since"),
         until=times.optional_utc(until, "until"),
         as_of=times.optional_utc(as_of, "as_of"),
+        where=read_where(where),
     )
     if filters.since and filters.until and filters.since > filters.until:
         raise InvalidInput(f"since ({filters.since}) is after until ({filters.until}). Swap them.")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory import times
+from lossless_memory.recall import where
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.records.base import Record
@@ -27,7 +28,6 @@ _ROW = np.dtype(
     [("seq", "<i8"), ("at", "<i8"), ("text_key", "<i8")]
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
 )
-# A giant tool result would hold its append up for a minute. Its middle is found by words alone.
 _EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
 
 
@@ -87,27 +87,31 @@ def derive(
     for seq, record in records:
         label = labels.setdefault(_label(record), len(labels))
         text, at = record.text, times.to_micros(record.at)
-        is_message = isinstance(record, Message)
         spans = passages.split(text) or ([(0, 0)] if _extra_words(record) else [])
         text_key, part_traits = traits.text_key(text), traits.of_parts(record, spans, find)
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
             found = analyzer.terms(passage if n else f"{passage} {_extra_words(record)}")
             periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
-            middle = _EMBEDDED_HEAD <= n < len(spans) - _EMBEDDED_TAIL
             has = {
                 PassageTrait.PERSONAL: not analyzer.first_person.isdisjoint(found),
                 PassageTrait.TIME: periods,
-                PassageTrait.EMBEDDED: passage.strip() and not (middle and is_message),
+                PassageTrait.EMBEDDED: passage.strip() and not _is_bulk(record, part_traits, n),
             }
             bits = sum(trait for trait, present in has.items() if present)
             bits |= part_traits[n] | traits.of_text(passage, text)
             rows.append((seq, at, text_key, start, end, len(found), label, bits))
-            found += [] if n else [traits.key_term(text_key)]
+            if not n:
+                found += [traits.key_term(text_key), *map(metadata_term, where.entries(record))]
             found += [words.term(key) for period in periods for key in period.keys()]  # noqa: SIM118
             terms += found
             sizes.append(len(found))
     return PassageBatch(np.array(rows, _ROW), list(labels), postings.make_keys(terms, sizes))
+
+
+def metadata_term(entry: str) -> int:
+    """Return the term under which a record's first passage is filed for one of `where.entries`."""
+    return words.term(f"\1{entry}")
 
 
 def embedded_text(record: Record, passage: str) -> str:
@@ -116,10 +120,23 @@ def embedded_text(record: Record, passage: str) -> str:
     return f"{name}: {passage}" if name else passage
 
 
+def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:
+    """Tell whether a record's passage `n` is left to the word index, without a vector.
+
+    That is all but the start of a tool's call or result, such as a file or a log, which people
+    look up by its words. It is also the middle of a giant message.
+    """
+    tool = part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT)
+    if tool and n and part_traits[n - 1] == part_traits[n]:
+        return True
+    middle = _EMBEDDED_HEAD <= n < len(part_traits) - _EMBEDDED_TAIL
+    return middle and not tool and isinstance(record, Message)
+
+
 def _label(record: Record) -> RecordLabel:
     if isinstance(record, Message):
-        name = record.speaker if record.speaker != record.role else None
-        return RecordLabel(record.type, None, (), record.conversation, record.role, name)
+        name = record.speaker if record.speaker != record.author else None
+        return RecordLabel(record.type, None, (), record.conversation, record.author, name)
     kind, tags = getattr(record, "kind", None), tuple(getattr(record, "tags", ()))
     return RecordLabel(record.type, kind, tags, getattr(record, "conversation", None), None, None)
 

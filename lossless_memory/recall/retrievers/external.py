@@ -98,8 +98,8 @@ class StoreIndexRetriever:
 
 
 def _public_query(journal: Journal, request: RecallRequest, limit: int) -> Query:
-    filters = request.filters.given()
-    filters.pop("role", None)
+    given = request.filters.given()
+    filters = {name: given[name] for name in given.keys() & attrs.fields_dict(Query)}
     return Query(text=request.query, scope=journal.scope, limit=limit, **filters)
 
 
