@@ -10,7 +10,7 @@ import re
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -30,37 +30,32 @@ from lossless_memory.backend import (
     unusable,
 )
 from lossless_memory.errors import IncompatibleStore, StoreBusy, StoreError
+from lossless_memory_duckdb import database, wal
 
 _log = logging.getLogger("lossless_memory.store")
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "storage_compatibility_version": "v1.4.0",  # The oldest DuckDB that we support can read it.
-    "temp_directory": "",  # A spill file would be a copy that no purge knows of.
-    "checkpoint_threshold": "1TB",  # Ours run apart from commits, so that they cannot fail one.
-    "threads": 1,
-}
 _WAL_AT_REST = 16 * 1024  # Whoever attaches next replays this much.
 _WAL_IN_USE = 512 * 1024
-_ROW_GROUP = 4096  # A checkpoint may rewrite the last row group, so they are kept small.
-_HELD_ELSEWHERE = re.compile("Could not set lock|Unique file handle conflict|already attached")
+_HELD_ELSEWHERE = re.compile(
+    "Could not set lock|Unique file handle conflict|already attached"
+    "|File is already open in|being used by another process"  # Windows.
+)
 _DAMAGED = re.compile(
     "corrupt|checksum|could not read (all|enough) bytes|serializ|INTERNAL Error|Catalog Error", re.I
 )
 
 
 class SharedConnection:
-    """A connection to the file, which caches the scopes' heads until someone else writes."""
+    """A connection to the file, which caches each scope's last row until someone else writes."""
 
     def __init__(self, path: Path, timeout: float) -> None:
-        self._path = path
+        self.path = path
         self._wal = Path(f"{path}.wal")
         self._timeout = timeout
         self._lock = FileLock(Path(f"{path}.lock"), timeout, self._detach)
         self._db: Connection | None = None
         self._writing: bool | None = None  # How the file is attached, if it is.
-        self._known: tuple[object, dict[str, int]] = (None, {})
+        self._known: tuple[object, dict[str, tuple[int, str]]] = (None, {})
         self._wrote = self._in_use = self._closed = False
         self.note_change = self._lock.note_change
         self.keep_for_retry = self._lock.keep_for_retry
@@ -72,49 +67,81 @@ class SharedConnection:
             raise
 
     @property
-    def heads(self) -> dict[str, int]:
-        """The cached heads. Touch them only inside `use`."""
+    def last_rows(self) -> dict[str, tuple[int, str]]:
+        """The cached `seq` and id of each scope's last row. Touch them only inside `use`."""
         return self._known[1]
 
-    def known_head(self, scope: str) -> int | None:
-        """Return a head without taking the lock, if nothing has changed since it was read."""
-        in_use, (state, heads) = self._in_use, self._known
-        head = heads.get(scope)
+    def known_last_row(self, scope: str) -> tuple[int, str] | None:
+        """Return a cached last row without taking the lock, if nobody has written since."""
+        in_use, (state, last_rows) = self._in_use, self._known
+        last = last_rows.get(scope)
         with suppress(OSError):  # The locked read that follows reports it.
-            return head if in_use or state == self._state() else None
+            return last if in_use or state == self._state() else None
         return None
 
     @contextmanager
     def use(self, *, write: bool = False) -> Iterator[Connection]:
-        """Hold the lock, with the file as the connection's default database."""
-        if write and not self._writable:
-            raise read_only(self._path)
+        """Hold the lock, with the file as the connection's default database.
+
+        Nothing after the block raises, so that no stored commit is reported as failed.
+        """
+        self._check_writable(write)
         with self._own_errors(), self._lock.hold(write=write):
             try:
                 db = self._prepare(write=write)
-                self._in_use = True  # Nobody else can write now, so the cached heads stay true.
+                self._in_use = True  # Nobody else can write now, so the cache stays true.
                 yield db
-                self._checkpoint(over=_WAL_IN_USE)
-                self._known = (self._state(), self.heads)
+                self._tidy(wal_limit=_WAL_IN_USE)
             except BaseException:
                 self._disconnect()  # DuckDB may refuse all further work after a failed write.
                 raise
             finally:
                 self._in_use = False
 
-    def rewrite(self, db: Connection) -> None:
-        """Replace the file by a copy of its live data: nothing less removes deleted bytes."""
-        db.execute("CHECKPOINT store")
-        with self._replacement(db, mode=stat.S_IMODE(self._path.stat().st_mode)):
-            db.execute("COPY FROM DATABASE store TO fresh")
+    @contextmanager
+    def lend(self, other: Connection, *, checkpoint: bool = False) -> Iterator[None]:
+        """Hold the lock, with the file attached to another connection as `store`, to be read."""
+        with self.use(write=checkpoint) as db:
+            if checkpoint:
+                db.execute("CHECKPOINT store")
+            self._detach()
+            self._attach_when_free(other, write=False)
+            try:
+                yield
+            except BaseException:
+                other.close()  # It must let go of the file before we let go of the lock.
+                raise
+            other.execute("DETACH DATABASE IF EXISTS store")
+
+    @contextmanager
+    def replacement(self) -> Iterator[Path]:
+        """Yield the path at which to build the file's replacement, which one builds at a time."""
+        self._check_writable(True)
+        new, lock_file = Path(f"{self.path}.rewrite"), Path(f"{self.path}.rewrite.lock")
+        lock = FileLock(lock_file, self._timeout)
+        with self._own_errors(), lock.hold(write=True):
+            try:
+                _remove(new)
+                yield new
+            finally:
+                _remove(new)
+                with suppress(PermissionError):  # Windows cannot remove an open file.
+                    lock_file.unlink(missing_ok=True)
+
+    def replace_with(self, new: Path, *, mode: int | None = None) -> None:
+        """Put a complete, detached file in the store's place. Call it with the lock held."""
+        new.chmod(mode or stat.S_IMODE(self.path.stat().st_mode))
+        database.remove_logs(self.path)
+        new.replace(self.path)
+        sync_folder(self.path.parent)
 
     def close(self) -> None:
         if self._closed:
             return
         try:
-            if self._wrote and self._size(self._wal) and self._path.exists():
+            if self._wrote and database.size(self._wal) and self.path.exists():
                 with self.use(write=True):  # Leave one file that is whole by itself.
-                    self._checkpoint(over=0)
+                    self._tidy(wal_limit=0)
         except StoreError as error:
             _log.warning("%s keeps its latest commits for now: %s", self._wal, error)
         finally:
@@ -123,15 +150,15 @@ class SharedConnection:
             self._disconnect()
 
     def _open(self) -> None:
-        lock = Path(f"{self._path}.lock")
+        lock = Path(f"{self.path}.lock")
         with self._own_errors():
-            if self._path.exists() and not self._path.is_file():
-                raise not_a_store(self._path)
-            make_folder(self._path.parent)
-            places = [place for place in (self._path, self._path.parent) if place.exists()]
+            if self.path.exists() and not self.path.is_file():
+                raise not_a_store(self.path)
+            make_folder(self.path.parent)
+            places = [place for place in (self.path, self.path.parent) if place.exists()]
             self._writable = all(os.access(place, os.W_OK) for place in places)
             first = not lock.exists()
-            if not self._size(self._path):
+            if not database.size(self.path):
                 self._create()
             try:
                 with self.use():
@@ -143,37 +170,23 @@ class SharedConnection:
 
     def _create(self) -> None:
         with self._lock.hold(write=True):
-            if self._size(self._path):
+            if database.size(self.path):
                 return
             # An empty file, as `mkstemp` leaves one, is ours to use unless a store was there.
-            if self._path.exists() and (self._lock.change_token() or self._size(self._wal)):
-                raise damaged(self._path, "the file is empty")
-            db = self._connect()
-            with self._replacement(db, mode=0o600):
+            if self.path.exists() and (self._lock.change_token() or database.size(self._wal)):
+                raise damaged(self.path, "the file is empty")
+            with self.replacement() as new, closing(database.connect()) as db:
+                database.attach(db, new, "fresh", write=True)
                 db.execute("USE fresh; BEGIN")
                 db.execute(files(__package__).joinpath("schema.sql").read_text("utf-8"))
                 db.execute(f"INSERT INTO lossless_memory VALUES ({FORMAT_VERSION}); COMMIT")
+                db.execute("CHECKPOINT fresh; USE memory; DETACH fresh")
+                self.replace_with(new, mode=0o600)
             self.note_change()
 
-    @contextmanager
-    def _replacement(self, db: Connection, *, mode: int) -> Iterator[None]:
-        """Attach a new file as `fresh`, and put it in the store's place once it is complete."""
-        new = Path(f"{self._path}.rewrite")
-        self._remove(new, *self._logs(new))
-        try:
-            db.execute(_attach_sql(new, "fresh", write=True))
-            new.chmod(mode)
-            Path(f"{new}.wal").touch(0o600)
-            yield
-            db.execute(
-                "CHECKPOINT fresh; USE memory; DETACH fresh; DETACH DATABASE IF EXISTS store"
-            )
-            self._writing = None
-            self._remove(*self._logs(self._path))
-            new.replace(self._path)
-            sync_folder(self._path.parent)
-        finally:
-            self._remove(new, *self._logs(new))
+    def _check_writable(self, write: bool) -> None:
+        if write and not self._writable:
+            raise read_only(self.path)
 
     def _prepare(self, *, write: bool) -> Connection:
         db = self._connect()
@@ -186,64 +199,65 @@ class SharedConnection:
         if write:
             self._wrote = True
             if not self._wal.exists():  # DuckDB would let everyone read it.
-                self._wal.touch(stat.S_IMODE(self._path.stat().st_mode))
-                sync_folder(self._path.parent)
+                self._wal.touch(stat.S_IMODE(self.path.stat().st_mode))
+                sync_folder(self.path.parent)
         return db
 
     def _connect(self) -> Connection:
         if self._closed:
-            raise closed(self._path)
+            raise closed(self.path)
         if self._db is None:
-            self._db = duckdb.connect(config=_SETTINGS)
-            self._db.execute("PRAGMA disable_checkpoint_on_shutdown")
-            # In a notebook without ipywidgets the bar is off, and touching its setting raises.
-            with suppress(duckdb.InvalidInputException):
-                self._db.execute("PRAGMA disable_progress_bar")
+            self._db = database.connect()
         return self._db
 
     def _disconnect(self) -> None:
         db, self._db, self._writing, self._known = self._db, None, None, (None, {})
         if db is not None:
-            db.close()
+            with suppress(duckdb.Error):  # All that it committed is in the WAL.
+                db.close()
 
     def _attach(self, db: Connection, *, write: bool) -> None:
         if self._writing is not None:
             db.execute("USE memory; DETACH store")
+        wal.check(self._wal)
+        self._attach_when_free(db, write=write)
+        db.execute("USE store")
+        self._writing = write
+
+    def _attach_when_free(self, db: Connection, *, write: bool) -> None:
         deadline = time.monotonic() + self._timeout
         while True:
             try:
-                db.execute(_attach_sql(self._path, "store", write=write) + "; USE store")
-                self._writing = write
+                database.attach(db, self.path, "store", write=write)
                 return
             except duckdb.Error as error:
                 if not _HELD_ELSEWHERE.search(str(error)):
                     raise
                 if time.monotonic() > deadline:
                     raise StoreBusy(
-                        f"Another DuckDB connection kept {self._path} open for {self._timeout:g} "
+                        f"Another DuckDB connection kept {self.path} open for {self._timeout:g} "
                         "s. Close that connection, and try again."
                     ) from error
             time.sleep(0.02)
 
     def _detach(self) -> None:
-        if self._db is None or self._writing is None:
+        if self._writing is not None:
+            self._tidy(wal_limit=_WAL_AT_REST, detach=True)
+
+    def _tidy(self, *, wal_limit: int, detach: bool = False) -> None:
+        """Checkpoint if the WAL is over a size, and note the files' state. Never raises."""
+        if self._db is None:
             return
         try:
-            self._checkpoint(over=_WAL_AT_REST)
-            self._db.execute("USE memory; DETACH store")
-            self._writing = None
-            self._known = (self._state(), self.heads)
+            if self._writing and database.size(self._wal) > wal_limit:
+                database.checkpoint(self._db, "store")
+            if detach:
+                self._db.execute("USE memory; DETACH store")
+                self._writing = None
+            self._known = (self._state(), self.last_rows)
         except (duckdb.Error, OSError) as error:
-            _log.warning("Could not detach %s, so its connection is closed: %s", self._path, error)
+            _log.warning("%s keeps its latest commits for now: %s", self._wal, error)
             self._disconnect()
-
-    def _checkpoint(self, *, over: int) -> None:
-        if self._db is not None and self._writing and self._size(self._wal) > over:
-            try:
-                self._db.execute("CHECKPOINT store")
-            except duckdb.Error as error:
-                _log.warning("Could not checkpoint %s; its WAL stays: %s", self._path, error)
-                self._disconnect()
 
     def _check_format(self, db: Connection) -> None:
         try:
@@ -251,13 +265,13 @@ class SharedConnection:
         except (duckdb.CatalogException, duckdb.BinderException):
             found = None
         if not found or not isinstance(found[0], int):
-            raise not_a_store(self._path)
-        check_format(found[0], self._path)
+            raise not_a_store(self.path)
+        check_format(found[0], self.path)
 
     def _state(self) -> object:
         # The token shows every write of this library. The rest shows those of other programs.
-        file = self._path.stat()
-        return self._lock.change_token(), file.st_ino, file.st_mtime_ns, self._size(self._wal)
+        file = self.path.stat()
+        return self._lock.change_token(), file.st_ino, file.st_mtime_ns, database.size(self._wal)
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -266,28 +280,11 @@ class SharedConnection:
         except (duckdb.Error, OSError) as error:
             cause = str(error).partition("\n")[0][:300].rstrip(".")
             if "not a valid DuckDB" in cause:
-                raise not_a_store(self._path) from error
+                raise not_a_store(self.path) from error
             explain = damaged if _DAMAGED.search(cause) else unusable
-            raise explain(self._path, cause) from error
-
-    @staticmethod
-    def _logs(path: Path) -> list[Path]:
-        return [Path(f"{path}.wal{suffix}") for suffix in ("", ".checkpoint", ".recovery")]
-
-    @staticmethod
-    def _remove(*paths: Path) -> None:
-        for path in paths:
-            path.unlink(missing_ok=True)
-
-    @staticmethod
-    def _size(path: Path) -> int:
-        try:
-            return path.stat().st_size
-        except FileNotFoundError:
-            return 0
+            raise explain(self.path, cause) from error
 
 
-def _attach_sql(path: Path, name: str, *, write: bool) -> str:
-    quoted = str(path).replace("'", "''")  # ATTACH takes no parameters.
-    mode = f"ROW_GROUP_SIZE {_ROW_GROUP}" if write else "READ_ONLY"
-    return f"ATTACH '{quoted}' AS {name} (TYPE duckdb, {mode})"
+def _remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    database.remove_logs(path)

@@ -10,11 +10,15 @@ from typing import Any, get_type_hints
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import Statement
 
-from lossless_memory.backend import FORGOTTEN, Row, Segment
+from lossless_memory.backend import Row, Segment
 from lossless_memory.errors import HeadMoved
+from lossless_memory_duckdb import rewrite
 from lossless_memory_duckdb.connection import SharedConnection
 
 _ROWS = 'SELECT seq, "commit", id, type, "at", recorded_at, payload FROM journal WHERE scope = ?'
+_LAST_ROW = """
+    SELECT seq, id FROM journal
+    WHERE scope = $1 AND seq = (SELECT max(seq) FROM journal WHERE scope = $1)"""
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
 _INSERT_ROW = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
@@ -45,20 +49,23 @@ class DuckDBStore:
         return sorted(scope for (scope,) in self._select("SELECT DISTINCT scope FROM journal"))
 
     def head(self, scope: str) -> int:
-        if (head := self._shared.known_head(scope)) is not None:
-            return head
+        return self.last_row(scope)[0]
+
+    def last_row(self, scope: str) -> tuple[int, str]:
+        if last := self._shared.known_last_row(scope):
+            return last
         with self._shared.use() as db:
-            return self._head(db, scope)
+            return self._last_row(db, scope)
 
     def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
         with self._shared.use(write=True) as db:
-            head = self._head(db, scope)
+            head, _ = self._last_row(db, scope)
             if head != expected_head:
                 self._shared.keep_for_retry()
             elif rows:
                 self._shared.note_change()
                 self._insert(db, scope, rows)
-                self._shared.heads[scope] = rows[-1].seq
+                self._shared.last_rows[scope] = rows[-1].seq, rows[-1].id
         if head != expected_head:
             raise HeadMoved(f"The head is {head}, not {expected_head}.")
 
@@ -68,25 +75,12 @@ class DuckDBStore:
     def fetch(self, scope: str, ids: Collection[str]) -> Sequence[Row]:
         # By `seq`, so that only the row groups that hold these rows have their payloads read.
         seqs = "SELECT seq FROM journal WHERE scope = ? AND id IN (SELECT unnest(?::JSON::TEXT[]))"
-        return self._rows(f"{_ROWS} AND seq IN ({seqs})", scope, scope, json.dumps(list(ids)))
+        return self._rows(
+            f"{_ROWS} AND seq > 0 AND seq IN ({seqs})", scope, scope, json.dumps(list(ids))
+        )
 
     def purge(self, scope: str, seqs: Collection[int]) -> None:
-        erased = "(SELECT unnest($2::JSON::BIGINT[]) AS seq) AS erased"
-        parameters = [scope, json.dumps(list(seqs))]
-        with self._shared.use(write=True) as db:
-            db.execute("BEGIN")
-            db.execute(
-                f"UPDATE journal SET type = '{FORGOTTEN}', payload = '{{}}' FROM {erased} "
-                "WHERE scope = $1 AND journal.seq = erased.seq",
-                parameters,
-            )
-            db.execute(
-                f"DELETE FROM segments USING {erased} "
-                "WHERE scope = $1 AND erased.seq BETWEEN first AND last",
-                parameters,
-            )
-            db.execute("COMMIT")
-            self._shared.rewrite(db)
+        rewrite.purge(self._shared, scope, seqs)
 
     def save_segment(self, scope: str, segment: Segment) -> None:
         key = [scope, segment.producer, segment.first, segment.last]
@@ -122,11 +116,12 @@ class DuckDBStore:
     def close(self) -> None:
         self._shared.close()
 
-    def _head(self, db: Connection, scope: str) -> int:
-        if scope not in self._shared.heads:
-            query = "SELECT coalesce(max(seq), 0) FROM journal WHERE scope = ?"
-            [(self._shared.heads[scope],)] = db.execute(query, [scope]).fetchall()
-        return self._shared.heads[scope]
+    def _last_row(self, db: Connection, scope: str) -> tuple[int, str]:
+        known = self._shared.last_rows
+        if scope not in known:
+            found = db.execute(_LAST_ROW, [scope]).fetchone()
+            known[scope] = (found[0], found[1]) if found else (0, "")
+        return known[scope]
 
     def _insert(self, db: Connection, scope: str, rows: Sequence[Row]) -> None:
         if len(rows) > 1:

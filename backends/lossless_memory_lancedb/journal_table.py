@@ -51,6 +51,7 @@ class JournalTable:
 
     def __init__(self, location: Location, db: LanceDBConnection, scope: str) -> None:
         self.head = 0
+        self._last_id = ""
         self._location = location
         self._db = db
         self._schema = _SCHEMA.with_metadata({"scope": scope})
@@ -61,6 +62,10 @@ class JournalTable:
     @property
     def exists(self) -> bool:
         return self._table is not None
+
+    @property
+    def last_row(self) -> tuple[int, str]:
+        return self.head, self._last_id
 
     @property
     def scope(self) -> str:
@@ -106,7 +111,7 @@ class JournalTable:
                 if self._insert(rows, token) and (
                     self._location.folder or self._listed()[-1] == name
                 ):
-                    self.head = rows[-1].seq
+                    self.head, self._last_id = rows[-1].seq, rows[-1].id
                     return True
         except StoreError as error:
             failure = error
@@ -172,21 +177,22 @@ class JournalTable:
             if self._table is not None:
                 break
         count = 0 if self._table is None else self._table.count_rows()
-        if self._table is not known or count != self.head:
-            self._to_blank = self._read_seal(count) if count else None
+        self._last_id, self._to_blank = self._read_end(count) if count else ("", None)
         self.head = count - (self._to_blank is not None)
         # The newest table may be half created only if it is the first, or follows a seal.
         newest = self._table is not None and self._table.name == self._names[-1]
         if not newest and self._to_blank is None and self._names not in ([], [_FIRST]):
             raise damaged(self._location.uri, f"{self._db.uri}/{self._names[-1]} has no manifest")
 
-    def _read_seal(self, count: int) -> list[int] | None:
+    def _read_end(self, count: int) -> tuple[str, list[int] | None]:
+        """Return the last row's id, and the rows that the table's seal names if it has one."""
         # Rows nearly always lie in order, and then one of them shows that there is no seal.
-        last = self._current.take_offsets([count - 1]).select(["seq"]).to_arrow()
-        if last["seq"].to_pylist() == [count]:
-            return None
+        [last] = self._current.take_offsets([count - 1]).select(["seq", "id"]).to_list()
+        if last["seq"] == count:
+            return last["id"], None
         seals = self._select(col("seq") == 0, ["payload"])["payload"].to_pylist()
-        return list(json.loads(seals[0])) if seals else None
+        ids = self._select(col("seq") == count - len(seals), ["id"])["id"].to_pylist()
+        return "".join(ids), list(json.loads(seals[0])) if seals else None
 
     def _select(self, where: Expr, columns: Sequence[str]) -> pa.Table:
         return self._current.search().where(where).select(list(columns)).limit(None).to_arrow()

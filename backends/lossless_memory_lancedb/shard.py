@@ -25,6 +25,7 @@ _log = logging.getLogger("lossless_memory.store")
 
 _COMPACT_VERSIONS = 32
 _COMPACT_AT_CLOSE = 8
+_NO_ROW = (0, "")
 
 _T = TypeVar("_T")
 
@@ -43,8 +44,8 @@ class Shard:
         self._folder = location.folder / self._path if location.folder else None
         self._lock = FileLock(self._folder / "lock", location.timeout) if self._folder else None
         self._mutex = threading.Lock()
-        self._known: tuple[bytes | None, int] = (None, 0)  # A change token, and the head then.
-        self._committing_on: int | None = None  # The head, while a commit of ours is under way.
+        self._known: tuple[bytes | None, tuple[int, str]] = (None, _NO_ROW)  # With the token then.
+        self._committing_on: tuple[int, str] | None = None  # Set while we commit.
         self._uncompacted = 0
 
     @cached_property
@@ -55,14 +56,14 @@ class Shard:
     def _journal(self) -> JournalTable:
         return JournalTable(self._location, self._db, self._scope)
 
-    def head(self) -> int:
+    def last_row(self) -> tuple[int, str]:
         if (before := self._committing_on) is not None:  # Don't wait for our own commit.
-            return before if self._lock else self._head_on_s3()
-        token, head = self._known
+            return before if self._lock else self._last_row_on_s3()
+        token, last = self._known
         with suppress(OSError):  # The locked read that follows reports it.
             if self._lock and token == self._lock.change_token():
-                return head
-        return self.read(lambda journal: journal.head, 0)
+                return last
+        return self.read(lambda journal: journal.last_row, _NO_ROW)
 
     def read(self, action: Callable[[JournalTable], _T], empty: _T) -> _T:
         with self._hold(write=False) as exists:
@@ -119,7 +120,7 @@ class Shard:
             self._lock.release()
 
     def _append(self, rows: Sequence[Row]) -> bool:
-        self._committing_on = self._journal.head
+        self._committing_on = self._journal.last_row
         try:
             with self._changing():
                 won = self._journal.append(rows)
@@ -131,10 +132,10 @@ class Shard:
         finally:
             self._committing_on = None
 
-    def _head_on_s3(self) -> int:
+    def _last_row_on_s3(self) -> tuple[int, str]:
         journal = JournalTable(self._location, self._db, self._scope)
         self._with_retries(journal.refresh)
-        return journal.head
+        return journal.last_row
 
     @contextmanager
     def _hold(self, *, write: bool) -> Iterator[bool]:
@@ -161,7 +162,7 @@ class Shard:
     def _run(self, action: Callable[[JournalTable], _T]) -> _T:
         def attempt() -> _T:
             token = self._lock.change_token() if self._lock else None
-            stale, self._known = token is None or token != self._known[0], (None, 0)
+            stale, self._known = token is None or token != self._known[0], (None, _NO_ROW)
             if stale:
                 self._journal.refresh()
             if token and not self._journal.exists:
@@ -187,7 +188,7 @@ class Shard:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        self._known = (None, 0)
+        self._known = (None, _NO_ROW)
         if self._lock:
             self._lock.note_change()
         yield
@@ -195,7 +196,7 @@ class Shard:
 
     def _remember(self) -> None:
         if self._lock:
-            self._known = (self._lock.change_token(), self._journal.head)
+            self._known = (self._lock.change_token(), self._journal.last_row)
 
     def _compact(self) -> None:
         def compact(journal: JournalTable) -> None:

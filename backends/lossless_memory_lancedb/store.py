@@ -42,7 +42,10 @@ class LanceDBStore:
         return sorted(self._names[key] for key in keys if key in self._names)
 
     def head(self, scope: str) -> int:
-        return self._shard(scope).head()
+        return self.last_row(scope)[0]
+
+    def last_row(self, scope: str) -> tuple[int, str]:
+        return self._shard(scope).last_row()
 
     def commit(self, scope: str, rows: Sequence[Row], expected_head: int) -> None:
         self._shard(scope).commit(rows, expected_head)

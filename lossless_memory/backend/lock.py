@@ -112,14 +112,8 @@ class FileLock:
     def _acquire(self, deadline: float, *, write: bool) -> None:
         if (pause := self._not_before - time.monotonic()) > 0:
             time.sleep(pause)
-        try:
-            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | _BINARY, 0o600)
-        except OSError:
-            if write:
-                raise
-            with suppress(FileNotFoundError, PermissionError):  # A read-only copy may lack it.
-                self._fd = os.open(self._path, os.O_RDONLY | _BINARY)
-        while not self._try_lock():
+        self._open(write=write)
+        while not self._try_lock(write=write):
             if time.monotonic() > deadline:
                 raise self._busy()
             self._quick_uses = _BURST
@@ -129,13 +123,27 @@ class FileLock:
         if self._has_waiter():
             self._set_waiting(False)
 
-    def _try_lock(self) -> bool:
+    def _open(self, *, write: bool) -> None:
         try:
-            if self._fd is not None:
-                _flock(self._fd, on=True)
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | _BINARY, 0o600)
+        except OSError:
+            if write:
+                raise
+            with suppress(FileNotFoundError, PermissionError):  # A read-only copy may lack it.
+                self._fd = os.open(self._path, os.O_RDONLY | _BINARY)
+
+    def _try_lock(self, *, write: bool) -> bool:
+        if self._fd is None:
+            return True
+        try:
+            _flock(self._fd, on=True)
         except BlockingIOError:
             return False
-        return True
+        if os.fstat(self._fd).st_nlink:
+            return True
+        self._drop()  # The file was removed while we waited, so others would not see this lock.
+        self._open(write=write)
+        return False
 
     def _after_use(self) -> None:
         self._ended = now = time.monotonic()
