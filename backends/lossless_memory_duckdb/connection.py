@@ -41,7 +41,9 @@ _HELD_ELSEWHERE = re.compile(
     "|File is already open in|being used by another process"  # Windows.
 )
 _DAMAGED = re.compile(
-    "corrupt|checksum|could not read (all|enough) bytes|serializ|INTERNAL Error|Catalog Error", re.I
+    "corrupt|checksum|could not read (all|enough) bytes|serializ|INTERNAL Error|Catalog Error"
+    "|WAL .*(not match|version)",
+    re.I,
 )
 
 

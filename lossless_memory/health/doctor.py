@@ -11,7 +11,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.notes import provenance
 from lossless_memory.protocols import FORGOTTEN
-from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.records.conversation import Message, Rollover, Summary
 from lossless_memory.runtime import Runtime
 
 
@@ -89,7 +89,14 @@ def _coverage(view: View) -> Iterator[str]:
         repeats = len(set(summary.sources)) < len(summary.sources)
         if repeats or index.extents[summary.id].length != summary.messages:
             yield f"The summary {summary.id} does not cover what it says it does. Forget it."
-    for conversation in index:
+    # A successor holds all that it continues, so checking each link of a chain would be quadratic.
+    continued: dict[str, bool] = {}
+    for record in view.records(view.seqs(Rollover.type, Summary.type)):
+        if isinstance(record, Rollover):
+            continued[record.continues] = True
+        elif isinstance(record, Summary):
+            continued[record.conversation] = False
+    for conversation in (name for name in index if not continued.get(name)):
         history = index.history(conversation)
         covered = [m.id for id in index.cover(history) for m in provenance.expand(view, id)]
         if covered != [ref.id for ref in history.live[history.system_count :]]:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
@@ -38,7 +39,7 @@ class Journal:
     ) -> None:
         self.store = store
         self.scope = scope
-        self.now = clock
+        self.clock = clock
         self.committed: tuple[range, ...] = ()
         """The latest runs of `seq` numbers that were written through this object."""
         self._config = config or StoreConfig()
@@ -48,11 +49,21 @@ class Journal:
         self._readers = 0
         self._view: View | None = None
         self._checked = -math.inf
+        self._last_commit = datetime.min.replace(tzinfo=UTC)
 
     @property
     def nbytes(self) -> int:
         view = self._view
         return view.nbytes if view else 0
+
+    def now(self) -> datetime:
+        """Return the clock's time, or just after the last commit if the clock is behind that.
+
+        So a later write never loses to an earlier one when a clock steps back or lags. Call it
+        inside `read` or a commit's plan, where the last commit is known.
+        """
+        now, last = self.clock(), self._last_commit
+        return now if now >= last else last + timedelta(microseconds=1)
 
     @contextmanager
     def read(self, *, fresh: bool = False, refresh: bool = True) -> Iterator[View]:
@@ -69,7 +80,7 @@ class Journal:
             stale = refresh and time.monotonic() - self._checked >= self._config.staleness
             due = stale or self._checked == -math.inf
             if fresh or (due and not self._readers):
-                self._catch_up(self._view)
+                self._catch_up(self._view, thorough=fresh)
             self._readers += 1
             try:
                 yield self._view
@@ -140,32 +151,43 @@ class Journal:
             earlier, seqs = earlier[:-1], range(earlier[-1].start, seqs.stop)
         self.committed = (*earlier, seqs)
 
-    def _catch_up(self, view: View) -> None:
+    def _catch_up(self, view: View, *, thorough: bool) -> None:
         started = time.monotonic()
-        head = self.store.head(self.scope)
-        if head < view.head:
-            raise StoreError(
-                f"The scope {self.scope!r} has fewer rows than before, so its store was replaced "
-                "while open. Open it again."
-            )
+        last_row = getattr(self.store, "last_row", None)
+        head, last_id = last_row(self.scope) if last_row else (self.store.head(self.scope), None)
+        if head < view.head or (head == view.head and last_id not in (None, view.ids[head])):
+            raise self._replaced()
+        if last_id is None and thorough and head == view.head > 0:
+            self._read_after(view, 0)
         while view.head < head:
-            self._read_page(view, head)
+            self._extend(view, self._read_after(view, min(_PAGE, head - view.head)))
             if view.head == head and view.awaits_tombstones:
                 head = self.store.head(self.scope)
         self._checked = started
 
-    def _read_page(self, view: View, head: int) -> None:
-        rows = self.store.read(self.scope, view.head, min(_PAGE, head - view.head))
-        if not rows:
+    def _read_after(self, view: View, limit: int) -> Sequence[Row]:
+        """Return the rows after the view's last, which is read too, to see that it is the same."""
+        overlap = min(1, view.head)
+        rows = self.store.read(self.scope, view.head - overlap, overlap + limit)
+        if len(rows) < overlap + min(1, limit):
             raise IncompatibleStore(
                 f"The journal of the scope {self.scope!r} is damaged: the rows after "
                 f"{view.head} are missing. Restore the store from a backup."
             )
-        self._extend(view, rows)
+        if overlap and rows[0].id != view.ids[view.head]:
+            raise self._replaced()
+        return rows[overlap:]
+
+    def _replaced(self) -> StoreError:
+        return StoreError(
+            f"The scope {self.scope!r} no longer has rows that it had before, so its store was "
+            "replaced while open. Nothing was written. Open it again."
+        )
 
     def _extend(self, view: View, rows: Sequence[Row]) -> None:
         try:
             view.extend(rows)
+            self._last_commit = times.from_micros(rows[-1].recorded_at)
         except BaseException:  # Even an interrupt, which may have left a row half taken in.
             self._view = None
             raise

@@ -60,7 +60,7 @@ def claimed(
 
 def _hold(journal: Journal, job: str, me: str, seconds: float) -> bool:
     def plan(view: View) -> list[Claim]:
-        now = journal.now()
+        now = journal.clock()  # `now` stands still while it is ahead, and no claim would lapse.
         if holder(view, job, now) not in (None, me):
             return []
         until = now + timedelta(seconds=seconds)

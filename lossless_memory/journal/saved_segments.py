@@ -66,6 +66,8 @@ def load(
 def save(journal: Journal, segment: Segment) -> bool:
     """Store a segment, and tell whether that worked. Call it outside `Journal.read`."""
     try:
+        with journal.read(fresh=True):  # Raises if the store was replaced, and its rows differ.
+            pass
         journal.store.save_segment(journal.scope, segment)
         purge_again(journal, range(segment.first, segment.last + 1), segment.head)
     except (StoreError, OSError) as error:

@@ -136,6 +136,15 @@ class StoreConformance:
             rows = add(writer, "s", "a")
             assert (reader.head("s"), list(reader.read("s", head, 9))) == (head + 1, rows)
 
+    def test_the_optional_last_row_is_the_head_with_its_id(
+        self, store: Store, other: Store
+    ) -> None:
+        if last_row := getattr(store, "last_row", None):
+            assert tuple(last_row("s")) == (0, "")
+            for writer in (store, other):
+                last = add(writer, "s", "a", "b")[-1]
+                assert tuple(last_row("s")) == (last.seq, last.id)
+
     def test_everything_survives_a_reopen(self, open_store: Opener) -> None:
         first = open_store()
         rows = add(first, "s", "a", "b")

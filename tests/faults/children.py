@@ -64,6 +64,23 @@ def fill_the_disk(url):
     assert read_all(open_store(url), "s") == [rows[0].blanked(), *rows[1:]]
 
 
+def write_while_the_disk_fills(url):
+    """Small files can still be written, as DuckDB's WAL and Lance's fragments are. Large cannot."""
+    store = open_store(url)
+    rows = add(store, "s", os.urandom(2**18).hex())
+    unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**17, unlimited[1]))
+    failures = 0
+    for _ in range(10):
+        try:
+            rows += add(store, "s", os.urandom(10_000).hex())
+        except StoreError:
+            failures += 1
+    resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+    assert failures < 10
+    assert read_all(open_store(url), "s") == rows
+
+
 def read_without_write_access(url, rehearsal_url):
     def read(memory):
         assert memory.recall("ferry")[0].text == "the ferry leaves at nine"

@@ -21,6 +21,10 @@ def test_a_full_disk_fails_the_write_and_nothing_else(disk_url, in_child):
     assert in_child(children.fill_the_disk, disk_url) == 0
 
 
+def test_on_a_nearly_full_disk_a_write_is_stored_or_raises_and_never_both(disk_url, in_child):
+    assert in_child(children.write_while_the_disk_fills, disk_url) == 0
+
+
 @pytest.mark.parametrize("backend", ["duckdb", "lancedb"])
 @pytest.mark.parametrize("with_locks", [True, False])
 def test_a_read_only_folder_can_be_read(backend, with_locks, tmp_path, in_child):

@@ -1,6 +1,8 @@
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 from types import SimpleNamespace
 
 import attrs
@@ -18,11 +20,13 @@ from lossless_memory import (
     Row,
     StoreBusy,
     StoreError,
+    times,
 )
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal import codec, erasure, leases
+from lossless_memory.journal import codec, erasure, leases, saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
+from lossless_memory.testing.conformance import segment
 from lossless_memory_duckdb import DuckDBStore
 from lossless_memory_inmemory import InMemoryStore
 from lossless_memory_lancedb.journal_table import JournalTable
@@ -238,3 +242,48 @@ def test_a_users_subclass_of_a_record_changes_nothing(memory):
     codec._writer.cache_clear()
     codec._reader.cache_clear()
     assert type(memory.get(memory.remember("Likes kites").id)) is Note
+
+
+def test_a_write_under_a_lagging_clock_still_comes_last(store):
+    ahead, behind = (Memory.open(store=store, embedder=None) for _ in range(2))
+    with ahead, behind:
+        ahead.remember("Porto", key="city")
+        tea = ahead.remember("Likes tea")
+        ahead.supersede(tea.id)
+        first = ahead.conversation("c").append(user("first"))
+        behind._journal().clock = lambda: times.now() - timedelta(hours=1)
+        behind.remember("Lisbon", key="city")
+        behind.restore(tea.id)
+        assert behind.conversation("c").append(user("second")).at > first.at
+        for memory in (ahead, behind):
+            assert sorted(note.text for note in memory.notes()) == ["Likes tea", "Lisbon"]
+            assert [hit.text for hit in memory.recall("Lisbon Porto")] == ["Lisbon"]
+
+
+@pytest.mark.parametrize("since_then", [["new"], ["new", "newer"]])
+def test_a_store_that_was_replaced_is_noticed_however_long_it_has_grown(since_then):
+    journal, restored = Journal(InMemoryStore()), InMemoryStore()
+    say(journal, "undone")
+    say(Journal(restored), *since_then)
+    journal.store = restored
+    with pytest.raises(StoreError, match="replaced"):
+        say(journal, "after")
+    assert heard(Journal(restored)) == since_then
+
+
+def test_a_backup_put_back_under_an_open_worker_is_noticed(disk_url, tmp_path, tmp_path_factory):
+    with closing(open_store(disk_url)) as store:
+        say(Journal(store), "kept")
+    backup = shutil.copytree(tmp_path, tmp_path_factory.mktemp("backup") / "copy")
+    with closing(open_store(disk_url)) as stale:
+        say(worker := Journal(stale), "undone")
+        shutil.rmtree(tmp_path)
+        backup.rename(tmp_path)
+        with closing(open_store(disk_url)) as store:
+            say(Journal(store), "new")
+            with pytest.raises(StoreError, match="replaced"):
+                heard(worker)
+            with pytest.raises(StoreError, match="replaced"):
+                say(worker, "after")
+            assert not saved_segments.save(worker, segment(1, 2))
+            assert (heard(Journal(store)), store.producers("default")) == (["kept", "new"], [])

@@ -1,12 +1,14 @@
+import itertools
 import os
 import random
 import shutil
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import duckdb
+import psutil
 import pytest
 
 from lossless_memory import Memory, Segment
@@ -16,6 +18,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.records.journal import Tombstone
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
+from lossless_memory_duckdb import database, rewrite, wal
 from tests.support import assistant, user
 
 
@@ -201,3 +204,100 @@ def test_a_segment_comes_back_whole_wherever_its_parts_end(path):
         for each in saved:
             store.save_segment("s", each)
         assert list(store.segments("s", "p")) == saved
+
+
+def test_no_flipped_bit_in_the_wal_drops_commits_silently(path, tmp_path):
+    with closing(open_store(path)) as store:
+        rows = [*add(store, "s", "a"), *add(store, "s", "b")]
+        whole = (tmp_path / "agent.duckdb.wal").read_bytes()
+        copy = shutil.copy(path, tmp_path / "copy")
+    log, header = tmp_path / "copy.wal", wal._HEADER.match(whole).end()
+    checkpoint_number = itertools.product([header - 3], range(8))
+    others = [(at, at % 8) for at in [*range(9), *range(header - 2, header + 9), -21, -15, -1]]
+    for at, bit in [*checkpoint_number, *others]:
+        flipped = bytearray(whole)
+        flipped[at] ^= 1 << bit
+        log.write_bytes(flipped)
+        with suppress(IncompatibleStore), closing(open_store(copy)) as store:
+            assert read_all(store, "s") == rows, (at, bit)
+        assert log.read_bytes() == flipped
+
+
+def test_a_wal_that_is_cut_off_anywhere_is_not_called_damaged(path, tmp_path):
+    with closing(open_store(path)) as store:
+        add(store, "s", "a")
+        add(store, "s", "b")
+        whole = (tmp_path / "agent.duckdb.wal").read_bytes()
+    log = tmp_path / "cut.wal"
+    for size in range(len(whole) + 1):
+        log.write_bytes(whole[:size])
+        wal.check(log)
+    log.write_bytes(b"?" + whole[1:])
+    with pytest.raises(IncompatibleStore, match="last 2 commits cannot be read"):
+        wal.check(log)
+
+
+def written():
+    """How many bytes this process has written."""
+    if not sys.platform.startswith("linux"):
+        pytest.skip("only Linux counts writes to its cache")
+    return psutil.Process().io_counters().write_chars
+
+
+def test_large_rows_are_not_written_again_at_later_checkpoints(path):
+    with closing(open_store(path)) as store:
+        rows = add(store, "s", *(os.urandom(100_000).hex() for _ in range(50)))
+        before = written()
+        rows += add(store, "s", "x" * 600_000)
+        assert written() - before < 3_000_000
+        assert (read_all(store, "s"), store.scopes(), store.fetch("s", [""])) == (rows, ["s"], [])
+    assert select(path, "SELECT count(*) FROM records") == [(51,)]
+
+
+def test_others_work_between_the_slices_of_a_purge_and_lose_nothing(path, tmp_path, monkeypatch):
+    free_memory, turns = rewrite._Copy.free_memory, itertools.count(1)
+    saved = {n: segment(n, n, data=bytes([n]) * 30_000) for n in range(1, 5)}
+
+    def work_meanwhile(copy):
+        free_memory(copy)
+        turn = next(turns)
+        rows.extend(add(other, "t", f"turn {turn}"))
+        if turn < 4:  # This renumbers the rows of the segments that are yet to be copied.
+            saved[turn] = segment(turn, turn, data=b"new" * 200_000 * turn)
+            other.save_segment("t", saved[turn])
+            other.save_segment("s", segment(1, 2, data=b"the secret"))
+
+    monkeypatch.setattr(rewrite, "_SLICE_BYTES", 10_000)
+    monkeypatch.setattr(rewrite._Copy, "free_memory", work_meanwhile)
+    monkeypatch.setattr(rewrite, "_stops", lambda _: itertools.count(16, 16))
+    monkeypatch.setattr(rewrite, "count", lambda *_: iter([20, 40, *range(4096, 10**5, 4096)]))
+    config = StoreConfig(timeout=5)
+    with closing(open_store(path)) as store, closing(open_store(path, config)) as other:
+        secret, kept = add(store, "s", "the secret", "kept")
+        rows = add(store, "t", *["x" * 1000] * 40)
+        for each in saved.values():
+            store.save_segment("t", each)
+        store.purge("s", [1])
+        assert next(turns) > 4
+        assert (read_all(other, "s"), read_all(other, "t")) == ([secret.blanked(), kept], rows)
+        assert (list(other.segments("t", "p")), other.producers("s")) == ([*saved.values()], [])
+        assert b"the secret" not in b"".join(each.read_bytes() for each in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'IO Error: Cannot open file "a.duckdb": The process cannot access the file because it is '
+        "being used by another process.",
+        'IO Error: Cannot open file "a.duckdb": Der Prozess kann nicht auf die Datei zugreifen.\n'
+        "File is already open in\nduckdb.exe (PID 7)",
+    ],
+)
+def test_the_lock_message_of_windows_means_busy(path, monkeypatch, message):
+    def refuse(*_, **__):
+        raise duckdb.IOException(message)
+
+    with closing(open_store(path, StoreConfig(timeout=0.05))) as store:
+        monkeypatch.setattr(database, "attach", refuse)
+        with pytest.raises(StoreBusy, match="Close that connection"):
+            add(store, "s", "a")
