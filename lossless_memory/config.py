@@ -43,6 +43,7 @@ class EmbedderConfig:
 class RecallConfig:
     retrievers: tuple[str, ...] = ("fts", "vector", "graph")
     language: str = "english"
+    timezone: str = "UTC"
     wait: float = attrs.field(default=5.0, validator=ge(0))
 
 

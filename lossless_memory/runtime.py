@@ -8,6 +8,7 @@ from functools import partial
 from weakref import WeakSet
 
 from lossless_memory.config import Config
+from lossless_memory.conversation.abandoned import abandoned
 from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compactor
 from lossless_memory.conversation.conversation import Conversation
@@ -63,6 +64,7 @@ class Runtime:
                 reranker=reranker,
                 count=self.count,
                 validity_at=NotesAsOf,
+                abandoned=abandoned,
                 extra_retrievers=[GraphRetriever()],
             )
             # The store comes last, so that a bad setting leaves no new file behind.

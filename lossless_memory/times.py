@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import TypeAlias
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from lossless_memory.errors import InvalidInput
 
@@ -40,6 +41,22 @@ def to_micros(moment: datetime) -> int:
 
 def from_micros(micros: int) -> datetime:
     return _EPOCH + micros * _MICROSECOND
+
+
+def zone(name: str | tzinfo) -> tzinfo:
+    if isinstance(name, tzinfo):
+        return name
+    try:
+        return UTC if str(name).upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        raise InvalidInput(
+            f"Unknown time zone {name!r:.80}. Give an IANA name, such as Europe/Lisbon."
+        ) from None
+
+
+def local(moment: datetime, zone: tzinfo) -> datetime:
+    """Return a time in a zone, except in the first and the last year, where that can overflow."""
+    return moment.astimezone(zone) if 1 < moment.year < 9999 else moment
 
 
 def to_utc(value: object, what: str) -> datetime:

@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -198,6 +198,26 @@ class NotesAsOf:
             "stale": any(self._outdates(source, record.id) for source in record.sources),
         }
         return tuple(flag for flag, raised in holds.items() if raised)
+
+    def replacements(self, ids: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
+        """Yield a message, its superseded note, and what holds in its place with its sources."""
+        state, view = self._state, self._view
+        for id in ids if state.timelines else ():
+            for old in (id, *state.notes_by_source.get(id, ())):
+                if state.superseded(old, self._moment):
+                    new = self._successor(old)
+                    current = [new, *view.get(new).sources] if new and new in view else []
+                    if id not in current:
+                        yield id, old, current
+
+    def _successor(self, id: str) -> str | None:
+        """Follow a record's replacements to the one that is not superseded itself."""
+        seen: set[str] = set()
+        while event := self._state.superseded(id, self._moment):
+            if event.by is None or event.by in seen:
+                return None
+            seen.add(id := event.by)
+        return id
 
     def present(self, record: _R) -> _R:
         """Return a record as users see it: amended, and with its `flags` if it has that field."""

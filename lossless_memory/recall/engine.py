@@ -1,25 +1,31 @@
 """Recall for every scope of a store: asking the retrievers, and reporting what they did."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import attrs
+import numpy as np
 
+from lossless_memory import times
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
 from lossless_memory.recall import masks, parsed_query, suggestions
+from lossless_memory.recall.echoes import Echoes, below
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
+from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.ranking import reranking
 from lossless_memory.recall.ranking.candidates import gather
-from lossless_memory.recall.ranking.hits import best_hits
+from lossless_memory.recall.ranking.hits import best_hits, make_hits
 from lossless_memory.recall.ranking.late_interaction import LateInteraction
+from lossless_memory.recall.ranking.ranker import Ranking
+from lossless_memory.recall.ranking.repeats import Copies
 from lossless_memory.recall.request import Mode, RecallRequest, read_request
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.recall.retrievers import registry
@@ -27,6 +33,7 @@ from lossless_memory.recall.retrievers.builtin import VectorRetriever
 from lossless_memory.recall.retrievers.external import StoreIndexRetriever
 from lossless_memory.recall.retrievers.interface import RetrieverAdapter
 from lossless_memory.recall.search import Search
+from lossless_memory.recall.time import overview
 from lossless_memory.text import words
 
 _log = logging.getLogger(__name__)
@@ -43,7 +50,7 @@ class _Attempts:
     @contextmanager
     def attempt(self, name: str) -> Iterator[None]:
         """Note a failure in place of raising it, so that the others still answer."""
-        self.outcomes[name] = "ok"
+        self.outcomes.setdefault(name, "empty")
         try:
             yield
         except Exception as error:  # noqa: BLE001 - It may be the user's code, and it is reported.
@@ -53,7 +60,7 @@ class _Attempts:
 
 
 class RecallEngine:
-    """`validity_at` and `extra_retrievers` come from the layers above: notes and entities."""
+    """`validity_at`, `abandoned` and `extra_retrievers` come from the layers above recall."""
 
     def __init__(
         self,
@@ -64,6 +71,7 @@ class RecallEngine:
         reranker: Reranker | None,
         count: CountTokens,
         validity_at: Callable[[View, datetime], masks.Validity],
+        abandoned: Callable[[View], Set[int]],
         extra_retrievers: Iterable[RetrieverAdapter],
     ) -> None:
         wanted = registry.as_list(config.retrievers if retrievers is None else retrievers)
@@ -78,7 +86,8 @@ class RecallEngine:
         if reranker is not None and any(reranker.name == each.name for each in self._retrievers):
             raise InvalidInput(f"The reranker and a retriever are both named {reranker.name!r}.")
         self._count = count
-        self._validity_at = validity_at
+        self._validity_at, self._abandoned = validity_at, abandoned
+        self._zone = times.zone(config.timezone)
 
     def accept(self, store: Store) -> None:
         """Refuse a store that a chosen retriever cannot work with."""
@@ -137,28 +146,59 @@ class RecallEngine:
         prepared = self._prepare(journal, request, request.mode, report)
         with_vectors = any(isinstance(retriever, VectorRetriever) for retriever in prepared)
         with self._indexer.read(journal, filled=with_vectors) as (view, index):
-            moment = request.filters.as_of or journal.now()
-            validity = self._validity_at(view, moment)
-            speakers = index.table.speakers_by_word
-            query = parsed_query.parse(request.query, index.analyzer, speakers, moment.date())
-            allowed = masks.eligible(view, index, validity, request.filters)
-            search, proposals = Search(view, index, request, query, validity, allowed), []
-            for retriever, work in prepared.items():
-                with report.attempt(retriever.name):
-                    proposals.append(retriever.propose(search, work))
-                    if not len(proposals[-1].rows):
-                        report.outcomes[retriever.name] = "empty"
+            search = self._begin(view, index, request, request.filters.as_of or journal.now())
             if with_vectors and len(index.embedded.missing()):
                 report.suggestions.append(self._indexer.lacking(index))
-            if not (candidates := gather(search, proposals)):
+            echoes = search.echoes.rows(request.filters)
+            echoes = echoes[search.allowed[echoes]]
+            search.allowed[echoes] = False
+            hits, ranking = self._rank(search, prepared, report)
+            last: list[Hit] = []
+            if len(hits) < request.k and len(echoes) and not search.query.about_time:
+                only_echoes = np.bincount(echoes, minlength=index.table.size) > 0
+                last, _ = self._rank(attrs.evolve(search, allowed=only_echoes), prepared, report)
+            if not (hits or last):
                 report.suggestions += suggestions.on_no_match(search)
-                return []
-            count = max(request.k, reranking.CANDIDATES) if request.deep else request.k
-            hits, ranking = best_hits(search, candidates, count)
-        if request.deep and hits:
+        if request.deep and ranking and hits and not search.query.about_time:
             with report.attempt(self._second_pass.name):
                 hits = reranking.rerank(self._second_pass, request.query, hits, ranking)
-        return hits
+                report.outcomes[self._second_pass.name] = "ok"
+        return hits + below(hits, last)
+
+    def _begin(
+        self, view: View, index: ScopeIndex, request: RecallRequest, now: datetime
+    ) -> Search:
+        validity, now = self._validity_at(view, now), times.local(now, self._zone)
+        speakers = index.table.speakers_by_word
+        return Search(
+            view=view,
+            index=index,
+            request=request,
+            query=parsed_query.parse(request.query, index.analyzer, speakers, now.date()),
+            now=now,
+            validity=validity,
+            echoes=Echoes(index, self._abandoned(view)),
+            allowed=masks.eligible(view, index, validity, request.filters),
+        )
+
+    def _rank(
+        self, search: Search, prepared: Mapping[RetrieverAdapter, Any], report: _Attempts
+    ) -> tuple[list[Hit], Ranking | None]:
+        """Return the best of the allowed records, and enough of them for a second pass."""
+        if search.query.about_time:
+            rows, ranking = overview.overview(search)
+            report.outcomes[overview.NAME] = "ok" if len(rows) else "empty"
+            return make_hits(search, Copies(rows, np.ones_like(rows), rows), ranking), ranking
+        proposals = []
+        for retriever, work in prepared.items():
+            with report.attempt(retriever.name):
+                proposals.append(retriever.propose(search, work))
+                if len(proposals[-1].rows):
+                    report.outcomes[retriever.name] = "ok"
+        if not (candidates := gather(search, proposals)):
+            return [], None
+        count = max(search.request.k, reranking.CANDIDATES if search.request.deep else 0)
+        return best_hits(search, candidates, count)
 
     def _prepare(
         self, journal: Journal, request: RecallRequest, mode: Mode, report: _Attempts

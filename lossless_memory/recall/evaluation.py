@@ -6,11 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
-from lossless_memory import errors, validation
+from lossless_memory import errors, times, validation
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.messages import content
 from lossless_memory.recall.results import Recall
@@ -22,7 +23,7 @@ class _Embedding(Protocol):
 
 
 class _Recalling(Protocol):
-    def recall(self, query: str, *, k: int, deep: bool) -> Recall: ...
+    def recall(self, query: str, *, k: int, deep: bool, as_of: datetime | None = ...) -> Recall: ...
 
 
 @attrs.frozen(kw_only=True)
@@ -82,8 +83,8 @@ def evaluate(
 ) -> Evaluation:
     """Ask a memory each question, and score its hits.
 
-    Each is a mapping with a `question`, its `evidence` as ids, and perhaps a `kind`. An id is a
-    record's own, or the one that a message was given.
+    Each is a mapping with a `question`, its `evidence` as ids, and perhaps a `kind` and the time
+    at which it is `asked_at`. An id is a record's own, or the one that a message was given.
     """
     labelled = [_read(each, f"questions[{n}]") for n, each in enumerate(questions)]
     if not labelled:
@@ -92,9 +93,9 @@ def evaluate(
         with suppress(ModelError):  # Recall then runs on full text, and has logged why.
             memory.embed_pending()
     trials = []
-    for question, evidence, kind in labelled:
+    for question, evidence, kind, asked_at in labelled:
         started = time.perf_counter()
-        hits = memory.recall(question, k=k, deep=deep)
+        hits = memory.recall(question, k=k, deep=deep, **({"as_of": asked_at} if asked_at else {}))
         seconds = time.perf_counter() - started
         found = {id for hit in hits for id in (hit.id, getattr(hit.record, "external_id", None))}
         missed = tuple(id for id in evidence if id not in found)
@@ -106,10 +107,12 @@ def evaluate(
     return Evaluation(k, tuple(trials))
 
 
-def _read(given: object, what: str) -> tuple[str, Sequence[str], str]:
+def _read(given: object, what: str) -> tuple[str, Sequence[str], str, datetime | None]:
     if not isinstance(given, Mapping) or given.get("evidence") in (None, "", [], ()):
         raise InvalidInput(f"{what} must be a mapping with a question and its evidence ids.")
     evidence = given["evidence"]
     ids = map(str, evidence if isinstance(evidence, list | tuple | set) else [evidence])
     question = validation.text(given.get("question"), f"{what}.question")
-    return question, list(dict.fromkeys(ids)), content.well_formed(str(given.get("kind", "all")))
+    kind = content.well_formed(str(given.get("kind", "all")))
+    asked_at = times.optional_utc(given.get("asked_at"), f"{what}.asked_at")
+    return question, list(dict.fromkeys(ids)), kind, asked_at

@@ -44,7 +44,7 @@ def grep(
         raise InvalidInput(f"timeout must be a number of seconds, not {validation.brief(timeout)}.")
     matches, left = [], float(timeout)
     for record in _records(journal, filters):
-        if role in (None, getattr(record, "role", None)):
+        if role in (None, getattr(record, "author", None)):
             text, started = record.text, time.monotonic()
             if spans := _spans(compiled, text, max(left, 1e-6) if regex else None):
                 matches.append(Match(record=record, spans=spans))

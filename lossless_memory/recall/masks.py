@@ -1,6 +1,6 @@
 """Which passages a search may return."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +23,9 @@ class Validity(Protocol):
 
     def flags(self, record: Record) -> tuple[str, ...]:
         """Return what a hit on this record should warn of, such as "stale"."""
+
+    def replacements(self, ids: Iterable[str]) -> Iterable[tuple[str, str, list[str]]]:
+        """Give each message with its superseded note, and what holds in its place, best first."""
 
     def present(self, record: Record) -> Record:
         """Return a record as users see it, with later amendments applied."""
@@ -81,7 +84,7 @@ def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters)
 def eligible(view: View, index: ScopeIndex, validity: Validity, filters: Filters) -> Mask:
     """Return which rows pass the filters, and are not superseded, expired or replaced."""
     mask = passing(view, index, validity, filters)
-    mask[index.retired_rows(validity.retired)] = False
+    mask[index.cached_rows_of("retired", validity.retired)] = False
     if replaced := view.project(Summaries).replaced:
         mask[index.rows_of({view.find(id) or 0 for id in replaced})] = False
     return mask

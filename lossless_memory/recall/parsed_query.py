@@ -1,16 +1,18 @@
 """What a query asks for: its words, phrases, dates and speakers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from datetime import date
 
 import attrs
 
 from lossless_memory.messages import content
-from lossless_memory.text import dates, words
+from lossless_memory.recall.index import traits
+from lossless_memory.recall.time import references
+from lossless_memory.text import english, words
 
 _MAX_TERMS = 60  # Each is a bit of one machine word.
-_MAX_PERIODS = 8
+_MAX_PHRASES = 4  # More are pasted JSON or dialogue, and no phrases that someone looks for.
 _LOOKUP_WORDS = 5
 _QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
 _INITIALS = re.compile(r"\b[A-Z]{2}\b")
@@ -21,6 +23,14 @@ _WANTS = {
     "name": re.compile(r"\b(?:where|which|who|name|city|country)\b"),
 }
 _TO_ASSISTANT = re.compile(r"\b(?:did you|you (?:\w+ed|gave|said|told|wrote|sent|found))\b")
+_PRESENT = re.compile(r"\b(?:now|nowadays|current|currently|latest|still|these days|most recent)")
+_PAST = re.compile(
+    r"\b(?:original|originally|initial|initially|at first|first|earliest|before|used? to|formerly"
+    r"|previous(?! (?:conversation|chat|discussion))|previously|back then|in the past"
+    r"|(?:my|our|the) old)\b"
+)
+_WHAT_WENT_ON = re.compile(r"\bwhat (?:did|was|were|have|had)\b")
+_NO_SUBJECT = english.STOP_WORDS | english.TALKING | english.AROUND_TALKING
 # The weight of a speaker's name or a date's words, which have signals of their own.
 _COVERED_ELSEWHERE = 0.15
 _VAGUE = 0.4
@@ -37,7 +47,12 @@ class ParsedQuery:
     phrases: tuple[str, ...]
     """Those in quotes, or else the whole query, unless it is one plain word or a question."""
     quoted: bool
-    periods: tuple[dates.Period, ...]
+    time: references.TimeReference
+    about_time: bool
+    """Whether it asks what was said at that time, and has no other subject."""
+    recency: int
+    """Which of two statements of one thing it wants: the later (1), the earlier (-1) or either."""
+    text_key: int
     wants: tuple[str, ...]
     """What an answer would hold: a "time", a "number" or a "name"."""
     role: str
@@ -47,7 +62,9 @@ class ParsedQuery:
 
     @property
     def date_terms(self) -> list[int]:
-        return [words.term(period.keys()[1 if period.yearly else 0]) for period in self.periods]
+        return [
+            words.term(period.keys()[1 if period.yearly else 0]) for period in self.time.periods
+        ]
 
 
 def parse(
@@ -58,29 +75,47 @@ def parse(
     lowered = text.lower()
     all_words = dict.fromkeys(analyzer.words(text))
     quoted = _QUOTED.findall(text)
+    quoted = quoted if len(quoted) <= _MAX_PHRASES else []
     # Capitals make a name of a stop word: the US, IT.
     kept = {*analyzer.words(" ".join(quoted)), *map(str.lower, _INITIALS.findall(text))}
     keywords = [word for word in all_words if word not in analyzer.stop_words or word in kept]
     capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
     names = frozenset(w for w in all_words if w in speakers and (w in keywords or w in capitalised))
-    found = list(dates.find(lowered, today))[:_MAX_PERIODS]
-    dated = {word for (start, end), _ in found for word in words.words(lowered[start:end])}
+    time = references.read(lowered, today)
+    other_words = set(words.words(time.other_words)) if time else all_words.keys()
+    dated = set(words.words(lowered)) - other_words if time else set()
     chosen = sorted(keywords or all_words, key=len, reverse=True)[:_MAX_TERMS]
     is_statement = "?" not in text
-    phrases = quoted or ([text] if is_statement and (" " in text or found) else [])
+    phrases = quoted or ([text] if is_statement and (" " in text or time) else [])
     return ParsedQuery(
         terms={analyzer.term(word): _weight(word, names | dated, analyzer) for word in chosen},
         emphasis=_COVERED_ELSEWHERE if dated.issuperset(chosen) else 1.0,
         names=names,
         phrases=tuple(filter(None, map(flatten, phrases))),
         quoted=bool(quoted),
-        periods=tuple(period for _, period in found),
+        time=time,
+        about_time=bool(time) and not quoted and _has_no_subject(lowered, other_words - names),
+        recency=_recency(lowered, time),
+        text_key=traits.text_key(text),
         wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
         role="assistant" if _TO_ASSISTANT.search(lowered) else "user",
         lookup=is_statement
         and len(keywords) == len(all_words)
         and len(text.split()) <= _LOOKUP_WORDS,
     )
+
+
+def _has_no_subject(lowered: str, other_words: Set[str]) -> bool:
+    asks = not english.TALKING.isdisjoint(other_words) or _WHAT_WENT_ON.search(lowered)
+    return bool(asks) and not other_words - _NO_SUBJECT
+
+
+def _recency(lowered: str, time: references.TimeReference) -> int:
+    if _PRESENT.search(lowered):
+        return 1
+    if (time and not time.reaches_today) or "when did" in lowered:
+        return 0
+    return -1 if _PAST.search(time.other_words) else 1
 
 
 def _weight(word: str, covered: Collection[str], analyzer: words.Analyzer) -> float:

@@ -20,6 +20,7 @@ class Hit:
 
     `text` is the record's text, or the matching passage of a long one, which begins at `start`.
     `score` runs from 0 to 1, `signals` says what it rests on, and `flags` what to beware of.
+    The same speaker said the same words `repeats` times in all, and last at `last_at`.
     """
 
     record: Record = attrs.field(repr=False)
@@ -28,6 +29,11 @@ class Hit:
     signals: Mapping[str, float] = attrs.field(factory=dict, hash=False)
     flags: tuple[str, ...] = ()
     start: int = attrs.field(default=0, repr=False)
+    repeats: int = attrs.field(default=1, repr=False)
+    last_at: datetime = attrs.field(
+        default=attrs.Factory(lambda hit: hit.record.at, takes_self=True), repr=False
+    )
+    scope: str = attrs.field(default="default", repr=False)
     _highlight: Callable[[str], Sequence[tuple[int, int]]] | None = attrs.field(
         default=None, eq=False, repr=False
     )
@@ -78,7 +84,7 @@ class Recall(Sequence[Hit]):
         return len(self.hits)
 
     def __repr__(self) -> str:
-        hits = [f"  {hit.score:.2f} {hit.id} {_author(hit)!r}: {hit.text[:70]!r}" for hit in self]
+        hits = map(_line, self)
         return "\n".join([f"<Recall: {self._headline()}>", *hits, *self._remarks()])
 
     def to_pandas(self) -> Any:
@@ -147,9 +153,20 @@ def _author(hit: Hit) -> str:
     return str(getattr(hit.record, "speaker", hit.record.type))
 
 
+def _remarks(hit: Hit) -> tuple[str, ...]:
+    if hit.repeats == 1:
+        return hit.flags
+    return (*hit.flags, f"{hit.repeats} times, last on {hit.last_at:%Y-%m-%d}")
+
+
+def _line(hit: Hit) -> str:
+    remarks = "".join(f" [{remark}]" for remark in _remarks(hit))
+    return f"  {hit.score:.2f} {hit.id} {_author(hit)!r}: {hit.text[:70]!r}{remarks}"
+
+
 def _html_row(hit: Hit) -> str:
     why = html.escape(", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items()))
-    flags = "".join(f" <em>[{html.escape(flag)}]</em>" for flag in hit.flags)
+    flags = "".join(f" <em>[{html.escape(flag)}]</em>" for flag in _remarks(hit))
     return (
         f'<tr><td title="{why}">{hit.score:.2f}</td><td>{hit.at:%Y-%m-%d %H:%M}</td>'
         f'<td>{html.escape(_author(hit))}</td><td style="text-align:left">{_marked(hit)}{flags}'

@@ -1,22 +1,45 @@
 """The state of one search, which the retrievers and the ranker share."""
 
+from datetime import datetime
+from functools import cached_property
+
 import attrs
 
 from lossless_memory.journal.view import View
+from lossless_memory.recall.echoes import Echoes
 from lossless_memory.recall.index.arrays import Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.masks import Validity
 from lossless_memory.recall.parsed_query import ParsedQuery
 from lossless_memory.recall.request import RecallRequest
+from lossless_memory.recall.time import ranges
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, kw_only=True)
 class Search:
-    """Use it only while the view is held. `allowed` says which passages may be returned."""
+    """Use it only while the view is held."""
 
     view: View
     index: ScopeIndex
     request: RecallRequest
     query: ParsedQuery
+    now: datetime
+    """When the query is asked, in the zone whose days it speaks of."""
     validity: Validity
+    echoes: Echoes
     allowed: Mask
+    """Which passages may be returned."""
+
+    @property
+    def named_speakers(self) -> list[int]:
+        by_word = self.index.table.speakers_by_word
+        return [speaker for name in self.query.names for speaker in by_word[name]]
+
+    @cached_property
+    def times(self) -> ranges.TimeRanges | None:
+        """The times that the query names, if it names any that can be told."""
+        if not self.query.time:
+            return None
+        return (
+            ranges.of_reference(self.query.time, self.index.table, self.allowed, self.now) or None
+        )

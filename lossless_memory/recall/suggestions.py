@@ -20,6 +20,12 @@ def on_no_match(search: Search) -> Iterator[str]:
     if not request.query.strip():
         yield "The query is empty. Give it some words."
         return
+    if search.query.about_time:
+        yield (
+            f"Nothing was said at that time. It is {search.now:%A, %Y-%m-%d %H:%M %Z} for this "
+            "search: as_of= and recall.timezone change that."
+        )
+        return
     matching = index.postings.find(index.analyzer.terms(request.query)[:100]).row
     causes = list(_causes(search, matching))
     yield from causes or ["Try other words, or grep for a part of a word."]

@@ -63,7 +63,7 @@ def synthesize(
     question: str | None = None,
 ) -> Synthesis:
     """Return a model's account of a window, or its answer to `question`, citing record ids."""
-    journal, chain, zone = services.journal, services.chains.synthesis, time_window.zone(timezone)
+    journal, chain, zone = services.journal, services.chains.synthesis, times.zone(timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
             validation.text(words, what, most=validation.MAX_QUERY_CHARS)

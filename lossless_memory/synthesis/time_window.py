@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
@@ -23,17 +22,6 @@ class Span(NamedTuple):
     def micros(self) -> range:
         first = times.to_micros(self.since) if self.since else -(2**63)
         return range(first, times.to_micros(self.until) if self.until else 2**63)
-
-
-def zone(name: str | tzinfo) -> tzinfo:
-    if isinstance(name, tzinfo):
-        return name
-    try:
-        return UTC if validation.text(name, "timezone").upper() == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InvalidInput(
-            f"Unknown time zone {validation.brief(name)}. Give an IANA name, such as Europe/Lisbon."
-        ) from None
 
 
 def between(since: times.When | None, until: times.When | None) -> Span:

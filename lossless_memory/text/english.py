@@ -1,5 +1,7 @@
 """The English word lists of recall, of the rules for names, and of extractive summaries."""
 
+import re
+
 
 def _words(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
@@ -10,8 +12,14 @@ MONTHS = (
     *("july", "august", "september", "october", "november", "december"),
 )
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-NUMBERS = {word: n for n, word in enumerate(_NUMBERS, 1)}
+_UNITS = "one two three four five six seven eight nine"
+_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+TENS = {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+NUMBERS = {word: n for n, word in enumerate(f"{_UNITS} {_TEENS}".split(), 1)} | TENS
+_ODD_ORDINALS = {1: "first", 2: "second", 3: "third", 5: "fifth", 8: "eighth", 9: "ninth"}
+_ODD_ORDINALS |= {12: "twelfth"} | {n: f"{word[:-1]}ieth" for word, n in TENS.items()}
+ORDINALS = {_ODD_ORDINALS.get(n, f"{word}th"): n for word, n in NUMBERS.items()}
 
 # Recall
 
@@ -34,6 +42,37 @@ VAGUE = _words(
     remember remind say someone something sort take talk tell thing think time try type use usually
     want way"""
 )
+
+TALKING = _words(
+    """ask asked asking chat chats chatted chatting conversation conversations cover covered discuss
+    discussed discussing discussion discussions happen happened happening left mention mentioned
+    overview recap said say saying speak spoke spoken summarise summarize summary talk talked
+    talking told topic topics work worked working"""
+)
+"""With a time and no other subject, these ask what was said then."""
+
+AROUND_TALKING = _words(
+    """afternoon ago anything back brief briefly bring brought came come earlier evening everything
+    exactly give go going hey hi key kind kinds know let's list main messages morning night off ok
+    okay point points quick recall remember remind short show since sort sorts stuff subject
+    subjects tell thing things time well went what's"""
+)
+"""These add no subject to such a question."""
+
+DEED = re.compile(
+    r"\b(?:i|we)(?:['’]ve| have| had| just| also| even| already| \w+ly){0,4} (?:\w+ed|went|got|had"
+    r"|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote|spent|paid|did|been|read"
+    r"|ate|gave|sold|drove|flew)\b"
+)
+"""Finds, in lower-case text, a speaker telling what they did."""
+
+TASTE = re.compile(
+    r"\b(?:i|we)(?:['’](?:m|ve|d|re))?(?: (?:\w+ly|am|have|been|just|also|do|not|don['’]t|can['’]t"
+    r"|always|never|much|quite|so|a big|a huge)){0,4} (?:like[sd]?|love[sd]?|enjoy\w*|prefer\w*"
+    r"|hated?|disliked?|avoid|adore|into|fan|stand|drawn|allergic|interested|refuse)\b"
+    r"|\bmy favou?rite"
+)
+"""Finds, in lower-case text, a speaker saying what they like or dislike."""
 
 FIRST_PERSON = frozenset({"i", "i'd", "i'll", "i'm", "i've", "me", "my", "mine", "we", "our"})
 
@@ -118,4 +157,4 @@ FILLER = PADDING | _words(
 TIME_WORDS = _words(
     """yesterday today tomorrow tonight ago last next since weekend week weeks month months year
     years"""
-).union(WEEKDAYS, set(MONTHS) - {"may"}, _NUMBERS[1:])
+).union(WEEKDAYS, set(MONTHS) - {"may"}, (word for word, n in NUMBERS.items() if 1 < n <= 10))

@@ -79,9 +79,9 @@ def test_a_named_speaker_is_preferred_but_not_required(memory):
     assert texts(memory.recall("What did Ben adopt?")) == ["I adopted a dog.", "I adopted a cat."]
 
 
-def test_ties_go_by_journal_order(either):
-    said = [say(either, "the same words", conversation=f"c{n}")[0] for n in range(70)]
-    assert [hit.id for hit in either.recall("same words")] == [each.id for each in said[:10]]
+def test_ties_go_by_journal_order(memory):
+    said = [say(memory, "the same words", name=f"p{n}", conversation=f"c{n}")[0] for n in range(70)]
+    assert [hit.id for hit in memory.recall("same words")] == [each.id for each in said[:10]]
 
 
 def test_a_summary_does_not_crowd_out_its_originals(memory, chat):

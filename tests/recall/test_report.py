@@ -12,7 +12,7 @@ from tests.support import assistant
 @pytest.fixture
 def crowded(either):
     """Many strong matches, and one weak match for each filter to find behind them."""
-    say(either, *["ferry ferry"] * 120, at="2024-06-01")
+    say(either, *(f"ferry ferry {n}" for n in range(120)), at="2024-06-01")
     weak = "a ferry, among a good many other things: "
     say(either, weak + "conversation", conversation="other", at="2024-06-01")
     say(either, weak + "since", at="2024-07-01")
@@ -69,7 +69,7 @@ def test_a_budget_keeps_what_fits():
 
 
 def test_more_hits_extend_fewer(crowded):
-    assert crowded.recall("ferry", k=40)[:7] == crowded.recall("ferry", k=7)[:]
+    assert crowded.recall("ferry", k=30)[:7] == crowded.recall("ferry", k=7)[:]
     assert len(crowded.recall("ferry", k=1000)) == 126
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lossless_memory import AsyncMemory, Conflict, InvalidInput, Memory, ModelError, NotFound
+from lossless_memory import AsyncMemory, Conflict, InvalidInput, Memory, ModelError, NotFound, times
 from lossless_memory.synthesis import time_window
 from lossless_memory.tokens.estimate import estimate_tokens
 from tests.support import user
@@ -112,7 +112,7 @@ def test_notes_and_sources_count_unless_superseded(memory):
 )
 def test_periods_follow_the_time_zone(name, since, until):
     now = datetime(2024, 3, 31, 23, tzinfo=UTC)
-    assert time_window.period(name, now, time_window.zone("Europe/Berlin")) == time_window.between(
+    assert time_window.period(name, now, times.zone("Europe/Berlin")) == time_window.between(
         since, until
     )
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from lossless_memory.recall.index.arrays import Floats, Ints, Mask, grown
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, grown
 from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabel
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import words
@@ -18,11 +18,14 @@ EARLIER, BEFORE, OWN, AFTER, LATER = range(5)
 FORM = ("form.brief", "form.long", "form.asks", "form.impersonal", "form.opens")
 """The columns of `PassageTable.form`: the signals that do not depend on the question."""
 DAY = 86_400_000_000
+SITTING_PAUSE = DAY // 72
+"""A pause of more than these 20 minutes ends a sitting."""
 
 _SESSION_GAP = DAY // 8
 _SESSION_MESSAGES = 64
 _CATEGORY_WEIGHTS = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
+_ECHO = PassageTrait.INSTRUCTION | PassageTrait.OWN_TOOL
 _SAVED = ("seq", "at", "text_key", "start", "end", "length", "traits")
 
 _K = TypeVar("_K", bound=Hashable)
@@ -59,6 +62,8 @@ class PassageTable:
         self.speakers_by_role: defaultdict[str | None, set[int]] = defaultdict(set)
         self.sessions = self.messages = self._long_messages = 0
         self.category_sizes, self._terms = np.zeros((2, 4))
+        self.echoes: Ints = NO_ROWS
+        """The passages of system prompts, and of calls to our own tools and their results."""
         self._latest: dict[int, tuple[int, int, int, int]] = {}
         self._update_statistics()
 
@@ -84,6 +89,8 @@ class PassageTable:
         np.add.at(self.passage_count, self.first_row[new], np.int32(1))
         self._link_messages(first_rows[self.category[first_rows] == MESSAGE])
         self.form[new] = self._form(new)
+        if len(echoes := np.flatnonzero(self.traits[new] & _ECHO)):
+            self.echoes = np.concatenate([self.echoes, echoes + new.start])
         self.category_sizes += np.bincount(self.category[new], minlength=4)
         self._terms += np.bincount(self.category[new], self.length[new], minlength=4)
         self.size = new.stop
@@ -106,6 +113,14 @@ class PassageTable:
             stop = self.rows(range(last + 1)).stop
             inside[:stop] |= self.conversation[:stop] == self.conversations.get(name, -1)
         return inside
+
+    def author(self, rows: Ints) -> Ints:
+        """Return a number that rows share if they have one speaker and one category."""
+        return np.asarray(self.speaker.take(rows) * 4 + self.category.take(rows))
+
+    def wording(self, rows: Ints) -> Ints:
+        """Return a number that rows share if their records are one speaker's same words."""
+        return np.asarray(self.text_key.take(rows) ^ self.speaker.take(rows))
 
     def spoken_by(self, rows: Ints, speakers: Iterable[int]) -> Mask:
         chosen = np.zeros(len(self.speakers), bool)

@@ -15,7 +15,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.recall.filters import RECALLABLE
 from lossless_memory.recall.index import segment_format
-from lossless_memory.recall.index.arrays import NO_ROWS, Ints, runs
+from lossless_memory.recall.index.arrays import Ints, runs
 from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
 from lossless_memory.recall.index.scope_vectors import ScopeVectors
@@ -46,7 +46,7 @@ class ScopeIndex:
         self._producer = f"{PRODUCER}{WORDS_VERSION}/words/{analyzer.language}"
         self._open_blocks: defaultdict[int, list[PassageBatch]] = defaultdict(list)
         self._unsaved: Counter[int] = Counter()
-        self._retired: tuple[Set[int], Ints] = frozenset(), NO_ROWS
+        self._cached_rows: dict[str, tuple[Set[int], Ints]] = {}
 
     @property
     def nbytes(self) -> int:
@@ -86,10 +86,11 @@ class ScopeIndex:
         first_rows = self.table.first_rows(seqs)
         return runs(first_rows, self.table.passage_count[first_rows])[0]
 
-    def retired_rows(self, retired: Set[int]) -> Ints:
-        if retired is not self._retired[0]:
-            self._retired = retired, self.rows_of(retired)
-        return self._retired[1]
+    def cached_rows_of(self, name: str, seqs: Set[int]) -> Ints:
+        """Like `rows_of`, for a large set that stays the same object until it changes."""
+        if name not in self._cached_rows or seqs is not self._cached_rows[name][0]:
+            self._cached_rows[name] = seqs, self.rows_of(seqs)
+        return self._cached_rows[name][1]
 
     def take_unsaved_words(self, least: int = _TO_SAVE) -> Segment | None:
         """Return the next segment of words that is worth saving, and count it as saved."""

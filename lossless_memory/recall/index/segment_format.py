@@ -88,7 +88,9 @@ def derive(
         label = labels.setdefault(_label(record), len(labels))
         text, at = record.text, times.to_micros(record.at)
         spans = passages.split(text) or ([(0, 0)] if _extra_words(record) else [])
-        text_key, part_traits = traits.text_key(text), traits.of_parts(record, spans, find)
+        # Only messages count as repeats: two notes with one text differ in their keys or tags.
+        text_key = traits.text_key(text if isinstance(record, Message) else record.id)
+        part_traits = traits.of_parts(record, spans, find)
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
             found = analyzer.terms(passage if n else f"{passage} {_extra_words(record)}")
@@ -144,7 +146,7 @@ def _label(record: Record) -> RecordLabel:
 def _extra_words(record: Record) -> str:
     """Return the words that describe a record without being part of its text."""
     if isinstance(record, Message):
-        return str(record.raw.get("name") or "") if record.role == "tool" else ""
+        return str(record.raw.get("name") or "") if record.author == "tool" else ""
     file = PurePath(getattr(record, "path", None) or "").name
     described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
     return " ".join(filter(None, described))

@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from lossless_memory.formats.neutral import SYSTEM_ROLES
 from lossless_memory.messages import content
 from lossless_memory.recall import own_tools
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
-from lossless_memory.text import words
+from lossless_memory.text import english, words
 
 
 class PassageTrait:
@@ -27,10 +28,24 @@ class PassageTrait:
     THINKING = 256
     OWN_TOOL = 512
     """Its record is mostly a call to one of this library's tools, or the result of one."""
+    INSTRUCTION = 1024
+    """Its record is a system or developer prompt, or other text that the host wrote."""
+    ONLY_ASKS = 2048
+    DEED = 4096
+    """The speaker tells of something that they did."""
+    TASTE = 8192
+    """The speaker says what they like or dislike."""
+    MONEY = 16384
+
+
+MACHINERY = PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT | PassageTrait.THINKING
+"""The traits of what an agent does on the way to its reply."""
 
 
 _NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
 _NAME = re.compile(r" [a-z]+ [A-Z]\w")
+_STATEMENT_END = re.compile(r"[.!;:](?:\s|$)|[。！\n]")
+_MONEY = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
 _PUNCTUATION = re.compile(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
 _PART_TRAITS = {
     content.Call: PassageTrait.TOOL_CALL,
@@ -42,7 +57,13 @@ _FURTHEST_CALL = 32  # Messages between a call and its result, which parallel ca
 
 def of_text(passage: str, text: str) -> int:
     """Return the traits that show in the characters of a passage and of its record's `text`."""
+    lowered, stripped = passage.lower(), passage.strip()
     has = {
+        PassageTrait.ONLY_ASKS: stripped.endswith(("?", "？"))
+        and not _STATEMENT_END.search(stripped),
+        PassageTrait.DEED: english.DEED.search(lowered),
+        PassageTrait.TASTE: english.TASTE.search(lowered),
+        PassageTrait.MONEY: _MONEY.search(lowered),
         PassageTrait.ASKS: any(mark in text[-200:] for mark in "?？"),
         PassageTrait.NUMBER: _NUMBER.search(passage),
         PassageTrait.NAME: _NAME.search(passage),
@@ -62,14 +83,15 @@ def of_parts(
             parts.append((start, start + len(text), _PART_TRAITS.get(type(part), 0)))
             start += len(text) + 1
             ours += len(text) if _is_ours(part, text, record, find) else 0
-    own_tool = PassageTrait.OWN_TOOL if 2 * ours > start else 0
+    whole = PassageTrait.OWN_TOOL if 2 * ours > start else 0
+    whole |= PassageTrait.INSTRUCTION if record.author in SYSTEM_ROLES else 0
     traits, first = [], 0
     for begin, end in spans:
         sizes, n = Counter({0: 0}), first
         while n < len(parts) and parts[n][0] < end:
             sizes[parts[n][2]] += min(end, parts[n][1]) - max(begin, parts[n][0])
             first, n = n, n + 1
-        traits.append(own_tool | sizes.most_common(1)[0][0])
+        traits.append(whole | sizes.most_common(1)[0][0])
     return traits
 
 
@@ -86,7 +108,7 @@ def key_term(key: int) -> int:
 
 
 def _is_plain_text(message: Message) -> bool:
-    return message.role in ("user", "assistant") and message.raw.get("content") == message.text
+    return message.author in ("user", "assistant") and message.raw.get("content") == message.text
 
 
 def _is_ours(

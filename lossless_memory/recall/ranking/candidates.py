@@ -1,7 +1,8 @@
 """Pooling the retrievers' proposals, adding their neighbours, and measuring them all."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import attrs
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from lossless_memory.recall.index.arrays import NO_ROWS, Ints, best, distinct
 from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
 from lossless_memory.recall.parsed_query import flatten
-from lossless_memory.recall.ranking.features import FeatureExtractor, Signals, during
+from lossless_memory.recall.ranking.features import FeatureExtractor, Signals
 from lossless_memory.recall.retrievers.interface import Proposal
-from lossless_memory.recall.retrievers.scorers import Bm25, records_with_all
+from lossless_memory.recall.retrievers.scorers import Bm25, Cosine, records_with_all
 from lossless_memory.recall.search import Search
+from lossless_memory.recall.time.ranges import TimeRanges
 
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
+_ONE_FACT = 24  # Words. A longer message may be found for another fact than the replaced one.
 
 
 @attrs.frozen(eq=False)
@@ -22,12 +25,16 @@ class Candidates:
     """Records in journal order: each one's first row, its best passage and its signals.
 
     `proposed` has the first rows that a retriever found. The others are their neighbours.
+    `successors` has, for each message whose note was replaced, what holds in its place.
     """
 
     first_rows: Ints
     passages: Ints
     signals: Signals
     proposed: Ints
+    successors: Mapping[int, Sequence[int]]
+    bm25: Bm25 | None
+    cosine: Cosine | None
 
 
 def gather(search: Search, proposals: Sequence[Proposal]) -> Candidates | None:
@@ -37,27 +44,50 @@ def gather(search: Search, proposals: Sequence[Proposal]) -> Candidates | None:
     cosine = next((each.cosine for each in proposals if each.cosine), None)
     if bm25 and query.phrases:
         proposals = [*proposals, _with_phrases(search, bm25)]
-    if bm25 and query.periods:
-        proposals = [*proposals, _dated(search, bm25)]
+    if bm25 and search.times:
+        proposals = [*proposals, _dated(search, search.times, bm25)]
     proposed = table.first_row.take(np.concatenate([NO_ROWS, *(each.rows for each in proposals)]))
     rows = distinct(table.neighbours.take(proposed, axis=0)[:, BEFORE:])
     rows = rows[search.allowed[rows]]
     if not len(rows):
         return None
-    signals, passages = FeatureExtractor(search.index, query, rows).extract(bm25, cosine)
+    if successors := _successors(search, rows, [each for each in (bm25, cosine) if each]):
+        proposed = np.array([*proposed.tolist(), *chain.from_iterable(successors.values())])
+        rows = distinct(np.concatenate([rows, proposed]))
+    signals, passages = FeatureExtractor(search, rows).extract(bm25, cosine)
+    if successors:
+        signals["replaced"] = np.isin(rows, list(successors))
     if table.category_sizes[SUMMARY] and (table.category[rows] == MESSAGE).any():
         signals["summary"] = table.category[rows] == SUMMARY  # A handicap against messages.
     for proposal in proposals:
         for name, scores in proposal.signals.items() if len(proposal.rows) else ():
             signals[name] = np.zeros(len(rows))
             signals[name][rows.searchsorted(proposal.rows)] = scores
-    return Candidates(rows, passages, signals, proposed)
+    return Candidates(rows, passages, signals, proposed, successors, bm25, cosine)
 
 
-def _dated(search: Search, bm25: Bm25) -> Proposal:
+def _successors(
+    search: Search, rows: Ints, scorers: Sequence[Bm25 | Cosine]
+) -> dict[int, list[int]]:
+    """Return the first rows of what replaced the notes of these messages, by message."""
+    view, table = search.view, search.index.table
+    found: dict[int, list[int]] = {}
+    ids = (view.ids[seq] for seq in table.seq.take(rows).tolist())
+    for message, old, current in search.validity.replacements(ids):
+        own, note, *others = table.first_rows(
+            [view.find(id) or 0 for id in (message, old, *current)]
+        )
+        pair = np.array([own, note])
+        match = sum((each.score(pair) for each in scorers), np.zeros(2))
+        if table.length[own] <= _ONE_FACT or match[1] >= match[0] / 2:
+            found.setdefault(int(own), []).extend(int(row) for row in others if search.allowed[row])
+    return found
+
+
+def _dated(search: Search, times: TimeRanges, bm25: Bm25) -> Proposal:
     """Propose the likeliest passages among those from, or about, a date in the query."""
     table, query = search.index.table, search.query
-    chosen = during(table.at[: table.size], query.periods)
+    chosen = times.contains(table.at[: table.size])
     chosen[search.index.postings.find(query.date_terms).row] = True
     rows = np.flatnonzero(chosen & search.allowed)
     longer_first = table.length[rows] / 1000

@@ -3,25 +3,20 @@
 A message rarely holds its own subject, so many signals are about what was said around it.
 """
 
-from collections.abc import Sequence
-from datetime import date
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory.recall.index.arrays import Floats, Ints, Mask, runs
-from lossless_memory.recall.index.passage_table import AFTER, BEFORE, DAY, EARLIER, FORM, LATER, OWN
-from lossless_memory.recall.index.scope_index import ScopeIndex
+from lossless_memory.recall.index.arrays import Floats, Ints, runs
+from lossless_memory.recall.index.passage_table import AFTER, BEFORE, EARLIER, FORM, LATER, OWN
 from lossless_memory.recall.index.traits import PassageTrait
-from lossless_memory.recall.parsed_query import ParsedQuery
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
-from lossless_memory.text.dates import Period
+from lossless_memory.recall.search import Search
 
 Signals: TypeAlias = dict[str, NDArray[Any]]
 """Each name begins with its family, such as `fts` or `date`, and has a value for each candidate."""
 
-_EPOCH = date(1970, 1, 1).toordinal()
 _ANSWERS = {"time": PassageTrait.TIME, "number": PassageTrait.NUMBER, "name": PassageTrait.NAME}
 # A note or a source has no neighbours. This share of its own match stands in for theirs.
 _CONTEXT_OF_NOTE = 0.4
@@ -35,7 +30,8 @@ _S = TypeVar("_S", bound=np.generic)
 class FeatureExtractor:
     """Measures the records at `first_rows`, each in the middle of five neighbouring messages."""
 
-    def __init__(self, index: ScopeIndex, query: ParsedQuery, first_rows: Ints) -> None:
+    def __init__(self, search: Search, first_rows: Ints) -> None:
+        index, query, self._times = search.index, search.query, search.times
         self._index, self._query, self._first_rows = index, query, first_rows
         self._table = table = index.table
         around = table.neighbours.take(first_rows, axis=0).T
@@ -58,7 +54,7 @@ class FeatureExtractor:
             fit += (scores := bm25.scores.take(self._rows))
             signals |= self._near("fts", scores) | self._coverage(bm25)
         if cosine:
-            fit += (cosines := cosine.cosines(self._rows))
+            fit += (cosines := cosine.score(self._rows))
             signals |= self._near("vector", cosines)
             signals["vector.few"] = (own := signals["vector"]) * self._few
             signals["vector.opening"] = self._opening(own, cosines)
@@ -133,9 +129,9 @@ class FeatureExtractor:
 
     def _date(self) -> Signals:
         table, query = self._table, self._query
-        if not query.periods:
+        if not self._times:
             return {}
-        late = _days_late(table.at[self._first_rows], query.periods)
+        late = self._times.days_late(table.at[self._first_rows])
         mentioning = table.first_row[self._index.postings.find(query.date_terms).row]
         mentioned = np.isin(self._first_rows, mentioning)
         return {
@@ -157,23 +153,3 @@ class FeatureExtractor:
         highest = np.repeat(np.maximum.reduceat(fit, starts), np.diff(starts, append=len(fit)))
         tops = (fit == highest).nonzero()[0]
         return np.asarray(self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]])
-
-
-def during(at: Ints, periods: Sequence[Period]) -> Mask:
-    """Return which times lie in a period. A run of times from one day is judged once."""
-    days = at // DAY
-    starts = np.flatnonzero(np.concatenate([[True], days[1:] != days[:-1]]))
-    return np.repeat(_days_late(at[starts], periods) == 0, np.diff(starts, append=len(at)))
-
-
-def _days_late(at: Ints, periods: Sequence[Period]) -> Ints:
-    """Return how many days after the nearest period each time lies: below 0 if it is before."""
-    days = at // DAY + _EPOCH
-    nearest = np.full(len(days), 10**7)
-    for first, last, yearly in periods:
-        since = days - first.toordinal()
-        if yearly:
-            since = np.rint((since + 183) % 365.25 - 183).astype(int)
-        late = since - since.clip(0, (last - first).days)
-        nearest = np.where(np.abs(late) < np.abs(nearest), late, nearest)
-    return nearest

@@ -13,7 +13,7 @@ import numpy as np
 from lossless_memory.errors import ModelError
 from lossless_memory.recall.index import segment_format
 from lossless_memory.recall.index.arrays import Floats
-from lossless_memory.recall.ranking import ranker
+from lossless_memory.recall.ranking import order, ranker
 from lossless_memory.recall.ranking.features import Signals
 from lossless_memory.recall.ranking.reranking import CANDIDATES
 from lossless_memory.recall.results import Hit
@@ -44,6 +44,7 @@ class LateInteraction:
         second = ranker.rank(signals, float(wordiness), self.name).total
         # The weights were fitted on questions that have an answer, so weak matches move less.
         second = first.total + (second - first.total) * first.total.max().clip(0, 1) ** 2
+        second = order.lifted(second, first.rules)
         return np.asarray(second + (first.total.max() - second.max()))  # The best score stays.
 
 

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.recall.ranking import order
 from lossless_memory.recall.ranking.features import Signals
 
 EXTERNAL = "+"
@@ -30,9 +31,19 @@ class Ranking:
     names: tuple[str, ...]
     parts: Floats
     total: Floats
+    rules: tuple[order.Precedence, ...] = ()
 
     def take(self, positions: Ints) -> "Ranking":
-        return Ranking(self.names, self.parts.take(positions, axis=1), self.total.take(positions))
+        rules = tuple(rule.among(positions, len(self.total)) for rule in self.rules)
+        return Ranking(self.names, self.parts.take(positions, 1), self.total.take(positions), rules)
+
+    def changed(self, name: str, total: Floats) -> "Ranking":
+        """Return a ranking with new totals, in which a signal `name` accounts for the change."""
+        parts = np.concatenate([self.parts, (total - self.total)[None]])
+        return Ranking((*self.names, name), parts, total, self.rules)
+
+    def obeying(self, rules: tuple[order.Precedence, ...]) -> "Ranking":
+        return attrs.evolve(self.changed("current", order.lifted(self.total, rules)), rules=rules)
 
     def family(self, name: str) -> Floats:
         """Return what one family of the built-in signals adds to each total."""

@@ -6,12 +6,15 @@ import numpy as np
 
 from lossless_memory.journal.journal import Journal
 from lossless_memory.messages import content
-from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.recall.index.arrays import Floats, Ints, best, runs
 from lossless_memory.recall.index.embedding import CheckedEmbedder
+from lossless_memory.recall.index.traits import key_term
 from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.interface import Proposal
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.recall.search import Search
+
+_NEAR_TIE, _GOOD_MATCH, _LONGEST_SERIES = 0.85, 0.3, 2000
 
 
 class FullTextRetriever:
@@ -46,12 +49,24 @@ class VectorRetriever:
 
 
 def _top(search: Search, scorer: Bm25 | Cosine) -> Ints:
-    """Return the best passages. If a few long records hold most of them, look past those too."""
+    """Return the best passages, looking past long or repeated texts that take up most places."""
     table, allowed, count = search.index.table, search.allowed, search.request.candidates
     rows = found = scorer.top(allowed, count)
-    while len(found) == count and len(seqs := set(table.seq[rows].tolist())) < count * 0.8:
+    while len(found) == count and len(keys := set(table.text_key[rows].tolist())) < count * 0.8:
+        copies = search.index.postings.find([key_term(key) for key in keys]).row
+        copies = np.concatenate([copies, table.first_row[rows]])
         allowed = allowed.copy()
-        allowed[search.index.rows_of(seqs)] = False
+        allowed[runs(copies, table.passage_count[copies])[0]] = False
         found = scorer.top(allowed, count)
         rows = np.concatenate([rows, found])
-    return rows
+    if len(found) < count or not search.query.recency:
+        return rows
+    # Of a long series, such as daily weights, the cut would keep any few and not the latest.
+    scores = scorer.score(found)
+    if (least := _NEAR_TIE * scores.max()) < _GOOD_MATCH or scores.min() < least:
+        return rows
+    tied = scorer.top(allowed, _LONGEST_SERIES)
+    tied = tied[scorer.score(tied) >= least]
+    return np.concatenate(
+        [rows, best(tied, table.at[tied] * float(search.query.recency), count // 4)]
+    )

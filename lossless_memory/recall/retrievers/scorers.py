@@ -48,6 +48,9 @@ class Bm25:
         rows = np.logical_and(self.held, allowed).nonzero()[0]
         return best(rows, self.scores.take(rows), count)
 
+    def score(self, rows: Ints) -> Floats:
+        return self.scores.take(rows)
+
     def holds(self, terms: Iterable[int], rows: Ints) -> Mask:
         """Return which passages hold any of these terms of the query."""
         wanted = set(terms)
@@ -73,13 +76,23 @@ class Cosine:
         centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
         self._scan = VectorScan(vectors, centred)
         self._offset = max(float(centred @ mean), 0)
-        self._filled = vectors.filled
+        self._vectors, self._mean = vectors, mean
 
     def top(self, allowed: Mask, count: int) -> Ints:
         return self._scan.nearest(allowed, count)
 
-    def cosines(self, rows: Ints) -> Floats:
-        return self._scan.dots(rows) - self._offset * self._filled.take(rows)
+    def score(self, rows: Ints) -> Floats:
+        return self._scan.dots(rows) - self._offset * self._vectors.filled.take(rows)
+
+    def unit_vectors(self, rows: Ints) -> Floats:
+        return np.asarray(
+            self._vectors.values.take(rows, 0) * self._vectors.scales.take(rows)[:, None]
+        )
+
+    def centred(self, vectors: Floats) -> Floats:
+        """Return vectors less the scope's mean, at length 1. A missing vector stays zero."""
+        moved = (vectors - self._mean) * vectors.any(axis=1, keepdims=True)
+        return np.asarray(moved / np.sqrt(np.vecdot(moved, moved) + 1e-9)[:, None])
 
 
 def records_with_all(

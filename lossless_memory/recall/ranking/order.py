@@ -1,0 +1,95 @@
+"""Rules that lift what holds now just above what it replaced. Nothing is dropped or lowered."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.recall.index.traits import PassageTrait
+from lossless_memory.recall.ranking.candidates import Candidates
+from lossless_memory.recall.search import Search
+
+HEAD = 48
+"""How many of the best candidates are compared with each other."""
+
+# Two passages state the same thing if they are this alike, and match the query about as well: the
+# weaker needs this share of the other's total, or less the more alike they are.
+_ALIKE, _ALIKE_IN_ONE_SESSION = 0.3, 0.6
+_SHARE, _SHARE_SLOPE = 0.8, 0.5
+_SAME_WORDS = 0.8  # How alike passages of one length are that hold the same words of the query.
+_NEAR = 0.75
+_STEP = 1e-6
+
+
+class Precedence(NamedTuple):
+    """Pairs of positions: each `winner` must be above its `loser`, by its `margin`."""
+
+    winner: Ints
+    loser: Ints
+    margin: Floats
+
+    def among(self, positions: Ints, size: int) -> "Precedence":
+        """Keep the pairs within some of `size` positions, numbered as those are."""
+        place = np.full(size, -1)
+        place[positions] = np.arange(len(positions))
+        winner, loser = place[self.winner], place[self.loser]
+        kept = (winner >= 0) & (loser >= 0)
+        return Precedence(winner[kept], loser[kept], self.margin[kept])
+
+
+def lifted(totals: Floats, rules: Iterable[Precedence]) -> Floats:
+    totals = totals.astype(float)
+    for winner, loser, margin in rules:
+        np.maximum.at(totals, winner, totals[loser] + margin)
+    return totals
+
+
+def later_statements(
+    search: Search, candidates: Candidates, head: Ints, at: Ints, totals: Floats
+) -> Precedence | None:
+    """Of two statements of the same thing the later wins, or the earlier if that is asked for.
+
+    `head` has the positions of the best candidates, and `at` and `totals` a value for each of them.
+    """
+    table, passages = search.index.table, candidates.passages.take(head)
+    rows = candidates.first_rows.take(head)
+    newness = np.lexsort((rows, at))[:: search.query.recency].argsort()
+    alike = _likeness(candidates, passages, table.length.take(passages) + 1)
+    session, author = table.session.take(rows), table.author(rows)
+    states = table.traits.take(passages) & PassageTrait.ONLY_ASKS == 0
+    # The losers are the rows, and the winners the columns.
+    wins = (newness > newness[:, None]) & (author == author[:, None]) & states & states[:, None]
+    wins &= alike >= np.where(session == session[:, None], _ALIKE_IN_ONE_SESSION, _ALIKE)
+    wins &= totals >= totals[:, None] * (_SHARE - _SHARE_SLOPE * (alike - _ALIKE))
+    loser, winner = wins.nonzero()
+    return Precedence(head[winner], head[loser], newness[winner] * _STEP) if len(loser) else None
+
+
+def current_notes(candidates: Candidates) -> Precedence | None:
+    """A note, and then its sources, win over the messages whose note it replaced."""
+    pairs = [
+        (successor, message, len(successors) - n)
+        for message, successors in candidates.successors.items()
+        for n, successor in enumerate(successors)
+    ]
+    if not pairs:
+        return None
+    winner, loser, steps = np.array(pairs).T
+    return Precedence(*candidates.first_rows.searchsorted([winner, loser]), steps * _STEP)
+
+
+def _likeness(candidates: Candidates, passages: Ints, lengths: Ints) -> Floats:
+    """Return how alike each pair of passages is, from about 0 to 1."""
+    alike = np.zeros((len(passages), len(passages)))
+    if candidates.bm25:
+        held = candidates.bm25.held.take(passages)
+        same_words = (held & held[:, None] == held[:, None]) & (held[:, None] > 0)
+        ratios = lengths / lengths[:, None]
+        alike = same_words * np.minimum(ratios, ratios.T) * _SAME_WORDS
+    if not candidates.cosine:
+        return alike
+    vectors = candidates.cosine.unit_vectors(passages)
+    centred = candidates.cosine.centred(vectors)
+    # In a scope with one subject, centring takes away the very thing that two passages share.
+    return np.asarray(np.maximum(centred @ centred.T, alike * (vectors @ vectors.T > _NEAR)))

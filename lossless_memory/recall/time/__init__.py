@@ -1,0 +1,1 @@
+"""Questions about when things were said."""
