@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from lossless_memory import validation
@@ -12,6 +13,7 @@ from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.importer import Imported, import_transcripts
 from lossless_memory.conversation.profile import ProfileEntry, profile
 from lossless_memory.conversation.prompt import excerpts
+from lossless_memory.conversation.sync.copies import with_copies
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.entities.results import Entity, Graph
@@ -509,7 +511,7 @@ class Memory:
 
     def forget(self, *ids: str, dry_run: bool = False) -> erasure.Receipt:
         """Erase these records, and all that derives from them, from the store's files."""
-        return erasure.forget(self._journal(), lambda _: ids, dry_run=dry_run)
+        return erasure.forget(self._journal(), partial(with_copies, ids=ids), dry_run=dry_run)
 
     def forget_scope(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all the content of the scope."""

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from lossless_memory import validation
 from lossless_memory.conversation.history import ConversationIndex, MessageRef
-from lossless_memory.conversation.sync.matching import Matcher
+from lossless_memory.conversation.sync.matching import Matcher, load_message
 from lossless_memory.conversation.sync.strip_injected import HostMessage, strip_injected
 from lossless_memory.errors import Conflict
 from lossless_memory.journal.view import View
@@ -63,9 +63,7 @@ class Additions:
         return ref
 
     def load(self, ref: MessageRef) -> Message:
-        message = self.messages.get(ref.id) or self.view.record(ref.seq)
-        assert isinstance(message, Message)
-        return message
+        return self.messages.get(ref.id) or load_message(self.view, ref)
 
     def _repeats(self, ref: MessageRef, incoming: Incoming) -> bool:
         same = self.matcher.same_content

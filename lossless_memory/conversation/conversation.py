@@ -14,7 +14,7 @@ from lossless_memory.conversation.context import Context, assemble, holds_all
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt.layout import ContextRequest
 from lossless_memory.conversation.prompt.render import Renderer
-from lossless_memory.conversation.sync.plan import Sync
+from lossless_memory.conversation.sync.run import sync_history
 from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.formats import Format
 from lossless_memory.journal import erasure
@@ -22,7 +22,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming, admit, admit_all
 from lossless_memory.recall.results import Recall
-from lossless_memory.records.conversation import Branch, Message, Rollover
+from lossless_memory.records.conversation import Message, Rollover
 
 _TOKENS_PER_HIT = 40
 _MOST_HITS = 200
@@ -74,14 +74,7 @@ class Conversation:
         """
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
-        incoming = admit_all(history, "history")
-
-        def plan(view: View) -> list[Message | Branch]:
-            sync = Sync(Additions(view, self._id, self._journal.now()))
-            sync.follow(incoming, boundary)
-            return sync.records()
-
-        new = [record for record in self._journal.commit(plan) if isinstance(record, Message)]
+        new = sync_history(self._journal, self._id, history, boundary)
         if new:
             self._services.after_write()
         return new

@@ -10,7 +10,7 @@ from lossless_memory import formats, times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.formats.neutral import ROLES, SYSTEM_ROLES, Json
 
-__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all"]
+__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all", "listed"]
 
 
 @attrs.frozen
@@ -49,12 +49,18 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
     return Incoming(raw, external_id, times.optional_utc(at, f"{where}: 'at'"), where)
 
 
-def admit_all(messages: object, what: str) -> list[Incoming]:
-    """Check and copy a list of messages. An error names the index of the bad one."""
+def admit_all(messages: object, what: str, *, start: int = 0) -> list[Incoming]:
+    """Check and copy a list of messages. An error names the index of the bad one, from `start`."""
+    batch = enumerate(listed(messages, what), start)
+    return [admit(message, f"{what}[{index}]") for index, message in batch]
+
+
+def listed(messages: object, what: str) -> list[object]:
+    """Return any iterable of messages as a list, without looking at the messages."""
     single = isinstance(messages, str | bytes | Mapping) or hasattr(messages, "model_dump")
     if single or not isinstance(messages, Iterable):
         raise InvalidInput(f"{what} must be a list of messages, not {validation.brief(messages)}.")
     batch = list(islice(messages, validation.MAX_BATCH + 1))
     if len(batch) > validation.MAX_BATCH:
         raise InvalidInput(f"{what} has over {validation.MAX_BATCH:,} messages. Split it up.")
-    return [admit(message, f"{what}[{index}]") for index, message in enumerate(batch)]
+    return batch

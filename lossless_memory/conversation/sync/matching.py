@@ -10,6 +10,7 @@ from lossless_memory.conversation.sync.strip_injected import (
     HistoryEntry,
     HostMessage,
 )
+from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.turns import group_turns, pair
 from lossless_memory.records.conversation import Message
@@ -37,9 +38,13 @@ class Matcher:
     def same_content(self, ref: MessageRef, signature: str) -> bool:
         if ref.fingerprint is not None:
             return ref.fingerprint == content.fingerprint(signature, salt=ref.id)
+        return self.content_hash(ref) == hash(signature)
+
+    def content_hash(self, ref: MessageRef) -> int:
+        """Return the hash of the signature of a message that is not forgotten."""
         if ref.id not in self.signatures:
             self.signatures[ref.id] = hash(content.signature(self.load(ref).raw))
-        return self.signatures[ref.id] == hash(signature)
+        return self.signatures[ref.id]
 
     def reshaped(
         self, refs: Sequence[MessageRef], entries: Sequence[HistoryEntry]
@@ -87,6 +92,12 @@ class Matcher:
             if not (rest := rest.removeprefix(words)):
                 return used if used > 1 else 0
         return 0
+
+
+def load_message(view: View, ref: MessageRef) -> Message:
+    message = view.record(ref.seq)
+    assert isinstance(message, Message)
+    return message
 
 
 def _until_forgotten(refs: Sequence[MessageRef]) -> Iterator[MessageRef]:

@@ -1,7 +1,7 @@
 """Work out what a host's history adds to a conversation, and which branch it follows."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
@@ -9,6 +9,7 @@ from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.history import MessageRef, to_spans
 from lossless_memory.conversation.sync import alignment
 from lossless_memory.conversation.sync.alignment import Agreement
+from lossless_memory.conversation.sync.reuse import Reusable
 from lossless_memory.conversation.sync.strip_injected import (
     HistoryEntry,
     HostMessage,
@@ -32,8 +33,11 @@ class Sync:
         self._branch = [stored.refs[index] for index in stored.active]
         self._dropped = {stored.refs[index].id for index in stored.dropped}
 
-    def follow(self, history: Sequence[Incoming], boundary: Boundary) -> None:
-        """Make `history` the active branch, adding only the messages that are new."""
+    def follow(self, history: Sequence[Incoming], boundary: Boundary) -> bool:
+        """Make `history` the active branch, adding only the messages that are new.
+
+        Returns whether the history is sure to end where the branch now does.
+        """
         for incoming in history:
             self._additions.known(incoming)  # Refuses other content under a known id.
         view = self._additions.view
@@ -47,19 +51,26 @@ class Sync:
         missing, rest = old[agreed.refs :], entries[agreed.entries :]
         if boundary in ("compression", "import") or _summarizes(rest, missing):
             self._keep_dropped(missing, rest, mark_dropped=boundary == "compression")
-        elif rest:
-            self._fork(rest, edited=bool(missing))
+            return False
+        if rest:
+            self._fork(missing, rest)
         elif boundary != "rewind":
             self._branch += missing
+            return not missing
+        return True
+
+    def positions(self) -> tuple[list[int], set[int]]:
+        """Return the new `active` and `dropped` of the conversation's `History`."""
+        index = {ref.id: n for n, ref in enumerate(self._refs())}
+        active = [index[ref.id] for ref in self._branch]
+        return active, {index[id] for id in self._dropped}.intersection(active)
 
     def records(self) -> list[Message | Branch]:
         """Return the new messages, and a `Branch` unless appending them says it all."""
         additions, stored = self._additions, self._additions.history
         records: list[Message | Branch] = [*additions.messages.values()]
-        index = {ref.id: n for n, ref in enumerate(self._refs())}
-        active = [index[ref.id] for ref in self._branch]
-        dropped = {index[id] for id in self._dropped}.intersection(active)
-        appended = [*stored.active, *range(len(stored.refs), len(index))]
+        active, dropped = self.positions()
+        appended = [*stored.active, *range(len(stored.refs), len(self._refs()))]
         if (active, dropped) == (appended, stored.dropped):
             return records
         branch = Branch(
@@ -131,23 +142,18 @@ class Sync:
         if mark_dropped:
             self._dropped |= dropped
 
-    def _fork(self, rest: list[HistoryEntry], *, edited: bool) -> None:
-        """Follow a branch that was stored before for as long as the history does, then add."""
-        taken = {ref.id for ref in self._branch}
-        inactive = [ref for ref in self._refs() if ref.id not in taken]
-        children = defaultdict(list)
-        for ref in inactive:
-            children[ref.parent].append(ref)
-        followed = 0
+    def _fork(self, missing: list[MessageRef], rest: list[HistoryEntry]) -> None:
+        """Go on from where the history leaves the branch, storing only what has changed."""
+        placed = {ref.id for ref in self._branch}
+        active = placed.union(ref.id for ref in missing)
+        inactive = [ref for ref in self._refs() if ref.id not in active]
+        reusable = Reusable(self._matcher, missing, inactive, self._dropped)
         for entry in rest:
-            after = children[self._branch[-1].id if self._branch else None]
-            child = next((ref for ref in after if self._matcher.same(ref, entry)), None)
-            if child is None:
-                break
-            self._branch.append(child)
-            followed += 1
-        # What follows an edit is new, but a forgotten message must not come back that way.
-        self._extend(rest[followed:], [ref for ref in inactive if edited and ref.fingerprint])
+            if isinstance(entry, HostMessage):
+                ref = self._stored(entry, partial(reusable.find, entry, self._tip()))
+                taken = [each for each in reusable.take(ref) if each.id not in placed]
+                self._branch += taken
+                placed.update(each.id for each in taken)
 
     def _extend(self, entries: Sequence[HistoryEntry], candidates: Sequence[MessageRef]) -> None:
         """Put entries on the branch: as the stored message that each is, or else as a new one."""
@@ -156,17 +162,22 @@ class Sync:
             if not isinstance(entry, HostMessage):
                 continue
             alike = (s for s in candidates if s.id not in taken and self._matcher.same(s, entry))
-            ref = (
-                self._additions.known(entry.incoming)
-                or self._excerpted(entry)
-                or next(alike, None)
-                or self._additions.add(
-                    entry.incoming, self._branch[-1].id if self._branch else None
-                )
-            )
+            ref = self._stored(entry, partial(next, alike, None))
             if ref.id not in taken:
                 self._branch.append(ref)
                 taken.add(ref.id)
+
+    def _stored(self, entry: HostMessage, find: Callable[[], MessageRef | None]) -> MessageRef:
+        """Return the message that `entry` is by its id or by `find`, or else add it."""
+        return (
+            self._additions.known(entry.incoming)
+            or self._excerpted(entry)
+            or find()
+            or self._additions.add(entry.incoming, self._tip())
+        )
+
+    def _tip(self) -> str | None:
+        return self._branch[-1].id if self._branch else None
 
     def _excerpted(self, entry: HostMessage) -> MessageRef | None:
         """Return the message that an entry is a mere excerpt of, or a forgotten one it shows."""
