@@ -35,6 +35,16 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def empty_window(since: datetime, end: str = "until") -> str:
+    """Say that nothing lies between `since` and an equal `end`, and what to ask instead."""
+    day = since.date()
+    following = day + timedelta(days=1) if day < date.max else day
+    return (
+        f"since and {end} are the same moment, and {end} is exclusive, so nothing can match. "
+        f"For that whole day, give since={day} and {end}={following}."
+    )
+
+
 def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 

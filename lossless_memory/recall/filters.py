@@ -1,5 +1,6 @@
 """Which records a search may return."""
 
+import logging
 import sys
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +17,8 @@ from lossless_memory.records.base import Record, Trait
 from lossless_memory.records.conversation import Rollover
 
 RECALLABLE = types_with(Trait.RECALLABLE)
+
+_logger = logging.getLogger("lossless_memory")
 
 
 @attrs.frozen(kw_only=True)
@@ -43,6 +46,14 @@ class Filters:
         ends = [times.to_micros(self.until) if self.until else sys.maxsize]
         ends += [times.to_micros(self.as_of) + 1] if self.as_of else []
         return range(times.to_micros(self.since) if self.since else -sys.maxsize, min(ends))
+
+    def why_empty(self) -> str | None:
+        """Say why no time passes, if none does."""
+        if self.since and self.since == self.until:
+            return times.empty_window(self.since)
+        if self.since and self.as_of and self.since > self.as_of:
+            return "since is after as_of, so nothing can match. Make as_of later, or drop it."
+        return None
 
     def admits(self, type: str, kind: str | None, tags: tuple[str, ...]) -> bool:
         of_kind = not self.kinds or type in self.kinds or kind in self.kinds
@@ -82,6 +93,8 @@ def read_filters(
     )
     if filters.since and filters.until and filters.since > filters.until:
         raise InvalidInput(f"since ({filters.since}) is after until ({filters.until}). Swap them.")
+    if empty := filters.why_empty():
+        _logger.warning("%s", empty)
     return filters
 
 

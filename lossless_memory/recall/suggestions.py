@@ -14,6 +14,9 @@ from lossless_memory.recall.search import Search
 def on_no_match(search: Search) -> Iterator[str]:
     """Name the filter that left nothing, or else say what else to try."""
     index, request = search.index, search.request
+    if empty := request.filters.why_empty():
+        yield empty
+        return
     if index.table.size == 1:
         yield f"The scope {search.view.scope!r} holds nothing yet. Check its name and the URL."
         return

@@ -26,7 +26,9 @@ class Span(NamedTuple):
 
 def between(since: times.When | None, until: times.When | None) -> Span:
     span = Span(times.optional_utc(since, "since"), times.optional_utc(until, "until"))
-    if span.since and span.until and span.since >= span.until:
+    if span.since and span.since == span.until:
+        raise InvalidInput(times.empty_window(span.since))
+    if span.since and span.until and span.since > span.until:
         raise InvalidInput(f"since ({span.since}) must be before until ({span.until}).")
     return span
 
