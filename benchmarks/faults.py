@@ -33,7 +33,7 @@ from lossless_memory.config import StoreConfig
 from lossless_memory.journal.scope_cache import open_store
 
 PROCESSES, THREADS = 4, 3
-KILLS_PER_ROUND = 20  # Each round has two new scopes, so that a restarted worker loads quickly.
+KILLS_PER_ROUND = 50  # Each round has two new scopes, so that a restarted worker loads quickly.
 CHATS = ("left", "right")
 PATIENCE = 300
 SERVERS = {"s3": Seaweed, "postgres": Postgres}
@@ -92,7 +92,7 @@ def work(url, options, scopes, diary):
 
     def run(rng):
         [job], key = rng.choices(list(JOBS), JOBS.values()), secrets.token_hex(8)
-        entry = {"job": job.__name__, "key": key, "scope": rng.choice(scopes)}
+        entry = {"job": job.__name__, "key": key, "scope": rng.choice(scopes), "pid": os.getpid()}
 
         def note(event, **details):
             os.write(fd, f"\n{json.dumps(entry | details | {'event': event})}\n".encode())
@@ -119,7 +119,7 @@ def work(url, options, scopes, diary):
 
 
 def run_round(url, options, scopes, diary, kills, crashing=None):
-    """Keep the workers going, and kill one each time that a few more jobs are done."""
+    """Keep the workers going, and kill one that is at work, as often as lets some jobs finish."""
 
     def start():
         worker = forkserver().Process(target=work, args=(url, options, scopes, diary), daemon=True)
@@ -129,14 +129,12 @@ def run_round(url, options, scopes, diary, kills, crashing=None):
     workers = [start() for _ in range(PROCESSES)]
     try:
         for kill in range(kills):
-            _await_jobs(diary, random.randint(1, 4))
-            time.sleep(random.uniform(0, 0.03))
+            started = _await_work(diary, workers, done=kill + 1)
+            time.sleep(random.uniform(0, 0.01))
             if crashing and kill == kills // 2:
                 crashing.stop()
                 crashing.start()
-            victim = workers.pop(random.randrange(PROCESSES))
-            if not victim.is_alive():
-                raise RuntimeError(f"A worker died by itself, with the code {victim.exitcode}.")
+            workers.remove(victim := random.choice(started))
             victim.kill()
             victim.join()
             workers.append(start())
@@ -146,12 +144,18 @@ def run_round(url, options, scopes, diary, kills, crashing=None):
             worker.join()
 
 
-def _await_jobs(diary, count):
-    goal, deadline = diary.read_bytes().count(b'"done"') + count, time.monotonic() + PATIENCE
-    while diary.read_bytes().count(b'"done"') < goal:
-        if time.monotonic() > deadline:
-            raise RuntimeError(f"The workers hang or fail: {diary.read_text()[-2000:]}")
+def _await_work(diary, workers, *, done):
+    """Wait until `done` jobs have finished, and return the workers that have begun one."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        if codes := [worker.exitcode for worker in workers if not worker.is_alive()]:
+            raise RuntimeError(f"A worker died by itself, with the code {codes[0]}.")
+        lines = diary.read_text()
+        started = [worker for worker in workers if f'"pid": {worker.pid},' in lines]
+        if started and lines.count('"done"') >= done:
+            return started
         time.sleep(0.02)
+    raise RuntimeError(f"The workers hang or fail: {lines[-2000:]}")
 
 
 def read_diary(diary):
@@ -242,15 +246,20 @@ def run(backend, kills, folder, *, server=None, report=print):
         run_round(url, options, scopes[-2:], diary, min(KILLS_PER_ROUND, kills - done), crashing)
         history += (entries := read_diary(diary))
         problems += check(url, options, scopes[-2:], entries, stored_bytes)
-        report(f"{min(kills, done + KILLS_PER_ROUND)} kills, {len(problems)} problems")
+        killed = min(kills, done + KILLS_PER_ROUND)
+        report(f"{killed} kills, {len(problems)} problems, {_counts(history)}")
         if problems:
             break
     if len(scopes) > 2 and not problems:  # Later rounds must have left the earlier ones alone.
         problems += check(url, options, scopes, history, stored_bytes)
+    return problems, _counts(history)
+
+
+def _counts(history):
     events = Counter(entry["event"] for entry in history)
     counts = Counter(entry["job"] for entry in history if entry["event"] == "done")
     cut = events["began"] - events["done"] - events["busy"] - events["failed"]
-    return problems, {**counts, "busy": events["busy"], "cut short": cut}
+    return {**counts, "busy": events["busy"], "cut short": cut}
 
 
 def main():
@@ -261,8 +270,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="faults-")))
         server = stack.enter_context(kind()) if (kind := SERVERS.get(arguments.backend)) else None
-        problems, counts = run(arguments.backend, arguments.kills, folder, server=server)
-    print(counts)
+        problems, _ = run(arguments.backend, arguments.kills, folder, server=server)
     if problems:
         raise SystemExit("\n".join(problems[:20]))
     print("Nothing was lost, duplicated or torn.")

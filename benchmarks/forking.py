@@ -4,7 +4,7 @@ import multiprocessing
 import warnings
 
 _SLOW = [
-    "benchmarks.soak",
+    "benchmarks.faults",
     "lossless_memory.recall.engine",
     "lossless_memory.testing",
     "lossless_memory_duckdb",
@@ -19,5 +19,5 @@ warnings.filterwarnings("ignore", "lancedb fork support")
 
 def forkserver():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([*_SLOW, __name__])
+    context.set_forkserver_preload([*_SLOW, "benchmarks.warm_up", __name__])
     return context
