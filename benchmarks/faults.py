@@ -126,10 +126,12 @@ def run_round(url, options, scopes, diary, kills, crashing=None):
         worker.start()
         return worker
 
-    workers = [start() for _ in range(PROCESSES)]
+    workers, goal = [start() for _ in range(PROCESSES)], 4
     try:
         for kill in range(kills):
-            started = _await_work(diary, workers, done=kill + 1)
+            # Most kills follow at once. The pauses let slow jobs, such as a forget, finish too.
+            goal += random.choices([0, 12], [11, 1])[0]
+            started = _await_work(diary, workers, done=goal)
             time.sleep(random.uniform(0, 0.01))
             if crashing and kill == kills // 2:
                 crashing.stop()

@@ -4,11 +4,13 @@ import multiprocessing
 import warnings
 
 _SLOW = [
-    "benchmarks.faults",
+    "benchmarks.postgres_server",
+    "benchmarks.seaweed",
     "lossless_memory.recall.engine",
     "lossless_memory.testing",
     "lossless_memory_duckdb",
     "lossless_memory_lancedb",
+    "lossless_memory_postgres",
     "pandas",
     "tenacity",
 ]
