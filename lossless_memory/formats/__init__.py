@@ -1,31 +1,54 @@
 """Providers' message formats. To add one, write a `MessageFormat` and list it here."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from lossless_memory import validation
 from lossless_memory.formats.anthropic import Anthropic
 from lossless_memory.formats.base import MessageFormat
-from lossless_memory.formats.base import original_ids as original_ids
+from lossless_memory.formats.call_ids import original_ids as original_ids
+from lossless_memory.formats.gemini import Gemini
+from lossless_memory.formats.langchain import LangChain
 from lossless_memory.formats.neutral import Json, NeutralMessage
 from lossless_memory.formats.openai import OpenAI
+from lossless_memory.formats.pydantic_ai import PydanticAI
+from lossless_memory.formats.responses import Responses
 
-Format: TypeAlias = Literal["openai", "anthropic"]
+Format: TypeAlias = Literal[
+    "openai", "anthropic", "responses", "gemini", "langchain", "pydantic_ai"
+]
 
-FORMATS: tuple[MessageFormat, ...] = (Anthropic(), OpenAI())
+FORMATS = (PydanticAI(), LangChain(), Gemini(), Responses(), Anthropic(), OpenAI())
 """A message is in the first format that matches it. The last one matches any."""
 
 OPENERS = frozenset(format.opener for format in FORMATS if format.opener)
+PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at"})
+"""A message with no other keys, whose content is a string, means the same in every format."""
+
 _BY_NAME = {format.name: format for format in reversed(FORMATS)}
 
 
 def named(name: object) -> MessageFormat:
+    if isinstance(name, MessageFormat):
+        return name
     return _BY_NAME[validation.choice(name, "format", _BY_NAME)]
 
 
 def detect(raw: Json) -> MessageFormat:
+    if isinstance(raw.get("content"), str) and PLAIN_KEYS.issuperset(raw):
+        return FORMATS[-1]
     return next(format for format in FORMATS if format.matches(raw))
 
 
 def read(raw: Json) -> NeutralMessage:
     """Split a valid message of any format into parts."""
     return detect(raw).read(raw)
+
+
+def dump(message: object, where: str) -> object:
+    """Turn an SDK's object, or a dict that holds bytes or times, into what JSON can hold."""
+    if isinstance(message, Mapping):
+        return detect(dict(message)).dump(message, where)
+    modules = {base.__module__ for base in type(message).__mro__}
+    format = next((format for format in FORMATS if format.sdk_module in modules), None)
+    return format.dump(message, where) if format else message

@@ -1,169 +1,242 @@
 """Anthropic's Messages API."""
 
-import json
-import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from lossless_memory.formats import openai
-from lossless_memory.formats.base import MessageFormat
+import attrs
+
+from lossless_memory.formats import media, openai
+from lossless_memory.formats.base import OPENER, MessageFormat, label, sendable, system_text
+from lossless_memory.formats.call_ids import IdField
 from lossless_memory.formats.neutral import (
+    SYSTEM_ROLES,
     Attachment,
     Call,
     Json,
     NeutralMessage,
+    Opaque,
     Part,
     Result,
     Text,
     Thinking,
+    arguments_object,
+    as_dict,
     as_text,
     part_text,
+    words,
 )
-from lossless_memory.formats.text import well_formed
 from lossless_memory.protocols import CountTokens
 
+_NAME = "anthropic"
 _CHAT = openai.OpenAI()  # Its messages have the same outer shape.
-_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
-_INLINE = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
+_OWN_BLOCKS = (
+    *("browser_state", "compaction", "container_upload", "fallback", "mcp_tool_listing"),
+    *("search_result", "tool_addition", "tool_reference", "tool_removal"),
+)
+_SYSTEM_LABEL = {"type": "text", "text": "[system message]"}
 
 
 class Anthropic(MessageFormat):
-    name = "anthropic"
-    opener = "(The conversation begins.)"
-    id_suffix = "_dup9999"
+    name = _NAME
+    opener = OPENER
+    binds_thinking = True
+    longest_id = 64
+    media_in_results = True
 
     def matches(self, raw: Json) -> bool:
-        blocks = raw["content"] if isinstance(raw.get("content"), list) else ()
-        shared = ("text", "refusal", *openai.MEDIA_BLOCKS)
-        return any(isinstance(block, dict) and block.get("type") not in shared for block in blocks)
+        return any(type not in openai.BLOCK_TYPES for type in openai.block_types(raw))
 
     def check(self, raw: Json, where: str) -> None:
         _CHAT.check(raw, where)
 
     def read(self, raw: Json) -> NeutralMessage:
-        return openai.read_message(raw, read_block)
+        return openai.read_message(raw, read_block, self.name)
 
-    def render(self, turn: Sequence[NeutralMessage]) -> list[Json]:
+    def call_id(self, id: str, own: bool) -> str:
+        return super().call_id(id, own=False)
+
+    def id_fields(self, message: Json) -> Iterator[IdField]:
+        for block in _blocks_of(message):
+            if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"]):
+                yield IdField(block, key, key == "id")
+
+    def write(self, turn: Sequence[NeutralMessage]) -> list[Json]:
         messages: list[Json] = []
         for message in turn:
-            role = "assistant" if message.role == "assistant" else "user"
-            blocks = _blocks([*_label(message), *message.parts])
+            role, parts = "assistant" if message.role == "assistant" else "user", message.parts
+            if message.role in SYSTEM_ROLES and all(isinstance(p, Text | Opaque) for p in parts):
+                role = "system"
+            else:
+                parts = (*label(message), *parts)
+            blocks = self._blocks(parts)
             if messages and messages[-1]["role"] == role:  # Results, and what came with them.
-                messages[-1]["content"] += blocks
+                messages[-1]["content"] = [*_blocks_of(messages[-1]), *blocks]
             else:
                 plain = message.plain and [block["type"] for block in blocks] == ["text"]
                 messages.append({"role": role, "content": blocks[0]["text"] if plain else blocks})
+                if role == "system" and message.raw.get("clear_at"):
+                    messages[-1]["clear_at"] = message.raw["clear_at"]
         return messages
 
     def request(
         self, system: Sequence[NeutralMessage], messages: list[Json]
     ) -> tuple[str, list[Json]]:
-        parts = (part for message in _CHAT.render(system) for part in _CHAT.read(message).parts)
-        seen: Counter[tuple[str, str]] = Counter()
-        prompt = "\n\n".join(part.text for part in parts if isinstance(part, Text))
-        return prompt, [_with_unique_ids(message, seen) for message in messages]
+        paired = _without_strays(self.with_unique_ids(messages))
+        sent = list(_with_system_placed(paired))
+        if sent and sent[-1]["role"] == "assistant":
+            sent[-1] = _without_trailing_space(sent[-1])
+        return system_text(system), sent
 
     def system_cost(self, system: Sequence[NeutralMessage], count: CountTokens) -> int:
         return _CHAT.system_cost(system, count)
 
+    def cost(self, rendered: Iterable[Json], count: CountTokens) -> int:
+        messages = list(rendered)
+        labels = sum(count(_SYSTEM_LABEL["text"]) for m in messages if m["role"] == "system")
+        return super().cost(messages, count) + labels
+
+    def _blocks(self, parts: Iterable[Part]) -> list[Json]:
+        return [block for part in parts if (block := self._block(part))]
+
+    def _block(self, part: Part) -> Json | None:
+        own = self.own_fields(part)
+        match part:
+            case Text(text):
+                cited = {"citations": part.block["citations"]} if _cites(part) else {}
+                return {"type": "text", "text": text, **cited} if text.strip() else None
+            case Thinking():
+                return own if own.get("signature") or own.get("data") else None
+            case Call(id, name):
+                return own | {
+                    "type": "tool_use",
+                    "id": id,
+                    "name": name,
+                    "input": arguments_object(part),
+                }
+            case Result():
+                return self._result(part, own)
+            case Attachment(kind, url) if not own:
+                source = {"type": "url", "url": url}
+                if data := media.inline_data(part):
+                    source = {"type": "base64", "media_type": media.type_of(part), "data": data}
+                return {"type": "image" if kind == "image" else "document", "source": source}
+        return own
+
+    def _result(self, result: Result, own: Json) -> Json:
+        blocks = self._blocks(p for p in result.parts if isinstance(p, Text | Attachment | Opaque))
+        listed = isinstance(result.block.get("content"), list)
+        plain = not listed and all(block["type"] == "text" for block in blocks)
+        body = "\n".join(block["text"] for block in blocks) if plain else blocks
+        written = own | {"type": "tool_result", "tool_use_id": result.call_id, "content": body}
+        if "status" in written:  # The API takes only one of the two.
+            written.pop("is_error", None)
+        elif result.failed:
+            written["is_error"] = True
+        return written
+
 
 def read_block(block: Json) -> Part:
-    match block["type"], block.get("source"):
-        case "thinking" | "redacted_thinking", _:
-            return Thinking(as_text(block.get("thinking")), block=block)
-        case "tool_use", _:
-            arguments = as_text(block.get("input", {}))
-            return Call(str(block.get("id")), str(block.get("name")), arguments, block=block)
-        case "tool_result", _:
-            inner = openai.read_content(block.get("content"), read_block)
-            return Result(str(block.get("tool_use_id")), tuple(inner), block=block)
-        case _, {"type": "text" | "content"}:
-            return Attachment(block=block)
-        case "image" | "document" as kind, dict(source):
-            inline = "data" in source and f"data:{source.get('media_type')};base64,{source['data']}"
-            return Attachment(kind, inline or source.get("url"), block=block)
-    return openai.read_block(block)
+    part = _read_own(block)
+    return attrs.evolve(part, block=block, format=_NAME) if part else openai.read_block(block)
 
 
-def _with_unique_ids(message: Json, seen: Counter[tuple[str, str]]) -> Json:
-    """Number the later uses of a call id: the API wants each unique in a request."""
-    if not isinstance(message["content"], list):
-        return message
-    blocks = [dict(block) for block in message["content"]]
-    for block in blocks:
-        if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"]):
-            seen[key, block[key]] += 1
-            if (uses := seen[key, block[key]]) > 1:
-                block[key] += f"_dup{uses}"
-    return message | {"content": blocks}
+def _read_own(block: Json) -> Part | None:
+    type, source = block["type"], as_dict(block.get("source"))
+    if type in ("thinking", "redacted_thinking"):
+        return Thinking(as_text(block.get("thinking")), bound=True)
+    if type == "tool_use":
+        return Call(str(block.get("id")), str(block.get("name")), as_text(block.get("input", {})))
+    if type == "tool_result":
+        inner = tuple(openai.read_content(block.get("content"), read_block, output=True))
+        status = block.get("status")
+        failed = block.get("is_error") is True or status == "failed"
+        id = str(block.get("tool_use_id"))
+        return Result(id, inner, failed=failed, running=status == "running", late=bool(status))
+    if type.endswith("_tool_use"):
+        return Opaque(words(block), opens=str(block.get("id")))
+    if type.endswith("_tool_result"):
+        return Opaque(words(block), closes=str(block.get("tool_use_id")))
+    if type in _OWN_BLOCKS or source.get("type") in ("text", "content"):
+        return Opaque(words(block))
+    if type in ("image", "document") and source:
+        inline = "data" in source and media.data_url(source.get("media_type"), source["data"])
+        return Attachment(type, inline or as_text(source.get("url")) or None)
+    return None
 
 
-def _label(message: NeutralMessage) -> list[Text]:
-    """Say in words what the API has no field for: a speaker's name, or another role."""
-    if message.role not in ("user", "assistant", "tool"):
-        return [Text(f"[{message.role} message]")]
-    return [Text(f"{message.name}:")] if message.name and message.role == "user" else []
+def _cites(text: Text) -> bool:
+    return text.block.get("type") == "text" and bool(text.block.get("citations"))
 
 
-def _blocks(parts: Iterable[Part]) -> list[Json]:
-    blocks = (_block(part) for part in parts)
-    return [
-        block for block in blocks if block and (block["type"] != "text" or block["text"].strip())
-    ]
+def _blocks_of(message: Json) -> list[Json]:
+    body = message["content"]
+    return body if isinstance(body, list) else [{"type": "text", "text": body}]
 
 
-def _block(part: Part) -> Json | None:
-    match part:
-        case Text(text):
-            cited = part.block.get("citations")
-            return {"type": "text", "text": well_formed(text)} | (
-                {"citations": cited} if cited else {}
-            )
-        case Thinking(block=block):
-            return block if block.get("signature") or block.get("data") else None
-        case Call(id, name, arguments):
-            return {"type": "tool_use", "id": _id(id), "name": name, "input": _input(arguments)}
-        case Result():
-            return _result(part)
-        case _:
-            assert isinstance(part, Attachment)
-            return _attachment(part)
+def _without_strays(messages: Sequence[Json]) -> Iterator[Json]:
+    """Turn into text what has lost its other half to a summary, an excerpt or an interruption.
+
+    That is a server tool's use or result, or a late result of a call that is no longer running.
+    """
+    blocks = [(n, block) for n, message in enumerate(messages) for block in _blocks_of(message)]
+    answered = {b.get("tool_use_id") for _, b in blocks if b["type"].endswith("_tool_result")}
+    asked = (n for n, b in blocks if messages[n]["role"] == "user" and b["type"] != "tool_result")
+    last_request = max(asked, default=0)
+    open_calls: set[str] = set()
+
+    def kept(block: Json, in_open_turn: bool) -> list[Json]:
+        if block["type"].endswith("tool_use"):
+            if block["type"] == "tool_use" or in_open_turn or block.get("id") in answered:
+                open_calls.add(block.get("id", ""))
+                caller = as_dict(block.get("caller")).get("tool_id")
+                lost = caller and caller not in open_calls
+                return [sendable(block | {"caller": None}) if lost else block]
+        elif not block["type"].endswith("tool_result"):
+            return [block]
+        elif block.get("tool_use_id") in open_calls:
+            if block.get("status") != "running":
+                open_calls.remove(block["tool_use_id"])
+            return [block]
+        return [{"type": "text", "text": part_text(read_block(block)).strip() or "(Nothing.)"}]
+
+    for n, message in enumerate(messages):
+        if isinstance(message["content"], list):
+            body = [new for block in message["content"] for new in kept(block, n > last_request)]
+            body.sort(key=lambda block: block["type"] != "tool_result")
+            message = message | {"content": body}
+        yield message
 
 
-def _result(result: Result) -> Json:
-    blocks = _blocks(part for part in result.parts if isinstance(part, Text | Attachment))
-    listed = isinstance(result.block.get("content"), list)
-    plain = not listed and all(block["type"] == "text" for block in blocks)
-    body = "\n".join(block["text"] for block in blocks) if plain else blocks
-    written = {"type": "tool_result", "tool_use_id": _id(result.call_id), "content": body}
-    failed = result.block.get("is_error")
-    return written | ({"is_error": failed} if isinstance(failed, bool) else {})
+def _with_system_placed(messages: Iterable[Json]) -> Iterator[Json]:
+    """Put each system message where the API takes it: after a user's, and before a reply or last.
+
+    Where there is no such place, it goes as the user's, under a label.
+    """
+    waiting: list[Json] = []
+    after_user = False
+    for message in [*messages, None]:
+        if message and message["role"] == "system":
+            waiting.append(message)
+            continue
+        if not message or message["role"] == "assistant":
+            for system in waiting:
+                texts = [block for block in _blocks_of(system) if block["type"] == "text"]
+                yield (
+                    system
+                    if after_user
+                    else {"role": "user", "content": [{**_SYSTEM_LABEL}, *texts]}
+                )
+            waiting = []
+        if message:
+            after_user = message["role"] == "user"
+            yield message
 
 
-def _attachment(attachment: Attachment) -> Json:
-    type = attachment.block["type"]
-    if type not in openai.MEDIA_BLOCKS and not type.startswith("input_"):
-        # Old cache marks would add up past the API's limit of four.
-        return {k: v for k, v in attachment.block.items() if k != "cache_control" and v is not None}
-    if attachment.url is None or attachment.kind == "audio":
-        return {"type": "text", "text": well_formed(part_text(attachment))}
-    source = {"type": "url", "url": attachment.url}
-    if inline := _INLINE.match(attachment.url):
-        source = {"type": "base64", "media_type": inline[1], "data": inline[2]}
-    return {"type": "image" if attachment.kind == "image" else "document", "source": source}
-
-
-def _id(id: str) -> str:
-    return _NOT_IN_ID.sub("_", id) or "call"
-
-
-def _input(arguments: str) -> Json:
-    """Return a call's arguments as an object, even where the model wrote something else."""
-    arguments = well_formed(arguments)
-    try:
-        parsed = json.loads(arguments or "{}", parse_constant=str)
-        if "\\ud" in arguments.lower():  # An escape can stand for a lone surrogate too.
-            parsed = json.loads(well_formed(json.dumps(parsed, ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        parsed = None
-    return parsed if isinstance(parsed, dict) else {"arguments": arguments}
+def _without_trailing_space(reply: Json) -> Json:
+    """The model continues a reply that is last, and the API refuses one that ends in a space."""
+    *rest, last = _blocks_of(reply)
+    if last["type"] != "text":
+        return reply
+    text = last["text"].rstrip()
+    return reply | {
+        "content": text if isinstance(reply["content"], str) else [*rest, last | {"text": text}]
+    }

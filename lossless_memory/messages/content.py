@@ -5,12 +5,18 @@ import json
 from collections.abc import Sequence
 
 from lossless_memory import formats
-from lossless_memory.formats.neutral import Call, Json, Part, Result, Text, Thinking, part_text
+from lossless_memory.formats.neutral import (
+    Attachment,
+    Call,
+    Json,
+    Part,
+    Result,
+    Text,
+    Thinking,
+)
 from lossless_memory.formats.text import well_formed, without_base64
 
 __all__ = ["Json", "fingerprint", "parts", "readable", "signature", "well_formed", "without_base64"]
-
-_PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at"})
 
 
 def parts(message: Json) -> Sequence[Part]:
@@ -19,9 +25,9 @@ def parts(message: Json) -> Sequence[Part]:
 
 def readable(message: Json) -> str:
     """Return a message's words, tool calls included, with binary data left out."""
-    if isinstance(text := message.get("content"), str) and _PLAIN_KEYS.issuperset(message):
+    if isinstance(text := message.get("content"), str) and formats.PLAIN_KEYS.issuperset(message):
         return without_base64(text)  # The usual message, which each hit of each recall asks for.
-    return "\n".join(filter(None, map(part_text, parts(message))))
+    return formats.detect(message).text(message)
 
 
 def signature(message: Json) -> str:
@@ -30,7 +36,7 @@ def signature(message: Json) -> str:
     Cache marks, nulls, outer whitespace, unknown keys and reasoning are no part of it.
     """
     read = formats.read(message)
-    said = [part for part in read.parts if not isinstance(part, Thinking)] or read.parts
+    said = [part for part in read.said if not isinstance(part, Thinking)] or read.parts
     return "\n".join([read.role, *filter(None, map(_part_signature, said))])
 
 
@@ -42,6 +48,8 @@ def _part_signature(part: Part) -> str:
             return f"\0call {id} {name} {_canonical(arguments)}"
         case Result(call_id, inner):
             return "\n".join([f"\0result {call_id}", *filter(None, map(_part_signature, inner))])
+        case Attachment(kind, url) if "type" not in part.block:  # Its block may hold other parts.
+            return f"\0{kind} {url}"
         case _:
             kept = {k: v for k, v in part.block.items() if v is not None and k != "cache_control"}
             return "\0block " + json.dumps(kept, sort_keys=True)

@@ -1,11 +1,31 @@
-"""Group messages into turns, so that a tool call is never parted from its results."""
+"""Group messages into turns, so that a tool call is never parted from its results.
+
+A step is one message, or a reply with the results of its calls. A turn is one step, or several
+if a tool that started in one of them finishes in a later one.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+import attrs
+
 from lossless_memory import formats
-from lossless_memory.formats.neutral import Call, Json, NeutralMessage, Part, Result, Text, Thinking
+from lossless_memory.formats import call_ids
+from lossless_memory.formats.neutral import (
+    SYSTEM_ROLES,
+    Call,
+    Instruction,
+    Json,
+    NeutralMessage,
+    Opaque,
+    Part,
+    Result,
+    Text,
+    Thinking,
+)
+
+_LONGEST_WAIT = 128  # Messages. A tool that never finishes must not hold a turn open for good.
 
 
 class _Stored(Protocol):
@@ -16,89 +36,159 @@ class _Stored(Protocol):
 _Message = TypeVar("_Message", bound=_Stored)
 
 
-def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
-    """Split messages into turns: one message, or the messages of a reply with their tool results.
+class _Step:
+    """Follows a step. Results pair with the calls of their own step, since hosts reuse ids."""
 
-    Results pair with the calls of their own turn, since hosts reuse call ids.
-    """
+    def __init__(self) -> None:
+        self._waiting: list[Call] = []
+        self._last: NeutralMessage | None = None
+
+    def take(self, message: NeutralMessage) -> bool:
+        """Follow a message, and tell whether it continues the step or starts the next."""
+        answers = any(_call_of(result, self._waiting) for result in message.results)
+        continues = answers or bool(self._waiting and message.calls) or self._same_reply(message)
+        self._waiting = [*(self._waiting if continues else ()), *message.calls]
+        for result in message.results:
+            if call := _call_of(result, self._waiting):
+                self._waiting.remove(call)
+        self._last = message
+        return continues
+
+    def _same_reply(self, later: NeutralMessage) -> bool:
+        """Tell whether one reply was split in two, as Claude Code's log does at every block."""
+        earlier = self._last
+        if not earlier or earlier.role != "assistant" or later.role != "assistant":
+            return False
+        if earlier.raw.get("id") is not None and earlier.raw["id"] == later.raw.get("id"):
+            return True
+        return later.fragment or (bool(earlier.parts) and isinstance(earlier.parts[-1], Thinking))
+
+
+def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
+    """Split messages into turns, which a context shows or summarizes as a whole."""
     turn: list[_Message] = []
-    waiting: list[str] = []
-    previous = None
+    step, running = _Step(), set[str]()
     for stored in messages:
         message = formats.read(stored.raw)
-        belongs = waiting and (message.calls or any(id in waiting for id in message.results))
-        if previous and not (belongs or _same_reply(previous, message)):
+        waits = (
+            running
+            and len(turn) < _LONGEST_WAIT
+            and (message.role == "assistant" or message.results)
+        )
+        if not step.take(message) and not waits and turn:
             yield turn
-            turn, waiting = [], []
+            turn, running = [], set()
         turn.append(stored)
-        previous = message
-        waiting += message.calls
-        for id in message.results:
-            if id in waiting:
-                waiting.remove(id)
+        _follow_running(message, running)
     if turn:
         yield turn
 
 
-def _same_reply(earlier: NeutralMessage, later: NeutralMessage) -> bool:
-    """Tell whether a log split one reply in two, as Claude Code's does at every block."""
-    if earlier.role != "assistant" or later.role != "assistant":
-        return False
-    if earlier.raw.get("id") is not None and earlier.raw["id"] == later.raw.get("id"):
-        return True
-    return bool(earlier.parts) and isinstance(earlier.parts[-1], Thinking)
+def _follow_running(message: NeutralMessage, running: set[str]) -> None:
+    for part in message.parts:
+        if isinstance(part, Opaque):
+            running.discard(part.closes or "")
+            running.update([part.opens] if part.opens else ())
+        elif isinstance(part, Result):
+            (running.add if part.running else running.discard)(part.call_id)
 
 
 def pair(turn: Sequence[NeutralMessage]) -> tuple[list[NeutralMessage], list[int]]:
-    """Order a turn as providers require: the reply, then its results, then what came with them.
+    """Order each step as providers require: the reply, its results, then what came with them.
 
     Also returns the indexes of the messages that lost an orphaned call or result, or were empty.
     """
     if len(turn) == 1 and _is_only_text(turn[0]):  # Most turns, and there is nothing to order.
         return list(turn), []
-    called = Counter(id for message in turn for id in message.calls)
-    pairs = called & Counter(id for message in turn for id in message.results) if called else called
-    calls, results = Counter(pairs), Counter(pairs)
-    reply: list[Part] = []
-    answers: list[Part] = []
-    rest: list[Part] = []
+    step = _Step()
+    starts = [n for n, message in enumerate(turn) if not step.take(message)]
+    ordered, omitted, running = [], [], set[str]()
+    for start, stop in zip(starts, [*starts[1:], len(turn)], strict=True):
+        messages, lost = _pair_step(turn[start:stop], running)
+        ordered += messages
+        omitted += [start + n for n in lost]
+        for message in turn[start:stop]:
+            _follow_running(message, running)
+    return ordered, omitted
+
+
+def _pair_step(
+    step: Sequence[NeutralMessage], running: set[str]
+) -> tuple[list[NeutralMessage], list[int]]:
+    paired = _paired_parts(step, running)
+    groups: dict[str, list[Part]] = {"assistant": [], "tool": [], "system": [], "user": []}
     omitted = []
-    for index, message in enumerate(turn):
-        replying = message.role == "assistant"
+    for index, message in enumerate(step):
         said = [part for part in message.parts if not _is_blank(part)]
-        kept = [part for part in said if _take(part, calls if replying else results, replying)]
-        if len(kept) < len(said) or (not kept and len(turn) == 1):
+        kept = [
+            paired.get(id(part), part)
+            for part in said
+            if id(part) in paired or _stands_alone(part, message.role)
+        ]
+        if len(kept) < len(said) or (not kept and len(step) == 1):
             omitted.append(index)
         for part in kept:
-            (reply if replying else answers if isinstance(part, Result) else rest).append(part)
+            groups[_group(part, message.role)].append(part)
+    reply = groups["assistant"]
     while reply and isinstance(reply[-1], Thinking):  # Reasoning must lead to something.
         reply.pop()
-        omitted = omitted if reply else list(range(len(turn)))
-    first, plain = turn[0], all(message.plain for message in turn)
-    other = turn[-1] if turn[-1].role != "tool" else NeutralMessage("user", ())
+        omitted = omitted if reply else list(range(len(step)))
+    first, last, plain = step[0], step[-1], all(message.plain for message in step)
+    role = last.role if len(step) == 1 and last.role != "tool" else "user"
+    name = last.name if last.role != "tool" else None
     ordered = [
-        NeutralMessage("assistant", tuple(reply), first.name, plain),
-        NeutralMessage("tool", tuple(answers)),
-        NeutralMessage(other.role if len(turn) == 1 else "user", tuple(rest), other.name, plain),
+        attrs.evolve(first, parts=tuple(reply), plain=plain),
+        attrs.evolve(last, role="tool", parts=tuple(groups["tool"]), name=None),
+        attrs.evolve(last, role="system", parts=tuple(groups["system"]), name=None),
+        attrs.evolve(last, role=role, parts=tuple(groups["user"]), name=name, plain=plain),
     ]
     return [message for message in ordered if message.parts], omitted
+
+
+def _paired_parts(step: Sequence[NeutralMessage], running: set[str]) -> dict[int, Part]:
+    """Return the calls and results that can be sent, by their `id()`. Each pair has its own id."""
+    waiting = [call for message in step for call in message.calls]
+    uses: Counter[str] = Counter()
+    paired: dict[int, Part] = {}
+    for result in (result for message in step for result in message.results):
+        if call := _call_of(result, waiting):
+            waiting = [other for other in waiting if other is not call]
+            uses[call.id] += 1
+            shared = call_ids.numbered(call.id or "call", uses[call.id])
+            paired[id(call)] = attrs.evolve(call, id=shared)
+            paired[id(result)] = attrs.evolve(result, call_id=shared, name=call.name, late=False)
+        elif result.late or result.call_id in running:
+            paired[id(result)] = attrs.evolve(result, late=True)
+    return paired
+
+
+def _call_of(result: Result, calls: Iterable[Call]) -> Call | None:
+    """Find a result's call: by its id, or by the tool's name where either has no id."""
+    for call in calls:
+        by_name = result.name and not (call.id and result.call_id)
+        if call.name == result.name if by_name else call.id == result.call_id:
+            return call
+    return None
+
+
+def _stands_alone(part: Part, role: str) -> bool:
+    return not isinstance(part, Call | Result) and (
+        role == "assistant" or not isinstance(part, Thinking)
+    )
+
+
+def _group(part: Part, role: str) -> str:
+    if role == "assistant":
+        return role
+    if isinstance(part, Result) and not part.late:
+        return "tool"
+    return "system" if isinstance(part, Instruction) and role not in SYSTEM_ROLES else "user"
 
 
 def _is_blank(part: Part) -> bool:
     return isinstance(part, Text) and not part.text.strip()
 
 
-def _take(part: Part, unpaired: Counter[str], replying: bool) -> bool:
-    """Tell whether a part can be sent, and count a call or result that can as paired."""
-    if not isinstance(part, Call | Result):
-        return replying or not isinstance(part, Thinking)
-    id = part.id if isinstance(part, Call) else part.call_id
-    if isinstance(part, Call) != replying or not unpaired[id]:
-        return False
-    unpaired[id] -= 1
-    return True
-
-
 def _is_only_text(message: NeutralMessage) -> bool:
     parts = message.parts
-    return bool(parts) and all(isinstance(part, Text) and not _is_blank(part) for part in parts)
+    return bool(parts) and all(type(part) is Text and not _is_blank(part) for part in parts)
