@@ -73,6 +73,20 @@ class MessageFormat(ABC):
     def text(self, raw: Json) -> str:
         return "\n".join(filter(None, map(part_text, self.read(raw).said)))
 
+    def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
+        """Return the message with only these parts: some of its own, and pieces of its texts."""
+        body = raw["content"]
+        calls = () if any(isinstance(part, Call) for part in parts) else ("tool_calls",)
+        kept = {key: value for key, value in raw.items() if key not in calls}
+        if isinstance(body, str):
+            return kept | {"content": "".join(p.text for p in parts if isinstance(p, Text))}
+        blocks = [
+            part.block if part.block in body else {"type": "text", "text": joined_text([part])}
+            for part in parts
+            if part.block in body or isinstance(part, Text)
+        ]
+        return kept | {"content": blocks}
+
     # Rendering
 
     def render(self, turn: Sequence[NeutralMessage]) -> list[Json]:
@@ -216,7 +230,7 @@ def system_text(system: Iterable[NeutralMessage]) -> str:
 def by_block(
     parts: Iterable[Part], format: str, read: Callable[[Json], Sequence[Part]]
 ) -> Iterator[Json | Part]:
-    """Yield a block of `format` for the parts that are still all that it holds, or else each part."""
+    """Yield each block of `format` whose parts are all here unchanged, and any other part."""
     for _, group in groupby(parts, key=lambda part: id(part.block)):
         run = list(group)
         if run[0].format == format and run == list(read(run[0].block)):

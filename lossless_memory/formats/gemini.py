@@ -84,6 +84,9 @@ class Gemini(MessageFormat):
             role, parts, None, len(parts) < 2, raw=raw, format=_NAME, fragment=True
         )
 
+    def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
+        return raw | {"parts": [part.block or {"text": joined_text([part])} for part in parts]}
+
     def takes(self, attachment: Attachment) -> bool:
         return media.is_common(attachment) or attachment.kind in ("audio", "video")
 

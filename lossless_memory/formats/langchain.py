@@ -1,4 +1,4 @@
-"""LangChain's messages: objects, or what `model_dump`, `message_to_dict` or `dumpd` makes of one."""
+"""LangChain's messages: objects, or dicts from `model_dump`, `message_to_dict` or `dumpd`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -105,6 +105,9 @@ class LangChain(MessageFormat):
         return NeutralMessage(
             role, tuple(parts), name, isinstance(body, str), raw=raw, format=_NAME
         )
+
+    def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
+        return super().with_parts(_fields(raw), parts)
 
     def takes(self, attachment: Attachment) -> bool:
         reachable = attachment.kind == "image" or media.inline_data(attachment) is not None

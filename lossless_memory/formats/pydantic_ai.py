@@ -82,6 +82,10 @@ class PydanticAI(MessageFormat):
         role = "assistant" if raw["kind"] == "response" else role
         return NeutralMessage(role, parts, raw=raw, format=_NAME)
 
+    def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
+        role = "assistant" if raw["kind"] == "response" else "user"
+        return raw | {"parts": list(self._blocks(NeutralMessage(role, tuple(parts))))}
+
     def takes(self, attachment: Attachment) -> bool:
         readable = media.inline_data(attachment) is None or media.inline_bytes(attachment)
         return media.is_common(attachment) and bool(readable)

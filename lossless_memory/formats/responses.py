@@ -96,9 +96,11 @@ class Responses(MessageFormat):
 
     def _reply(self, message: NeutralMessage, types: dict[str, str | None]) -> Iterator[Json]:
         untied = self._is_untied(message)
-        for is_text, run in groupby(message.parts, lambda part: isinstance(part, Text)):
+        for is_text, group in groupby(message.parts, lambda part: isinstance(part, Text)):
+            run = list(group)
             if is_text:
                 yield from _said(run, untied)
+                continue
             for part in run:
                 if isinstance(part, Call):
                     item = self._call(part, types[part.id])

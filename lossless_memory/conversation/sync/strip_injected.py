@@ -1,14 +1,14 @@
 """Remove our summaries, notes and recalled text from a history that a host sends back."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
 from lossless_memory import formats
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.prompt import markup
-from lossless_memory.formats.neutral import Text
+from lossless_memory.formats.neutral import NeutralMessage, Part, Text
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.validate import Incoming
@@ -40,16 +40,15 @@ HistoryEntry: TypeAlias = HostMessage | ReturnedSummary
 
 def strip_injected(view: View, incoming: Incoming) -> Iterator[HistoryEntry]:
     """Take our summaries, notes and recalled text out of a message, even where they were merged."""
-    body = incoming.raw.get("content")
-    if isinstance(body, str) and body in formats.OPENERS:
-        return
-    items: list[Any] = []
-    if incoming.raw["role"] not in ("tool", "function"):
-        items = list(_split_text(view, body) if isinstance(body, str) else _split(view, body or ()))
+    message = formats.read(incoming.raw)
+    match message.said:
+        case [Text(text)] if text in formats.OPENERS:
+            return
+    items = list(_split(view, message)) if message.role not in ("tool", "function") else []
     if not any(isinstance(item, markup.Block) for item in items):
         yield _host_message(view, incoming)
         return
-    run: list[Any] = []
+    run: list[Part] = []
     for item in items:
         if not isinstance(item, markup.Block):
             run.append(item)
@@ -62,15 +61,18 @@ def strip_injected(view: View, incoming: Incoming) -> Iterator[HistoryEntry]:
     yield from _remainder(view, incoming, run, last=True)
 
 
-def _split(view: View, blocks: list[Any] | tuple[()]) -> Iterator[Any]:
-    """Yield content blocks, with ours cut out of the texts. An excerpt is part of its message."""
-    for block in blocks:
-        part = content.parts({"role": "user", "content": [block]})[0]
+def _split(view: View, message: NeutralMessage) -> Iterator[Part | markup.Block]:
+    """Yield a message's parts, with our blocks cut out of the texts.
+
+    An excerpt that has a block of its own is part of its message.
+    """
+    for part in message.said:
         items = list(_split_text(view, part.text)) if isinstance(part, Text) else []
-        if all(isinstance(item, str) or item.tag == markup.EXCERPT for item in items):
-            yield block
+        tags = {item.tag for item in items if isinstance(item, markup.Block)}
+        if not tags or (tags == {markup.EXCERPT} and not message.plain):
+            yield part
         else:
-            yield from ({"type": "text", "text": x} if isinstance(x, str) else x for x in items)
+            yield from (Text(item) if isinstance(item, str) else item for item in items)
 
 
 def _split_text(view: View, text: str) -> Iterator[str | markup.Block]:
@@ -95,13 +97,13 @@ def _is_ours(view: View, block: markup.Block) -> bool:
     return isinstance(record, Summary) and markup.is_genuine(block, record.text)
 
 
-def _remainder(view: View, whole: Incoming, run: list[Any], *, last: bool) -> Iterator[HostMessage]:
-    """Yield the host's part of a merged message. Its id and tool calls go with the last part."""
-    raw = {
-        key: value for key, value in whole.raw.items() if last or key not in ("id", "tool_calls")
-    }
-    if run or raw.get("tool_calls"):
-        raw["content"] = "".join(run) if isinstance(raw["content"], str) else run
+def _remainder(
+    view: View, whole: Incoming, run: list[Part], *, last: bool
+) -> Iterator[HostMessage]:
+    """Yield the host's part of a merged message. Its id goes with the last part."""
+    if run:
+        raw = formats.detect(whole.raw).with_parts(whole.raw, run)
+        raw = {key: value for key, value in raw.items() if last or key != "id"}
         yield _host_message(view, Incoming(raw, whole.external_id if last else None, whole.at))
 
 
