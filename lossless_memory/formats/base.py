@@ -44,6 +44,8 @@ class MessageFormat(ABC):
     """What to say for the user when the assistant spoke first, if the provider refuses that."""
     binds_thinking = False
     """Whether requests can hold `Thinking` that is `bound`."""
+    verbatim = False
+    """Whether `render` takes turns as they were stored: not paired, and not joined to our text."""
     longest_id = 40
     id_suffix = call_ids.LONGEST_SUFFIX
     """The most that `request` may add to a call's id."""

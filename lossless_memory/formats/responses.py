@@ -74,7 +74,7 @@ class Responses(MessageFormat):
     def call_id(self, id: str, own: bool) -> str:
         return call_ids.shortened(id, self.longest_id)
 
-    def id_fields(self, message: Json) -> Iterator[IdField]:
+    def id_fields(self, message: Json) -> Iterable[IdField]:
         type = as_text(message.get("type"))
         if type.removesuffix("_output") in _FUNCTION_KEYS and "call_id" in message:
             yield IdField(message, "call_id", type in _FUNCTION_KEYS)
@@ -242,7 +242,9 @@ def _call_type(call: Call, result: Result | None) -> str | None:
 
 
 def _item_fields(item: Json) -> Json:
-    fields = {key: value for key, value in sendable(item).items() if key != "provider_data"}
+    fields = {
+        key: value for key, value in sendable(item).items() if key not in ("provider_data", "at")
+    }
     return {key: value for key, value in fields.items() if (key, value) != ("id", _NO_ID)}
 
 
