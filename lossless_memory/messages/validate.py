@@ -25,7 +25,7 @@ class Incoming:
 
     @property
     def role(self) -> str:
-        return formats.read(self.raw).role
+        return formats.role(self.raw)
 
 
 def admit(message: object, where: str, *, id: object = None, at: object = None) -> Incoming:
@@ -35,14 +35,15 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
     """
     if isinstance(message, Mapping) and isinstance(message.get("at"), datetime):
         message = {**message, "at": message["at"].isoformat()}
-    raw = validation.json_value(message, where)
+    raw = validation.json_value(formats.dump(message, where), where)
     if not isinstance(raw, dict):
         raise InvalidInput(
             f'{where} must be a dict such as {{"role": "user", "content": "Hello"}}, '
             f"not {validation.brief(message)}."
         )
-    formats.detect(raw).check(raw, where)
-    id, at = raw.get("id") if id is None else id, raw.get("at") if at is None else at
+    format = formats.detect(raw)
+    format.check(raw, where)
+    id, at = format.external_id(raw) if id is None else id, raw.get("at") if at is None else at
     if isinstance(id, bool) or not isinstance(id, str | int | None):
         raise InvalidInput(f"{where}: 'id' must be a string, not {validation.brief(id)}.")
     external_id = None if id in (None, "") else str(id)

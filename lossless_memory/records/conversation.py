@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory import validation
+from lossless_memory import formats, validation
 from lossless_memory.formats.neutral import Result
 from lossless_memory.messages import content
 from lossless_memory.records.base import Record, Trait
@@ -37,7 +37,7 @@ class Message(Record):
 
     @property
     def role(self) -> str:
-        return str(self.raw["role"])
+        return formats.role(self.raw)
 
     @cached_property
     def author(self) -> str:
@@ -52,7 +52,8 @@ class Message(Record):
     @property
     def speaker(self) -> str:
         """The message's `name` if it has one, and otherwise its author."""
-        return str(self.raw.get("name") or self.author)
+        name = self.raw.get("name") if "call_id" not in self.raw else None  # That is a tool's.
+        return str(name or self.author)
 
     def _tombstone_fields(self) -> Mapping[str, Any]:
         return {
