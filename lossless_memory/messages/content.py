@@ -20,7 +20,7 @@ __all__ = ["Json", "fingerprint", "parts", "readable", "signature", "well_formed
 
 
 def parts(message: Json) -> Sequence[Part]:
-    return formats.read(message).parts
+    return formats.read(message).said
 
 
 def readable(message: Json) -> str:

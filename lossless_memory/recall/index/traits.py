@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from lossless_memory.formats.neutral import SYSTEM_ROLES
+from lossless_memory.formats.neutral import SYSTEM_ROLES, Call, Part, Result, Thinking, part_text
 from lossless_memory.messages import content
 from lossless_memory.recall import own_tools
 from lossless_memory.records.base import Record
@@ -48,9 +48,9 @@ _STATEMENT_END = re.compile(r"[.!;:](?:\s|$)|[。！\n]")
 _MONEY = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
 _PUNCTUATION = re.compile(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
 _PART_TRAITS = {
-    content.Call: PassageTrait.TOOL_CALL,
-    content.Result: PassageTrait.TOOL_RESULT,
-    content.Thinking: PassageTrait.THINKING,
+    Call: PassageTrait.TOOL_CALL,
+    Result: PassageTrait.TOOL_RESULT,
+    Thinking: PassageTrait.THINKING,
 }
 _FURTHEST_CALL = 32  # Messages between a call and its result, which parallel calls put there.
 
@@ -79,7 +79,7 @@ def of_parts(
         return [0] * len(spans)
     parts, ours, start = [], 0, 0
     for part in content.parts(record.raw):
-        if text := content.part_text(part):
+        if text := part_text(part):
             parts.append((start, start + len(text), _PART_TRAITS.get(type(part), 0)))
             start += len(text) + 1
             ours += len(text) if _is_ours(part, text, record, find) else 0
@@ -112,11 +112,11 @@ def _is_plain_text(message: Message) -> bool:
 
 
 def _is_ours(
-    part: content.Part, text: str, message: Message, find: Callable[[str], Record | None]
+    part: Part, text: str, message: Message, find: Callable[[str], Record | None]
 ) -> bool:
-    if isinstance(part, content.Call):
+    if isinstance(part, Call):
         return own_tools.is_call(part.name)
-    if isinstance(part, content.Result):
+    if isinstance(part, Result):
         name = message.raw.get("name") or _name_of_call(part.call_id, message, find)
         return own_tools.is_result(str(name), text)
     return False
@@ -128,6 +128,6 @@ def _name_of_call(id: str, message: Message, find: Callable[[str], Record | None
             break
         message = earlier
         for part in content.parts(message.raw) if message.role == "assistant" else ():
-            if isinstance(part, content.Call) and part.id == id:
+            if isinstance(part, Call) and part.id == id:
                 return part.name
     return ""
