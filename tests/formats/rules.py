@@ -1,4 +1,4 @@
-"""What each provider requires of a request: its SDK's own types, and how calls pair with results."""
+"""What each provider requires of a request: its SDK's types, and calls paired with results."""
 
 import functools
 import re
