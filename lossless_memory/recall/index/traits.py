@@ -111,9 +111,7 @@ def _is_plain_text(message: Message) -> bool:
     return message.author in ("user", "assistant") and message.raw.get("content") == message.text
 
 
-def _is_ours(
-    part: Part, text: str, message: Message, find: Callable[[str], Record | None]
-) -> bool:
+def _is_ours(part: Part, text: str, message: Message, find: Callable[[str], Record | None]) -> bool:
     if isinstance(part, Call):
         return own_tools.is_call(part.name)
     if isinstance(part, Result):
