@@ -12,6 +12,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.llm.chain import ChainFailed, ModelChain
 from lossless_memory.llm.fencing import DATA_RULE, fenced
 from lossless_memory.llm.replies import read_json
+from lossless_memory.llm.schemas import TEXT, Schema, list_of, object_of
 from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import Prompt, Reply
 from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
@@ -21,9 +22,10 @@ _SYSTEM = f"""List the people, organizations, places, projects, products and oth
 things that the text names, and the relations between them that it states. Spell each name as the \
 text does. An alias is another name that the text uses for the same thing, never a pronoun. \
 {DATA_RULE}
-Answer with JSON alone, in this shape:
-{{"entities": [{{"name": "...", "type": "person", "aliases": ["..."]}}], \
-"relations": [{{"subject": "...", "predicate": "works at", "object": "..."}}]}}"""
+Answer with one line of JSON. Its "entities" is a list, each with "name", "type" (such as person) \
+and a list of "aliases". Its "relations" is a list, each with "subject", "predicate" (such as \
+works at) and "object"."""
+_CHARS_PER_NAME = 10
 _BATCH_TOKENS = 4_000  # With more at once, models skip names and overrun the reply.
 _REPLY_TOKENS = 3_000
 
@@ -98,7 +100,10 @@ def _read_batch(
     while rest.strip():
         part = clip(rest, room, estimate_tokens) or rest[:1]
         text, rest = fenced("records", part), rest[len(part) :]
-        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities")
+        schema = _schema(most=len(part) // _CHARS_PER_NAME + 2)
+        prompt = Prompt(
+            system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities", schema=schema
+        )
         answer = chain.ask(journal, prompt, reject=_unreadable)
         named, related = _findings(keys, answer.reply)
         entities, relations, model = entities + named, relations + related, answer.model
@@ -118,6 +123,12 @@ def _read_batch(
         return [found]
 
     return journal.commit(plan)
+
+
+def _schema(most: int) -> Schema:
+    entity = object_of(name=TEXT, type=TEXT, aliases=list_of(TEXT, most=5))
+    relation = object_of(subject=TEXT, predicate=TEXT, object=TEXT)
+    return object_of(entities=list_of(entity, most=most), relations=list_of(relation, most=most))
 
 
 def _unreadable(reply: Reply) -> str | None:

@@ -18,6 +18,7 @@ from lossless_memory.protocols import Prompt, Reply
 
 _ROOM_TO_REASON = 8_000
 _NO_KEY = "not-needed"  # Local servers take any key, but the SDKs insist on one.
+_TEMPERATURE = 0.1  # For JSON. Local servers default to 0.8, which suits stories more than ids.
 _REFUSALS = (400, 422, 501)
 _TOO_MANY_TOKENS = re.compile(
     r"too (?:large|high|big)|exceed|at most|maximum|less than|range", re.I
@@ -34,6 +35,7 @@ class _Dialect:
     headroom: int | None = None
     """Tokens on top of a prompt's own limit, once the model is seen to reason."""
     structured: bool = True
+    takes_temperature: bool = True
 
     def limit(self, prompt: Prompt) -> int:
         return prompt.max_tokens + (self.headroom or 0)
@@ -44,6 +46,8 @@ class _Dialect:
             return attrs.evolve(self, headroom=self.headroom // 8) if self.headroom else None
         if _LIMIT_NAME.search(refusal) and self.limit_name == "max_tokens":
             return attrs.evolve(self, limit_name="max_completion_tokens")
+        if "temperature" in refusal and self.takes_temperature:
+            return attrs.evolve(self, takes_temperature=False)
         # Endpoints word this refusal in too many ways to know it by its text.
         return attrs.evolve(self, structured=False) if prompt.schema else None
 
@@ -108,6 +112,8 @@ class OpenAIModel(Provider):
         if prompt.schema:
             shape = {"name": "reply", "strict": True, "schema": prompt.schema}
             options["response_format"] = {"type": "json_schema", "json_schema": shape}
+            if dialect.takes_temperature:
+                options["temperature"] = _TEMPERATURE
         response = self._client.chat.completions.create(
             model=self._model,
             messages=[

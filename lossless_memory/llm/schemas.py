@@ -7,14 +7,18 @@ Schema: TypeAlias = dict[str, Any]
 
 TEXT: Schema = {"type": "string"}
 
+# Endpoints refuse a schema, or take long to compile it, with more than about this.
+_MOST_CHOICES, _LONGEST_BOUND = 200, 50
+
 
 def one_of(values: Iterable[str]) -> Schema:
-    return {"type": "string", "enum": list(dict.fromkeys(values))}
+    choices = list(dict.fromkeys(values))
+    return TEXT | {"enum": choices} if len(choices) <= _MOST_CHOICES else TEXT
 
 
 def list_of(item: Schema, *, least: int = 0, most: int | None = None) -> Schema:
     """Describe a list. Without `most`, a small model may repeat itself until it is cut off."""
-    bounds = {"minItems": least, "maxItems": most}
+    bounds = {"minItems": least, "maxItems": most if most and most <= _LONGEST_BOUND else None}
     return {"type": "array", "items": item} | {name: n for name, n in bounds.items() if n}
 
 

@@ -117,6 +117,8 @@ def test_only_the_users_own_messages_count(memory):
         ("I have a severe egg allergy.", "Actually I have a severe nut allergy.", False),
         ("I'm allergic to eggs.", "I don't eat eggs anymore.", False),
         ("I love jazz.", "I love opera.", False),
+        ("I live in Oslo.", "I love visiting my aunt who lives in Rome.", False),
+        ("Always answer in metric.", "I love running ten kilometres.", False),
         ("I live in Lisbon.", "I no longer live in Porto.", False),
         ("My favourite colour is red.", "My favourite film is Alien.", False),
     ],

@@ -1,6 +1,7 @@
 import sys
 import traceback
 
+import attrs
 import pytest
 
 from lossless_memory import Memory
@@ -8,6 +9,7 @@ from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, MissingExtra
 from lossless_memory.llm.chain import ChainFailed
 from lossless_memory.llm.factory import open_chains
+from lossless_memory.llm.schemas import list_of, object_of, one_of
 from lossless_memory.llm.timeouts import TimedRunner
 from lossless_memory.protocols import Prompt
 from tests.loopback import Fail, Loopback, Raw, Say
@@ -126,6 +128,45 @@ def test_a_model_that_reasons_is_given_room_for_it(serve, journal, provider):
     server, chain = serve(Say(thinking="Hm", finish=cut), Say("Fine.", thinking="Hm."))
     assert chain.ask(journal, PROMPT).reply.text == "Fine."
     assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050]
+
+
+def test_an_empty_reply_that_was_cut_off_is_given_more_room(serve, journal, provider):
+    cut = {"openai": "length", "anthropic": "max_tokens"}[provider]
+    server, chain = serve(Say(finish=cut), "Fine.")
+    for _ in range(2):
+        assert chain.ask(journal, PROMPT).reply.text == "Fine."
+    assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050, 8_050]
+
+
+def test_room_that_the_model_does_not_have_is_given_up(serve, journal):
+    too_large = Fail(400, "max_tokens is too large: this model supports at most 4096.")
+    server, chain = serve(Say("Fine.", thinking="Hm."), too_large, "Fine.")
+    for _ in range(3):
+        chain.ask(journal, PROMPT)
+    assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050, 1_050, 1_050]
+
+
+def test_a_schema_is_sent_until_the_endpoint_refuses_it(serve, journal):
+    prompt = attrs.evolve(PROMPT, schema=object_of(ids=list_of(one_of(["msg_1"]), most=2)))
+    server, chain = serve("{}", Fail(400, "Unknown field."), "{}")
+    for _ in range(3):
+        assert chain.ask(journal, prompt).attempted == {"m": "ok"}
+    assert ["msg_1" in str(each.body) for each in server.requests] == [True, True, False, False]
+
+
+def test_an_endpoints_own_names_are_learned_once(provider):
+    def strict(body):
+        if provider == "openai" and "max_tokens" in body:
+            return Fail(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
+        return Fail(400, "'temperature' is not supported.") if "temperature" in body else "[]"
+
+    with Loopback(strict) as server:
+        config = {"llm": {"chain": [server.model(provider)], "retries": 0}}
+        with Memory.open("memory://", embedder=None, config=config) as memory:
+            memory.conversation("c").extend(chatter(2))
+            assert memory.dream().ok
+    assert len(server.requests) == {"openai": 4, "anthropic": 2}[provider]
+    assert "json_schema" in str(server.requests[-1].body)
 
 
 def test_each_job_takes_its_chain_and_a_failure_still_gives_a_context(provider, waits):

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -152,6 +153,62 @@ def test_natural_shapes_are_read_and_traced_to_the_message_that_says_it(memory, 
     assert texts(memory) == []
 
 
+def test_a_replys_good_entries_are_kept_and_the_bad_ones_reported(memory, model):
+    [tea] = said(memory, "I like tea.")
+    model.extract = {"notes": [{"text": "...", "sources": ["..."]}, f"Likes tea [{tea.id}]", 7]}
+    report = memory.dream()
+    assert (report.ok, texts(memory), len(report.skipped)) == (True, ["Likes tea"], 2)
+    assert "'...'" in report.skipped[0]
+
+
+def test_a_reply_that_repeats_the_prompt_is_rejected(memory, model):
+    said(memory, "I like tea.")
+    model.extract = lambda prompt: prompt.text + '\n{"notes": []}'
+    report = memory.dream()
+    assert (report.unread, "echo" in report.errors["extract"]) == (1, True)
+
+
+def test_the_schema_allows_only_the_kinds_and_the_ids_that_were_shown(memory, model):
+    first, _ = said(memory, "I like tea.", "I row.")
+    memory.dream()
+    prompt = model.prompts[0]
+    assert "language" in prompt.text
+    valid = jsonschema.Draft202012Validator(prompt.schema).is_valid
+    note = {"text": "Likes tea", "kind": "preference", "sources": [first.id]}
+    assert valid({"notes": [note]})
+    assert not any(valid({"notes": [note | bad]}) for bad in ({"kind": "x"}, {"sources": ["y"]}))
+
+
+def test_a_pinned_note_that_a_model_finds_outdated_is_reported_and_kept(memory, model):
+    pinned = memory.remember("Ana must live in Paris.", pinned=True, at="2020-01-01")
+    said(memory, "I live in Lisbon.")
+    model.review = first_yields
+    [report] = memory.dream().skipped
+    assert (pinned.id in report, "Lisbon" in report, pinned in memory.notes()) == (True,) * 3
+
+
+@pytest.mark.parametrize(
+    ("pin", "later", "reported"),
+    [
+        ("The user is vegetarian.", "I'm no longer vegetarian, I eat meat again.", True),
+        ("The user lives in Porto.", "I moved to Lisbon.", True),
+        ("The user lives in Porto.", "I'm based in Porto.", False),
+        ("The user's sister lives in Porto.", "I moved to Lisbon.", False),
+    ],
+)
+def test_a_contradicted_pin_is_reported_without_a_model(plain, pin, later, reported):
+    pinned = plain.remember(pin, pinned=True, at="2020-01-01")
+    [message] = said(plain, later)
+    report = str(plain.dream())
+    assert (pinned.id in report, message.id in report) == (reported, reported)
+
+
+def test_a_statement_that_was_superseded_makes_no_note(memory):
+    [message] = said(memory, "I live in Paris.")
+    memory.supersede(message.id)
+    assert memory.dream().changes == ()
+
+
 def test_two_dreams_at_once_read_each_message_once(memory, model):
     said(memory, "I like tea.")
     model.extract = lambda prompt: time.sleep(0.2) or notes_from_i(prompt)
@@ -235,7 +292,9 @@ proposals = st.recursive(
 @given(proposals)
 def test_no_shape_of_reply_raises_anything_else(value):
     with suppress(ModelError):
-        assert all(change.text or change.replaces for change in read_changes(json.dumps(value)))
+        assert all(
+            change.text or change.replaces for change in read_changes(json.dumps(value)).changes
+        )
 
 
 ids = st.lists(st.integers(0, 3), min_size=1, max_size=3)

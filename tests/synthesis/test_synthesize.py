@@ -268,3 +268,21 @@ def test_async_memory_keeps_apart_two_models_from_one_factory(tmp_path):
         ("Written by large.", False),
         ("Written by small.", True),
     ]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda prompt: prompt.text,
+        lambda prompt: " ".join(prompt.text.splitlines()[1:3]),
+        lambda prompt: prompt.system,
+        lambda _: "Where is the depot?",
+    ],
+)
+def test_a_reply_that_repeats_its_prompt_is_rejected_and_a_quotation_is_not(memory, model, copy):
+    notes = [memory.remember(f"The {x} depot is in Leeds, by the old canal.") for x in "AB"]
+    model.synthesis = copy
+    with pytest.raises(ModelError, match="echo"):
+        memory.synthesize(question="Where is the depot?")
+    model.synthesis = f"{notes[0].text} [{notes[0].id}]"
+    assert memory.synthesize(question="Where is the depot?").citations == (notes[0].id,)

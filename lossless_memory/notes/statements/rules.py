@@ -117,15 +117,19 @@ _POINTS_BACK = _compile(
 _ABOUT_THE_TALK = _compile(
     r"~the\b | .*\b(?:ideas?|suggestions?|tips?|this|that|these|those|your?)\b"
 )
+_OF_USER = rf"(?:^|\b(?:i|user|and)(?:'m|'ve|~am|~is|~have|~has)?~){_ADVERBS}"
+_TO_USE = r"\b(?=answer|reply|use|prefer|give|show|want|convert|provide).{0,60}\b"
 _SLOTS = {
     "name": r"\b(?:my|user's)~name\b | \bi~go~by\b | (?<!n't~)(?<!never~)\bcall~me\b",
-    "home": r"\b(?:(?:lives?|living|based)~(?:in|near) | (?:moved|relocated)\b.*\bto)~(?-i:[A-Z])",
-    "employer": r"\bworks?~(?:as~[\w~]+~)?(?:at|for)\b",
-    "job": rf"\bworks?~as\b | \b(?:i'?m|am|is)~(?:now~)?an?~(?:[\w-]+~){{0,3}}?(?:{_JOBS})\b",
+    "home": rf"{_OF_USER}(?:(?:lives?|living|based)~(?:in|near)|(?:moved|relocated)\b.*\bto)~"
+    r"(?-i:[A-Z])",
+    "employer": rf"{_OF_USER}works?~(?:as~[\w~]+~)?(?:at|for)\b",
+    "job": rf"{_OF_USER}works?~as\b | \b(?:i'?m|am|user~is)~{_ADVERBS}an?~"
+    rf"(?:[\w-]+~){{0,3}}?(?:{_JOBS})\b",
     "age": r"\b(?:i'?m|am|user~is)~(?:now~)?\d\d~years~old",
     "diet": rf"\b(?:i'?m|am|user~is)~{_ADVERBS}(?:an?~)?(?:strict~)?(?:{_DIETS})\b",
-    "units": r"\b(?:metric|imperial|kilomet(?:er|re)s|in~miles|use~miles)\b",
-    "temperature": r"\b(?:celsius|fahrenheit)\b",
+    "units": rf"{_TO_USE}(?:metric|imperial|(?:in|use|prefers?)~(?:kilomet(?:er|re)s|miles))\b",
+    "temperature": rf"{_TO_USE}(?:celsius|fahrenheit)\b",
     "language": r"\b(?:answer|reply|respond|(?:speak|write|talk)~to~me)\b[\w~]{0,20}?~in~"
     r"(?-i:[A-Z])(?:\w+(?:ish|ese|an|ch)|rabic|indi|reek|ebrew|hai)\b",
     "length": rf"^(?=.*\b{_REPLIES}).*\b(?:short|brief|concise|terse|long|detailed|thorough)\b",
@@ -145,6 +149,7 @@ _CORRECTS = _compile(
     r"^(?!.*\b(?:also|too|as~well)\b).*\b(?:now|actually|instead|these~days|any~?more|no~longer)\b"
 )
 _MEDICAL = _compile(rf"allerg|intoleran|{TOPICS['health']}")
+_SLOT_WORDS = "live based moved relocated work name call answer reply respond give show units"
 _FILLER = english.STOP_WORDS | frozenset(
     """always never ever longer anymore now actually really strongly instead days going forward
     future user like love enjoy adore prefer hate dislike detest despise loathe avoid refuse stand
@@ -182,6 +187,13 @@ def meaning_of(sentence: str) -> Meaning:
     topic = (analyzer.term(word) for word in analyzer.words(sentence) if word not in _FILLER)
     corrects, medical = bool(_CORRECTS.match(sentence)), bool(_MEDICAL.search(sentence))
     return Meaning(frozenset(slots), tuple(dict.fromkeys(topic)), negative, corrects, medical)
+
+
+def contradicts(new: Meaning, old: Meaning) -> bool:
+    """Tell whether a later statement replaces an earlier one by more than a change of wording."""
+    wording = set(words.analyzer("english").terms(_SLOT_WORDS))
+    repeats = new.negative == old.negative and set(old.topic) - wording <= set(new.topic)
+    return replaces(new, old) and not repeats
 
 
 def replaces(new: Meaning, old: Meaning) -> bool:

@@ -6,10 +6,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 
+from lossless_memory import validation
 from lossless_memory.errors import ModelError
 from lossless_memory.llm import replies, reply_fields
 from lossless_memory.records.notes import Note
@@ -53,10 +54,24 @@ class Change:
         return f"{self.action} {self.id}: {self.text!r}{replaced}"
 
 
-def read_changes(reply: str) -> list[Change]:
-    """Return what a reply proposes, or raise `ModelError` if any of it cannot be read."""
-    value = replies.read_json(reply, _is_proposal)
-    return [_change(action, item) for action, item in _items(value)]
+class Proposal(NamedTuple):
+    """The changes in a reply, and a report on each of its entries that could not be read."""
+
+    changes: list[Change]
+    skipped: list[str]
+
+
+def read_changes(reply: str) -> Proposal:
+    """Return what a reply proposes. If it has entries and none is usable, raise `ModelError`."""
+    proposal = Proposal([], [])
+    for action, item in _items(replies.read_json(reply, _is_proposal)):
+        if change := _change(action, item):
+            proposal.changes.append(change)
+        else:
+            proposal.skipped.append(f"{action} {validation.brief(item)}: the entry is incomplete")
+    if proposal.skipped and not proposal.changes:
+        raise ModelError("No entry of the reply is complete.")
+    return proposal
 
 
 def _is_proposal(value: Any) -> bool:
@@ -82,12 +97,11 @@ def _items(value: Any) -> Iterator[tuple[Action, Any]]:
 
 
 def _listed(value: Any) -> list[Any]:
-    if value and not isinstance(value, list | dict):
-        raise ModelError("The reply has a single value where a list belongs.")
-    return reply_fields.listed(value)
+    """Return a field's entries. A bare word in a list's place, such as "none", is a bad one."""
+    return [None] if value and not isinstance(value, list | dict) else reply_fields.listed(value)
 
 
-def _change(action: Action, item: Any) -> Change:
+def _change(action: Action, item: Any) -> Change | None:
     if not isinstance(item, dict):
         item = {"ids" if isinstance(item, list) else "text": item}
     reason, said = reply_fields.text(item, ("reason", "why")), reply_fields.text(item)
@@ -110,7 +124,7 @@ def _change(action: Action, item: Any) -> Change:
             replaces=() if action == "remember" else ids,
             reason=reason,
         )
-    raise ModelError(f"The reply has an entry to {action} that is incomplete.")
+    return None
 
 
 def normalized(text: str) -> str:

@@ -2,41 +2,35 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 import attrs
 
+from lossless_memory import times
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.errors import Conflict, ModelError, NotFound
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
+from lossless_memory.llm import replies
 from lossless_memory.llm.chain import ChainFailed, ModelChain
-from lossless_memory.llm.fencing import DATA_RULE, fenced
+from lossless_memory.llm.fencing import fenced
 from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.notes.state import NoteState
+from lossless_memory.notes.statements.own_words import statements_in
 from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 from lossless_memory.records.conversation import Message
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import PromptItem
+from lossless_memory.synthesis.dream import pinned, prompts
 from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
 from lossless_memory.synthesis.dream.steps import DreamedIds, DryRunPlan, Step, records_for
 from lossless_memory.synthesis.dream.working_set import WorkingSet
 from lossless_memory.synthesis.reports import Dream
 
-_SYSTEM = f"You keep an agent's long-term notes, and reply with JSON alone. {DATA_RULE}"
-_EXTRACT = """Extract the notes from these messages that will still matter in months. Each is one \
-sentence that stands alone, with names for pronouns and dates for words like "yesterday". Leave \
-out small talk and guesses. A note's kind is profile, preference, goal, event, fact, or skill for \
-a procedure. Its sources are the ids of the messages that state it. Reply in this shape, with an \
-empty list if there is nothing to keep:
-{"notes": [{"text": "...", "kind": "...", "sources": ["..."]}]}"""
-_REVIEW = """Tidy these notes, naming them by id. Merge those that say the same, losing no detail. \
-Supersede a note that a later one contradicts. Promote observations that recur to one lesson. When \
-in doubt, leave a note alone. Reply in this shape, with empty lists where nothing applies:
-{"merge": [{"ids": ["..."], "text": "..."}], "supersede": [{"old": "...", "new": "...", \
-"reason": "..."}], "promote": [{"ids": ["..."], "text": "..."}]}"""
 _BATCH_TOKENS = 6_000  # With more at once, models skip facts and overrun the reply.
 _REPLY_TOKENS = 4_000
 _TOOL_TOKENS = 500
@@ -98,9 +92,11 @@ class _DreamRun:
             if self._reachable and not self._dry_run:
                 self._find_entities(chain)
         self._plan.basis, self._plan.steps = self._basis, self._steps if self._dry_run else ()
+        with self._journal.read() as view:
+            by_rules = {note.id: why for note, why in pinned.contradicted(self._journal, view)}
         return Dream(
             changes=tuple(change for step in self._steps for change in step.changes),
-            skipped=tuple(self._skipped),
+            skipped=(*self._skipped, *(by_rules | self._working.contradicted).values()),
             read=self._total - len(self._unread),
             unread=len(self._unread),
             dry_run=self._dry_run,
@@ -118,7 +114,7 @@ class _DreamRun:
         room = min(_BATCH_TOKENS, batching.record_tokens(chain))
         for batch in batching.batches(self._unread_items(said), room, self._count):
             shown = [item for item in batch if item.text.strip()]
-            proposed = self._ask(chain, "extract", _EXTRACT, shown) if shown else []
+            proposed = self._ask(chain, prompts.extraction(shown), shown) if shown else []
             if proposed is None:
                 failed.update(item.id for item in batch)
             else:
@@ -136,8 +132,8 @@ class _DreamRun:
                 message = view.get(id) if id in view else None
                 if not isinstance(message, Message):
                     continue
-                text = "" if message.role in SYSTEM_ROLES else _without_injected(view, message.text)
-            if message.role == "tool" and len(text) > 4 * _TOOL_TOKENS:
+                text = _worth_noting(view, message, self._journal.now())
+            if message.author == "tool" and len(text) > 4 * _TOOL_TOKENS:
                 request = SummaryRequest(text="  " + markup.indent(text), max_tokens=_TOOL_TOKENS)
                 text = ExtractiveSummarizer(self._count).summarize(request)
             said[id] = min(message.at, self._journal.now())
@@ -149,7 +145,10 @@ class _DreamRun:
         words = {item.id: citations.words(item.text) for item in shown}
         for change in (change for change in proposed if change.action == "remember"):
             if sources := citations.support(change.text, change.sources, words):
-                yield attrs.evolve(change, sources=sources, at=max(said[id] for id in sources))
+                # A small model cites more than it drew on, and that must not move the date.
+                stating = [id for id in sources if words[id] & citations.words(change.text)]
+                at = max(said[id] for id in stating or sources)
+                yield attrs.evolve(change, sources=sources, at=at)
             else:
                 self._skip(change, "no message that the model was shown bears it out")
 
@@ -166,7 +165,7 @@ class _DreamRun:
             fitting = next(batching.batches(items, room, self._count), []) if own else []
             shown = [item for item in fitting if item.last]
             shown.sort(key=lambda item: notes[item.id].at)
-            proposed = self._ask(chain, "review", _REVIEW, shown) if len(shown) > 1 else []
+            proposed = self._ask(chain, prompts.review(shown), shown) if len(shown) > 1 else []
             if proposed is not None:
                 changes = self._accept(self._only_shown(proposed, {item.id for item in shown}))
                 self._commit(Step("review", changes, [*ids, *(change.id for change in changes)]))
@@ -187,16 +186,23 @@ class _DreamRun:
             self._errors["entities"] = str(error)
 
     def _ask(
-        self, chain: ModelChain, stage: str, task: str, items: Sequence[PromptItem]
+        self, chain: ModelChain, task: prompts.Task, items: Sequence[PromptItem]
     ) -> list[Change] | None:
-        text = f"{fenced('records', batching.listing(items))}\n\n{task}"
-        tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
-        prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose=f"dream {stage}")
+        prompt = Prompt(
+            system=prompts.SYSTEM,
+            text=f"{fenced('records', batching.listing(items))}\n\n{task.text}",
+            max_tokens=min(_REPLY_TOKENS, chain.input_tokens // 3),
+            purpose=f"dream {task.stage}",
+            schema=task.schema,
+        )
         try:
-            return read_changes(chain.ask(self._journal, prompt, reject=_unreadable).reply.text)
+            answer = chain.ask(self._journal, prompt, reject=partial(_flaw, prompt))
         except ChainFailed as failure:
-            self._errors[stage], self._reachable = str(failure), failure.answered
+            self._errors[task.stage], self._reachable = str(failure), failure.answered
             return None
+        proposal = read_changes(answer.reply.text)
+        self._skipped += proposal.skipped
+        return proposal.changes
 
     def _accept(self, proposed: Iterable[Change]) -> list[Change]:
         taken = []
@@ -226,12 +232,23 @@ class _DreamRun:
             self._attempted[step.stage] = "ok" if step.changes else "empty"
 
 
-def _unreadable(reply: Reply) -> str | None:
+def _flaw(prompt: Prompt, reply: Reply) -> str | None:
+    if replies.repeats(reply, prompt):
+        return "echo"
     try:
         read_changes(reply.text)
     except ModelError:
         return "unreadable"
     return None
+
+
+def _worth_noting(view: View, message: Message, now: datetime) -> str:
+    """Return a message's text, without what a host wrote or the user has since taken back."""
+    text = "" if message.author in SYSTEM_ROLES else _without_injected(view, message.text)
+    if view.project(NoteState).superseded(message.id, times.to_micros(now)):
+        for statement in statements_in(message):
+            text = text.replace(statement.text, "")
+    return text
 
 
 def _without_injected(view: View, text: str) -> str:

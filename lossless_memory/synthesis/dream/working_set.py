@@ -13,6 +13,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.notes.state import NoteState, current_notes
 from lossless_memory.records.notes import Note
 from lossless_memory.synthesis import citations
+from lossless_memory.synthesis.dream import pinned
 from lossless_memory.synthesis.dream.changes import Change, normalized
 
 
@@ -40,6 +41,8 @@ class WorkingSet:
                 self._retired_at[same] = max(end, self._retired_at.get(same, end))
         self._words: dict[str, frozenset[str]] = {}
         self._now = now
+        self.contradicted: dict[str, str] = {}
+        """A report on each pinned note that a change would have superseded, by its id."""
 
     def take(self, change: Change) -> Change | None:
         """Make a change here and return it as it will be committed, or None if it adds nothing.
@@ -52,7 +55,9 @@ class WorkingSet:
             change = attrs.evolve(change, kind=change.kind or "fact")
         else:
             vet = self._supersession if change.action == "supersede" else self._merge
-            change = vet(change)
+            if (vetted := vet(change)) is None:
+                return None
+            change = vetted
         self.apply(change)
         return change
 
@@ -89,12 +94,13 @@ class WorkingSet:
         outdated = said in self._retired_at and self._retired_at[said] >= times.to_micros(at)
         return not (self._ids_by_text[said] or outdated)
 
-    def _supersession(self, change: Change) -> Change:
+    def _supersession(self, change: Change) -> Change | None:
         new, *olds = self._get((change.id, *change.replaces))
         if new in olds or any(old.at > new.at for old in olds):
             raise Conflict("a note yields only to a later one")
-        if any(old.pinned for old in olds):
-            raise Conflict("a pinned note is left to its owner")
+        if pin := next((old for old in olds if old.pinned), None):
+            self.contradicted[pin.id] = pinned.report(pin, new.id, new.text)
+            return None
         return attrs.evolve(change, text=new.text, kind=new.kind, at=min(new.at, self._now))
 
     def _merge(self, change: Change) -> Change:
