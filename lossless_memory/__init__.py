@@ -8,6 +8,7 @@ from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.conversation.importer import Imported
 from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt.excerpts import Page
+from lossless_memory.embedders.sentence_transformers import CrossEncoderReranker
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import (
     BudgetTooSmall,
@@ -58,6 +59,7 @@ __all__ = [
     "Conflict",
     "Context",
     "Conversation",
+    "CrossEncoderReranker",
     "Diagnosis",
     "Dream",
     "Embedder",

@@ -32,8 +32,11 @@ class StoreConfig:
 
 @attrs.frozen(kw_only=True)
 class EmbedderConfig:
-    provider: Literal["onnx", "openai", "none"] = "onnx"
+    provider: Literal["onnx", "sentence-transformers", "openai", "none"] = "onnx"
     model: str = "Xenova/all-MiniLM-L6-v2"
+    pooling: Literal["mean", "cls", "max", "lasttoken"] | None = None
+    query_prompt: str | None = None
+    document_prompt: str | None = None
     base_url: str | None = attrs.field(default=None, repr=False)
     api_key: str | None = attrs.field(default=None, repr=False)
     timeout: float = attrs.field(default=30.0, validator=gt(0))

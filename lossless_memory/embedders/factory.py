@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias, cast
 
 from lossless_memory import validation
 from lossless_memory.config import EmbedderConfig
+from lossless_memory.embedders.sentence_transformers import SentenceTransformerEmbedder
 from lossless_memory.errors import InvalidInput
 from lossless_memory.protocols import Embedder
 
@@ -68,6 +69,8 @@ def _by_name(model: str, config: EmbedderConfig) -> Embedder:
         from lossless_memory.embedders.openai import RemoteEmbedder
 
         return RemoteEmbedder(model, config)
+    if config.provider == "sentence-transformers":
+        return SentenceTransformerEmbedder(model, config)
     from lossless_memory.embedders.onnx import OnnxEmbedder
 
-    return OnnxEmbedder(model, timeout=config.timeout)
+    return OnnxEmbedder(model, config)

@@ -1,10 +1,8 @@
 """A sentence-embedding model on ONNX Runtime, from the Hugging Face Hub or a folder."""
 
 import json
+import logging
 import os
-import threading
-import time
-import warnings
 import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,10 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory.errors import ModelError
+from lossless_memory.config import EmbedderConfig
+from lossless_memory.embedders import hub
+from lossless_memory.embedders.loading import LazyModel, is_folder
+from lossless_memory.embedders.recipe import POOLING_FILE, PROMPTS_FILE, Recipe, read_recipe, suffix
 from lossless_memory.messages import content
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -25,13 +27,18 @@ _MAX_TOKENS = 512
 _MAX_CHARS = 16 * _MAX_TOKENS
 _MAX_THREADS = 8
 _REACH_SECONDS = 5.0
-_RETRY_SECONDS = 300.0
+_REMEDY = (
+    f"Go online once, or set embedder.model to a folder that holds model.onnx and {_TOKENIZER}. "
+    'For a model without an ONNX export, set embedder.provider = "sentence-transformers".'
+)
+
+_log = logging.getLogger("lossless_memory")
 
 _T = TypeVar("_T")
 
 
 class OnnxEmbedder:
-    """Mean-pools a transformer's token vectors.
+    """Pools a transformer's token vectors, as the model's own files or the settings say.
 
     Each text runs alone, on one thread. In a batch, dynamic quantisation would make its vector
     depend on the other texts, and two stores with the same messages would rank differently.
@@ -39,79 +46,68 @@ class OnnxEmbedder:
 
     thread_safe = True
 
-    def __init__(self, model: str, *, timeout: float = 30.0) -> None:
-        self._source = model
+    def __init__(self, model: str, config: EmbedderConfig) -> None:
+        self._source, self._config = model, config
         self._folder = Path(os.path.expanduser(model))  # noqa: PTH111 - Path's version can raise.
-        self._timeout = min(timeout, _REACH_SECONDS)
-        self._lock = threading.Lock()
-        self._model: _Model | None = None
-        self._failure = "", 0.0
-        weights = _in_folder(self._folder)
-        self.name = f"onnx:{_checksum(weights) if weights else model}"
+        self._model = LazyModel(model, self._open, what="The embedder", remedy=_REMEDY)
+        # The default model's export has no files on its pooling, so none are asked for.
+        self._is_default = model == EmbedderConfig().model
+        if self._is_default and config.query_prompt == config.document_prompt:
+            self.embed_query = None  # type: ignore[assignment]  # A passage's vector will do.
+        self.name = f"onnx:{self._identity()}"
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        model = self._load()
-        vectors = np.array(_map_on_cores(lambda text: model.run(text).mean(axis=0), texts))
-        vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
-        return vectors
+        return self._embed(texts, self._model.get().recipe.document_prompt)
+
+    def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._embed(texts, self._model.get().recipe.query_prompt)
 
     def embed_tokens(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
         """Return each text's vectors before pooling, one for each token."""
-        return _map_on_cores(self._load().run, texts)
+        return _map_on_cores(self._model.get().run, texts)
 
-    def _load(self) -> "_Model":
-        with self._lock:
-            if self._model is None:
-                problem, retry_at = self._failure
-                if time.monotonic() < retry_at:
-                    raise ModelError(problem)
-                self._model = self._open()
-            return self._model
+    def _embed(self, texts: Sequence[str], prompt: str) -> NDArray[np.float32]:
+        run, pool = self._model.get().run, self._model.get().recipe.pool
+        vectors = np.array(_map_on_cores(lambda text: pool(run(prompt + text)), texts))
+        vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
+        return vectors
+
+    def _identity(self) -> str:
+        """Name the model and all that may change its vectors, without a request to the Hub."""
+        config, weights = self._config, _in_folder(self._folder, _WEIGHTS)
+        settings = config.pooling, config.query_prompt, config.document_prompt
+        if weights:
+            files = (_in_folder(self._folder, [name]) for name in (POOLING_FILE, PROMPTS_FILE))
+            return _checksum(weights) + suffix(*settings, *(x and x.read_bytes() for x in files))
+        # Vectors that are stored under the bare name of another model were pooled by the mean.
+        return self._source + suffix(*settings, None if self._is_default else "own recipe")
 
     def _open(self) -> "_Model":
-        local = os.path.isdir(self._folder) or self._source.startswith(("/", ".", "~"))  # noqa: PTH112
+        weights = self._find(_WEIGHTS)
+        tokenizer = weights and self._find([_TOKENIZER])
+        if not (weights and tokenizer):
+            raise FileNotFoundError(f"it has no {_TOKENIZER if weights else 'ONNX model'}")
+        config = self._config
+        if self._is_default:
+            config = attrs.evolve(config, pooling=config.pooling or "mean")
+        return _Model(weights, tokenizer, read_recipe(self._source, self._optional, config))
+
+    def _optional(self, name: str) -> Path | None:
         try:
-            return _Model(*(self._from_folder() if local else self._from_hub()))
-        except Exception as error:  # These libraries raise plain `Exception`s among others.
-            cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
-            problem = (
-                f"The embedder {self._source} could not be loaded ({cause}). Go online "
-                f"once, or set embedder.model to a folder that holds model.onnx and {_TOKENIZER}."
-            )
-            # Without this pause, every write would wait for a network that is not there.
-            self._failure = problem, 0.0 if local else time.monotonic() + _RETRY_SECONDS
-            raise ModelError(problem) from error
+            return None if self._is_default else self._find([name])
+        except Exception as error:  # noqa: BLE001 - A cached model has to work offline.
+            _log.warning("The %s of %s could not be fetched: %s", name, self._source, error)
+            return None
 
-    def _from_folder(self) -> tuple[Path, Path]:
-        if weights := _in_folder(self._folder):
-            return weights, self._folder / _TOKENIZER
-        raise FileNotFoundError("there is no ONNX model in that folder")
-
-    def _from_hub(self) -> tuple[Path, Path]:
-        return self._fetch(_WEIGHTS), self._fetch([_TOKENIZER])
-
-    def _fetch(self, names: Sequence[str]) -> Path:
-        """Return the first of these files that the cache has, or else that the Hub has."""
-        with warnings.catch_warnings():  # In a notebook its progress bar asks for ipywidgets.
-            warnings.filterwarnings("ignore", "IProgress not found")
-            import huggingface_hub as hub
-            from huggingface_hub import try_to_load_from_cache
-            from huggingface_hub.errors import EntryNotFoundError
-
-        for name in names:
-            if isinstance(cached := try_to_load_from_cache(self._source, name), str):
-                return Path(cached)
-        for name in names:
-            try:  # Asked first because it fails at once, where a download keeps retrying.
-                hub.get_hf_file_metadata(hub.hf_hub_url(self._source, name), timeout=self._timeout)
-            except EntryNotFoundError:
-                continue
-            return Path(hub.hf_hub_download(self._source, name))
-        raise FileNotFoundError(f"it has none of {', '.join(names)}")
+    def _find(self, names: Sequence[str]) -> Path | None:
+        if is_folder(self._source):
+            return _in_folder(self._folder, names)
+        return hub.fetch(self._source, names, min(self._config.timeout, _REACH_SECONDS))
 
 
 class _Model:
-    def __init__(self, weights: Path, tokenizer: Path) -> None:
+    def __init__(self, weights: Path, tokenizer: Path, recipe: Recipe) -> None:
+        self.recipe = recipe
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read as the library loads.
         import onnxruntime
         import tokenizers
@@ -159,8 +155,8 @@ def _map_on_cores(function: Callable[[str], _T], texts: Sequence[str]) -> list[_
     return [results[position] for position in range(len(texts))]
 
 
-def _in_folder(folder: Path) -> Path | None:
-    paths = (folder / name for name in _WEIGHTS)
+def _in_folder(folder: Path, names: Sequence[str]) -> Path | None:
+    paths = (folder / name for name in names)
     return next((path for path in paths if os.access(path, os.R_OK)), None)
 
 
