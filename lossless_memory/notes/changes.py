@@ -58,7 +58,7 @@ class NoteChanges:
     ) -> Note:
         """Return a new note, or the current one that this repeats, amended if need be."""
         note = self._note(text, kind, tags, sources, at, metadata, expires_at, pinned, key)
-        same = self._state.by_identity.get(identity(note.text, key), ())
+        same = self._state.versions(identity(note.text, key), times.to_micros(note.at))
         if key is not None:
             return self._put_under_key(note, same)
         known = self._duplicate_of(note, same)

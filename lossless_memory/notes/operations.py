@@ -11,6 +11,7 @@ from lossless_memory.notes import selection
 from lossless_memory.notes.changes import NoteChanges, check_pinned
 from lossless_memory.notes.provenance import Provenance, expand, provenance
 from lossless_memory.notes.state import NoteEntry, NotesAsOf, NoteState
+from lossless_memory.notes.supersession import FOREVER
 from lossless_memory.recall.filters import Filters, read_filters
 from lossless_memory.recall.where import Where
 from lossless_memory.records import types_with
@@ -73,11 +74,10 @@ class Notes:
         with self._journal.read() as view:
             moment = filters.as_of or self._journal.now()
             state, micros = view.project(NoteState), times.to_micros(moment)
-            ids = (
-                state.entries
-                if key is None
-                else state.by_identity.get(validation.text(key, "key"), ())
-            )
+            ids: Iterable[str] = state.entries
+            if key is not None:
+                alive_at = -FOREVER if include_retired else micros
+                ids = state.versions(validation.text(key, "key"), alive_at)
             entries = [
                 entry
                 for id in ids

@@ -81,10 +81,13 @@ class NoteState:
     def __init__(self) -> None:
         self.entries: MutableMapping[str, NoteEntry] = {}
         self.timelines: MutableMapping[str, tuple[SupersessionEvent, ...]] = {}
-        self.by_identity: MutableMapping[str | bytes, tuple[str, ...]] = {}
         self.notes_by_source: defaultdict[str, list[str]] = defaultdict(list)
         self.replaced: defaultdict[str, list[str]] = defaultdict(list)
         self.pinned: set[str] = set()
+        # Each note's identity, and each identity's notes in the order in which they end for good.
+        self._identities: MutableMapping[str, str | bytes] = {}
+        self._by_end: dict[str | bytes, list[tuple[int, str]]] = {}
+        self._parent: NoteState | None = None
         # Each time at which a record may be retired or restored, in order.
         self._transitions: list[tuple[int, str]] = []
         # `_retired` caches the answer for `_moment`. The records in `_dirty` have changed since.
@@ -97,7 +100,8 @@ class NoteState:
         fork = NoteState()
         fork.entries = ChainMap({}, self.entries)
         fork.timelines = ChainMap({}, self.timelines)
-        fork.by_identity = ChainMap({}, self.by_identity)
+        fork._identities = ChainMap({}, self._identities)
+        fork._parent = self
         return fork
 
     def apply(self, seq: int, record: Record) -> None:
@@ -107,6 +111,16 @@ class NoteState:
             self._set_entry(record.target, self.entries[record.target].amended(seq, record))
         elif event := event_of(record):
             self._add_event(seq, event)
+
+    def versions(self, same: str | bytes, since: int = -FOREVER) -> list[str]:
+        """Return the notes of one `identity`, less those superseded for good before `since`.
+
+        So the cost of a write under a key does not grow with the key's past versions.
+        """
+        ordered = self._by_end.get(same, [])
+        ids = {id for _, id in ordered[bisect_left(ordered, (since,)) :]}
+        ids.update(self._parent.versions(same, since) if self._parent else ())
+        return sorted(ids, key=lambda id: self.entries[id].seq)
 
     def superseded(self, id: str, moment: int) -> SupersessionEvent | None:
         return in_force(self.timelines.get(id, ()), moment)
@@ -148,8 +162,8 @@ class NoteState:
         self._set_entry(
             note.id, NoteEntry(at, seq, note.kind, note.tags, note.key, note.pinned, expires)
         )
-        same = identity(note.text, note.key)
-        self.by_identity[same] = (*self.by_identity.get(same, ()), note.id)
+        same = self._identities[note.id] = identity(note.text, note.key)
+        insort(self._by_end.setdefault(same, []), (self._end(note.id), note.id))
         for source in note.sources:
             self.notes_by_source[source].append(note.id)
 
@@ -162,10 +176,24 @@ class NoteState:
     def _add_event(self, seq: int, record: Supersession) -> None:
         id, at = record.target, times.to_micros(record.at)
         event = SupersessionEvent(at, seq, record.by, record.restored)
+        before = self._end(id)
         self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
+        if id in self._identities:
+            ordered = self._by_end.setdefault(self._identities[id], [])
+            old = bisect_left(ordered, (before, id))
+            if ordered[old : old + 1] == [(before, id)]:  # In a fork, it may be the parent's.
+                del ordered[old]
+            insort(ordered, (self._end(id), id))
         self._add_transition(at, id)
         if record.by:
             self.replaced[record.by].append(id)
+
+    def _end(self, id: str) -> int:
+        """Return when a note is superseded for good, and no earlier than its own time."""
+        events = self.timelines.get(id)
+        if not events or events[-1].restored or id not in self.entries:
+            return FOREVER
+        return max(events[-1].at, self.entries[id].at)
 
     def _add_transition(self, at: int, id: str) -> None:
         insort(self._transitions, (at, id))
