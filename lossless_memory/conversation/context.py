@@ -1,17 +1,21 @@
 """Put together the request that the model sees."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 import attrs
 
-from lossless_memory.conversation.compaction.compactor import Compaction
-from lossless_memory.conversation.prompt import fitting, markup
-from lossless_memory.conversation.prompt.layout import Layout, preface
-from lossless_memory.conversation.prompt.render import Renderer, injected_message, total
-from lossless_memory.formats.neutral import Json, NeutralMessage
-from lossless_memory.notes.display import keyed
-from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.records.conversation import Message, Summary
+from lossless_memory.conversation import snapshots
+from lossless_memory.conversation.profile import ProfileEntry
+from lossless_memory.conversation.prompt import merge, preface, recalled
+from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
+from lossless_memory.conversation.prompt.merge import Turn
+from lossless_memory.conversation.prompt.render import total
+from lossless_memory.conversation.prompt.thinking import Prefix
+from lossless_memory.formats.neutral import Json
+from lossless_memory.journal.view import View
+from lossless_memory.recall.results import Hit
+from lossless_memory.records.conversation import ContextSnapshot, Message, Summary
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -22,6 +26,8 @@ class Context:
     an orphaned tool call or result, or had nothing to send. `attempted` has "ok", "empty" or
     "error" for each summarizer and retriever that this call used, and `errors` the causes. They
     also report a model that has failed in the background since the last context.
+    `tokens_by_part` splits `tokens` into "system", "notes", "profile", "summaries", "messages" and
+    "recalled", as far as they occur.
     """
 
     messages: list[Json]
@@ -32,6 +38,7 @@ class Context:
     omitted: tuple[Message, ...]
     attempted: Mapping[str, str]
     errors: Mapping[str, str]
+    tokens_by_part: Mapping[str, int] = attrs.field(factory=dict)
 
     def __repr__(self) -> str:
         summaries = sum(isinstance(item, Summary) for item in self.items)
@@ -41,82 +48,80 @@ class Context:
         )
 
 
-def assemble(layout: Layout, renderer: Renderer, compaction: Compaction, recall: Recall) -> Context:
-    """Return the context for a compacted layout, with as many hits as its spare room holds."""
-    history = fitting.squeeze(layout.history, layout.limits, renderer)
-    opening = preface(layout.notes, history, renderer)
-    reserved = renderer.cost(preface(layout.notes, layout.history, renderer))
-    spare = layout.limits.room - total(history) - (0 if reserved else renderer.cost(opening))
-    hits = _fitting(_unseen(recall, attrs.evolve(layout, history=history)), spare, renderer)
-    recalled = _recalled(hits)
-    # Recalled text goes before the last turn alone, so all that precedes it stays cached.
-    late = len(history) - bool(history and not history[-1].summary)
-    turns = [opening, *(item.messages for item in history)]
-    turns.insert(late + 1, recalled)
-    rendered = [message for turn in turns for message in renderer.format.render(turn)]
-    prompt = [message for item in layout.system for message in item.messages]
-    system, messages = renderer.format.request(prompt, rendered)
+@attrs.frozen
+class Draft:
+    """A context, with what it was made of."""
+
+    context: Context
+    request: ContextRequest
+    layout: Layout
+    profile: Sequence[ProfileEntry]
+    prefix: Prefix
+
+    def snapshot(self, view: View, now: datetime) -> ContextSnapshot | None:
+        """Return the record of this context, or None if it follows from the last one."""
+        layout = self.layout
+        if self.prefix.is_known(layout.tip, layout.digests.get("")):
+            return None
+        return ContextSnapshot(
+            at=now,
+            conversation=self.request.conversation,
+            after=layout.tip,
+            head=layout.head,
+            format=self.request.renderer.format.name,
+            digest=self.prefix.digest,
+            summaries=tuple(item.summary.id for item in layout.history if item.summary),
+            notes=tuple(note.id for note in layout.notes),
+            profile=snapshots.profile_spans(view, self.profile),
+            recalled=snapshots.hit_spans(self.context.recalled),
+        )
+
+
+def assemble(
+    request: ContextRequest, layout: Layout, profile: Sequence[ProfileEntry], hits: Sequence[Hit]
+) -> Draft:
+    """Put the parts of a context in order, and render them."""
+    renderer, history = request.renderer, layout.history
+    opening = preface.messages(layout.notes, profile, history, renderer)
+    turns = [*map(Turn.injected, opening), *_with_recalled(layout, hits)]
+    prefix = Prefix(renderer, layout.prompt, layout.digests)
+    prefix.skip(layout.system, extended=bool(request.system))
+    for turn in merge.merged(turns) if request.merge else turns:
+        prefix.add(turn)
+    system, messages = renderer.format.request(layout.prompt, prefix.messages)
+    summaries = total(item for item in history if item.summary)
+    parts = {
+        "system": layout.prompt_tokens,
+        "notes": preface.cost(layout.notes, (), (), renderer),
+        "profile": preface.cost((), profile, (), renderer),
+        "summaries": summaries,
+        "messages": total(history) - summaries - prefix.saved,
+        "recalled": renderer.cost(recalled.block(hits)) if hits else 0,
+    }
+    if not (layout.notes or profile):
+        parts["messages"] += renderer.cost(opening)
     items = [*layout.system, *history]
-    return Context(
+    context = Context(
         messages=messages,
         system=system,
-        tokens=total(items) + renderer.cost(opening) + renderer.cost(recalled),
+        tokens=sum(parts.values()),
+        tokens_by_part={name: tokens for name, tokens in parts.items() if tokens},
         items=tuple(record for item in items for record in item.records),
         recalled=tuple(hits),
         omitted=tuple(message for item in items for message in item.omitted),
-        attempted={**compaction.attempted, **recall.attempted},
-        errors={**compaction.errors, **recall.errors},
+        attempted={},
+        errors={},
     )
+    return Draft(context, request, layout, profile, prefix)
 
 
-def holds_all(layout: Layout, renderer: Renderer, recall: Recall) -> bool:
-    """Tell whether the history fits without a summary, and every hit beside it."""
-    if any(item.summary for item in layout.history):
-        return False
-    recalled = _recalled(_unseen(recall, layout))
-    return total(layout.history) + renderer.cost(recalled) <= layout.limits.room
-
-
-def _unseen(recall: Recall, layout: Layout) -> list[Hit]:
-    """Return the hits that the layout does not already show in full."""
-    items = [*layout.system, *layout.history]
-    whole = (item for item in items if item.tokens == item.whole and not item.omitted)
-    shown = {message.id for item in whole for message in item.originals}
-    shown.update(note.id for note in layout.notes)
-    return [hit for hit in recall if hit.id not in shown]
-
-
-def _fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
-    """Take hits from the best down, passing over those that are too long for what is left."""
-    chosen: list[Hit] = []
-    days: set[str] = set()
-    left = room - renderer.cost([injected_message(markup.recalled(markup.ANY_ID, []))])
-    for hit in hits:
-        heading = "" if _day(hit) in days else f"{_day(hit)}\n"
-        cost = renderer.count(f"{heading}{_line(hit)}\n")
-        if cost <= left:
-            chosen.append(hit)
-            days.add(_day(hit))
-            left -= cost
-    while chosen and renderer.cost(_recalled(chosen)) > room:
-        chosen.pop()  # A tokenizer need not count a whole as the sum of its lines.
-    return chosen
-
-
-def _recalled(hits: Sequence[Hit]) -> list[NeutralMessage]:
-    lines, day = [], None
-    for hit in sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at)):
-        lines.append(_line(hit) if _day(hit) == day else f"{_day(hit)}\n{_line(hit)}")
-        day = _day(hit)
-    return [injected_message(markup.recalled(hits[0].id, lines))] if hits else []
-
-
-def _day(hit: Hit) -> str:
-    return f"[{hit.at.date()}]"
-
-
-def _line(hit: Hit) -> str:
-    author = hit.record.speaker if isinstance(hit.record, Message) else hit.record.type
-    remarks = hit.flags if hit.text == hit.record.text else (*hit.flags, f"part of {hit.id}")
-    remark = f" ({', '.join(remarks)})" if remarks else ""
-    return f"{markup.indent(author)}{remark}: {markup.fence(keyed(hit.record, hit.text))}"
+def _with_recalled(layout: Layout, hits: Sequence[Hit]) -> list[Turn]:
+    """Recalled text goes before the open request, so that all before it stays cached."""
+    turns = [Turn.of(item) for item in layout.history if item.messages]
+    for message in recalled.block(hits):
+        at = next((n for n, t in enumerate(turns) if t.item and t.item.is_open_request), None)
+        if at is not None:
+            turns[at] = merge.prefixed(message, turns[at])
+        else:
+            turns.insert(-1 if turns and turns[-1].item else len(turns), Turn.injected(message))
+    return turns

@@ -1,19 +1,21 @@
 """The conversation that users hold."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
 
 from lossless_memory import formats, validation
 from lossless_memory.conversation.append import Additions
+from lossless_memory.conversation.builder import ContextBuilder
 from lossless_memory.conversation.compaction.background import Background
-from lossless_memory.conversation.compaction.compactor import Compaction, Compactor, joined
-from lossless_memory.conversation.context import Context, assemble, holds_all
+from lossless_memory.conversation.compaction.compactor import Compaction, Compactor
+from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.history import ConversationIndex
+from lossless_memory.conversation.profile import ranked_entries
 from lossless_memory.conversation.prompt.layout import ContextRequest
 from lossless_memory.conversation.prompt.render import Renderer
+from lossless_memory.conversation.relevance import Relevance
 from lossless_memory.conversation.sync.run import sync_history
 from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.formats import Format
@@ -21,11 +23,9 @@ from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming, admit, admit_all
-from lossless_memory.recall.results import Recall
 from lossless_memory.records.conversation import Message, Rollover
 
-_TOKENS_PER_HIT = 40
-_MOST_HITS = 200
+_MOST_PROFILE_TOKENS = 2_000
 
 
 class Conversation:
@@ -90,30 +90,43 @@ class Conversation:
         self,
         budget: int,
         *,
-        query: str | None = None,
+        query: str | bool | None = None,
+        recall: Mapping[str, Any] | None = None,
+        profile: bool | int = False,
+        system: str | None = None,
         format: Format = "openai",
         compact: bool = True,
+        dry_run: bool = False,
     ) -> Context:
         """Return a valid request of at most `budget` tokens, summarizing older turns if it must.
 
-        `query` brings back the originals and notes that match it. With `compact=False`, or in
-        background mode, it waits for no model: a summary that cannot wait is extracted instead.
+        `query` brings back the originals and notes that bear on it. With `query=True` it is the
+        user's last message, read with the turns before. `recall` holds arguments of
+        `Memory.recall` for that search. `profile` adds what holds about the user, in a quarter of
+        the budget or in that many tokens. `system` is a prompt for this request alone.
+
+        With `compact=False`, or in background mode, it waits for no model: a summary that cannot
+        wait is extracted instead. `dry_run` also stores nothing, for a preview.
         """
-        request, compactor = self._request(budget, format), self._compactor
-        config = self._services.config.compaction
-        asks = query is not None and bool(validation.text(query, "query", blank=True).strip())
-        recall = self._recall(query, request.budget) if query and asks else Recall(query="")
-        later = config.background and bool(compactor.summarizer.models)
-        # Verbatim text gets the whole budget, unless recalled text needs some of it.
-        if asks and not (later or holds_all(compactor.layout(request), request.renderer, recall)):
-            request = attrs.evolve(request, share=config.threshold)
-        layout, compaction = compactor.compact(request, use_model=compact and not later)
-        if later:
-            background, key = self._background, (self._journal.scope, self._id)
-            compaction = joined(compaction, background.take_failures(key))
-            if compact and (compaction.summaries or not layout.fits(config.threshold)):
-                background.submit(key, partial(compactor.catch_up, request))
-        return assemble(layout, request.renderer, compaction, recall)
+        request = self._request(budget, format)
+        relevance = Relevance.of(recall, self._services.count)
+        if not isinstance(query, bool):
+            query = _unless_blank(query, "query") or False
+        if profile is not False and profile is not None:
+            wanted = (
+                min(request.budget // 4, _MOST_PROFILE_TOKENS)
+                if profile is True
+                else validation.integer(profile, "profile", least=0)
+            )
+            entries = ranked_entries(self._journal) if wanted else ()
+            request = attrs.evolve(request, profile=entries, profile_tokens=wanted)
+        request = attrs.evolve(
+            request, system=_unless_blank(system, "system"), dry_run=bool(dry_run)
+        )
+        compact = compact and not dry_run
+        return ContextBuilder(
+            self._compactor, self._background, request, query, relevance, compact
+        ).build()
 
     def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
         """Summarize now if the history is near `budget`, so that later contexts need not.
@@ -150,14 +163,19 @@ class Conversation:
         renderer = Renderer(formats.named(format), self._services.count)
         return ContextRequest(self._id, validation.integer(budget, "budget", least=0), renderer)
 
-    def _recall(self, query: str, budget: int) -> Recall:
-        """Recall from the whole scope, but not the turns that were edited out of this one."""
-        k = min(budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
-        query = query[: validation.MAX_QUERY_CHARS]  # It is often a whole message, of any length.
-        found = self._services.recall(query, k=k, kinds=("message", "note", "source"))
-        with self._journal.read() as view:
-            abandoned = view.project(ConversationIndex).history(self._id).abandoned
-        return attrs.evolve(found, hits=tuple(hit for hit in found if hit.id not in abandoned))
+
+def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:
+    """Return a context with each block of ours as a message of its own.
+
+    It is for adapters that put the host's own messages back in place of ours.
+    """
+    request = attrs.evolve(chat._request(budget, format), merge=False)
+    return ContextBuilder(chat._compactor, chat._background, request).build()
+
+
+def _unless_blank(value: object, what: str) -> str | None:
+    text = "" if value is None else validation.text(value, what, blank=True)
+    return text if text.strip() else None
 
 
 def roll_over(journal: Journal, conversation: str, continues: str) -> None:

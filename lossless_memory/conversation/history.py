@@ -1,12 +1,14 @@
 """Which messages each conversation has, which of them are active, and what summarizes them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import attrs
 
+from lossless_memory import formats
+from lossless_memory.formats.neutral import Text
 from lossless_memory.messages.validate import SYSTEM_ROLES
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Branch, Message, Rollover, Summary
@@ -57,11 +59,14 @@ class History:
         self._live: list[MessageRef] = []
         self._sums = [0]
         self._scanned = 0
+        self._request: int | None = None
+        self._searched = 0
 
     def apply(self, event: MessageRef | Branch) -> None:
         if isinstance(event, Branch):
             self.active, self.dropped = from_spans(event.active), set(from_spans(event.dropped))
             self._live, self._sums, self._scanned = [], [0], 0
+            self._request, self._searched = None, 0
             return
         if event.external_id is not None:
             self.by_external_id[event.external_id] = len(self.refs)
@@ -94,6 +99,14 @@ class History:
         if len(self.active) == len(self.refs):
             return set()
         return {self.refs[n].id for n in set(range(len(self.refs))).difference(self.active)}
+
+    def open_request(self, load: Callable[[int], Record]) -> int | None:
+        """Return where in `live` the user last said something. A tool's result does not count."""
+        live = self.live
+        added = reversed(range(self._searched, len(live)))
+        self._request = next((n for n in added if _is_request(load(live[n].seq))), self._request)
+        self._searched = len(live)
+        return self._request
 
     def holds(self, extent: Extent, start: int) -> bool:
         """Tell whether the live messages from `start` on are those under a summary."""
@@ -174,18 +187,22 @@ class ConversationIndex:
             del self._histories[next(iter(self._histories))]
         return history
 
-    def cover(self, history: History) -> Iterator[str]:
+    def cover(
+        self, history: History, keep: int | None = None, only: Container[str] | None = None
+    ) -> Iterator[str]:
         """Yield the fewest summary and message ids that cover all after the system prompt.
 
-        The last message is never covered by a summary.
+        The last message is never covered by a summary, nor is the one at `keep` in `live`.
+        `only` limits the summaries that may be used.
         """
         live, position = history.live, history.system_count
         while position < len(live):
             id, length = live[position].id, 0
+            stop = keep if keep is not None and position <= keep else len(live) - 1
             for summary in self._starting_at.get(id, ()):
                 extent = self.extents[summary]
-                fits = length <= extent.length < len(live) - position
-                if fits and history.holds(extent, position):
+                fits = length <= extent.length <= stop - position
+                if fits and (only is None or summary in only) and history.holds(extent, position):
                     id, length = summary, extent.length
             yield id
             position += length or 1
@@ -222,6 +239,14 @@ class ConversationIndex:
             for event in events:
                 history.apply(event)
         return history
+
+
+def _is_request(record: Record) -> bool:
+    if not isinstance(record, Message) or record.role != "user":
+        return False
+    message = formats.read(record.raw)
+    said = (part.text.strip() for part in message.parts if isinstance(part, Text))
+    return not message.results and any(said)
 
 
 def to_spans(indexes: Iterable[int]) -> tuple[tuple[int, int], ...]:

@@ -94,6 +94,30 @@ class Summary(Record):
 
 
 @attrs.frozen(kw_only=True)
+class ContextSnapshot(Record):
+    """What a context that ended with the message `after` was made of. It holds no content.
+
+    `head` is where the journal stood, and `digest` a 32-bit hash of the rendered request. An entry
+    of the `profile` is a record's id with a span of its text, and one of `recalled` also has the
+    hit's score, repeats and flags.
+    """
+
+    type = "context_snapshot"
+    prefix = "ctx"
+    _traits = Trait.SOURCELESS
+
+    conversation: str
+    after: str | None
+    head: int
+    format: str
+    digest: str
+    summaries: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    profile: tuple[tuple[str, int, int], ...] = ()
+    recalled: tuple[tuple[str, int, int, float, int, tuple[str, ...]], ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class Branch(Record):
     """Sets a conversation's active branch, as `[start, stop)` spans of all its messages.
 

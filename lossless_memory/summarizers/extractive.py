@@ -2,37 +2,22 @@
 
 import heapq
 import math
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 import attrs
 
 from lossless_memory.protocols import CountTokens, SummaryRequest
 from lossless_memory.summarizers import salience
+from lossless_memory.summarizers.quotes import Quote, split
 from lossless_memory.tokens.estimate import clip
 
-_STAMP = r"(?:\[(\d{4}-\d\d-\d\d)[ \d:]{0,9}\] )?"
-_TURN = re.compile(_STAMP + r"(?:([^\s:][^:]{0,79}):(?: |$))?")
-_QUOTED_TURN = re.compile(_STAMP + r"(?:((?:[\w.-]{1,40} ?){1,3}+): )?")  # Prose has colons too.
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) |(?<=[。！？])")
-_CLAUSE_END = re.compile(r"(?<=[,;] )|(?<= - )|(?<=[，；、])")
-_JSON_MARKS = re.compile(r'\\[nt"]|[{}\[\]"]')
-_HEADING = re.compile(r"^ *#{1,6} (.*)")
-_LOOSE_SPACE = re.compile(r" (?=[:,)])|(?<=\() ")
-_MARKUP = re.compile(r"^(?:[-*#>]+|\d+\.) |\*\*|```\w*")
-_LONGEST = 240  # Characters in one quotation.
-_CHUNK = re.compile(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
-_DATED_FROM = 80  # Tokens. In a shorter summary, a date would crowd out what happened.
 _TOKENS_PER_BAND = 60
-
-
-class _Quote(NamedTuple):
-    turn: int
-    day: str
-    speaker: str
-    text: str
+_ESSENTIAL_SHARE = 0.6
+_MINOR_SHARE = 0.2
+_PER_SERIES = 3
+_IDENTIFIER_WEIGHT = 4.0
 
 
 @attrs.frozen
@@ -43,7 +28,7 @@ class ExtractiveSummarizer:
     name = "extractive"
 
     def summarize(self, request: SummaryRequest) -> str:
-        quotes, count = list(_quotes(request)), self.count
+        quotes, count = list(split(request)), self.count
         chosen = _choose(quotes, request, count)
         while len(chosen) > 1 and count(_render(quotes, chosen)) > request.max_tokens:
             del chosen[-1 - len(chosen) // 20 :]
@@ -53,88 +38,118 @@ class ExtractiveSummarizer:
         return text or "-"
 
 
-def _quotes(request: SummaryRequest) -> Iterator[_Quote]:
-    longest = min(_LONGEST, 3 * request.max_tokens)
-    turn, day, speaker = 0, "", ""
-    for line in request.text.split("\n"):
-        if not line and request.depth:
-            day = ""
-        elif line and not line.startswith("  "):
-            head = (_QUOTED_TURN if request.depth else _TURN).match(line)
-            assert head is not None
-            turn, day, speaker, line = turn + 1, head[1] or day, head[2] or "", line[head.end() :]
-        for text in _sentences(line, longest):
-            yield _Quote(turn, day if request.max_tokens >= _DATED_FROM else "", speaker, text)
-
-
-def _sentences(line: str, longest: int) -> Iterator[str]:
-    """Split a line into sentences, and the long ones among them into runs of clauses."""
-    line = _HEADING.sub(r"\1:", line)  # A heading says as little as any other lead-in.
-    line = _JSON_MARKS.sub(" ", line) if '":' in line else _MARKUP.sub("", line.strip())
-    line = _LOOSE_SPACE.sub("", " ".join(line.split()))
-    for sentence in _SENTENCE_END.split(line):
-        run = ""
-        for clause in _CLAUSE_END.split(sentence) if len(sentence) > longest else [sentence]:
-            if len(run) + len(clause) > longest:
-                yield from map(str.strip, _CHUNK.findall(run))
-                run = ""
-            run += clause
-        yield from map(str.strip, _CHUNK.findall(run))
-
-
-def _choose(quotes: Sequence[_Quote], request: SummaryRequest, count: CountTokens) -> list[int]:
-    """Return the quotes to keep, best first. Only a first one that stands alone may not fit.
-
-    Each pick lowers the worth of its words, and of its band of the source, which keeps out
-    repeats and spreads the picks. Worth only ever falls, so a stale heap entry is an upper bound.
-    """
-    terms = [salience.terms(quote.text) for quote in quotes]
-    weights = salience.weights(terms, [quote.speaker for quote in quotes], request.focus)
-    costs = [count(quote.text) + 1 for quote in quotes]
-    boosts = [salience.boost(quote.text, quote.speaker) for quote in quotes]
-    bands = 1 + request.max_tokens // _TOKENS_PER_BAND
-    spent: Counter[int] = Counter()
-
-    def band(n: int) -> int:
-        return quotes[n].turn * bands // (quotes[-1].turn + 1)
-
-    def worth(n: int) -> float:
-        said = sum(weights[term] * emphasis for term, emphasis in terms[n].items())
-        crowding = 1 + spent[band(n)] / _TOKENS_PER_BAND
-        return said * boosts[n] / math.pow(costs[n] + 4, 0.8) / math.sqrt(crowding)
-
+def _choose(quotes: Sequence[Quote], request: SummaryRequest, count: CountTokens) -> list[int]:
+    """Return the quotes to keep, best first. Only a first one that stands alone may not fit."""
     firsts = {(quote.speaker, quote.text): n for n, quote in reversed(list(enumerate(quotes)))}
-    heap = sorted((-worth(n), n) for n in firsts.values())
-    best, room = [n for _, n in heap[:1]], request.max_tokens
-    chosen: list[int] = []
-    paid: set[object] = set()
+    boosts = {n: factor for n in sorted(firsts.values()) if (factor := salience.boost(quotes[n]))}
+    if not boosts:  # There is nothing but code.
+        return [0] if quotes else []
+    identifiers = {n: salience.identifiers(quotes[n].text) for n in boosts}
+    choice = _Choice(quotes, boosts, identifiers, request, count)
+    for n in () if request.focus else _essential(quotes, identifiers):
+        choice.take(n, leaving=request.max_tokens * (1 - _ESSENTIAL_SHARE))
+    # Worth only ever falls, so a stale entry of the heap is an upper bound.
+    heap = sorted((-choice.worth(n), n) for n in boosts)
+    best = heap[0][1]
     while heap and heap[0][0] < 0:
         _, n = heapq.heappop(heap)
-        if chosen and costs[n] > room:
+        if choice.taken and choice.costs[n] > choice.room:
             continue
-        if heap and -(now := worth(n)) > heap[0][0] * 0.95:
+        if heap and -(now := choice.worth(n)) > heap[0][0] * 0.95:
             heapq.heappush(heap, (-now, n))
-        elif (cost := costs[n] + _label_cost(quotes[n], paid, count)) <= room:
-            chosen.append(n)
-            paid.update((quotes[n].turn, quotes[n].day))
-            room -= cost
-            spent[band(n)] += cost
-            weights.update({term: weights[term] * 0.4 for term in terms[n]})
-        elif not chosen:
+            continue
+        choice.take(n)
+        if not choice.taken and not salience.is_minor(quotes[n]):
             break
-    return chosen or best
+    return list(choice.taken) or [best]
 
 
-def _label_cost(quote: _Quote, paid: set[object], count: CountTokens) -> int:
-    return count(_label(quote, day=quote.day not in paid, speaker=quote.turn not in paid))
+class _Choice:
+    """The quotes taken so far. Each lowers the worth of its words and of its band of the source,
+    which keeps out repeats and spreads the picks."""
+
+    def __init__(
+        self,
+        quotes: Sequence[Quote],
+        boosts: Mapping[int, float],
+        identifiers: Mapping[int, list[str]],
+        request: SummaryRequest,
+        count: CountTokens,
+    ) -> None:
+        self.taken: dict[int, None] = {}
+        self.room = request.max_tokens
+        self.costs = {n: count(quotes[n].text) + 1 for n in boosts}
+        self._quotes, self._boosts, self._count = quotes, boosts, count
+        self._terms = {n: salience.terms(quotes[n].text) for n in boosts}
+        speakers = (quote.speaker for quote in quotes)
+        self._weights = salience.weights(list(self._terms.values()), speakers, request.focus)
+        passed_on = _passed_on(quotes, identifiers)
+        self._weights |= dict.fromkeys(passed_on, _IDENTIFIER_WEIGHT)
+        for n, ids in identifiers.items():
+            self._terms[n] |= {id: 2.0 for id in ids if id in passed_on}
+        self._bands = 1 + request.max_tokens // _TOKENS_PER_BAND
+        self._spent: Counter[int] = Counter()
+        self._labelled: set[object] = set()
+        self._minor = {n for n in boosts if salience.is_minor(quotes[n])}
+        only_minor = len(self._minor) == len(boosts)
+        self._minor_room = self.room * (1 if only_minor else _MINOR_SHARE)
+
+    def worth(self, n: int) -> float:
+        said = sum(self._weights[term] * emphasis for term, emphasis in self._terms[n].items())
+        crowding = 1 + self._spent[self._band(n)] / _TOKENS_PER_BAND
+        return said * self._boosts[n] / math.pow(self.costs[n] + 4, 0.8) / math.sqrt(crowding)
+
+    def take(self, n: int, leaving: float = 0) -> None:
+        """Take a quote if it fits, and leaves that many tokens."""
+        quote, paid = self._quotes[n], self._labelled
+        label = _label(quote, day=quote.day not in paid, speaker=quote.turn not in paid)
+        cost = self.costs[n] + self._count(label)
+        room = min(self.room, self._minor_room) if n in self._minor else self.room - leaving
+        if n not in self.taken and cost <= room:
+            self._minor_room -= cost if n in self._minor else 0
+            self.taken[n] = None
+            self.room -= cost
+            paid.update((quote.turn, quote.day))
+            self._spent[self._band(n)] += cost
+            self._weights.update({term: self._weights[term] * 0.4 for term in self._terms[n]})
+
+    def _band(self, n: int) -> int:
+        return self._quotes[n].turn * self._bands // (self._quotes[-1].turn + 1)
 
 
-def _label(quote: _Quote, *, day: bool, speaker: bool) -> str:
+def _essential(quotes: Sequence[Quote], identifiers: Mapping[int, list[str]]) -> Iterator[int]:
+    """Yield the sentences in which a person gave an identifier, then the opening request.
+
+    Of a long series of like identifiers, only the first few count.
+    """
+    series: defaultdict[str, set[str]] = defaultdict(set)
+    for n, ids in identifiers.items():
+        for id in ids if salience.is_persons(quotes[n]) else ():
+            alike = series[salience.shape(id)]
+            if id not in alike and len(alike) < _PER_SERIES:
+                alike.add(id)
+                yield n
+    asked = (
+        n for n in identifiers if quotes[n].speaker == "user" and salience.is_persons(quotes[n])
+    )
+    yield from islice((n for n in asked if len(salience.terms(quotes[n].text)) > 1), 1)
+
+
+def _passed_on(quotes: Sequence[Quote], identifiers: Mapping[int, list[str]]) -> set[str]:
+    """Return the identifiers that more than one speaker used: the work depends on those."""
+    speakers: defaultdict[str, set[str]] = defaultdict(set)
+    for n, ids in identifiers.items():
+        for id in ids:
+            speakers[id].add(quotes[n].speaker)
+    return {id for id, used_by in speakers.items() if len(used_by) > 1}
+
+
+def _label(quote: Quote, *, day: bool, speaker: bool) -> str:
     stamp = f"[{quote.day}] " if day and quote.day else ""
     return stamp + (f"{quote.speaker}: " if speaker and quote.speaker else "")
 
 
-def _render(quotes: Sequence[_Quote], chosen: Iterable[int]) -> str:
+def _render(quotes: Sequence[Quote], chosen: Iterable[int]) -> str:
     lines: list[str] = []
     last = None
     for n in sorted(chosen):
@@ -155,7 +170,7 @@ def _joint(before: str, *, adjacent: bool) -> str:
     return " " if before[-1] in ".!?。！？" else "; "
 
 
-def _squeeze(quote: _Quote, tokens: int, count: CountTokens) -> str:
+def _squeeze(quote: Quote, tokens: int, count: CountTokens) -> str:
     """Fit one quote by giving up its padding, then its speaker, then its end."""
     terse = salience.without_padding(quote.text)
     labelled = _label(quote, day=False, speaker=True) + terse

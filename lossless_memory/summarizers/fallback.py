@@ -1,7 +1,6 @@
 """Try summarizers in order, so that there is a summary whatever a model does."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import attrs
 
@@ -24,13 +23,12 @@ class FallbackSummarizer:
     @classmethod
     def of(cls, services: ScopeServices, custom: Summarizer | None) -> "FallbackSummarizer":
         """Ask the user's summarizer, or else the LLM, for a normal summary and then a brief one."""
-        count, refrains = services.count, set[int]()
+        count = services.count
         models: Sequence[CustomSummarizer | LlmSummarizer] = []
         if custom is not None:
             models = [CustomSummarizer(custom, count, brief) for brief in (False, True)]
         elif chain := services.chains.summary:
-            llm = partial(LlmSummarizer, services.journal, chain, count)
-            models = [llm(brief, refrains) for brief in (False, True)]
+            models = [LlmSummarizer(services.journal, chain, count, b) for b in (False, True)]
         return cls(models, ExtractiveSummarizer(count))
 
     def summarize(self, request: SummaryRequest, *, use_model: bool = True) -> SummaryResult:

@@ -32,14 +32,12 @@ _LONGEST_QUOTE = 200
 
 @attrs.frozen
 class LlmSummarizer:
-    """Raises `ChainFailed` unless a model does well. `refrains` has the hashes of the replies
-    that the model gives even when it does not see the summary before, and so does not copy."""
+    """Raises `ChainFailed` unless a model writes a usable summary. `brief` asks for half."""
 
     journal: Journal
     chain: ModelChain
     count: CountTokens
     brief: bool
-    refrains: set[int]
 
     def summarize(self, request: SummaryRequest) -> SummaryResult:
         # A weak model summarizes its background in place of the source.
@@ -47,13 +45,10 @@ class LlmSummarizer:
         prompt = _prompt(asked, brief=self.brief)
 
         def flaw(reply: Reply) -> str | None:
-            text = replies.prose(reply.text)
-            copied = hash(text) not in self.refrains and _copies(text, asked, prompt)
+            copied = _copies(replies.prose(reply.text), asked, prompt)
             return "echo" if copied else checks.flaw(reply, asked, self.count)
 
         answer = self.chain.ask(self.journal, prompt, reject=flaw)
-        if self.brief and _repeats(said := replies.prose(answer.reply.text), request.previous):
-            self.refrains.add(hash(said))
         text = checks.trimmed(answer.reply, request, self.count)
         return SummaryResult(text, answer.model, attempted=answer.attempted, errors=answer.errors)
 

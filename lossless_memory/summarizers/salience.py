@@ -2,16 +2,18 @@
 
 import math
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from lossless_memory.summarizers.quotes import Form, Quote, mentions_fault
 from lossless_memory.text import english
 
 _OUTCOMES = re.compile(
     r"\b(?:decid|decision|agreed|chose|settled|approved|confirmed|cancell?ed|switch|instead|prefer"
     r"|allerg|never|must\b|deadline|due\b|to-?do\b|remember|remind|need to|needs to|have to|still"
     r"|pending|blocked|plan(?:ning)? to|going to|(?:i|we)(?:['’]ll| will)|let['’]s|error|fail|fixed"
-    r"|exception|fatal|cause|my name|important)"
+    r"|exception|fatal|cause|my name|important|implemented|closed|pushed|passe[sd]|booked)"
 )
 _FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b")
 _DEED = re.compile(
@@ -19,15 +21,30 @@ _DEED = re.compile(
     r"(?:\w+ed|went|got|had|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote)\b"
 )
 _DONE = re.compile(r"\b(?:ha(?:s|ve) (?:now )?been|(?:is|are) now|was|were) (?:\w+ly )?\w+ed\b")
-_FAULT = re.compile(r"\b(?:error|fail|exception|fatal|denied)")
-_FIELD = re.compile(r"\w: ")
 # Quoted alone, a sentence that points back at another says little.
-_DEPENDENT = re.compile(r"(?:it|that|they|this|those|you|your)\b")
+_DEPENDENT = re.compile(
+    r"(?:it|that|they|this|those|these|you|your|so|such|but)\b|(?:i|we) \w+ (?:it|them|that)\b"
+)
+# An agent announces each step before it takes it, and asks for what the user then says.
+_ANNOUNCEMENT = re.compile(
+    r"(?:(?:now|next|first|then|good|ok),? )*"
+    r"(?:let me|let['’]s|i['’]ll|i will|i need|i should|i['’]m going|the user|please|here|now)\b"
+)
+_REASON = re.compile(r"\b(?:because|since|instead|rather|so that|go with|use|switch)\b")
+_IDENTIFIER = re.compile(r"(?<![\w@.#$€£/:-])#?[^\W_]+(?:[_@./-][^\W_]+)*")
+_CODE_WORD = re.compile(r"\d|@|[A-Z]{5}")
+_NO_IDENTIFIER = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}|\d{1,3}(?:[./-]\d{1,4})*|\d+-?[a-z]{1,7}")
+_SHAPES = str.maketrans(string.digits + string.ascii_letters, "0" * 10 + "a" * 26 + "A" * 26)
 _TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = re.compile(r"\d+")
 # What people say is harder to come by again than what a model or a tool answered.
-_ROLES = {"assistant": 0.6, "tool": 0.5}
-_FIELDS_OF_DATA = 3
+_ROLES = {"user": 1.5, "assistant": 0.7, "tool": 0.25}
+_FORMS = {
+    Form.CALL: 0.3,
+    Form.DATA: 0.15,
+}
+_FAULTS = 0.6
+_SHORTEST_IDENTIFIER = 4
 
 
 def terms(sentence: str) -> dict[str, float]:
@@ -55,11 +72,46 @@ def weights(
     return found
 
 
-def boost(sentence: str, speaker: str) -> float:
+def identifiers(sentence: str) -> list[str]:
+    """Return the ids, codes, addresses and long numbers that nobody could guess again."""
+    if not _CODE_WORD.search(sentence):
+        return []
+    return [
+        word
+        for word in _IDENTIFIER.findall(sentence)
+        if len(word) >= _SHORTEST_IDENTIFIER
+        and _CODE_WORD.search(word)
+        and not _NO_IDENTIFIER.fullmatch(word)
+    ]
+
+
+def shape(identifier: str) -> str:
+    """Return what the ids of one series have in common, such as their digits' places."""
+    return identifier.translate(_SHAPES)
+
+
+def is_minor(quote: Quote) -> bool:
+    """Tell whether a quote is a tool's call or output, which may only round a summary off."""
+    return (quote.form is not Form.PROSE or quote.speaker == "tool") and not mentions_fault(
+        quote.text
+    )
+
+
+def is_persons(quote: Quote) -> bool:
+    return quote.form is Form.PROSE and quote.speaker not in ("assistant", "tool", "")
+
+
+def boost(quote: Quote) -> float:
     """Return a factor that favours figures, dates, decisions, results and first-hand words."""
-    lowered = sentence.lower()
-    if len(_FIELD.findall(lowered)) >= _FIELDS_OF_DATA:  # Whoever gave it: tools go by their names.
-        return 1.0 if _FAULT.search(lowered) else 0.25
+    if quote.form is Form.CODE or (quote.form is Form.CALL and quote.text.endswith("()")):
+        return 0.0
+    if (quote.form is Form.DATA or quote.speaker == "tool") and mentions_fault(quote.text):
+        return _FAULTS
+    if quote.form is not Form.PROSE:  # Whoever gave it: tools go by their names.
+        return _FORMS[quote.form]
+    lowered, speaker = quote.text.lower(), quote.speaker
+    if speaker == "assistant" and (_ANNOUNCEMENT.match(lowered) or lowered.endswith(":")):
+        return 0.5 if _REASON.search(lowered) else 0.0
     done = _DONE.search(lowered)
     signs = (
         (_NUMBER.search(lowered), 1.4),
@@ -67,9 +119,10 @@ def boost(sentence: str, speaker: str) -> float:
         (_OUTCOMES.search(lowered), 1.5),
         (_FIRST_PERSON.search(lowered), 1.4),
         (_DEED.search(lowered), 1.5),
-        (_DEPENDENT.match(lowered) and not done, 0.7),
+        (_DEPENDENT.match(lowered) and not done, 0.5),
         (done, 2.0),
-        (lowered.endswith(":"), 0.4),
+        (lowered.endswith(":"), 0.2),
+        (lowered.startswith("[") and lowered.endswith("]"), 0.4),
         (lowered.endswith(("?", "？")), 0.6),
     )
     return _ROLES.get(speaker, 1.0) * math.prod(factor for sign, factor in signs if sign)

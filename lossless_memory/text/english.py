@@ -158,3 +158,28 @@ TIME_WORDS = _words(
     """yesterday today tomorrow tonight ago last next since weekend week weeks month months year
     years"""
 ).union(WEEKDAYS, set(MONTHS) - {"may"}, (word for word, n in NUMBERS.items() if 1 < n <= 10))
+
+# Contexts
+
+SMALL_TALK = _words(
+    """ah aha alright amazing appreciate appreciated awesome brilliant bye cheers cool excellent
+    fantastic fine glad good goodbye goodnight gotcha great ha haha hahaha hello hey hi hm hmm k kk
+    lol lovely neat nice no nope np oh ok okay perfect right sorry sounds sure thank thanks thx ty
+    understood welcome wonderful wow yay yeah yep yes yo yup"""
+)
+"""Greetings, thanks and assent."""
+
+BESIDE_SMALL_TALK = _words(
+    """afternoon ahead anyway care catch continue day enjoy evening everyone everything fun helped
+    helpful helps later lots many morning night problem sense soon take talk time today tomorrow
+    weekend work worked works worries"""
+)
+"""These name no subject next to small talk: "good morning", "thanks, that works"."""
+
+QUESTION_WORDS = _words("how what when where which who whom whose why")
+
+BACK_REFERENCES = _words(
+    """again another both else former he her hers him his instead it its latter more one ones other
+    same she that their theirs them then there these they this those too"""
+)
+"""Words whose meaning lies in an earlier turn."""

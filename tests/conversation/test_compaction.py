@@ -181,13 +181,29 @@ def test_compact_mends_what_a_context_could_not_wait_for():
         assert chat.compact(800).summaries == ()
 
 
-def test_a_model_with_one_long_answer_is_doubted_only_once():
-    with opened(model := Model("They went through the orders, one by one. " * 6)) as memory:
+def test_forgetting_an_early_message_costs_about_as_many_summaries_as_the_tree_is_deep():
+    def model(prompt):  # It repeats the secret wherever it sees it, in the background too.
+        prompts.append(prompt.text)
+        return "Orders were late. " * 12 + ("The code is 4711." if "4711" in prompt.text else "")
+
+    prompts = []
+    with opened(model) as memory:
         chat = memory.conversation("chat")
-        chat.extend(chatter(600))
-        assert chat.context(1_500).errors == {}
-        assert memory.status().depth > 1
-        assert len(model.prompts) == memory.status().summaries + 1
+        chat.extend(chatter(1_200))
+        first = chat.context(2_000).items[0]
+        while isinstance(source := memory.get(first.sources[0]), Summary):
+            first = source
+        # The last message of a leaf is also the background of the next one.
+        chat, before = memory.scope("other").conversation("chat"), len(first.sources) - 1
+        said = chat.extend([*chatter(before), user("My code is 4711, as agreed."), *chatter(1_200)])
+        chat.context(2_000)
+        memory = memory.scope("other")
+        assert sum("earlier summary" in text and "4711" in text for text in prompts) == 1
+        status, prompts = memory.status(), []
+        erased = memory.forget(said[before].id).counts["summary"]
+        check_context(memory, chat, chat.context(2_000), 2_000)
+        assert not memory.grep("4711")
+        assert max(erased, len(prompts)) <= 2 * status.depth + 2 < status.summaries / 3
 
 
 def test_close_cancels_a_background_compaction():

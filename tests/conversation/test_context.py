@@ -231,8 +231,9 @@ def test_a_query_brings_originals_back_late_and_within_the_budget(chat):
     context = chat.context(1_500, query="What is my locker code?")
     assert context.tokens <= 1_500
     assert context.recalled[0].id == old.id
-    assert "[2023-05-08]\nAna: My locker code is 4711." in context.messages[-2]["content"]
-    assert [*context.messages[:-2], context.messages[-1]] == chat.context(1_500).messages
+    assert "[2023-05-08]\nAna: My locker code is 4711." in context.messages[-1]["content"]
+    assert context.messages[-1]["content"].endswith("</recalled>\nWhat is my locker code?")
+    assert context.messages[:-1] == chat.context(1_500).messages[:-1]
 
 
 def test_recalled_text_is_word_for_word_and_cannot_pass_for_another_entry(memory, chat):
@@ -268,6 +269,19 @@ def test_a_pinned_note_is_in_every_context(memory, chat):
     assert "peanuts" in memory.conversation("new").context(300).messages[0]["content"]
     memory.supersede(note.id)
     assert "peanuts" not in json.dumps(chat.context(300).messages)
+
+
+def test_a_dry_run_shows_the_same_parts_and_stores_nothing():
+    with Memory.open("memory://", embedder=None, llm=lambda _: pytest.fail("asked")) as memory:
+        memory.remember("Depot 3 is closed", pinned=True)
+        chat = memory.conversation("chat")
+        chat.extend([system("Be brief."), *chatter(101)])
+        options, status = {"query": "depot 3", "format": "anthropic"}, memory.status()
+        preview = chat.context(900, dry_run=True, **options)
+        assert memory.status() == status
+        assert preview.tokens_by_part == chat.context(900, compact=False, **options).tokens_by_part
+    assert list(preview.tokens_by_part) == ["system", "notes", "summaries", "messages", "recalled"]
+    assert sum(preview.tokens_by_part.values()) == preview.tokens
 
 
 def test_the_users_tokenizer_sets_the_budget():

@@ -90,6 +90,27 @@ def test_a_result_outranks_the_data_of_a_named_tool():
     assert "Austin" not in text
 
 
+def test_a_persons_identifiers_and_opening_request_survive_condensing():
+    lines = ["user: Please move my Denver trip.", "user: It's mia_li_3668, booking ZFA04Y."]
+    lines += (f"assistant: We decided on gate {n} at Hall{n * 'x'} in May." for n in range(40))
+    text = summary("\n".join(lines), 120)
+    for depth in (1, 2):
+        text = summary(f"{text}\n\n{summary(transcript(), 120)}", 90, depth=depth)
+    assert all(kept in text for kept in ("Denver trip", "mia_li_3668", "ZFA04Y"))
+
+
+def test_an_agents_findings_are_kept_and_its_code_and_announcements_are_not():
+    edit = {"file_path": "/home/me/app/lib/store.py", "new_string": "def save(x):\n    return 1"}
+    lines = [
+        "assistant: Now let me read the Store module.",
+        "tool:   12→def save(rows: Rows) -> Result:\n  rows = {k: v[0] for k, v in rows}",
+        "assistant: The cause was a missing commit.\n  ```\n  Session.commit now\n  ```",
+        f"assistant: Edit({json.dumps(edit)})",
+    ]
+    text = summary("\n".join(lines), 200)
+    assert text == "assistant: The cause was a missing commit. Edit(lib/store.py)"
+
+
 def test_a_quote_never_seems_to_finish_another_sentence():
     lines = ["These 2 orders were cancelled:", "it", "Order 77 for Priya Raman is still due."]
     assert "cancelled: … Order" in summary("Bo: " + "\n  ".join(lines), 60)

@@ -15,13 +15,15 @@ from lossless_memory.conversation.prompt import fitting
 from lossless_memory.conversation.prompt.layout import ContextRequest, Layout, lay_out
 from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.errors import StoreError
+from lossless_memory.formats.neutral import SYSTEM_ROLES
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
-from lossless_memory.records.conversation import Summary
+from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.fallback import FallbackSummarizer
 
+_BACKGROUND_MESSAGES = 4
 _Renew = Callable[[], object]
 _UNCLAIMED = nullcontext(lambda: None)
 
@@ -124,6 +126,9 @@ class Compactor:
     def _summarize_under_lease(
         self, request: ContextRequest, layout: Layout, writer: SummaryWriter
     ) -> Layout:
+        if request.dry_run:
+            history = self._summarize_runs(request, layout, writer, lambda: None)
+            return attrs.evolve(layout, history=history)
         job = f"compact {zlib.crc32(request.conversation.encode())}"
         with self._claim(job, writer) as renew:
             if writer.uses_model:  # Whoever held the claim may have done the work.
@@ -147,16 +152,31 @@ class Compactor:
             self._stop_if_closing()
             summary = None if pending else self._existing(history[run])
             if summary is None:
-                previous = history[run.start - 1].summary if run.start else None
-                summary = writer.write(history[run], request, layout.limits, previous)
+                before = self._before(history[run.start]) if writer.uses_model else []
+                unused = fitting.unused(history, run, layout.limits)
+                summary = writer.write(history[run], request, layout.limits, unused, before)
                 pending.append(summary)
             history[run] = [request.renderer.summary(summary)]
             if writer.uses_model:  # What was paid for is saved at once; the rest, in one commit.
                 writer.saved += self._commit(pending)
                 pending = []
                 renew()
-        writer.saved += self._commit(pending)
+        if not request.dry_run:
+            writer.saved += self._commit(pending)
         return history
+
+    def _before(self, item: RenderedItem) -> list[Message]:
+        """Return the last few messages before a turn, as far as they are not forgotten."""
+        found: list[Message] = []
+        parent = item.originals[0].parent if item.originals else None
+        with self.journal.read() as view:
+            while parent and parent in view and len(found) < _BACKGROUND_MESSAGES:
+                message = view.get(parent)
+                if not isinstance(message, Message) or message.role in SYSTEM_ROLES:
+                    break
+                found.insert(0, message)
+                parent = message.parent
+        return found
 
     def _existing(self, sources: Sequence[RenderedItem]) -> Summary | None:
         with self.journal.read() as view:
@@ -175,7 +195,7 @@ class Compactor:
             sources = renderer.items(view.get(index.newest(source)) for source in old.sources)
         limits = fitting.Limits(old.budget, renderer.stub_tokens(), self.config)
         request = ContextRequest(old.conversation, old.budget, renderer)
-        new = writer.write(sources, request, limits, None)
+        new = writer.write(sources, request, limits, self.services.count(old.text))
         return [] if new.needs_repair else [attrs.evolve(new, replaces=id)]
 
     def _commit(self, summaries: Sequence[Summary]) -> list[Summary]:

@@ -7,11 +7,12 @@ from lossless_memory.conversation.prompt.fitting import Limits
 from lossless_memory.conversation.prompt.layout import ContextRequest
 from lossless_memory.conversation.prompt.render import RenderedItem, total
 from lossless_memory.protocols import CountTokens, SummaryRequest
-from lossless_memory.records.conversation import Summary
+from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.summarizers.fallback import FallbackSummarizer
 from lossless_memory.tokens.estimate import clip
 
 _FAILURES_IN_A_ROW = 2
+_BACKGROUND_TOKENS = 150
 
 
 class SummaryWriter:
@@ -39,15 +40,21 @@ class SummaryWriter:
         sources: Sequence[RenderedItem],
         context: ContextRequest,
         limits: Limits,
-        previous: Summary | None,
+        unused: int,
+        before: Sequence[Message] = (),
     ) -> Summary:
-        """Return a summary, not yet committed, that costs less than its sources."""
-        count = context.renderer.count
+        """Return a summary, not yet committed, that costs less than its sources.
+
+        A model also sees an extract of the messages `before`. It is not shown the summary before:
+        that would chain each summary to all earlier ones, and one `forget` would erase them all.
+        """
+        count, depth = context.renderer.count, max(item.depth for item in sources) + 1
+        before = before if self.uses_model and not depth else ()
         request = SummaryRequest(
             text=_source_text(sources, limits.leaf, count),
-            max_tokens=limits.summary_tokens(sources),
-            depth=max(item.depth for item in sources) + 1,
-            previous=previous.text if previous and self.uses_model else None,
+            max_tokens=limits.summary_tokens(sources, unused),
+            depth=depth,
+            previous=self._extract(context.renderer.items(before), limits) if before else None,
             focus=self._focus,
         )
         result = self._summarizer.summarize(request, use_model=self.uses_model)
@@ -58,7 +65,7 @@ class SummaryWriter:
         self.errors |= result.errors
         self.attempted = worst(self.attempted, result.attempted)
         records = [record for item in sources for record in item.records]
-        saw_previous = previous is not None and result.model != self._summarizer.extractive.name
+        seen = () if result.model == self._summarizer.extractive.name else before
         room = total(sources) - limits.stub - 1
         return Summary(
             conversation=context.conversation,
@@ -72,8 +79,13 @@ class SummaryWriter:
             budget=context.budget,
             model=str(result.model),
             needs_repair=result.needs_repair,
-            background=(previous.id,) if previous and saw_previous else (),
+            background=tuple(message.id for message in seen),
         )
+
+    def _extract(self, turns: Sequence[RenderedItem], limits: Limits) -> str:
+        extractive = self._summarizer.extractive
+        text = _source_text(turns, limits.leaf, extractive.count)
+        return extractive.summarize(SummaryRequest(text=text, max_tokens=_BACKGROUND_TOKENS))
 
 
 def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:

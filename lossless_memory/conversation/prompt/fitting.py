@@ -1,6 +1,8 @@
 """Deciding what to summarize next, and how items are made to fit. All of it is pure."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import attrs
 
@@ -8,6 +10,7 @@ from lossless_memory.config import CompactionConfig
 from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 
 _KEPT = 0.3
+_FILLED = 0.65
 _SMALLEST_LEAF = 1_500
 _SMALLEST_SUMMARY = 100  # A tiny budget cuts what is shown, not what later summaries build on.
 _LARGEST_EXCERPT = 4_000
@@ -27,22 +30,19 @@ class Limits:
     share: float = 1.0
 
     @property
-    def kept(self) -> int:
-        """The most that the recent turns take after a compaction, and the summaries likewise.
-
-        The rest is headroom: until it fills, each context extends the one before.
-        """
-        return int(self.room * self.share * _KEPT)
-
-    @property
     def leaf(self) -> int:
         return min(self.config.leaf_tokens, max(self.room * 3 // 4, _SMALLEST_LEAF))
 
-    def summary_tokens(self, sources: Sequence[RenderedItem]) -> int:
+    @property
+    def excerpt(self) -> int:
+        return min(self.room // 3, _LARGEST_EXCERPT)
+
+    def summary_tokens(self, sources: Sequence[RenderedItem], unused: int) -> int:
         """Return how long a summary's text may be. With its wrapper it is below its sources."""
-        ceiling = min(self.config.summary_tokens, max(self.room // 12, _SMALLEST_SUMMARY))
-        share = 2 if any(item.summary for item in sources) else 3
-        return max(1, min(ceiling, total(sources) // share, total(sources) - self.stub - 1))
+        usual = max(self.room // 10, _SMALLEST_SUMMARY)
+        ceiling = min(self.config.summary_tokens, max(usual, unused))
+        part = 3 / 4 if any(item.summary for item in sources) else 1 / 2
+        return max(1, min(ceiling, int(total(sources) * part), total(sources) - self.stub - 1))
 
 
 def minimum(items: Sequence[RenderedItem], renderer: Renderer) -> int:
@@ -59,18 +59,50 @@ def _may_summarize(last: RenderedItem) -> bool:
     return len(last.records) > 1
 
 
+def fit_open_request(
+    items: Sequence[RenderedItem], limits: Limits, renderer: Renderer
+) -> list[RenderedItem] | None:
+    """Return the items with an open request that fits beside the shortest form of all else.
+
+    It stays whole if it leaves a quarter of the room. None means that it has to be summarized.
+    """
+    at = next((n for n, item in enumerate(items[:-1]) if item.is_open_request), None)
+    if at is None:
+        return list(items)
+    request, room = items[at], limits.room - _shortest(items[:-1], limits)
+    room += request.tokens - renderer.excerpt(items[-1], 0).tokens
+    if request.tokens > min(room, limits.room * 3 // 4):
+        request = renderer.excerpt(request, min(room, limits.excerpt))
+    return [*items[:at], request, *items[at + 1 :]] if request.tokens <= room else None
+
+
+def _segments(items: Sequence[RenderedItem]) -> list[slice]:
+    """Return the runs that may be summarized: those before and after the open request."""
+    at = next((n for n, item in enumerate(items) if item.is_open_request), len(items))
+    return [slice(0, at), slice(at + 1, len(items))]
+
+
+def _shortest(older: Sequence[RenderedItem], limits: Limits) -> int:
+    """Return the least that the items before the last one can cost."""
+    stubs = sum(min(limits.stub, total(older[run])) for run in _segments(older))
+    return stubs + total(item for item in older if item.is_open_request)
+
+
 def excerpt_oversized(
     items: Sequence[RenderedItem], limits: Limits, renderer: Renderer
 ) -> list[RenderedItem]:
     """Excerpt each turn that takes over half the room, but the last one if it can stay whole."""
-    cap = min(limits.room // 3, _LARGEST_EXCERPT)
-    last_may_take = limits.room - min(limits.stub, total(items[:-1]))
-    return [
+    if not items:
+        return []
+    *older, last = items
+    shown = [
         item
-        if item.summary or item.tokens <= (last_may_take if item is items[-1] else limits.room // 2)
-        else renderer.excerpt(item, cap)
-        for item in items
+        if item.summary or item.is_open_request or item.tokens <= limits.room // 2
+        else renderer.excerpt(item, limits.excerpt)
+        for item in older
     ]
+    fits = last.tokens <= limits.room - _shortest(older, limits)
+    return [*shown, last if fits else renderer.excerpt(last, limits.excerpt)]
 
 
 def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
@@ -78,12 +110,39 @@ def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) 
 
     Each summary leaves fewer messages or fewer summaries, so compaction always ends.
     """
-    old = _recent_start(items, limits.kept)
+    old, kept = _old(items, limits)
     return (
-        _full_run(items, old, limits)
-        or _shallowest_run(items[:old], limits)
+        _full_run(old, limits)
+        or _shallowest_run(old, kept, limits)
         or _last_resort(items, limits, renderer)
     )
+
+
+def unused(items: Sequence[RenderedItem], run: slice, limits: Limits) -> int:
+    """Return a run's part of the summaries' share that no other summary takes.
+
+    Once summaries are condensed there is none: they stay short, or the tree would grow deep.
+    """
+    old, kept = _old(items, limits)
+    if any(item.depth > 0 for item in items):
+        return 0
+    others = [item for item in (*old[: run.start], *old[run.stop :]) if not item.is_open_request]
+    waiting = sum(item.whole for item in others if not item.summary)
+    own = sum(item.whole for item in items[run])
+    free = kept - total(item for item in others if item.summary)
+    return free * own // (own + waiting) - limits.stub
+
+
+def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[RenderedItem], int]:
+    """Return the items before the recent turns, and the tokens that their summaries may take.
+
+    What both leave is headroom: until it fills, each context extends the one before.
+    """
+    request = total(item for item in items[:-1] if item.is_open_request)
+    size = (limits.room - request) * limits.share
+    start = _recent_start(items, int(size * _KEPT))
+    recent = total(item for item in items[start:] if not item.is_open_request or item is items[-1])
+    return items[:start], int(max(size * _KEPT, size * _FILLED - recent))
 
 
 def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
@@ -96,32 +155,32 @@ def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
     return start
 
 
-def _full_run(items: Sequence[RenderedItem], old: int, limits: Limits) -> slice | None:
+def _full_run(old: Sequence[RenderedItem], limits: Limits) -> slice | None:
     """Find the oldest turns that are worth a leaf, or enough summaries of one depth to merge."""
     start = 0
-    while start < old:
-        depth, stop, read, shown = items[start].depth, start, 0, 0
+    while start < len(old):
+        depth, stop, read, shown = old[start].depth, start, 0, 0
         fan_out = limits.config.fan_out if depth else limits.config.leaf_fan_out
-        while stop < old and items[stop].depth == depth:
-            read += min(items[stop].whole, limits.leaf)
+        while stop < len(old) and old[stop].depth == depth and not old[stop].is_open_request:
+            read += min(old[stop].whole, limits.leaf)
             if depth < 0 and read > limits.leaf and shown > 2 * limits.stub:
                 break
-            shown, stop = shown + items[stop].tokens, stop + 1
+            shown, stop = shown + old[stop].tokens, stop + 1
             if depth >= 0 and stop - start == fan_out:
                 return slice(start, stop)
         if depth < 0 and shown > 2 * limits.stub:
             return slice(start, stop)
-        start = stop
+        start = max(stop, start + 1)
     return None
 
 
-def _shallowest_run(old: Sequence[RenderedItem], limits: Limits) -> slice | None:
+def _shallowest_run(old: Sequence[RenderedItem], kept: int, limits: Limits) -> slice | None:
     """While old history exceeds its share, merge the neighbours that were condensed least."""
-    depths = [item.depth for item in old]
+    depths = [math.inf if item.is_open_request else item.depth for item in old]
     pairs = [
-        (max(depths[n : n + 2]), n) for n in range(len(old) - 1) if max(depths[n : n + 2]) >= 0
+        (depth, n) for n, depth in enumerate(map(max, pairwise(depths))) if 0 <= depth < math.inf
     ]
-    if not pairs or total(old) <= limits.kept:
+    if not pairs or total(item for item in old if not item.is_open_request) <= kept:
         return None
     depth, start = min(pairs)
     stop = start + 2
@@ -135,9 +194,10 @@ def _last_resort(items: Sequence[RenderedItem], limits: Limits, renderer: Render
     if sum(limits.stub if item.summary else item.tokens for item in items) <= limits.room:
         return None
     *older, last = items
-    if total(older) > limits.stub and not (len(older) == 1 and older[0].summary):
-        return slice(0, len(older))
-    least = min(limits.stub, total(older)) + renderer.excerpt(last, 0).tokens
+    for run in _segments(older):
+        if total(older[run]) > limits.stub and not (len(older[run]) == 1 and older[run][0].summary):
+            return run
+    least = _shortest(older, limits) + renderer.excerpt(last, 0).tokens
     return slice(0, len(items)) if _may_summarize(last) and least > limits.room else None
 
 

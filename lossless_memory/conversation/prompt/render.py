@@ -10,7 +10,7 @@ from lossless_memory import formats
 from lossless_memory.conversation.prompt import excerpts, markup
 from lossless_memory.formats import neutral
 from lossless_memory.formats.base import MessageFormat
-from lossless_memory.formats.neutral import Attachment, Call, NeutralMessage, Part, Result, Text
+from lossless_memory.formats.neutral import Call, NeutralMessage, Part, Result, Text
 from lossless_memory.messages.turns import group_turns, pair
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.base import Record
@@ -27,6 +27,16 @@ class RenderedItem:
     tokens: int
     whole: int
     omitted: tuple[Message, ...] = ()
+    is_open_request: bool = False
+    """Whether this is what the user last asked for, which no summary may replace."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.tokens == self.whole and not self.omitted
+
+    @property
+    def calls_tools(self) -> bool:
+        return any(message.calls for message in self.messages)
 
     @property
     def summary(self) -> Summary | None:
@@ -95,16 +105,10 @@ class Renderer:
             cut = [self._cut(r, m.id, allowance, keep_thinking) for r, m in pairs]
             best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
             allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
-        return attrs.evolve(best, whole=turn.whole)
+        return attrs.evolve(best, whole=turn.whole, is_open_request=turn.is_open_request)
 
     def cost(self, turn: Sequence[NeutralMessage]) -> int:
         return self.format.cost(self.format.render(turn), self.count)
-
-    def system(self, records: Iterable[Record]) -> list[RenderedItem]:
-        """Return the leading system messages, which some formats send apart from the others."""
-        items = self.items(records)
-        costs = (self.format.system_cost(item.messages, self.count) for item in items)
-        return [attrs.evolve(i, tokens=n, whole=n) for i, n in zip(items, costs, strict=True)]
 
     def _turn(self, stored: Sequence[Message], read: Sequence[NeutralMessage]) -> RenderedItem:
         paired, omitted = pair(read)
@@ -120,7 +124,9 @@ class Renderer:
             for part in message.parts
             if keep_thinking or not isinstance(part, neutral.Thinking)
         ]
-        said: list[Part] = [part for part in parts if isinstance(part, Text | Attachment)]
+        said: list[Part] = [
+            part for part in parts if not isinstance(part, Call | Result | neutral.Thinking)
+        ]
         shown = self._shorter(said, id, tokens)
         cut: list[Part] = []
         for part in parts:

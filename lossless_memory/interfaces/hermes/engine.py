@@ -13,6 +13,7 @@ from agent.context_engine import ContextEngine
 from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
 
 from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory, validation
+from lossless_memory.conversation.conversation import unmerged_context
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
@@ -185,7 +186,7 @@ def _context(chat: Conversation, budget: int, focus: str) -> Context:
         chat.compact(budget, focus=focus[: validation.MAX_QUERY_CHARS] or None)
     except BudgetTooSmall as error:
         budget = error.minimum
-    return chat.context(budget)
+    return unmerged_context(chat, budget)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from lossless_memory import Context, Conversation, Message
+from lossless_memory.conversation.conversation import unmerged_context
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats.neutral import Call, Json, part_text
@@ -23,7 +24,7 @@ def within(chat: Conversation, budget: int) -> list[Json]:
     room, items = budget, None
     while True:
         try:
-            context = chat.context(room)
+            context = unmerged_context(chat, room)
         except BudgetTooSmall:
             if items is None:
                 raise

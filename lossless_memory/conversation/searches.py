@@ -1,0 +1,89 @@
+"""Run a context's searches, once for each request.
+
+The steps of a tool loop get the same hits again, which keeps the provider's prompt cache.
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+import attrs
+
+from lossless_memory import validation
+from lossless_memory.conversation import queries
+from lossless_memory.conversation.history import ConversationIndex, History
+from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
+from lossless_memory.conversation.relevance import Relevance
+from lossless_memory.journal.view import View
+from lossless_memory.notes.state import NoteState
+from lossless_memory.recall.results import Recall
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Record, Trait
+from lossless_memory.records.conversation import Branch
+from lossless_memory.records.journal import Tombstone
+from lossless_memory.services import ScopeServices
+
+_TOKENS_PER_HIT = 40
+_MOST_HITS = 200
+_FOLLOW_UP_HITS = 10
+_KEPT_SEARCHES = 32
+_CHANGE_HITS = {*types_with(Trait.CONTENT), *NoteState.types, Tombstone.type, Branch.type}
+
+
+def search(
+    services: ScopeServices,
+    request: ContextRequest,
+    layout: Layout,
+    query: str | bool,
+    relevance: Relevance,
+) -> Sequence[Recall]:
+    """Search for `query`, or if that is True for the conversation's open request."""
+    with services.journal.read() as view:
+        history = view.project(ConversationIndex).history(request.conversation)
+        texts = [query] if isinstance(query, str) else queries.from_conversation(view, history)
+        key, head = (texts, relevance.options, request.budget), view.head
+        last = view.project(_LastSearches).by_conversation.get(request.conversation)
+        if last and last.key == key and layout.tool_loop and last.is_current(view, history):
+            return last.found
+    seen = layout.seen
+    most = min(request.budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
+    if "k" in relevance.options:  # Hits that the history shows anyway do not count.
+        most = min(relevance.options["k"] + len(seen), validation.MAX_K)
+    found = [relevance.search(services.recall, text, most) for text in texts[:1]]
+    for text in texts[1:]:
+        wider = relevance.search(services.recall, text, 2 * _FOLLOW_UP_HITS)
+        new = tuple(hit for hit in wider if hit.id not in seen)
+        found.append(attrs.evolve(wider, hits=new[:_FOLLOW_UP_HITS]))
+    if not any(each.errors for each in found):
+        with services.journal.read() as view:
+            view.project(_LastSearches).keep(request.conversation, _LastSearch(key, head, found))
+    return found
+
+
+class _LastSearch(NamedTuple):
+    key: object
+    head: int
+    found: Sequence[Recall]
+
+    def is_current(self, view: View, history: History) -> bool:
+        """Tell whether the scope has gained nothing since but this conversation's own messages."""
+        own = takewhile(lambda ref: ref.seq > self.head, reversed(history.refs))
+        return len(list(own)) == len(list(view.seqs(*_CHANGE_HITS, after=self.head)))
+
+
+class _LastSearches:
+    """A projection of no records, so that a `forget` empties it."""
+
+    types = ()
+
+    def __init__(self) -> None:
+        self.by_conversation: dict[str, _LastSearch] = {}
+
+    def apply(self, seq: int, record: Record) -> None:
+        pass
+
+    def keep(self, conversation: str, last: _LastSearch) -> None:
+        self.by_conversation.pop(conversation, None)
+        self.by_conversation[conversation] = last
+        if len(self.by_conversation) > _KEPT_SEARCHES:
+            del self.by_conversation[next(iter(self.by_conversation))]
