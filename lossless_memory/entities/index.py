@@ -1,6 +1,7 @@
 """Every entity of a scope, collected from its records the first time that one is asked for."""
 
 from array import array
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -35,6 +36,7 @@ class ModelEntities:
         self.mentions: defaultdict[str, list[str]] = defaultdict(list)
         self.relations: defaultdict[str, list[Relation]] = defaultdict(list)
         self._owners: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_record: defaultdict[str, list[str]] = defaultdict(list)
 
     def apply(self, seq: int, record: Record) -> None:
         if not isinstance(record, Extraction):
@@ -45,6 +47,8 @@ class ModelEntities:
             self.names.setdefault(key, named.name)
             self.kinds[key][named.type] += 1
             self.mentions[key] += named.mentions
+            for id in named.mentions:
+                self._by_record[id].append(key)
             for alias in named.aliases:
                 self.aliases[key].setdefault(key_of(alias), alias)
                 self._owners[key_of(alias)].add(key)
@@ -61,6 +65,9 @@ class ModelEntities:
                 return max(path[path.index(owner) :], key=lambda each: (len(each), each))
             path.append(owner)
         return path[-1]
+
+    def named_in(self, id: str) -> Iterator[str]:
+        return map(self.resolve, self._by_record.get(id, ()))
 
     def spellings(self, key: str) -> list[str]:
         """Return the keys that resolve to this one, itself first."""
@@ -87,6 +94,11 @@ class _RuleEntity:
     seqs: "array[int]" = attrs.field(factory=lambda: array("q"))
     sure: "array[int]" = attrs.field(factory=lambda: array("q"))
     as_name: int = 0
+    was_common_word: bool = False
+
+    @property
+    def first_word(self) -> str:
+        return self.best.name.partition(" ")[0].lower()
 
 
 class _RuleEntities:
@@ -98,15 +110,20 @@ class _RuleEntities:
         self.by_key: dict[str, _RuleEntity] = {}
         self.by_seq: dict[int, tuple[tuple[_RuleEntity, Evidence], ...]] = {}
         self._lower_case: Counter[str] = Counter()
+        self._by_first_word: defaultdict[str, set[str]] = defaultdict(set)
+        self._new_keys: set[str] = set()
+        self._new_words: set[str] = set()
 
     def apply(self, seq: int, record: Record) -> None:
-        self._lower_case.update(lower_case_words(record))
+        self._lower_case.update(words := lower_case_words(record))
+        self._new_words |= words
         here = []
         for key, found in names_of(record).items():
             entity = self.by_key.get(key) or self.by_key.setdefault(key, _RuleEntity(key, found))
             if found.type == "speaker" or found.evidence > entity.best.evidence:
                 entity.best = found
             entity.seqs.append(seq)
+            self._new_keys.add(key)
             entity.as_name += found.evidence > Evidence.NONE
             if found.evidence is Evidence.SURE:
                 entity.sure.append(seq)
@@ -125,8 +142,21 @@ class _RuleEntities:
 
         Then its capital proves nothing where any word would have one: "Review the draft".
         """
-        first = entity.best.name.partition(" ")[0].lower()
-        return not entity.as_name or self._lower_case[first] > entity.as_name
+        return not entity.as_name or self._lower_case[entity.first_word] > entity.as_name
+
+    def take_changes(self) -> tuple[set[str], set[str]]:
+        """Return the keys with new mentions, and those for which `is_common_word` has changed."""
+        mentioned, words = self._new_keys, self._new_words
+        self._new_keys, self._new_words = set(), set()
+        for key in mentioned:
+            self._by_first_word[self.by_key[key].first_word].add(key)
+        reclassified = set()
+        for key in mentioned.union(*(self._by_first_word.get(word, ()) for word in words)):
+            entity = self.by_key[key]
+            if entity.was_common_word != self.is_common_word(entity):
+                entity.was_common_word = not entity.was_common_word
+                reclassified.add(key)
+        return mentioned, reclassified
 
 
 class EntityIndex:
@@ -159,12 +189,21 @@ class EntityIndex:
         given = (self.by_models.aliases.get(each, {}) for each in self.by_models.spellings(key))
         return {alias: name for each in given for alias, name in each.items() if alias != key}
 
-    def mentions(self, key: str) -> set[int]:
+    def mentions(self, key: str, after: int = 0) -> set[int]:
+        """Return the records that name an entity. With `after`, the later ones found by rules."""
         seqs: set[int] = set()
         for each in self.by_models.spellings(key):
-            seqs.update(map(self._view.seq, self.by_models.mentions.get(each, ())))
-            seqs.update(self._by_rules.mentions(each))
+            if not after:
+                seqs.update(map(self._view.seq, self.by_models.mentions.get(each, ())))
+            found = self._by_rules.mentions(each)
+            seqs.update(found[bisect_right(found, after) :])
         return seqs
+
+    def take_changes(self) -> tuple[set[str], set[str]]:
+        """Return the entities with new mentions, and those whose old ones must be counted again."""
+        mentioned, reclassified = self._by_rules.take_changes()
+        resolve = self.by_models.resolve
+        return set(map(resolve, mentioned)), set(map(resolve, reclassified))
 
     def found_in(self, seqs: Iterable[int]) -> Iterator[tuple[str, int]]:
         """Return the entities that rules found in these records, where there are several."""

@@ -3,12 +3,14 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Literal
 
 import attrs
 
 from lossless_memory import times, validation
 from lossless_memory.entities import llm_extraction
+from lossless_memory.entities.by_mentions import EntitiesByMentions
 from lossless_memory.entities.index import EntityIndex
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.entities.rule_extraction import key_of
@@ -53,12 +55,13 @@ class Entities:
         with self._journal.read() as view:
             current = self._current(view)
             index = current.index
-            return current.ranked(
+            keys = (
                 key
-                for key in index
+                for key in current.by_mentions
                 if kind in (None, index.type(key))
                 and (not wanted or any(matches(x, wanted) for x in (key, *index.aliases(key))))
-            )[page]
+            )
+            return current.entities(islice(keys, page.start, page.stop))
 
     def entity(self, name: str, *, limit: int | None = None, offset: int = 0) -> Entity:
         """Return one entity, with its relations and a page of its mentions, oldest first."""
@@ -68,7 +71,7 @@ class Entities:
             key = current.find(name)
             seqs = sorted(current.mentions(key), key=lambda seq: (view.at[seq], seq))
             return attrs.evolve(
-                current.ranked([key])[0],
+                current.entities([key])[0],
                 mentions=tuple(map(current.as_of.present, view.records(seqs[page]))),
                 relations=tuple(relation for _, relation in current.stated(key)),
             )
@@ -80,8 +83,9 @@ class Entities:
         page, period = selection.page(limit, 0), selection.period(since, until)
         with self._journal.read() as view:
             current = self._current(view)
-            keys = (key for key in current.index if not current.index.speaks(key))
-            return current.ranked(keys, period)[page]
+            speaks = current.index.speaks
+            keys = (key for key in current.by_mentions.during(period) if not speaks(key))
+            return current.entities(islice(keys, page.stop), period)
 
     def graph(self, name: str, *, depth: int = 1, limit: int = 50) -> Graph:
         """Return up to `limit` entities within `depth` links of one, and the links between them."""
@@ -108,6 +112,8 @@ class _CurrentEntities:
         self.as_of = as_of
         self._view = view
         self._retired = as_of.retired
+        self.by_mentions = view.project(EntitiesByMentions)
+        self.by_mentions.update(view, self.index, self._retired)
 
     def mentions(self, key: str) -> set[int]:
         return self.index.mentions(key) - self._retired
@@ -116,7 +122,7 @@ class _CurrentEntities:
         key = self.index.by_models.resolve(key_of(validation.text(name, "name")))
         if self.index.type(key) and self.mentions(key):
             return key
-        others = [each for each in self.index if self.mentions(each)]
+        others = list(self.by_mentions)
         nearest = [each for each in others if key in each] or difflib.get_close_matches(key, others)
         hint = f"Did you mean {self.index.name(nearest[0])!r}? " if nearest else ""
         raise NotFound(
@@ -124,9 +130,8 @@ class _CurrentEntities:
             f"{hint}Search the entities for a part of the name."
         )
 
-    def ranked(self, keys: Iterable[str], period: range = selection.ALWAYS) -> list[Entity]:
-        entities = filter(None, (self._entity(key, period) for key in keys))
-        return sorted(entities, key=lambda entity: (-entity.count, entity.name))
+    def entities(self, keys: Iterable[str], period: range = selection.ALWAYS) -> list[Entity]:
+        return list(filter(None, (self.by_mentions.entity(self.index, k, period) for k in keys)))
 
     def stated(self, key: str) -> list[tuple[str, Relation]]:
         """Return what models said of an entity, each relation once, after its other end's key."""
@@ -156,7 +161,7 @@ class _CurrentEntities:
                 truncated |= other not in distances
                 if other in distances and other not in done:
                     relations.append(relation)
-        entities = filter(None, map(self._entity, queue))
+        entities = self.entities(queue)
         return Graph(entities=tuple(entities), relations=tuple(relations), truncated=truncated)
 
     def _links(self, key: str) -> list[tuple[str, Relation]]:
@@ -175,17 +180,4 @@ class _CurrentEntities:
         ids = tuple(self._view.ids[seq] for seq in sorted(seqs)[-_EVIDENCE:])
         return Relation(
             subject=name(subject), predicate=predicate, object=name(object), sources=ids
-        )
-
-    def _entity(self, key: str, period: range = selection.ALWAYS) -> Entity | None:
-        moments = [at for seq in self.mentions(key) if (at := self._view.at[seq]) in period]
-        if not moments:
-            return None
-        return Entity(
-            name=self.index.name(key),
-            type=self.index.type(key),
-            aliases=tuple(self.index.aliases(key).values()),
-            count=len(moments),
-            first_at=times.from_micros(min(moments)),
-            last_at=times.from_micros(max(moments)),
         )

@@ -1,16 +1,14 @@
 """A scope in figures."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import attrs
 
 from lossless_memory.conversation.history import ConversationIndex
+from lossless_memory.health.compression import Compression
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.view import View
 from lossless_memory.llm.usage import Usage, usage
-from lossless_memory.protocols import CountTokens
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Source
@@ -44,7 +42,8 @@ class Status:
 def status(runtime: Runtime, journal: Journal) -> Status:
     vectors = runtime.engine.pending(journal)
     with journal.read() as view:
-        log, counts = view.project(ConversationIndex), Counter(view.types)
+        log, counts = view.project(ConversationIndex), view.counts
+        compression = view.project(Compression) if counts[Summary.type] else None
         return Status(
             scope=journal.scope,
             conversations=sum(1 for _ in log),
@@ -53,8 +52,8 @@ def status(runtime: Runtime, journal: Journal) -> Status:
             notes=counts[Note.type],
             sources=counts[Source.type],
             forgotten=len(view.erased),
-            depth=max((summary.depth + 1 for summary in view.all(Summary)), default=0),
-            compression=_compression(view, log, runtime.count) if counts[Summary.type] else 1.0,
+            depth=compression.depth if compression else 0,
+            compression=compression.ratio(view, runtime.count) if compression else 1.0,
             embedder=runtime.embedder.name if runtime.embedder else None,
             pending={
                 "vectors": vectors,
@@ -64,13 +63,3 @@ def status(runtime: Runtime, journal: Journal) -> Status:
             },
             models=usage(view),
         )
-
-
-def _compression(view: View, log: ConversationIndex, count: CountTokens) -> float:
-    originals: set[int] = set()
-    covers: set[int] = set()
-    for thread in map(log.history, log):
-        originals.update(ref.seq for ref in thread.live[thread.system_count :])
-        covers.update(map(view.seq, log.cover(thread)))
-    before, after = (sum(count(r.text) for r in view.records(seqs)) for seqs in (originals, covers))
-    return round(before / after, 2) if after else 1.0

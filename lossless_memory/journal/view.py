@@ -4,7 +4,7 @@ import heapq
 import sys
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Protocol, TypeVar
@@ -54,6 +54,8 @@ class View:
         self.at = array("q", [0])
         self.erased: dict[int, int] = {}
         """The `seq` of each forgotten row with that of its tombstone, oldest tombstone first."""
+        self.counts: Counter[str] = Counter()
+        """How many records there are of each type, without the forgotten."""
         self.recorded_at = array("q", [0])
         self._payloads: list[str | None] = [None]
         self._seqs: dict[str, int] = {}
@@ -157,6 +159,7 @@ class View:
             self._payloads.append(payload if held else None)
             self._seqs[id] = seq
             self._by_type[type].append(seq)
+            self.counts[type] += 1
             self._bytes += _ROW_OVERHEAD + (len(payload) if held else 0)
             if type == Tombstone.type:
                 self._erase(seq, self._decode(seq, payload))
@@ -168,6 +171,7 @@ class View:
             seqs = self._by_type[tombstone.was]  # The purged row no longer says what it was.
             seqs.insert(bisect_right(seqs, target), target)
         self.erased[target] = seq
+        self.counts[self.types[target]] -= 1
         self.types[target] = FORGOTTEN
         self._payloads[target] = "{}"
         self._projections.clear()

@@ -1,0 +1,30 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lossless_memory import Memory
+from lossless_memory.journal.scope_cache import open_store
+from tests.support import user
+
+TEXTS = st.sampled_from(
+    ["Review it with Ana.", "I review the review.", "Ask Review now.", "We met Bo in Porto.", "Bo?"]
+)
+STEPS = st.tuples(st.sampled_from(["say", "note", "retire", "forget"]), TEXTS, st.integers(1, 9))
+
+
+@settings(max_examples=20)
+@given(st.lists(STEPS, max_size=14))
+def test_listings_that_were_kept_up_to_date_equal_fresh_ones(steps):
+    def listings(memory):
+        return memory.entities(), memory.topics(), memory.topics(since="2024-01-05", limit=2)
+
+    store = open_store("memory://")
+    with Memory.open(store=store, embedder=None) as memory:
+        for step, text, day in steps:
+            if step == "say":
+                memory.conversation("chat").append(user(text, at=f"2024-01-0{day}"))
+            elif step == "note" or not memory.notes():
+                memory.remember(text, at=f"2024-01-0{day}")
+            else:
+                (memory.supersede if step == "retire" else memory.forget)(memory.notes()[0].id)
+            with Memory.open(store=store, embedder=None) as fresh:
+                assert listings(memory) == listings(fresh)
