@@ -216,6 +216,7 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     scopes = _threaded(Memory.scopes)
     conversations = _threaded(Memory.conversations)
     import_file = _threaded(Memory.import_file)
+    embed_pending = _threaded(Memory.embed_pending)
     recall = _threaded(Memory.recall)
     grep = _threaded(Memory.grep)
     get = _threaded(Memory.get)

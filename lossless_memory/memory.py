@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -17,6 +18,7 @@ from lossless_memory.conversation.sync.copies import with_copies
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.entities.results import Entity, Graph
+from lossless_memory.errors import ModelError
 from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure
@@ -24,6 +26,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.operations import Notes
 from lossless_memory.notes.provenance import Provenance
+from lossless_memory.notes.state import NotesAsOf
 from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Match, Recall
@@ -162,7 +165,8 @@ class Memory:
     ) -> list[Imported]:
         """Store a transcript file's conversations, all or none. A second import adds nothing.
 
-        `progress` is told how many records have their vectors, and how many need them.
+        It returns once their words can be searched. With `progress` it also waits for their
+        vectors, as `embed_pending` does.
         """
         return self._import(read_transcripts(path, conversation), progress)
 
@@ -171,8 +175,20 @@ class Memory:
     ) -> list[Imported]:
         journal = self._journal()
         imported = import_transcripts(journal, transcripts)
-        self._runtime.engine.after_write(journal, progress)
+        self._runtime.engine.after_write(journal)
+        if progress:
+            with suppress(ModelError):  # The import has succeeded. Each recall reports this.
+                self.embed_pending(progress=progress)
         return imported
+
+    def embed_pending(self, *, progress: Progress | None = None) -> int:
+        """Wait until all that was written has its vectors. Writes return before that.
+
+        `progress` is told how many passages are done, and how many there are to do. Returns how
+        many records still lack a vector: those that the embedder refused, or that came meanwhile.
+        Raises `ModelError` if the embedder is down.
+        """
+        return self._runtime.engine.embed_pending(self._journal(), progress)
 
     # Finding and reading
 
@@ -189,6 +205,7 @@ class Memory:
         tags: Strings | None = None,
         since: When | None = None,
         until: When | None = None,
+        where: Mapping[str, Any] | None = None,
         as_of: When | None = None,
         role: str | None = None,
         mode: Literal["hybrid", "full_text", "semantic"] = "hybrid",
@@ -198,6 +215,7 @@ class Memory:
         Filters apply before the cut to `k`. `budget` keeps what fits in that many tokens, and
         `deep` takes a slower second look. Superseded and expired notes are left out. `role` keeps
         only that role's messages, and `mode` can limit the search to words or to vectors.
+        `where={"site": "s7"}` keeps messages and notes with that metadata; a list means any.
         """
         return self._runtime.engine.recall(
             self._journal(),
@@ -211,6 +229,7 @@ class Memory:
             tags=tags,
             since=since,
             until=until,
+            where=where,
             as_of=as_of,
             role=role,
             mode=mode,
@@ -227,6 +246,7 @@ class Memory:
         role: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        where: Mapping[str, Any] | None = None,
         timeout: float = 5.0,
     ) -> list[Match]:
         """Return a `Match` for each record that holds the pattern, in journal order.
@@ -243,6 +263,8 @@ class Memory:
             role=role,
             since=since,
             until=until,
+            where=where,
+            validity_at=NotesAsOf,
             timeout=timeout,
         )
 
@@ -321,6 +343,7 @@ class Memory:
         tags: Strings | None = None,
         since: When | None = None,
         until: When | None = None,
+        where: Mapping[str, Any] | None = None,
         pinned: bool | None = None,
         key: str | None = None,
         key_prefix: str | None = None,
@@ -340,6 +363,7 @@ class Memory:
             tags=tags,
             since=since,
             until=until,
+            where=where,
             pinned=pinned,
             key=key,
             key_prefix=key_prefix,

@@ -99,6 +99,8 @@ class RecallEngine:
         """Do the work of `Memory.recall`, whose arguments these are."""
         request, report = read_request(query, **options), _Attempts()
         hits = self._search(journal, request, report)[: request.k]
+        if request.filters.where:  # The index knows metadata by a hash, which could collide.
+            hits = [hit for hit in hits if request.filters.admits_metadata(hit.record)]
         kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
         if hits and not kept:
             report.suggestions.append(suggestions.on_cut(hits, request))
@@ -113,12 +115,10 @@ class RecallEngine:
             suggestions=tuple(report.suggestions),
         )
 
-    def after_write(self, journal: Journal, progress: Progress = None) -> None:
+    def after_write(self, journal: Journal) -> None:
         """Index what was just written. The write has succeeded, so this never fails it."""
         try:
             self._indexer.after_write(journal)
-            if progress:
-                self.embed_pending(journal, progress)
         except LosslessMemoryError as error:
             _log.warning("The index will catch up at the next recall: %s", error)
 

@@ -1,18 +1,27 @@
 """Exact search, over the whole text of every record."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
 
 import regex as regexes
 
 from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.view import View
 from lossless_memory.recall.filters import RECALLABLE, Filters, reach, read_filters
 from lossless_memory.recall.results import Match
+from lossless_memory.recall.where import Where
 from lossless_memory.records.base import Record
 from lossless_memory.times import When
+
+if TYPE_CHECKING:  # It loads numpy.
+    from lossless_memory.recall.masks import Validity
+
+ValidityAt: TypeAlias = Callable[[View, datetime], "Validity"]
 
 _PAGE = 256
 _MAX_SPANS = 10_000
@@ -23,6 +32,7 @@ def grep(
     journal: Journal,
     pattern: str,
     *,
+    validity_at: ValidityAt,
     regex: bool = False,
     ignore_case: bool = False,
     conversation: str | None = None,
@@ -30,6 +40,7 @@ def grep(
     role: str | None = None,
     since: When | None = None,
     until: When | None = None,
+    where: Where | None = None,
     timeout: float = 5.0,
 ) -> list[Match]:
     """Return a `Match` for each record that holds the pattern, in journal order.
@@ -38,13 +49,13 @@ def grep(
     """
     compiled = _compile(pattern, regex=regex, ignore_case=ignore_case)
     filters = read_filters(
-        conversation=conversation, kinds=kinds, role=role, since=since, until=until
+        conversation=conversation, kinds=kinds, role=role, since=since, until=until, where=where
     )
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
         raise InvalidInput(f"timeout must be a number of seconds, not {validation.brief(timeout)}.")
     matches, left = [], float(timeout)
-    for record in _records(journal, filters):
-        if role in (None, getattr(record, "author", None)):
+    for record in _records(journal, filters, validity_at):
+        if role in (None, getattr(record, "author", None)) and filters.admits_metadata(record):
             text, started = record.text, time.monotonic()
             if spans := _spans(compiled, text, max(left, 1e-6) if regex else None):
                 matches.append(Match(record=record, spans=spans))
@@ -93,7 +104,7 @@ def _spans(
         ) from error
 
 
-def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
+def _records(journal: Journal, filters: Filters, validity_at: ValidityAt) -> Iterator[Record]:
     """Yield the records that pass, a page at a time so that writers are not kept waiting."""
     span = filters.span()
     with journal.read() as view:
@@ -103,6 +114,8 @@ def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
         with journal.read() as view:
             page = [seq for seq in seqs[start : start + _PAGE] if seq not in view.erased]
             records = list(view.records(page))
+            if filters.where:  # A note's metadata may have been amended.
+                records = list(map(validity_at(view, journal.now()).present, records))
         for seq, record in zip(page, records, strict=True):
             inside = limits is None or seq <= limits.get(getattr(record, "conversation", ""), 0)
             if inside and filters.admits(record.type, getattr(record, "kind", None), ()):

@@ -49,13 +49,13 @@ class Summaries:
                 self.replaced.append(record.replaces)
 
 
-class _Retagged(set[str]):
-    """The notes that gained tags after the index took them in."""
+class _Amended(set[str]):
+    """The notes that gained tags or metadata after the index took them in."""
 
     types = (Amendment.type,)
 
     def apply(self, seq: int, record: Record) -> None:
-        if isinstance(record, Amendment) and record.tags:
+        if isinstance(record, Amendment) and (record.tags or record.metadata):
             self.add(record.target)
 
 
@@ -67,10 +67,12 @@ def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters)
     if filters.kinds or filters.tags:
         admitted = np.array([filters.admits(*group) for group in table.groups] or [False])
         mask &= admitted.take(table.group[: table.size])
-    for id in view.project(_Retagged) if filters.tags else ():
-        note = validity.present(view.get(id))
-        if isinstance(note, Note) and filters.admits(note.type, note.kind, note.tags):
-            mask[index.rows_of({view.seq(id)})] = True
+    for entries in filters.conditions:
+        mask &= index.with_metadata(entries)
+    for id in view.project(_Amended) if filters.tags or filters.where else ():
+        if id in view and isinstance(note := validity.present(view.get(id)), Note):
+            passes = filters.admits(note.type, note.kind, note.tags)
+            mask[index.rows_of({view.seq(id)})] = passes and filters.admits_metadata(note)
     if filters.role:
         mask &= table.spoken_by(np.arange(table.size), table.speakers_by_role.get(filters.role, ()))
     if filters.since or filters.until or filters.as_of:

@@ -16,6 +16,7 @@ import attrs
 from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.content import Json
+from lossless_memory.recall.where import Where, parse_where, read_where
 
 _SCHEMAS: dict[object, Json] = {
     str: {"type": "string"},
@@ -24,6 +25,7 @@ _SCHEMAS: dict[object, Json] = {
     int: {"type": "integer"},
     float: {"type": "number"},
     Sequence: {"type": "array", "items": {"type": "string"}},
+    Mapping: {"type": "object", "additionalProperties": True},
 }
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LARGEST = 10**12
@@ -85,6 +87,8 @@ class Parameter:
         if self.kind is datetime:
             # As text, where the year 2024 cannot pass for seconds since 1970.
             return times.to_utc(self._text(value) if type(value) is int else value, self.name)
+        if self.kind is Mapping:
+            return self._where(value)
         if self.kind is bool:
             return self._boolean(value)
         return self._strings(value) if self.kind is Sequence else self._number(value)
@@ -105,6 +109,10 @@ class Parameter:
         items = value if isinstance(value, list | tuple) else [value]
         texts = (self._text(item).strip() for item in items if item is not None)
         return validation.strings(list(filter(None, texts)), self.name)
+
+    def _where(self, value: object) -> Where:
+        typed = isinstance(value, str | list)
+        return parse_where(validation.strings(value, self.name)) if typed else read_where(value)
 
     def _number(self, value: object) -> float:
         number = math.nan

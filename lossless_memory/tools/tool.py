@@ -2,9 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import attrs
 
@@ -24,6 +24,10 @@ Limit = Annotated[int, Arg("The most to return.", ("k",), least=1, most=200, cla
 Offset = Annotated[int, Arg("To continue: the `next_offset` of the last result.", least=0)]
 Since = Annotated[datetime | None, Arg("From this ISO 8601 date or time on.", ("after",))]
 Before = Annotated[datetime | None, Arg("Before this ISO 8601 date or time.", ("until",))]
+Metadata = Annotated[
+    Mapping[str, Any] | None,
+    Arg('Only with this metadata: {"site": "s7"}. A list means any.'),
+]
 ConversationId = Annotated[
     str | None, Arg("A conversation other than the current one.", ("conversation",))
 ]

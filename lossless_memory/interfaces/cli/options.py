@@ -1,9 +1,12 @@
 """Options that several commands have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import click
+
+from lossless_memory.errors import InvalidInput
+from lossless_memory.recall.where import Where, parse_where
 
 _F = TypeVar("_F", bound=Callable[..., None])
 
@@ -35,6 +38,22 @@ kinds = click.option(
 )
 tags = click.option(
     "--tag", "tags", metavar="TAG", multiple=True, help="Only this tag. Repeatable."
+)
+
+
+def _read_where(_context: click.Context, _option: click.Parameter, texts: Sequence[str]) -> Where:
+    try:
+        return parse_where(texts)
+    except InvalidInput as error:
+        raise click.BadParameter(str(error)) from error
+
+
+where = click.option(
+    "--where",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_read_where,
+    help="Only with this metadata. Repeat a key for any of its values.",
 )
 as_of = click.option("--as-of", metavar="TIME", help="Answer as things stood at this time.")
 at = click.option("--at", metavar="TIME", help="When it happened.  [default: now]")

@@ -6,7 +6,7 @@ version of a block replaces a shorter one, and a purge costs the rebuilding of o
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.recall.filters import RECALLABLE
 from lossless_memory.recall.index import segment_format
-from lossless_memory.recall.index.arrays import Ints, runs
+from lossless_memory.recall.index.arrays import Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
 from lossless_memory.recall.index.scope_vectors import ScopeVectors
@@ -85,6 +85,13 @@ class ScopeIndex:
     def rows_of(self, seqs: Set[int]) -> Ints:
         first_rows = self.table.first_rows(seqs)
         return runs(first_rows, self.table.passage_count[first_rows])[0]
+
+    def with_metadata(self, entries: Iterable[str]) -> Mask:
+        """Return which rows belong to a record that has any of these `where.entries`."""
+        table, mask = self.table, np.zeros(self.table.size, bool)
+        for entry in entries:
+            mask[self.postings.rows(segment_format.metadata_term(entry))] = True
+        return mask.take(table.first_row[: table.size])
 
     def cached_rows_of(self, name: str, seqs: Set[int]) -> Ints:
         """Like `rows_of`, for a large set that stays the same object until it changes."""

@@ -22,6 +22,7 @@ from lossless_memory.tools.tool import (
     Binding,
     ConversationId,
     Limit,
+    Metadata,
     Offset,
     Since,
     ToolGroup,
@@ -65,6 +66,7 @@ def lcm_grep(
     ] = None,
     since: Since = None,
     before: Before = None,
+    where: Metadata = None,
     limit: Limit = 20,
     offset: Offset = 0,
     conversationId: ConversationId = None,
@@ -77,12 +79,19 @@ def lcm_grep(
     if role and scope == "summaries":
         raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
     conversation = bound.conversation_for(conversationId, allConversations)
-    where: Json = {"conversation": conversation} if conversation else {}
-    filters: Json = {**where, "kinds": _KINDS[scope], "role": role, "since": since, "until": before}
+    within: Json = {"conversation": conversation} if conversation else {}
+    filters: Json = {
+        **within,
+        "kinds": _KINDS[scope],
+        "role": role,
+        "since": since,
+        "until": before,
+    }
+    filters["where"] = where
     if mode in ("regex", "verbatim"):
         matches = _grep(bound, pattern, filters, regex=mode == "regex")
         show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
-        head = {"total": len(matches), **where}
+        head = {"total": len(matches), **within}
         if not matches:
             instead = " in place of conversationId" if conversationId else ""
             wider = f", or allConversations=true{instead}" if conversation else ""
@@ -93,8 +102,15 @@ def lcm_grep(
     keep = attrgetter("highlights") if mode == "full_text" else None
     search = partial(bound.memory.recall, pattern, mode=mode, **filters)
     if found := collect_hits(search, offset + limit, keep):
-        return hits_page(bound, found, offset, limit, brief=True, **where)
-    given = {"scope": scope, "role": role, "since": since, "before": before, **where}
+        return hits_page(bound, found, offset, limit, brief=True, **within)
+    given = {
+        "scope": scope,
+        "role": role,
+        "since": since,
+        "before": before,
+        "where": where,
+        **within,
+    }
     return no_hits(bound, found, ["recall"], **given)
 
 

@@ -13,7 +13,7 @@ from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
 from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet
 from lossless_memory.tools.serialize import record_fields
-from lossless_memory.tools.tool import Binding, Limit, Offset, ToolGroup
+from lossless_memory.tools.tool import Binding, Limit, Metadata, Offset, ToolGroup
 
 MemoryId = Annotated[str, Arg("The id of a note, such as note_...", ("id",))]
 Content = Annotated[str, Arg("The note: one statement that makes sense on its own.", ("text",))]
@@ -52,10 +52,15 @@ def profile(bound: Binding, offset: Offset = 0) -> Json:
 
 @tools.add("reads")
 def list_memories(
-    bound: Binding, type: Type = None, tags: Tags = (), limit: Limit = 20, offset: Offset = 0
+    bound: Binding,
+    type: Type = None,
+    tags: Tags = (),
+    where: Metadata = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
 ) -> Json:
     """List the current notes, newest first. Superseded and expired ones are left out."""
-    notes = bound.memory.notes(as_of=None, kinds=type, tags=tags, newest_first=True)
+    notes = bound.memory.notes(as_of=None, kinds=type, tags=tags, where=where, newest_first=True)
     return bound.pager.listing("results", notes, _passage, offset, limit, total=len(notes))
 
 
@@ -65,13 +70,14 @@ def list_at_time(
     at: Annotated[datetime, Arg("An ISO 8601 date or time.", ("as_of", "time", "timestamp"))],
     type: Type = None,
     tags: Tags = (),
+    where: Metadata = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
     """List the notes that held at a past moment, even if they were superseded since. Use it for
     "what did we believe then?". A date alone means the start of that day, in UTC.
     """
-    notes = bound.memory.notes(as_of=at, kinds=type, tags=tags, newest_first=True)
+    notes = bound.memory.notes(as_of=at, kinds=type, tags=tags, where=where, newest_first=True)
     return bound.pager.listing("results", notes, _passage, offset, limit, at=at, total=len(notes))
 
 

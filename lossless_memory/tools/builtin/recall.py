@@ -7,7 +7,7 @@ from typing import Annotated
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
-from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
+from lossless_memory.tools.tool import Before, Binding, Limit, Metadata, Offset, Since, ToolGroup
 
 Type = Annotated[
     str | None,
@@ -29,9 +29,10 @@ def _add_search(name: str, description: str, *, brief: bool, default_limit: int)
         tags: Tags = (),
         since: Since = None,
         before: Before = None,
+        where: Metadata = None,
         offset: Offset = 0,
     ) -> Json:
-        filters: Json = {"min_score": min_score, "tags": tags, "since": since}
+        filters: Json = {"min_score": min_score, "tags": tags, "since": since, "where": where}
         search = partial(bound.memory.recall, query, kinds=type, until=before, **filters)
         if found := collect_hits(search, offset + limit):
             return hits_page(bound, found, offset, limit, brief=brief)

@@ -36,6 +36,7 @@ def remember(session: Session, text: str, **details: Any) -> None:
 @command("Notes")
 @click.option("--kind", "kinds", metavar="KIND", multiple=True, help="Only this kind. Repeatable.")
 @options.tags
+@options.where
 @options.period
 @options.as_of
 @click.option("--all", "include_retired", is_flag=True, help="Add the superseded and expired.")

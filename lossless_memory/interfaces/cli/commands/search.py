@@ -29,6 +29,7 @@ _PAGE_CHARS = 20_000
 @options.conversation
 @options.kinds
 @options.tags
+@options.where
 @options.period
 @options.as_of
 def recall(session: Session, query: Sequence[str], **filters: Any) -> None:
@@ -59,6 +60,7 @@ def _show_hits(found: Recall) -> None:
 @click.option("--limit", type=click.IntRange(1), help="The most records to show.  [default: all]")
 @options.conversation
 @options.kinds
+@options.where
 @options.period
 def grep(session: Session, pattern: str, limit: int | None, **filters: Any) -> None:
     """List every record that holds an exact text or pattern."""
