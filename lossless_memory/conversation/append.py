@@ -41,6 +41,7 @@ class Additions:
             parent=parent,
             external_id=incoming.external_id,
             at=incoming.at or self.now,
+            metadata=incoming.metadata,
         )
         ref = MessageRef.of(0, message)
         self.messages[message.id] = message
@@ -49,17 +50,20 @@ class Additions:
             self._by_external_id[ref.external_id] = ref
         return ref
 
+    def find(self, external_id: str | None) -> MessageRef | None:
+        """Return the message under a caller's id, be it stored or added here."""
+        if external_id is None:
+            return None
+        stored = self.history.by_external_id.get(external_id)
+        return (
+            self._by_external_id.get(external_id) if stored is None else self.history.refs[stored]
+        )
+
     def known(self, incoming: Incoming) -> MessageRef | None:
         """Return the message stored under the same id, which must then have the same content."""
-        if (id := incoming.external_id) is None:
-            return None
-        stored = self.history.by_external_id.get(id)
-        ref = self._by_external_id.get(id) if stored is None else self.history.refs[stored]
+        ref = self.find(incoming.external_id)
         if ref and not ref.fingerprint and not self._repeats(ref, incoming):
-            raise Conflict(
-                f"The conversation {self.conversation!r} has other content under the id "
-                f"{validation.brief(id)}. Give an edited or a new message an id of its own."
-            )
+            raise id_conflict(self.conversation, incoming)
         return ref
 
     def load(self, ref: MessageRef) -> Message:
@@ -72,3 +76,11 @@ class Additions:
             for entry in strip_injected(self.view, incoming)
             if isinstance(entry, HostMessage)
         )
+
+
+def id_conflict(conversation: str, incoming: Incoming) -> Conflict:
+    return Conflict(
+        f"{incoming.where or 'A message'}: the conversation {conversation!r} has other content "
+        f"under the id {validation.brief(incoming.external_id)}. Give an edited or a new "
+        "message an id of its own."
+    )

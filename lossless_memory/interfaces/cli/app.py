@@ -30,6 +30,7 @@ def _shared_options() -> list[click.Parameter]:
         shared("--url", "The store: a DuckDB file, lancedb://PATH or s3://.", metavar="URL"),
         shared("--config", "A TOML file of settings.", metavar="FILE"),
         shared("--scope", "Whose memory: a user, an agent or a project.", metavar="NAME"),
+        shared("--project", "The coding agents' memory of this folder's project.", metavar="DIR"),
         shared("--json", "Print the result as JSON.", is_flag=True),
     ]
 
@@ -121,6 +122,9 @@ def _run(args: Sequence[str] | None) -> int:
         error.show()
         return error.exit_code
     except click.UsageError as error:
+        if error.ctx and error.ctx.command.name == "hook":  # Hosts read the usual 2 as "block".
+            terminal.error(error.format_message())
+            return 1
         path = error.ctx.command_path if error.ctx else root.name
         terminal.error(error.format_message())
         terminal.hint(f"See `{path} --help`.")

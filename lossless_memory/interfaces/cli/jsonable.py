@@ -12,7 +12,7 @@ from lossless_memory import Hit, Match, Message, Record
 # Computed properties that are printed beside the fields.
 _PROPERTIES: dict[type, tuple[str, ...]] = {
     Record: ("id", "type", "text"),
-    Message: ("role", "speaker"),
+    Message: ("role", "author", "speaker"),
     Hit: ("id", "at"),
     Match: ("id", "text"),
 }

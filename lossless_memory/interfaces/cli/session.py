@@ -15,6 +15,11 @@ from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.jsonable import jsonable
+from lossless_memory.interfaces.coding_agents.project import (
+    default_url,
+    make_data_folder,
+    project_of,
+)
 from lossless_memory.journal.scope_cache import open_store
 
 _LOCAL = re.compile(
@@ -29,8 +34,20 @@ _Result = TypeVar("_Result")
 class Session:
     url: str | None = None
     config: str | None = None
-    scope: str | None = None
+    _scope: str | None = None
+    project: str | None = None
     json: bool = False
+
+    @property
+    def scope(self) -> str | None:
+        """The scope that was named, or else that of the project."""
+        if self._scope is None and self.project is not None:
+            return project_of(self.project).scope
+        return self._scope
+
+    @scope.setter
+    def scope(self, name: str) -> None:
+        self._scope = name
 
     @property
     def scopes(self) -> list[str] | None:
@@ -40,7 +57,7 @@ class Session:
     def open(self) -> Memory:
         """Open a memory that exists, until the command ends."""
         config = load_config(self.config)
-        return self._open(_located(self.url, config, create=False), config)
+        return self._open(self._located(self.url, config, create=False), config)
 
     def open_or_create(self, first: Callable[[Memory], object] = lambda _: None) -> Memory:
         """Like `open`, for a command that adds data, and whose `first` write may be refused.
@@ -48,7 +65,7 @@ class Session:
         Before a store is created, that write is tried in memory: a refusal leaves nothing behind.
         """
         config = load_config(self.config)
-        url = _located(self.url, config, create=True)
+        url = self._located(self.url, config, create=True)
         if _is_missing(url):
             with Memory.open("memory://", config=Config(), embedder=None) as empty:
                 first(self._scoped(empty))
@@ -64,9 +81,36 @@ class Session:
     def open_store(self, url: str | None = None, *, create: bool = False) -> Store:
         """Like `open`, for commands that move rows without reading them."""
         config = load_config(self.config)
-        location = _located(self.url if url is None else url, config, create=create)
+        location = self._located(self.url if url is None else url, config, create=create)
         store = open_store(location, config.store)
         return click.get_current_context().with_resource(closing(store))
+
+    def location(self) -> str:
+        """Return the store's URL, whether or not there is a store."""
+        return self._named(self.url, load_config(self.config))
+
+    def _named(self, url: str | None, config: Config) -> str:
+        if named := config.url if url is None else url:
+            return named
+        if url is None and self.project is not None:
+            return default_url()
+        raise InvalidInput(
+            "No store is named. Pass --url agent.duckdb, or set LOSSLESS_MEMORY_URL. For a coding "
+            "agent's memory, pass --project with its folder."
+        )
+
+    def _located(self, url: str | None, config: Config, *, create: bool) -> str:
+        url = self._named(url, config)
+        if url.lower().startswith("memory://"):
+            terminal.warn("memory:// keeps nothing once this command ends.")
+        if not create and _is_missing(url):
+            raise NotFound(
+                f"There is no store at {url}. Check the path, or start one with "
+                "`lossless-memory import FILE`."
+            )
+        if self.project is not None and url == default_url():
+            make_data_folder()
+        return url
 
     def answer(self, result: _T, show: Callable[[_T], None]) -> None:
         """Print a result: as JSON if that was asked for, and otherwise with `show`."""
@@ -117,21 +161,6 @@ def one_by_one(
             raise
         progress(len(done), len(things))
     return done
-
-
-def _located(url: str | None, config: Config, *, create: bool) -> str:
-    if not (url := config.url if url is None else url):
-        raise InvalidInput(
-            "No store is named. Pass --url agent.duckdb, or set LOSSLESS_MEMORY_URL."
-        )
-    if url.lower().startswith("memory://"):
-        terminal.warn("memory:// keeps nothing once this command ends.")
-    if not create and _is_missing(url):
-        raise NotFound(
-            f"There is no store at {url}. Check the path, or start one with "
-            "`lossless-memory import FILE`."
-        )
-    return url
 
 
 def _is_missing(url: str) -> bool:

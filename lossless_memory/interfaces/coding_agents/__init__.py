@@ -1,0 +1,1 @@
+"""Memory for Claude Code, Codex and Gemini CLI: setting them up, and answering their hooks."""

@@ -1,0 +1,157 @@
+"""Replacing keys, tokens and passwords with a marker.
+
+A secret is known by a vendor's prefix or by the name that it is given, and never by looking
+random: hashes and UUIDs look random too.
+"""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from lossless_memory.messages.validate import Incoming
+
+_MARKER = "[REDACTED:{}]"
+
+_VENDORS = {
+    "anthropic": r"sk-ant-[\w-]{20,}",
+    "openai": r"sk-(?:proj|svcacct|admin|or-v1|lf)-[\w-]{20,}|sk-(?=[a-z]*[A-Z\d])[A-Za-z\d]{20,}",
+    "aws": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z\d]{16}\b|ABSK[A-Za-z\d+/]{60,}=*",
+    "github": r"gh[pousr]_[A-Za-z\d]{30,}|github_pat_\w{30,}",
+    "gitlab": r"gl(?:pat|rt|ptt|dt|cbt|oas)-[\w.-]{20,}",
+    "google": r"AIza[\w-]{35,}|ya29\.[\w.-]{30,}|GOCSPX-[\w-]{24,}",
+    "slack": r"(?:xox[abeprs]|xapp)-\d[\w-]{10,}|hooks\.slack\.com/[a-z]{8,9}/T[\w/]{20,}",
+    "stripe": r"[sr]k_(?:live|test)_[A-Za-z\d]{16,}|whsec_[A-Za-z\d+/]{24,}=*",
+    "npm": r"npm_[A-Za-z\d]{36,}",
+    "pypi": r"pypi-Ag[\w-]{40,}",
+    "huggingface": r"hf_[A-Za-z\d]{30,}",
+    "sendgrid": r"SG\.[\w-]{16,32}\.[\w-]{30,}",
+    "telegram": r"\d{8,10}:AA[\w-]{33}",
+    "discord": r"discord(?:app)?\.com/api/webhooks/\d+/[\w-]{30,}",
+    "age": r"AGE-SECRET-KEY-1[A-Z\d]{58}",
+    "jwt": r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{10,}",
+    "token": (
+        r"(?:gsk_|xai-|pplx-|r8_|nvapi-|tvly-|pcsk_|lsv2_(?:pt|sk)_|do[opr]_v1_|shp(?:at|ss|ca|pa)_"
+        r"|dckr_pat_|sbp_|sb_secret_|lin_api_|ntn_|glsa_|glc_|sntry[su]_|hv[sb]\.|dapi|PMAK-|ATATT3"
+        r"|tskey-|figd_|sq0(?:atp|csp)-|dp\.(?:pt|st)\.|rubygems_|pscale_(?:tkn|pw)_)"
+        r"(?=[\w-]{0,40}\d)[\w=-]{28,}"
+    ),
+}
+# A word starts here, or after an escaped line end in a string of JSON.
+_START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt]))"
+_VENDOR_KEY = re.compile(
+    f"{_START}(?:{'|'.join(f'(?P<{kind}>{pattern})' for kind, pattern in _VENDORS.items())})",
+    re.ASCII,
+)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:(?!-----).){16,20000}-----END [A-Z\d ]{0,50}-----"
+    r"|(?:(?:\s|\\[nr]|\d{1,6}[→\t]){1,20}[A-Za-z\d+/=]{16,})+)",  # Output is often cut short.
+    re.DOTALL,
+)
+_URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,200}:(?P<value>[^\s/\"'\\]{1,200})@(?=[\w\[])")
+_AUTHORIZATION = re.compile(
+    r"(?i:authorization[\"']?[:=] ?[\"']?(?:basic|token)|bearer) "
+    r"(?P<value>(?=[\w.~+/-]{0,40}[\d=])[\w.~+/-]{16,}=*)"
+)
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.-])(?P<name>[A-Za-z_-][\w.-]{1,80}+)(?:\\?[\"'])?(?P<sign> = |=|: ?)"
+    r"(?=(?P<quote>\\?[\"'`])(?P<value>(?:(?!(?P=quote))[^\n]){1,4000}+)(?P=quote)"
+    r"|(?P<bare>(?:[^\s\"'`\\]|\\(?![nrt\"])){1,4000}+))"
+)
+_HINT = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)|[_.-](?:pass|pwd)|secret(?:[_.-]?key(?:_base)?)?|credentials?"
+    r"|(?:api|access|private|auth|account|master|signing|encryption|service_role)[_.-]?key"
+    r"|(?:api|access|auth|refresh|bot|session)[_.-]?token)(?:_?\d+|_(?:prod|dev|test)\w*)?$",
+    re.IGNORECASE,
+)
+_ENV_SECRET_NAME = re.compile(
+    r"(?:\w*_)?TOKEN|(?!\w*(?:PUBLI|CACHE|PRIMARY|FOREIGN|SORT|PARTITION|IDEMPOTENCY))\w+_KEY"
+)
+# References to a secret, and stand-ins for one.
+_NOT_A_VALUE = re.compile(
+    r"\[REDACTED:|\$[({A-Z_]|\$[a-z_]+$|[#%]?\{|<|%\(?\w*\)?s$|[=>]|[*x.…]+$|~?\.{0,2}/[\w.-]+/"
+    r"|(?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin)\W*$"
+)
+_WORD = re.compile(r"[A-Za-z_.]+[,;:)]*")
+_CALL = re.compile(r"[A-Za-z_][\w.:]*[(\[<]")
+_BINARY_FIELDS = ("signature", "thoughtSignature", "encrypted_content")
+_BASE64 = re.compile(r"(?:data:[\w/;=.+-]{1,120},)?[A-Za-z\d+/]{512,}=*")
+
+
+def redact(value: Any) -> tuple[Any, int]:
+    """Return a JSON value with a marker in place of each secret, and how many there were."""
+    redactor = _Redactor()
+    return redactor.value(value), redactor.count
+
+
+def redact_message(message: Incoming) -> Incoming:
+    """Return a message without its secrets, and with their number in its metadata."""
+    raw, count = redact(message.raw)
+    metadata = {**message.metadata, "redacted": count}
+    return attrs.evolve(message, raw=raw, metadata=metadata) if count else message
+
+
+class _Redactor:
+    def __init__(self) -> None:
+        self.count = 0
+
+    def value(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.value(item, key) for key, item in value.items()}
+        if not isinstance(value, str) or name in _BINARY_FIELDS or _BASE64.fullmatch(value):
+            return value
+        text = self._text(value)
+        is_named = _is_secret_name(name) and text and not _NOT_A_VALUE.match(text)
+        return self._marker("secret") if is_named and text == value else text
+
+    def _text(self, text: str) -> str:
+        if text.startswith(('{"', '[{"')):  # A tool's arguments or result, which must stay JSON.
+            with suppress(ValueError, RecursionError):
+                before, redacted = self.count, self.value(json.loads(text))
+                return text if self.count == before else json.dumps(redacted, ensure_ascii=False)
+        text = _PRIVATE_KEY.sub(lambda _: self._marker("private-key"), text)
+        text = _VENDOR_KEY.sub(lambda found: self._marker(str(found.lastgroup)), text)
+        text = self._replace(text, [found.span("value") for found in _URL_PASSWORD.finditer(text)])
+        text = self._replace(text, [found.span("value") for found in _AUTHORIZATION.finditer(text)])
+        assignments = _ASSIGNMENT.finditer(text) if _HINT.search(text) else ()
+        return self._replace(text, list(filter(None, map(_assigned_secret, assignments))))
+
+    def _replace(self, text: str, spans: list[tuple[int, int]]) -> str:
+        pieces, done = [], 0
+        for start, end in spans:
+            if start >= done and not _NOT_A_VALUE.match(text[start:end]):
+                pieces += [text[done:start], self._marker("secret")]
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    def _marker(self, kind: str) -> str:
+        self.count += 1
+        return _MARKER.format(kind)
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name[-80:]) or _ENV_SECRET_NAME.fullmatch(name[-80:]))
+
+
+def _assigned_secret(found: re.Match[str]) -> tuple[int, int] | None:
+    """Return where the secret is in `NAME=value` or `"name": "value"`, if that is one."""
+    name, bare = found["name"], found["bare"]
+    if found.string[found.start() - 1 : found.start() + 1] in ("\\n", "\\t"):
+        name = name[1:]
+    if not _HINT.search(name) or not _is_secret_name(name):
+        return None
+    if not _SECRET_NAME.search(name) and len(bare or found["value"]) < 8:
+        return None
+    if bare is None:
+        return found.span("value")
+    # Without quotes, a word is a value in a settings file, but a variable or a type in code.
+    starts_line = found.string[found.start() - 1 : found.start()] in ("", "\n")
+    is_setting = found["sign"] != " = " if name.isupper() else found["sign"] == "=" and starts_line
+    is_word = _WORD.fullmatch(bare) and not is_setting
+    return None if is_word or _CALL.match(bare) else found.span("bare")
