@@ -1,7 +1,6 @@
 """Finding speakers, proper names, identifiers and paths in text, without a model."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from lossless_memory.messages import content
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import english
+from lossless_memory.text.words import normalize
 
 MAX_NAME_CHARS = 200
 _MAX_SCANNED = 100_000
@@ -78,7 +78,7 @@ class Mention(NamedTuple):
 def key_of(name: str) -> str:
     """Return what the spellings of one name share: case, accents and spacing don't count."""
     if not name.isascii():
-        letters = unicodedata.normalize("NFKD", content.well_formed(name))
+        letters = normalize("NFKD", content.well_formed(name))
         name = "".join(char for char in letters if not "\u0300" <= char <= "\u036f")
     return " ".join(name.casefold().split())
 

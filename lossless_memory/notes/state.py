@@ -1,7 +1,6 @@
 """Which notes and sources hold at any moment, computed from the journal."""
 
 import hashlib
-import unicodedata
 from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping
@@ -17,6 +16,7 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.records.journal import Tombstone
 from lossless_memory.records.notes import Amendment, Note, Supersession
+from lossless_memory.text.words import normalize
 
 _R = TypeVar("_R", bound=Record)
 
@@ -46,7 +46,7 @@ def identity(text: str, key: str | None) -> str | bytes:
     """Return what two notes share if one repeats the other: the key, or else the text."""
     if key is not None:
         return key
-    same = unicodedata.normalize("NFC", text.strip())
+    same = normalize("NFC", text.strip())
     return hashlib.blake2b(same.encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
 

@@ -6,6 +6,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator, Set
 from itertools import chain, pairwise
+from typing import Literal
 
 import regex
 import Stemmer
@@ -17,9 +18,11 @@ TERM_BITS = 35
 LANGUAGES = (*Stemmer.algorithms(), "none")
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]*"
+# Soft hyphens, joiners and marks of direction. They are inside a word, and no part of its spelling.
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][[\p{{L}}\p{{N}}\p{{M}}{_INVISIBLE}]--{_UNSPACED}]*"
 _TOKEN = regex.compile(
-    rf"(?P<unspaced>{_UNSPACED}+)"
+    rf"(?P<unspaced>{_UNSPACED}[{_UNSPACED}{_INVISIBLE}]*)"
     rf"|(?P<word>{_WORD}(?:[-_./:@'’]{_WORD})*(?:\+\+|#(?!\w))?)"
     r"|\p{Regional_Indicator}{2}|\p{Extended_Pictographic}",
     regex.VERSION1,
@@ -27,7 +30,14 @@ _TOKEN = regex.compile(
 _JOINER = regex.compile(r"([-_./:@])")
 _HUMP = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 _JSON_ESCAPE = regex.compile(r"\\(?:u([0-9a-fA-F]{4})|[nt](?![a-z]))")
-_PLAIN = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("øłđı’", "oldi'")
+_ACCENTS = range(0x300, 0x370)
+_VOWEL_MARKS = [n for n in range(0x591, 0x700) if unicodedata.combining(chr(n))]  # Hebrew, Arabic.
+_TATWEEL = "\u0640"  # It only stretches an Arabic word.
+_PLAIN = dict.fromkeys([*_ACCENTS, *_VOWEL_MARKS]) | str.maketrans(
+    "øłđı’ٱ", "oldi'ا", _INVISIBLE + _TATWEEL
+)
+# Normalizing sorts each run of marks in quadratic time, and no script needs more than a few.
+_LONG_RUN_OF_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30}")
 _CACHED_CHARS = 40
 
 
@@ -38,11 +48,17 @@ def term(key: str) -> int:
 
 
 def fold(text: str) -> str:
-    """Remove the differences of case, accent and width."""
+    """Remove the differences of case, accent, vowel marks and width."""
     if text.isascii():
         return text.lower()
-    plain = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
-    return unicodedata.normalize("NFC", plain)
+    return normalize("NFC", normalize("NFKD", text).casefold().translate(_PLAIN))
+
+
+def normalize(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """Like `unicodedata.normalize`, in linear time: a joiner breaks up a long run of marks."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize(form, _LONG_RUN_OF_MARKS.sub("\\g<0>\u034f", text))
 
 
 def words(text: str) -> Iterator[str]:
@@ -51,7 +67,7 @@ def words(text: str) -> Iterator[str]:
         text = _JSON_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
     for token in _TOKEN.finditer(text):
         if token["word"]:
-            yield from _forms(token[0])
+            yield from filter(None, _forms(token[0]))
         elif token["unspaced"]:  # With no spaces to go by, each character and each pair is a word.
             run = fold(token[0])
             yield from run

@@ -33,8 +33,16 @@ _KINDS = _table(
 _WORDS = _table({b"w": _LETTERS})
 _SOUNDS = _table({b"c": _LETTERS, b"v": b"aeiouyAEIOUY"})
 
+_LOWER_CASE = bytes(range(256)).lower()
+# German words split into far more tokens than English ones of the same length. These spellings
+# are rare in English, so each pays for the words around it. "Which" and "being" are taken back.
+_GERMAN = dict.fromkeys(
+    (b"ich", b"ein", b"cht", b"eit", b" zu", b" und ", b" die ", b" der ", b" ist "), 36
+) | {b"hich": -36, b"bein": -36}
+
 # What each byte pattern costs, in tenths of a token. benchmarks/tokens.py measures the outcome.
 _COSTS = (
+    (_LOWER_CASE, _GERMAN),
     (_WORDS, {b".w": 10, b"w" * 6: 4, b"w" * 9: 10, b"w" * 14: 20}),
     (_SOUNDS, {b"cccc": 10, b"vvv": 5}),  # Unpronounceable runs split into more tokens.
     (_KINDS, {b".": 10, b"0": 10, b" 0": 10, b"  ": 15, b"AA": 8, b"aA": 12, b"0a": 4}),

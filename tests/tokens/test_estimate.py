@@ -17,6 +17,7 @@ SAMPLES = {
     "prose": PROSE,
     "code": "def area(shape):\n    if shape.kind == 'disc':\n        return math.pi * shape.r**2\n",
     "json": json.dumps([{"flightNumber": f"HAT{n:03}", "price": n * 37.5} for n in range(9)]),
+    "german": "Ich habe morgen einen Termin beim Arzt und kann deshalb nicht zur Arbeit kommen.",
     "chinese": "明天升级redis集群，请提前通知所有用户并备份数据。",
     "japanese": "明日の会議は午後三時からです。資料を用意してください。",
     "korean": "내일 회의는 오후 세 시에 시작합니다.",

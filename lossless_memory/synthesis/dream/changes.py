@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -15,6 +14,7 @@ from lossless_memory.errors import ModelError
 from lossless_memory.llm import replies, reply_fields
 from lossless_memory.records.notes import Note
 from lossless_memory.synthesis import citations
+from lossless_memory.text.words import normalize
 
 Action = Literal["remember", "merge", "supersede", "promote"]
 
@@ -132,7 +132,7 @@ def normalized(text: str) -> str:
 
     Case is kept where it may carry meaning, as in `mW` or a path, and so is the layout of code.
     """
-    text = unicodedata.normalize("NFC", text).strip().rstrip(".!。").rstrip()
+    text = normalize("NFC", text).strip().rstrip(".!。").rstrip()
     if "\n" in text:
         return text
     words = (text.lower() if text.isupper() else text).split()

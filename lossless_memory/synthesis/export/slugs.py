@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-import unicodedata
+
+from lossless_memory.text.words import normalize
 
 SLUG = r"[a-z0-9]+(?:-[a-z0-9]+)*"
 
@@ -19,11 +20,11 @@ def slug(title: str) -> str:
     plain = "-".join(re.split(r"[\s_-]+", title.strip().lower()))
     if re.fullmatch(SLUG, plain) and len(plain) <= _LONGEST and not _DEVICES.fullmatch(plain):
         return plain
-    letters = unicodedata.normalize("NFKD", plain).encode("ascii", "ignore").decode().lower()
+    letters = normalize("NFKD", plain).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]+", letters.replace("'", "")))
     if len(stem) > _LONGEST:
         stem = stem[: _LONGEST + 1].rpartition("-")[0] or stem[:_LONGEST]
-    return suffixed(stem or "skill", unicodedata.normalize("NFC", plain))
+    return suffixed(stem or "skill", normalize("NFC", plain))
 
 
 def suffixed(stem: str, distinction: str) -> str:
