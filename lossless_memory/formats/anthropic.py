@@ -172,6 +172,10 @@ def _blocks_of(message: Json) -> list[Json]:
     return body if isinstance(body, list) else [{"type": "text", "text": body}]
 
 
+def _calls(message: Json) -> bool:
+    return any(block["type"] == "tool_use" for block in _blocks_of(message))
+
+
 def _without_strays(messages: Sequence[Json]) -> Iterator[Json]:
     """Turn into text what has lost its other half to a summary, an excerpt or an interruption.
 
@@ -180,12 +184,14 @@ def _without_strays(messages: Sequence[Json]) -> Iterator[Json]:
     blocks = [(n, block) for n, message in enumerate(messages) for block in _blocks_of(message)]
     answered = {b.get("tool_use_id") for _, b in blocks if b["type"].endswith("_tool_result")}
     asked = (n for n, b in blocks if messages[n]["role"] == "user" and b["type"] != "tool_result")
-    last_request = max(asked, default=0)
+    # A server tool may still be running if no request, and no finished reply, has come since.
+    ended = (n - 1 for n, m in enumerate(messages) if m["role"] == "assistant" and not _calls(m))
+    settled = max([0, *asked, *ended])
     open_calls: set[str] = set()
 
-    def kept(block: Json, in_open_turn: bool) -> list[Json]:
+    def kept(block: Json, may_be_running: bool) -> list[Json]:
         if block["type"].endswith("tool_use"):
-            if block["type"] == "tool_use" or in_open_turn or block.get("id") in answered:
+            if block["type"] == "tool_use" or may_be_running or block.get("id") in answered:
                 open_calls.add(block.get("id", ""))
                 caller = as_dict(block.get("caller")).get("tool_id")
                 lost = caller and caller not in open_calls
@@ -200,7 +206,7 @@ def _without_strays(messages: Sequence[Json]) -> Iterator[Json]:
 
     for n, message in enumerate(messages):
         if isinstance(message["content"], list):
-            body = [new for block in message["content"] for new in kept(block, n > last_request)]
+            body = [new for block in message["content"] for new in kept(block, n > settled)]
             body.sort(key=lambda block: block["type"] != "tool_result")
             message = message | {"content": body}
         yield message

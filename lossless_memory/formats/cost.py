@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-from functools import lru_cache
 
 from lossless_memory.formats import media
 from lossless_memory.formats.neutral import (
@@ -26,8 +25,10 @@ _PIXELS_PER_TOKEN = 750
 _PAGE_TOKENS = 3_000  # A PDF's page is read twice: as text, and as an image.
 _FILE_CHARS_PER_TOKEN = 40  # High for sound and video, which providers decode.
 _ENCRYPTED_CHARS_PER_TOKEN = 4  # Four bytes of text are over five characters of base64.
-_REMEMBERED_FILES = 16
+_IMAGE_HEADER_CHARS = 200_000
+_REMEMBERED_FILES = 1_000
 
+_page_counts: dict[int, int] = {}
 _logger = logging.getLogger("lossless_memory")
 
 
@@ -65,27 +66,37 @@ def _attachment_cost(attachment: Attachment, count: CountTokens) -> int:
     if media.type_of(attachment).startswith("text/") and (text := media.inline_bytes(attachment)):
         return count(text.decode(errors="replace"))
     if attachment.kind == "image":
-        return _image_cost(attachment.url)
+        return _image_cost(attachment)
     size = len(attachment.url or json.dumps(attachment.block)) // _FILE_CHARS_PER_TOKEN
     if media.type_of(attachment) != media.PDF:
         return max(_IMAGE_TOKENS, size)
-    return _pages(attachment.url) * _PAGE_TOKENS or max(_PAGE_TOKENS, size)
+    return _pages(attachment) * _PAGE_TOKENS or max(_PAGE_TOKENS, size)
 
 
-@lru_cache(_REMEMBERED_FILES)
-def _image_cost(url: str | None) -> int:
+def _image_cost(attachment: Attachment) -> int:
+    if not (start := media.inline_bytes(attachment, _IMAGE_HEADER_CHARS)):
+        return _IMAGE_TOKENS
     import imagesize
 
-    data = media.inline_bytes(Attachment("image", url))
-    width, height = imagesize.get(io.BytesIO(data)) if data else (0, 0)
-    return int(min(max(width * height // _PIXELS_PER_TOKEN, _IMAGE_TOKENS), _LARGE_IMAGE_TOKENS))
+    width, height = imagesize.get(io.BytesIO(start))
+    if width < 0 and len(attachment.url or "") > _IMAGE_HEADER_CHARS:
+        return _LARGE_IMAGE_TOKENS
+    return min(max(width * height // _PIXELS_PER_TOKEN, _IMAGE_TOKENS), _LARGE_IMAGE_TOKENS)
 
 
-@lru_cache(_REMEMBERED_FILES)
-def _pages(url: str | None) -> int:
-    """Count a PDF's pages. Return 0 if it is elsewhere, or unreadable."""
-    data = media.inline_bytes(Attachment("file", url))
-    if not data or b"%%EOF" not in data:
+def _pages(attachment: Attachment) -> int:
+    """Count a PDF's pages once. The cache has hashes, so it keeps nothing that was forgotten."""
+    key = hash(attachment.url)
+    if (pages := _page_counts.get(key)) is None:
+        if len(_page_counts) >= _REMEMBERED_FILES:
+            _page_counts.clear()
+        pages = _page_counts[key] = _count_pages(media.inline_bytes(attachment) or b"")
+    return pages
+
+
+def _count_pages(data: bytes) -> int:
+    """Return 0 for a file that is elsewhere, or unreadable."""
+    if b"%%EOF" not in data:
         return 0
     from pypdf import PdfReader
 

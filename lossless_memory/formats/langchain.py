@@ -25,6 +25,7 @@ from lossless_memory.formats.neutral import (
     as_dict,
     as_list,
     as_text,
+    type_name,
     words,
 )
 
@@ -93,7 +94,7 @@ class LangChain(MessageFormat):
 
     def read(self, raw: Json) -> NeutralMessage:
         fields = _fields(raw)
-        body, name = fields["content"], as_text(fields.get("name")) or None
+        body, name = fields.get("content"), as_text(fields.get("name")) or None
         role = _ROLES.get(fields["type"]) or _chat_role(fields.get("role"))
         blocks = [b for b in as_list(body) if as_dict(b).get("type") not in _CALL_COPIES]
         parts = openai.read_content(blocks, _read_block, output=role == "tool")
@@ -192,7 +193,7 @@ def _fields(raw: Json) -> Json:
     fields = raw
     if "content" not in raw:
         fields = {"type": raw.get("type"), **as_dict(raw.get("data") or raw.get("kwargs"))}
-    type = as_text(fields.get("type"))
+    type = type_name(fields)
     if type.endswith("MessageChunk"):
         fields = {key: value for key, value in fields.items() if key not in _STREAMING_FIELDS}
         return fields | {"type": type.removesuffix("MessageChunk").lower()}

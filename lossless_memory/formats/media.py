@@ -31,10 +31,11 @@ def inline_data(attachment: Attachment) -> str | None:
     return url[found.end() :] if found else None
 
 
-def inline_bytes(attachment: Attachment) -> bytes | None:
+def inline_bytes(attachment: Attachment, characters: int | None = None) -> bytes | None:
+    """Decode an attachment that is inside its message, or only its first `characters`."""
     data = inline_data(attachment)
     try:
-        return None if data is None else base64.b64decode(data + "==")
+        return None if data is None else base64.b64decode(data[:characters] + "==")
     except (binascii.Error, ValueError):
         return None
 

@@ -160,6 +160,10 @@ def as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def type_name(block: Json) -> str:
+    return block["type"] if isinstance(block.get("type"), str) else ""
+
+
 def as_dict(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 

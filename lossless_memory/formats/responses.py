@@ -21,6 +21,8 @@ from lossless_memory.formats.neutral import (
     as_dict,
     as_list,
     as_text,
+    part_text,
+    type_name,
     words,
 )
 
@@ -75,28 +77,36 @@ class Responses(MessageFormat):
         return call_ids.shortened(id, self.longest_id)
 
     def id_fields(self, message: Json) -> Iterable[IdField]:
-        type = as_text(message.get("type"))
+        type = type_name(message)
         if type.removesuffix("_output") in _FUNCTION_KEYS and "call_id" in message:
             yield IdField(message, "call_id", type in _FUNCTION_KEYS)
 
     def write(self, turn: Sequence[NeutralMessage]) -> list[Json]:
-        calls = {call.id: call for message in turn for call in message.calls}
         results = {result.call_id: result for message in turn for result in message.results}
-        # A built-in tool's call and output have shapes of their own, which hold no excerpt.
-        types = {id: _call_type(call, results.get(id)) for id, call in calls.items()}
+        types: dict[str, str | None] = {}
         items: list[Json] = []
         for message in turn:
             if message.role == "assistant":
-                items += self._reply(message, types)
+                untied = self._is_untied(message)
+                types |= {c.id: _call_type(c, results.get(c.id), untied) for c in message.calls}
+                items += self._reply(message.parts, types, untied)
             elif message.results:
                 items += (self._output(r, types.get(r.call_id)) for r in message.results)
             else:
                 items += self._input(message)
         return items
 
-    def _reply(self, message: NeutralMessage, types: dict[str, str | None]) -> Iterator[Json]:
-        untied = self._is_untied(message)
-        for is_text, group in groupby(message.parts, lambda part: isinstance(part, Text)):
+    def _reply(
+        self, parts: Sequence[Part], types: dict[str, str | None], untied: bool
+    ) -> Iterator[Json]:
+        if untied:  # What the provider ran itself cannot go without its id, except as text.
+            said = (
+                p if isinstance(p, Text | Call) else Text(part_text(p))
+                for p in parts
+                if not isinstance(p, Thinking)
+            )
+            parts = [part for part in said if part != Text("")]
+        for is_text, group in groupby(parts, lambda part: isinstance(part, Text)):
             run = list(group)
             if is_text:
                 yield from _said(run, untied)
@@ -104,8 +114,8 @@ class Responses(MessageFormat):
             for part in run:
                 if isinstance(part, Call):
                     item = self._call(part, types[part.id])
-                    yield sendable(item | {"id": None}) if untied and types[part.id] else item
-                elif not (untied and isinstance(part, Thinking)):
+                    yield sendable(item | {"id": None}) if untied else item
+                else:
                     yield _item_fields(part.block)
 
     def _is_untied(self, reply: NeutralMessage) -> bool:
@@ -175,7 +185,7 @@ def read_block(block: Json) -> Part:
 
 
 def _is_item(raw: Json) -> bool:
-    type = as_text(raw.get("type"))
+    type = type_name(raw)
     if type == "tool_call":  # A block of LangChain's.
         return False
     return type in _OTHER_ITEMS or type.endswith((*_CALL_ENDINGS, *_OUTPUT_ENDINGS))
@@ -200,7 +210,7 @@ def _read_item(item: Json) -> NeutralMessage:
 
 
 def _read_part(item: Json) -> Part:
-    type = as_text(item.get("type"))
+    type = type_name(item)
     rest = {key: value for key, value in item.items() if key not in _BOOKKEEPING}
     id = as_text(item.get("call_id"))
     if type == "reasoning":
@@ -226,8 +236,11 @@ def _read_part(item: Json) -> Part:
     return Opaque(f"{type}({as_text(rest)})" if rest and type else "")
 
 
-def _call_type(call: Call, result: Result | None) -> str | None:
-    """Return the type of item for a call, or None for a built-in tool's that can go as it came."""
+def _call_type(call: Call, result: Result | None, untied: bool) -> str | None:
+    """Return the type of item for a call, or None for a built-in tool's that can go as it came.
+
+    That has a shape of its own, which needs its id and has no place for an excerpt.
+    """
     type = call.block.get("type")
     if call.format != _NAME:
         return "custom_tool_call" if type == "custom" else "function_call"
@@ -238,7 +251,7 @@ def _call_type(call: Call, result: Result | None) -> str | None:
         for part in (call, result)
         if part
     )
-    return None if whole else "function_call"
+    return None if whole and not untied else "function_call"
 
 
 def _item_fields(item: Json) -> Json:

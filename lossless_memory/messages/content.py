@@ -9,6 +9,7 @@ from lossless_memory.formats.neutral import (
     Attachment,
     Call,
     Json,
+    Opaque,
     Part,
     Result,
     Text,
@@ -48,8 +49,11 @@ def _part_signature(part: Part) -> str:
             return f"\0call {id} {name} {_canonical(arguments)}"
         case Result(call_id, inner):
             return "\n".join([f"\0result {call_id}", *filter(None, map(_part_signature, inner))])
-        case Attachment(kind, url) if "type" not in part.block:  # Its block may hold other parts.
+        # A block without a type may hold other parts too, and the time at which it was built.
+        case Attachment(kind, url) if "type" not in part.block:
             return f"\0{kind} {url}"
+        case Opaque(text) | Thinking(text) if "type" not in part.block:
+            return text
         case _:
             kept = {k: v for k, v in part.block.items() if v is not None and k != "cache_control"}
             return "\0block " + json.dumps(kept, sort_keys=True)
