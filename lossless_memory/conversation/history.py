@@ -51,6 +51,8 @@ class History:
     def __init__(self) -> None:
         self.refs: list[MessageRef] = []
         self.active: list[int] = []
+        self.spans: list[tuple[int, int]] = []
+        """`active` again, as `[start, stop)` runs."""
         self.dropped: set[int] = set()
         """The active indexes that the host no longer sends."""
         self.by_external_id: dict[str, int] = {}
@@ -64,14 +66,34 @@ class History:
 
     def apply(self, event: MessageRef | Branch) -> None:
         if isinstance(event, Branch):
-            self.active, self.dropped = from_spans(event.active), set(from_spans(event.dropped))
-            self._live, self._sums, self._scanned = [], [0], 0
-            self._request, self._searched = None, 0
+            self._switch_to(event)
             return
         if event.external_id is not None:
             self.by_external_id[event.external_id] = len(self.refs)
-        self.active.append(len(self.refs))
+        index = len(self.refs)
+        start = self.spans.pop()[0] if self.spans and self.spans[-1][1] == index else index
+        self.spans.append((start, index + 1))
+        self.active.append(index)
         self.refs.append(event)
+
+    def _switch_to(self, branch: Branch) -> None:
+        """Keep what was worked out for the start that both branches share."""
+        shared, rest = 0, list(branch.active)
+        for (start, stop), (new_start, new_stop) in zip(self.spans, branch.active, strict=False):
+            if start != new_start:
+                break
+            length = min(stop, new_stop) - start
+            shared += length
+            rest[:1] = [(start + length, new_stop)] if start + length < new_stop else []
+            if stop != new_stop:
+                break
+        left = (self.refs[index] for index in self.active[shared : self._scanned])
+        live = len(self._live) - sum(ref.fingerprint is None for ref in left)
+        del self._live[live:], self._sums[live + 1 :]
+        self.active[shared:] = from_spans(rest)
+        self.spans, self.dropped = list(branch.active), set(from_spans(branch.dropped))
+        self._scanned = min(self._scanned, shared)
+        self._request, self._searched = None, 0
 
     @property
     def tip(self) -> str | None:

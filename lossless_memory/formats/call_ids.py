@@ -29,11 +29,11 @@ def safe(text: str) -> str:
 
 
 def shortened(id: str, most: int) -> str:
-    """Cut an id to `most` characters, ending in a hash so that different ids stay different."""
+    """Cut an id of over `most` characters. A hash keeps different ids different."""
     if len(id) <= most:
         return id
     digest = hashlib.blake2b(id.encode(errors="replace"), digest_size=_HASH_BYTES).hexdigest()
-    return id[: most - len(digest)] + digest
+    return id[: most - len(digest) - len(LONGEST_SUFFIX)] + digest
 
 
 def numbered(id: str, use: int) -> str:
@@ -42,7 +42,7 @@ def numbered(id: str, use: int) -> str:
 
 def original_ids(text: str) -> str:
     """Take off the numbers that reused ids were given."""
-    return re.sub(r"_dup\d+\b", "", text)
+    return re.sub(r"(?:_dup\d+)+\b", "", text)
 
 
 def make_unique(

@@ -87,7 +87,7 @@ class Responses(MessageFormat):
         items: list[Json] = []
         for message in turn:
             if message.role == "assistant":
-                untied = self._is_untied(message)
+                untied = self._is_untied(message, results)
                 types |= {c.id: _call_type(c, results.get(c.id), untied) for c in message.calls}
                 items += self._reply(message.parts, types, untied)
             elif message.results:
@@ -118,7 +118,7 @@ class Responses(MessageFormat):
                 else:
                     yield _item_fields(part.block)
 
-    def _is_untied(self, reply: NeutralMessage) -> bool:
+    def _is_untied(self, reply: NeutralMessage, results: dict[str, Result]) -> bool:
         """Tell whether a reply must go without its reasoning and its ids.
 
         An item with an id needs its reasoning, which needs the very item that followed it.
@@ -128,6 +128,7 @@ class Responses(MessageFormat):
             first = self.read(reply.raw).parts if reply.format == self.name else ()
             return any(isinstance(part, Thinking) for part in first)
         edited = any(isinstance(part, Text) and not part.block for part in reply.parts)
+        edited |= any(_is_built_in(c) and not _is_whole(c, results.get(c.id)) for c in reply.calls)
         return edited or not all("id" in _item_fields(part.block) for part in thoughts)
 
     def _call(self, call: Call, type: str | None) -> Json:
@@ -241,17 +242,18 @@ def _call_type(call: Call, result: Result | None, untied: bool) -> str | None:
 
     That has a shape of its own, which needs its id and has no place for an excerpt.
     """
-    type = call.block.get("type")
-    if call.format != _NAME:
-        return "custom_tool_call" if type == "custom" else "function_call"
-    if type in _FUNCTION_KEYS:
-        return str(type)
-    whole = all(
-        part.format == _NAME and _read_item(part.block).parts == (part,)
-        for part in (call, result)
-        if part
-    )
-    return None if whole and not untied else "function_call"
+    if _is_built_in(call):
+        return None if _is_whole(call, result) and not untied else "function_call"
+    is_custom = type_name(call.block) in ("custom", "custom_tool_call")
+    return "custom_tool_call" if is_custom else "function_call"
+
+
+def _is_built_in(call: Call) -> bool:
+    return call.format == _NAME and type_name(call.block) not in _FUNCTION_KEYS
+
+
+def _is_whole(*parts: Part | None) -> bool:
+    return all(p.format == _NAME and _read_item(p.block).parts == (p,) for p in parts if p)
 
 
 def _item_fields(item: Json) -> Json:

@@ -32,6 +32,9 @@ class _Stored(Protocol):
     @property
     def raw(self) -> Json: ...
 
+    @property
+    def parent(self) -> str | None: ...
+
 
 _Message = TypeVar("_Message", bound=_Stored)
 
@@ -62,6 +65,19 @@ class _Step:
         if earlier.raw.get("id") is not None and earlier.raw["id"] == later.raw.get("id"):
             return True
         return later.fragment or (bool(earlier.parts) and isinstance(earlier.parts[-1], Thinking))
+
+
+def read_stored(stored: _Stored) -> NeutralMessage:
+    """Read a message as part of the history, which is without its `embedded_prompt`."""
+    message = formats.read(stored.raw)
+    return message if stored.parent else attrs.evolve(message, parts=message.said)
+
+
+def embedded_prompt(first: _Stored) -> list[NeutralMessage]:
+    """Return the system prompt that a conversation's first message holds besides its words."""
+    message = formats.read(first.raw)
+    prompt = () if first.parent else tuple(p for p in message.parts if p not in message.said)
+    return [attrs.evolve(message, role="system", parts=prompt)] if prompt else []
 
 
 def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:

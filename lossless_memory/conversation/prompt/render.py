@@ -6,12 +6,11 @@ from itertools import groupby
 
 import attrs
 
-from lossless_memory import formats
 from lossless_memory.conversation.prompt import excerpts, markup
 from lossless_memory.formats import neutral
 from lossless_memory.formats.base import MessageFormat
 from lossless_memory.formats.neutral import Call, NeutralMessage, Part, Result, Text
-from lossless_memory.messages.turns import group_turns, pair
+from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.protocols import CountTokens
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message, Summary
@@ -75,7 +74,7 @@ class Renderer:
             run = list(group)
             items += (self.summary(record) for record in run if isinstance(record, Summary))
             for turn in group_turns(record for record in run if isinstance(record, Message)):
-                items.append(self._turn(turn, [formats.read(message.raw) for message in turn]))
+                items.append(self._turn(turn, [read_stored(message) for message in turn]))
         return items
 
     def summary(self, summary: Summary, tokens: int | None = None) -> RenderedItem:
@@ -97,7 +96,7 @@ class Renderer:
     def excerpt(self, turn: RenderedItem, tokens: int) -> RenderedItem:
         """Cut a turn's longest parts until it fits `tokens`, or as far as they can be cut."""
         messages, best, allowance = turn.originals, turn, tokens
-        read = [formats.read(message.raw) for message in messages]
+        read = [read_stored(message) for message in messages]
         # Reasoning that led to a tool call has to go back with it, unedited.
         keep_thinking = any(message.calls for message in read)
         while best.tokens > tokens and allowance >= 0:
@@ -111,7 +110,7 @@ class Renderer:
         return self.format.cost(self.format.render(turn), self.count)
 
     def _turn(self, stored: Sequence[Message], read: Sequence[NeutralMessage]) -> RenderedItem:
-        paired, omitted = pair(read)
+        paired, omitted = (list(read), []) if self.format.verbatim else pair(read)
         cost = self.cost(paired)
         return RenderedItem(tuple(stored), paired, cost, cost, tuple(stored[n] for n in omitted))
 

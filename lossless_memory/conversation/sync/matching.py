@@ -12,7 +12,7 @@ from lossless_memory.conversation.sync.strip_injected import (
 )
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
-from lossless_memory.messages.turns import group_turns, pair
+from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.records.conversation import Message
 from lossless_memory.transcripts.reader import time_key
 
@@ -109,7 +109,7 @@ def _until_forgotten(refs: Sequence[MessageRef]) -> Iterator[MessageRef]:
 
 def _renderings(turn: Sequence[Message], entries: Sequence[HistoryEntry]) -> Iterator[int]:
     """Yield how many entries show a turn, for each format in which they begin with it."""
-    paired, _ = pair([formats.read(message.raw) for message in turn])
+    paired, _ = pair([read_stored(message) for message in turn])
     ids = {message.id for message in turn}
     for format in formats.FORMATS:
         shown = [content.signature(message) for message in format.render(paired)]
@@ -128,4 +128,4 @@ def _shows(entry: HistoryEntry, signature: str, ids: Collection[str]) -> bool:
     if not isinstance(entry, HostMessage):
         return False
     excerpted = any(id in ids for id in entry.excerpts) and signature.startswith(entry.role)
-    return excerpted or signature in (entry.signature, formats.original_ids(entry.signature))
+    return excerpted or formats.original_ids(signature) == formats.original_ids(entry.signature)

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
+from lossless_memory import formats
 from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.history import MessageRef, to_spans
 from lossless_memory.conversation.sync import alignment
@@ -16,6 +17,8 @@ from lossless_memory.conversation.sync.strip_injected import (
     ReturnedSummary,
     strip_injected,
 )
+from lossless_memory.formats.base import system_text
+from lossless_memory.messages.turns import embedded_prompt
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
 from lossless_memory.records.conversation import Branch, Message
 
@@ -45,6 +48,8 @@ class Sync:
         system = list(takewhile(lambda ref: ref.system, self._branch))
         prompt = list(takewhile(_is_system, entries))
         old, entries = self._branch[len(system) :], entries[len(prompt) :]
+        if prompt and not system and old and self._is_embedded(prompt, old[0]):
+            prompt = []
         self._follow_system_prompt(system, prompt, emptied=boundary == "rewind" and not entries)
         agreed = self._agree(old, entries, boundary)
         self._branch += old[: agreed.refs]
@@ -83,6 +88,12 @@ class Sync:
 
     def _refs(self) -> list[MessageRef]:
         return [*self._additions.history.refs, *self._additions.refs]
+
+    def _is_embedded(self, prompt: list[HistoryEntry], first: MessageRef) -> bool:
+        """Tell whether a prompt is the one that the first message holds, set apart by a context."""
+        held = [] if first.fingerprint else embedded_prompt(self._matcher.load(first))
+        sent = (formats.read(e.incoming.raw) for e in prompt if isinstance(e, HostMessage))
+        return bool(held) and system_text(held).split() == system_text(sent).split()
 
     def _follow_system_prompt(
         self, system: list[MessageRef], prompt: list[HistoryEntry], *, emptied: bool
