@@ -12,7 +12,7 @@ from lossless_memory import validation
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.llm.factory import name_of
-from lossless_memory.memory import Memory
+from lossless_memory.memory import Memory, Strings
 from lossless_memory.protocols import LlmCall, Prompt
 from lossless_memory.tools.tool import Format
 from lossless_memory.tools.toolset import Toolset
@@ -204,9 +204,9 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def scope(self, name: str) -> "AsyncMemory":
-        """Return a memory on the same store that sees the scope `name` alone."""
-        return AsyncMemory(self._plain().scope(name), _pool=self._pool)
+    def scope(self, name: str, *, reads: Strings = ()) -> "AsyncMemory":
+        """Return a memory that writes to the scope `name` alone, and also `reads` these."""
+        return AsyncMemory(self._plain().scope(name, reads=reads), _pool=self._pool)
 
     def conversation(self, id: str, *, continues: str | None = None) -> AsyncConversation:
         """Return a conversation. `continues` takes effect when it is awaited or first used."""

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
-from lossless_memory import validation
+from lossless_memory import times, validation
 from lossless_memory.config import ConfigSource, load_config
 from lossless_memory.conversation.conversation import Conversation, roll_over
 from lossless_memory.conversation.history import ConversationIndex
@@ -18,10 +18,10 @@ from lossless_memory.conversation.sync.copies import with_copies
 from lossless_memory.embedders.factory import DEFAULT, EmbedderSource
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.entities.results import Entity, Graph
-from lossless_memory.errors import ModelError
+from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
-from lossless_memory.journal import erasure
+from lossless_memory.journal import erasure, shared_scopes
 from lossless_memory.journal.journal import Journal
 from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.operations import Notes
@@ -57,9 +57,17 @@ class Memory:
     Get one from `Memory.open`. Threads may share it, and processes may share its store.
     """
 
-    def __init__(self, runtime: Runtime, scope: str, *, owns_runtime: bool = False) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        scope: str,
+        reads: tuple[str, ...] = (),
+        *,
+        owns_runtime: bool = False,
+    ) -> None:
         self._runtime = runtime
         self._scope = scope
+        self._reads = reads
         self._owns_runtime = owns_runtime
 
     @classmethod
@@ -78,8 +86,8 @@ class Memory:
     ) -> Self:
         """Open or create a store, and return its scope "default". Nothing is downloaded yet.
 
-        `url` is a path (DuckDB), `duckdb://PATH`, `lancedb://PATH`, `s3://BUCKET/PREFIX` or
-        `memory://`. Without one it comes from `config`, then from `LOSSLESS_MEMORY_URL`.
+        `url` is a path (DuckDB), `duckdb://PATH`, `lancedb://PATH`, `postgresql://...`,
+        `s3://BUCKET/PREFIX` or `memory://`; by default that of `config` or `LOSSLESS_MEMORY_URL`.
         `embedder=None` means no vectors. With `llm` and no `summarizer`, that model summarizes.
         `reranker` orders the hits of `recall(deep=True)`.
         """
@@ -116,6 +124,15 @@ class Memory:
     def _journal(self) -> Journal:
         return self._runtime.journal(self._scope)
 
+    def _shared(self) -> tuple[Journal, ...]:
+        return tuple(map(self._runtime.journal, self._reads))
+
+    def _holder(self, id: str) -> Journal:
+        return shared_scopes.holder(self._journal(), self._shared(), id)
+
+    def _refuse_shared(self, *ids: object) -> None:
+        shared_scopes.refuse_shared(self._journal(), self._shared(), ids)
+
     def _entities(self) -> Entities:
         return Entities(self._journal())
 
@@ -131,9 +148,15 @@ class Memory:
 
     # Scopes and conversations
 
-    def scope(self, name: str) -> "Memory":
-        """Return a memory on the same store that sees the scope `name` alone."""
-        return Memory(self._runtime, validation.name(name, "The scope's name"))
+    def scope(self, name: str, *, reads: Strings = ()) -> "Memory":
+        """Return a memory on the same store that writes to the scope `name` alone.
+
+        It sees no other scope but those in `reads`: `recall`, `context`, `profile`, the tools and
+        the methods that read a record by its id draw on them too.
+        """
+        validation.name(name, "The scope's name")
+        shared = tuple(other for other in validation.names(reads, "reads") if other != name)
+        return Memory(self._runtime, name, shared)
 
     def scopes(self) -> list[str]:
         """Return the names of the store's scopes that were ever written to."""
@@ -146,7 +169,7 @@ class Memory:
         With `continues` it carries on that conversation's messages and summaries.
         """
         journal = self._journal()
-        conversation = self._runtime.conversation(journal, id)
+        conversation = self._runtime.conversation(journal, self._shared(), id)
         if continues is not None:
             roll_over(journal, id, continues)
         return conversation
@@ -220,6 +243,7 @@ class Memory:
         return self._runtime.engine.recall(
             self._journal(),
             query,
+            shared=self._shared(),
             k=k,
             min_score=min_score,
             budget=budget,
@@ -270,15 +294,15 @@ class Memory:
 
     def get(self, id: str) -> Record:
         """Return any record, as it stands now."""
-        return self._notes().get(id)
+        return Notes(self._holder(id)).get(id)
 
     def expand(self, id: str) -> list[Message]:
         """Return the original messages under any record, in order."""
-        return self._notes().expand(id)
+        return Notes(self._holder(id)).expand(id)
 
     def provenance(self, id: str) -> Provenance:
         """Return what a record came from or replaced, and what became of it."""
-        return self._notes().provenance(id)
+        return Notes(self._holder(id)).provenance(id)
 
     def activity(
         self,
@@ -321,12 +345,14 @@ class Memory:
         tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
         supersedes the current one under that key, and other notes' texts don't matter.
         """
+        sources = validation.strings(sources, "sources")
+        self._refuse_shared(*sources)
         note = self._notes().change(
             NoteChanges.remember,
             text,
             kind=kind,
             tags=validation.strings(tags, "tags"),
-            sources=validation.strings(sources, "sources"),
+            sources=sources,
             at=at,
             metadata=metadata,
             expires_at=expires_at,
@@ -379,16 +405,18 @@ class Memory:
         That is the current notes of the kinds "profile" and "preference", and the user's own
         lasting statements, word for word. `budget` keeps the most important that fit those tokens.
         """
-        return profile(self._journal(), budget, self._runtime.count)
+        return profile(self._journal(), self._shared(), budget, self._runtime.count)
 
     def supersede(
         self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None
     ) -> Supersession:
         """Retire a note, a source or a profile entry from `at` on, in favour of `by` if given."""
+        self._refuse_shared(id, by)
         return self._notes().change(NoteChanges.supersede, id, by, reason=reason, at=at)
 
     def restore(self, id: str, *, at: When | None = None) -> Supersession:
         """Make a superseded note or source current again from `at` on. Its replacement stays."""
+        self._refuse_shared(id)
         return self._notes().change(NoteChanges.restore, id, at=at)
 
     def consolidate(
@@ -407,6 +435,7 @@ class Memory:
         It is pinned if one of them is, and has their tags unless `tags` is given.
         """
         ids = validation.strings(source_ids, "source_ids")
+        self._refuse_shared(*ids)
         tags = None if tags is None else validation.strings(tags, "tags")
         merge = NoteChanges.consolidate
         note = self._notes().change(
@@ -492,6 +521,8 @@ class Memory:
         records, and `conversation` that conversation's messages. `ids` names the records outright.
         The same window and question give a cached result.
         """
+        ids = None if ids is None else validation.strings(ids, "ids")
+        self._refuse_shared(around, *(ids or ()))
         return synthesize(
             self._services(),
             around=around,
@@ -533,8 +564,19 @@ class Memory:
 
     # Forgetting
 
-    def forget(self, *ids: str, dry_run: bool = False) -> erasure.Receipt:
-        """Erase these records, and all that derives from them, from the store's files."""
+    def forget(
+        self, *ids: str, before: When | None = None, dry_run: bool = False
+    ) -> erasure.Receipt:
+        """Erase these records, and all that derives from them, from the store's files.
+
+        `before`, in place of ids, names all the messages, notes and sources that are older.
+        """
+        if before is not None:
+            if ids:
+                raise InvalidInput("Both ids and before= were given. Pass one of them.")
+            older = partial(erasure.older_than, moment=times.to_utc(before, "before"))
+            return erasure.forget(self._journal(), older, dry_run=dry_run)
+        self._refuse_shared(*ids)
         return erasure.forget(self._journal(), partial(with_copies, ids=ids), dry_run=dry_run)
 
     def forget_scope(self, *, dry_run: bool = False) -> erasure.Receipt:
@@ -561,6 +603,7 @@ class Memory:
         """
         return Toolset(
             self,
+            {name: self.scope(name) for name in (self._scope, *self._reads)},
             names,
             starter=starter,
             read_only=read_only,

@@ -95,22 +95,23 @@ class Runtime:
             raise no_model(job)
         return self.chains.synthesis
 
-    def compactor(self, journal: Journal) -> Compactor:
-        services = self.services(journal)
+    def compactor(self, journal: Journal, shared: tuple[Journal, ...] = ()) -> Compactor:
+        services = self.services(journal, shared)
         summarizer = FallbackSummarizer.of(services, self.summarizer)
         return Compactor(services, summarizer, self.background.closing)
 
-    def conversation(self, journal: Journal, id: str) -> Conversation:
-        return Conversation(id, self.compactor(journal), self.background)
+    def conversation(self, journal: Journal, shared: tuple[Journal, ...], id: str) -> Conversation:
+        return Conversation(id, self.compactor(journal, shared), self.background)
 
-    def services(self, journal: Journal) -> ScopeServices:
+    def services(self, journal: Journal, shared: tuple[Journal, ...] = ()) -> ScopeServices:
         return ScopeServices(
             journal=journal,
             config=self.config,
             chains=self.chains,
             count=self.count,
-            recall=partial(self.engine.recall, journal),
+            recall=partial(self.engine.recall, journal, shared=shared),
             after_write=partial(self.engine.after_write, journal),
+            shared=shared,
         )
 
     def close(self) -> None:

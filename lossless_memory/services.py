@@ -20,3 +20,5 @@ class ScopeServices:
     recall: Callable[..., Recall]
     after_write: Callable[[], None]
     """Call this after a commit, so that the new records are indexed."""
+    shared: tuple[Journal, ...] = ()
+    """Scopes that a context also draws on, and `recall` searches. Never store their text."""

@@ -73,6 +73,11 @@ def strings(value: object, what: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text(item, f"Each of {what}") for item in items))
 
 
+def names(value: object, what: str) -> tuple[str, ...]:
+    """Like `strings`, for the names of scopes."""
+    return tuple(name(item, f"Each of {what}") for item in strings(value, what))
+
+
 def choice(value: object, what: str, choices: Collection[_Choice]) -> _Choice:
     """Return `value` if it is one of `choices`, or name the nearest that is."""
     for candidate in choices:

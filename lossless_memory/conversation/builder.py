@@ -5,6 +5,7 @@ from functools import partial
 
 import attrs
 
+from lossless_memory import tracing
 from lossless_memory.conversation import snapshots
 from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compaction, Compactor, joined
@@ -42,6 +43,13 @@ class ContextBuilder:
         return self.compactor.journal
 
     def build(self) -> Context:
+        with tracing.span("context", budget=self.request.budget) as span:
+            context = self._build()
+            span.update(tokens=context.tokens, messages=len(context.messages))
+            span["recalled"] = len(context.recalled)
+            return context
+
+    def _build(self) -> Context:
         layout = self.compactor.layout(self.request)
         thinks = thinking.sends_thinking(layout.history, self.request.renderer)
         writes = not self.request.dry_run
@@ -75,10 +83,11 @@ class ContextBuilder:
                         view, request.conversation, last, request.renderer.format.name
                     )
                     layout = lay_out(view, request, config, self._journal.now(), held)
-                    shown = snapshots.profile_entries(view, held), snapshots.hits(view, held)
+                    profile = snapshots.profile_entries(view, held, self.request.profile)
+                hits = snapshots.hits(self._journal, self.compactor.services.shared, held)
             except (NotFound, BudgetTooSmall):
                 return None
-            draft = assemble(request, layout, *shown)
+            draft = assemble(request, layout, profile, hits)
             if draft.context.tokens <= request.budget and last not in draft.prefix.dropped:
                 return draft
         return None
@@ -107,7 +116,8 @@ class ContextBuilder:
         if any(item.summary for item in layout.history):
             return False
         hits = self.relevance.select(*searches, seen=layout.seen)
-        tokens = total(layout.history) + self.request.renderer.cost(recalled.block(hits))
+        renderer = self.request.renderer
+        tokens = total(layout.history) + renderer.cost(recalled.block(hits, renderer))
         return tokens <= layout.limits.room * share
 
     def _fill(

@@ -10,7 +10,7 @@ from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt import merge, preface, recalled
 from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
 from lossless_memory.conversation.prompt.merge import Turn
-from lossless_memory.conversation.prompt.render import total
+from lossless_memory.conversation.prompt.render import Renderer, total
 from lossless_memory.conversation.prompt.thinking import Prefix
 from lossless_memory.formats.neutral import Json
 from lossless_memory.journal.view import View
@@ -83,7 +83,7 @@ def assemble(
     """Put the parts of a context in order, and render them."""
     renderer, history = request.renderer, layout.history
     opening = preface.messages(layout.notes, profile, history, renderer)
-    turns = [*map(Turn.injected, opening), *_with_recalled(layout, hits)]
+    turns = [*map(Turn.injected, opening), *_with_recalled(layout, hits, renderer)]
     prefix = Prefix(renderer, layout.prompt, layout.digests)
     prefix.skip(layout.system, extended=bool(request.system))
     for turn in merge.merged(turns) if request.merge else turns:
@@ -96,7 +96,7 @@ def assemble(
         "profile": preface.cost((), profile, (), renderer),
         "summaries": summaries,
         "messages": total(history) - summaries - prefix.saved,
-        "recalled": renderer.cost(recalled.block(hits)) if hits else 0,
+        "recalled": renderer.cost(recalled.block(hits, renderer)) if hits else 0,
     }
     if not (layout.notes or profile):
         parts["messages"] += renderer.cost(opening)
@@ -115,10 +115,10 @@ def assemble(
     return Draft(context, request, layout, profile, prefix)
 
 
-def _with_recalled(layout: Layout, hits: Sequence[Hit]) -> list[Turn]:
+def _with_recalled(layout: Layout, hits: Sequence[Hit], renderer: Renderer) -> list[Turn]:
     """Recalled text goes before the open request, so that all before it stays cached."""
     turns = [Turn.of(item) for item in layout.history if item.messages]
-    for message in recalled.block(hits):
+    for message in recalled.block(hits, renderer):
         at = next((n for n, t in enumerate(turns) if t.item and t.item.is_open_request), None)
         if at is not None:
             turns[at] = merge.prefixed(message, turns[at])

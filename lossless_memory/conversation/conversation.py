@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import attrs
 
-from lossless_memory import formats, validation
+from lossless_memory import formats, tracing, validation
 from lossless_memory.conversation.append import Additions
 from lossless_memory.conversation.builder import ContextBuilder
 from lossless_memory.conversation.compaction.background import Background
@@ -23,6 +23,7 @@ from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming, admit, admit_all
+from lossless_memory.notes import state
 from lossless_memory.records.conversation import Message, Rollover
 
 _MOST_PROFILE_TOKENS = 2_000
@@ -74,9 +75,11 @@ class Conversation:
         """
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
-        new = sync_history(self._journal, self._id, history, boundary)
-        if new:
-            self._services.after_write()
+        with tracing.span("sync") as span:
+            new = sync_history(self._journal, self._id, history, boundary)
+            span["stored"] = len(new)
+            if new:
+                self._services.after_write()
         return new
 
     def messages(self, *, active: bool = False) -> list[Message]:
@@ -118,7 +121,7 @@ class Conversation:
                 if profile is True
                 else validation.integer(profile, "profile", least=0)
             )
-            entries = ranked_entries(self._journal) if wanted else ()
+            entries = ranked_entries(self._journal, self._services.shared) if wanted else ()
             request = attrs.evolve(request, profile=entries, profile_tokens=wanted)
         request = attrs.evolve(
             request, system=_unless_blank(system, "system"), dry_run=bool(dry_run)
@@ -154,14 +157,22 @@ class Conversation:
             stored[:] = filter(None, map(additions.append, incoming))
             return list(additions.messages.values())
 
-        committed = {message.id: message for message in self._journal.commit(plan)}
-        if committed:
-            self._services.after_write()
+        with tracing.span("append", messages=len(incoming)) as span:
+            committed = {message.id: message for message in self._journal.commit(plan)}
+            span["stored"] = len(committed)
+            if committed:
+                self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
 
     def _request(self, budget: int, format: Format) -> ContextRequest:
-        renderer = Renderer(formats.named(format), self._services.count)
-        return ContextRequest(self._id, validation.integer(budget, "budget", least=0), renderer)
+        budget, shared = validation.integer(budget, "budget", least=0), self._services.shared
+        scope = self._journal.scope if shared else None
+        renderer = Renderer(formats.named(format), self._services.count, reading_scope=scope)
+        pinned = []
+        for journal in shared:
+            with journal.read() as view:
+                pinned += state.pinned(view, journal.now())
+        return ContextRequest(self._id, budget, renderer, shared_notes=pinned)
 
 
 def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:

@@ -31,7 +31,7 @@ class ProfileEntry:
     """One thing that holds about the user: a note, or a statement of theirs, word for word.
 
     `id` is that of the note, or of the message with the statement. `kind` is "profile" or
-    "preference". `speaker` is the name on the message, if it has one.
+    "preference". `speaker` is the name on the message, if it has one. `scope` is where it is kept.
     """
 
     id: str
@@ -40,6 +40,7 @@ class ProfileEntry:
     at: datetime
     sources: tuple[str, ...]
     speaker: str | None = None
+    scope: str = "default"
     _position: tuple[int, int] = attrs.field(default=(0, 0), repr=False, eq=False)
     """Its row in the journal and its place in that text, which order entries of one time."""
 
@@ -47,11 +48,13 @@ class ProfileEntry:
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
 
 
-def profile(journal: Journal, budget: int | None, count: CountTokens) -> list[ProfileEntry]:
+def profile(
+    journal: Journal, shared: Sequence[Journal], budget: int | None, count: CountTokens
+) -> list[ProfileEntry]:
     """Return the most important entries that fit `budget`, oldest first."""
     if budget is not None:
         validation.integer(budget, "budget", least=0)
-    return fitting(ranked_entries(journal), budget, lambda entry: count(str(entry)))
+    return fitting(ranked_entries(journal, shared), budget, lambda entry: count(str(entry)))
 
 
 def fitting(
@@ -72,11 +75,21 @@ def fitting(
     return sorted(kept, key=_chronological)
 
 
-def ranked_entries(journal: Journal) -> Sequence[ProfileEntry]:
-    """Return all entries, the most important first, and the newest first among equals."""
+def ranked_entries(journal: Journal, shared: Sequence[Journal] = ()) -> Sequence[ProfileEntry]:
+    """Return all entries, the most important first, and the newest first among equals.
+
+    Those of the `shared` scopes come after the scope's own.
+    """
     StatementIndex.catch_up(journal)
     with journal.read() as view:
-        return entries_in(journal, view)
+        own = entries_in(journal, view)
+    others = [entry for each in shared for entry in ranked_entries(each) if not _personal(entry)]
+    return [*own, *others] if others else own
+
+
+def _personal(entry: ProfileEntry) -> bool:
+    """Tell whether a statement is about its speaker, who in a shared scope may be anyone."""
+    return entry.id in entry.sources and (entry.kind == "profile" or entry.speaker is not None)
 
 
 def entries_in(journal: Journal, view: View) -> Sequence[ProfileEntry]:
@@ -135,6 +148,7 @@ def _note_entry(view: View, note: Note) -> ProfileEntry:
         kind=note.kind,
         at=note.at,
         sources=note.sources,
+        scope=view.scope,
         position=(view.seq(note.id), 0),
     )
 
@@ -147,6 +161,7 @@ def _statement_entry(view: View, each: IndexedStatement) -> ProfileEntry:
         at=times.from_micros(view.at[each.seq]),
         sources=(view.ids[each.seq],),
         speaker=each.speaker,
+        scope=view.scope,
         position=(each.seq, each.said.start),
     )
 

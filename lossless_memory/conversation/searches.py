@@ -14,6 +14,7 @@ from lossless_memory.conversation import queries
 from lossless_memory.conversation.history import ConversationIndex, History
 from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
 from lossless_memory.conversation.relevance import Relevance
+from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.notes.state import NoteState
 from lossless_memory.recall.results import Recall
@@ -38,10 +39,11 @@ def search(
     relevance: Relevance,
 ) -> Sequence[Recall]:
     """Search for `query`, or if that is True for the conversation's open request."""
+    shared_heads = list(map(_head, services.shared))
     with services.journal.read() as view:
         history = view.project(ConversationIndex).history(request.conversation)
         texts = [query] if isinstance(query, str) else queries.from_conversation(view, history)
-        key, head = (texts, relevance.options, request.budget), view.head
+        key, head = (texts, relevance.options, request.budget, shared_heads), view.head
         last = view.project(_LastSearches).by_conversation.get(request.conversation)
         if last and last.key == key and layout.tool_loop and last.is_current(view, history):
             return last.found
@@ -58,6 +60,11 @@ def search(
         with services.journal.read() as view:
             view.project(_LastSearches).keep(request.conversation, _LastSearch(key, head, found))
     return found
+
+
+def _head(journal: Journal) -> int:
+    with journal.read() as view:
+        return view.head
 
 
 class _LastSearch(NamedTuple):

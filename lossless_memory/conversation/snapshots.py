@@ -6,11 +6,15 @@ So a reply was made with the last snapshot before it, followed by the stored mes
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import dropwhile
 from typing import NamedTuple
 
+import attrs
+
 from lossless_memory.conversation.history import ConversationIndex
 from lossless_memory.conversation.profile import ProfileEntry
+from lossless_memory.journal import shared_scopes
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.notes.display import keyed
@@ -76,9 +80,16 @@ def profile_spans(view: View, entries: Sequence[ProfileEntry]) -> tuple[tuple[st
     return tuple((e.id, n, n + len(e.text)) for e, n in zip(entries, starts, strict=True))
 
 
-def profile_entries(view: View, snapshot: ContextSnapshot) -> list[ProfileEntry]:
+def profile_entries(
+    view: View, snapshot: ContextSnapshot, current: Sequence[ProfileEntry]
+) -> list[ProfileEntry]:
+    """Return the entries that a snapshot showed. One of a shared scope must still be `current`."""
+    shared = {(e.id, len(e.text)): e for e in current if e.scope != view.scope}
     entries = []
     for id, start, stop in snapshot.profile:
+        if (id, stop - start) in shared:
+            entries.append(shared[id, stop - start])
+            continue
         record = view.get(id)
         named = isinstance(record, Message) and record.speaker != record.role
         speaker = record.speaker if isinstance(record, Message) and named else None
@@ -97,12 +108,13 @@ def hit_spans(hits: Sequence[Hit]) -> tuple[tuple[str, int, int, float, int, tup
     )
 
 
-def hits(view: View, snapshot: ContextSnapshot) -> list[Hit]:
+def hits(own: Journal, shared: Sequence[Journal], snapshot: ContextSnapshot) -> list[Hit]:
+    """Return the hits that a snapshot showed. Hold no view meanwhile: it locks other scopes'."""
     found = []
-    for id, start, stop, score, repeats, flags in snapshot.recalled:
-        record = view.get(id)
-        text = record.text[start:stop]
-        found.append(
-            Hit(record=record, text=text, score=score, flags=flags, start=start, repeats=repeats)
-        )
+    with nullcontext() if shared else own.read():  # With one scope, one check of the store will do.
+        for id, start, stop, score, repeats, flags in snapshot.recalled:
+            with shared_scopes.holder(own, shared, id).read() as view:
+                record = view.get(id)
+            hit = Hit(record=record, text=record.text[start:stop], score=score, scope=view.scope)
+            found.append(attrs.evolve(hit, flags=flags, start=start, repeats=repeats))
     return found

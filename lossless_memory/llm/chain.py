@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
+from lossless_memory import tracing
 from lossless_memory.config import LlmConfig
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
@@ -160,7 +161,9 @@ class ModelChain:
             raise RequestFailed("skipped", refusal)
         started = time.monotonic()
         try:
-            reply = self._runner.run(lambda: candidate.call(prompt), candidate.timeout)
+            with tracing.span("model_call", purpose=prompt.purpose, model=candidate.name) as span:
+                reply = self._runner.run(lambda: candidate.call(prompt), candidate.timeout)
+                span.update(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
         except RequestFailed as failure:
             _audit(journal, prompt, Reply("", candidate.name), failure.outcome, started)
             raise

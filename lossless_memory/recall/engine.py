@@ -1,5 +1,6 @@
 """Recall for every scope of a store: asking the retrievers, and reporting what they did."""
 
+import heapq
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lossless_memory import times
+from lossless_memory import times, tracing
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.journal.journal import Journal
@@ -58,6 +59,16 @@ class _Attempts:
             self.errors[name] = str(error) if ours else f"{type(error).__name__}: {error!s:.200}"
             self.outcomes[name] = "error"
 
+    def add(self, other: "_Attempts", *, had_hits: bool, has_hits: bool) -> None:
+        """Take in the report of another scope. Advice on finding nothing gives way to hits."""
+        for name, outcome in other.outcomes.items():
+            both = outcome, self.outcomes.get(name, outcome)
+            self.outcomes[name] = max(both, key=("empty", "ok", "error").index)
+        self.errors |= other.errors
+        if has_hits:
+            kept = self.suggestions if had_hits else []
+            self.suggestions = list(dict.fromkeys([*kept, *other.suggestions]))
+
 
 class RecallEngine:
     """`validity_at`, `abandoned` and `extra_retrievers` come from the layers above recall."""
@@ -95,10 +106,25 @@ class RecallEngine:
             if isinstance(retriever, StoreIndexRetriever):
                 retriever.attach(store)
 
-    def recall(self, journal: Journal, query: str, **options: Any) -> Recall:
-        """Do the work of `Memory.recall`, whose arguments these are."""
-        request, report = read_request(query, **options), _Attempts()
-        hits = self._search(journal, request, report)[: request.k]
+    def recall(
+        self, journal: Journal, query: str, *, shared: Sequence[Journal] = (), **options: Any
+    ) -> Recall:
+        """Do the work of `Memory.recall`, whose arguments these are. It searches `shared` too."""
+        with tracing.span("recall", scopes=1 + len(shared)) as span:
+            request = read_request(query, **options)
+            found = self._recall(journal, shared, request)
+            span.update(k=request.k, hits=len(found), errors=len(found.errors))
+            return found
+
+    def _recall(
+        self, journal: Journal, shared: Sequence[Journal], request: RecallRequest
+    ) -> Recall:
+        hits = self._search(journal, request, report := _Attempts())
+        for other in shared:
+            more = self._search(other, request, theirs := _Attempts())
+            report.add(theirs, had_hits=bool(hits), has_hits=bool(more))
+            hits = list(heapq.merge(hits, more, key=lambda hit: -hit.score))
+        hits = hits[: request.k]
         if request.filters.where:  # The index knows metadata by a hash, which could collide.
             hits = [hit for hit in hits if request.filters.admits_metadata(hit.record)]
         kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
@@ -106,7 +132,7 @@ class RecallEngine:
             report.suggestions.append(suggestions.on_cut(hits, request))
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
-            query=query,
+            query=request.query,
             hits=tuple(kept),
             best_score=hits[0].score if hits else 0.0,
             attempted=report.outcomes,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import attrs
 
@@ -40,7 +40,9 @@ class Snippet:
 
     @classmethod
     def of_hit(cls, hit: Hit, *, brief: bool = False) -> "Snippet":
-        extra = {"score": round(hit.score, 3)} | ({"flags": hit.flags} if hit.flags else {})
+        extra = {"score": round(hit.score, 3), "scope": hit.scope} | (
+            {"flags": hit.flags} if hit.flags else {}
+        )
         focus = hit.start + next((start for start, _ in hit.highlights), 0)
         if brief:
             return cls.around(hit.record, focus, SNIPPET_CHARS, extra)
@@ -54,12 +56,33 @@ class Snippet:
 
 
 @attrs.frozen
+class Scoped(Generic[_T]):
+    """An item of a listing, and the scope that it is from."""
+
+    scope: str
+    item: _T
+
+
+def with_scope(show: Callable[[_T], Snippet | Json]) -> Callable[[Scoped[_T]], Snippet | Json]:
+    """Have a listing's `show` take `Scoped` items, and name their scope."""
+
+    def named(each: Scoped[_T]) -> Snippet | Json:
+        made, scope = show(each.item), {"scope": each.scope}
+        if isinstance(made, Snippet):
+            return attrs.evolve(made, extra=made.extra | scope)
+        return made | scope
+
+    return named
+
+
+@attrs.frozen
 class Pager:
     """Builds results of at most `max_tokens`, counted on their JSON."""
 
     count: CountTokens
     max_tokens: int
     offers_describe: bool
+    names_scopes: bool = False
 
     def cost(self, value: object) -> int:
         return self.count(json.dumps(to_json(value), ensure_ascii=False))
@@ -99,6 +122,8 @@ class Pager:
             )
             if "conversation" in head and entry.get("conversation") == head["conversation"]:
                 del entry["conversation"]
+            if not self.names_scopes:
+                entry.pop("scope", None)
             left -= self.cost(entry) + 1
             if shown and left < 0:
                 break

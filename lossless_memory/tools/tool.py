@@ -1,10 +1,11 @@
 """A tool is one annotated function. Its schema and argument checks derive from that."""
 
 import copy
+import heapq
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
@@ -12,11 +13,12 @@ from lossless_memory import validation
 from lossless_memory.errors import NotFound
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
-from lossless_memory.tools.paging import Pager
+from lossless_memory.tools.paging import Pager, Scoped
 
 if TYPE_CHECKING:
     from lossless_memory.memory import Memory
 
+_T = TypeVar("_T")
 Effect: TypeAlias = Literal["reads", "writes", "erases"]
 Format: TypeAlias = Literal["openai", "anthropic", "mcp"]
 
@@ -39,6 +41,8 @@ class Binding:
     """The memory and limits that the host gave its tools. No argument can change them."""
 
     memory: "Memory"
+    scopes: Mapping[str, "Memory"]
+    """Each scope that `memory` reads, alone and by its name. Its own comes first."""
     pager: Pager
     offered: tuple[str, ...]
     conversation: str | None
@@ -54,6 +58,13 @@ class Binding:
                 f"out, or choose one of the latest: {validation.brief(known[:-7:-1])}."
             )
         return conversation
+
+    def gather(
+        self, read: Callable[["Memory"], Iterable[_T]], order: Callable[[_T], float]
+    ) -> list[Scoped[_T]]:
+        """Return what `read` lists in each scope, merged by the `order` that the lists are in."""
+        lists = ([Scoped(name, x) for x in read(memory)] for name, memory in self.scopes.items())
+        return list(heapq.merge(*lists, key=lambda each: order(each.item)))
 
     def available(self, *names: str) -> list[str]:
         return [name for name in names if name in self.offered]

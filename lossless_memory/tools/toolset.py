@@ -27,11 +27,12 @@ _logger = logging.getLogger("lossless_memory")
 
 
 class Toolset:
-    """Agent tools on one scope, which no argument can leave. Get it from `Memory.tools`."""
+    """Agent tools on a memory's scopes, which no argument can leave. See `Memory.tools`."""
 
     def __init__(
         self,
         memory: "Memory",
+        scopes: Mapping[str, "Memory"],
         names: str | Iterable[str] | None,
         *,
         starter: bool,
@@ -48,7 +49,13 @@ class Toolset:
             validation.name(conversation, "conversation")
         self._bound = Binding(
             memory=memory,
-            pager=Pager(count_tokens, cap, offers_describe="lcm_describe" in offered),
+            scopes=scopes,
+            pager=Pager(
+                count_tokens,
+                cap,
+                offers_describe="lcm_describe" in offered,
+                names_scopes=len(scopes) > 1,
+            ),
             offered=offered,
             conversation=conversation,
             budget=validation.integer(budget, "budget"),

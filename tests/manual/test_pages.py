@@ -55,7 +55,8 @@ def test_the_commands_and_their_options_exist(page):
 @each(PAGES)
 def test_the_config_files_load(page):
     for _, block in blocks(page, "toml"):
-        if "project" not in (settings := tomllib.loads(block)):  # Else it is a pyproject.toml.
+        settings = tomllib.loads(block)
+        if not settings.keys() & {"project", "tokens"}:  # Those are other files than a config.
             load_config(settings)
 
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 import attrs
 
-from lossless_memory import formats
+from lossless_memory import formats, tracing
 from lossless_memory.config import CompactionConfig
 from lossless_memory.conversation.compaction.summary_writer import SummaryWriter, worst
 from lossless_memory.conversation.history import ConversationIndex
@@ -81,10 +81,12 @@ class Compactor:
         before = total(layout.history)
         writer = SummaryWriter(self.summarizer, use_model=use_model, focus=focus)
         crowded = not layout.fits(request.share)
-        if crowded and fitting.next_run(layout.history, layout.limits, request.renderer):
-            layout = self._summarize_under_lease(request, layout, writer)
-        done = self._finish(writer)
-        return layout, attrs.evolve(done, tokens_before=before, tokens_after=total(layout.history))
+        with tracing.span("compaction", tokens_before=before) as span:
+            if crowded and fitting.next_run(layout.history, layout.limits, request.renderer):
+                layout = self._summarize_under_lease(request, layout, writer)
+            done, after = self._finish(writer), total(layout.history)
+            span.update(summaries=len(done.summaries), tokens_after=after)
+        return layout, attrs.evolve(done, tokens_before=before, tokens_after=after)
 
     def catch_up(self, request: ContextRequest, focus: str | None = None) -> Compaction:
         """Compact ahead of need, and have the model rewrite the extracts that a context shows."""

@@ -15,6 +15,7 @@ from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats.neutral import NeutralMessage, Text
 from lossless_memory.journal.view import View
 from lossless_memory.notes import state
+from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import ContextSnapshot
 from lossless_memory.records.notes import Note
 
@@ -32,6 +33,8 @@ class ContextRequest:
     profile: Sequence[ProfileEntry] = ()
     """The most important entry first."""
     profile_tokens: int = 0
+    shared_notes: Sequence[Note] = ()
+    """The pinned notes of the scopes that this one reads."""
     merge: bool = True
     """Whether our own text joins the user's messages beside it."""
     dry_run: bool = False
@@ -86,7 +89,10 @@ def lay_out(
     """
     stored = view.project(ConversationIndex).history(request.conversation)
     renderer, position = request.renderer, stored.open_request(view.record)
-    pinned = [view.get(id) for id in held.notes] if held else state.pinned(view, now)
+    shared = {note.id: note for note in request.shared_notes}
+    pinned: list[Record] = [*state.pinned(view, now), *shared.values()]
+    if held:
+        pinned = [shared.get(id) or view.get(id) for id in held.notes]
     notes = [note for note in pinned if isinstance(note, Note)]
     layout = _measure(view, request, config, notes, _load(view, request, stored, position, held))
     history = layout.history

@@ -3,8 +3,9 @@
 They live in a message's content, since hosts drop unknown keys and merge neighbouring messages.
 """
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -64,13 +65,19 @@ def recalled(id: str, lines: Iterable[str]) -> str:
     return _wrap(RECALLED, id, "\n".join(lines))
 
 
-def notes(pinned: Sequence[Note]) -> str:
+def notes(id: str, pinned: Iterable[Note]) -> str:
     lines = (f"- {indent(keyed(note))}" for note in pinned)
-    return _wrap(NOTES, pinned[0].id, "\n".join(lines))
+    return _wrap(NOTES, id, "\n".join(lines))
 
 
 def profile(id: str, entries: Iterable[str]) -> str:
     return _wrap(PROFILE, id, "\n".join(f"- {indent(entry)}" for entry in entries))
+
+
+def scope_id(scope: str) -> str:
+    """Return the id for the blocks of a scope that reads others. It cannot check their ids."""
+    digest = hashlib.blake2b(scope.encode(), digest_size=8).digest()
+    return f"scp_{int.from_bytes(digest) % 10**14:014d}"
 
 
 def indent(text: str) -> str:

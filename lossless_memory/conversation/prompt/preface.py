@@ -24,9 +24,9 @@ def messages(
     renderer: Renderer,
 ) -> list[NeutralMessage]:
     """Return the blocks, or without any the opener that some formats need before a reply."""
-    blocks = [markup.notes(notes)] if notes else []
+    blocks = [markup.notes(renderer.block_id(notes[0].id), notes)] if notes else []
     if entries:
-        blocks.append(markup.profile(entries[0].id, map(str, entries)))
+        blocks.append(markup.profile(renderer.block_id(entries[0].id), map(str, entries)))
     first = next((item.messages[0] for item in history if item.messages), None)
     if not blocks and renderer.format.opener and first and first.role == "assistant":
         blocks.append(renderer.format.opener)

@@ -20,23 +20,26 @@ def fitting(hits: Iterable[Hit], room: int, renderer: Renderer) -> list[Hit]:
     headed: set[object] = set()
     left = room - renderer.cost([injected_message(markup.recalled(markup.ANY_ID, []))])
     for hit in hits:
-        cost = renderer.count(f"{_line(hit)}\n")
+        cost = renderer.count(f"{_line(hit, renderer.reading_scope)}\n")
         if (group := _group(hit)) not in headed:
             cost += renderer.count(f"{_heading(hit)}\n")
         if cost <= left:
             chosen.append(hit)
             headed.add(group)
             left -= cost
-    while chosen and renderer.cost(block(chosen)) > room:
+    while chosen and renderer.cost(block(chosen, renderer)) > room:
         chosen.pop()  # A tokenizer need not count a whole as the sum of its lines.
     return chosen
 
 
-def block(hits: Sequence[Hit]) -> list[NeutralMessage]:
-    return [injected_message(markup.recalled(hits[0].id, lines(hits)))] if hits else []
+def block(hits: Sequence[Hit], renderer: Renderer) -> list[NeutralMessage]:
+    if not hits:
+        return []
+    text = markup.recalled(renderer.block_id(hits[0].id), lines(hits, renderer.reading_scope))
+    return [injected_message(text)]
 
 
-def lines(hits: Iterable[Hit]) -> list[str]:
+def lines(hits: Iterable[Hit], own_scope: str | None = None) -> list[str]:
     """Return dated lines: the latest chat first, each in its own order, and replaced ones last."""
     groups: dict[object, list[Hit]] = {}
     for hit in sorted(hits, key=lambda h: (_REPLACED not in h.flags, _time(h)), reverse=True):
@@ -44,7 +47,7 @@ def lines(hits: Iterable[Hit]) -> list[str]:
     return [
         line
         for group in groups.values()
-        for line in (_heading(group[0]), *map(_line, sorted(group, key=_time)))
+        for line in (_heading(group[0]), *(_line(h, own_scope) for h in sorted(group, key=_time)))
     ]
 
 
@@ -60,9 +63,11 @@ def _heading(hit: Hit) -> str:
     return f"[{hit.at.date()}]"
 
 
-def _line(hit: Hit) -> str:
+def _line(hit: Hit, own_scope: str | None) -> str:
     author = hit.record.speaker if isinstance(hit.record, Message) else hit.record.type
     remarks = [_REMARKS.get(flag, flag) for flag in hit.flags]
+    if own_scope not in (None, hit.scope):
+        remarks.append(f"from {hit.scope}")
     if hit.repeats > 1:
         remarks.append(f"said {hit.repeats} times, last on {hit.last_at.date()}")
     if hit.text != hit.record.text:

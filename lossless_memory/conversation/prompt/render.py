@@ -66,6 +66,12 @@ class Renderer:
 
     format: MessageFormat
     count: CountTokens
+    reading_scope: str | None = None
+    """The conversation's scope, if its contexts may show the records of others."""
+
+    def block_id(self, first: str) -> str:
+        """Return the id by which `sync` knows a block again. `first` is its first record's."""
+        return first if self.reading_scope is None else markup.scope_id(self.reading_scope)
 
     def items(self, records: Iterable[Record]) -> list[RenderedItem]:
         """Return the items for summaries and messages, which come in conversation order."""

@@ -90,7 +90,9 @@ def _split_text(view: View, text: str) -> Iterator[str | markup.Block]:
 
 def _is_ours(view: View, block: markup.Block) -> bool:
     if view.find(block.id) is None:
-        return False
+        may_be_shared = block.tag in (markup.RECALLED, markup.NOTES, markup.PROFILE)
+        if not (may_be_shared and block.id == markup.scope_id(view.scope)):
+            return False
     if block.tag != markup.SUMMARY or block.id not in view:
         return markup.is_genuine(block, None)
     record = view.get(block.id)

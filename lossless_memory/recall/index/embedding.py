@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 import attrs
 import numpy as np
 
+from lossless_memory import tracing
 from lossless_memory.embedders.factory import FunctionEmbedder
 from lossless_memory.errors import ModelError
 from lossless_memory.messages import content
@@ -135,7 +136,7 @@ class CheckedEmbedder:
         self, embed: Callable[[list[str]], object], texts: list[str], *, background: bool = False
     ) -> Floats:
         try:
-            with self._turn(background=background):
+            with self._turn(background=background), tracing.span("embedding", texts=len(texts)):
                 started = time.monotonic()
                 answer = embed([content.well_formed(text) for text in texts])
             vectors = _checked(answer, len(texts), self.space.dimension)

@@ -1,17 +1,23 @@
 """Tools for the people, places and things that records name."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from lossless_memory.entities.results import Entity
+from lossless_memory.errors import NotFound
 from lossless_memory.messages.content import Json
 from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Relation
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.paging import SNIPPET_CHARS, Snippet
+from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, with_scope
 from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
+
+if TYPE_CHECKING:
+    from lossless_memory.memory import Memory
 
 _GRAPH_ENTITIES = 200
 _EVIDENCE = 3
+_T = TypeVar("_T")
 tools = ToolGroup()
 
 
@@ -25,15 +31,18 @@ def lcm_get_entity(
     """Look up one person, project, file or other named thing, with the records that mention it,
     oldest first. Use it for "what do we know about X?".
     """
-    entity = bound.memory.entity(name, limit=offset + limit + 1)
+    known = _where_known(bound, lambda m: m.entity(name, limit=offset + limit + 1))
+    entity = known[0].item
+    mentions = [Scoped(each.scope, record) for each in known for record in each.item.mentions]
+    mentions.sort(key=lambda each: each.item.at)
 
     def show(record: Record) -> Snippet:
         return Snippet.around(record, record.text.find(entity.name), SNIPPET_CHARS, {})
 
-    head = _entity(entity)
-    if entity.relations:
-        head["relations"] = [f"{r.subject} {r.predicate} {r.object}" for r in entity.relations]
-    return bound.pager.listing("mentions", entity.mentions, show, offset, limit, **head)
+    head = _entity(entity) | {"count": sum(each.item.count for each in known)}
+    if relations := [relation for each in known for relation in each.item.relations]:
+        head["relations"] = [f"{r.subject} {r.predicate} {r.object}" for r in relations]
+    return bound.pager.listing("mentions", mentions, with_scope(show), offset, limit, **head)
 
 
 @tools.add("reads")
@@ -50,8 +59,10 @@ def lcm_search_entities(
     offset: Offset = 0,
 ) -> Json:
     """Find named things by part of their name, the most mentioned first."""
-    found = bound.memory.entities(query, match="part" if mode == "like" else mode, type=entityType)
-    return bound.pager.listing("entities", found, _entity, offset, limit, total=len(found))
+    match: Literal["part", "prefix", "exact"] = "part" if mode == "like" else mode
+    found = bound.gather(lambda m: m.entities(query, match=match, type=entityType), _most_first)
+    show = with_scope(_entity)
+    return bound.pager.listing("entities", found, show, offset, limit, total=len(found))
 
 
 @tools.add("reads")
@@ -65,8 +76,9 @@ def topics(
     """List the named things that come up most, overall or in a period. Use it to see what memory
     covers before you search it.
     """
-    found = bound.memory.topics(since=since, until=before, limit=offset + limit + 1)
-    return bound.pager.listing("topics", found, _entity, offset, limit)
+    most = offset + limit + 1
+    found = bound.gather(lambda m: m.topics(since=since, until=before, limit=most), _most_first)
+    return bound.pager.listing("topics", found, with_scope(_entity), offset, limit)
 
 
 @tools.add("reads")
@@ -80,11 +92,29 @@ def graph_query(
     """List how a named thing is linked to others, the closest links first, each with the ids of
     the latest records that show it.
     """
-    graph = bound.memory.graph(entity, depth=depth, limit=_GRAPH_ENTITIES)
-    head = {"entity": _entity(graph.entities[0]), "total": len(graph.relations)}
-    if graph.truncated:
+    graphs = _where_known(bound, lambda m: m.graph(entity, depth=depth, limit=_GRAPH_ENTITIES))
+    links = [Scoped(each.scope, relation) for each in graphs for relation in each.item.relations]
+    head = {"entity": _entity(graphs[0].item.entities[0]), "total": len(links)}
+    if any(each.item.truncated for each in graphs):
         head["note"] = f"The walk stopped at {_GRAPH_ENTITIES} entities. Start from another one."
-    return bound.pager.listing("relations", graph.relations, _relation, offset, limit, **head)
+    return bound.pager.listing("relations", links, with_scope(_relation), offset, limit, **head)
+
+
+def _where_known(bound: Binding, look_up: Callable[["Memory"], _T]) -> list[Scoped[_T]]:
+    """Look a name up in each scope. If none knows it, raise what the first one said."""
+    found, misses = [], []
+    for scope, memory in bound.scopes.items():
+        try:
+            found.append(Scoped(scope, look_up(memory)))
+        except NotFound as miss:
+            misses.append(miss)
+    if not found:
+        raise misses[0]
+    return found
+
+
+def _most_first(entity: Entity) -> int:
+    return -entity.count
 
 
 def _entity(entity: Entity) -> Json:

@@ -14,7 +14,7 @@ from lossless_memory.recall.results import Hit, Match
 from lossless_memory.records.conversation import Message, Summary
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
-from lossless_memory.tools.paging import SNIPPET_CHARS, Snippet
+from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, with_scope
 from lossless_memory.tools.serialize import failures
 from lossless_memory.tools.tool import (
     AllConversations,
@@ -97,7 +97,7 @@ def lcm_grep(
             wider = f", or allConversations=true{instead}" if conversation else ""
             hint = f'Nothing matches. Try a shorter pattern, mode="hybrid"{wider}.'
             head["hint"] = hint + _OR_VERBATIM if mode == "regex" else hint
-        return bound.pager.listing("results", matches, show, offset, limit, **head)
+        return bound.pager.listing("results", matches, with_scope(show), offset, limit, **head)
     # Recall also brings up a match's neighbours, which a search by words must not list.
     keep = attrgetter("highlights") if mode == "full_text" else None
     search = partial(bound.memory.recall, pattern, mode=mode, **filters)
@@ -114,9 +114,12 @@ def lcm_grep(
     return no_hits(bound, found, ["recall"], **given)
 
 
-def _grep(bound: Binding, pattern: str, filters: Json, *, regex: bool) -> list[Match]:
+def _grep(bound: Binding, pattern: str, filters: Json, *, regex: bool) -> list[Scoped[Match]]:
     try:
-        return bound.memory.grep(pattern, regex=regex, ignore_case=regex, **filters)
+        return bound.gather(
+            lambda memory: memory.grep(pattern, regex=regex, ignore_case=regex, **filters),
+            lambda match: match.record.at.timestamp(),
+        )
     except InvalidInput as error:
         raise InvalidInput(f"{error}{_OR_VERBATIM}" if regex else str(error)) from error
 

@@ -11,7 +11,7 @@ from lossless_memory.records.base import Record
 from lossless_memory.records.notes import Supersession
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
-from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet
+from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet, with_scope
 from lossless_memory.tools.serialize import record_fields
 from lossless_memory.tools.tool import Binding, Limit, Metadata, Offset, ToolGroup
 
@@ -60,8 +60,7 @@ def list_memories(
     offset: Offset = 0,
 ) -> Json:
     """List the current notes, newest first. Superseded and expired ones are left out."""
-    notes = bound.memory.notes(as_of=None, kinds=type, tags=tags, where=where, newest_first=True)
-    return bound.pager.listing("results", notes, _passage, offset, limit, total=len(notes))
+    return _notes(bound, {"kinds": type, "tags": tags, "where": where}, offset, limit)
 
 
 @tools.add("reads")
@@ -77,8 +76,8 @@ def list_at_time(
     """List the notes that held at a past moment, even if they were superseded since. Use it for
     "what did we believe then?". A date alone means the start of that day, in UTC.
     """
-    notes = bound.memory.notes(as_of=at, kinds=type, tags=tags, where=where, newest_first=True)
-    return bound.pager.listing("results", notes, _passage, offset, limit, at=at, total=len(notes))
+    filters = {"as_of": at, "kinds": type, "tags": tags, "where": where}
+    return _notes(bound, filters, offset, limit, at=at)
 
 
 @tools.add("reads")
@@ -95,8 +94,9 @@ def recent_activity(
     session to pick up where the last one stopped.
     """
     since = None if hours is None else times.now() - timedelta(hours=hours)
-    records = bound.memory.activity(since=since, kinds=type, limit=offset + limit + 1)
-    return bound.pager.listing("results", records, snippet, offset, limit)
+    most = offset + limit + 1
+    records = bound.gather(lambda m: m.activity(since=since, kinds=type, limit=most), _newest_first)
+    return bound.pager.listing("results", records, with_scope(snippet), offset, limit)
 
 
 @tools.add("writes")
@@ -169,6 +169,16 @@ def forget(
     return {key: receipt.counts, "ids": receipt.ids, "out_of_reach": receipt.out_of_reach}
 
 
+def _notes(bound: Binding, filters: Json, offset: int, limit: int, **head: object) -> Json:
+    notes = bound.gather(lambda memory: memory.notes(**filters, newest_first=True), _newest_first)
+    head["total"] = len(notes)
+    return bound.pager.listing("results", notes, with_scope(_passage), offset, limit, **head)
+
+
+def _newest_first(record: Record) -> float:
+    return -record.at.timestamp()
+
+
 def snippet(record: Record) -> Snippet:
     return Snippet(record, chars=SNIPPET_CHARS)
 
@@ -179,7 +189,7 @@ def _passage(record: Record) -> Snippet:
 
 def _entry(entry: ProfileEntry) -> Json:
     fields = {"id": entry.id, "kind": entry.kind, "at": entry.at, "sources": entry.sources}
-    return fields | {"content": str(entry)}
+    return fields | {"scope": entry.scope, "content": str(entry)}
 
 
 def _event(event: Supersession) -> Json:

@@ -1,13 +1,13 @@
 """Commands for notes, their history, and forgetting."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import click
 
-from lossless_memory import Memory, Note, ProfileEntry, Receipt
+from lossless_memory import Memory, Note, ProfileEntry, Receipt, StoreError, times
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
@@ -108,6 +108,8 @@ def provenance(session: Session, id: str) -> None:
 @click.argument("ids", nargs=-1)
 @click.option("-c", "--conversation", metavar="ID", help="Forget a conversation, named in full.")
 @click.option("--all", "everything", is_flag=True, help="Forget everything in the scope.")
+@click.option("--before", metavar="TIME", help="Forget all that is older than this.")
+@click.option("--all-scopes", is_flag=True, help="With --before: do so in every scope.")
 @options.dry_run
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 def forget(
@@ -115,6 +117,8 @@ def forget(
     ids: Sequence[str],
     conversation: str | None,
     everything: bool,
+    before: str | None,
+    all_scopes: bool,
     dry_run: bool,
     yes: bool,
 ) -> None:
@@ -122,13 +126,22 @@ def forget(
 
     In a terminal it shows what would go, and asks.
     """
-    if [bool(ids), conversation is not None, everything].count(True) != 1:
-        raise click.UsageError("Name what to forget: either ids, --conversation or --all.")
+    if [bool(ids), conversation is not None, everything, before is not None].count(True) != 1:
+        raise click.UsageError(
+            "Name what to forget: either ids, --conversation, --before or --all."
+        )
+    if all_scopes:
+        if before is None or session.scope is not None:
+            raise click.UsageError("--all-scopes goes with --before, and without --scope.")
+        _forget_in_all_scopes(session, before, dry_run=dry_run, yes=yes)
+        return
     ask = not (yes or dry_run)
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
     memory = session.open()
     erase: Callable[..., Receipt] = partial(memory.forget, *ids) if ids else memory.forget_scope
+    if before is not None:
+        erase = partial(memory.forget, before=before)
     if conversation is not None:
         erase = pick_conversation(memory, conversation, exact=True).forget
     if ask and sys.stdin.isatty() and not session.json and (plan := erase(dry_run=True)).ids:
@@ -140,8 +153,44 @@ def forget(
     session.answer(receipt, partial(_show_receipt, memory))
 
 
+def _forget_in_all_scopes(session: Session, before: str, *, dry_run: bool, yes: bool) -> None:
+    if not (yes or dry_run):
+        raise click.UsageError("This erases in every scope. See --dry-run first, then add --yes.")
+    moment, memory = times.to_utc(before, "--before"), session.open()
+    names, receipts = memory.scopes(), dict[str, Receipt]()
+    with terminal.progress("Forgetting") as progress:
+        for name in names:
+            try:
+                receipts[name] = memory.scope(name).forget(before=moment, dry_run=dry_run)
+            except StoreError as error:  # One busy or damaged scope must not shield the rest.
+                terminal.warn(f"The scope {name!r} failed: {error}")
+            progress(len(receipts), len(names))
+    session.answer(receipts, partial(_show_receipts, dry_run))
+    if failed := len(names) - len(receipts):
+        raise click.ClickException(f"{count(failed, 'scope')} failed. Run the command again.")
+
+
+def _show_receipts(dry_run: bool, receipts: Mapping[str, Receipt]) -> None:
+    touched = {name: receipt for name, receipt in receipts.items() if receipt.ids}
+    records = count(sum(len(receipt.ids) for receipt in touched.values()), "record")
+    scopes = f"{len(touched):,} of {count(len(receipts), 'scope')}"
+    say((f"{'Would forget' if dry_run else 'Forgot'} {records} in {scopes}.", "bold"))
+    terminal.table((), [((name, "cyan"), _counted(receipt)) for name, receipt in touched.items()])
+    if touched and not dry_run:
+        _show_out_of_reach(next(iter(touched.values())))
+
+
+def _counted(receipt: Receipt) -> str:
+    return ", ".join(count(n, kind.replace("_", " ")) for kind, n in receipt.counts.items())
+
+
+def _show_out_of_reach(receipt: Receipt) -> None:
+    say("Out of its reach:")
+    terminal.table((), [("-", line) for line in receipt.out_of_reach])
+
+
 def _show_receipt(memory: Memory, receipt: Receipt) -> None:
-    went = ", ".join(count(n, kind.replace("_", " ")) for kind, n in receipt.counts.items())
+    went = _counted(receipt)
     say((f"{'Would forget' if receipt.dry_run else 'Forgot'} {went or 'nothing'}.", "bold"))
     if receipt.dry_run:
         doomed = map(memory.get, receipt.ids[:_MOST_PREVIEWED])
@@ -150,5 +199,4 @@ def _show_receipt(memory: Memory, receipt: Receipt) -> None:
         if len(receipt.ids) > _MOST_PREVIEWED:
             say(f"… and {len(receipt.ids) - _MOST_PREVIEWED:,} more, which --json lists.")
     elif receipt.ids:
-        say("Out of its reach:")
-        terminal.table((), [("-", line) for line in receipt.out_of_reach])
+        _show_out_of_reach(receipt)
