@@ -1,4 +1,4 @@
-"""An HTTP API for one scope: an ASGI app to mount, and a server. It needs the extra "http"."""
+"""An HTTP API: an ASGI app to mount, and a server. It needs the extra "http"."""
 
 import socket
 from collections.abc import Callable, Iterable
@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, require
 from lossless_memory.interfaces.http.auth import Policy, is_loopback
+from lossless_memory.interfaces.http.tokens import Access, Tokens
 from lossless_memory.memory import Memory
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-__all__ = ["create_app", "serve"]
+__all__ = ["Access", "create_app", "serve"]
 
 _MAX_BODY_BYTES = 1024 * 1024
 
@@ -22,6 +23,7 @@ def create_app(
     memory: Memory,
     *,
     token: str | None = None,
+    tokens: Tokens | None = None,
     hosts: str | Iterable[str] = (),
     origins: str | Iterable[str] = (),
     read_only: bool = False,
@@ -29,15 +31,16 @@ def create_app(
 ) -> "FastAPI":
     """Return the ASGI app. Without a bearer `token` it answers on loopback addresses alone.
 
-    `hosts` are further names that clients may reach it by, and `origins` the web pages that may
-    call it, such as "http://localhost:3000".
+    `token` opens the scope of `memory`. `tokens` offers many scopes: it maps each token to its
+    scopes or its `Access`, or is a function that does. `hosts` are further names that clients may
+    reach it by, and `origins` the web pages that may call it, such as "http://localhost:3000".
     """
     require("fastapi", extra="http")
     from lossless_memory.interfaces.http.app import build
 
     if not isinstance(memory, Memory):
         raise InvalidInput("The HTTP app takes a Memory. Pass what Memory.open returns.")
-    return build(memory, Policy.of(token, hosts, origins, max_body_bytes, read_only))
+    return build(memory, Policy.of(token, hosts, origins, max_body_bytes, read_only, tokens))
 
 
 def serve(
@@ -46,6 +49,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8765,
     token: str | None = None,
+    tokens: Tokens | None = None,
     hosts: str | Iterable[str] = (),
     origins: str | Iterable[str] = (),
     read_only: bool = False,
@@ -58,7 +62,7 @@ def serve(
     """
     uvicorn = require("uvicorn", extra="http")
     host = validation.name(host, "host").strip("[]")
-    if token is None and not is_loopback(host):
+    if token is None and tokens is None and not is_loopback(host):
         raise InvalidInput(
             f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
             "Give one (--token, or LOSSLESS_MEMORY_TOKEN), or serve on 127.0.0.1."
@@ -67,6 +71,7 @@ def serve(
     app = create_app(
         memory,
         token=token,
+        tokens=tokens,
         hosts=(*validation.strings(hosts, "hosts"), named),
         origins=origins,
         read_only=read_only,

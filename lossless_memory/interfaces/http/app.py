@@ -1,30 +1,36 @@
 """The FastAPI app: its guard, its error responses and its documentation."""
 
 import logging
+import re
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lossless_memory import Memory, errors
-from lossless_memory.interfaces.http import docs_page, routes
+from lossless_memory.interfaces.http import docs_page, routes, turn_routes
 from lossless_memory.interfaces.http.auth import Policy
 from lossless_memory.interfaces.http.schemas import Failure, respond
+from lossless_memory.interfaces.http.tokens import open_scope
 
 _STATUSES = {
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.InvalidInput: 422,
+    errors.BudgetTooSmall: 422,
     errors.StoreBusy: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_PROBLEMS = 5
+_SCOPE_PREFIX = re.compile(r"/scopes/(.+?)(?=/v1/)", re.DOTALL)
+_NO_SCOPE = "There is no such scope. Name one of this token's, as in /scopes/NAME/v1/memories."
 
 _logger = logging.getLogger("lossless_memory")
 
@@ -32,7 +38,8 @@ _logger = logging.getLogger("lossless_memory")
 def build(memory: Memory, policy: Policy) -> FastAPI:
     app = FastAPI(
         title="lossless-memory",
-        summary="Notes, recall and provenance for one scope of a store.",
+        summary="Messages, contexts, notes and recall. A token that is bound to several scopes "
+        "chooses one by putting /scopes/NAME before /v1.",
         version=version("lossless-memory"),
         docs_url=None,  # Both stock pages load scripts from other hosts.
         redoc_url=None,
@@ -40,19 +47,21 @@ def build(memory: Memory, policy: Policy) -> FastAPI:
         telemetry={"auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.memory = memory
-    for router in (routes.reading,) if policy.read_only else (routes.reading, routes.writing):
+    routers = [routes.reading, turn_routes.reading]
+    if not policy.read_only:
+        routers += [routes.writing, turn_routes.writing]
+    for router in routers:
         app.include_router(
             router,
             # The guard checks the token before a body is read. This only documents it.
-            dependencies=[Depends(HTTPBearer(auto_error=False))] if policy.token else [],
+            dependencies=[Depends(HTTPBearer(auto_error=False))] if policy.needs_token else [],
             responses={"4XX": {"model": Failure, "description": "The cause and its remedy"}},
         )
     app.get("/health")(health)
     app.get("/docs", include_in_schema=False)(docs)
     for kind in (errors.LosslessMemoryError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(_Guard, policy=policy)
+    app.add_middleware(_Guard, memory=memory, policy=policy)
     if policy.origins:
         app.add_middleware(
             CORSMiddleware,
@@ -74,17 +83,30 @@ async def docs(request: Request) -> Response:
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, policy: Policy) -> None:
-        self._app, self._policy = app, policy
+    """Checks each request against the policy, and gives its route the memory of its scope."""
+
+    def __init__(self, app: ASGIApp, memory: Memory, policy: Policy) -> None:
+        self._app, self._memory, self._policy = app, memory, policy
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        policy, headers, root = self._policy, Headers(scope=scope), scope.get("root_path", "")
+        path = scope["path"].removeprefix(root)
         address = str((scope.get("server") or [""])[0])
-        refusal = self._policy.refusal(scope["method"], path, Headers(scope=scope), address)
-        handler = _failure(*refusal) if refusal else self._app
-        return await handler(scope, self._limited(receive), send)
+        access = await run_in_threadpool(policy.access, headers) if policy.lookup else None
+        if refusal := policy.refusal(scope["method"], path, headers, address, access):
+            return await _failure(*refusal)(scope, receive, send)
+        if (named := _SCOPE_PREFIX.match(path)) or path.startswith("/v1/"):
+            try:
+                memory = open_scope(self._memory, access, named[1] if named else None)
+            except errors.InvalidInput as error:
+                return await _failure(422, str(error))(scope, receive, send)
+            if memory is None:
+                return await _failure(404, _NO_SCOPE)(scope, receive, send)
+            state = {**scope.get("state", {}), "memory": memory}
+            scope = {**scope, "state": state, "path": root + path[named.end() if named else 0 :]}
+        return await self._app(scope, self._limited(receive), send)
 
     def _limited(self, receive: Receive) -> Receive:
         """Count a body as it comes. FastAPI's own limit would answer in plain text."""

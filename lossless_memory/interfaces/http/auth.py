@@ -10,6 +10,7 @@ import attrs
 
 from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.interfaces.http.tokens import Access, Lookup, Tokens, check_token, lookup_for
 
 _HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 _ORIGIN = re.compile(r"[a-z][\w+.-]*://[^/*\s]+", re.ASCII)
@@ -28,16 +29,23 @@ class Policy:
     origins: frozenset[str]
     max_body_bytes: int
     read_only: bool
+    lookup: Lookup | None = attrs.field(default=None, repr=False)
+    """Finds the access of a token that is bound to scopes, if the server has such tokens."""
+
+    @property
+    def needs_token(self) -> bool:
+        return self.token is not None or self.lookup is not None
 
     @classmethod
     def of(
-        cls, token: object, hosts: object, origins: object, max_body_bytes: object, read_only: bool
+        cls,
+        token: object,
+        hosts: object,
+        origins: object,
+        max_body_bytes: object,
+        read_only: bool,
+        tokens: Tokens | None = None,
     ) -> Self:
-        if not (token is None or (isinstance(token, str) and re.fullmatch("[!-~]+", token))):
-            raise InvalidInput(
-                "The token must be ASCII text without spaces, and not empty. Make one with "
-                '`python -c "import secrets; print(secrets.token_urlsafe())"`.'
-            )
         names = {host: _name_in(host) for host in validation.strings(hosts, "hosts")}
         pages = [
             origin.lower().removesuffix("/") for origin in validation.strings(origins, "origins")
@@ -50,14 +58,25 @@ class Policy:
                 "and an origin as https://app.example.com, without wildcards."
             )
         most = validation.integer(max_body_bytes, "max_body_bytes")
-        return cls(token, frozenset(names.values()), frozenset(pages), most, read_only)
+        token = None if token is None else check_token(token)
+        lookup = None if tokens is None else lookup_for(tokens)
+        return cls(token, frozenset(names.values()), frozenset(pages), most, read_only, lookup)
+
+    def access(self, headers: Mapping[str, str]) -> Access | None:
+        """Look up a request's token among those that are bound to scopes. It may block."""
+        return self.lookup(token) if self.lookup and (token := _bearer(headers)) else None
 
     def refusal(
-        self, method: str, path: str, headers: Mapping[str, str], address: str
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        address: str,
+        access: Access | None = None,
     ) -> Refusal | None:
         """Say why a request, which came in on the local `address`, may not go on."""
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
-        if self.token is None and _ip(address) and not is_loopback(address):
+        if not self.needs_token and _ip(address) and not is_loopback(address):
             return Refusal(403, "Without a token this API answers on loopback alone. Give it one.")
         if not self._answers_to(_name_in(host)):
             remedy = "Allow it with --allow-host, or hosts=."
@@ -67,12 +86,14 @@ class Policy:
             return Refusal(
                 403, f"The Origin {validation.brief(origin)} may not call here. {remedy}"
             )
-        if path not in _PUBLIC and not self._accepts(headers.get("authorization", "")):
+        if path not in _PUBLIC and not (access or self._accepts(_bearer(headers))):
             return Refusal(
                 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
             )
         if self.read_only and method == "POST":
             return Refusal(403, "This server is read-only. Start it without that setting to write.")
+        if access and access.read_only and method == "POST":
+            return Refusal(403, "This token is read-only. Use one that may write.")
         length = headers.get("content-length", "")
         return self.too_large if length.isdecimal() and int(length) > self.max_body_bytes else None
 
@@ -83,14 +104,17 @@ class Policy:
 
     def _answers_to(self, name: str) -> bool:
         # A hostile page can point its own name at this machine, but cannot own an address.
-        return is_loopback(name) or name in self.hosts or bool(self.token and _ip(name))
+        return is_loopback(name) or name in self.hosts or bool(self.needs_token and _ip(name))
 
-    def _accepts(self, authorization: str) -> bool:
-        scheme, _, given = authorization.partition(" ")
-        return self.token is None or (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(given.strip().encode(), self.token.encode())
-        )
+    def _accepts(self, token: str) -> bool:
+        if self.token is None:
+            return not self.needs_token
+        return hmac.compare_digest(token.encode(), self.token.encode())
+
+
+def _bearer(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def is_loopback(host: str) -> bool:

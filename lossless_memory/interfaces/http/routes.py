@@ -1,21 +1,23 @@
-"""The routes under /v1. They are plain functions, so each runs on a worker thread."""
+"""The routes for notes and recall. They are plain functions, so each runs on a worker thread."""
 
 import re
-from typing import Annotated
+from html import escape
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AfterValidator, Field
 
-from lossless_memory import Memory
+from lossless_memory import Memory, Recall
 from lossless_memory.interfaces.http import schemas
 from lossless_memory.interfaces.http.schemas import Event, Item, respond
+from lossless_memory.recall.where import parse_where
 
 reading = APIRouter(prefix="/v1")
 writing = APIRouter(prefix="/v1")
 
 
 async def _memory(request: Request) -> Memory:
-    memory: Memory = request.app.state.memory
+    memory: Memory = request.state.memory
     return memory
 
 
@@ -24,7 +26,7 @@ def _with_plus(time: str) -> str:
     return re.sub(r"(?<=\d)(T[\d:.]+) (?=\d\d)", r"\1+", time)
 
 
-_Memory = Annotated[Memory, Depends(_memory)]
+ScopedMemory = Annotated[Memory, Depends(_memory)]
 _Time = Annotated[str, AfterValidator(_with_plus)]
 
 
@@ -33,6 +35,7 @@ class _Filters(schemas.StrictModel):
     tags: list[str] = Field([], description="A note must have them all.")
     since: _Time | None = Field(None, description="From this time on.")
     until: _Time | None = Field(None, description="Before this time.")
+    where: list[str] = Field([], description="Metadata to match: KEY=VALUE, or a JSON object.")
 
 
 class _Search(_Filters):
@@ -43,6 +46,7 @@ class _Search(_Filters):
     deep: bool = Field(False, description="Take a slower second look.")
     conversation: str | None = None
     as_of: _Time | None = Field(None, description="Search what was known at this time.")
+    format: Literal["xml", "markdown", "raw"] | None = Field(None, description="For `formatted`.")
 
 
 class _Page(_Filters):
@@ -56,9 +60,10 @@ class _PageAt(_Page):
 
 
 @reading.get("/retrieve", response_model=schemas.Retrieval)
-def retrieve(memory: _Memory, search: Annotated[_Search, Query()]) -> Response:
+def retrieve(memory: ScopedMemory, search: Annotated[_Search, Query()]) -> Response:
     """Return the notes, messages, summaries and sources that best answer a query."""
-    options = {name: x for name, x in search if name not in ("query", "limit", "type")}
+    options = {name: x for name, x in search if name not in ("query", "limit", "type", "format")}
+    options["where"] = parse_where(search.where)
     found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
     if set(found.attempted.values()) == {"error"}:
         causes = " ".join(f"{name}: {why}" for name, why in found.errors.items())
@@ -71,69 +76,82 @@ def retrieve(memory: _Memory, search: Annotated[_Search, Query()]) -> Response:
         errors=dict(found.errors),
         filters=dict(found.filters),
         suggestions=list(found.suggestions),
+        formatted=_formatted(found, search.format),
     )
     return respond(retrieval)
 
 
 @reading.get("/memories", response_model=schemas.Listing)
-def list_memories(memory: _Memory, page: Annotated[_Page, Query()]) -> Response:
+def list_memories(memory: ScopedMemory, page: Annotated[_Page, Query()]) -> Response:
     """List the current notes, newest first."""
     return _listing(memory, page, None)
 
 
 @reading.get("/memories/at_time", response_model=schemas.Listing)
-def list_at_time(memory: _Memory, page: Annotated[_PageAt, Query()]) -> Response:
+def list_at_time(memory: ScopedMemory, page: Annotated[_PageAt, Query()]) -> Response:
     """List the notes that held at a moment, newest first."""
     return _listing(memory, page, page.at)
 
 
 @reading.get("/memories/{id}", response_model=Item)
-def get_memory(memory: _Memory, id: str) -> Response:
+def get_memory(memory: ScopedMemory, id: str) -> Response:
     """Return a note, superseded or not, or any other record."""
     return respond(Item.of(memory.get(id)))
 
 
 @reading.get("/memories/{id}/provenance", response_model=schemas.Lineage)
-def provenance(memory: _Memory, id: str) -> Response:
+def provenance(memory: ScopedMemory, id: str) -> Response:
     """Return what a record came from or replaced, and what became of it."""
     traced = memory.provenance(id)
+    chain = list(map(Event.of, traced.chain))
     lineage = schemas.Lineage(
         memory_id=id,
-        sources=list(map(Item.of, traced.sources)),
-        chain=list(map(Event.of, traced.chain)),
+        sources=[Item.of(source, memory_id=source.id) for source in traced.sources],
+        chain=chain,
+        events=chain,
         metadata_sources=list(traced.metadata_sources),
     )
     return respond(lineage)
 
 
 @reading.get("/memories/{id}/supersession-chain", response_model=schemas.Chain)
-def supersession_chain(memory: _Memory, id: str) -> Response:
+def supersession_chain(memory: ScopedMemory, id: str) -> Response:
     """Return when a note was superseded or restored, by what and why."""
     chain = list(map(Event.of, memory.provenance(id).chain))
-    return respond(schemas.Chain(memory_id=id, chain=chain))
+    return respond(schemas.Chain(memory_id=id, chain=chain, events=chain))
 
 
 @writing.post("/memories", response_model=Item, status_code=201)
-def create_memory(memory: _Memory, new: schemas.NewMemory) -> Response:
+def create_memory(memory: ScopedMemory, new: schemas.NewMemory) -> Response:
     """Store a note. The text of a current note returns that note, so a retry is safe."""
     options = {name: value for name, value in new if name not in ("content", "type")}
     return respond(Item.of(memory.remember(new.content, kind=new.type, **options)), 201)
 
 
 @writing.post("/memories/consolidate", response_model=schemas.Consolidation, status_code=201)
-def consolidate(memory: _Memory, new: schemas.NewConsolidation) -> Response:
+def consolidate(memory: ScopedMemory, new: schemas.NewConsolidation) -> Response:
     """Store a note and supersede its sources by it, all or nothing. A missing source is a 404."""
     note = memory.consolidate(
-        new.source_ids, new.content, kind=new.type, reason=new.reason, at=new.at
+        new.source_ids, new.content, kind=new.type, reason=new.reason, at=new.at, tags=new.tags
     )
     return respond(schemas.Consolidation.of(note, superseded_count=len(note.sources)), 201)
 
 
 @writing.post("/memories/{id}/supersede", response_model=Event)
-def supersede(memory: _Memory, id: str, new: schemas.NewSupersession | None = None) -> Response:
+def supersede(
+    memory: ScopedMemory, id: str, new: schemas.NewSupersession | None = None
+) -> Response:
     """Retire a note in favour of another, or of none. A cycle is a 409."""
     new = new or schemas.NewSupersession.model_validate({})
     return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
+
+
+def _formatted(found: Recall, format: str | None) -> str:
+    if format == "xml" and found:
+        lines = [f'<memory id="{hit.id}">{escape(hit.text, quote=False)}</memory>' for hit in found]
+        return "\n".join(["<memories>", *lines, "</memories>"])
+    bullet = "- " if format == "markdown" else ""
+    return "\n".join(bullet + " ".join(hit.text.split()) for hit in found) if format else ""
 
 
 def _listing(memory: Memory, page: _Page, at: str | None) -> Response:
@@ -143,6 +161,7 @@ def _listing(memory: Memory, page: _Page, at: str | None) -> Response:
         tags=page.tags,
         since=page.since,
         until=page.until,
+        where=parse_where(page.where),
         include_retired=page.include_retired,
         newest_first=True,
         limit=page.limit + 1,
@@ -150,4 +169,4 @@ def _listing(memory: Memory, page: _Page, at: str | None) -> Response:
     )
     more = page.offset + page.limit if len(notes) > page.limit else None
     items = list(map(Item.of, notes[: page.limit]))
-    return respond(schemas.Listing(memories=items, next_offset=more))
+    return respond(schemas.Listing(memories=items, total=len(items), next_offset=more))

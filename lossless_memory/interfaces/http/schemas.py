@@ -19,7 +19,7 @@ from pydantic import (
 from lossless_memory import Hit, Note, Record, Supersession
 from lossless_memory.tools.serialize import record_fields
 
-_Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
 
 class StrictModel(BaseModel):
@@ -37,8 +37,8 @@ class StrictModel(BaseModel):
 class NewMemory(StrictModel):
     content: str = Field(description="The note's text.")
     type: str = Field("fact", description="Its kind, such as preference or lesson.")
-    tags: _Strings = []
-    sources: _Strings = Field([], description="The ids of the records that it came from.")
+    tags: Strings = []
+    sources: Strings = Field([], description="The ids of the records that it came from.")
     metadata: dict[str, Any] | None = None
     at: str | None = Field(None, description="When it became true. By default, now.")
     expires_at: str | None = None
@@ -47,9 +47,10 @@ class NewMemory(StrictModel):
 
 
 class NewConsolidation(StrictModel):
-    source_ids: _Strings = Field(description="The notes to replace.")
+    source_ids: Strings = Field(description="The notes to replace.")
     content: str = Field(description="The text of the note that replaces them.")
     type: str = "lesson"
+    tags: Strings | None = Field(None, description="By default, those of the sources.")
     reason: str = ""
     at: str | None = None
 
@@ -81,14 +82,16 @@ class Item(BaseModel):
     flags: list[str] = Field([], description="Such as superseded, expired or stale.")
     sources: list[str] = []
     metadata: dict[str, Any] = {}
+    created_at: datetime = Field(description="lore's name for `at`.")
+    meta: dict[str, Any] = Field({}, description="lore's name for `metadata`.")
 
     @classmethod
     def of(cls, record: Record, **extra: Any) -> Self:
         fields = record_fields(record) | {"content": record.text, "sources": record.sources}
         if isinstance(record, Note):
             fields |= {"expires_at": record.expires_at, "pinned": record.pinned, "key": record.key}
-            fields["metadata"] = record.metadata
-        return cls.model_validate(fields | extra)
+            fields["metadata"] = fields["meta"] = record.metadata
+        return cls.model_validate(fields | {"created_at": record.at} | extra)
 
 
 class Consolidation(Item):
@@ -98,6 +101,7 @@ class Consolidation(Item):
 class Found(Item):
     """A record that answers a query. Of a long one, `content` is the passage from `offset`."""
 
+    scope: str
     score: float
     offset: int
     signals: dict[str, float]
@@ -105,7 +109,7 @@ class Found(Item):
     @classmethod
     def of_hit(cls, hit: Hit) -> Self:
         ranking = {"score": hit.score, "signals": hit.signals, "flags": hit.flags}
-        return cls.of(hit.record, content=hit.text, offset=hit.start, **ranking)
+        return cls.of(hit.record, content=hit.text, offset=hit.start, scope=hit.scope, **ranking)
 
 
 class Retrieval(BaseModel):
@@ -116,10 +120,12 @@ class Retrieval(BaseModel):
     errors: dict[str, str]
     filters: dict[str, Any]
     suggestions: list[str]
+    formatted: str = Field(description="The memories as one text, if `format` asks for that.")
 
 
 class Listing(BaseModel):
     memories: list[Item]
+    total: int = Field(description="How many are on this page.")
     next_offset: int | None = Field(description="The offset of the next page, if there is one.")
 
 
@@ -130,16 +136,18 @@ class Event(BaseModel):
     restored: bool
     reason: str
     at: datetime
+    ts: datetime = Field(description="lore's name for `at`.")
 
     @classmethod
     def of(cls, event: Supersession) -> Self:
         change = {"superseded_by": event.by, "restored": event.restored, "reason": event.reason}
-        return cls.model_validate(record_fields(event) | change)
+        return cls.model_validate(record_fields(event) | change | {"ts": event.at})
 
 
 class Chain(BaseModel):
     memory_id: str
     chain: list[Event] = Field(description="Its supersessions and restorations, oldest first.")
+    events: list[Event] = Field(description="lore's name for `chain`.")
 
 
 class Lineage(Chain):

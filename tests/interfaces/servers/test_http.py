@@ -65,7 +65,7 @@ def test_every_route_answers_as_its_openapi_document_says(client):
     uncalled = {(verb, path) for path, verbs in document["paths"].items() for verb in verbs}
 
     def ask(verb, path, id=None, **request):
-        response = client.request(verb, path.format(id=id), **request)
+        response = client.request(verb, path.format(id=id, conversation=id), **request)
         [status] = [code for code in document["paths"][path][verb]["responses"] if code < "3"]
         assert response.status_code == int(status), response.text
         body = document["paths"][path][verb]["responses"][status]["content"]["application/json"]
@@ -106,6 +106,15 @@ def test_every_route_answers_as_its_openapi_document_says(client):
         lisbon["id"],
     }
     assert ids("/v1/retrieve", query="lives") == [lisbon["id"]]
+
+    chat, said = "/v1/conversations/{conversation}", {"messages": [user("I never eat meat.")]}
+    stored = ask("post", f"{chat}/messages", "c", json=said)
+    assert ask("post", f"{chat}/sync", "c", json={"history": said["messages"]})["messages"] == []
+    assert ask("get", f"{chat}/messages", "c") == stored
+    assert ask("get", "/v1/conversations") == {"conversations": ["c"]}
+    assert ask("post", f"{chat}/context", "c", json={"budget": 500, "query": "Lisbon"})["recalled"]
+    assert ask("get", "/v1/profile")["entries"]
+    assert ask("post", "/v1/forget", json={"conversation": "c"})["counts"] == {"message": 1}
     assert ask("get", "/health") == {"status": "ok"}
     assert not uncalled
 

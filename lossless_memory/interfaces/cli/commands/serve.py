@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -50,15 +51,21 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
 @click.option(
     "--token", envvar="LOSSLESS_MEMORY_TOKEN", show_envvar=True, help="Require this bearer token."
 )
+@click.option(
+    "--tokens", metavar="FILE", type=Path, help="Serve many scopes, to the tokens in this file."
+)
 @click.option("--allow-host", "hosts", metavar="NAME", multiple=True, help="Accept this Host too.")
 @click.option(
     "--allow-origin", "origins", metavar="URL", multiple=True, help="Accept this Origin too."
 )
 @_read_only
 @click.option("--max-body-bytes", default=2**20, show_default=True, help="The largest request.")
-def serve(session: Session, **settings: Any) -> None:
+def serve(session: Session, tokens: Path | None, **settings: Any) -> None:
     """Offer the memory over HTTP, until Ctrl-C."""
     from lossless_memory.interfaces import http
+    from lossless_memory.interfaces.http.tokens import read_tokens
+
+    settings["tokens"] = None if tokens is None else read_tokens(tokens)
 
     def ready(url: str) -> None:
         terminal.hint(f"Serving until Ctrl-C at {url}")

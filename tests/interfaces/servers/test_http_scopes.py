@@ -1,0 +1,115 @@
+"""One server for all users: tokens that are bound to scopes."""
+
+from urllib.parse import quote
+
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+
+from lossless_memory import InvalidInput
+from lossless_memory.interfaces.http import Access, create_app
+from lossless_memory.interfaces.http.tokens import read_tokens
+from tests.interfaces.servers.test_http import contents, refused
+
+TOKENS = {
+    "for-ana": Access(["ana", "ana/work ü"], reads="team"),
+    "for-bob": "bob",
+    "for-reports": Access("bob", read_only=True),
+    "for-backend": Access(all_scopes=True),
+}
+
+
+def client_of(app, token):
+    return TestClient(app, "http://localhost", headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.fixture(params=[TOKENS, TOKENS.get], ids=["mapping", "function"])
+def app(request, memory):
+    memory.scope("bob").remember("Bob likes coffee.")
+    memory.scope("team").remember("The team likes cake.")
+    return create_app(memory, tokens=request.param)
+
+
+def test_a_token_writes_to_its_own_scopes_and_reads_the_shared_ones(app, memory):
+    ana, work = client_of(app, "for-ana"), f"/scopes/{quote('ana/work ü', safe='')}"
+    assert ana.post("/v1/memories", json={"content": "Ana likes tea."}).is_success
+    assert ana.post(f"{work}/v1/memories", json={"content": "At work."}).is_success
+    assert contents(ana.get("/scopes/ana/v1/memories")) == ["Ana likes tea."]
+    assert [note.text for note in memory.scope("ana/work ü").notes()] == ["At work."]
+    found = ana.get("/v1/retrieve", params={"query": "likes"}).json()["memories"]
+    assert {each["scope"] for each in found} == {"ana", "team"}
+    shared = memory.scope("team").notes()[0].id
+    refused(ana.post("/v1/forget", json={"ids": [shared]}), 404, "only reads")
+    assert memory.notes() == []
+
+
+def test_anothers_scope_looks_like_none_at_all(app, memory):
+    ana, id = client_of(app, "for-ana"), memory.scope("bob").notes()[0].id
+    for verb, path in [("get", "memories"), ("get", f"memories/{id}"), ("post", "forget")]:
+        answers = [
+            ana.request(verb, f"/scopes/{name}/v1/{path}", json={"all": True})
+            for name in ("bob", "team", "nobody")
+        ]
+        refused(answers[0], 404, "no such scope")
+        assert len({(r.status_code, r.text, str(r.headers)) for r in answers}) == 1
+    refused(ana.get(f"/v1/memories/{id}"), 404, "No record")
+    assert len(memory.scope("bob").notes()) == 1
+
+
+def test_a_token_may_be_unknown_read_only_or_for_every_scope(app):
+    for token in ("", "for-nobody"):
+        refused(client_of(app, token).get("/scopes/bob/v1/memories"), 401, "token")
+    reports, backend = client_of(app, "for-reports"), client_of(app, "for-backend")
+    assert contents(reports.get("/v1/memories")) == ["Bob likes coffee."]
+    refused(reports.post("/v1/forget", json={"all": True}), 403, "read-only")
+    assert contents(backend.get("/scopes/bob/v1/memories")) == ["Bob likes coffee."]
+    refused(backend.get("/v1/memories"), 404, "/scopes/NAME")
+    refused(backend.get(f"/scopes/{'a' * 600}/v1/memories"), 422, "limit")
+    assert backend.get("/health").is_success
+
+
+def test_a_plain_token_or_none_keeps_to_the_served_scope(memory):
+    for settings in ({}, {"token": "plain"}, {"token": "plain", "tokens": TOKENS}):
+        client = client_of(create_app(memory, **settings), "plain")
+        assert client.get("/v1/memories").is_success
+        refused(client.get("/scopes/bob/v1/memories"), 404, "no such scope")
+
+
+def test_scopes_can_be_named_under_a_mount(app):
+    outer = FastAPI()
+    outer.mount("/memory", app)
+    found = client_of(outer, "for-backend").get("/memory/scopes/bob/v1/memories")
+    assert contents(found) == ["Bob likes coffee."]
+
+
+@pytest.mark.parametrize("tokens", [{}, ["a"], {"a b": "ana"}, {"a": []}, {"a": 7}])
+def test_tokens_that_would_not_guard_are_refused(memory, tokens):
+    with pytest.raises(InvalidInput):
+        create_app(memory, tokens=tokens)
+
+
+ENTRY = '[[tokens]]\ntoken = "s3cret"\nscopes = "ana"\n'
+
+
+def test_a_file_of_tokens_is_read_as_editors_save_it(tmp_path):
+    path = tmp_path / "tokens.toml"
+    path.write_text(f'{ENTRY}reads = ["team"]', encoding="utf-8-sig", newline="\r\n")
+    assert read_tokens(path) == {"s3cret": Access("ana", reads="team")}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("s3cret = 1\ns3cret = 2\n", "line 2"),
+        ('s3cret = "ana"', "tables alone"),
+        (ENTRY * 2, "entry 2 .* same token"),
+        (ENTRY + "s3cret = true", "only have the keys"),
+        (ENTRY + 'all_scopes = "false"', "true or false"),
+        ('[[tokens]]\ntoken = "s3cret"', "needs some scopes"),
+    ],
+)
+def test_a_fault_in_that_file_is_named_without_a_token(tmp_path, text, cause):
+    (path := tmp_path / "tokens.toml").write_text(text)
+    with pytest.raises(InvalidInput, match=cause) as failure:
+        read_tokens(path)
+    assert "s3cret" not in str(failure.value).replace(str(path), "")
