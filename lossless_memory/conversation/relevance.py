@@ -18,10 +18,12 @@ from lossless_memory.records.conversation import Message
 from lossless_memory.text import english
 from lossless_memory.tokens.estimate import estimate_tokens
 
-# `python -m benchmarks.relevance` shows what these three cost and save.
-_FLOOR = 0.2
-_CONVINCING = 0.5  # Unless a hit scores this much, the scope probably holds no answer.
-_UNCONVINCING_TOKENS = 300
+# `python -m benchmarks.relevance` shows what these cost and save.
+_FLOOR = 0.12
+_LIKELY = 0.22  # A hit below this is doubtful.
+_CONVINCING = 0.5  # Unless a hit scores this much, all are.
+_DOUBTFUL_TOKENS = 420
+_LABEL_TOKENS = 20  # A hit's date and speaker.
 
 _KINDS = ("message", "note", "source")
 _ECHOES = frozenset({"abandoned", "instruction", "memory_tool"})
@@ -79,16 +81,19 @@ class Relevance:
         hits: dict[str, Hit] = {}
         for found in searches:
             new = [hit for hit in found if hit.id not in seen]
-            if new and new[0].score < _CONVINCING and "min_score" not in self.options:
-                new = self._within(new, _UNCONVINCING_TOKENS)
+            if new and "min_score" not in self.options:
+                likely = (
+                    sum(hit.score >= _LIKELY for hit in new) if new[0].score >= _CONVINCING else 0
+                )
+                new[likely:] = self._within(new[likely:], _DOUBTFUL_TOKENS, _LABEL_TOKENS)
             hits |= {hit.id: hit for hit in new if hit.score >= hits.get(hit.id, hit).score}
         ranked = sorted(hits.values(), key=lambda hit: -hit.score)[: self.options.get("k")]
         return self._within(ranked, self.options["budget"]) if "budget" in self.options else ranked
 
-    def _within(self, hits: list[Hit], tokens: int) -> list[Hit]:
+    def _within(self, hits: list[Hit], tokens: int, label: int = 0) -> list[Hit]:
         kept = []
         for hit in hits:
-            if (cost := self.count(hit.text)) <= tokens:
+            if (cost := self.count(hit.text) + label) <= tokens:
                 kept.append(hit)
                 tokens -= cost
         return kept
