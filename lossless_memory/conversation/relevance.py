@@ -36,7 +36,7 @@ _KEYS = tuple(
 _WORD = re.compile(r"[^\W_]+")
 _PLEASANTRY = re.compile(
     r"\b(?:how (?:are|have) (?:you|things)|how(?:.s| is) it going|what(?:.s| is) up"
-    r"|got it|see you|will do|go on|go ahead)\b"
+    r"|got it|see you|will do|go on|go ahead|the best|never mind|makes sense)\b"
 )
 _NO_SUBJECT = english.FILLER | english.STOP_WORDS | english.SMALL_TALK
 _LONGEST_SMALL_TALK = 200  # Characters.
@@ -82,9 +82,10 @@ class Relevance:
         for found in searches:
             new = [hit for hit in found if hit.id not in seen]
             if new and "min_score" not in self.options:
-                likely = (
-                    sum(hit.score >= _LIKELY for hit in new) if new[0].score >= _CONVINCING else 0
+                convincing = new[0].score >= _CONVINCING and not _is_pleasantry(
+                    found.query, subjects=2
                 )
+                likely = sum(hit.score >= _LIKELY for hit in new) if convincing else 0
                 new[likely:] = self._within(new[likely:], _DOUBTFUL_TOKENS, _LABEL_TOKENS)
             hits |= {hit.id: hit for hit in new if hit.score >= hits.get(hit.id, hit).score}
         ranked = sorted(hits.values(), key=lambda hit: -hit.score)[: self.options.get("k")]
@@ -101,6 +102,11 @@ class Relevance:
 
 def is_small_talk(text: str) -> bool:
     """Tell whether a text only greets, thanks or agrees."""
+    return _is_pleasantry(text, subjects=0)
+
+
+def _is_pleasantry(text: str, *, subjects: int) -> bool:
+    """Tell whether a text has words of small talk, asks nothing, and names few subjects."""
     if len(text) > _LONGEST_SMALL_TALK:
         return False
     words = set(_WORD.findall(_PLEASANTRY.sub("ok", text.lower())))
@@ -108,7 +114,7 @@ def is_small_talk(text: str) -> bool:
         return True
     if words.isdisjoint(english.SMALL_TALK) or not words.isdisjoint(english.QUESTION_WORDS):
         return False
-    return words - english.BESIDE_SMALL_TALK <= _NO_SUBJECT
+    return len(words - english.BESIDE_SMALL_TALK - _NO_SUBJECT) <= subjects
 
 
 def subject_words(text: str) -> list[str]:

@@ -172,7 +172,7 @@ SMALL_TALK = _words(
 BESIDE_SMALL_TALK = _words(
     """afternoon ahead anyway care catch continue day enjoy evening everyone everything fun helped
     helpful helps later lots many morning night problem sense soon take talk time today tomorrow
-    weekend work worked works worries"""
+    weather weekend work worked works worries"""
 )
 """These name no subject next to small talk: "good morning", "thanks, that works"."""
 
