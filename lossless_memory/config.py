@@ -91,6 +91,7 @@ class Config:
     """All settings. docs/configuration.md says what each one does."""
 
     url: str | None = attrs.field(default=None, repr=lambda url: _SECRETS.sub("...", repr(url)))
+    redact: bool = False
     store: StoreConfig = StoreConfig()
     embedder: EmbedderConfig = EmbedderConfig()
     recall: RecallConfig = RecallConfig()
@@ -140,11 +141,15 @@ def _read_toml(path: Path) -> Mapping[str, Any]:
 
 
 def _from_environment() -> dict[str, Any]:
-    """Read `LOSSLESS_MEMORY_URL`, and every `LOSSLESS_MEMORY_SECTION__KEY`."""
+    """Read `LOSSLESS_MEMORY_URL` and `_REDACT`, and every `LOSSLESS_MEMORY_SECTION__KEY`."""
     found: dict[str, Any] = {}
     for variable, value in os.environ.items():
         keys = variable.removeprefix(_ENV_PREFIX).lower().split("__")
-        if value and variable.startswith(_ENV_PREFIX) and (len(keys) > 1 or keys == ["url"]):
+        if (
+            value
+            and variable.startswith(_ENV_PREFIX)
+            and (len(keys) > 1 or keys in (["url"], ["redact"]))
+        ):
             nested: Any = value
             for key in reversed(keys):
                 nested = {key: nested}

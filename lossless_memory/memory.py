@@ -11,7 +11,7 @@ from lossless_memory import times, validation
 from lossless_memory.config import ConfigSource, load_config
 from lossless_memory.conversation.conversation import Conversation, roll_over
 from lossless_memory.conversation.history import ConversationIndex
-from lossless_memory.conversation.importer import Imported, import_transcripts
+from lossless_memory.conversation.importing.importer import Imports, import_paths
 from lossless_memory.conversation.profile import ProfileEntry, profile
 from lossless_memory.conversation.prompt import excerpts
 from lossless_memory.conversation.sync.copies import with_copies
@@ -23,6 +23,7 @@ from lossless_memory.health.doctor import Diagnosis, doctor
 from lossless_memory.health.status import Status, status
 from lossless_memory.journal import erasure, shared_scopes
 from lossless_memory.journal.journal import Journal
+from lossless_memory.messages import redaction
 from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.operations import Notes
 from lossless_memory.notes.provenance import Provenance
@@ -43,8 +44,7 @@ from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.times import When
 from lossless_memory.tools.toolset import Toolset
-from lossless_memory.transcripts.base import Transcript
-from lossless_memory.transcripts.reader import read_transcripts
+from lossless_memory.transcripts.reader import as_path, read_file
 
 Strings: TypeAlias = str | Iterable[str]
 Progress: TypeAlias = Callable[[int, int], None]
@@ -142,6 +142,9 @@ class Memory:
     def _services(self) -> ScopeServices:
         return self._runtime.services(self._journal())
 
+    def _as_stored(self, text: str) -> str:
+        return redaction.redact(text)[0] if self._runtime.config.redact else text
+
     def _indexed(self, written: _T) -> _T:
         self._runtime.engine.after_write(self._journal())
         return written
@@ -185,19 +188,20 @@ class Memory:
         *,
         conversation: str | None = None,
         progress: Progress | None = None,
-    ) -> list[Imported]:
-        """Store a transcript file's conversations, all or none. A second import adds nothing.
+        redact: bool = False,
+    ) -> Imports:
+        """Store a transcript file, all or none, or each one in a folder. A repeat adds nothing.
 
-        It returns once their words can be searched. With `progress` it also waits for their
-        vectors, as `embed_pending` does.
+        A bad file in a folder is logged, and named in the result's `errors`. `redact` replaces
+        secrets with a marker. It returns once the words can be searched, and with `progress` it
+        waits for their vectors too, as `embed_pending` does.
         """
-        return self._import(read_transcripts(path, conversation), progress)
-
-    def _import(
-        self, transcripts: Sequence[Transcript], progress: Progress | None
-    ) -> list[Imported]:
-        journal = self._journal()
-        imported = import_transcripts(journal, transcripts)
+        given, journal = as_path(path), self._journal()
+        if conversation is not None and given.is_dir():
+            raise InvalidInput("conversation= takes one file. Join the files, or leave it out.")
+        redacted = redact or self._runtime.config.redact
+        read = partial(read_file, conversation=conversation, redacted=redacted)
+        imported = import_paths([given], read, lambda *_: journal)
         self._runtime.engine.after_write(journal)
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.
@@ -349,7 +353,7 @@ class Memory:
         self._refuse_shared(*sources)
         note = self._notes().change(
             NoteChanges.remember,
-            text,
+            self._as_stored(text),
             kind=kind,
             tags=validation.strings(tags, "tags"),
             sources=sources,
@@ -439,7 +443,14 @@ class Memory:
         tags = None if tags is None else validation.strings(tags, "tags")
         merge = NoteChanges.consolidate
         note = self._notes().change(
-            merge, ids, text, kind=kind, reason=reason, at=at, tags=tags, metadata=metadata
+            merge,
+            ids,
+            self._as_stored(text),
+            kind=kind,
+            reason=reason,
+            at=at,
+            tags=tags,
+            metadata=metadata,
         )
         return self._indexed(note)
 

@@ -22,6 +22,7 @@ from lossless_memory.formats import Format
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
+from lossless_memory.messages.redaction import redact_message
 from lossless_memory.messages.validate import Incoming, admit, admit_all
 from lossless_memory.notes import state
 from lossless_memory.records.conversation import Message, Rollover
@@ -52,7 +53,7 @@ class Conversation:
         Its `at` says when it was said. Its `id` makes a repeat a no-op, and other content under
         that id a `Conflict`.
         """
-        incoming = admit(message, "The message")
+        [incoming] = self._as_stored([admit(message, "The message")])
         stored = self._store([incoming])
         if not stored:
             raise Conflict(
@@ -63,7 +64,7 @@ class Conversation:
 
     def extend(self, messages: Iterable[object]) -> list[Message]:
         """Store several messages, all or none. One whose `id` was forgotten is passed over."""
-        return self._store(admit_all(messages, "messages"))
+        return self._store(self._as_stored(admit_all(messages, "messages")))
 
     def sync(
         self, history: Iterable[object], *, boundary: Literal["rewind", "compression"] | None = None
@@ -76,6 +77,8 @@ class Conversation:
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
         with tracing.span("sync") as span:
+            if self._services.config.redact:
+                history = [each.raw for each in self._as_stored(admit_all(history, "history"))]
             new = sync_history(self._journal, self._id, history, boundary)
             span["stored"] = len(new)
             if new:
@@ -148,6 +151,9 @@ class Conversation:
             return [ref.id for ref in view.project(ConversationIndex).history(self._id).refs]
 
         return erasure.forget(self._journal, select, dry_run=dry_run)
+
+    def _as_stored(self, messages: list[Incoming]) -> list[Incoming]:
+        return list(map(redact_message, messages)) if self._services.config.redact else messages
 
     def _store(self, incoming: Sequence[Incoming]) -> list[Message]:
         stored: list[Message] = []

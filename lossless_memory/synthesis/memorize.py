@@ -17,6 +17,7 @@ from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.llm import failures
+from lossless_memory.messages.redaction import redact
 from lossless_memory.notes.changes import NoteChanges
 from lossless_memory.notes.state import NotesAsOf, NoteState, identity
 from lossless_memory.records.base import Record
@@ -55,6 +56,8 @@ def memorize(
         raise InvalidInput(
             f"memorize takes a str of text or a Path, not {validation.brief(source)}."
         )
+    if services.config.redact:
+        new = attrs.evolve(new, text=redact(new.text)[0], description=redact(new.description)[0])
     kept: list[str] = []
 
     def plan(view: View) -> list[Record]:

@@ -1,41 +1,38 @@
 """Providers' messages: one by one, in a list, or as the `messages` of a request."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from lossless_memory import times, validation
-from lossless_memory.errors import InvalidInput
+from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
-from lossless_memory.transcripts.base import Transcript
-from lossless_memory.transcripts.json_values import Located
-from lossless_memory.transcripts.normalize_keys import canonical, lower_keys, time_key
+from lossless_memory.transcripts.base import Item, Outline
+from lossless_memory.transcripts.json_values import Entry
+from lossless_memory.transcripts.normalize_keys import canonical, time_key
+
+IS_LOG = False
 
 
 def matches(fields: Json) -> bool:
-    return "role" in fields or ("messages" in fields and "mapping" not in fields)
+    return "role" in fields or "messages" in fields
 
 
-def read(entry: Located) -> Iterator[Transcript]:
-    fields = lower_keys(entry.value)
-    if "role" in fields:
-        yield Transcript([_message(entry.value, entry.where)], key="main")
-    elif isinstance(entry.value, list):
-        yield Transcript(_messages(entry))
-    elif isinstance(fields["messages"], list):
-        system = {"role": "system", "content": fields.get("system")}  # As Anthropic's API has it.
-        first = [admit(system, entry.where)] if system["content"] else []
-        yield Transcript(first + _messages(entry.field("messages")))
-    else:
-        found = validation.brief(fields["messages"])
-        raise InvalidInput(f'{entry.where}: "messages" must be a list, not {found}.')
+def read(entries: Iterator[Entry]) -> Iterator[Item]:
+    outlines = defaultdict[object, Outline](Outline)  # One for each list, and one for the lines.
+    for entry in entries:
+        if "role" in entry.fields:
+            yield outlines[entry.group], message(entry, entry.where)
+            continue
+        # A request that is too large to hold comes without its messages, which follow it.
+        outline = outlines[entry.group] if entry.fields.get("messages") == [] else Outline()
+        if system := entry.fields.get("system"):  # Anthropic's API has it beside the messages.
+            yield outline, admit({"role": "system", "content": system}, entry.where)
+        items = entry.items("messages") if entry.fields else entry.members()
+        for n, item in enumerate(items, 1):
+            yield outline, message(item, f"{item.where}, message {n}")
 
 
-def _messages(array: Located) -> list[Incoming]:
-    items = enumerate(array.members(), 1)
-    return [_message(item.value, f"{item.where}, message {n}") for n, item in items]
-
-
-def _message(value: object, where: str) -> Incoming:
-    key = time_key(value)
-    at = None if key in (None, "at") else times.to_utc(lower_keys(value)[key], f"{where}: {key}")
-    return admit(canonical(value), where, at=at)
+def message(entry: Entry, where: str) -> Incoming:
+    key = time_key(entry.value)
+    at = None if key in (None, "at") else times.to_utc(entry.fields[key], f"{where}: {key}")
+    return admit(canonical(entry.value), where, at=at)

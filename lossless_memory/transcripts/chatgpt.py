@@ -8,9 +8,11 @@ from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
-from lossless_memory.transcripts.base import Node, Transcript
-from lossless_memory.transcripts.json_values import Located
-from lossless_memory.transcripts.normalize_keys import lower_keys
+from lossless_memory.transcripts.base import Item, Outline, name_after_id
+from lossless_memory.transcripts.json_values import Entry
+from lossless_memory.transcripts.tree import Tree
+
+IS_LOG = False
 
 _WORDS = ("parts", "text", "result", "content", "thoughts", "user_profile", "user_instructions")
 
@@ -19,42 +21,39 @@ def matches(fields: Json) -> bool:
     return "mapping" in fields
 
 
-def _name(chat: Json, where: str) -> str:
-    """Name a conversation by its day and id, which outlast a change of title."""
-    id = chat.get("conversation_id") or chat.get("id")
-    if not isinstance(id, str):
-        return ""
-    started = times.optional_utc(chat.get("create_time"), f"{where}: create_time")
-    return "-".join(["chatgpt", *([str(started.date())] if started else []), id[-8:]])
+def read(entries: Iterator[Entry]) -> Iterator[Item]:
+    for entry in entries:
+        yield from _conversation(entry.fields, entry.where)
 
 
-def read(entry: Located) -> Iterator[Transcript]:
-    """Yield the history that was on screen, with the whole tree, parents before children."""
-    chat, where = lower_keys(entry.value), entry.where
-    nodes, started = chat["mapping"], chat.get("create_time")
+def _conversation(chat: Json, where: str) -> Iterator[Item]:
+    """Yield every branch, parents before children. The one that was on screen is active."""
+    nodes = chat["mapping"]
     if not isinstance(nodes, dict) or not all(isinstance(node, dict) for node in nodes.values()):
         raise _damaged(where, "its 'mapping' is not an object of nodes")
+    started = times.optional_utc(chat.get("create_time"), f"{where}: create_time")
+    outline = Outline(
+        name=name_after_id("chatgpt", chat.get("conversation_id") or chat.get("id"), started),
+        by_id=True,
+        exported_at=times.optional_utc(chat.get("update_time"), f"{where}: update_time"),
+    )
     children = defaultdict(list)
     for id, node in reversed(nodes.items()):
         children[parent if (parent := str(node.get("parent"))) in nodes else None].append(id)
-    tree: list[Node] = []
-    latest: dict[str, Node | None] = {}  # The last message up to each node, as some hold none.
-    stack: list[tuple[str, Node | None, object]] = [(id, None, started) for id in children[None]]
+    tree, visited = Tree(outline), 0
+    stack: list[tuple[str, str | None, object]] = [(id, None, started) for id in children[None]]
     while stack:
-        id, last, at = stack.pop()
+        id, after, at = stack.pop()
         message = nodes[id].get("message")
         at = (isinstance(message, dict) and message.get("create_time")) or at
         if admitted := _admit(message, id, at, f"{where}, message {validation.brief(id)}"):
-            tree.append(last := Node(admitted, last))
-        latest[id] = last
-        stack += [(child, last, at) for child in children[id]]
-    if len(latest) < len(nodes):
+            yield outline, admitted
+        tree.add(id, after, message=bool(admitted))
+        stack += [(child, id, at) for child in children[id]]
+        visited += 1
+    if visited < len(nodes):
         raise _damaged(where, "a message is its own ancestor")
-    history, tip = [], latest.get(str(chat.get("current_node"))) or (tree[-1] if tree else None)
-    while tip:
-        history.append(tip.message)
-        tip = tip.parent
-    yield Transcript(history[::-1], tree, _name(chat, where))
+    outline.inactive = tree.off_branch(chat.get("current_node"))
 
 
 def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:

@@ -1,94 +1,175 @@
-"""Reading a transcript file as conversations, with the reader that each entry calls for."""
+"""Reading a transcript file, with the reader that its entries call for."""
 
-import hashlib
-import json
 import os
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from itertools import chain, groupby
 from pathlib import Path
+from typing import IO
 
-from lossless_memory import validation
+import attrs
+
+from lossless_memory import textfiles, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages import content
-from lossless_memory.messages.validate import SYSTEM_ROLES
-from lossless_memory.transcripts import chat_json, chatgpt, claude_code
-from lossless_memory.transcripts.base import Reader, Transcript
-from lossless_memory.transcripts.json_values import Located, read_values
-from lossless_memory.transcripts.normalize_keys import is_message, lower_keys
+from lossless_memory.messages.redaction import redact, redact_message
+from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.transcripts import (
+    chat_json,
+    chatgpt,
+    claude_ai,
+    claude_code,
+    codex,
+    gemini_cli,
+    mem0,
+    openclaw,
+    opencode,
+    sharegpt,
+)
+from lossless_memory.transcripts.base import IncomingNote, Item, Outline, Reader, name_after_file
+from lossless_memory.transcripts.json_values import Entry, read_entries
 from lossless_memory.transcripts.normalize_keys import time_key as time_key
+from lossless_memory.transcripts.spool import Spool, Transcript
 
-READERS: list[Reader] = [chat_json, chatgpt, claude_code]
+READERS: list[Reader] = [
+    chatgpt,
+    claude_ai,
+    opencode,
+    sharegpt,
+    mem0,
+    codex,
+    gemini_cli,
+    openclaw,
+    claude_code,
+    chat_json,
+]
+"""An entry goes to the first reader that matches it."""
 
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SHAPES = (
-    'Each line or item must be a message with a "role", a conversation with "messages", an event '
-    "of a Claude Code log or a conversation of a ChatGPT export."
+    'Each line or item must be a message with a "role" or a conversation with "messages", unless '
+    "the file is a log or an export that `lossless-memory import --help` lists."
 )
 
 
-def read_transcripts(
-    path: str | os.PathLike[str], conversation: str | None = None
-) -> list[Transcript]:
-    """Return a file's conversations, or all of them as one if that is given a name."""
+class NotATranscript(InvalidInput):
+    """A file is sound, but has nothing to import. A folder may hold many such files."""
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Return the JSON files in a folder and its subfolders, oldest first."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
+    files = [path for path in found if path.is_file() and not path.name.startswith("._")]
+    return sorted(files, key=lambda path: (path.stat().st_mtime, path))
+
+
+def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"The file to import must be a path, not {validation.brief(path)}.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's can raise)
+
+
+def read_file(
+    file: Path,
+    conversation: str | None = None,
+    *,
+    redacted: bool = False,
+    opened: IO[bytes] | None = None,
+) -> Spool:
+    """Check a whole file, and return its conversations: as one, if that is given a name."""
     if conversation is not None:
         validation.name(conversation, "The conversation's id")
-    file, groups = Path(path), dict[object, list[Transcript]]()
-    for part in _parts(list(_entries(file))):
-        if part.history:
-            groups.setdefault(conversation or part.key, []).append(part)
-    if not groups:
-        raise InvalidInput(f"{file} holds no messages. {_SHAPES}")
-    seen, found = Counter[str](), []
-    for parts in groups.values():
-        seen[name := conversation or _name(file, parts)] += 1
-        found.append(_join(name if seen[name] == 1 else f"{name}-{seen[name]}", parts))
-    return found
+    entries = read_entries(textfiles.read_chunks(file, opened), file)
+    spool = collect(_items(entries), file, conversation, redacted=redacted)
+    if not spool.transcripts and not spool.notes:
+        spool.close()
+        raise NotATranscript(f"{file} holds no messages. {_SHAPES}")
+    return spool
 
 
-def _entries(file: Path) -> Iterator[Located]:
-    """Yield the top-level values. A list is opened, unless it is one conversation's messages."""
-    for found in read_values(file):
-        is_container = isinstance(found.value, list) and not any(map(is_message, found.value))
-        yield from found.members() if is_container else [found]
+def collect(items: Iterable[Item], file: Path, name: str | None, *, redacted: bool) -> Spool:
+    """Spool what a reader yields, and name each conversation."""
+    transcripts: dict[object, Transcript] = {}
+    openings: dict[Outline, list[Incoming]] = {}
+    with ExitStack() as on_failure:
+        spool = on_failure.enter_context(closing(Spool()))
+        for item in items:
+            if isinstance(item, IncomingNote):
+                spool.notes.append(_redacted_note(item) if redacted else item)
+                continue
+            outline, message = item
+            if (key := name or outline) not in transcripts:
+                transcripts[key] = Transcript(outline)
+            # Named as it is in the file, so that redacting or not leads to one conversation.
+            if not outline.name and message.role not in SYSTEM_ROLES:
+                outline.name = name_after_file(file, [*openings.get(outline, ()), message])
+            openings[outline] = [] if outline.name else [*openings.get(outline, ()), message]
+            spool.add(transcripts[key], redact_message(message) if redacted else message)
+        on_failure.pop_all()
+    spool.transcripts = list(transcripts.values())
+    seen = Counter[str]()
+    for transcript in spool.transcripts:
+        if name:
+            transcript.outline = _joined(name, list(openings))
+        own = transcript.outline.name or name_after_file(file, openings[transcript.outline])
+        seen[own] += 1
+        transcript.outline.name = own if seen[own] == 1 else f"{own}-{seen[own]}"
+    return spool
 
 
-def _parts(entries: Sequence[Located]) -> Iterator[Transcript]:
-    readers = list(map(_reader_of, entries))
-    log = claude_code if claude_code in readers else None
-    for entry, reader in zip(entries, readers, strict=True):
-        fields = lower_keys(entry.value)
-        if reader := reader or (log if "type" in fields else None):
-            yield from reader.read(entry)
-        elif "lossless_memory" in fields:
-            raise InvalidInput(f"{entry.path} is a dump. Load it with `lossless-memory restore`.")
-        else:
-            raise InvalidInput(f"{entry.where}, holds {validation.brief(entry.value)}. {_SHAPES}")
+def _redacted_note(note: IncomingNote) -> IncomingNote:
+    (text, source), found = redact([note.text, note.source])
+    return attrs.evolve(note, text=text, source={**source, "redacted": found}) if found else note
 
 
-def _reader_of(entry: Located) -> Reader | None:
-    fields = {"messages": []} if isinstance(entry.value, list) else lower_keys(entry.value)
-    return next((reader for reader in READERS if reader.matches(fields)), None)
+def _joined(name: str, outlines: list[Outline]) -> Outline:
+    """Return the outline of conversations that follow one another."""
+    return Outline(
+        name=name,
+        by_id=all(each.by_id for each in outlines),
+        parents={id: parent for each in outlines for id, parent in each.parents.items()},
+        inactive={id for each in outlines for id in each.inactive},
+        exported_at=max(filter(None, (each.exported_at for each in outlines)), default=None),
+        editable=all(each.editable for each in outlines),
+        repeats={id: other for each in outlines for id, other in each.repeats.items()},
+        detached={id for each in outlines for id in each.detached},
+    )
 
 
-def _join(conversation: str, parts: Sequence[Transcript]) -> Transcript:
-    history = [message for part in parts for message in part.history]
-    branched = any(len(part.tree) > len(part.history) for part in parts)
-    tree = [node for part in parts for node in part.tree] if branched else []
-    return Transcript(history, tree, conversation)
+def _items(entries: Iterator[Entry]) -> Iterator[Item]:
+    """Hand each run of entries to its reader, and all that follows a log's first entry to its."""
+    unknown, started = None, False
+    for reader, run in groupby(entries, _reader_of):
+        if reader and reader.IS_LOG:
+            yield from reader.read(chain([next(run)], _whole_lines(entries)))
+            return
+        if reader and not unknown:
+            started = True
+            yield from reader.read(run)
+            continue
+        for entry in run:
+            unknown = unknown or entry
+            if started or reader or "type" not in entry.fields:
+                raise _unknown(unknown, alone=not (started or reader))
+    if unknown:  # A log may begin with events that say nothing of its format, but no log followed.
+        raise _unknown(unknown, alone=True)
 
 
-def _name(file: Path, parts: Sequence[Transcript]) -> str:
-    """Name a conversation after its file and a hash of its first message, which never changes."""
-    given = parts[0].conversation
-    readable = re.sub(r"[^\w.-]+", "-", given or file.stem)[:80].strip("-.") or "chat"
-    if given:
-        return readable
-    opening = hashlib.blake2b(digest_size=3)
-    for message in (message for part in parts for message in part.history):
-        marks = content.signature(message.raw), message.external_id, str(message.at)
-        opening.update(json.dumps(marks).encode())
-        if message.raw["role"] not in SYSTEM_ROLES:
-            break
-    return f"{readable}-{opening.hexdigest()}"
+def _reader_of(entry: Entry) -> Reader | None:
+    if isinstance(entry.value, list):
+        return chat_json
+    return next((reader for reader in READERS if reader.matches(entry.fields)), None)
+
+
+def _whole_lines(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Leave a line that the agent is still writing for the next import."""
+    with suppress(textfiles.CutOff):
+        yield from entries
+
+
+def _unknown(entry: Entry, *, alone: bool) -> InvalidInput:
+    if "lossless_memory" in entry.fields:
+        return InvalidInput(f"{entry.path} is a dump. Load it with `lossless-memory restore`.")
+    is_other_data = alone and (entry.path.suffix == ".json" or "type" in entry.fields)
+    kind = NotATranscript if is_other_data else InvalidInput
+    return kind(f"{entry.where}, holds {validation.brief(entry.value)}. {_SHAPES}")

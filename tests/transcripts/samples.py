@@ -46,3 +46,61 @@ def chatgpt(current="b2", **more):
     }
     head = {"id": "65aa8788-0000-8000-b000-0000c0ffee42", "title": "Cities"}
     return {**head, "create_time": 1705674600.0, "mapping": mapping, "current_node": current}
+
+
+def said(chat, **options):
+    return [(message.author, message.text) for message in chat.messages(**options)]
+
+
+def chain(*messages, start=1, **fields):
+    """Claude Code's events with the ids e1, e2..., each the child of the one before."""
+    return [
+        event(f"e{n}", message, parentUuid=f"e{n - 1}" if n > 1 else None, **fields)
+        for n, message in enumerate(messages, start)
+    ]
+
+
+def use(id, name="Bash", **arguments):
+    return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+
+
+def output(id, text):
+    return user([{"type": "tool_result", "tool_use_id": id, "content": text}])
+
+
+def queue(operation, text=None, second=0):
+    stamp = {"sessionId": "s", "timestamp": f"2026-02-11T20:37:{second:02}Z"}
+    content = {"content": text} if text else {}
+    return {"type": "queue-operation", "operation": operation, **stamp, **content}
+
+
+def codex_log(*turns, cwd="/work/shop"):
+    """A Codex rollout of (role, text) pairs and Responses items."""
+    meta = {"id": "0199-feedbead", "timestamp": "2026-03-01T09:00:00Z", "cwd": cwd}
+    lines = [{"type": "session_meta", "payload": {**meta, "git": {"branch": "main"}}}]
+    for n, turn in enumerate(turns):
+        item = turn
+        if isinstance(turn, tuple):
+            kind = "output_text" if turn[0] == "assistant" else "input_text"
+            item = {
+                "type": "message",
+                "role": turn[0],
+                "content": [{"type": kind, "text": turn[1]}],
+            }
+        at = f"2026-03-01T09:{n // 60:02}:{n % 60:02}Z"
+        lines.append({"timestamp": at, "type": "response_item", "payload": item})
+        lines.append({"timestamp": at, "type": "event_msg", "payload": {"type": "token_count"}})
+    return lines
+
+
+def gemini_log(*turns):
+    """A Gemini CLI session of (role, text) pairs, with the ids g0, g1..."""
+    lines = [
+        {"sessionId": "5e55-10decade", "projectHash": "ab", "startTime": "2026-03-02T09:00:00Z"}
+    ]
+    for n, (role, text) in enumerate(turns):
+        kind, content = ("user", [{"text": text}]) if role == "user" else ("gemini", text)
+        at = f"2026-03-02T09:{n // 60:02}:{n % 60:02}Z"
+        lines.append({"id": f"g{n}", "timestamp": at, "type": kind, "content": content})
+        lines.append({"$set": {"lastUpdated": at}})
+    return lines

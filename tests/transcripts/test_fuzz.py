@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from lossless_memory import InvalidInput, Memory
 from tests.support import assistant, calling, result, user
-from tests.transcripts.samples import CHAT, chatgpt, event
+from tests.transcripts.samples import CHAT, chain, chatgpt, codex_log, event, gemini_log, queue
 
 KEYS = """role Role content messages system user assistant tool type message uuid timestamp at id
 name tool_calls function mapping parent author parts current_node create_time sessionId
-tool_use tool_result tool_use_id tool_call_id text input arguments image source thinking"""
+tool_use tool_result tool_use_id tool_call_id text input arguments image source thinking
+parentUuid payload parentId info toolCalls result sender memory from value operation enqueue"""
 WORDS = st.sampled_from(KEYS.split())
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
@@ -26,6 +27,17 @@ SAMPLES = [
     {"system": "s", "messages": [user("hi"), assistant([USE]), user([RESULT])]},
     [event("1", user("hi")), event("2", assistant([USE]))],
     [chatgpt()],
+    [queue("enqueue", "hi"), *chain(user("hi"), assistant([USE]), user([RESULT]))],
+    codex_log(("user", "hi"), ("assistant", "yo")),
+    gemini_log(("user", "hi"), ("assistant", "yo")),
+    [{"type": "session", "id": "s"}, {"type": "message", "id": "1", "message": user("hi")}],
+    {
+        "info": {"id": "s"},
+        "messages": [{"info": {"role": "user"}, "parts": [RESULT["content"][0]]}],
+    },
+    {"uuid": "c", "chat_messages": [{"uuid": "1", "sender": "human", "content": [USE]}]},
+    {"id": "c", "conversations": [{"from": "human", "value": "hi"}]},
+    {"results": [{"id": "1", "memory": "Likes tea", "categories": ["food"], "user_id": "al"}]},
 ]
 
 
@@ -61,7 +73,7 @@ def test_only_our_own_error_comes_out(tmp_path_factory, saved):
             imported, said = [], str(error)
         if not imported:
             assert ("damaged.json" in said, memory.scopes()) == (True, [])
-        for chat in (memory.conversation(each.conversation) for each in imported):
+        for chat in (memory.conversation(each.conversation) for each in imported if each.messages):
             assert all(chat.context(2_000, format=f).items for f in ("openai", "anthropic"))
         if imported:
             assert not any(each.added for each in memory.import_file(path))

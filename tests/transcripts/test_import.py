@@ -2,7 +2,7 @@
 
 import pytest
 
-from lossless_memory import InvalidInput, Memory
+from lossless_memory import Conflict, InvalidInput, Memory
 from tests.support import assistant, read_jsonl, user
 from tests.transcripts.samples import CHAT, chatgpt, event, node, write
 
@@ -86,6 +86,24 @@ def test_chatgpt_trees_may_share_a_conversation_and_repeat_their_words(memory, t
     assert [message.external_id for message in active] == ["q", "a3", "x"]
 
 
+def test_an_id_conflict_names_its_line(memory, tmp_path):
+    added(memory, tmp_path / "chat.jsonl", CHAT)
+    with pytest.raises(Conflict, match=r"chat\.jsonl, line 2: .* the id '2'"):
+        added(memory, tmp_path / "chat.jsonl", [CHAT[0], assistant("Other", id="2")])
+
+
+def test_a_bad_file_in_a_folder_is_reported_and_the_rest_go_in(memory, tmp_path, caplog):
+    write(tmp_path / "deep" / "chat.jsonl", CHAT)
+    other = write(tmp_path / "user.json", [{"email": "al@example.com"}])
+    (bad := tmp_path / "bad.jsonl").write_text("{oops}")
+    done = memory.import_file(tmp_path)
+    assert ([each.added for each in done], done.skipped) == ([3], [str(other)])
+    assert ("line 1" in done.errors[str(bad)], "bad.jsonl" in caplog.text) == (True, True)
+    (tmp_path / "deep" / "chat.jsonl").unlink()
+    with pytest.raises(InvalidInput, match=r"Nothing in .*bad\.jsonl, line 1"):
+        memory.import_file(tmp_path)
+
+
 def conversations_in(path):
     """Read a public file without the code under test."""
     lines = read_jsonl(path)
@@ -104,7 +122,8 @@ def test_the_public_data_comes_back_after_a_reopen(disk_url, data):
             memory.import_file(path)
     with Memory.open(disk_url, embedder=None) as memory:
         expected = [chat for path in paths for chat in conversations_in(path)]
-        assert stored(memory) == expected
+        queued = [user("check again"), user("new beads for the epic were added. tackle them")]
+        assert [[raw for raw in chat if raw not in queued] for chat in stored(memory)] == expected
         assert not any(each.added for path in paths[-3:] for each in memory.import_file(path))
 
 

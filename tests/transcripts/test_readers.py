@@ -1,12 +1,14 @@
 import json
+from contextlib import closing
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.transcripts.reader import read_transcripts
+from lossless_memory.transcripts.reader import read_file
 from tests.support import assistant, user
-from tests.transcripts.samples import CHAT, chatgpt, event, jsonl, node
+from tests.transcripts.samples import CHAT, chatgpt, event, jsonl
 
 MOMENT = datetime(2024, 1, 19, 14, 30, tzinfo=UTC)
 GOOD = jsonl([user("hi")])
@@ -18,7 +20,11 @@ def read(tmp_path_factory):
 
     def read(text, conversation=None):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_transcripts(path, conversation)
+        with closing(read_file(path, conversation)) as spool:
+            return [
+                SimpleNamespace(conversation=each.outline.name, history=list(spool.messages(each)))
+                for each in spool.transcripts
+            ]
 
     return read
 
@@ -118,32 +124,6 @@ def test_claude_code_events(read):
     assert raws([main, aside]) == [[first, second], [user("Search for it.")]]
     assert [message.external_id for message in main.history] == ["u1", "u3"]
     assert main.history[0].at == datetime(2026, 2, 11, 20, 36, 45, 618000, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    ("current", "last"),
-    [("a1", ["Lisbon."]), ("b2", ["Porto.", "Thanks."]), (None, ["Porto.", "Thanks."])],
-)
-def test_chatgpt_history_is_the_branch_on_screen(read, current, last):
-    [chat] = read(json.dumps([chatgpt(current)]))
-    assert chat.conversation == "chatgpt-2024-01-19-c0ffee42"
-    links = [(n.parent and n.parent.message.external_id, n.message.external_id) for n in chat.tree]
-    assert links == [(None, "q"), ("q", "a1"), ("q", "a2"), ("a2", "b2")]
-    assert texts(chat) == ["Name a city.", *last]
-
-
-def test_chatgpt_tools_images_and_missing_times(read):
-    image = {"content_type": "image_asset_pointer", "asset_pointer": "file-service://x"}
-    output = {"content_type": "execution_output", "text": "42"}
-    more = {
-        "c": node("b2", "user", "", content={"parts": [image, "What is this?"]}),
-        "d": node("c", "tool", "", author={"role": "tool", "name": "python"}, content=output),
-    }
-    [chat] = read(json.dumps([chatgpt("d", **more)]))
-    *_, asked, answered = chat.history
-    assert asked.raw["content"] == "[image]\nWhat is this?"
-    assert answered.raw == assistant("42", name="python", chatgpt=more["d"]["message"])
-    assert (answered.external_id, answered.at.timestamp()) == ("d", 1705674660.5)
 
 
 @pytest.mark.parametrize(

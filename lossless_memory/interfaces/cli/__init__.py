@@ -2,7 +2,8 @@
 
 # ruff: noqa: F401, I001 - Importing a module adds its commands, and the help keeps this order.
 from lossless_memory.interfaces.cli.app import main
-from lossless_memory.interfaces.cli.commands import conversations, search, entities, notes
-from lossless_memory.interfaces.cli.commands import synthesis, health, backup, serve
+from lossless_memory.interfaces.cli.commands import importing, conversations, search, entities
+from lossless_memory.interfaces.cli.commands import notes, synthesis, health, backup, serve
+from lossless_memory.interfaces.cli.commands import coding_agents
 
 __all__ = ["main"]

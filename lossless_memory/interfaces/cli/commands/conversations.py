@@ -1,73 +1,22 @@
-"""Commands that take conversations in, and fit them to a budget."""
+"""Commands that list conversations, and fit them to a budget."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import attrs
 import click
 
-from lossless_memory import Compaction, Conflict, Context, Conversation, Imported, Summary
+from lossless_memory import Compaction, Context, Conversation, Summary
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, one_by_one, pick_conversation
+from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 from lossless_memory.messages import content
-from lossless_memory.transcripts.base import Transcript
-from lossless_memory.transcripts.reader import read_transcripts
 
 _MOST_LISTED = 10
 
 _budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
-
-
-@command("Conversations", "import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("-c", "--conversation", metavar="ID", help="Store it all as this one conversation.")
-def import_(session: Session, files: Sequence[Path], conversation: str | None) -> None:
-    """Store transcripts. Importing one again adds only what is new.
-
-    Reads JSON or JSON Lines of OpenAI or Anthropic messages, one {"messages": [...]} a line, Claude
-    Code logs, and ChatGPT's conversations.json. A file called - is stdin.
-    """
-    if conversation is not None and len(files) > 1:
-        raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
-    files = [Path("/dev/stdin") if file == Path("-") else file for file in files]
-    # A fault in any file leaves no trace, not even a new store. A pipe can be read only once.
-    piped: dict[Path, list[Transcript]] = {}
-    with terminal.progress("Reading"):
-        for file in files:
-            transcripts = read_transcripts(file, conversation)
-            if file.is_fifo() or file.parent == Path("/dev"):
-                piped[file] = transcripts
-    memory = session.open_or_create()
-
-    def store(file: Path) -> list[Imported]:
-        with terminal.progress(f"Importing {file.name}") as progress:
-            transcripts = piped.get(file) or read_transcripts(file, conversation)
-            try:
-                return memory._import(transcripts, progress)
-            except Conflict as error:
-                error.add_note(f"Nothing of {file} was stored.")
-                raise
-
-    session.answer([each for some in one_by_one(files, store) for each in some], _show_imported)
-
-
-def _show_imported(imported: Sequence[Imported]) -> None:
-    added = sum(each.added for each in imported)
-    known = sum(each.messages for each in imported) - added
-    several = len(imported) > 1
-    into = count(len(imported), "conversation") if several else (imported[0].conversation, "cyan")
-    if added:
-        rest = f"; {known:,} had been imported before." if known else "."
-        say(f"Imported {count(added, 'message')} into ", into, rest)
-    else:
-        say("Nothing new in ", into, f": {count(known, 'message')} had been imported before.")
-    if 1 < len(imported) <= _MOST_LISTED:
-        rows = [((each.conversation, "cyan"), each.messages, each.added) for each in imported]
-        terminal.table(("conversation", "messages", "new"), rows)
 
 
 @attrs.frozen

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+import attrs
 import click
 
-from lossless_memory import Diagnosis, Status
+from lossless_memory import Diagnosis, LosslessMemoryError, Status
 from lossless_memory.health.sizes import ScopeSize, scope_size
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
+from lossless_memory.interfaces.coding_agents.pending import PendingFiles
 
 
 @command("Store")
@@ -82,13 +84,20 @@ def _show_sizes(sizes: Sequence[ScopeSize]) -> None:
 @command("Store")
 @click.option("--repair", is_flag=True, help="Finish purges, redo marked summaries and indexes.")
 def doctor(session: Session, repair: bool) -> None:
-    """Check the scope and the models' set-up.
+    """Check the scope, the models' set-up and the coding agents' hooks.
 
     Exits with 1 if a problem remains.
     """
-    memory = session.open()
+    of_hooks = PendingFiles(session.location()).problems()
+    try:
+        memory = session.open()
+    except LosslessMemoryError as error:
+        for problem in of_hooks:
+            error.add_note(problem)
+        raise
     with terminal.progress("Repairing" if repair else "Checking"):
         diagnosis = memory.doctor(repair=repair)
+    diagnosis = attrs.evolve(diagnosis, problems=(*diagnosis.problems, *of_hooks))
     session.answer(diagnosis, _show_diagnosis)
     if not diagnosis.ok:
         click.get_current_context().exit(1)

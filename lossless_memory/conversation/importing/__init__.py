@@ -1,0 +1,1 @@
+"""Storing what the transcript readers found, adding only what is new."""

@@ -1,0 +1,76 @@
+"""Codex's rollout logs. Their `response_item` lines hold all that was said, as Responses items."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from lossless_memory import times
+from lossless_memory.messages.content import Json
+from lossless_memory.transcripts import logs
+from lossless_memory.transcripts.base import Item, Outline, name_after_id, object_fields
+from lossless_memory.transcripts.json_values import Entry
+from lossless_memory.transcripts.normalize_keys import canonical, lower_keys
+
+IS_LOG = True
+
+_ITEM = re.compile(r"message|reasoning|\w+_call|\w+_output")
+# How the texts begin that Codex writes under the user's role.
+_NOTICE = re.compile(
+    r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|user_shell_command|skill"
+    r"|subagent_notification|hook_prompt)[ >]|# AGENTS\.md instructions)"
+)
+
+
+def matches(fields: Json) -> bool:
+    return fields.get("type") in ("session_meta", "response_item") and "payload" in fields
+
+
+def read(entries: Iterator[Entry]) -> Iterator[Item]:
+    outline, place = Outline(by_id=True), Json()
+    ids, prompts, seen = list[str](), list[int](), Counter[str]()
+    for entry in entries:
+        line = object_fields(entry)
+        payload = lower_keys(line.get("payload"))
+        if line.get("type") == "session_meta" and not outline.name:
+            started = times.optional_utc(payload.get("timestamp"), f"{entry.where}: timestamp")
+            outline.name = name_after_id("codex", payload.get("id"), started)
+            place["branch"] = lower_keys(payload.get("git")).get("branch")
+            place["subagent"] = "subagent" in lower_keys(payload.get("source"))
+        if line.get("type") in ("session_meta", "turn_context"):
+            place["folder"] = payload.get("cwd")
+        elif payload.get("type") == "thread_rolled_back":
+            turns = payload.get("num_turns")
+            if isinstance(turns, int) and turns > 0:
+                start = prompts[-turns] if turns <= len(prompts) else 0
+                outline.inactive.update(ids[start:])
+                del prompts[-turns:]
+        elif line.get("type") == "response_item" and (raw := _item(line.get("payload"))):
+            # Older items have no id, and a line's place is unknown when only the end is read.
+            seen[id := logs.digest(line.get("timestamp"), line["payload"])] += 1
+            origin = _origin(raw, line, subagent=place.get("subagent"))
+            prompts += [len(ids)] if raw.get("role") == "user" and origin != "meta" else []
+            ids.append(id if seen[id] == 1 else f"{id}-{seen[id]}")
+            at = line.get("timestamp")
+            yield outline, logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
+
+
+def _item(payload: object) -> Json | None:
+    """Return an item without what our hooks added, or None if nothing of a known kind is left."""
+    raw = canonical(payload)
+    if not isinstance(raw, dict) or not _ITEM.fullmatch(str(raw.get("type"))):
+        return None
+    if raw["type"] == "message" and raw.get("role") != "assistant":
+        if isinstance(raw.get("content"), list):
+            raw["content"] = logs.blocks_without_injected(raw["content"])
+        return raw if raw.get("content") else None
+    return raw
+
+
+def _origin(raw: Json, line: Json, *, subagent: object) -> str | None:
+    if lower_keys(line.get("metadata")).get("compaction_output"):
+        return "summary"
+    if raw.get("role") in (None, "assistant"):
+        return None
+    if raw["role"] != "user" or _NOTICE.match(logs.first_text(raw["content"])):
+        return "meta"
+    return "delegation" if subagent else None
