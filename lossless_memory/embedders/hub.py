@@ -1,6 +1,7 @@
 """A model's files from the Hugging Face Hub, or from its cache on this machine."""
 
 import logging
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,10 @@ _log = logging.getLogger("lossless_memory")
 
 def fetch(model: str, names: Sequence[str], timeout: float) -> Path | None:
     """Return the first of these files that the cache has, or else that the Hub has."""
-    hub, pinned = _client(), _PINNED.get(model)
+    pinned = _PINNED.get(model)
+    if pinned and (usual := _snapshot_folder(model, pinned) / names[0]).is_file():
+        return usual
+    hub = _client()
     for revision in dict.fromkeys([pinned, None]):
         for name in names:
             if isinstance(
@@ -31,6 +35,15 @@ def fetch(model: str, names: Sequence[str], timeout: float) -> Path | None:
                 outdated = False
             return Path(hub.hf_hub_download(model, name, revision=pinned if outdated else None))
     return None
+
+
+def _snapshot_folder(model: str, commit: str) -> Path:
+    """Return where the Hub's client caches a commit. Importing the client is slow."""
+    setting = os.environ.get
+    home = setting("HF_HOME") or f"{setting('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    cache = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    folder = f"{cache}/models--{model.replace('/', '--')}/snapshots/{commit}"
+    return Path(os.path.expanduser(folder))  # noqa: PTH111 - Path's version can raise.
 
 
 def _commit(model: str, name: str, revision: str | None, timeout: float) -> str | None:

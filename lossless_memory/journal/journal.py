@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import TypeVar
 
 import attrs
@@ -14,7 +13,7 @@ import attrs
 from lossless_memory import times
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
-from lossless_memory.journal import codec
+from lossless_memory.journal import codec, view_snapshots
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Row, Store
 from lossless_memory.records.base import Record
@@ -75,7 +74,7 @@ class Journal:
         self._on_use(self)
         with self._lock:
             if self._view is None:
-                self._view = View(self.scope, partial(self.store.fetch, self.scope))
+                self._view = View(self.scope, self.store)
                 self._checked, fresh = -math.inf, True
             stale = refresh and time.monotonic() - self._checked >= self._config.staleness
             due = stale or self._checked == -math.inf
@@ -159,11 +158,24 @@ class Journal:
             raise self._replaced()
         if last_id is None and thorough and head == view.head > 0:
             self._read_after(view, 0)
+        if not view.head:
+            self._load_snapshots(view, head)
         while view.head < head:
             self._extend(view, self._read_after(view, min(_PAGE, head - view.head)))
             if view.head == head and view.awaits_tombstones:
                 head = self.store.head(self.scope)
         self._checked = started
+
+    def _load_snapshots(self, view: View, head: int) -> None:
+        try:
+            for first, columns in view_snapshots.load(self.store, view, head):
+                while (gap := first - 1 - view.head) > 0:
+                    self._extend(view, self._read_after(view, min(_PAGE, gap)))
+                if first == view.head + 1:
+                    view.extend_unread(columns)
+        except BaseException:
+            self._view = None
+            raise
 
     def _read_after(self, view: View, limit: int) -> Sequence[Row]:
         """Return the rows after the view's last, which is read too, to see that it is the same."""

@@ -4,19 +4,24 @@ A segment is only ever a shortcut. One that is damaged, or that holds something 
 loaded, and failing to load or save one fails nothing else.
 """
 
+from __future__ import annotations
+
 import logging
 import struct
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 import attrs
 
 from lossless_memory.errors import StoreError
-from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
+
+if TYPE_CHECKING:
+    from lossless_memory.journal.journal import Journal
 
 _log = logging.getLogger(__name__)
 _SIZE = struct.Struct("<Q")

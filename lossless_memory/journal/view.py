@@ -7,12 +7,12 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from lossless_memory import validation
 from lossless_memory.errors import IncompatibleStore, NotFound
 from lossless_memory.journal import codec
-from lossless_memory.protocols import FORGOTTEN, Row
+from lossless_memory.protocols import FORGOTTEN, Row, Store
 from lossless_memory.records.base import Record
 from lossless_memory.records.journal import Tombstone
 
@@ -20,6 +20,18 @@ _LARGE_PAYLOAD = 64 * 1024
 _ROW_OVERHEAD = 400  # Bytes: a row's id and columns, and its share of the projections.
 _VIEW_OVERHEAD = 8 * 1024  # So that empty scopes are evicted too.
 _FETCH_BATCH = 256
+# Pages of payloads start small, for a process that asks once, and grow for one that goes on.
+_FIRST_PAGE, _LARGEST_PAGE, _READS_PER_DOUBLING = 64, 4096, 32
+_UNREAD = ""
+
+
+class Columns(NamedTuple):
+    """Rows without their payloads. `types` gives each type with the length of its run."""
+
+    ids: Sequence[str]
+    types: Sequence[tuple[str, int]]
+    at: Sequence[int]
+    recorded_at: Sequence[int]
 
 
 class Projection(Protocol):
@@ -46,7 +58,7 @@ class View:
     copy, so callers can hand it to users.
     """
 
-    def __init__(self, scope: str, fetch: Callable[[Collection[str]], Sequence[Row]]) -> None:
+    def __init__(self, scope: str, store: Store) -> None:
         self.scope = scope
         # Index 0 is a filler, since `seq` starts at 1.
         self.ids: list[str] = [""]
@@ -57,10 +69,11 @@ class View:
         self.counts: Counter[str] = Counter()
         """How many records there are of each type, without the forgotten."""
         self.recorded_at = array("q", [0])
-        self._payloads: list[str | None] = [None]
+        self._payloads: list[str | None] = [None]  # None if it is too large to keep.
         self._seqs: dict[str, int] = {}
         self._by_type: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
-        self._fetch = fetch
+        self._store = store
+        self._ids_indexed = self._page_reads = 0
         self._bytes = _VIEW_OVERHEAD
         self._projections: dict[type[Any], tuple[Any, int]] = {}
         self._attached: dict[Hashable, Any] = {}
@@ -82,17 +95,17 @@ class View:
 
     def __contains__(self, id: object) -> bool:
         """Tell whether a record with this id is here, and not forgotten."""
-        return isinstance(id, str) and self.types[self._seqs.get(id, 0)] != FORGOTTEN
+        return isinstance(id, str) and self.types[self._seqs_by_id().get(id, 0)] != FORGOTTEN
 
     def find(self, id: str) -> int | None:
         """Return the `seq` of an id, even a forgotten one, or None if it was never here."""
-        return self._seqs.get(id)
+        return self._seqs_by_id().get(id)
 
     def seq(self, id: str) -> int:
         """Return the `seq` of a record, or raise `NotFound`."""
         if id in self:
-            return self._seqs[id]
-        if isinstance(id, str) and id in self._seqs:
+            return self._seqs_by_id()[id]
+        if isinstance(id, str) and id in self._seqs_by_id():
             raise NotFound(f"The record {id} was forgotten, and cannot be brought back.")
         raise NotFound(
             f"No record has the id {validation.brief(id)} in the scope {self.scope!r}. "
@@ -111,7 +124,7 @@ class View:
         """Like `record` for each `seq`, with large payloads fetched in batches."""
         remaining = (self.erased.get(seq, seq) for seq in seqs)
         while batch := list(islice(remaining, _FETCH_BATCH)):
-            loaded = self._load([seq for seq in batch if self._payloads[seq] is None])
+            loaded = self._load([seq for seq in batch if not self._payloads[seq]])
             for seq in batch:
                 yield self._decode(seq, self._payloads[seq] or loaded[seq])
 
@@ -157,16 +170,37 @@ class View:
             self.at.append(at)
             self.recorded_at.append(recorded_at)
             self._payloads.append(payload if held else None)
-            self._seqs[id] = seq
             self._by_type[type].append(seq)
             self.counts[type] += 1
             self._bytes += _ROW_OVERHEAD + (len(payload) if held else 0)
             if type == Tombstone.type:
                 self._erase(seq, self._decode(seq, payload))
 
+    def extend_unread(self, columns: Columns) -> None:
+        """Like `extend`, for rows whose payloads are left in the store until they are needed."""
+        first = len(self.ids)
+        self.ids += columns.ids
+        self.at.extend(columns.at)
+        self.recorded_at.extend(columns.recorded_at)
+        self._payloads += [_UNREAD] * len(columns.ids)
+        self._bytes += _ROW_OVERHEAD * len(columns.ids)
+        for type, length in columns.types:
+            self._by_type[type].extend(range(len(self.types), len(self.types) + length))
+            self.types += [sys.intern(type)] * length
+            self.counts[type] += length
+        for seq in list(self._seqs_of([Tombstone.type], first - 1)):
+            self._erase(seq, self.record(seq))
+
+    def _seqs_by_id(self) -> dict[str, int]:
+        """It is built on demand, since a recall in a large scope may need no id at all."""
+        if (first := self._ids_indexed + 1) < len(self.ids):
+            self._seqs.update(zip(self.ids[first:], range(first, len(self.ids)), strict=True))
+            self._ids_indexed = self.head
+        return self._seqs
+
     def _erase(self, seq: int, tombstone: Record) -> None:
         assert isinstance(tombstone, Tombstone)
-        target = self._seqs[tombstone.target]
+        target = self._seqs_by_id()[tombstone.target]
         if self.types[target] == FORGOTTEN and target not in self.erased:
             seqs = self._by_type[tombstone.was]  # The purged row no longer says what it was.
             seqs.insert(bisect_right(seqs, target), target)
@@ -181,12 +215,39 @@ class View:
         return iter(heapq.merge(*(seqs[bisect_right(seqs, after) :] for seqs in columns)))
 
     def _load(self, seqs: Collection[int]) -> dict[int, str]:
-        rows = self._fetch([self.ids[seq] for seq in seqs]) if seqs else ()
-        loaded = {row.seq: row.payload for row in rows if row.type != FORGOTTEN}
+        loaded: dict[int, str] = {}
+        for seq in seqs:
+            if self._payloads[seq] == _UNREAD:
+                loaded |= self._read_page(seq)
+        if large := [self.ids[seq] for seq in seqs if seq not in loaded]:
+            rows = self._store.fetch(self.scope, large)
+            if absent := set(large).difference(row.id for row in rows):
+                raise IncompatibleStore(
+                    f"The journal of the scope {self.scope!r} is damaged: the row of "
+                    f"{min(absent)} is missing. Restore the store from a backup."
+                )
+            loaded |= {row.seq: row.payload for row in rows if row.type != FORGOTTEN}
         for seq in seqs:
             if seq not in loaded:
                 raise NotFound(f"The record {self.ids[seq]} was forgotten just now. Try again.")
         return loaded
+
+    def _read_page(self, seq: int) -> dict[int, str]:
+        """Read the unread payloads around a row, keep the small ones, and return them all."""
+        size = min(_FIRST_PAGE << (self._page_reads // _READS_PER_DOUBLING), _LARGEST_PAGE)
+        self._page_reads += 1
+        after = seq - 1 - (seq - 1) % size
+        page = {
+            row.seq: row.payload
+            for row in self._store.read(self.scope, after, min(size, self.head - after))
+            if self._payloads[row.seq] == _UNREAD
+            and (row.id, row.type) == (self.ids[row.seq], self.types[row.seq])
+        }
+        for each, payload in page.items():
+            held = len(payload) <= _LARGE_PAYLOAD
+            self._payloads[each] = payload if held else None
+            self._bytes += len(payload) if held else 0
+        return page
 
     def _decode(self, seq: int, payload: str) -> Record:
         return codec.decode(

@@ -1,7 +1,7 @@
 """Keeping each scope's index in step with its journal.
 
-Words are indexed as a write returns. Vectors follow on a thread, newest first, and whoever needs
-them sooner takes part in the work.
+Words are indexed before the next read. Vectors follow a write on a thread, newest first, and
+whoever needs them sooner takes part in the work.
 """
 
 import math
@@ -16,12 +16,12 @@ import numpy as np
 from lossless_memory import times
 from lossless_memory.backend import Segment
 from lossless_memory.errors import IncompatibleStore, ModelError
-from lossless_memory.journal import saved_segments
+from lossless_memory.journal import saved_segments, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.recall.index.arrays import Ints, Mask
 from lossless_memory.recall.index.embedding import CheckedEmbedder
-from lossless_memory.recall.index.scope_index import IndexHolder, ScopeIndex
+from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
 from lossless_memory.recall.index.segment_format import PRODUCER
 from lossless_memory.recall.index.worker import IndexWorker
 from lossless_memory.text import words
@@ -30,9 +30,11 @@ Progress: TypeAlias = Callable[[int, int], None] | None
 
 # A recall always waits for this many passages, unless the embedder hangs.
 _SHORT_BACKLOG, _SHORT_BACKLOG_SECONDS = 32, 30.0
+_FEW_ROWS = 32
 _SAVE_DELAY = 0.25  # Seconds, so that a burst of writes shares one save.
 _OTHERS_DELAY = 5_000_000  # Microseconds that another process has to embed what it wrote.
 _CLOSE_EMBED_SECONDS, _CLOSE_SAVE_SECONDS = 1.0, 0.25
+_PRODUCERS = (PRODUCER, view_snapshots.PRODUCER)
 _REPAIR = "Run doctor(repair=True), or `lossless-memory doctor --repair`."
 _DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. {_REPAIR}"
 
@@ -66,13 +68,17 @@ class Indexer:
             yield held
 
     def after_write(self, journal: Journal) -> None:
-        """Index the words of what was just written, and have its vectors made."""
-        with self.read(journal, refresh=False) as (_, index):
-            segment = index.take_unsaved_words()
-            embed = self._embedder and len(index.embedded.missing())
-        if segment and saved_segments.save(journal, segment):
+        """Have the vectors of what was just written made, and index the words of a large write."""
+        with journal.read(refresh=False) as view:
+            holder = view.attach(self, IndexHolder)
+            behind = view.head - (holder.index.head if holder.index else 0)
+            # Indexing has a high fixed cost, so a few rows are left to whoever reads next.
+            if behind >= _FEW_ROWS:
+                holder.current(journal.store, view, self._analyzer)
+            save = holder.index and holder.index.unsaved_words >= WORDS_TO_SAVE
+        if save:
             self._save(journal, ScopeIndex.take_unsaved_words)
-        if embed:
+        if self._embedder:
             self._worker.submit(journal)
 
     def embed_all(self, journal: Journal, progress: Progress = None) -> int:
@@ -233,13 +239,14 @@ class Indexer:
         while True:
             with journal.read(refresh=False) as view:
                 holder = view.attach(self, IndexHolder)
-                segment = holder.index and take(holder.current(journal.store, view, self._analyzer))
+                index = holder.index and holder.current(journal.store, view, self._analyzer)
+                segment = (index and take(index)) or view_snapshots.take_unsaved(view)
             if not segment or not saved_segments.save(journal, segment):
                 return
 
     def _damaged(self, journal: Journal) -> bool:
         store, scope = journal.store, journal.scope
-        ours = (name for name in store.producers(scope) if name.startswith(PRODUCER))
+        ours = (name for name in store.producers(scope) if name.startswith(_PRODUCERS))
         saved = (segment for name in ours for segment in store.segments(scope, name))
         try:
             return any(saved_segments.unseal(segment) is None for segment in saved)
@@ -251,7 +258,7 @@ class Indexer:
         with journal.read() as view:
             view.attach(self, IndexHolder).index = None
             for producer in journal.store.producers(journal.scope):
-                if producer.startswith(PRODUCER):
+                if producer.startswith(_PRODUCERS):
                     journal.store.drop_segments(journal.scope, producer)
 
 

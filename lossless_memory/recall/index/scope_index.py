@@ -29,7 +29,8 @@ from lossless_memory.recall.index.vectors import Vectors
 from lossless_memory.text import words
 
 _BLOCK = 2048
-_TO_SAVE, _TO_SAVE_AT_CLOSE = 512, 32  # How many unsaved passages are worth a write to the store.
+WORDS_TO_SAVE, _TO_SAVE_AT_CLOSE = 512, 32
+"""How many unsaved passages are worth a write to the store."""
 
 
 class ScopeIndex:
@@ -56,11 +57,15 @@ class ScopeIndex:
     def vectors(self) -> Vectors | None:
         return self.embedded.matrix
 
+    @property
+    def unsaved_words(self) -> int:
+        return self._unsaved.total()
+
     def follow(self, view: View) -> None:
         """Index the records that were committed since the last call."""
         if self.head == view.head:
             return
-        if not self.head or view.head - self.head >= _TO_SAVE:
+        if not self.head or view.head - self.head >= WORDS_TO_SAVE:
             for seqs, parts in saved_segments.load(self._store, view, self._producer, self.head):
                 self._derive(view, seqs.start - 1)
                 if self.head < seqs.start:
@@ -99,7 +104,7 @@ class ScopeIndex:
             self._cached_rows[name] = seqs, self.rows_of(seqs)
         return self._cached_rows[name][1]
 
-    def take_unsaved_words(self, least: int = _TO_SAVE) -> Segment | None:
+    def take_unsaved_words(self, least: int = WORDS_TO_SAVE) -> Segment | None:
         """Return the next segment of words that is worth saving, and count it as saved."""
         for block, count in self._unsaved.items():
             seqs = range(block * _BLOCK + 1, min((block + 1) * _BLOCK, self.head) + 1)
