@@ -15,17 +15,17 @@ def peak_megabytes() -> float:
 
 
 def main() -> None:
-    started = time.perf_counter()
+    started, cpu = time.perf_counter(), time.process_time()
     from benchmarks.peers import SYSTEMS
     from lossless_memory import Config
     from lossless_memory.embedders.factory import open_embedder
 
     system = SYSTEMS[sys.argv[1]](Path(sys.argv[2]), open_embedder(Config().embedder))
     assert system.search("When did she go to the support group?")
-    seconds = time.perf_counter() - started
+    spent = {"cold_s": time.perf_counter() - started, "cold_cpu_s": time.process_time() - cpu}
     for topic in ("painting", "the dance studio", "a dog", "basketball", "camping in June"):
         assert system.search(f"What did they say about {topic}?")
-    print(json.dumps({"cold_s": seconds, "peak_mb": peak_megabytes()}))
+    print(json.dumps(spent | {"peak_mb": peak_megabytes()}))
     system.close()
 
 
