@@ -16,6 +16,7 @@ from lossless_memory.recall.filters import RECALLABLE, Filters, reach, read_filt
 from lossless_memory.recall.results import Match
 from lossless_memory.recall.where import Where
 from lossless_memory.records.base import Record
+from lossless_memory.text.escapes import unescape
 from lossless_memory.times import When
 
 if TYPE_CHECKING:  # It loads numpy.
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # It loads numpy.
 ValidityAt: TypeAlias = Callable[[View, datetime], "Validity"]
 
 _PAGE = 256
+_JSON_DEPTH = 3  # A tool's JSON can hold JSON as a string, and so on.
 _MAX_SPANS = 10_000
 _MAX_REPEATS = 200_000
 
@@ -57,7 +59,7 @@ def grep(
     for record in _records(journal, filters, validity_at):
         if role in (None, getattr(record, "author", None)) and filters.admits_metadata(record):
             text, started = record.text, time.monotonic()
-            if spans := _spans(compiled, text, max(left, 1e-6) if regex else None):
+            if spans := _spans_in_json(compiled, text, max(left, 1e-6) if regex else None):
                 matches.append(Match(record=record, spans=spans))
             left -= time.monotonic() - started
     return matches
@@ -88,6 +90,22 @@ def _unrolled_size(pattern: str) -> int:
         else:
             plain += int(digits)
     return nested * plain
+
+
+def _spans_in_json(
+    pattern: regexes.Pattern[str], text: str, timeout: float | None, depth: int = _JSON_DEPTH
+) -> tuple[tuple[int, int], ...]:
+    """Find the pattern in the text as it is, and in what its JSON escapes stand for."""
+    spans = _spans(pattern, text, timeout)
+    if not depth or not (inner := unescape(text)):
+        return spans
+    escaped = _spans_in_json(pattern, inner.text, timeout, depth - 1)
+    found = [*spans, *((inner.original(start), inner.original(end)) for start, end in escaped)]
+    apart: list[tuple[int, int]] = []
+    for start, end in sorted(set(found)):
+        if not apart or start >= apart[-1][1]:
+            apart.append((start, end))
+    return tuple(apart[:_MAX_SPANS])
 
 
 def _spans(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from lossless_memory import validation
-from lossless_memory.errors import NotFound
+from lossless_memory import times, validation
+from lossless_memory.errors import InvalidInput, NotFound
 from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
 from lossless_memory.tools.paging import Pager, Scoped
@@ -98,7 +98,10 @@ class Tool:
         return {**named, "inputSchema": inputs, "annotations": hints}
 
     def run(self, bound: Binding, arguments: object) -> Json:
-        return self._function(bound, **read_arguments(self.parameters, arguments))
+        values = read_arguments(self.parameters, arguments)
+        if "since" in values and values["since"] == values.get("before"):
+            raise InvalidInput(times.empty_window(values["since"], "before"))
+        return self._function(bound, **values)
 
 
 class ToolGroup(list[Tool]):
