@@ -6,6 +6,7 @@ from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.conversation import Conversation
 from lossless_memory.conversation.importing.importer import Imported
+from lossless_memory.conversation.outline import Outline
 from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt.excerpts import Page
 from lossless_memory.embedders.sentence_transformers import CrossEncoderReranker
@@ -81,6 +82,7 @@ __all__ = [
     "ModelError",
     "NotFound",
     "Note",
+    "Outline",
     "Page",
     "ProfileEntry",
     "Prompt",

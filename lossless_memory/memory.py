@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import tzinfo
+from datetime import date, tzinfo
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
@@ -323,6 +323,10 @@ class Memory:
         """
         notes = self._notes()
         return notes.activity(since=since, until=until, kinds=kinds, limit=limit, offset=offset)
+
+    def activity_by_day(self) -> dict[date, int]:
+        """Return how many of the records that `activity` lists fall on each day in UTC."""
+        return self._notes().activity_by_day()
 
     def read(self, id: str, *, offset: int = 0, tokens: int = 2_000) -> excerpts.Page:
         """Return a page of a record's text: at most `tokens`, from the character `offset`."""

@@ -12,6 +12,7 @@ from lossless_memory.conversation.compaction.background import Background
 from lossless_memory.conversation.compaction.compactor import Compaction, Compactor
 from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.history import ConversationIndex
+from lossless_memory.conversation.outline import Outline, outline
 from lossless_memory.conversation.profile import ranked_entries
 from lossless_memory.conversation.prompt.layout import ContextRequest
 from lossless_memory.conversation.prompt.render import Renderer
@@ -91,6 +92,11 @@ class Conversation:
             history = view.project(ConversationIndex).history(self._id)
             records = view.records(ref.seq for ref in (history.live if active else history.refs))
             return [record for record in records if isinstance(record, Message)]
+
+    def outline(self) -> Outline:
+        """Return the ids of the messages and top summaries, without loading any of them."""
+        with self._journal.read() as view:
+            return outline(view, self._id)
 
     def context(
         self,

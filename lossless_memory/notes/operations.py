@@ -1,7 +1,9 @@
 """Remembering, superseding and listing the notes of one scope."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from datetime import date
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from lossless_memory import times, validation
@@ -20,6 +22,7 @@ from lossless_memory.records.conversation import Message
 from lossless_memory.records.notes import Note
 
 _ACTIVITY = types_with(Trait.ACTIVITY)
+_DAY = 24 * 3600 * 10**6  # Microseconds.
 _LISTABLE = types_with(Trait.ACTIVITY | Trait.LISTABLE)
 
 _P = ParamSpec("_P")
@@ -109,6 +112,11 @@ class Notes:
             newest = heapq.nlargest(page.stop, (pair for pair in dated if pair[0] in period))
             records = view.records(seq for _, seq in newest[page])
             return list(map(self._notes_now(view).present, records))
+
+    def activity_by_day(self) -> dict[date, int]:
+        with self._journal.read() as view:
+            days = Counter(view.at[seq] // _DAY for seq in view.seqs(*_ACTIVITY))
+        return {times.from_micros(day * _DAY).date(): days[day] for day in sorted(days)}
 
     def get(self, id: str) -> Record:
         """Return any record, as it stands now."""

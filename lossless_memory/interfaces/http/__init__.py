@@ -1,12 +1,11 @@
 """An HTTP API: an ASGI app to mount, and a server. It needs the extra "http"."""
 
-import socket
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lossless_memory import validation
 from lossless_memory.errors import InvalidInput, require
+from lossless_memory.interfaces.http import listening
 from lossless_memory.interfaces.http.auth import Policy, is_loopback
 from lossless_memory.interfaces.http.tokens import Access, Tokens
 from lossless_memory.memory import Memory
@@ -60,40 +59,19 @@ def serve(
 
     Any `host` but a loopback address needs a `token`. Port 0 picks a free one.
     """
-    uvicorn = require("uvicorn", extra="http")
     host = validation.name(host, "host").strip("[]")
     if token is None and tokens is None and not is_loopback(host):
         raise InvalidInput(
             f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
             "Give one (--token, or LOSSLESS_MEMORY_TOKEN), or serve on 127.0.0.1."
         )
-    named = f"[{host}]" if ":" in host else host
     app = create_app(
         memory,
         token=token,
         tokens=tokens,
-        hosts=(*validation.strings(hosts, "hosts"), named),
+        hosts=(*validation.strings(hosts, "hosts"), listening.in_url(host)),
         origins=origins,
         read_only=read_only,
         max_body_bytes=max_body_bytes,
     )
-    # An access log would hold every query. Nor is a proxy's word for the client's address needed.
-    config = uvicorn.Config(app, access_log=False, log_level="warning", proxy_headers=False)
-    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
-        if ready:
-            ready(f"http://{named}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    address = host, validation.integer(port, "port", least=0, most=65_535)
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server(address, family=family)
-    except OSError as error:
-        raise InvalidInput(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another port or host."
-        ) from error
-    # Connections inherit this. Without it, each response on a kept-alive one waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    listening.run(app, host, port, ready)

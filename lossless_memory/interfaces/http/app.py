@@ -18,15 +18,9 @@ from lossless_memory import Memory, errors
 from lossless_memory.interfaces.http import docs_page, routes, turn_routes
 from lossless_memory.interfaces.http.auth import Policy
 from lossless_memory.interfaces.http.schemas import Failure, respond
+from lossless_memory.interfaces.http.statuses import status_of
 from lossless_memory.interfaces.http.tokens import open_scope
 
-_STATUSES = {
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.InvalidInput: 422,
-    errors.BudgetTooSmall: 422,
-    errors.StoreBusy: 503,
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _MOST_PROBLEMS = 5
 _SCOPE_PREFIX = re.compile(r"/scopes/(.+?)(?=/v1/)", re.DOTALL)
@@ -125,7 +119,7 @@ class _Guard:
 
 async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, errors.LosslessMemoryError):
-        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+        status = status_of(error)
         if status == 500:
             _logger.error("A request failed: %s", error)
         return _failure(status, str(error))

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,9 @@ from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 
+_token = click.option(
+    "--token", envvar="LOSSLESS_MEMORY_TOKEN", show_envvar=True, help="Require this bearer token."
+)
 _read_only = click.option("--read-only", is_flag=True, help="Refuse all that writes.")
 
 
@@ -48,9 +52,7 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
 @command("Servers")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8765, show_default=True, help="0 picks a free one.")
-@click.option(
-    "--token", envvar="LOSSLESS_MEMORY_TOKEN", show_envvar=True, help="Require this bearer token."
-)
+@_token
 @click.option(
     "--tokens", metavar="FILE", type=Path, help="Serve many scopes, to the tokens in this file."
 )
@@ -72,3 +74,22 @@ def serve(session: Session, tokens: Path | None, **settings: Any) -> None:
 
     with _closing_on_sigterm():
         http.serve(session.open_or_create(), ready=ready, **settings)
+
+
+@command("Servers")
+@click.option("--port", default=8766, show_default=True, help="0 picks a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@_token
+@_read_only
+def ui(session: Session, port: int, no_browser: bool, token: str | None, read_only: bool) -> None:
+    """See and correct what is remembered, in a browser."""
+    from lossless_memory.interfaces import viewer
+
+    def ready(url: str) -> None:
+        session.answer({"url": url}, lambda _: click.echo(url))
+        terminal.hint("The viewer runs until Ctrl-C.")
+        if not no_browser:  # On a thread, since a browser in the terminal returns only at its end.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    with _closing_on_sigterm():
+        viewer.serve(session.open(), port=port, token=token, read_only=read_only, ready=ready)

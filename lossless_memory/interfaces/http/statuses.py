@@ -1,0 +1,15 @@
+"""The HTTP status of each of our errors."""
+
+from lossless_memory import errors
+
+_STATUSES = {
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.InvalidInput: 422,
+    errors.BudgetTooSmall: 422,
+    errors.StoreBusy: 503,
+}
+
+
+def status_of(error: errors.LosslessMemoryError) -> int:
+    return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)

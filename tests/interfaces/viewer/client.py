@@ -1,0 +1,28 @@
+"""The viewer's app, called in this process."""
+
+import html
+import re
+
+from starlette.testclient import TestClient
+
+from lossless_memory.interfaces.http.auth import Policy
+from lossless_memory.interfaces.viewer.app import build
+
+
+class Client(TestClient):
+    def __init__(self, memory, *, token=None, read_only=False):
+        app = build(memory, "default", Policy.of(token, (), (), 10_000, read_only))
+        super().__init__(app, base_url="http://127.0.0.1:8766")
+
+    def page(self, path, status=200, **fields):
+        response = self.get(path, params=fields)
+        assert response.status_code == status, response.text
+        return response.text
+
+    def submit(self, path, headers=None, **fields):
+        key = field(self.page("/notes"), "form_key")
+        return self.post(path, data={"form_key": key, **fields}, headers=headers)
+
+
+def field(page, name):
+    return html.unescape(re.search(rf'name="{name}" value="([^"]*)"', page)[1])

@@ -1,0 +1,130 @@
+"""The command itself, in Chromium, while this process writes to the same store."""
+
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from lossless_memory import Memory
+from tests.interfaces.cli.conftest import COMMAND
+from tests.interfaces.viewer.conftest import HOSTILE, populate
+from tests.support import unavailable, user
+
+pytestmark = pytest.mark.slow
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        unavailable("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, LOOPBACK_ONLY])
+
+
+@pytest.fixture(scope="module")
+def served(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("viewer")
+    (config := folder / "config.toml").write_text('[embedder]\nprovider = "none"\n')
+    options = ["--url", folder / "store.duckdb", "--config", config, "--port", "0", "--no-browser"]
+    with Memory.open(folder / "store.duckdb", embedder=None) as memory:
+        world = populate(memory)
+        with subprocess.Popen([*COMMAND, "ui", *options], stdout=subprocess.PIPE, text=True) as ui:
+            try:
+                address = re.search(r"http://\S+", ui.stdout.readline())[0]
+                yield SimpleNamespace(address=address, memory=memory, world=world)
+            finally:
+                ui.terminate()
+
+
+@pytest.fixture
+def page(browser, served):
+    """A phone-sized page. Whatever a test does, nothing runs, overflows or leaves the viewer."""
+    page, requested, dialogs = browser.new_page(viewport={"width": 375, "height": 700}), [], []
+    page.set_default_timeout(120_000)
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("dialog", dialogs.append)
+    page.goto(served.address)
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert ([url for url in requested if not url.startswith(served.address)], dialogs) == ([], [])
+    page.close()
+
+
+def follow(page, name, role="link"):
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).first.click()
+
+
+def test_overview(page, served):
+    assert "allergic to peanuts" in page.inner_text("main")
+    assert page.locator(".chart rect").count() > 1
+    follow(page, "Check every record")
+    assert "No problem was found" in page.inner_text("main")
+    follow(page, "other")
+    follow(page, "Notes")
+    assert "Belongs to another scope" in page.inner_text("main")
+
+
+def test_conversation(page, served):
+    served.world.chat.append(user("Written while the viewer runs"))
+    follow(page, "Conversations")
+    follow(page, served.world.chat.id)
+    assert "Written while the viewer runs" in page.inner_text("main")
+    follow(page, "more on other branches")
+    follow(page, "First")
+    assert "regenerated" in page.inner_text(".abandoned")
+    output = page.locator("details", has_text="Tool result")
+    assert not output.locator("pre").is_visible()
+    output.locator("summary").click()
+    assert output.locator("pre").inner_text() == HOSTILE
+    for summary in page.locator(".tree summary").all():
+        summary.click()
+    follow(page, "Open the originals")
+    assert "The door code is 7391" in page.inner_text("#sources")
+
+
+def test_context(page):
+    follow(page, "Context")
+    page.get_by_label("Question").fill("Which depot does order 1040 ship from?")
+    page.get_by_label("Budget").fill("900")
+    follow(page, "Show", "button")
+    assert page.locator(".tokens .part-recalled").count() == 1
+    assert "order 1040" in page.locator(".hit").first.inner_text()
+    assert "same words" in page.locator(".why").first.inner_text()
+
+
+def test_search_by_keyboard(page):
+    follow(page, "Search")
+    page.get_by_label("Question or words").focus()
+    page.keyboard.type("door code")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator("mark").first.inner_text().startswith("door")
+    follow(page, "In its conversation")
+    assert "7391" in page.inner_text(":target")
+
+
+def test_notes(page, served):
+    memory = served.memory.scope("notes")
+    page.goto(f"{served.address}/notes?scope=notes")
+    page.get_by_label("Text").fill(HOSTILE)
+    follow(page, "Add", "button")
+    follow(page, "History and sources")
+    follow(page, "Pin", "button")
+    page.get_by_label("Correct it").fill("Drinks tea")
+    follow(page, "Save the correction", "button")
+    assert [(note.text, note.pinned) for note in memory.notes()] == [("Drinks tea", True)]
+    assert HOSTILE in page.inner_text("main")
+    follow(page, "Retire", "button")
+    assert memory.notes() == []
+    follow(page, "Forget…")
+    assert "Drinks tea" in page.inner_text("main")
+    follow(page, "Forget for good", "button")
+    assert memory.grep("tea") == []
