@@ -27,7 +27,7 @@ _OUT_OF_REACH = (
     "Backups, snapshots and other copies of the store, and disk blocks that are free but not yet "
     "overwritten.",
     "Whatever was sent to a model or embedding provider, or handed to your program.",
-    "Other records that repeat the words without naming these as sources. Find them with grep.",
+    "Records that say the same without naming these as sources. Find them with recall and grep.",
     "Tombstones keep ids and the links between them, types and times, and for a message its role, "
     "its conversation's id, the caller's id and a 32-bit salted fingerprint.",
 )
@@ -42,10 +42,15 @@ class Receipt:
     """How many records of each type."""
     dry_run: bool
     out_of_reach: tuple[str, ...] = _OUT_OF_REACH
+    echoes: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
+    """The ids of records that stay, though they seem to repeat the forgotten words."""
 
     def __str__(self) -> str:
         erased = ", ".join(f"{type}: {count:,}" for type, count in self.counts.items())
         title = f"{'Would forget' if self.dry_run else 'Forgot'} {erased or 'nothing'}."
+        if self.echoes:
+            title += "\nThese seem to repeat it, and stay until you forget them: "
+            title += " ".join(self.echoes)
         return "\n".join([title, "Out of reach:", *(f"- {line}" for line in self.out_of_reach)])
 
 
