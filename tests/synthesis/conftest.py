@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from lossless_memory import Memory
+from lossless_memory.journal import leases
 from tests.synthesis.scripts import Model
 
 
@@ -28,3 +31,23 @@ def cramped(model):
     config = {"llm": {"input_tokens": 800}}
     with Memory.open("memory://", embedder=None, llm=model, config=config) as opened:
         yield opened
+
+
+@pytest.fixture
+def others_waiting(monkeypatch):
+    """A function that returns True once so many threads have found their job held by another."""
+    hold, waiting, changed = leases._hold, set(), threading.Condition()
+
+    def watched(*arguments):
+        if not (held := hold(*arguments)):
+            with changed:
+                waiting.add(threading.get_ident())
+                changed.notify_all()
+        return held
+
+    def wait(count):
+        with changed:
+            return changed.wait_for(lambda: len(waiting) >= count, timeout=60)
+
+    monkeypatch.setattr(leases, "_hold", watched)
+    return wait

@@ -1,6 +1,5 @@
 import itertools
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -209,9 +208,9 @@ def test_a_statement_that_was_superseded_makes_no_note(memory):
     assert memory.dream().changes == ()
 
 
-def test_two_dreams_at_once_read_each_message_once(memory, model):
+def test_two_dreams_at_once_read_each_message_once(memory, model, others_waiting):
     said(memory, "I like tea.")
-    model.extract = lambda prompt: time.sleep(0.2) or notes_from_i(prompt)
+    model.extract = lambda prompt: others_waiting(1) and notes_from_i(prompt)
     with ThreadPoolExecutor(2) as pool:
         reports = [pool.submit(memory.dream) for _ in range(2)]
     assert sorted(report.result().read for report in reports) == [0, 1]

@@ -1,8 +1,6 @@
 import asyncio
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -199,12 +197,11 @@ def test_passes_end_even_if_the_model_never_shrinks(cramped, model):
 
 
 @pytest.mark.parametrize("reply", ["Shared.", ""])
-def test_concurrent_callers_share_one_call_and_its_outcome(memory, model, reply):
+def test_concurrent_callers_share_one_call_and_its_outcome(memory, model, reply, others_waiting):
     days(memory)
-    ready = threading.Barrier(4)
-    model.synthesis = lambda _: time.sleep(0.7) or reply
+    model.synthesis = lambda _: others_waiting(3) and reply
     with ThreadPoolExecutor(4) as pool:
-        calls = [pool.submit(lambda: (ready.wait(), memory.synthesize())[1]) for _ in range(4)]
+        calls = [pool.submit(memory.synthesize) for _ in range(4)]
     assert len(model.prompts) == 1
     if reply:
         assert sorted(call.result().cached for call in calls) == [False, True, True, True]
