@@ -20,10 +20,7 @@ def add(visit: Visit) -> str:
 def correct(visit: Visit) -> str:
     """Store the new text as a note that supersedes the old one, which stays in its history."""
     old, text = _current_note(visit), visit.text("text") or ""
-    kept: dict[str, Any] = {
-        name: getattr(old, name) for name in ("kind", "tags", "metadata", "expires_at", "key")
-    }
-    new = visit.memory.remember(text, pinned=old.pinned or None, **kept)
+    new = visit.memory.remember(text, pinned=old.pinned or None, **_fields(old))
     if new.id == old.id:
         raise InvalidInput("That is what the note says already. Change its words.")
     if old.key is None:  # A note under a key supersedes the last one by itself.
@@ -33,10 +30,7 @@ def correct(visit: Visit) -> str:
 
 def pin(visit: Visit) -> str:
     note, pinned = _current_note(visit), bool(visit.text("pinned"))
-    same: dict[str, Any] = {"kind": note.kind, "tags": note.tags, "metadata": note.metadata}
-    stored = visit.memory.remember(
-        note.text, key=note.key, expires_at=note.expires_at, pinned=pinned, **same
-    )
+    stored = visit.memory.remember(note.text, pinned=pinned, sources=note.sources, **_fields(note))
     return visit.link("/record", id=stored.id, done="pinned" if pinned else "unpinned")
 
 
@@ -61,6 +55,11 @@ def forget(visit: Visit) -> str:
 ACTIONS: dict[str, Callable[[Visit], str]] = {
     f"/{action.__name__}": action for action in (add, correct, pin, retire, restore, forget)
 }
+
+
+def _fields(note: Note) -> dict[str, Any]:
+    """Return what a new version of a note keeps."""
+    return {name: getattr(note, name) for name in ("kind", "tags", "metadata", "expires_at", "key")}
 
 
 def _current_note(visit: Visit) -> Note:

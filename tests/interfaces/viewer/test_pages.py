@@ -54,6 +54,7 @@ def test_notes_are_shown_as_they_held_on_a_day(client):
 def test_a_note_is_pinned_corrected_retired_and_restored(memory, key):
     client, note = Client(memory), memory.remember("Porto", kind="profile", tags="home", key=key)
     assert client.submit("/pin", id=note.id, pinned="1").is_success
+    (note,) = memory.notes(pinned=True)
     assert "It replaced" in client.submit("/correct", id=note.id, text="Faro\r\nnow").text
     (new,) = memory.notes()
     assert (new.text, new.kind, new.tags) == ("Faro\nnow", "profile", ("home",))
@@ -63,7 +64,7 @@ def test_a_note_is_pinned_corrected_retired_and_restored(memory, key):
     assert memory.notes() == []
     client.submit("/restore", id=new.id)
     client.submit("/pin", id=new.id)
-    assert [(note.id, note.pinned) for note in memory.notes()] == [(new.id, False)]
+    assert [(note.text, note.pinned) for note in memory.notes()] == [(new.text, False)]
 
 
 def test_forget_takes_no_more_than_its_preview_showed(memory, client, world):
