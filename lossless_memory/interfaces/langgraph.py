@@ -1,5 +1,6 @@
 """A LangGraph store whose items are notes: a new value supersedes the old, which is kept."""
 
+import heapq
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -35,14 +36,21 @@ _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": 
 
 
 class LosslessStore(BaseStore):
-    """Long-term memory for a graph, in one scope: `builder.compile(store=LosslessStore(memory))`.
+    """Long-term memory for a graph: `builder.compile(store=LosslessStore(memory))`.
 
     A search's `query` is ranked by `memory.recall`, so there is no index to configure.
+    With `scope_from=("users", "*")`, what is under `("users", "ann")` goes to the scope "ann".
     """
 
-    def __init__(self, memory: Memory | AsyncMemory) -> None:
+    def __init__(self, memory: Memory | AsyncMemory, *, scope_from: Sequence[str] = ()) -> None:
         self._async = as_async(memory)
         self._memory = self._async._plain()
+        self._pattern = tuple(scope_from)
+        if self._pattern and (self._pattern[-1] != "*" or self._pattern.count("*") > 1):
+            raise InvalidInput(
+                'scope_from must be the start of a namespace with one "*", at its end, for the '
+                f'name of the scope, such as ("users", "*"). It is {validation.brief(scope_from)}.'
+            )
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Answer the reads from before the batch, then write the last value given for each key."""
@@ -70,22 +78,48 @@ class LosslessStore(BaseStore):
             return sorted({n[: op.max_depth] for n in found})[op.offset : op.offset + op.limit]
         return None
 
+    def _scope_of(self, namespace: Sequence[str]) -> str | None:
+        """Return the name of a user's scope, or None for the memory's own."""
+        depth = len(self._pattern)
+        named = (
+            depth
+            and len(namespace) >= depth
+            and tuple(namespace[: depth - 1]) == self._pattern[:-1]
+        )
+        return namespace[depth - 1] if named else None
+
+    def _memory_of(self, namespace: Sequence[str]) -> Memory:
+        scope = self._scope_of(namespace)
+        return self._memory if scope is None else self._memory.scope(scope)
+
+    def _memories_under(self, prefix: Sequence[str]) -> list[tuple[str | None, Memory]]:
+        """Return the scopes that can hold items under a prefix. A short one spans all users."""
+        spans = len(prefix) < len(self._pattern) and tuple(prefix) == self._pattern[: len(prefix)]
+        users = (
+            [(name, self._memory.scope(name)) for name in self._memory.scopes()] if spans else []
+        )
+        return [(self._scope_of(prefix), self._memory_of(prefix)), *users]
+
     def _current(self, op: GetOp | PutOp) -> Sequence[Note]:
         """Return a key's notes. `Memory.restore` can make them several, and the last one counts."""
-        return self._memory.notes(kinds=_KIND, key=_key(op))
+        return self._memory_of(op.namespace).notes(kinds=_KIND, key=_key(op))
 
     def _under(self, prefix: Sequence[str]) -> Iterable[Note]:
-        notes = self._memory.notes(kinds=_KIND, key_prefix=_path(prefix))
-        return {note.key: note for note in notes}.values()
+        return {
+            note.key: note
+            for scope, memory in self._memories_under(prefix)
+            for note in memory.notes(kinds=_KIND, key_prefix=_path(prefix))
+            if self._scope_of(_namespace(note)) == scope
+        }.values()
 
     def _write(self, op: PutOp) -> None:
-        held = self._current(op)
+        held, memory = self._current(op), self._memory_of(op.namespace)
         if op.value is None:
             for note in held:
-                self._memory.supersede(note.id)
+                memory.supersede(note.id)
             return
         text = _text(op)
-        self._memory.remember(
+        memory.remember(
             text or "/".join([*op.namespace, op.key]) + ":",
             kind=_KIND,
             key=_key(op),
@@ -112,19 +146,26 @@ class LosslessStore(BaseStore):
 
     def _candidates(self, op: SearchOp) -> Iterator[tuple[Note, float | None]]:
         if op.query and op.query.strip():
-            yield from self._ranked(op.query, _path(op.namespace_prefix))
+            path, memories = _path(op.namespace_prefix), self._memories_under(op.namespace_prefix)
+            rankings = [self._ranked(op.query, path, *each) for each in memories]
+            yield from heapq.merge(*rankings, key=lambda found: -found[1])
         grouped: dict[tuple[str, ...], list[Note]] = {}
         for note in sorted(self._under(op.namespace_prefix), key=_created):
             grouped.setdefault(_namespace(note), []).append(note)
         yield from ((note, None) for group in grouped.values() for note in group)
 
-    def _ranked(self, query: str, path: str) -> Iterator[tuple[Note, float]]:
+    def _ranked(
+        self, query: str, path: str, scope: str | None, memory: Memory
+    ) -> Iterator[tuple[Note, float]]:
         # Scores can depend on k, so it never follows the page: all pages come from one ranking.
         for k in (_FIRST_HITS, validation.MAX_K):
-            hits = self._memory.recall(query, k=k, kinds=_KIND, tags=path)
+            hits = memory.recall(query, k=k, kinds=_KIND, tags=path)
             for hit in hits:
-                if isinstance(hit.record, Note) and hit.record.metadata.get("indexed"):
-                    yield hit.record, hit.score
+                note = hit.record
+                if not isinstance(note, Note) or not note.metadata.get("indexed"):
+                    continue
+                if self._scope_of(_namespace(note)) == scope:
+                    yield note, hit.score
             if len(hits) < k:
                 return
 
@@ -199,7 +240,17 @@ def _namespace_matches(namespace: tuple[str, ...], condition: MatchCondition) ->
 
 
 def _fields_match(value: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
-    return all(_matches(value.get(name), wanted) for name, wanted in fields.items())
+    return all(_matches(_field(value, name), wanted) for name, wanted in fields.items())
+
+
+def _field(value: Mapping[str, Any], name: str) -> Any:
+    """Return the field of this name, or else the nested one that a name such as "a.b" leads to."""
+    if name in value or "." not in name:
+        return value.get(name)
+    inner: Any = value
+    for key in name.split("."):
+        inner = inner.get(key) if isinstance(inner, dict) else None
+    return inner
 
 
 def _matches(value: Any, wanted: Any) -> bool:

@@ -238,3 +238,35 @@ def test_a_note_of_another_kind_is_no_item_whatever_its_key(memory, store):
     store.put(ANN, "home", {"city": "Porto"})
     assert store.list_namespaces() == [ANN]
     assert [item.key for item in store.search(())] == ["home"]
+
+
+def test_each_user_can_have_a_scope_of_their_own(memory):
+    store = LosslessStore(memory, scope_from=("users", "*"))
+    store.put(("users", "ann", "facts"), "home", {"city": "Lisbon"})
+    store.put(("users", "bob"), "home", {"city": "Oslo"})
+    store.put(("users",), "count", {"n": 2})
+    cities = {name: [n.text for n in memory.scope(name).notes()] for name in memory.scopes()}
+    assert cities == {"ann": ["city: Lisbon"], "bob": ["city: Oslo"], "default": ["n: 2"]}
+    assert [item.value for item in store.search(("users", "ann"), query="Oslo")] == [
+        {"city": "Lisbon"}
+    ]
+    assert store.search(("users",), query="Oslo")[0].namespace == ("users", "bob")
+    assert store.list_namespaces() == [("users",), ("users", "ann", "facts"), ("users", "bob")]
+    store.delete(("users", "bob"), "home")
+    assert store.get(("users", "bob"), "home") is None
+    assert len(store.search(())) == 2
+
+
+@pytest.mark.parametrize("pattern", [("users",), ("*", "facts"), ("*", "*"), "users"])
+def test_a_pattern_that_names_no_scope_is_refused(memory, pattern):
+    with pytest.raises(InvalidInput, match="scope_from"):
+        LosslessStore(memory, scope_from=pattern)
+
+
+def test_a_filter_key_with_dots_reaches_into_a_value(memory):
+    store = LosslessStore(memory)
+    store.put(("people",), "nested", {"home": {"floor": 3}})
+    store.put(("people",), "dotted", {"home.floor": 4})
+    store.put(("people",), "flat", {"home": "Porto"})
+    found = store.search(("people",), filter={"home.floor": {"$gte": 3}})
+    assert [item.key for item in found] == ["nested", "dotted"]

@@ -12,6 +12,7 @@ from agents import (
     function_tool,
     set_tracing_disabled,
 )
+from agents.extensions.memory import EncryptedSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -249,8 +250,53 @@ def test_a_conversation_from_elsewhere_is_translated(memory, chat):
     assert run(session.get_items()) == expected
 
 
-def test_it_is_a_session_and_heeds_the_sdks_limit(memory):
-    session = LosslessSession("chat", memory, session_settings=SessionSettings(limit=1))
+def test_items_are_stored_as_responses_messages(memory, chat):
+    items = [user("Hi."), reasoning("Hm."), call("c1"), output("c1", "42"), reply("It is 42.")]
+    run(LosslessSession("chat", memory).add_items(items))
+    assert [message.raw for message in chat.messages()] == items
+    assert [m["role"] for m in chat.context(500).messages] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+    ]
+
+
+def test_a_reply_that_an_earlier_version_stored_in_one_message_comes_back(memory, chat):
+    items = [reasoning("Hm."), reply("Hello.")]
+    said = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Hello."}]
+    chat.append(assistant(said, id="a1", responses_items=items))
+    session = LosslessSession("chat", memory)
+    assert chat.messages()[0].text == "Hm.\nHello."
+    assert run(session.get_items()) == items
+    assert [run(session.pop_item()) for _ in range(3)] == [*items[::-1], None]
+
+
+def test_an_encrypted_session_gets_every_item_back(memory):
+    session = EncryptedSession("chat", LosslessSession("chat", memory, budget=300), "test-key")
+    items = [(reply if n % 2 else user)(f"Order {n} is in Porto.") for n in range(40)]
+    run(session.add_items(items))
+    assert run(session.get_items()) == items
+    assert run(session.pop_item()) == items[-1]
+    assert not memory.grep("Porto")
+
+
+def test_a_pop_passes_over_what_was_forgotten(memory, chat):
+    session = LosslessSession("chat", memory)
+    run(session.add_items([user("One."), user("Two."), user("Three.")]))
+    memory.forget(chat.messages()[-1].id)
+    assert run(session.pop_item()) == user("Two.")
+    assert run(session.get_items()) == [user("One.")]
+
+
+def test_unknown_settings_are_refused(memory):
+    with pytest.raises(InvalidInput, match="limt"):
+        LosslessSession("chat", memory, session_settings={"limt": 1})
+
+
+@pytest.mark.parametrize("given", [SessionSettings(limit=1), {"limit": 1}])
+def test_it_is_a_session_and_heeds_the_sdks_limit(memory, given):
+    session = LosslessSession("chat", memory, session_settings=given)
     assert isinstance(session, Session)
     run(session.add_items([user("One."), user("Two.")]))
     run(session.get_items())[0]["content"] = "Changed by the caller."

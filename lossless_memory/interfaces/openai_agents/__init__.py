@@ -2,16 +2,21 @@
 
 import sys
 import threading
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
-from lossless_memory import Conversation, Memory, validation
+from lossless_memory import Conversation, Memory, Message, validation
 from lossless_memory.async_memory import AsyncMemory, as_async
-from lossless_memory.errors import require
-from lossless_memory.interfaces.openai_agents import history
+from lossless_memory.conversation import tail
+from lossless_memory.conversation.conversation import unmerged_context
+from lossless_memory.errors import InvalidInput, require
+from lossless_memory.formats import Format
 from lossless_memory.interfaces.openai_agents import items as responses
 from lossless_memory.messages.content import Json
 
 require("agents", extra="agents")
+
+from agents.memory.session_settings import coerce_session_settings, resolve_session_limit  # noqa: E402
 
 if TYPE_CHECKING:
     from agents import SessionSettings, TResponseInputItem
@@ -31,13 +36,13 @@ class LosslessSession:
         memory: Memory | AsyncMemory,
         *,
         budget: int | None = 32_000,
-        session_settings: "SessionSettings | None" = None,
+        session_settings: "SessionSettings | Mapping[str, Any] | None" = None,
     ) -> None:
         self.session_id = session_id
-        self.session_settings = session_settings
+        self.session_settings = _settings(session_settings)
         self._chat = as_async(memory).conversation(session_id)
         self._budget = None if budget is None else validation.integer(budget, "budget")
-        # A pop reads the history and then rewinds it, and nothing may be added in between.
+        # A pop puts back the other items of the last message, and nothing may come in between.
         self._writing = threading.Lock()
 
     async def get_items(self, limit: int | None = None) -> list["TResponseInputItem"]:
@@ -45,16 +50,19 @@ class LosslessSession:
 
         Those are always the originals, since the SDK checks its own writes against them.
         """
-        if limit is None and self.session_settings is not None:
-            limit = self.session_settings.limit
+        limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None:
             validation.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
 
         def read(chat: Conversation) -> list[Json]:
-            if limit is None and self._budget is not None:
-                return history.within(chat, self._budget)
-            stored = [item for m in chat.messages(active=True) for item in responses.held_by(m)]
-            return stored if limit is None else stored[max(len(stored) - limit, 0) :]
+            if limit is not None:
+                stored = _items(tail.latest(chat._journal, chat.id, max(limit, 0)))
+                return stored[max(len(stored) - limit, 0) :]
+            # Ciphertext cannot be summarized, and `EncryptedSession` skips what is not its own.
+            encrypted = any(map(responses.is_encrypted, tail.latest(chat._journal, chat.id, 1)))
+            if encrypted or self._budget is None:
+                return _items(chat.messages(active=True))
+            return unmerged_context(chat, self._budget, cast("Format", responses.FORMAT)).messages
 
         return cast("list[TResponseInputItem]", await self._chat._run(read))
 
@@ -63,7 +71,7 @@ class LosslessSession:
 
         def add(chat: Conversation) -> None:
             with self._writing:
-                chat.extend(responses.to_messages(items))
+                chat._store(responses.to_messages(items))
 
         await self._chat._run(add)
 
@@ -72,11 +80,11 @@ class LosslessSession:
 
         def pop(chat: Conversation) -> Json | None:
             with self._writing:
-                if not (messages := chat.messages(active=True)):
+                if not (message := tail.pop(chat._journal, chat.id)):
                     return None
-                *rest, last = responses.held_by(messages.pop())
-                kept = [*(message.raw for message in messages), *responses.to_messages(rest)]
-                chat.sync(kept, boundary="rewind")
+                *rest, last = responses.held_by(message)
+                if rest:
+                    chat._store(responses.to_messages(rest))
                 return last
 
         return cast("TResponseInputItem | None", await self._chat._run(pop))
@@ -89,3 +97,16 @@ class LosslessSession:
                 chat.sync([], boundary="rewind")
 
         await self._chat._run(clear)
+
+
+def _items(messages: Iterable[Message]) -> list[Json]:
+    return [item for message in messages for item in responses.held_by(message)]
+
+
+def _settings(given: "SessionSettings | Mapping[str, Any] | None") -> "SessionSettings | None":
+    if not isinstance(given, Mapping):
+        return given
+    try:
+        return coerce_session_settings(dict(given))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f'Pass session_settings such as {{"limit": 20}}: {error}') from error

@@ -1,0 +1,83 @@
+"""What the LangChain and Pydantic AI integrations share: store the turns, and build a context."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from lossless_memory import Context, Conversation, Memory, Toolset, formats, validation
+from lossless_memory.conversation import tail
+from lossless_memory.errors import InvalidInput
+from lossless_memory.formats.neutral import Json
+from lossless_memory.messages.validate import admit
+
+
+@attrs.frozen(kw_only=True)
+class AgentMemory:
+    """The options of an integration. `key` tells a message from others with the same words.
+
+    A `run` is the framework's own object for a run, which `scope` is called with.
+    """
+
+    memory: Memory
+    format: formats.Format
+    key: Callable[[Json], object]
+    budget: int
+    scope: Callable[[Any], str] | None
+    profile: bool | int
+    recall: Mapping[str, Any] | None
+    tools: bool | str | Iterable[str] = attrs.field(
+        converter=lambda v: v if isinstance(v, bool) else validation.strings(v, "tools")
+    )
+
+    def __attrs_post_init__(self) -> None:
+        validation.integer(self.budget, "budget")
+        if self.scope is not None and not callable(self.scope):
+            raise InvalidInput(
+                f"scope must be a function that returns a name, not {validation.brief(self.scope)}. "
+                "For one fixed scope, pass memory.scope(name) as the memory."
+            )
+
+    def chat(self, run: object, conversation: str) -> Conversation:
+        return self._scoped(run).conversation(conversation)
+
+    def store(self, chat: Conversation, history: Sequence[object]) -> None:
+        """Store what is new. The framework may hold the whole conversation, or only this run."""
+        last = [self.key(message.raw) for message in tail.latest(chat._journal, chat.id, 1)]
+        has_reply = False
+        for n in reversed(range(len(history))):
+            incoming = admit(history[n], f"messages[{n}]")
+            if self.key(incoming.raw) in last:
+                chat.extend(history[n + 1 :])
+                return
+            has_reply |= incoming.role == "assistant"
+        (chat.sync if has_reply else chat.extend)(history)
+
+    def context(self, chat: Conversation, system: str | None) -> Context:
+        return chat.context(
+            self.budget,
+            query=True,
+            recall=self.recall,
+            profile=self.profile,
+            system=system or None,
+            format=self.format,
+        )
+
+    def schemas(self) -> list[Json]:
+        """Return each tool's `name`, `description` and `parameters`."""
+        offered = self._toolset(self.memory, None).schemas() if self.tools else []
+        return [schema["function"] for schema in offered]
+
+    def call(self, run: object, conversation: str | None, name: str, arguments: Json) -> str:
+        result = self._toolset(self._scoped(run), conversation).call(name, arguments)
+        return json.dumps(result, ensure_ascii=False)
+
+    def _scoped(self, run: object) -> Memory:
+        return self.memory.scope(self.scope(run)) if self.scope else self.memory
+
+    def _toolset(self, memory: Memory, conversation: str | None) -> Toolset:
+        names = None if isinstance(self.tools, bool) else self.tools
+        return memory.tools(
+            names, starter=names is None, conversation=conversation, budget=self.budget
+        )
