@@ -141,7 +141,7 @@ class Responses(MessageFormat):
 
     def _output(self, result: Result, call_type: str | None) -> Json:
         fields = _item_fields(self.own_fields(result))
-        if call_type is None and fields:
+        if call_type is None and _is_whole(result):
             return fields
         type = f"{call_type or 'function_call'}_output"
         fields = fields if fields.get("type") == type else {}

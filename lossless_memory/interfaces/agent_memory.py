@@ -35,7 +35,7 @@ class AgentMemory:
         validation.integer(self.budget, "budget")
         if self.scope is not None and not callable(self.scope):
             raise InvalidInput(
-                f"scope must be a function that returns a name, not {validation.brief(self.scope)}. "
+                f"scope must be a function, not {validation.brief(self.scope)}. "
                 "For one fixed scope, pass memory.scope(name) as the memory."
             )
 
@@ -45,14 +45,17 @@ class AgentMemory:
     def store(self, chat: Conversation, history: Sequence[object]) -> None:
         """Store what is new. The framework may hold the whole conversation, or only this run."""
         last = [self.key(message.raw) for message in tail.latest(chat._journal, chat.id, 1)]
-        has_reply = False
+        new: list[Json] = []
         for n in reversed(range(len(history))):
-            incoming = admit(history[n], f"messages[{n}]")
-            if self.key(incoming.raw) in last:
-                chat.extend(history[n + 1 :])
-                return
-            has_reply |= incoming.role == "assistant"
-        (chat.sync if has_reply else chat.extend)(history)
+            raw = admit(history[n], f"messages[{n}]").raw
+            if self.key(raw) in last:
+                break
+            new.append(raw)
+        new.reverse()
+        if len(new) < len(history) or all(formats.role(raw) != "assistant" for raw in new):
+            chat.extend(new)
+        else:  # The history was edited or built anew, with other ids: match it by its content.
+            chat.sync([*(raw | {"id": None} if "id" in raw else raw for raw in new[:-1]), new[-1]])
 
     def context(self, chat: Conversation, system: str | None) -> Context:
         return chat.context(

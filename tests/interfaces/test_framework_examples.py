@@ -11,7 +11,8 @@ from tests.interfaces.hermes.host import EXAMPLES
 WITHOUT_EXTRAS = """
 import importlib, sys
 
-extras = "agents anthropic fastapi langchain langchain_core langgraph mcp openai pydantic_ai uvicorn"
+extras = "agents anthropic fastapi langchain langchain_core langgraph mcp openai"
+extras += " pydantic_ai uvicorn"
 sys.modules.update(dict.fromkeys(extras.split()))  # Importing any of them now fails.
 
 from lossless_memory import AsyncMemory, Memory, MissingExtra
