@@ -195,3 +195,17 @@ def test_a_slow_model_holds_up_no_other_call():
 def test_a_memory_is_not_a_toolset(memory):
     with pytest.raises(InvalidInput, match=r"memory\.tools\(\)"):
         create_server(memory)
+
+
+def test_a_clients_own_arguments_are_ignored_and_named_but_a_misspelt_filter_is_not():
+    async def ask(tools):
+        async with Client(create_server(tools)) as client:
+            added = {"wait_for_previous": True, "toolCallId": "t1", "sessionId": "s"}
+            found = await call(client, "recall", query="kites", **added)
+            assert found["ignored_arguments"] == list(added)
+            assert found["results"][0]["content"] == "Likes kites"
+            assert "since" in (await call(client, "recall", query="kites", snice="2024"))["error"]
+
+    with Memory.open("memory://", embedder=None) as memory:
+        memory.remember("Likes kites")
+        asyncio.run(ask(memory.tools()))
