@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--model", default="smollm2:1.7b")
     parser.add_argument("--at-once", type=int, default=1, help="stories to run side by side")
     args = parser.parse_args()
-    model = {"provider": "openai", "model": args.model, "base_url": args.base_url, "timeout": 1_800}
+    model = {"provider": "openai", "model": args.model, "base_url": args.base_url, "timeout": 3_600}
     config = {"llm": {"chain": [model], "input_tokens": 1_500}}
     with (
         Memory.open("memory://", config=config, embedder=None) as memory,

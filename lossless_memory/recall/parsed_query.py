@@ -9,7 +9,7 @@ import attrs
 from lossless_memory.messages import content
 from lossless_memory.recall.index import traits
 from lossless_memory.recall.time import references
-from lossless_memory.text import english, words
+from lossless_memory.text import english, languages, words
 
 _MAX_TERMS = 60  # Each is a bit of one machine word.
 _MAX_PHRASES = 4  # More are pasted JSON or dialogue, and no phrases that someone looks for.
@@ -78,7 +78,8 @@ def parse(
     quoted = quoted if len(quoted) <= _MAX_PHRASES else []
     # Capitals make a name of a stop word: the US, IT.
     kept = {*analyzer.words(" ".join(quoted)), *map(str.lower, _INITIALS.findall(text))}
-    keywords = [word for word in all_words if word not in analyzer.stop_words or word in kept]
+    stop_words = languages.stop_words(languages.guess(text)) or analyzer.stop_words
+    keywords = [word for word in all_words if word not in stop_words or word in kept]
     capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
     names = frozenset(w for w in all_words if w in speakers and (w in keywords or w in capitalised))
     time = references.read(lowered, today)

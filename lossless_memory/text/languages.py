@@ -130,6 +130,11 @@ def guess(text: str) -> str:
     return name if enough and found & _TELLING[name] else ENGLISH
 
 
+def stop_words(language: str) -> frozenset[str]:
+    """Return the function words of a language other than English, if we have them."""
+    return LANGUAGES[language].stop_words if language in LANGUAGES else frozenset()
+
+
 def shares(texts: Iterable[str]) -> dict[str, float]:
     """Return the share of these texts that is in each language, the commonest first."""
     counts = Counter(map(guess, texts))

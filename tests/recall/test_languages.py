@@ -28,3 +28,18 @@ def test_a_long_run_of_marks_is_stored_and_indexed():
         assert memory.remember(text).text == text
         assert memory.remember(text + "\u0301").text != text
         assert memory.recall("Zalgo")
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "other"),
+    [
+        ("Wo ist der Schlüssel?", "Schlüssel: unterm Topf.", "Wo ist der Zug, wo ist der Bus?"),
+        ("¿Dónde está la llave?", "Llave: bajo una maceta.", "¿Dónde está la estación?"),
+        ("我的钥匙在哪里？", "钥匙：花盆下面。", "我的书在哪里？"),
+    ],
+)
+def test_another_languages_function_words_are_no_match(question, answer, other):
+    with Memory.open("memory://", embedder=None) as memory:
+        for n, text in enumerate((other, answer)):
+            memory.conversation(f"c{n}").append({"role": "user", "content": text})
+        assert texts(memory.recall(question)) == [answer]
