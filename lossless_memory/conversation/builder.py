@@ -154,7 +154,10 @@ class ContextBuilder:
     def _finish(
         self, draft: Draft, thinks: bool, compaction: Compaction, searches: Sequence[Recall]
     ) -> Context:
-        attempted, errors = dict(compaction.attempted), dict(compaction.errors)
+        attempted, errors = (
+            dict(compaction.attempted),
+            {**draft.context.errors, **compaction.errors},
+        )
         for found in searches:
             attempted = worst(attempted, found.attempted)
             errors |= found.errors

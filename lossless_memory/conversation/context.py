@@ -2,25 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import Any, get_args
 
 import attrs
 
+from lossless_memory import formats
 from lossless_memory.conversation import snapshots
 from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt import merge, preface, recalled
 from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
 from lossless_memory.conversation.prompt.merge import Turn
-from lossless_memory.conversation.prompt.render import Renderer, total
+from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.conversation.prompt.thinking import Prefix
-from lossless_memory.formats.neutral import Json
+from lossless_memory.formats.neutral import UNKNOWN
 from lossless_memory.journal.view import View
 from lossless_memory.recall.results import Hit
 from lossless_memory.records.conversation import ContextSnapshot, Message, Summary
 
+_NAMED_SHAPES = 5
+
 
 @attrs.frozen(kw_only=True, repr=False)
 class Context:
-    """A request that fits the budget: send `messages`, and to Anthropic `system` too.
+    """A request that fits the budget: send `messages`, and `system` too if it is set.
 
     `items` covers each active message once, in order. `omitted` lists those among them that lost
     an orphaned tool call or result, or had nothing to send. `attempted` has "ok", "empty" or
@@ -30,7 +34,7 @@ class Context:
     "recalled", as far as they occur.
     """
 
-    messages: list[Json]
+    messages: list[Any]
     system: str | None
     tokens: int
     items: tuple[Message | Summary, ...]
@@ -110,9 +114,26 @@ def assemble(
         recalled=tuple(hits),
         omitted=tuple(message for item in items for message in item.omitted),
         attempted={},
-        errors={},
+        errors=_format_errors(items),
     )
     return Draft(context, request, layout, profile, prefix)
+
+
+def _format_errors(items: Sequence[RenderedItem]) -> dict[str, str]:
+    """Name the shapes in a context that no format knows, each with a message that has it."""
+    shapes = {
+        shape: message.id
+        for item in items
+        if not item.is_whole or any(p.format == UNKNOWN for m in item.messages for p in m.parts)
+        for message in item.originals
+        for shape in formats.unknown_shapes(message.raw)
+    }
+    named = "; ".join(f"{shape}, in {id}" for shape, id in list(shapes.items())[:_NAMED_SHAPES])
+    error = (
+        f"No format that we read has {named}. It is stored whole, but was sent as text. "
+        f"Convert such messages to one of these: {', '.join(get_args(formats.Format))}."
+    )
+    return {"format": error} if shapes else {}
 
 
 def _with_recalled(layout: Layout, hits: Sequence[Hit], renderer: Renderer) -> list[Turn]:

@@ -14,9 +14,10 @@ from lossless_memory.conversation.snapshots import SnapshotIndex
 from lossless_memory.errors import BudgetTooSmall
 from lossless_memory.formats.neutral import NeutralMessage, Text
 from lossless_memory.journal.view import View
+from lossless_memory.messages.turns import embedded_prompt
 from lossless_memory.notes import state
 from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import ContextSnapshot
+from lossless_memory.records.conversation import ContextSnapshot, Message
 from lossless_memory.records.notes import Note
 
 
@@ -138,6 +139,8 @@ def _measure(
     )
     system = renderer.items(view.records(ref.seq for ref in stored.live[: stored.system_count]))
     prompt = [message for item in system for message in item.messages]
+    if stored.live and not system and isinstance(first := view.record(stored.live[0].seq), Message):
+        prompt = embedded_prompt(first)
     if request.system:
         prompt.append(NeutralMessage("system", (Text(request.system),)))
     prompt_tokens = renderer.format.system_cost(prompt, renderer.count)

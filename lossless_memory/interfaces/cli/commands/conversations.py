@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import click
 
-from lossless_memory import Compaction, Context, Conversation, Summary
+from lossless_memory import Compaction, Context, Conversation, Summary, formats
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
@@ -17,6 +17,8 @@ from lossless_memory.messages import content
 _MOST_LISTED = 10
 
 _budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
+
+_JSON_FORMATS = ("openai", "anthropic", "responses", "gemini")
 
 
 @attrs.frozen
@@ -55,7 +57,7 @@ def _show_overviews(chats: Sequence[_Overview]) -> None:
 @options.which_conversation
 @_budget
 @click.option("-q", "--query", help="Bring back the originals and notes that match this.")
-@click.option("--format", type=click.Choice(["openai", "anthropic"]), default="openai")
+@click.option("--format", type=click.Choice(_JSON_FORMATS), default="openai")
 @click.option("--compact/--no-compact", default=True, help="Whether to wait for a model.")
 def context(
     session: Session, name: str | None, conversation: str | None, budget: int, **how: Any
@@ -81,7 +83,7 @@ def _show_context(fitted: Context, budget: int) -> None:
     system = [{"role": "system", "content": fitted.system}] if fitted.system else []
     for message in [*system, *fitted.messages]:
         name = f" {terminal.one_line(message['name'], 60)}" if message.get("name") else ""
-        say((message["role"], "bold"), name)
+        say((formats.role(message), "bold"), name)
         say(content.readable(message), indent=2)
         say()
     summaries = [item for item in fitted.items if isinstance(item, Summary)]
