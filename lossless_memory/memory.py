@@ -580,19 +580,26 @@ class Memory:
     # Forgetting
 
     def forget(
-        self, *ids: str, before: When | None = None, dry_run: bool = False
+        self, *ids: str, before: When | None = None, echoes: bool = False, dry_run: bool = False
     ) -> erasure.Receipt:
         """Erase these records, and all that derives from them, from the store's files.
 
         `before`, in place of ids, names all the messages, notes and sources that are older.
+        The receipt lists likely echoes: messages and notes that repeat the records' words, such
+        as the assistant's reply. `echoes=True` erases those too.
         """
+        if not isinstance(echoes, bool):
+            raise InvalidInput(f"echoes must be True or False, not {validation.brief(echoes)}.")
         if before is not None:
-            if ids:
-                raise InvalidInput("Both ids and before= were given. Pass one of them.")
+            if ids or echoes:
+                raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
             older = partial(erasure.older_than, moment=times.to_utc(before, "before"))
             return erasure.forget(self._journal(), older, dry_run=dry_run)
         self._refuse_shared(*ids)
-        return erasure.forget(self._journal(), partial(with_copies, ids=ids), dry_run=dry_run)
+        journal = self._journal()
+        repeating = self._runtime.engine.likely_echoes(journal, ids)
+        select = partial(with_copies, ids=[*ids, *repeating] if echoes else ids)
+        return erasure.forget(journal, select, dry_run=dry_run)._with_echoes(repeating)
 
     def forget_scope(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all the content of the scope."""

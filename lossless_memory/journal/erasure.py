@@ -45,6 +45,10 @@ class Receipt:
     echoes: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
     """The ids of records that stay, though they seem to repeat the forgotten words."""
 
+    def _with_echoes(self, ids: Iterable[str]) -> "Receipt":
+        erased = set(self.ids)
+        return attrs.evolve(self, echoes=tuple(id for id in ids if id not in erased))
+
     def __str__(self) -> str:
         erased = ", ".join(f"{type}: {count:,}" for type, count in self.counts.items())
         title = f"{'Would forget' if self.dry_run else 'Forgot'} {erased or 'nothing'}."

@@ -16,7 +16,7 @@ from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
-from lossless_memory.recall import masks, parsed_query, suggestions
+from lossless_memory.recall import likely_echoes, masks, parsed_query, suggestions
 from lossless_memory.recall.echoes import Echoes, below
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
@@ -160,6 +160,10 @@ class RecallEngine:
     def pending(self, journal: Journal) -> int:
         """Return how many records lack their vectors."""
         return self._indexer.pending(journal)
+
+    def likely_echoes(self, journal: Journal, ids: Iterable[str]) -> list[str]:
+        with self._indexer.read(journal) as (view, index):
+            return likely_echoes.find(view, index, ids)
 
     def check(self, journal: Journal) -> list[str]:
         return self._indexer.check(journal)

@@ -47,6 +47,7 @@ class ForgetTarget(StrictModel):
     conversation: str | None = None
     before: str | None = Field(None, description="Erase what is older than this time.")
     all: StrictBool = Field(False, description="Erase the whole scope.")
+    echoes: StrictBool = Field(False, description="With ids: erase their likely echoes too.")
     dry_run: StrictBool = False
 
 
@@ -107,6 +108,7 @@ class ForgetReceipt(BaseModel):
     counts: dict[str, int]
     dry_run: bool
     out_of_reach: list[str]
+    echoes: list[str]
 
 
 @reading.get("/conversations", response_model=ConversationIds)
@@ -161,10 +163,14 @@ def forget(memory: ScopedMemory, target: ForgetTarget) -> Response:
     given = [bool(target.ids), target.conversation is not None, target.before is not None]
     if [*given, target.all].count(True) != 1:
         raise InvalidInput("Name what to forget: either ids, conversation, before or all.")
+    if target.echoes and not target.ids:
+        raise InvalidInput("echoes goes with ids. Name the records, or leave it out.")
     if target.conversation is not None:
         receipt = memory.conversation(target.conversation).forget(dry_run=target.dry_run)
     elif target.all:
         receipt = memory.forget_scope(dry_run=target.dry_run)
     else:
-        receipt = memory.forget(*target.ids, before=target.before, dry_run=target.dry_run)
+        receipt = memory.forget(
+            *target.ids, before=target.before, echoes=target.echoes, dry_run=target.dry_run
+        )
     return respond(ForgetReceipt.model_validate(receipt, from_attributes=True))

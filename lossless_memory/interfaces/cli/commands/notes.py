@@ -110,6 +110,7 @@ def provenance(session: Session, id: str) -> None:
 @click.option("--all", "everything", is_flag=True, help="Forget everything in the scope.")
 @click.option("--before", metavar="TIME", help="Forget all that is older than this.")
 @click.option("--all-scopes", is_flag=True, help="With --before: do so in every scope.")
+@click.option("--echoes", is_flag=True, help="With ids: also forget what repeats their words.")
 @options.dry_run
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 def forget(
@@ -119,6 +120,7 @@ def forget(
     everything: bool,
     before: str | None,
     all_scopes: bool,
+    echoes: bool,
     dry_run: bool,
     yes: bool,
 ) -> None:
@@ -130,6 +132,8 @@ def forget(
         raise click.UsageError(
             "Name what to forget: either ids, --conversation, --before or --all."
         )
+    if echoes and not ids:
+        raise click.UsageError("--echoes goes with ids.")
     if all_scopes:
         if before is None or session.scope is not None:
             raise click.UsageError("--all-scopes goes with --before, and without --scope.")
@@ -139,7 +143,9 @@ def forget(
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
     memory = session.open()
-    erase: Callable[..., Receipt] = partial(memory.forget, *ids) if ids else memory.forget_scope
+    erase: Callable[..., Receipt] = memory.forget_scope
+    if ids:
+        erase = partial(memory.forget, *ids, echoes=echoes)
     if before is not None:
         erase = partial(memory.forget, before=before)
     if conversation is not None:
@@ -193,10 +199,18 @@ def _show_receipt(memory: Memory, receipt: Receipt) -> None:
     went = _counted(receipt)
     say((f"{'Would forget' if receipt.dry_run else 'Forgot'} {went or 'nothing'}.", "bold"))
     if receipt.dry_run:
-        doomed = map(memory.get, receipt.ids[:_MOST_PREVIEWED])
-        rows = [((r.id, "cyan"), terminal.one_line(r.text, 100) or f"({r.type})") for r in doomed]
-        terminal.table((), rows, clip=True)
-        if len(receipt.ids) > _MOST_PREVIEWED:
-            say(f"… and {len(receipt.ids) - _MOST_PREVIEWED:,} more, which --json lists.")
+        _preview(memory, receipt.ids)
     elif receipt.ids:
         _show_out_of_reach(receipt)
+    if receipt.echoes:
+        remedy = "Add --echoes to take them too" if receipt.dry_run else "Forget them by their ids"
+        say((f"These seem to repeat it, and stay. {remedy}:", "bold"))
+        _preview(memory, receipt.echoes)
+
+
+def _preview(memory: Memory, ids: Sequence[str]) -> None:
+    records = map(memory.get, ids[:_MOST_PREVIEWED])
+    rows = [((r.id, "cyan"), terminal.one_line(r.text, 100) or f"({r.type})") for r in records]
+    terminal.table((), rows, clip=True)
+    if len(ids) > _MOST_PREVIEWED:
+        say(f"… and {len(ids) - _MOST_PREVIEWED:,} more, which --json lists.")
