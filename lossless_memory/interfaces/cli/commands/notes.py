@@ -143,11 +143,9 @@ def forget(
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
     memory = session.open()
-    erase: Callable[..., Receipt] = memory.forget_scope
-    if ids:
-        erase = partial(memory.forget, *ids, echoes=echoes)
-    if before is not None:
-        erase = partial(memory.forget, before=before)
+    erase: Callable[..., Receipt] = partial(memory.forget, *ids, before=before, echoes=echoes)
+    if everything:
+        erase = memory.forget_scope
     if conversation is not None:
         erase = pick_conversation(memory, conversation, exact=True).forget
     if ask and sys.stdin.isatty() and not session.json and (plan := erase(dry_run=True)).ids:
