@@ -1,6 +1,7 @@
 """Memory for agents that keeps every message. What this module exports is the public API."""
 
-from lossless_memory.async_memory import AsyncMemory
+from typing import TYPE_CHECKING
+
 from lossless_memory.config import Config
 from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.context import Context
@@ -51,6 +52,22 @@ from lossless_memory.records.notes import Note, Relation, Supersession
 from lossless_memory.records.synthesis import Source, Synthesis
 from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.tools.toolset import Toolset
+
+if TYPE_CHECKING:
+    from lossless_memory.async_memory import AsyncMemory
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import `AsyncMemory` when it is asked for, since asyncio would slow every command."""
+        if name != "AsyncMemory":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from lossless_memory.async_memory import AsyncMemory
+
+        return AsyncMemory
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AsyncMemory",

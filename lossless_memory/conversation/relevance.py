@@ -1,7 +1,6 @@
 """Search for a prompt, and keep only the hits that are worth a model's attention."""
 
 import inspect
-import re
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from lossless_memory.recall.request import read_request
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import english
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.tokens.estimate import estimate_tokens
 
 # `python -m benchmarks.relevance` shows what these cost and save.
@@ -33,8 +33,8 @@ _KEYS = tuple(
     for name, parameter in inspect.signature(reader).parameters.items()
     if parameter.kind is parameter.KEYWORD_ONLY
 )
-_WORD = re.compile(r"[^\W_]+")
-_PLEASANTRY = re.compile(
+_WORD = lazy_re(r"[^\W_]+")
+_PLEASANTRY = lazy_re(
     r"\b(?:how (?:are|have) (?:you|things)|how(?:.s| is) it going|what(?:.s| is) up"
     r"|got it|see you|will do|go on|go ahead|the best|never mind|makes sense)\b"
 )

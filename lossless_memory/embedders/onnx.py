@@ -1,6 +1,5 @@
 """A sentence-embedding model on ONNX Runtime, from the Hugging Face Hub or a folder."""
 
-import json
 import logging
 import os
 import zlib
@@ -112,10 +111,14 @@ class _Model:
         import onnxruntime
         import tokenizers
 
-        # Editing the file's settings works in tokenizers 0.x and 1.x, whose methods differ.
-        settings = json.loads(tokenizer.read_bytes()) | {"padding": None, "truncation": None}
-        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(settings))
-        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
+        loaded: Any = tokenizers.Tokenizer.from_file(str(tokenizer))
+        if hasattr(loaded, "compile"):  # tokenizers 1.x
+            loaded.padding = loaded.truncation = None
+            self._tokenizer = loaded.compile()
+        else:
+            loaded.no_padding()
+            loaded.no_truncation()
+            self._tokenizer = loaded
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

@@ -9,6 +9,7 @@ from lossless_memory.messages import content
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import english
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.text.words import normalize
 
 MAX_NAME_CHARS = 200
@@ -24,11 +25,11 @@ _REST = (
 )
 _JOINT = r" (?:(?:of|of the|de|da|del|van|von|der) )?"
 # It starts with a set of characters, which lets the engine skip to the next capital.
-_CAPITALISED = re.compile(
+_CAPITALISED = lazy_re(
     rf"{_CAPITAL}(?<!{_LETTER}.)(?<![_'’/\\.@-].)(?<!(?={_SERIAL}).){_REST}"
     rf"(?:{_JOINT}(?!{_SERIAL}){_CAPITAL}{_REST}){{0,5}}"
 )
-_CODE = re.compile(
+_CODE = lazy_re(
     rf"""
     (?<![\w./\\@#~+-])
     (?: (?P<path> [a-z]++://[^<>"'`()\[\]\\]++
@@ -44,17 +45,15 @@ _CODE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_MID_SENTENCE = re.compile(
-    r"(?:[^\W_][,;]? (?:[\"“(]|\*+)?|\b(?:Dr|Mr|Mrs|Ms)\. |[\u3040-\u9fff])\Z"
-)
-_AS_SUBJECT = re.compile(
+_MID_SENTENCE = lazy_re(r"(?:[^\W_][,;]? (?:[\"“(]|\*+)?|\b(?:Dr|Mr|Mrs|Ms)\. |[\u3040-\u9fff])\Z")
+_AS_SUBJECT = lazy_re(
     r"['’]s \w|, (?:my|our|who|can|could|please)\b| and [A-Z]"
     rf"| (?:{'|'.join(sorted(english.AFTER_SUBJECT))}|[a-z]{{2,}}(?:s \w+|ed))\b"
 )
 # The start of a line, up to a point within a Markdown heading or a leading bold label.
-_IN_TITLE = re.compile(r"[ \t]*+(?:#++ .*|(?:[-*+|] |\d++\. )?\*\*[^*]*+)")
-_LIST_MARK = re.compile(r"[ \t]*+(?:[-*+]|\d++\.) ")
-_LOWER_CASE = re.compile(r"(?<!\S)[a-zß-öø-ÿа-я]++(?=[.,;:!?]*+(?!\S))")
+_IN_TITLE = lazy_re(r"[ \t]*+(?:#++ .*|(?:[-*+|] |\d++\. )?\*\*[^*]*+)")
+_LIST_MARK = lazy_re(r"[ \t]*+(?:[-*+]|\d++\.) ")
+_LOWER_CASE = lazy_re(r"(?<!\S)[a-zß-öø-ÿа-я]++(?=[.,;:!?]*+(?!\S))")
 
 
 class Evidence(IntEnum):

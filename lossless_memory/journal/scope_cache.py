@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections import OrderedDict
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, distributions, entry_points
 from weakref import WeakValueDictionary
 
 from lossless_memory import times, validation
@@ -13,6 +13,7 @@ from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import Store
 
+_BACKENDS = "lossless_memory.backends"
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://(.*)", re.DOTALL)
 _USES_PER_MEASURE = 64
 
@@ -22,7 +23,11 @@ def open_store(url: str | os.PathLike[str], config: StoreConfig | None = None) -
     location = validation.text(os.fspath(url) if isinstance(url, os.PathLike) else url, "The URL")
     parsed = _URL.fullmatch(location)
     scheme, rest = (parsed[1].lower(), parsed[2]) if parsed else ("duckdb", location)
-    backends = entry_points(group="lossless_memory.backends")
+    # Our own are looked at first, since listing those of every installed package is slow.
+    own = (each for found in distributions(name="lossless-memory") for each in found.entry_points)
+    backends = EntryPoints(own).select(group=_BACKENDS)
+    if scheme not in backends.names:
+        backends = entry_points(group=_BACKENDS)
     validation.choice(scheme, "URL scheme", sorted(backends.names))
     store: Store = backends[scheme].load()(f"{scheme}://{rest}", config or StoreConfig())
     return store

@@ -8,21 +8,22 @@ from typing import Any
 
 from lossless_memory.errors import ModelError
 from lossless_memory.protocols import Prompt, Reply
+from lossless_memory.text.patterns import lazy_re
 
-_THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_THOUGHT_ENDS = re.compile(r"^</think>|</think>$", re.MULTILINE)
-_FENCED = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)\n```", re.DOTALL)
-_OPENING = re.compile(r"[\[{]")
-_JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_LOOKS_LIKE_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.DOTALL)
+_THINKING = lazy_re(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_THOUGHT_ENDS = lazy_re(r"^</think>|</think>$", re.MULTILINE)
+_FENCED = lazy_re(r"```[\w-]*[ \t]*\r?\n(.*)\n```", re.DOTALL)
+_OPENING = lazy_re(r"[\[{]")
+_JSON_PART = lazy_re(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_LOOKS_LIKE_JSON = lazy_re(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
+_TRAILING_COMMA = lazy_re(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.DOTALL)
 _MOST_CANDIDATES = 200
-_DATA = re.compile(r"<data kind=.*?</data>", re.DOTALL)
-_LAYOUT = re.compile(r"</?data\b|\d\] \d{4}-\d\d-\d\d \d\d:\d\d ")
+_DATA = lazy_re(r"<data kind=.*?</data>", re.DOTALL)
+_LAYOUT = lazy_re(r"</?data\b|\d\] \d{4}-\d\d-\d\d \d\d:\d\d ")
 _PHRASE_WORDS = 6
 _COPIED_SHARE = 0.6
 
-_REFUSAL = re.compile(
+_REFUSAL = lazy_re(
     r"(?:(?:(?:i['’]?m|i am) (?:\w+ )?(?:sorry|afraid)|sorry|i apologi[sz]e|unfortunately|no"
     r"|as an ai[\w ]{0,30})[,.! ]+(?:but )?)*"
     r"i(?: can['’]?t| cannot| can not| won['’]?t| will not| refuse| must decline"

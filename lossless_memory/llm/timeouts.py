@@ -1,17 +1,21 @@
 """Calling plain and async functions with a time limit, from any thread or event loop."""
 
-import asyncio
+from __future__ import annotations
+
 import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lossless_memory.llm import failures
 from lossless_memory.llm.failures import RequestFailed
 from lossless_memory.protocols import Reply
+
+if TYPE_CHECKING:  # It is slow to import, and only an async model needs it.
+    import asyncio
 
 
 class TimedRunner:
@@ -61,6 +65,8 @@ class TimedRunner:
         try:
             value = call()
             if inspect.isawaitable(value):
+                import asyncio
+
                 task = asyncio.run_coroutine_threadsafe(_awaited(value), self._running_loop())
                 result.add_done_callback(lambda _: task.cancel())
                 value = task.result()
@@ -70,6 +76,8 @@ class TimedRunner:
                 result.set_exception(error)
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
+        import asyncio
+
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
@@ -77,6 +85,8 @@ class TimedRunner:
             return self._loop
 
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        import asyncio
+
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(_awaited(asyncio.wrap_future(self._closed, loop=loop)))
 

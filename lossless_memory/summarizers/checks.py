@@ -7,13 +7,14 @@ import attrs
 
 from lossless_memory.llm import replies
 from lossless_memory.protocols import CountTokens, Reply, SummaryRequest
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.tokens.estimate import clip
 
 CLOSING = "Expand for:"
 """Opens a summary's last line, which lists the topics that it leaves out."""
 
-_WHOLE_SENTENCES = re.compile(r".*(?:[.!?](?=\s)|[。！？\n])", re.DOTALL)
-_CLOSING_ALONE = re.compile(rf"\W*{CLOSING}.*", re.IGNORECASE)
+_WHOLE_SENTENCES = lazy_re(r".*(?:[.!?](?=\s)|[。！？\n])", re.DOTALL)
+_CLOSING_ALONE = lazy_re(rf"\W*{CLOSING}.*", re.IGNORECASE)
 
 
 @attrs.frozen(kw_only=True)

@@ -7,31 +7,32 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lossless_memory.protocols import SummaryRequest
+from lossless_memory.text.patterns import lazy_re
 
 _STAMP = r"(?:\[(\d{4}-\d\d-\d\d)[ \d:]{0,9}\] )?"
-_TURN = re.compile(_STAMP + r"(?:([^\s:][^:]{0,79}):(?: |$))?")
-_QUOTED_TURN = re.compile(_STAMP + r"(?:((?:[\w.-]{1,40} ?){1,3}+): )?")  # Prose has colons too.
-_SENTENCE_END = re.compile(
+_TURN = lazy_re(_STAMP + r"(?:([^\s:][^:]{0,79}):(?: |$))?")
+_QUOTED_TURN = lazy_re(_STAMP + r"(?:((?:[\w.-]{1,40} ?){1,3}+): )?")  # Prose has colons too.
+_SENTENCE_END = lazy_re(
     r"[.!?](?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) |[。！？]"
     r"|[^\W\d] [-–] (?=(?:it|that|so|such|they)\b)"  # A remark that trails a fact.
 )
-_CLAUSE_END = re.compile(r"(?<=[,;] )|(?<= - )|(?<=[，；、])")
-_JSON_MARKS = re.compile(r'\\[nt"]|[{}\[\]"]')
-_HEADING = re.compile(r"^#{1,6} (.*)")
-_LOOSE_SPACE = re.compile(r" (?=[,)]|:(?: |$))|(?<=\() ")
-_MARKUP = re.compile(r"^(?:[-*#>]+|\d+\.) |\*\*")
-_INTERJECTION = re.compile(r"(?:(?:Yeah|Yep|So|Oh|Wow|Well|Sure|BTW|Anyway|Actually), )+(?=\w)")
+_CLAUSE_END = lazy_re(r"(?<=[,;] )|(?<= - )|(?<=[，；、])")
+_JSON_MARKS = lazy_re(r'\\[nt"]|[{}\[\]"]')
+_HEADING = lazy_re(r"^#{1,6} (.*)")
+_LOOSE_SPACE = lazy_re(r" (?=[,)]|:(?: |$))|(?<=\() ")
+_MARKUP = lazy_re(r"^(?:[-*#>]+|\d+\.) |\*\*")
+_INTERJECTION = lazy_re(r"(?:(?:Yeah|Yep|So|Oh|Wow|Well|Sure|BTW|Anyway|Actually), )+(?=\w)")
 _LONGEST = 240  # Characters in one quotation.
-_CHUNK = re.compile(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
+_CHUNK = lazy_re(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
 _DATED_FROM = 80  # Tokens. In a shorter summary, a date would crowd out what happened.
 
-_CALL = re.compile(r"([\w.:-]{1,80})\((\{.*)")
-_LISTING = re.compile(
+_CALL = lazy_re(r"([\w.:-]{1,80})\((\{.*)")
+_LISTING = lazy_re(
     r"\d+[→\t]|</?[a-z][\w-]*[ >]|[+-]{3} |@@ |Outline: |(?:def|class|import|from|return) "
 )
-_INLINE_CODE = re.compile(r"`[^`]*`|\bhttps?://\S+")
+_INLINE_CODE = lazy_re(r"`[^`]*`|\bhttps?://\S+")
 _CODE_MARKS = dict.fromkeys(map(ord, "{}[]=<>|\\^~→/_"))
-_FAULT = re.compile(r"error|fail|exception|fatal|denied", re.IGNORECASE)
+_FAULT = lazy_re(r"error|fail|exception|fatal|denied", re.IGNORECASE)
 _SHORT_ARGUMENT = 60  # Characters.
 _ARGUMENTS = 3
 _LONGEST_DATA = 90

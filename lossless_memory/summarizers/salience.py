@@ -1,42 +1,42 @@
 """What makes a sentence worth quoting. The word lists are English; the rest suits any script."""
 
 import math
-import re
 import string
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from lossless_memory.summarizers.quotes import Form, Quote, mentions_fault
 from lossless_memory.text import english
+from lossless_memory.text.patterns import lazy_re
 
-_OUTCOMES = re.compile(
+_OUTCOMES = lazy_re(
     r"\b(?:decid|decision|agreed|chose|settled|approved|confirmed|cancell?ed|switch|instead|prefer"
     r"|allerg|never|must\b|deadline|due\b|to-?do\b|remember|remind|need to|needs to|have to|still"
     r"|pending|blocked|plan(?:ning)? to|going to|(?:i|we)(?:['’]ll| will)|let['’]s|error|fail|fixed"
     r"|exception|fatal|cause|my name|important|implemented|closed|pushed|passe[sd]|booked)"
 )
-_FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b")
-_DEED = re.compile(
+_FIRST_PERSON = lazy_re(r"\b(?:i|my|we|our)\b")
+_DEED = lazy_re(
     r"\b(?:i|we)(?:['’]ve| have| just| also| recently| finally)* "
     r"(?:\w+ed|went|got|had|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote)\b"
 )
-_DONE = re.compile(r"\b(?:ha(?:s|ve) (?:now )?been|(?:is|are) now|was|were) (?:\w+ly )?\w+ed\b")
+_DONE = lazy_re(r"\b(?:ha(?:s|ve) (?:now )?been|(?:is|are) now|was|were) (?:\w+ly )?\w+ed\b")
 # Quoted alone, a sentence that points back at another says little.
-_DEPENDENT = re.compile(
+_DEPENDENT = lazy_re(
     r"(?:it|that|they|this|those|these|you|your|so|such|but)\b|(?:i|we) \w+ (?:it|them|that)\b"
 )
 # An agent announces each step before it takes it, and asks for what the user then says.
-_ANNOUNCEMENT = re.compile(
+_ANNOUNCEMENT = lazy_re(
     r"(?:(?:now|next|first|then|good|ok),? )*"
     r"(?:let me|let['’]s|i['’]ll|i will|i need|i should|i['’]m going|the user|please|here|now)\b"
 )
-_REASON = re.compile(r"\b(?:because|since|instead|rather|so that|go with|use|switch)\b")
-_IDENTIFIER = re.compile(r"(?<![\w@.#$€£/:-])#?[^\W_]+(?:[_@./-][^\W_]+)*")
-_CODE_WORD = re.compile(r"\d|@|[A-Z]{5}")
-_NO_IDENTIFIER = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}|\d{1,3}(?:[./-]\d{1,4})*|\d+-?[a-z]{1,7}")
+_REASON = lazy_re(r"\b(?:because|since|instead|rather|so that|go with|use|switch)\b")
+_IDENTIFIER = lazy_re(r"(?<![\w@.#$€£/:-])#?[^\W_]+(?:[_@./-][^\W_]+)*")
+_CODE_WORD = lazy_re(r"\d|@|[A-Z]{5}")
+_NO_IDENTIFIER = lazy_re(r"(?:19|20)\d\d(?:-\d\d){0,2}|\d{1,3}(?:[./-]\d{1,4})*|\d+-?[a-z]{1,7}")
 _SHAPES = str.maketrans(string.digits + string.ascii_letters, "0" * 10 + "a" * 26 + "A" * 26)
-_TERM = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-_NUMBER = re.compile(r"\d+")
+_TERM = lazy_re(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_NUMBER = lazy_re(r"\d+")
 # What people say is harder to come by again than what a model or a tool answered.
 _ROLES = {"user": 1.5, "assistant": 0.7, "tool": 0.25}
 _FORMS = {

@@ -8,6 +8,7 @@ from lossless_memory.formats.neutral import Result
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.transcripts import chat_json, logs
 from lossless_memory.transcripts.base import Item, Outline, name_after_file, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
@@ -17,13 +18,13 @@ from lossless_memory.transcripts.tree import PREVIOUS, Tree
 IS_LOG = True
 
 # How the texts begin that Claude Code writes under the user's role, often without `isMeta`.
-_NOTICE = re.compile(
+_NOTICE = lazy_re(
     r"\s*(?:<(?:system-reminder|task-notification|local-command-\w+|bash-std\w+|teammate-message"
     r"|user-prompt-submit-hook|ide_\w+)[ >]|\[Request interrupted by user)"
 )
-_BARE_COMMAND = re.compile(r"/[\w-]+\s*")
-_COMMAND = re.compile(r"\s*<command-(?:name|message)>")
-_COMMAND_ARGUMENTS = re.compile(r"<command-args>\s*[^\s<]")
+_BARE_COMMAND = lazy_re(r"/[\w-]+\s*")
+_COMMAND = lazy_re(r"\s*<command-(?:name|message)>")
+_COMMAND_ARGUMENTS = lazy_re(r"<command-args>\s*[^\s<]")
 
 
 def matches(fields: Json) -> bool:

@@ -12,16 +12,17 @@ import attrs
 from lossless_memory import textfiles
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.content import Json
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.transcripts.normalize_keys import lower_keys
 
 _LARGE_OBJECT = 2**24
 
 # Files that were joined with `cat` have byte order marks in the middle.
-_NEXT_VALUE = re.compile(r"[^\s\ufeff]")
-_NEXT_MEMBER = re.compile(r"[^\s,:]")
-_TWO_LINES = re.compile(r"(\{[^\n]*)\n\s*([^\n]+)")
-_UNFINISHED_TOKEN = re.compile(r"[\w.+\\-]*\s*")
-_MESSAGES = re.compile(r'"messages"\s*:\s*\[(?=\s*\{[^{}]{0,4096}?"role"\s*:)', re.IGNORECASE)
+_NEXT_VALUE = lazy_re(r"[^\s\ufeff]")
+_NEXT_MEMBER = lazy_re(r"[^\s,:]")
+_TWO_LINES = lazy_re(r"(\{[^\n]*)\n\s*([^\n]+)")
+_UNFINISHED_TOKEN = lazy_re(r"[\w.+\\-]*\s*")
+_MESSAGES = lazy_re(r'"messages"\s*:\s*\[(?=\s*\{[^{}]{0,4096}?"role"\s*:)', re.IGNORECASE)
 
 _decode = json.JSONDecoder().raw_decode
 

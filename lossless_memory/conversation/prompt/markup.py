@@ -13,6 +13,7 @@ from lossless_memory.messages.content import well_formed
 from lossless_memory.notes.display import keyed
 from lossless_memory.records.base import ID_PATTERN
 from lossless_memory.records.notes import Note
+from lossless_memory.text.patterns import lazy_re
 
 ELLIPSIS = "…"
 SUMMARY, EXCERPT, RECALLED, NOTES, PROFILE = _TAGS = (
@@ -24,12 +25,12 @@ SUMMARY, EXCERPT, RECALLED, NOTES, PROFILE = _TAGS = (
 )
 
 _NAMES = "|".join(_TAGS)
-_IMITATION = re.compile(rf"<(?=\s*/?\s*(?:{_NAMES})\b)", re.IGNORECASE)
+_IMITATION = lazy_re(rf"<(?=\s*/?\s*(?:{_NAMES})\b)", re.IGNORECASE)
 # `escape` keeps our tags out of a block's body, so the next tag of ours ends the block.
-_BLOCK = re.compile(
+_BLOCK = lazy_re(
     rf'<({_NAMES}) id="({ID_PATTERN})"[^<>]*>((?:[^<]++|<(?!/?(?:{_NAMES})\b))*+)</\1>'
 )
-_EXCERPT_ID = re.compile(rf'<{EXCERPT} id=\\*"({ID_PATTERN})')
+_EXCERPT_ID = lazy_re(rf'<{EXCERPT} id=\\*"({ID_PATTERN})')
 _LEADS = {
     SUMMARY: "Summary of earlier messages:\n",
     EXCERPT: "",

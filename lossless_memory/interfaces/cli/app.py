@@ -1,5 +1,7 @@
 """The root command, the options that all commands share, and how a run ends."""
 
+import atexit
+import gc
 import logging
 import os
 import re
@@ -107,6 +109,10 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would garble our own.
     logger, handler = logging.getLogger("lossless_memory"), _WarningPrinter(logging.WARNING)
     logger.addHandler(handler)
+    if args is None:  # The process is ours, and short: looking for cycles is a tenth of its time.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         sys.exit(_run(args))
     finally:

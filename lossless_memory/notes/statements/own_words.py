@@ -8,19 +8,20 @@ from lossless_memory.messages import content
 from lossless_memory.notes.statements import rules
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
+from lossless_memory.text.patterns import lazy_re
 
 _LONGEST_TYPED = 1_500  # Characters. A longer text is taken to be pasted.
 _LONGEST_STATEMENT = 300
 
 # Tags, such as those around recalled text or a host's reminders. One left open runs to the end.
-_TAGGED = re.compile(r"<([a-zA-Z][\w:-]*+)[^<>]*+>.*?(?:</\1>|\Z)", re.DOTALL)
-_QUOTED = re.compile(
+_TAGGED = lazy_re(r"<([a-zA-Z][\w:-]*+)[^<>]*+>.*?(?:</\1>|\Z)", re.DOTALL)
+_QUOTED = lazy_re(
     r"""(```|~~~|\"\"\").*?(?:\1|\Z) | ^(?:>|\ {4}|\t)[^\n]*
     | "(?=[^"]*\ [^"]*\ )[^"]*(?:"|\Z) | [“«][^”»]*(?:[”»]|\Z) | (?<!\w)['‘]I\b.*?[.!]['’]""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 # From one of these on, the words are a document's, or those of a part that the user plays.
-_DOCUMENT_STARTS = re.compile(
+_DOCUMENT_STARTS = lazy_re(
     r"""^(?:\#+\ |-{3}|={3}|dear\ |(?:from|to|subject|title):|(?:hi|hello)\ (?!there)\w+,$)
     | ^(?![^\n]*\b(?:me|preferences|rules|remember)\b)[^\n]*:[ \t]*$
     | \b(?:said|says|wrote|writes|reads|texted|sent(?:\ me)?(?:\ this)?|told\ me)\ ?[:,]
@@ -31,26 +32,26 @@ _DOCUMENT_STARTS = re.compile(
         |article|message|review|story|poem|bio|paragraph|document|transcript)\b""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_DOCUMENT_ENDED = re.compile(
+_DOCUMENT_ENDED = lazy_re(
     r"""\b(?:translate|proofread|rewrite|rephrase|summari[sz]e)\ (?:this|that|it|the\ above)\b
         (?:\ (?:into|to|in|for)\ \w+)?(?:,?\ please)?\W*\Z
     | ^(?:sincerely|(?:best|kind)\ regards|regards|best|yours\ \w+),$""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_SENTENCE = re.compile(r"[^\s\0*•-](?:\b(?:Dr|Mrs?|Ms|St|e\.g)\.|[^.!?\n\0]|[.!?](?=\S))*+[.!?]?")
+_SENTENCE = lazy_re(r"[^\s\0*•-](?:\b(?:Dr|Mrs?|Ms|St|e\.g)\.|[^.!?\n\0]|[.!?](?=\S))*+[.!?]?")
 # Where a statement gives way to a request: "I'm vegan, so what should I cook?"
-_REQUEST = re.compile(
+_REQUEST = lazy_re(
     r"(?:[,;:]| [-–—]| and| so)(?: so| and| but)? (?=(?:(?:can|could|would|do) you|(?:can|should) i"
     r"|what|where|how|any|is there|find|suggest|recommend|give me|help me|tell me"
     r"|(?:i'm|i’m|i am) (?:looking|planning|trying|wondering)|i (?:need|was wondering))\b)",
     re.IGNORECASE,
 )
-_AND = re.compile(r"(?:,? (?:and|but)|;) (?=(?:I|my|always|never)\b)|, (?=I['’]m\b)")
-_NEXT_CLAUSE = re.compile(
+_AND = lazy_re(r"(?:,? (?:and|but)|;) (?=(?:I|my|always|never)\b)|, (?=I['’]m\b)")
+_NEXT_CLAUSE = lazy_re(
     r"(?:(?:,? (?:and|but|so|because|since|as)|^(?:Since|Because|As)|;) |, (?=I['’]m\b))"
     r"(?=(?:I|my|always|never)\b)"
 )
-_CONDITION = re.compile(r"\b(?:if|unless|whether|thinks?|thought|wish|claims?|said|says)\b", re.I)
+_CONDITION = lazy_re(r"\b(?:if|unless|whether|thinks?|thought|wish|claims?|said|says)\b", re.I)
 
 
 class UserStatement(NamedTuple):

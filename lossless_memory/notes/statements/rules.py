@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 from lossless_memory.text import english, words
+from lossless_memory.text.patterns import lazy_re
 
 
 class Meaning(NamedTuple):
@@ -24,7 +25,7 @@ class Meaning(NamedTuple):
 
 def _compile(pattern: str) -> re.Pattern[str]:
     """Read a verbose pattern in which `~` stands for a space."""
-    return re.compile(pattern.replace("~", r"\ "), re.VERBOSE | re.IGNORECASE)
+    return lazy_re(pattern.replace("~", r"\ "), re.VERBOSE | re.IGNORECASE)
 
 
 _ADVERBS = r"""(?:(?:really|also|actually|just|still|now|usually|generally|typically|mostly|much

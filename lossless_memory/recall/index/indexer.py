@@ -19,7 +19,7 @@ from lossless_memory.errors import IncompatibleStore, ModelError
 from lossless_memory.journal import saved_segments, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.recall.index.arrays import Ints, Mask
+from lossless_memory.recall.index.arrays import Ints, Mask, distinct
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
 from lossless_memory.recall.index.segment_format import PRODUCER
@@ -125,7 +125,7 @@ class Indexer:
         with suppress(ModelError):  # Then none of the saved vectors can be used.
             self._backlog(journal, head)
         with self.read(journal, refresh=False) as (_, index):
-            return len(np.unique(index.table.first_row[index.embedded.missing()]))
+            return len(distinct(index.table.first_row[index.embedded.missing()]))
 
     def lacking(self, index: ScopeIndex) -> str:
         """Say how many of a scope's passages have no vector, and why."""

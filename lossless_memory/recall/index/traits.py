@@ -1,7 +1,6 @@
 """What the ranker needs to know of a passage besides its words, worked out as it is indexed."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -11,6 +10,7 @@ from lossless_memory.recall import own_tools
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import english, words
+from lossless_memory.text.patterns import lazy_re
 
 
 class PassageTrait:
@@ -42,11 +42,11 @@ MACHINERY = PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT | PassageTrait.THI
 """The traits of what an agent does on the way to its reply."""
 
 
-_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
-_NAME = re.compile(r" [a-z]+ [A-Z]\w")
-_STATEMENT_END = re.compile(r"[.!;:](?:\s|$)|[。！\n]")
-_MONEY = re.compile(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
-_PUNCTUATION = re.compile(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
+_NUMBER = lazy_re(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_NAME = lazy_re(r" [a-z]+ [A-Z]\w")
+_STATEMENT_END = lazy_re(r"[.!;:](?:\s|$)|[。！\n]")
+_MONEY = lazy_re(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
+_PUNCTUATION = lazy_re(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
 _PART_TRAITS = {
     Call: PassageTrait.TOOL_CALL,
     Result: PassageTrait.TOOL_RESULT,

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, best
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, best, distinct
 from lossless_memory.recall.index.traits import MACHINERY, PassageTrait
 from lossless_memory.recall.ranking.ranker import Ranking
 from lossless_memory.recall.search import Search
@@ -41,9 +41,9 @@ def _said_then(search: Search) -> Ints:
     messages = ranges.messages(table, search.allowed)
     others = np.flatnonzero(search.allowed & (table.start[: table.size] == 0))
     found = [_on_days(search, messages, period) for period in reference.periods]
-    rows = np.unique(np.concatenate(found))
+    rows = distinct(np.concatenate(found))
     if not len(rows):
-        return np.unique(np.concatenate([_on_days(search, others, p) for p in reference.periods]))
+        return distinct(np.concatenate([_on_days(search, others, p) for p in reference.periods]))
     if "earlier" in reference.other_words:
         earlier = ~ranges.in_current_sitting(table, rows, ranges.number_sittings(table, rows), now)
         rows = rows[earlier] if earlier.any() else rows

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 import numpy as np
 
 from lossless_memory import times
-from lossless_memory.recall.index.arrays import Floats, Ints, Mask
+from lossless_memory.recall.index.arrays import Floats, Ints, Mask, distinct
 from lossless_memory.recall.index.passage_table import DAY, MESSAGE, SITTING_PAUSE, PassageTable
 from lossless_memory.recall.time.references import Sittings, TimeReference
 from lossless_memory.text.dates import Period
@@ -107,7 +107,7 @@ def in_sittings(wanted: Sittings, table: PassageTable, allowed: Mask, now: datet
     numbers = number_sittings(table, rows)
     ended = ~in_current_sitting(table, rows, numbers, now)
     # One endless conversation is common, and there "our last chat" can only mean a sitting.
-    if wanted.by_id and len(np.unique(table.conversation[rows[ended]])) > 1:
+    if wanted.by_id and len(distinct(table.conversation[rows[ended]])) > 1:
         numbers = number_sittings(table, rows, by_id=True)
         ended = ~in_current_sitting(table, rows, numbers, now)
     if wanted.first > 0:
@@ -115,7 +115,7 @@ def in_sittings(wanted: Sittings, table: PassageTable, allowed: Mask, now: datet
     # Counting back goes by when each ended, since an old conversation can be taken up again.
     ends = np.full(numbers.max() + 1, np.iinfo(np.int64).min)
     np.maximum.at(ends, numbers, table.at[rows])
-    past = np.unique(numbers[ended] if ended.any() else numbers)
+    past = distinct(numbers[ended] if ended.any() else numbers)
     latest_first = past[ends[past].argsort(kind="stable")][::-1]
     return rows[np.isin(numbers, latest_first[max(-wanted.last - 1, 0) : -wanted.first])]
 

@@ -8,6 +8,7 @@ import attrs
 
 from lossless_memory.text import dates, english
 from lossless_memory.text.dates import Period
+from lossless_memory.text.patterns import lazy_re
 
 _MAX_PERIODS = 8
 _ENDS = ("first", "last")
@@ -27,15 +28,15 @@ _NO_TOPIC = r"(?! (?:about|on|with|where|regarding) \w)"
 _WE_TALKED = r" (?:that )?we (?:last )?(?:talked|spoke|chatted|met)\b"
 
 # Most queries name no time, and this is far quicker than all the patterns below.
-_HINT = re.compile(
+_HINT = lazy_re(
     r"\d|day|night|morning|noon|evening|morrow|week|month|year|time|earlier|session|sitting"
     rf"|discussion|talk|conversation|chat|thread|{'|'.join(m[:3] for m in english.MONTHS)}"
 )
-_NUMBER_WORD = re.compile(
+_NUMBER_WORD = lazy_re(
     rf"\b(?:({'|'.join(english.TENS)})[- ])?({'|'.join([*english.NUMBERS, *english.ORDINALS])})\b"
 )
 _REWORDINGS = [
-    (re.compile(pattern), replacement)
+    (lazy_re(pattern), replacement)
     for pattern, replacement in {
         r"\b(may|march) 1\b(?!st|,| \d|[?.]|$)": r"\1 one",
         r"\bthis (afternoon|evening)\b": r"today \1",
@@ -45,14 +46,14 @@ _REWORDINGS = [
         rf"\b({_NTH})({_TO}| and )(?:the )?({_NTH} (?:of )?)({_MONTH})": r"\1 \4\2\3\4",
     }.items()
 ]
-_TRAILING = re.compile(
+_TRAILING = lazy_re(
     rf"\b(?:(?:the|this|these) (?:last|past|previous) |past |last (?=(?:{_COUNT}) ))"
     rf"(?:(?P<count>{_COUNT}) )?(?P<unit>{_UNIT})s?\b(?! (?:of|in|before)\b)"
 )
-_JOINS_SPAN = re.compile(rf"{_TO}(?:the |on )?")
-_PART_OF_DAY = re.compile(rf"(?:this|last|day|earlier in the) ({'|'.join(_HOURS)})\b")
+_JOINS_SPAN = lazy_re(rf"{_TO}(?:the |on )?")
+_PART_OF_DAY = lazy_re(rf"(?:this|last|day|earlier in the) ({'|'.join(_HOURS)})\b")
 _SITTINGS = [
-    re.compile(pattern)
+    lazy_re(pattern)
     for pattern in (
         rf"\b(?P<ago>{_COUNT}) {_SITTING} (?:ago|back)\b",
         rf"\b(?:(?P<before_last>2nd[- ](?:to[- ])?last |penultimate )|(?=\w+ before (?:the )?last))"

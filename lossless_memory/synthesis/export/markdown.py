@@ -11,6 +11,7 @@ from lossless_memory.records.notes import Note
 from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis.export import slugs
 from lossless_memory.synthesis.sources import SourceListing
+from lossless_memory.text.patterns import lazy_re
 
 OTHER = "Other Notes"
 _SECTIONS = {
@@ -24,12 +25,12 @@ SECTIONS = (*_SECTIONS, OTHER)
 _SKILL_KINDS = ("skill", "procedure")
 _SOURCES_SHOWN = 5
 _DESCRIPTION_CHARS = 300
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_CONTROL = lazy_re("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 # What could open a link, an image or a tag anywhere, or a block at the start of an entry.
-_MARKUP = re.compile(r"\\(?=\W|$)|[<\[]|^[#>*+=|`~_-]")
-_NUMBERED = re.compile(r"^\d+(?=[.)] )")
-_STEPS = re.compile(r"\n *(?:[-*] |\d+[.)] |```|#)")
-_YAML_WORD = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z].*")
+_MARKUP = lazy_re(r"\\(?=\W|$)|[<\[]|^[#>*+=|`~_-]")
+_NUMBERED = lazy_re(r"^\d+(?=[.)] )")
+_STEPS = lazy_re(r"\n *(?:[-*] |\d+[.)] |```|#)")
+_YAML_WORD = lazy_re(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z].*")
 
 
 def section_of(kind: str) -> str:

@@ -8,12 +8,13 @@ from lossless_memory.errors import ModelError
 from lossless_memory.llm import replies, reply_fields
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.export import markdown
+from lossless_memory.text.patterns import lazy_re
 
-_HEADING = re.compile(r"(#{1,3}) +(.+)")
-_SKILL_HEADING = re.compile(r"skill ?: *(.+)", re.IGNORECASE)
-_BULLET = re.compile(r"(?:[-*•]|\d+\.) +")
-_ENDS_IN_IDS = re.compile(r"\d\]\.?\s*$")
-_NOTHING = re.compile(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
+_HEADING = lazy_re(r"(#{1,3}) +(.+)")
+_SKILL_HEADING = lazy_re(r"skill ?: *(.+)", re.IGNORECASE)
+_BULLET = lazy_re(r"(?:[-*•]|\d+\.) +")
+_ENDS_IN_IDS = lazy_re(r"\d\]\.?\s*$")
+_NOTHING = lazy_re(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
 _PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entries")
 _OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
 
