@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PYTEST = -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lowest lint surface setup
+.PHONY: demo test test-slow lowest lint surface setup
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
@@ -13,19 +13,24 @@ demo: $(VENV)/.core
 # Tests whose data or programs are absent skip, and say why. REQUIRE_ALL_TESTS=1 fails them.
 # TESTS=tests/journal runs a part.
 test: setup
-	$(BIN)/python $(PYTEST) $(TESTS)
+	$(BIN)/python $(PYTEST) -m "not slow" $(TESTS)
+
+# The tests that start a coding agent, a browser, a large model or many processes.
+test-slow: setup
+	$(BIN)/python $(PYTEST) -m slow $(TESTS)
 
 # The tests at the oldest versions that pyproject.toml allows, in an environment of their own.
 # The Agents SDK needs a newer openai than the library does, so the oldest gets a second run.
 lowest: export VIRTUAL_ENV = $(abspath $(VENV))/lowest
-lowest: EXTRAS = openai anthropic mcp http langgraph agents notebook testing
+lowest: EXTRAS = openai anthropic postgres otel mcp http langgraph langchain pydantic-ai agents
+lowest: EXTRAS += notebook testing
 lowest: OLDEST = --quiet --resolution lowest-direct --only-binary :all:
 lowest: $(VENV)/.made
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VIRTUAL_ENV)
 	$(BIN)/uv pip compile $(OLDEST) pyproject.toml $(EXTRAS:%=--extra %) > $(VIRTUAL_ENV)/pins.txt
 	$(BIN)/uv pip install --quiet --constraint $(VIRTUAL_ENV)/pins.txt --editable ".[dev]"
-	$(VIRTUAL_ENV)/bin/python $(PYTEST) $(TESTS)
+	$(VIRTUAL_ENV)/bin/python $(PYTEST) -m "not slow" $(TESTS)
 	$(BIN)/uv pip install $(OLDEST) --upgrade-package openai -r pyproject.toml --extra openai
 	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/llm
 

@@ -1,5 +1,6 @@
 """The viewer's routes: each guards a request, runs a page or an action, and renders the outcome."""
 
+import logging
 from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl
@@ -23,6 +24,8 @@ from lossless_memory.interfaces.viewer.visit import Visit
 from lossless_memory.messages.content import well_formed
 
 _FILES = {"/style.css": "text/css", "/icon.svg": "image/svg+xml"}
+
+_logger = logging.getLogger("lossless_memory")
 
 
 def build(memory: Memory, scope: str, policy: Policy) -> Starlette:
@@ -48,7 +51,12 @@ class _Viewer:
     templates: jinja2.Environment
 
     async def answer(self, request: Request) -> Response:
-        response = await self._route(request)
+        try:
+            response = await self._route(request)
+        except Exception as error:  # A fault of ours, or of a user's own store or retriever.
+            _logger.exception("The viewer failed.")
+            cause = f"The viewer failed with {type(error).__name__}. Its terminal has the details."
+            response = self._refuse(Refusal(500, cause))
         response.headers.update(HEADERS)
         return response
 
@@ -106,7 +114,7 @@ class _Viewer:
         page = self.templates.get_template("refused.html").render(error=refusal.message)
         return HTMLResponse(well_formed(page), refusal.status)
 
-    def _render(self, name: str, visit: Visit, status: int, **shown: Any) -> Response:
+    def _render(self, name: str, visit: Visit, status: int, /, **shown: Any) -> Response:
         page = self.templates.get_template(f"{name}.html").render(
             {"error": None, **shown},
             visit=visit,

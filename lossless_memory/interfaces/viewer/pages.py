@@ -172,7 +172,7 @@ def _records(memory: Memory, ids: Sequence[str]) -> Iterator[Record]:
 
 
 def _is_users(record: Record) -> bool:
-    return isinstance(record, Message) and record.role == "user"
+    return isinstance(record, Message) and record.author == "user"
 
 
 def _end_of_day(day: str | None) -> datetime | None:
