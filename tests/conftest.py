@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from lossless_memory import Memory
-from tests.support import BACKENDS, unavailable, url_for
+from tests.support import BACKENDS, url_for
 
 pytest.register_assert_rewrite("tests.validity")
 
@@ -44,7 +44,8 @@ def data():
     """The folder of public data sets, which are not part of this repository."""
     folder = Path(os.environ.get("DATA_DIR", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        unavailable(f"the public data sets are not in {folder}; set DATA_DIR")
+        # Even in CI, since it cannot install them.
+        pytest.skip(f"the public data sets are not in {folder}; set DATA_DIR")
     return folder
 
 
