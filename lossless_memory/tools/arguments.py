@@ -71,8 +71,8 @@ class Parameter:
     def schema(self) -> Json:
         optional = {
             "enum": list(self.choices) or None,
-            "minimum": self.arg.least,
-            "maximum": self.arg.most,
+            # Every request pays for each key, so only a bound that a model might cross is given.
+            "maximum": None if self.arg.clamp else self.arg.most,
             "default": None if self.required else self.default or None,
         }
         given = {key: value for key, value in optional.items() if value is not None}

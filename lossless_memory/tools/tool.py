@@ -22,18 +22,16 @@ _T = TypeVar("_T")
 Effect: TypeAlias = Literal["reads", "writes", "erases"]
 Format: TypeAlias = Literal["openai", "anthropic", "mcp"]
 
-Limit = Annotated[int, Arg("The most to return.", ("k",), least=1, most=200, clamp=True)]
-Offset = Annotated[int, Arg("To continue: the `next_offset` of the last result.", least=0)]
-Since = Annotated[datetime | None, Arg("From this ISO 8601 date or time on.", ("after",))]
-Before = Annotated[datetime | None, Arg("Before this ISO 8601 date or time.", ("until",))]
+Limit = Annotated[int, Arg("At most.", ("k",), least=1, most=200, clamp=True)]
+Offset = Annotated[int, Arg("From next_offset.", least=0)]
+Since = Annotated[datetime | None, Arg("ISO 8601 time.", ("after",))]
+Before = Annotated[datetime | None, Arg("ISO 8601 time.", ("until",))]
 Metadata = Annotated[
     Mapping[str, Any] | None,
-    Arg('Only with this metadata: {"site": "s7"}. A list means any.'),
+    Arg("Metadata to match."),
 ]
-ConversationId = Annotated[
-    str | None, Arg("A conversation other than the current one.", ("conversation",))
-]
-AllConversations = Annotated[bool, Arg("Look in every conversation, not only the current one.")]
+ConversationId = Annotated[str | None, Arg("Default: this one.", ("conversation",))]
+AllConversations = Annotated[bool, Arg("Look in all.")]
 
 
 @attrs.frozen(kw_only=True)

@@ -24,13 +24,11 @@ tools = ToolGroup()
 @tools.add("reads")
 def lcm_get_entity(
     bound: Binding,
-    name: Annotated[str, Arg("The entity's name, or an alias.", ("entity",))],
+    name: Annotated[str, Arg("A name or alias.", ("entity",))],
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """Look up one person, project, file or other named thing, with the records that mention it,
-    oldest first. Use it for "what do we know about X?".
-    """
+    """Look up a person, project, file or other named thing, with its mentions."""
     known = _where_known(bound, lambda m: m.entity(name, limit=offset + limit + 1))
     entity = known[0].item
     mentions = [Scoped(each.scope, record) for each in known for record in each.item.mentions]
@@ -48,17 +46,13 @@ def lcm_get_entity(
 @tools.add("reads")
 def lcm_search_entities(
     bound: Binding,
-    query: Annotated[str | None, Arg("A name or part of one. Default: all.", ("name",))] = None,
-    mode: Annotated[
-        Literal["like", "prefix", "exact"], Arg("like matches anywhere in a name.")
-    ] = "like",
-    entityType: Annotated[
-        str | None, Arg("Only this type, such as speaker, name, identifier or path.", ("type",))
-    ] = None,
+    query: Annotated[str | None, Arg("Default: all.", ("name",))] = None,
+    mode: Annotated[Literal["like", "prefix", "exact"], Arg("How to match.")] = "like",
+    entityType: Annotated[str | None, Arg("speaker, name, identifier, path...", ("type",))] = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """Find named things by part of their name, the most mentioned first."""
+    """Find named things by part of their name."""
     match: Literal["part", "prefix", "exact"] = "part" if mode == "like" else mode
     found = bound.gather(lambda m: m.entities(query, match=match, type=entityType), _most_first)
     show = with_scope(_entity)
@@ -73,9 +67,7 @@ def topics(
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """List the named things that come up most, overall or in a period. Use it to see what memory
-    covers before you search it.
-    """
+    """List the named things that come up most."""
     most = offset + limit + 1
     found = bound.gather(lambda m: m.topics(since=since, until=before, limit=most), _most_first)
     return bound.pager.listing("topics", found, with_scope(_entity), offset, limit)
@@ -84,14 +76,12 @@ def topics(
 @tools.add("reads")
 def graph_query(
     bound: Binding,
-    entity: Annotated[str, Arg("The name to start from.", ("name", "query"))],
-    depth: Annotated[int, Arg("How many links to follow.", least=1, most=3)] = 1,
+    entity: Annotated[str, Arg("A name.", ("name", "query"))],
+    depth: Annotated[int, Arg("Links to follow.", least=1, most=3)] = 1,
     limit: Limit = 30,
     offset: Offset = 0,
 ) -> Json:
-    """List how a named thing is linked to others, the closest links first, each with the ids of
-    the latest records that show it.
-    """
+    """List how a named thing is linked to others."""
     graphs = _where_known(bound, lambda m: m.graph(entity, depth=depth, limit=_GRAPH_ENTITIES))
     links = [Scoped(each.scope, relation) for each in graphs for relation in each.item.relations]
     head = {"entity": _entity(graphs[0].item.entities[0]), "total": len(links)}

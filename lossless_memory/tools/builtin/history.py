@@ -30,7 +30,7 @@ from lossless_memory.tools.tool import (
 
 SummaryIds = Annotated[
     Sequence[str],
-    Arg('Ids from <history id="sum_..."> or from lcm_grep.', ("summaryId", "ids", "id")),
+    Arg("Ids like sum_...", ("summaryId", "ids", "id")),
 ]
 
 _KINDS = {
@@ -54,15 +54,13 @@ def lcm_grep(
     mode: Annotated[
         Literal["regex", "full_text", "hybrid", "semantic", "verbatim"],
         Arg(
-            "regex: a regular expression, ignoring case. verbatim: these exact characters, with "
-            "more of each message. Both give every match, oldest first. full_text ranks by words, "
-            "semantic by meaning, hybrid by both: use hybrid when unsure of the wording."
+            "regex and verbatim list every match. The rest rank: use hybrid if unsure of the words."
         ),
     ] = "regex",
     scope: Annotated[Literal["messages", "summaries", "both"], Arg("What to search.")] = "both",
     role: Annotated[
         Literal["user", "assistant", "tool", "system", "developer"] | None,
-        Arg("Only messages with this role."),
+        Arg("Said by."),
     ] = None,
     since: Since = None,
     before: Before = None,
@@ -72,9 +70,8 @@ def lcm_grep(
     conversationId: ConversationId = None,
     allConversations: AllConversations = False,
 ) -> Json:
-    """Search everything that was said, including turns that your context now shows only as a
-    <history> summary. Use it for an exact name, number, path, command or error before you guess
-    or ask again. Returns snippets with ids.
+    """Search all that was said, even turns now shown as a <history> summary. Use it for an exact
+    name, number, path or error before you guess.
     """
     if role and scope == "summaries":
         raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
@@ -132,15 +129,10 @@ def _around(match: Match, chars: int) -> Snippet:
 @tools.add("reads")
 def lcm_describe(
     bound: Binding,
-    id: Annotated[str, Arg("An id such as msg_..., sum_... or note_...", ("memory_id",))],
-    offset: Annotated[
-        int, Arg("The character to start from, such as a `next_offset`.", least=0)
-    ] = 0,
+    id: Annotated[str, Arg("msg_..., sum_... or note_...", ("memory_id",))],
+    offset: Annotated[int, Arg("From next_offset.", least=0)] = 0,
 ) -> Json:
-    """Read one record by its id: a message, a summary, a note or a source, with its time and
-    origin. A long text comes a page at a time, so this is how to read all of a message that your
-    context shows as <excerpt id="msg_...">.
-    """
+    """Read a record by its id, a page at a time, such as all of an <excerpt>."""
     record = bound.memory.get(id.strip())
     if offset > len(record.text):
         raise InvalidInput(f"offset is past the end: the text has {len(record.text)} characters.")
@@ -160,22 +152,17 @@ def lcm_expand(
     summaryIds: SummaryIds = (),
     query: Annotated[
         str | None,
-        Arg("Alone: expands what matches best. With summaryIds: matching messages come first."),
+        Arg("Best matches come first."),
     ] = None,
-    maxDepth: Annotated[
-        int | None, Arg("How many levels to open: 1 gives the direct parts. Default: all.", least=0)
-    ] = None,
-    tokenCap: Annotated[
-        int | None, Arg(f"A smaller size for the result, down to {_LEAST_CAP} tokens.", least=1)
-    ] = None,
-    includeMessages: Annotated[bool, Arg("If false, stop at the most detailed summaries.")] = True,
+    maxDepth: Annotated[int | None, Arg("Levels to open. Default: all.", least=0)] = None,
+    tokenCap: Annotated[int | None, Arg(f"Result size, {_LEAST_CAP} or more.", least=1)] = None,
+    includeMessages: Annotated[bool, Arg("If false, summaries only.")] = True,
     offset: Offset = 0,
     conversationId: ConversationId = None,
     allConversations: AllConversations = False,
 ) -> Json:
-    """Open summaries to read the original messages under them, word for word and in order. A
-    <history id="sum_..."> block in your context leaves details out: expand it before you rely on
-    one. Give summaryIds, query or both.
+    """Read the original messages under <history> summaries, which omit details. Give summaryIds,
+    query or both.
     """
     if not (summaryIds or query):
         raise InvalidInput("Give summaryIds to open those summaries, or query to find some.")

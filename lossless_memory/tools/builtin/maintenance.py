@@ -13,15 +13,11 @@ tools = ToolGroup()
 @tools.add("writes")
 def lcm_compact(
     bound: Binding,
-    budget: Annotated[
-        int | None, Arg("The tokens that the context must fit. Default: the host's.", least=1)
-    ] = None,
-    focus: Annotated[str | None, Arg("A topic for the summaries to favour.")] = None,
+    budget: Annotated[int | None, Arg("Tokens. Default: the host's.", least=1)] = None,
+    focus: Annotated[str | None, Arg("A topic to favour.")] = None,
     conversationId: ConversationId = None,
 ) -> Json:
-    """Summarize older turns now, if the history is near its budget, so that the next context has
-    room. Nothing is lost: the originals stay searchable. It also happens by itself when needed.
-    """
+    """Summarize older turns now if the history is near its budget. Originals stay searchable."""
     memory, budget = bound.memory, budget or bound.budget
     chosen = bound.conversation_for(conversationId)
     ids = [chosen] if chosen else memory.conversations()
@@ -42,15 +38,13 @@ def lcm_compact(
 
 @tools.add("reads")
 def lcm_status(bound: Binding) -> Json:
-    """Count what memory holds, the work that is pending, and the calls that it made to models."""
+    """Count what memory holds and its pending work."""
     return {**to_json(bound.memory.status()), "current_conversation": bound.conversation}
 
 
 @tools.add("reads")
 def lcm_doctor(bound: Binding, offset: Offset = 0) -> Json:
-    """Check that summaries cover their messages and that links and indexes are sound. It reads the
-    whole store, changes nothing, and gives each problem with a remedy to pass on to the user.
-    """
+    """Check the store for damage, and list remedies."""
     problems = bound.memory.doctor().problems
     head = {"healthy": not problems, "total": len(problems)}
     return bound.pager.listing("problems", problems, _problem, offset, len(problems), **head)

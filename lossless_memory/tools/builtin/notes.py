@@ -15,12 +15,12 @@ from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet, 
 from lossless_memory.tools.serialize import record_fields
 from lossless_memory.tools.tool import Binding, Limit, Metadata, Offset, ToolGroup
 
-MemoryId = Annotated[str, Arg("The id of a note, such as note_...", ("id",))]
-Content = Annotated[str, Arg("The note: one statement that makes sense on its own.", ("text",))]
+MemoryId = Annotated[str, Arg("Its id.", ("id",))]
+Content = Annotated[str, Arg("One statement, with full names and dates.", ("text",))]
 NoteType = Annotated[
-    str, Arg("Such as fact, preference, profile, goal, event, lesson or skill.", ("kind",))
+    str, Arg("fact, preference, profile, goal, event, lesson or skill.", ("kind",))
 ]
-Reason = Annotated[str, Arg("Why, for the record.")]
+Reason = Annotated[str, Arg("Why.")]
 tools = ToolGroup()
 
 
@@ -29,15 +29,12 @@ def remember(
     bound: Binding,
     content: Content,
     type: NoteType = "fact",
-    tags: Annotated[Sequence[str], Arg("Labels to filter by later.", ("tag",))] = (),
-    sources: Annotated[
-        Sequence[str], Arg("Ids of the messages or notes that it rests on.", ("source_ids",))
-    ] = (),
-    at: Annotated[datetime | None, Arg("Since when it holds, if not now.", ("date",))] = None,
+    tags: Annotated[Sequence[str], Arg("Labels.", ("tag",))] = (),
+    sources: Annotated[Sequence[str], Arg("Ids of its evidence.", ("source_ids",))] = (),
+    at: Annotated[datetime | None, Arg("Since when it holds (ISO 8601).", ("date",))] = None,
 ) -> Json:
-    """Save a note that should outlast this conversation: a preference, a decision, a fact or a
-    lesson. Name who and what, and give dates in full. The same text twice makes one note. If it
-    replaces an older note, call supersede next.
+    """Save a lasting preference, decision, fact or lesson. If it replaces a note, call supersede
+    next.
     """
     note = bound.memory.remember(content, kind=type, tags=tags, sources=sources, at=at)
     return record_fields(note)
@@ -45,7 +42,7 @@ def remember(
 
 @tools.add("reads")
 def profile(bound: Binding, offset: Offset = 0) -> Json:
-    """Who the user is and how they want answers, newest first. Read it before giving advice."""
+    """Who the user is and how they want answers. Read it before giving advice."""
     entries = bound.memory.profile()[::-1]
     return bound.pager.listing("results", entries, _entry, offset, len(entries), total=len(entries))
 
@@ -59,23 +56,21 @@ def list_memories(
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """List the current notes, newest first. Superseded and expired ones are left out."""
+    """List the current notes, newest first."""
     return _notes(bound, {"kinds": type, "tags": tags, "where": where}, offset, limit)
 
 
 @tools.add("reads")
 def list_at_time(
     bound: Binding,
-    at: Annotated[datetime, Arg("An ISO 8601 date or time.", ("as_of", "time", "timestamp"))],
+    at: Annotated[datetime, Arg("ISO 8601 time.", ("as_of", "time", "timestamp"))],
     type: Type = None,
     tags: Tags = (),
     where: Metadata = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """List the notes that held at a past moment, even if they were superseded since. Use it for
-    "what did we believe then?". A date alone means the start of that day, in UTC.
-    """
+    """List the notes that held at a past time."""
     filters = {"as_of": at, "kinds": type, "tags": tags, "where": where}
     return _notes(bound, filters, offset, limit, at=at)
 
@@ -84,15 +79,13 @@ def list_at_time(
 def recent_activity(
     bound: Binding,
     hours: Annotated[
-        float | None, Arg("Only the last so many hours.", least=0, most=1_000_000, clamp=True)
+        float | None, Arg("How far back.", least=0, most=1_000_000, clamp=True)
     ] = None,
     type: Type = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> Json:
-    """List the latest messages, notes and supersessions, newest first. Call it at the start of a
-    session to pick up where the last one stopped.
-    """
+    """List the latest messages and notes, to pick up where the last session stopped."""
     since = None if hours is None else times.now() - timedelta(hours=hours)
     most = offset + limit + 1
     records = bound.gather(lambda m: m.activity(since=since, kinds=type, limit=most), _newest_first)
@@ -103,14 +96,10 @@ def recent_activity(
 def supersede(
     bound: Binding,
     memory_id: MemoryId,
-    superseded_by: Annotated[
-        str | None, Arg("The id of the note that replaces it, if there is one.", ("by",))
-    ] = None,
+    superseded_by: Annotated[str | None, Arg("Its replacement's id.", ("by",))] = None,
     reason: Reason = "",
 ) -> Json:
-    """Mark a note as no longer true. To correct one, remember the new fact first and pass its id
-    as superseded_by. The old note leaves recall and stays in the history.
-    """
+    """Mark a note or profile entry as no longer true. Remember its replacement first."""
     return _event(bound.memory.supersede(memory_id, superseded_by, reason=reason))
 
 
@@ -118,7 +107,7 @@ def supersede(
 def supersession_chain(
     bound: Binding, memory_id: MemoryId, limit: Limit = 50, offset: Offset = 0
 ) -> Json:
-    """List when a note was superseded or restored, by what and why, oldest first."""
+    """List when and why a note was superseded or restored."""
     traced = bound.memory.provenance(memory_id)
     head = {"memory_id": memory_id, "total": len(traced.chain)}
     return bound.pager.listing("chain", traced.chain, _event, offset, limit, **head)
@@ -127,23 +116,19 @@ def supersession_chain(
 @tools.add("writes")
 def consolidate_memories(
     bound: Binding,
-    source_ids: Annotated[Sequence[str], Arg("The ids of the notes to merge.", ("ids", "sources"))],
+    source_ids: Annotated[Sequence[str], Arg("The notes to merge.", ("ids", "sources"))],
     content: Content,
     type: NoteType = "lesson",
     reason: Reason = "",
 ) -> Json:
-    """Replace several overlapping notes with one that you write. They are all superseded by it in
-    one step, and it keeps the links to them.
-    """
+    """Replace overlapping notes with one that you write."""
     note = bound.memory.consolidate(source_ids, content, kind=type, reason=reason)
     return record_fields(note) | {"superseded_count": len(note.sources)}
 
 
 @tools.add("reads")
 def provenance(bound: Binding, memory_id: MemoryId, limit: Limit = 20, offset: Offset = 0) -> Json:
-    """Show where a note or a summary came from: the records that it rests on or replaced
-    (`sources`), and what became of it (`chain`). Use it to check or to cite a claim.
-    """
+    """Show what a note or summary came from, and what became of it."""
     traced = bound.memory.provenance(memory_id)
     head = {
         "memory_id": memory_id,

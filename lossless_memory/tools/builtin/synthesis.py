@@ -31,15 +31,14 @@ tools = ToolGroup()
 @tools.add("writes")
 def lcm_expand_query(
     bound: Binding,
-    prompt: Annotated[str, Arg("The question to answer.", ("question",))],
-    query: Annotated[str | None, Arg("Words that find the messages. Default: the prompt.")] = None,
+    prompt: Annotated[str, Arg("The question.", ("question",))],
+    query: Annotated[str | None, Arg("Search words. Default: the prompt.")] = None,
     summaryIds: SummaryIds = (),
     conversationId: ConversationId = None,
     allConversations: AllConversations = False,
 ) -> Json:
-    """Have a model read the original messages under some summaries, or those that match a query,
-    and answer one question with the ids of its evidence. It is slower than lcm_expand, but keeps
-    the messages out of your context.
+    """Have a model answer a question from the originals, with ids. Slower than lcm_expand, but
+    spares your context.
     """
     memory, query = bound.memory, query or prompt
     conversation = bound.conversation_for(conversationId, allConversations)
@@ -70,31 +69,22 @@ def lcm_synthesize_around(
     bound: Binding,
     window_kind: Annotated[
         Literal["time", "semantic", "period"] | None,
-        Arg(
-            "time: windowHours on either side of target. semantic: the windowK records closest to "
-            "target in meaning. period: period, or since and before. Default: what the rest imply."
-        ),
+        Arg("Default: what the rest imply."),
     ] = None,
-    target: Annotated[
-        str | None, Arg("A record's id; or an ISO 8601 time (time), or a topic (semantic).")
-    ] = None,
+    target: Annotated[str | None, Arg("A record id, ISO 8601 time or topic.")] = None,
     period: Annotated[
         str | None,
-        Arg(
-            "today, yesterday, this week, last week, this month, last month, or last N hours/days."
-        ),
+        Arg("today, yesterday, this/last week or month, last N hours/days."),
     ] = None,
-    windowHours: Annotated[float, Arg("For a time window.", least=0)] = 12,
-    windowK: Annotated[int, Arg("For a semantic window.", least=1, most=200, clamp=True)] = 40,
+    windowHours: Annotated[float, Arg("Either side of target.", least=0)] = 12,
+    windowK: Annotated[int, Arg("Records nearest the topic.", least=1, most=200, clamp=True)] = 40,
     since: Since = None,
     before: Before = None,
-    timezone: Annotated[str, Arg("Where a period's days begin, such as Europe/Lisbon.")] = "UTC",
+    timezone: Annotated[str, Arg("Such as Europe/Lisbon.")] = "UTC",
     conversationId: ConversationId = None,
     allConversations: AllConversations = False,
 ) -> Json:
-    """Have a model write an account of a stretch of time or of a topic: what happened, what was
-    decided and what is open, citing ids. Use it for "what did we do last week?".
-    """
+    """Have a model write up a period or topic, citing ids: "what did we do last week?"."""
     is_id = bool(target and re.fullmatch(ID_PATTERN, target))
     kind = window_kind or ("time" if is_id else "semantic")
     window: Json = {"period": period, "since": since, "until": before}
