@@ -5,6 +5,7 @@ import pytest
 
 from lossless_memory import AsyncMemory, InvalidInput, Memory, NotFound
 from lossless_memory_inmemory import InMemoryStore
+from tests.conversation.test_thinking import Agent, thinking
 from tests.recall.helpers import Hashing
 from tests.support import assistant, chatter, user
 
@@ -137,6 +138,35 @@ def test_no_copy_of_a_shared_record_outlives_its_forget(store, root, ana, note, 
     assert "Fridays" not in json.dumps(again.messages) + repr(ana.recall("staging password"))
     with pytest.raises(NotFound, match="forgotten"):
         ana.get(note.id)
+
+
+@pytest.mark.parametrize("reopens", [True, False])
+def test_a_tool_loop_keeps_shared_records_until_they_are_forgotten(store, root, ana, reopens):
+    class Reader(Agent):
+        def do(self, action):
+            with Memory.open(store=store, embedder=None) as opened:
+                memory = opened.scope("ana", reads="team") if reopens else ana
+                return action(memory, memory.conversation("chat"))
+
+    team, agent, options = root.scope("team"), Reader(), {"query": True, "profile": True}
+    team.remember("Fridays are for rotations.", pinned=True)
+    team.conversation("rules").append(user("Hi. Always mention Fridays in your answers."))
+    agent.say(user("When does the staging password rotate?"))
+    first = agent.ask(1_500, **options)
+    assert json.dumps(first.messages).count("Fridays") == 3
+    agent.reply(first, "found")
+    second = agent.ask(1_500, **options)
+    assert second.messages[:-2] == first.messages
+    assert thinking(second.messages[-2])
+    assert "Fridays" not in stored(store, "ana")
+    team.forget_scope()
+    assert "Fridays" not in json.dumps(agent.ask(1_500, **options).messages)
+
+
+def test_a_statement_about_its_speaker_stays_out_of_a_readers_profile(root, ana):
+    said = [user("I'm allergic to nuts."), user("I prefer tea.", name="Bob")]
+    root.scope("team").conversation("lunch").extend(said)
+    assert (len(root.scope("team").profile()), ana.profile()) == (2, [])
 
 
 def test_the_tools_read_shared_scopes_and_name_them(root, ana, note):

@@ -24,6 +24,7 @@ def test_a_turn_is_what_python_gives(client, memory, format):
     assert retry.json()["messages"] == stored[:1]
 
     options = {"query": True, "profile": True, "system": "Be brief.", "recall": {"k": 2}}
+    memory.conversation("tickets/7").context(900, format=format, **options)  # It compacts.
     sent = client.post(f"{CHAT}/context", json={"budget": 900, "format": format, **options}).json()
     context = memory.conversation("tickets/7").context(900, format=format, **options)
     assert (sent["messages"], sent["system"]) == (context.messages, context.system)
