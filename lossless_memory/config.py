@@ -19,7 +19,12 @@ from lossless_memory import textfiles, validation
 from lossless_memory.errors import InvalidInput
 
 _ENV_PREFIX = "LOSSLESS_MEMORY_"
-_SECRETS = re.compile(r"(?<=://).*(?=@)|(?<=password=)[^&]*")
+_PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]\w*password=)[^&]*", re.DOTALL)
+
+
+def without_password(url: str) -> str:
+    """Return a store's URL as it may be shown."""
+    return _PASSWORD.sub(r"\1\2...", str(url))
 
 
 @attrs.frozen(kw_only=True)
@@ -90,7 +95,9 @@ class ExportConfig:
 class Config:
     """All settings. docs/configuration.md says what each one does."""
 
-    url: str | None = attrs.field(default=None, repr=lambda url: _SECRETS.sub("...", repr(url)))
+    url: str | None = attrs.field(
+        default=None, repr=lambda url: repr(url and without_password(url))
+    )
     redact: bool = False
     store: StoreConfig = StoreConfig()
     embedder: EmbedderConfig = EmbedderConfig()

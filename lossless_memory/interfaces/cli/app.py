@@ -22,16 +22,17 @@ _ARGUMENT = re.compile(r"(?<= )(\w+)=(?:True|(?=[,. ])|(?=(\d)))")
 
 def _shared_options() -> list[click.Parameter]:
     def keep(context: click.Context, option: click.Parameter, value: object) -> None:
-        if value is not None and value is not False:
+        if value not in (None, False, ()):
             setattr(context.ensure_object(Session), str(option.name), value)
 
     def shared(name: str, help: str, **more: Any) -> click.Option:
         return click.Option([name], help=help, callback=keep, expose_value=False, **more)
 
     return [
-        shared("--url", "The store: a DuckDB file, lancedb://PATH or s3://.", metavar="URL"),
+        shared("--url", "The store: a file, postgresql://, lancedb:// or s3://.", metavar="URL"),
         shared("--config", "A TOML file of settings.", metavar="FILE"),
         shared("--scope", "Whose memory: a user, an agent or a project.", metavar="NAME"),
+        shared("--reads", "Also search this scope. Repeatable.", metavar="NAME", multiple=True),
         shared("--project", "The coding agents' memory of this folder's project.", metavar="DIR"),
         shared("--json", "Print the result as JSON.", is_flag=True),
     ]

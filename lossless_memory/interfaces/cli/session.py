@@ -35,6 +35,7 @@ class Session:
     url: str | None = None
     config: str | None = None
     _scope: str | None = None
+    reads: tuple[str, ...] = ()
     project: str | None = None
     json: bool = False
 
@@ -76,7 +77,7 @@ class Session:
         return self._scoped(click.get_current_context().with_resource(opened))
 
     def _scoped(self, memory: Memory) -> Memory:
-        return memory if self.scope is None else memory.scope(self.scope)
+        return memory.scope("default" if self.scope is None else self.scope, reads=self.reads)
 
     def open_store(self, url: str | None = None, *, create: bool = False) -> Store:
         """Like `open`, for commands that move rows without reading them."""

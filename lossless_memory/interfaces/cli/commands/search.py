@@ -37,13 +37,14 @@ def recall(session: Session, query: Sequence[str], **filters: Any) -> None:
     memory = session.open()
     with terminal.progress("Searching"):
         found = memory.recall(" ".join(query), **given(memory, filters))
-    session.answer(found, _show_hits)
+    session.answer(found, lambda _: _show_hits(found, name_scopes=bool(session.reads)))
     terminal.warn_of(found.errors)
 
 
-def _show_hits(found: Recall) -> None:
+def _show_hits(found: Recall, *, name_scopes: bool) -> None:
     for hit in found:
-        say((f"{hit.score:.2f}  ", "green"), *render_records.heading(hit.record, hit.flags))
+        marks = (*hit.flags, f"in {hit.scope}") if name_scopes else hit.flags
+        say((f"{hit.score:.2f}  ", "green"), *render_records.heading(hit.record, marks))
         say(*render_records.excerpt(hit.text, hit.highlights, _EXCERPT_CHARS), indent=6)
         say()
     tried = ", ".join(f"{name} {outcome}" for name, outcome in found.attempted.items())
