@@ -30,9 +30,11 @@ def check_openai(messages):
 def check_anthropic(messages):
     assert not messages or messages[0]["role"] == "user"
     waiting, used = [], []
+    roles = "".join(message["role"][0] for message in messages)
+    assert not re.search("as|su", roles), "a system message goes between a request and its reply"
     for message in messages:
         assert set(message) == {"role", "content"}
-        assert message["role"] in ("user", "assistant")
+        assert message["role"] in ("user", "assistant", "system")
         body = message["content"]
         blocks = [{"type": "text", "text": body}] if isinstance(body, str) else body
         assert blocks

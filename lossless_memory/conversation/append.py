@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from lossless_memory import validation
+from lossless_memory import formats, validation
 from lossless_memory.conversation.history import ConversationIndex, MessageRef
 from lossless_memory.conversation.sync.matching import Matcher, load_message
 from lossless_memory.conversation.sync.strip_injected import HostMessage, strip_injected
@@ -72,7 +72,7 @@ class Additions:
     def _repeats(self, ref: MessageRef, incoming: Incoming) -> bool:
         same = self.matcher.same_content
         return same(ref, content.signature(incoming.raw)) or any(
-            ref.id in entry.excerpts or same(ref, entry.signature)
+            ref.id in entry.excerpts or same(ref, formats.original_ids(entry.signature))
             for entry in strip_injected(self.view, incoming)
             if isinstance(entry, HostMessage)
         )

@@ -21,6 +21,8 @@ Format: TypeAlias = Literal[
 FORMATS = (PydanticAI(), LangChain(), Gemini(), Responses(), Anthropic(), OpenAI())
 """A message is in the first format that matches it. The last one matches any."""
 
+JSON_FORMATS = ("openai", "anthropic", "responses", "gemini")
+"""Those whose messages are no Python objects."""
 OPENERS = frozenset(format.opener for format in FORMATS if format.opener)
 PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at"})
 """A message with no other keys, whose content is a string, means the same in every format."""

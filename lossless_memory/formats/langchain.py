@@ -48,6 +48,7 @@ _CALL_COPIES = (
     "tool_call_chunk",
 )
 _STREAMING_FIELDS = ("tool_call_chunks", "chunk_position")
+_OPENAI_ROLE = "__openai_role__"
 _GENERATED_ID = "lc_"  # An object that is built again from the same text gets another such id.
 
 
@@ -96,6 +97,8 @@ class LangChain(MessageFormat):
         fields = _fields(raw)
         body, name = fields.get("content"), as_text(fields.get("name")) or None
         role = _ROLES.get(fields["type"]) or _chat_role(fields.get("role"))
+        if as_dict(fields.get("additional_kwargs")).get(_OPENAI_ROLE) == "developer":
+            role = "developer"
         blocks = [b for b in as_list(body) if as_dict(b).get("type") not in _CALL_COPIES]
         parts = openai.read_content(blocks, _read_block, output=role == "tool")
         if role == "tool":
@@ -143,7 +146,9 @@ class LangChain(MessageFormat):
         extra = [p for p in kept if isinstance(p, Thinking) and "type" not in p.block]
         blocks = [part for part in kept if part not in extra]
         written["content"] = self._content(blocks, message.plain or message.role == "assistant")
-        if message.role == "assistant":
+        if message.role == "developer":
+            written["additional_kwargs"] = {_OPENAI_ROLE: "developer"}
+        elif message.role == "assistant":
             own = _fields(message.raw) if message.format == self.name else {}
             written["response_metadata"] = as_dict(own.get("response_metadata"))
             written["additional_kwargs"] = {k: v for part in extra for k, v in part.block.items()}

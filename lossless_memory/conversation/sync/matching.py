@@ -87,7 +87,8 @@ class Matcher:
         for used, ref in enumerate(_until_forgotten(refs), 1):
             message = self.load(ref)
             words = "".join(content.signature(message.raw).removeprefix(message.role).split())
-            if message.role != entry.role or not rest.startswith(words):
+            joins = message.role == entry.role or (message.role, entry.role) == ("tool", "user")
+            if not joins or not rest.startswith(words):
                 break
             if not (rest := rest.removeprefix(words)):
                 return used if used > 1 else 0

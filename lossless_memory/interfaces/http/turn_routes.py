@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Query, Response
 from pydantic import AliasChoices, BaseModel, Field, StrictBool, StrictInt
 
-from lossless_memory import InvalidInput, Message
+from lossless_memory import InvalidInput, Message, formats, validation
 from lossless_memory.interfaces.http.routes import ScopedMemory
 from lossless_memory.interfaces.http.schemas import Found, StrictModel, Strings, respond
 from lossless_memory.messages.content import Json
@@ -33,7 +33,7 @@ class HostHistory(StrictModel):
 class ContextOptions(StrictModel):
     budget: StrictInt = Field(description="The most tokens that the request may take.")
     query: str | StrictBool | None = Field(None, description="What to recall; true reads the chat.")
-    format: str = Field("openai", description="The provider whose shape to use.")
+    format: str = Field("openai", description=f"One of: {', '.join(formats.JSON_FORMATS)}.")
     system: str | None = Field(None, description="A prompt for this request alone.")
     profile: StrictBool | StrictInt = Field(False, description="true, or a number of tokens.")
     recall: Json | None = Field(None, description="Arguments for the recall, such as k.")
@@ -144,6 +144,7 @@ def sync(memory: ScopedMemory, conversation: str, host: HostHistory) -> Response
 @writing.post(f"{_CONVERSATION}/context", response_model=ModelRequest)
 def context(memory: ScopedMemory, conversation: str, options: ContextOptions) -> Response:
     """Return a request that fits the budget. It may store summaries, so it counts as a write."""
+    validation.choice(options.format, "format", formats.JSON_FORMATS)
     fitted = memory.conversation(conversation).context(**dict(options))
     fields: dict[str, Any] = {name: getattr(fitted, name) for name in ModelRequest.model_fields}
     fields["recalled"] = list(map(Found.of_hit, fitted.recalled))

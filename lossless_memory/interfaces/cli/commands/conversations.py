@@ -18,8 +18,6 @@ _MOST_LISTED = 10
 
 _budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
 
-_JSON_FORMATS = ("openai", "anthropic", "responses", "gemini")
-
 
 @attrs.frozen
 class _Overview:
@@ -57,7 +55,7 @@ def _show_overviews(chats: Sequence[_Overview]) -> None:
 @options.which_conversation
 @_budget
 @click.option("-q", "--query", help="Bring back the originals and notes that match this.")
-@click.option("--format", type=click.Choice(_JSON_FORMATS), default="openai")
+@click.option("--format", type=click.Choice(formats.JSON_FORMATS), default="openai")
 @click.option("--compact/--no-compact", default=True, help="Whether to wait for a model.")
 def context(
     session: Session, name: str | None, conversation: str | None, budget: int, **how: Any
