@@ -38,6 +38,7 @@ _PLEASANTRY = lazy_re(
     r"\b(?:how (?:are|have) (?:you|things)|how(?:.s| is) it going|what(?:.s| is) up"
     r"|got it|see you|will do|go on|go ahead|the best|never mind|makes sense)\b"
 )
+_REMARK = lazy_re(r"^(?:that|it|you)\b|\b(?:that|it|you)[.!]*$|^what.s \w+\W*$")
 _NO_SUBJECT = english.FILLER | english.STOP_WORDS | english.SMALL_TALK
 _LONGEST_SMALL_TALK = 200  # Characters.
 
@@ -82,9 +83,7 @@ class Relevance:
         for found in searches:
             new = [hit for hit in found if hit.id not in seen]
             if new and "min_score" not in self.options:
-                convincing = new[0].score >= _CONVINCING and not _is_pleasantry(
-                    found.query, subjects=2
-                )
+                convincing = new[0].score >= _CONVINCING and not _is_vague(found.query)
                 likely = sum(hit.score >= _LIKELY for hit in new) if convincing else 0
                 new[likely:] = self._within(new[likely:], _DOUBTFUL_TOKENS, _LABEL_TOKENS)
             hits |= {hit.id: hit for hit in new if hit.score >= hits.get(hit.id, hit).score}
@@ -103,6 +102,14 @@ class Relevance:
 def is_small_talk(text: str) -> bool:
     """Tell whether a text only greets, thanks or agrees."""
     return _is_pleasantry(text, subjects=0)
+
+
+def _is_vague(text: str) -> bool:
+    """Tell whether a text says too little for its many matches to matter: "I see", "love it"."""
+    if len(text) > _LONGEST_SMALL_TALK:
+        return False
+    allowed = 1 if _REMARK.search(text.lower()) else 0
+    return len(subject_words(text)) <= allowed or _is_pleasantry(text, subjects=2)
 
 
 def _is_pleasantry(text: str, *, subjects: int) -> bool:

@@ -31,6 +31,12 @@ def test_a_question_or_a_subject_is_no_small_talk(text):
     assert not is_small_talk(text)
 
 
+@pytest.mark.parametrize("text", ["I see", "love it", "what's new?", "Good night, sleep well"])
+def test_a_vague_remark_adds_little_however_well_it_matches(memory, chat, text):
+    memory.conversation("old").extend(user(f"{text} That is order {n}.") for n in range(80))
+    assert chat.context(8_000, query=text).tokens < 600
+
+
 def test_weak_matches_add_little_unless_the_caller_lowers_the_floor(memory, chat):
     memory.conversation("old").extend(chatter(300))
     query = "Does a walrus ever hum sonatas about tulips near a depot?"
