@@ -1,11 +1,13 @@
 """Replacing keys, tokens and passwords with a marker.
 
 A secret is known by a vendor's prefix or by the name that it is given, and never by looking
-random: hashes and UUIDs look random too.
+random: hashes and UUIDs look random too. The rules are our own, since the scanners for Python
+either flag by randomness and lack today's prefixes, or ship a large binary for a few platforms.
 """
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -56,10 +58,10 @@ _AUTHORIZATION = re.compile(
     r"(?i:authorization[\"']?[:=] ?[\"']?(?:basic|token)|bearer) "
     r"(?P<value>(?=[\w.~+/-]{0,40}[\d=])[\w.~+/-]{16,}=*)"
 )
-_ASSIGNMENT = re.compile(
-    r"(?<![\w.-])(?P<name>[A-Za-z_-][\w.-]{1,80}+)(?:\\?[\"'])?(?P<sign> = |=|: ?)"
-    r"(?=(?P<quote>\\?[\"'`])(?P<value>(?:(?!(?P=quote))[^\n]){1,4000}+)(?P=quote)"
-    r"|(?P<bare>(?:[^\s\"'`\\]|\\(?![nrt\"])){1,4000}+))"
+_ASSIGNMENT = re.compile(r"(?<![\w.-])(?P<name>[\w.-]{2,80}+)(?:\\?[\"'])?(?P<sign> = |=|: ?)")
+_VALUE = re.compile(
+    r"(?P<quote>\\?[\"'`])(?P<quoted>(?:(?!(?P=quote))[^\n]){1,4000}+)(?P=quote)"
+    r"|(?P<bare>(?:[^\s\"'`\\]|\\(?![nrt\"]))++)"
 )
 _HINT = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)
 _SECRET_NAME = re.compile(
@@ -73,9 +75,10 @@ _ENV_SECRET_NAME = re.compile(
 )
 # References to a secret, and stand-ins for one.
 _NOT_A_VALUE = re.compile(
-    r"\[REDACTED:|\$[({A-Z_]|\$[a-z_]+$|[#%]?\{|<|%\(?\w*\)?s$|[=>]|[*x.…]+$|~?\.{0,2}/[\w.-]+/"
+    r"\[REDACTED:|\$[({A-Z_]|\$[a-z_]+$|[#%]?\{|<|%\(?\w*\)?s$|[=>]|[*x.…]+$|(?:~|\.{1,2})/|/[a-z]{2,}/"
     r"|(?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin)\W*$"
 )
+_SHORTEST_KEY = 8
 _WORD = re.compile(r"[A-Za-z_.]+[,;:)]*")
 _CALL = re.compile(r"[A-Za-z_][\w.:]*[(\[<]")
 _BINARY_FIELDS = ("signature", "thoughtSignature", "encrypted_content")
@@ -107,7 +110,9 @@ class _Redactor:
         if not isinstance(value, str) or name in _BINARY_FIELDS or _BASE64.fullmatch(value):
             return value
         text = self._text(value)
-        is_named = _is_secret_name(name) and text and not _NOT_A_VALUE.match(text)
+        is_named = (
+            _HINT.search(name) and _is_secret_name(name) and text and not _NOT_A_VALUE.match(text)
+        )
         return self._marker("secret") if is_named and text == value else text
 
     def _text(self, text: str) -> str:
@@ -119,8 +124,7 @@ class _Redactor:
         text = _VENDOR_KEY.sub(lambda found: self._marker(str(found.lastgroup)), text)
         text = self._replace(text, [found.span("value") for found in _URL_PASSWORD.finditer(text)])
         text = self._replace(text, [found.span("value") for found in _AUTHORIZATION.finditer(text)])
-        assignments = _ASSIGNMENT.finditer(text) if _HINT.search(text) else ()
-        return self._replace(text, list(filter(None, map(_assigned_secret, assignments))))
+        return self._replace(text, [*_assigned_secrets(text)]) if _HINT.search(text) else text
 
     def _replace(self, text: str, spans: list[tuple[int, int]]) -> str:
         pieces, done = [], 0
@@ -139,19 +143,26 @@ def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name[-80:]) or _ENV_SECRET_NAME.fullmatch(name[-80:]))
 
 
-def _assigned_secret(found: re.Match[str]) -> tuple[int, int] | None:
-    """Return where the secret is in `NAME=value` or `"name": "value"`, if that is one."""
-    name, bare = found["name"], found["bare"]
-    if found.string[found.start() - 1 : found.start() + 1] in ("\\n", "\\t"):
-        name = name[1:]
-    if not _HINT.search(name) or not _is_secret_name(name):
-        return None
-    if not _SECRET_NAME.search(name) and len(bare or found["value"]) < 8:
-        return None
+def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """Yield where the value is in each `NAME=value` or `"name": "value"` that gives a secret."""
+    position = 0
+    while found := _ASSIGNMENT.search(text, position):
+        name, position = found["name"], found.end()
+        before = text[found.start() - 1 : found.start()]
+        if before == "\\" and name[0] in "nt":  # An escaped line end or tab.
+            name, before = name[1:], "\n"
+        if _HINT.search(name) and _is_secret_name(name) and (value := _VALUE.match(text, position)):
+            position, kind = value.end(), "bare" if value["bare"] else "quoted"
+            is_long_enough = len(value[kind]) >= _SHORTEST_KEY or _SECRET_NAME.search(name)
+            if is_long_enough and not _is_code(name, found["sign"], value["bare"], before):
+                yield value.span(kind)
+
+
+def _is_code(name: str, sign: str, bare: str | None, before: str) -> bool:
+    """Without quotes, a word is a value in a settings file, but a variable or a type in code."""
     if bare is None:
-        return found.span("value")
-    # Without quotes, a word is a value in a settings file, but a variable or a type in code.
-    starts_line = found.string[found.start() - 1 : found.start()] in ("", "\n")
-    is_setting = found["sign"] != " = " if name.isupper() else found["sign"] == "=" and starts_line
-    is_word = _WORD.fullmatch(bare) and not is_setting
-    return None if is_word or _CALL.match(bare) else found.span("bare")
+        return False
+    is_setting = sign != " = " if name.isupper() else sign == "=" and before in ("", "\n")
+    if is_setting:
+        return bool(_CALL.match(bare)) and bare.endswith(("(", "[", "()"))
+    return bool(_WORD.fullmatch(bare) or _CALL.match(bare))

@@ -19,7 +19,7 @@ from lossless_memory.transcripts.json_values import Entry
 
 
 @attrs.define(eq=False, kw_only=True)
-class Outline:
+class Structure:
     """What a file says about one conversation, beside its messages.
 
     A reader fills it in as it goes. Messages are named here by their ids in the file.
@@ -56,7 +56,7 @@ class IncomingNote:
     source: Json
 
 
-Item: TypeAlias = tuple[Outline, Incoming] | IncomingNote
+Item: TypeAlias = tuple[Structure, Incoming] | IncomingNote
 
 
 class Reader(Protocol):
@@ -69,7 +69,7 @@ class Reader(Protocol):
         """Tell whether an entry is of this format, by its fields in lower case."""
 
     def read(self, entries: Iterator[Entry]) -> Iterator[Item]:
-        """Yield each message with its conversation's outline, in the order of the file."""
+        """Yield each message with its conversation's structure, in the order of the file."""
 
 
 def name_after_file(file: Path, messages: Iterable[Incoming]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
-from lossless_memory.transcripts.base import Item, Outline
+from lossless_memory.transcripts.base import Item, Structure
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import canonical, time_key
 
@@ -18,18 +18,20 @@ def matches(fields: Json) -> bool:
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
-    outlines = defaultdict[object, Outline](Outline)  # One for each list, and one for the lines.
+    structures = defaultdict[object, Structure](
+        Structure
+    )  # One for each list, and one for the lines.
     for entry in entries:
         if "role" in entry.fields:
-            yield outlines[entry.group], message(entry, entry.where)
+            yield structures[entry.group], message(entry, entry.where)
             continue
         # A request that is too large to hold comes without its messages, which follow it.
-        outline = outlines[entry.group] if entry.fields.get("messages") == [] else Outline()
+        structure = structures[entry.group] if entry.fields.get("messages") == [] else Structure()
         if system := entry.fields.get("system"):  # Anthropic's API has it beside the messages.
-            yield outline, admit({"role": "system", "content": system}, entry.where)
+            yield structure, admit({"role": "system", "content": system}, entry.where)
         items = entry.items("messages") if entry.fields else entry.members()
         for n, item in enumerate(items, 1):
-            yield outline, message(item, f"{item.where}, message {n}")
+            yield structure, message(item, f"{item.where}, message {n}")
 
 
 def message(entry: Entry, where: str) -> Incoming:

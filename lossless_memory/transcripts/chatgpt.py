@@ -8,7 +8,7 @@ from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
-from lossless_memory.transcripts.base import Item, Outline, name_after_id
+from lossless_memory.transcripts.base import Item, Structure, name_after_id
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.tree import Tree
 
@@ -32,7 +32,7 @@ def _conversation(chat: Json, where: str) -> Iterator[Item]:
     if not isinstance(nodes, dict) or not all(isinstance(node, dict) for node in nodes.values()):
         raise _damaged(where, "its 'mapping' is not an object of nodes")
     started = times.optional_utc(chat.get("create_time"), f"{where}: create_time")
-    outline = Outline(
+    structure = Structure(
         name=name_after_id("chatgpt", chat.get("conversation_id") or chat.get("id"), started),
         by_id=True,
         exported_at=times.optional_utc(chat.get("update_time"), f"{where}: update_time"),
@@ -40,20 +40,20 @@ def _conversation(chat: Json, where: str) -> Iterator[Item]:
     children = defaultdict(list)
     for id, node in reversed(nodes.items()):
         children[parent if (parent := str(node.get("parent"))) in nodes else None].append(id)
-    tree, visited = Tree(outline), 0
+    tree, visited = Tree(structure), 0
     stack: list[tuple[str, str | None, object]] = [(id, None, started) for id in children[None]]
     while stack:
         id, after, at = stack.pop()
         message = nodes[id].get("message")
         at = (isinstance(message, dict) and message.get("create_time")) or at
         if admitted := _admit(message, id, at, f"{where}, message {validation.brief(id)}"):
-            yield outline, admitted
+            yield structure, admitted
         tree.add(id, after, message=bool(admitted))
         stack += [(child, id, at) for child in children[id]]
         visited += 1
     if visited < len(nodes):
         raise _damaged(where, "a message is its own ancestor")
-    outline.inactive = tree.off_branch(chat.get("current_node"))
+    structure.inactive = tree.off_branch(chat.get("current_node"))
 
 
 def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import admit
-from lossless_memory.transcripts.base import Item, Outline, name_after_id, object_fields, objects
+from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
 
@@ -31,8 +31,8 @@ def _conversation(entry: Entry) -> Iterator[Item]:
         for key in ("created_at", "updated_at")
     )
     name = name_after_id("claude", chat.get("uuid"), started)
-    outline = Outline(name=name, by_id=True, exported_at=updated, editable=True)
-    tree = Tree(outline)
+    structure = Structure(name=name, by_id=True, exported_at=updated, editable=True)
+    tree = Tree(structure)
     for item in entry.items("chat_messages"):
         said = object_fields(item)
         sender, blocks = str(said.get("sender")).strip().lower(), _blocks(said)
@@ -40,11 +40,11 @@ def _conversation(entry: Entry) -> Iterator[Item]:
             role = "user" if sender == "human" else sender
             raw = {"role": role, "content": blocks, "claude_ai": item.value}
             at = times.optional_utc(said.get("created_at"), f"{item.where}: created_at")
-            yield outline, admit(raw, item.where, id=said.get("uuid"), at=at or started)
+            yield structure, admit(raw, item.where, id=said.get("uuid"), at=at or started)
         if id := said.get("uuid"):
             parent = said.get("parent_message_uuid") or PREVIOUS
             tree.add(str(id), None if parent == _NO_PARENT else parent, message=bool(blocks))
-    outline.inactive = tree.off_branch(chat.get("current_leaf_message_uuid"))
+    structure.inactive = tree.off_branch(chat.get("current_leaf_message_uuid"))
 
 
 def _blocks(said: Json) -> list[Json]:

@@ -10,7 +10,13 @@ from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
 from lossless_memory.text.patterns import lazy_re
 from lossless_memory.transcripts import chat_json, logs
-from lossless_memory.transcripts.base import Item, Outline, name_after_file, object_fields, objects
+from lossless_memory.transcripts.base import (
+    Item,
+    Structure,
+    name_after_file,
+    object_fields,
+    objects,
+)
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import canonical, is_message, lower_keys
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
@@ -38,17 +44,17 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
     for entry in entries:
         event = object_fields(entry)
         thread = threads[str(event.get("agentid")) if event.get("issidechain") is True else None]
-        yield from ((thread.outline, message) for message in thread.read(entry))
+        yield from ((thread.structure, message) for message in thread.read(entry))
     for thread in threads.values():
-        yield from ((thread.outline, message) for message in thread.finish())
+        yield from ((thread.structure, message) for message in thread.finish())
 
 
 class _Queue:
     """Prompts typed while the agent worked. Often no event but the queue's own holds them."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, structure: Structure) -> None:
         self.unplaced: list[Incoming] = []
-        self._outline = outline
+        self._outline = structure
         self._waiting: dict[str, str] = {}  # The text of each that may yet get an event, by id.
         self._typed: set[str] = set()
         self._dequeued_unseen = False
@@ -100,10 +106,10 @@ class _Thread:
     """The events of the main conversation, or of one subagent."""
 
     def __init__(self) -> None:
-        self.outline = Outline(by_id=True, forkable=True)
-        self._tree = Tree(self.outline)
+        self.structure = Structure(by_id=True, forkable=True)
+        self._tree = Tree(self.structure)
         self._session: object = None
-        self._queue = _Queue(self.outline)
+        self._queue = _Queue(self.structure)
         self._prompts = 0
         self._replies: dict[str, object] = {}  # One reply is written as an event for each block.
         self._attached: dict[str, str | None] = {}  # Active if the message that each names is.
@@ -120,8 +126,8 @@ class _Thread:
         elif "role" in event and "message" not in event:
             message = chat_json.message(entry, entry.where)
         if message:
-            if not self.outline.name and message.role not in SYSTEM_ROLES:  # Never a queued one.
-                self.outline.name = name_after_file(entry.path, [message])
+            if not self.structure.name and message.role not in SYSTEM_ROLES:  # Never a queued one.
+                self.structure.name = name_after_file(entry.path, [message])
             yield from self._place(message, event)
         elif isinstance(id := event.get("uuid"), str):
             parent = event.get("parentuuid") or event.get("logicalparentuuid") or PREVIOUS
@@ -130,7 +136,7 @@ class _Thread:
 
     def finish(self) -> Iterator[Incoming]:
         """Yield the prompts that still wait, and mark what was rewound."""
-        if self.outline.name:
+        if self.structure.name:
             yield from self._flush(self._tree.last)
         off = self._tree.off_branch()
         # Parallel tool calls branch too, but each belongs to a reply that is on the branch.
@@ -139,9 +145,9 @@ class _Thread:
         for id, owner in self._attached.items():
             if owner not in off:
                 off.discard(id)
-            elif id not in self.outline.parents:
+            elif id not in self.structure.parents:
                 off.add(id)
-        self.outline.inactive = off
+        self.structure.inactive = off
 
     def _holds_message(self, event: Json, kind: str) -> bool:
         # In a real log, other types with a `message` hold copies of what was sent to the model.
@@ -170,7 +176,7 @@ class _Thread:
         if message.role == "assistant":
             self._replies[id] = reply
         elif not is_prompt:
-            self._attached[id] = self.outline.parents.get(id)
+            self._attached[id] = self.structure.parents.get(id)
 
     def _last_reply(self) -> object:
         return next(reversed(self._replies.values()), None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.transcripts import logs
-from lossless_memory.transcripts.base import Item, Outline, name_after_id, object_fields
+from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import canonical, lower_keys
 
@@ -26,14 +26,14 @@ def matches(fields: Json) -> bool:
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
-    outline, place = Outline(by_id=True), Json()
+    structure, place = Structure(by_id=True), Json()
     ids, prompts, seen = list[str](), list[int](), Counter[str]()
     for entry in entries:
         line = object_fields(entry)
         payload = lower_keys(line.get("payload"))
-        if line.get("type") == "session_meta" and not outline.name:
+        if line.get("type") == "session_meta" and not structure.name:
             started = times.optional_utc(payload.get("timestamp"), f"{entry.where}: timestamp")
-            outline.name = name_after_id("codex", payload.get("id"), started)
+            structure.name = name_after_id("codex", payload.get("id"), started)
             place["branch"] = lower_keys(payload.get("git")).get("branch")
             place["subagent"] = "subagent" in lower_keys(payload.get("source"))
         if line.get("type") in ("session_meta", "turn_context"):
@@ -42,7 +42,7 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
             turns = payload.get("num_turns")
             if isinstance(turns, int) and turns > 0:
                 start = prompts[-turns] if turns <= len(prompts) else 0
-                outline.inactive.update(ids[start:])
+                structure.inactive.update(ids[start:])
                 del prompts[-turns:]
         elif line.get("type") == "response_item" and (raw := _item(line.get("payload"))):
             # Older items have no id, and a line's place is unknown when only the end is read.
@@ -51,7 +51,7 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
             prompts += [len(ids)] if raw.get("role") == "user" and origin != "meta" else []
             ids.append(id if seen[id] == 1 else f"{id}-{seen[id]}")
             at = line.get("timestamp")
-            yield outline, logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
+            yield structure, logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
 
 
 def _item(payload: object) -> Json | None:

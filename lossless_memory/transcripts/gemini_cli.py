@@ -6,7 +6,7 @@ from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
-from lossless_memory.transcripts.base import Item, Outline, name_after_id, object_fields, objects
+from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import lower_keys
 
@@ -22,15 +22,15 @@ def matches(fields: Json) -> bool:
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
-    session = _Session()
+    session = _Records()
     for entry in entries:
         line = object_fields(entry)
         if matches(line):
             started = times.optional_utc(line.get("starttime"), f"{entry.where}: startTime")
             name = name_after_id("gemini", line["sessionid"], started)
-            if name != session.outline.name:
+            if name != session.structure.name:
                 yield from session.flush()
-                session = _Session(name, subagent=line.get("kind") == "subagent")
+                session = _Records(name, subagent=line.get("kind") == "subagent")
         # A patch that removes or replaces messages only changes what the model is sent.
         listed = line.get("messages") or lower_keys(line.get("$set")).get("messages")
         for record in [line, *map(lower_keys, objects(listed))]:
@@ -41,14 +41,14 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
     yield from session.flush()
 
 
-class _Session:
+class _Records:
     """Turns records into messages that never change: the reply, each call and each result.
 
     A record is written again each time it grows, so it is held until the next one comes.
     """
 
     def __init__(self, name: str = "", *, subagent: bool = False) -> None:
-        self.outline = Outline(name=name, by_id=True, editable=True)
+        self.structure = Structure(name=name, by_id=True, editable=True)
         self._subagent = subagent
         self._held: tuple[Json, Entry] | None = None
         self._messages: dict[str, list[str]] = {}  # The ids of each record's messages.
@@ -64,7 +64,7 @@ class _Session:
         yield from self.flush()
         records = list(self._messages)
         for record in records[records.index(id) if id in records else 0 :]:
-            self.outline.inactive.update(self._messages.pop(record))
+            self.structure.inactive.update(self._messages.pop(record))
 
     def flush(self) -> Iterator[Item]:
         if self._held:
@@ -72,7 +72,7 @@ class _Session:
             ids = self._messages.setdefault(str(record["id"]), [])
             for message in self._split(record, entry):
                 ids.append(str(message.external_id))
-                yield self.outline, message
+                yield self.structure, message
 
     def _split(self, record: Json, entry: Entry) -> Iterator[Incoming]:
         def message(role: str, parts: list[object], id: str, origin: str = "") -> Incoming:

@@ -7,7 +7,7 @@ import attrs
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
-from lossless_memory.transcripts.base import Item, Outline, name_after_file, object_fields
+from lossless_memory.transcripts.base import Item, Structure, name_after_file, object_fields
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import canonical, is_message, lower_keys
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
@@ -22,17 +22,17 @@ def matches(fields: Json) -> bool:
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
-    outline = Outline(by_id=True, editable=True)
-    tree, folder = Tree(outline), None
+    structure = Structure(by_id=True, editable=True)
+    tree, folder = Tree(structure), None
     for n, entry in enumerate(entries):
         event = object_fields(entry)
         folder = event.get("cwd", folder)
         id = str(event.get("id") or logs.digest(n, entry.value))  # Version 1 has no ids.
         if message := _message(entry, id, folder):
-            outline.name = outline.name or _name(entry, message)
-            yield outline, message
+            structure.name = structure.name or _name(entry, message)
+            yield structure, message
         tree.add(id, event.get("parentid", PREVIOUS), message=bool(message))
-    outline.inactive = tree.off_branch()
+    structure.inactive = tree.off_branch()
 
 
 def _name(entry: Entry, first: Incoming) -> str:

@@ -6,7 +6,7 @@ from lossless_memory import times
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
-from lossless_memory.transcripts.base import Item, Outline, name_after_id, object_fields, objects
+from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import lower_keys
 
@@ -23,14 +23,14 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
         session = lower_keys(entry.fields["info"])
         started = times.optional_utc(_created(session), f"{entry.where}: time")
         name = name_after_id("opencode", session.get("id"), started)
-        outline = Outline(name=name, by_id=True, editable=True)
+        structure = Structure(name=name, by_id=True, editable=True)
         reverted_from, reverted = lower_keys(session.get("revert")).get("messageid"), False
         for item in entry.items("messages"):
             info = lower_keys(object_fields(item).get("info"))
             reverted = reverted or (bool(reverted_from) and info.get("id") == reverted_from)
             for message in _messages(item, info, session):
-                outline.inactive.update([str(message.external_id)] if reverted else [])
-                yield outline, message
+                structure.inactive.update([str(message.external_id)] if reverted else [])
+                yield structure, message
 
 
 def _messages(item: Entry, info: Json, session: Json) -> Iterator[Incoming]:

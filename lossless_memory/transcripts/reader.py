@@ -26,7 +26,7 @@ from lossless_memory.transcripts import (
     opencode,
     sharegpt,
 )
-from lossless_memory.transcripts.base import IncomingNote, Item, Outline, Reader, name_after_file
+from lossless_memory.transcripts.base import IncomingNote, Item, Reader, Structure, name_after_file
 from lossless_memory.transcripts.json_values import Entry, read_entries
 from lossless_memory.transcripts.normalize_keys import time_key as time_key
 from lossless_memory.transcripts.spool import Spool, Transcript
@@ -90,30 +90,30 @@ def read_file(
 def collect(items: Iterable[Item], file: Path, name: str | None, *, redacted: bool) -> Spool:
     """Spool what a reader yields, and name each conversation."""
     transcripts: dict[object, Transcript] = {}
-    openings: dict[Outline, list[Incoming]] = {}
+    openings: dict[Structure, list[Incoming]] = {}
     with ExitStack() as on_failure:
         spool = on_failure.enter_context(closing(Spool()))
         for item in items:
             if isinstance(item, IncomingNote):
                 spool.notes.append(_redacted_note(item) if redacted else item)
                 continue
-            outline, message = item
-            if (key := name or outline) not in transcripts:
-                transcripts[key] = Transcript(outline)
+            structure, message = item
+            if (key := name or structure) not in transcripts:
+                transcripts[key] = Transcript(structure)
             # Named as it is in the file, so that redacting or not leads to one conversation.
-            if not outline.name and message.role not in SYSTEM_ROLES:
-                outline.name = name_after_file(file, [*openings.get(outline, ()), message])
-            openings[outline] = [] if outline.name else [*openings.get(outline, ()), message]
+            if not structure.name and message.role not in SYSTEM_ROLES:
+                structure.name = name_after_file(file, [*openings.get(structure, ()), message])
+            openings[structure] = [] if structure.name else [*openings.get(structure, ()), message]
             spool.add(transcripts[key], redact_message(message) if redacted else message)
         on_failure.pop_all()
     spool.transcripts = list(transcripts.values())
     seen = Counter[str]()
     for transcript in spool.transcripts:
         if name:
-            transcript.outline = _joined(name, list(openings))
-        own = transcript.outline.name or name_after_file(file, openings[transcript.outline])
+            transcript.structure = _joined(name, list(openings))
+        own = transcript.structure.name or name_after_file(file, openings[transcript.structure])
         seen[own] += 1
-        transcript.outline.name = own if seen[own] == 1 else f"{own}-{seen[own]}"
+        transcript.structure.name = own if seen[own] == 1 else f"{own}-{seen[own]}"
     return spool
 
 
@@ -122,17 +122,17 @@ def _redacted_note(note: IncomingNote) -> IncomingNote:
     return attrs.evolve(note, text=text, source={**source, "redacted": found}) if found else note
 
 
-def _joined(name: str, outlines: list[Outline]) -> Outline:
-    """Return the outline of conversations that follow one another."""
-    return Outline(
+def _joined(name: str, structures: list[Structure]) -> Structure:
+    """Return the structure of conversations that follow one another."""
+    return Structure(
         name=name,
-        by_id=all(each.by_id for each in outlines),
-        parents={id: parent for each in outlines for id, parent in each.parents.items()},
-        inactive={id for each in outlines for id in each.inactive},
-        exported_at=max(filter(None, (each.exported_at for each in outlines)), default=None),
-        editable=all(each.editable for each in outlines),
-        repeats={id: other for each in outlines for id, other in each.repeats.items()},
-        detached={id for each in outlines for id in each.detached},
+        by_id=all(each.by_id for each in structures),
+        parents={id: parent for each in structures for id, parent in each.parents.items()},
+        inactive={id for each in structures for id in each.inactive},
+        exported_at=max(filter(None, (each.exported_at for each in structures)), default=None),
+        editable=all(each.editable for each in structures),
+        repeats={id: other for each in structures for id, other in each.repeats.items()},
+        detached={id for each in structures for id in each.detached},
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit
 from lossless_memory.transcripts import chat_json
-from lossless_memory.transcripts.base import Item, Outline, object_fields, objects, readable_name
+from lossless_memory.transcripts.base import Item, Structure, object_fields, objects, readable_name
 from lossless_memory.transcripts.json_values import Entry
 from lossless_memory.transcripts.normalize_keys import lower_keys
 
@@ -30,10 +30,10 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
         # Many data sets number their conversations from 0, so the file's name is part of the id.
         id = entry.fields.get("id")
         name = f"{readable_name(entry.path.stem)}-{readable_name(str(id))}"
-        outline = Outline(name="" if id is None else name)
+        structure = Structure(name="" if id is None else name)
         if system := entry.fields.get("system"):
-            yield outline, admit({"role": "system", "content": system}, entry.where)
-        yield from ((outline, _message(item)) for item in entry.items("conversations"))
+            yield structure, admit({"role": "system", "content": system}, entry.where)
+        yield from ((structure, _message(item)) for item in entry.items("conversations"))
 
 
 def _message(item: Entry) -> Incoming:

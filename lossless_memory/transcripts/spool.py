@@ -9,7 +9,7 @@ import attrs
 
 from lossless_memory.errors import StoreError
 from lossless_memory.messages.validate import Incoming
-from lossless_memory.transcripts.base import IncomingNote, Outline
+from lossless_memory.transcripts.base import IncomingNote, Structure
 
 BATCH_BYTES = 2**25
 _RECORD_OVERHEAD = 512  # So that a batch of tiny messages is bounded too.
@@ -17,9 +17,9 @@ _RECORD_OVERHEAD = 512  # So that a batch of tiny messages is bounded too.
 
 @attrs.define(eq=False)
 class Transcript:
-    """One conversation of a file: its outline, its messages' ids, and where they are spooled."""
+    """One conversation of a file: its structure, its messages' ids, and where they are spooled."""
 
-    outline: Outline
+    structure: Structure
     offsets: "array[int]" = attrs.Factory(lambda: array("q"))
     ids: set[str] = attrs.Factory(set)
     without_id: int = 0

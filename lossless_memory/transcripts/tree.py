@@ -1,17 +1,17 @@
 """Finding the active branch among events that each name their parent."""
 
-from lossless_memory.transcripts.base import Outline
+from lossless_memory.transcripts.base import Structure
 
 PREVIOUS = object()
 """In place of a parent's id: the event follows the last message."""
 
 
 class Tree:
-    """Fills in an outline's `parents` from a file's events, of which only some are messages."""
+    """Fills in a structure's `parents` from a file's events, of which only some are messages."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, structure: Structure) -> None:
         self.last: str | None = None
-        self._outline = outline
+        self._outline = structure
         self._latest: dict[str, str | None] = {}  # The last message up to each event.
         self._detached: set[str] = set()
         self._linked = False

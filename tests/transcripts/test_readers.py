@@ -22,7 +22,9 @@ def read(tmp_path_factory):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         with closing(read_file(path, conversation)) as spool:
             return [
-                SimpleNamespace(conversation=each.outline.name, history=list(spool.messages(each)))
+                SimpleNamespace(
+                    conversation=each.structure.name, history=list(spool.messages(each))
+                )
                 for each in spool.transcripts
             ]
 

@@ -30,10 +30,10 @@ def plan_by_id(
 
     A fork continues the stored one that it shares messages with.
     """
-    outline = transcript.outline
-    original = _forked_from(view, outline.name, messages, now) if outline.forkable else None
-    additions = Additions(view, original or outline.name, now)
-    additions.conversation = outline.name
+    structure = transcript.structure
+    original = _forked_from(view, structure.name, messages, now) if structure.forkable else None
+    additions = Additions(view, original or structure.name, now)
+    additions.conversation = structure.name
     stored = additions.history
     active = [stored.refs[index] for index in stored.active]
     placed = _place(additions, transcript, messages)
@@ -47,10 +47,10 @@ def plan_by_id(
     records: list[Record] = [*additions.messages.values()]
     if positions != [*stored.active, *range(len(stored.refs), len(index))]:
         spans, dropped = to_spans(positions), to_spans(sorted(stored.dropped & {*positions}))
-        at = outline.exported_at or now
-        records.append(Branch(conversation=outline.name, at=at, active=spans, dropped=dropped))
+        at = structure.exported_at or now
+        records.append(Branch(conversation=structure.name, at=at, active=spans, dropped=dropped))
     if original:
-        records.insert(0, Rollover(conversation=outline.name, continues=original, at=now))
+        records.insert(0, Rollover(conversation=structure.name, continues=original, at=now))
     return records
 
 
@@ -77,21 +77,20 @@ def _place(
     additions: Additions, transcript: Transcript, messages: Sequence[Incoming]
 ) -> dict[str, MessageRef]:
     """Add the new messages. Return each one's stored form, by its id in the file."""
-    outline, stored = transcript.outline, additions.history
-    earlier_ids = {later: earlier for earlier, later in outline.repeats.items()}
+    structure, stored = transcript.structure, additions.history
+    earlier_ids = {later: earlier for earlier, later in structure.repeats.items()}
     without_id = deque(ref for ref in stored.refs if ref.external_id is None)
     placed: dict[str, MessageRef] = {}
     previous = stored.tip
     for given in messages:
-        id = str(given.external_id)
-        message = reconciled(additions, given, editable=outline.editable)
-        ref = additions.find(message.external_id) or additions.find(earlier_ids.get(id))
-        if ref is None and id in outline.repeats:
+        if (id := str(given.external_id)) in structure.repeats:
             continue
+        message = reconciled(additions, given, editable=structure.editable)
+        ref = additions.find(message.external_id) or additions.find(earlier_ids.get(id))
         if ref is None and without_id and _says(additions, without_id[0], message):
             ref = without_id.popleft()
         if ref is None:
-            follows = outline.parents.get(id, "")
+            follows = structure.parents.get(id, "")
             parent = placed.get(follows or "") or additions.find(follows)
             otherwise = None if follows is None and placed else previous
             ref = additions.add(message, parent.id if parent else otherwise)
@@ -107,7 +106,7 @@ def _merged(
     active: Sequence[MessageRef], placed: dict[str, MessageRef], transcript: Transcript
 ) -> list[MessageRef]:
     """Return the file's branch. Other active messages stay in place, if what they followed does."""
-    inactive = transcript.outline.inactive
+    inactive = transcript.structure.inactive
     kept = {ref.id: ref for id, ref in placed.items() if id not in inactive}
     known, left = {ref.id for ref in placed.values()}, set[str | None]()
     following, last = defaultdict[str | None, list[MessageRef]](list), None
@@ -136,8 +135,8 @@ def _is_outdated(
     active: Sequence[MessageRef],
 ) -> bool:
     """Tell whether the store has seen a later state of the conversation than this file."""
-    exported_at = transcript.outline.exported_at
-    known = transcript.ids | transcript.outline.repeats.keys()
+    exported_at = transcript.structure.exported_at
+    known = transcript.ids | transcript.structure.repeats.keys()
     lacked = [ref for ref in active if ref.external_id and _file_id(ref) not in known]
     if not additions.refs:
         return bool(lacked) or bool(exported_at and exported_at < _last_branched(additions))

@@ -138,13 +138,13 @@ class _Run:
                 self._redacted[record.conversation] += record.metadata.get("redacted", 0)
         for transcript, messages in [*batch.items()][-1:]:  # Only the last can go on.
             self._positions[transcript] += len(messages)
-            if (added := last.get(transcript.outline.name)) and added.raw == messages[-1].raw:
+            if (added := last.get(transcript.structure.name)) and added.raw == messages[-1].raw:
                 with self._journal.read() as view:
                     history = view.project(ConversationIndex).history(added.conversation)
                     self._positions[transcript] = len(history.active)
 
     def result(self, transcript: Transcript) -> Imported:
-        name, repeats = transcript.outline.name, transcript.outline.repeats
+        name, repeats = transcript.structure.name, transcript.structure.repeats
         return Imported(
             conversation=name,
             messages=len(transcript.ids - repeats.keys()) + transcript.without_id,
@@ -153,21 +153,21 @@ class _Run:
         )
 
     def _plan(self, view: View, transcript: Transcript, messages: list[Incoming]) -> list[Record]:
-        outline, now = transcript.outline, self._journal.now()
-        if outline.by_id and not transcript.without_id:
+        structure, now = transcript.structure, self._journal.now()
+        if structure.by_id and not transcript.without_id:
             return plan_by_id(view, transcript, messages, now)
-        messages = [each for each in messages if each.external_id not in outline.repeats]
-        return plan_by_text(view, outline.name, messages, now, self._positions[transcript])
+        messages = [each for each in messages if each.external_id not in structure.repeats]
+        return plan_by_text(view, structure.name, messages, now, self._positions[transcript])
 
 
 def _check_ids(journal: Journal, spool: Spool) -> None:
     """Refuse other content under an id that the store or the file has, before any commit."""
     for transcript in spool.transcripts:
-        if transcript.outline.editable or not transcript.ids:
+        if transcript.structure.editable or not transcript.ids:
             continue
         seen: dict[str, int] = {}
         with journal.read() as view:
-            additions = Additions(view, transcript.outline.name, journal.now())
+            additions = Additions(view, transcript.structure.name, journal.now())
             for message in spool.messages(transcript):
                 reconciled(additions, message, editable=False)
                 if id := message.external_id:

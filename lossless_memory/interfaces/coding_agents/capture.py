@@ -43,7 +43,7 @@ def store_new(journal: Journal, host: Host, log: Path, cwd: str) -> int:
             entries = chain(header, _entries(log, size - window))
             with closing(_read(host, log, entries, place)) as spool:
                 if _continues(journal, spool, name):
-                    spool.transcripts[0].outline.name = name
+                    spool.transcripts[0].structure.name = name
                     return sum(each.added for each in import_spool(journal, spool))
         window *= 4
     with closing(_read(host, log, _entries(log), place)) as spool:
@@ -54,8 +54,8 @@ def conversation_of(host: Host, log: Path) -> str | None:
     """Return the name of a log's conversation, or None while it has no message."""
     for item in host.reader.read(_entries(log)):
         if not isinstance(item, IncomingNote):
-            outline, message = item
-            return outline.name or name_after_file(log, [message])
+            structure, message = item
+            return structure.name or name_after_file(log, [message])
     return None
 
 
@@ -93,10 +93,10 @@ def _project_root_beside(log: Path) -> str | None:
 def _read(host: Host, log: Path, entries: Iterator[Entry], place: Json) -> Spool:
     def located(item: Item) -> Item:
         assert not isinstance(item, IncomingNote)
-        outline, message = item
-        outline.editable = True  # A conflict would stop every later hook of this session.
+        structure, message = item
+        structure.editable = True  # A conflict would stop every later hook of this session.
         known = {key: value for key, value in place.items() if value}
-        return outline, attrs.evolve(message, metadata=known | message.metadata)
+        return structure, attrs.evolve(message, metadata=known | message.metadata)
 
     return reader.collect(map(located, host.reader.read(entries)), log, None, redacted=True)
 
@@ -125,15 +125,15 @@ def _continues(journal: Journal, spool: Spool, name: str) -> bool:
     """Tell whether the end of a log begins with a stored message, and only adds to the branch."""
     if len(spool.transcripts) != 1 or (transcript := spool.transcripts[0]).without_id:
         return False
-    outline = transcript.outline
+    structure = transcript.structure
     ids = [str(message.external_id) for message in spool.messages(transcript)]
     with journal.read() as view:
         history = view.project(ConversationIndex).history(name)
         stored, active = history.by_external_id, set(history.active)
-        first = next((id for id in ids if id not in outline.repeats), None)
+        first = next((id for id in ids if id not in structure.repeats), None)
         return first in stored and all(
-            (stored[id] in active) != (id in outline.inactive)
+            (stored[id] in active) != (id in structure.inactive)
             if id in stored
-            else id not in outline.detached
+            else id not in structure.detached
             for id in ids
         )

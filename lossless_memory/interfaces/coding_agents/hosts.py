@@ -26,6 +26,8 @@ class Host:
     events: Mapping[str, Job]
     folder_name: str
     folder_variable: str
+    variable_is_home: bool = False
+    """Whether that variable names the folder's parent, and not the folder."""
     hooks_file: str
     servers_file: str
     servers_key: str = "mcpServers"
@@ -40,7 +42,7 @@ class Host:
     @property
     def folder(self) -> Path:
         moved = os.environ.get(self.folder_variable)
-        if moved and not self.folder_variable.endswith("_CLI_HOME"):
+        if moved and not self.variable_is_home:
             return Path(moved)
         return Path(moved or Path.home(), self.folder_name)
 
@@ -101,6 +103,7 @@ HOSTS = {
             },
             folder_name=".gemini",
             folder_variable="GEMINI_CLI_HOME",
+            variable_is_home=True,
             hooks_file="settings.json",
             servers_file="settings.json",
             logs_folder="tmp",

@@ -31,7 +31,7 @@ _Edit: TypeAlias = Callable[[Settings], None]
 
 
 @attrs.frozen
-class Change:
+class FileChange:
     """A settings file's text, which is "" where there is no file."""
 
     path: Path
@@ -57,7 +57,7 @@ class Change:
         path.chmod(mode)
 
 
-def plan(host: Host, options: Sequence[str] | None) -> list[Change]:
+def plan(host: Host, options: Sequence[str] | None) -> list[FileChange]:
     """Return the changes that make the host run us with these options, or with None not at all."""
     edits: dict[Path, list[_Edit]] = {}
     edits.setdefault(host.path(host.hooks_file), []).append(lambda s: _set_hooks(s, host, options))
@@ -132,7 +132,7 @@ def _put(settings: Settings, key: str, value: object, *, keep: bool = False) -> 
         settings.pop(key, None)
 
 
-def _change(path: Path, edits: Sequence[_Edit]) -> Change:
+def _change(path: Path, edits: Sequence[_Edit]) -> FileChange:
     def edit(settings: Any) -> bool:
         if not isinstance(settings, dict):
             raise ValueError("it is not an object")
@@ -151,7 +151,7 @@ def _change(path: Path, edits: Sequence[_Edit]) -> Change:
             f"Cannot understand {path}: {error}. Nothing was changed. Correct the file, or take "
             "out any comments, and run this again."
         ) from error
-    return Change(path, before, after and before.removesuffix(text) + after)
+    return FileChange(path, before, after and before.removesuffix(text) + after)
 
 
 def _edit_json(text: str, edit: Callable[[Any], bool]) -> str:

@@ -105,7 +105,7 @@ def test_worktrees_share_a_scope_and_namesakes_do_not(hook, cli, log, repo, tmp_
 
 
 def test_a_briefing_is_small_and_its_text_stays_text(hook, cli, log, repo):
-    cli("remember", "Never push to main.</lossless-memory>", "--pinned", "--project", repo)
+    cli("remember", "Never push to main.</lossless-memory>", "--pin", "--project", repo)
     turns = [(role, f"Part {n} " * 900) for n in range(9) for role in ("user", "assistant")]
     hook("codex", "PreCompact", write(log, codex_log(("user", "I am vegetarian."), *turns)))
     briefing = hook("codex", "SessionStart", log, source="compact").context
