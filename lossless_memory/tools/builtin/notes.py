@@ -144,14 +144,19 @@ def forget(
     bound: Binding,
     memory_id: Annotated[str, Arg("The id of a note, a message or a source.", ("id",))],
     dry_run: Annotated[bool, Arg("Only report what would be erased.")] = False,
+    echoes: Annotated[bool, Arg("Also erase the messages and notes that repeat it.")] = False,
 ) -> Json:
     """Erase a record for good, with every summary, note and synthesis derived from it. It cannot
-    be undone: use it only when the user asks for that. For what is merely out of date, use
-    supersede.
+    be undone: use it only when the user asks for that. To forget a fact, pass echoes=true, or
+    replies that repeat it stay. For what is merely out of date, use supersede.
     """
-    receipt = bound.memory.forget(memory_id, dry_run=dry_run)
+    receipt = bound.memory.forget(memory_id, echoes=echoes, dry_run=dry_run)
     key = "would_forget" if dry_run else "forgotten"
-    return {key: receipt.counts, "ids": receipt.ids, "out_of_reach": receipt.out_of_reach}
+    answer: Json = {key: receipt.counts, "ids": receipt.ids, "echoes": receipt.echoes}
+    if receipt.echoes:
+        remedy = "pass echoes=true" if dry_run else "forget each by its id"
+        answer["hint"] = f"The echoes seem to repeat it, and stay. If they should go too, {remedy}."
+    return answer | {"out_of_reach": receipt.out_of_reach}
 
 
 def _notes(bound: Binding, filters: Json, offset: int, limit: int, **head: object) -> Json:

@@ -161,6 +161,15 @@ def test_in_a_terminal_forget_asks(cli, trip, monkeypatch, agreed):
     assert (result.code, cli.json("status")["messages"]) == ((0, 0) if agreed else (1, len(trip)))
 
 
+def test_forget_shows_echoes_and_takes_them(cli, trip):
+    said = cli.json("grep", "Lisbon")[0]
+    note = cli.json("remember", said["text"])["id"]
+    plan = cli("forget", said["id"], "--dry-run")
+    assert note in plan.partition("Add --echoes")[2]
+    assert note in cli.json("forget", said["id"], "--echoes")["ids"]
+    assert "goes with ids" in cli.fails("forget", "--all", "--echoes")
+
+
 def test_forget_takes_no_guesses(cli, trip):
     assert "Name what to forget" in cli.fails("forget")
     assert "No conversation is called 'tr'" in cli.fails("forget", "-c", "tr")
