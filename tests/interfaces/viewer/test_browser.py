@@ -114,7 +114,7 @@ def test_search_by_keyboard(page):
 def test_notes(page, served):
     memory = served.memory.scope("notes")
     page.goto(f"{served.address}/notes?scope=notes")
-    page.get_by_label("Text").fill(HOSTILE)
+    page.get_by_role("textbox", name="Text").fill(HOSTILE)
     follow(page, "Add", "button")
     follow(page, "History and sources")
     follow(page, "Pin", "button")
