@@ -24,7 +24,7 @@ FORMATS = (PydanticAI(), LangChain(), Gemini(), Responses(), Anthropic(), OpenAI
 JSON_FORMATS = ("openai", "anthropic", "responses", "gemini")
 """Those whose messages are no Python objects."""
 OPENERS = frozenset(format.opener for format in FORMATS if format.opener)
-PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at"})
+PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at", "metadata"})
 """A message with no other keys, whose content is a string, means the same in every format."""
 
 _BY_NAME = {format.name: format for format in reversed(FORMATS)}

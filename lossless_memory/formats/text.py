@@ -13,7 +13,10 @@ def without_base64(text: str) -> str:
     """Replace data URLs and bare base64 with a label, so that no model or index reads them."""
     if ";base64," in text:
         text = _DATA_URL.sub(lambda found: f"[{found[1]} data]", text)
-    return text if len(text) < 256 else _BASE64.sub(_label_base64, text)
+    # Base64 needs 60 characters with no space, which is far quicker to look for than the pattern.
+    if len(text) < 256 or (len(text) < 2**16 and max(map(len, text.split(" "))) < 60):
+        return text
+    return _BASE64.sub(_label_base64, text)
 
 
 def _label_base64(found: re.Match[str]) -> str:

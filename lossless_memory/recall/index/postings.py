@@ -66,23 +66,34 @@ class Postings:
 
     def rows(self, term: int) -> Ints:
         """Return the passages that hold one term."""
-        keys = np.concatenate(self._slices([term])).view(np.int64)
-        return np.asarray(keys >> _COUNT_BITS & _ROW_MASK)
+        keys = np.concatenate([run[start:stop] for run, (start, stop) in self._bounds([term])])
+        return np.asarray(keys.view(np.int64) >> _COUNT_BITS & _ROW_MASK)
+
+    def counts(self, terms: Sequence[int]) -> list[int]:
+        """Return how many passages hold each term."""
+        counts = [0] * len(terms)
+        for _, bounds in self._bounds(terms):
+            for n in range(len(terms)):
+                counts[n] += bounds[2 * n + 1] - bounds[2 * n]
+        return counts
 
     def find(self, terms: Sequence[int]) -> Occurrences:
-        slices = self._slices(terms) or [self._recent[:0]] * 2
-        keys = np.concatenate(slices).view(np.int64)
-        sizes = [len(a) + len(b) for a, b in zip(slices[::2], slices[1::2], strict=True)]
-        term = np.arange(len(sizes)).repeat(sizes)
-        return Occurrences(term, keys >> _COUNT_BITS & _ROW_MASK, (keys & 2**_COUNT_BITS - 1) + 1)
+        runs, numbers = self._bounds(terms), range(len(terms))
+        slices = [run[bounds[2 * n] : bounds[2 * n + 1]] for n in numbers for run, bounds in runs]
+        keys = np.concatenate(slices or [self._recent[:0]]).view(np.int64)
+        term = np.array([n for n in numbers for _ in runs], np.intp).repeat(list(map(len, slices)))
+        row = keys >> _COUNT_BITS
+        row &= _ROW_MASK
+        keys &= 2**_COUNT_BITS - 1
+        keys += 1
+        return Occurrences(term, row, keys)
 
-    def _slices(self, terms: Sequence[int]) -> list[Keys]:
-        """Return each term's keys in the large run, and then in the small one."""
-        firsts = [term << _TERM_SHIFT for term in terms]
-        edges = np.array(firsts + [first | 2**_TERM_SHIFT - 1 for first in firsts], np.uint64)
-        runs = [(run, run.searchsorted(edges).tolist()) for run in (self._main, self._recent)]
-        count = len(terms)
-        return [run[bounds[n] : bounds[n + count]] for n in range(count) for run, bounds in runs]
+    def _bounds(self, terms: Sequence[int]) -> list[tuple[Keys, list[int]]]:
+        """Return each run in use, with where each term's keys start and stop in it."""
+        last = 2**_TERM_SHIFT - 1
+        edges = np.array([term << _TERM_SHIFT | end for term in terms for end in (0, last)], "u8")
+        runs = [run for run in (self._main, self._recent) if len(run)] or [self._recent]
+        return [(run, run.searchsorted(edges).tolist()) for run in runs]
 
 
 def _merged(runs: list[Keys]) -> Keys:
