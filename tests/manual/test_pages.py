@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 import tomllib
 from itertools import takewhile
 
@@ -12,33 +10,23 @@ import pytest
 
 from lossless_memory.config import load_config
 from lossless_memory.interfaces.cli.app import root
-from tests.manual.pages import PAGES, ROOT, blocks, prose
+from tests.manual.pages import PAGES, ROOT, blocks, prose, run, run_python_blocks
 
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
 
 
-def run(script, folder):
-    command = [sys.executable, script]
-    ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=200)
-    assert ran.returncode == 0, ran.stderr
-    return ran.stdout
-
-
 @each([page for page in PAGES if any(blocks(page, "python"))])
 def test_the_python_blocks_run_in_order(page, tmp_path, tmp_path_factory):
-    code = ""
-    for line, block in blocks(page, "python"):  # Padded, so that a traceback has the page's lines.
-        code += "\n" * (line - code.count("\n")) + block
-    script = tmp_path_factory.mktemp("script") / page.name
-    script.write_text(code, encoding="utf-8")
-    run(script, tmp_path)
+    run_python_blocks(page, tmp_path, tmp_path_factory.mktemp("script"))
 
 
 def test_the_demo_shows_what_it_promises(tmp_path):
     shown = run(ROOT / "examples" / "demo.py", tmp_path)
-    assert all(part in shown for part in ("intact", "<history id=", "7391", "[superseded]"))
+    assert all(
+        part in shown for part in ("intact", "<history id=", "7391", "[superseded]", "Forgot")
+    )
 
 
 @each(PAGES)
