@@ -6,7 +6,7 @@ from lossless_memory.config import Config
 from lossless_memory.conversation.compaction.compactor import Compaction
 from lossless_memory.conversation.context import Context
 from lossless_memory.conversation.conversation import Conversation
-from lossless_memory.conversation.importing.importer import Imported
+from lossless_memory.conversation.importing.importer import Imported, Imports
 from lossless_memory.conversation.outline import Outline
 from lossless_memory.conversation.profile import ProfileEntry
 from lossless_memory.conversation.prompt.excerpts import Page
@@ -88,6 +88,7 @@ __all__ = [
     "HeadMoved",
     "Hit",
     "Imported",
+    "Imports",
     "IncompatibleStore",
     "InvalidInput",
     "LlmCall",

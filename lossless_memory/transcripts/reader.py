@@ -28,7 +28,6 @@ from lossless_memory.transcripts import (
 )
 from lossless_memory.transcripts.base import IncomingNote, Item, Reader, Structure, name_after_file
 from lossless_memory.transcripts.json_values import Entry, read_entries
-from lossless_memory.transcripts.normalize_keys import time_key as time_key
 from lossless_memory.transcripts.spool import Spool, Transcript
 
 READERS: list[Reader] = [

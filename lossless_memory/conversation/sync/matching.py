@@ -14,7 +14,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.records.conversation import Message
-from lossless_memory.transcripts.reader import time_key
+from lossless_memory.transcripts.normalize_keys import time_key
 
 
 @attrs.frozen

@@ -99,7 +99,7 @@ class Hook:
         unbriefed = compacted and briefing.BRIEFING_LEAD.encode() not in recent
         if unbriefed and not self._host.starts_after_compaction:
             parts.append(briefing.briefing(memory, conversation))
-        shown = set(re.findall(ID_PATTERN, recent.decode("ascii", "ignore")))
+        shown = set(re.findall(ID_PATTERN, prompt + recent.decode("ascii", "ignore")))
         query, _ = redact(without_injected(prompt))  # An embedder may be another machine.
         parts.append(briefing.conclusions(memory, query, conversation, shown))
         return "\n".join(filter(None, parts))

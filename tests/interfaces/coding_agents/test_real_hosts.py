@@ -12,9 +12,12 @@ RECALL = {
     "codex": {"namespace": "mcp__lossless_memory", "name": "recall", "arguments": QUERY},
     "gemini": {"name": "mcp_lossless-memory_recall", "arguments": QUERY},
 }
-ALLOWED = {
+FLAGS = {
     "claude-code": ["--allowedTools", "mcp__lossless-memory"],
-    "codex": [],
+    "codex": [
+        *("-c", "mcp_servers.lossless-memory.required=true"),  # Wait for it, however long it takes.
+        *("-c", "mcp_servers.lossless-memory.startup_timeout_sec=200"),
+    ],
     "gemini": ["--allowed-tools", "mcp_lossless-memory_recall"],
 }
 
@@ -28,7 +31,7 @@ def test_what_one_run_decides_is_in_the_next_runs_request(cli, setup, home, repo
 
     [*_, first] = host.run(repo, "Which database should hold the invoices?", reply=DECISION)
     question = "Why are the invoices in SQLite?"
-    asked, *_, last = host.run(repo / "src", question, *ALLOWED[name], call=RECALL[name])
+    asked, *_, last = host.run(repo / "src", question, *FLAGS[name], call=RECALL[name])
 
     assert DECISION not in json.dumps(first)
     assert DECISION in json.dumps(asked)

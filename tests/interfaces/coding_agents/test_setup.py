@@ -84,6 +84,8 @@ def test_the_command_asks_and_names_its_store_in_full(setup, home):
     for flags, answer, code in [(["--dry-run"], "y\n", 0), ([], "n\n", 0), ([], "", 1)]:
         done = setup("codex", *flags, answer=answer)
         assert (done.returncode, "hook codex" in done.stdout, [*home.iterdir()]) == (code, True, [])
+    refused = setup("codex", "--yes", "--url", "postgresql://al:" + "open" + "sesame@localhost/db")
+    assert (refused.returncode, "sesame" in refused.stdout + refused.stderr) == (1, False)
     assert "trust" in setup("codex", "--url", name, answer="y\n").stderr
     found = settings(home)
     [group] = json.loads(found[".codex/hooks.json"])["hooks"]["Stop"]

@@ -9,7 +9,7 @@ import attrs
 import click
 
 from lossless_memory import Memory
-from lossless_memory.config import load_config
+from lossless_memory.config import load_config, without_password
 from lossless_memory.errors import LosslessMemoryError, require
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
@@ -45,6 +45,7 @@ def setup(
     session.url = project.absolute_url(session.url or configured or project.default_url())
     if not remove:
         require("mcp", extra="mcp")
+        _check_url(session.url)
     wanted = None if remove else _options(session)
     changes = settings.plan(host, wanted)
     session.answer([{"path": c.path, "diff": c.diff} for c in changes], _show_changes)
@@ -64,6 +65,14 @@ def setup(
     logs = [] if no_import else capture.past_logs(host)
     if logs and _agreed(f"Import {count(len(logs), 'past log')}, with secrets replaced?", yes):
         _import_past_logs(session, memory, host)
+
+
+def _check_url(url: str) -> None:
+    if without_password(url) != url:
+        raise click.ClickException(
+            "The URL has a password, which would be in the host's settings and in each hook's "
+            "command line. Leave it out, and put it in PGPASSWORD or ~/.pgpass."
+        )
 
 
 def _options(session: Session) -> list[str]:
