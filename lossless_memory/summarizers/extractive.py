@@ -46,8 +46,9 @@ def _choose(quotes: Sequence[Quote], request: SummaryRequest, count: CountTokens
         return [0] if quotes else []
     identifiers = {n: salience.identifiers(quotes[n].text) for n in boosts}
     choice = _Choice(quotes, boosts, identifiers, request, count)
-    for n in () if request.focus else _essential(quotes, identifiers):
-        choice.take(n, leaving=request.max_tokens * (1 - _ESSENTIAL_SHARE))
+    share = _ESSENTIAL_SHARE / 2 if request.focus else _ESSENTIAL_SHARE
+    for n in _essential(quotes, identifiers):
+        choice.take(n, leaving=request.max_tokens * (1 - share))
     # Worth only ever falls, so a stale entry of the heap is an upper bound.
     heap = sorted((-choice.worth(n), n) for n in boosts)
     best = heap[0][1]

@@ -33,16 +33,15 @@ _ANNOUNCEMENT = lazy_re(
 _REASON = lazy_re(r"\b(?:because|since|instead|rather|so that|go with|use|switch)\b")
 _IDENTIFIER = lazy_re(r"(?<![\w@.#$€£/:-])#?[^\W_]+(?:[_@./-][^\W_]+)*")
 _CODE_WORD = lazy_re(r"\d|@|[A-Z]{5}")
-_NO_IDENTIFIER = lazy_re(r"(?:19|20)\d\d(?:-\d\d){0,2}|\d{1,3}(?:[./-]\d{1,4})*|\d+-?[a-z]{1,7}")
+_NO_IDENTIFIER = lazy_re(  # Years, dates, decimals and measures.
+    r"(?:19|20)\d\d(?:-\d\d){0,2}|\d\d?[./-]\d\d?(?:[./-]\d{2,4})?|\d+\.\d+|\d{1,3}-?[a-z]{1,7}"
+)
 _SHAPES = str.maketrans(string.digits + string.ascii_letters, "0" * 10 + "a" * 26 + "A" * 26)
 _TERM = lazy_re(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _NUMBER = lazy_re(r"\d+")
 # What people say is harder to come by again than what a model or a tool answered.
-_ROLES = {"user": 1.5, "assistant": 0.7, "tool": 0.25}
-_FORMS = {
-    Form.CALL: 0.3,
-    Form.DATA: 0.15,
-}
+_ROLES = {"user": 1.5, "assistant": 0.7, "system": 0.5, "tool": 0.25}
+_FORMS = {Form.CALL: 0.3, Form.DATA: 0.15}
 _FAULTS = 0.6
 _SHORTEST_IDENTIFIER = 4
 
@@ -92,13 +91,12 @@ def shape(identifier: str) -> str:
 
 def is_minor(quote: Quote) -> bool:
     """Tell whether a quote is a tool's call or output, which may only round a summary off."""
-    return (quote.form is not Form.PROSE or quote.speaker == "tool") and not mentions_fault(
-        quote.text
-    )
+    is_tools = quote.form is not Form.PROSE or quote.speaker == "tool"
+    return is_tools and not mentions_fault(quote.text)
 
 
 def is_persons(quote: Quote) -> bool:
-    return quote.form is Form.PROSE and quote.speaker not in ("assistant", "tool", "")
+    return quote.form is Form.PROSE and quote.speaker not in ("assistant", "tool", "system", "")
 
 
 def boost(quote: Quote) -> float:
