@@ -78,15 +78,16 @@ def main() -> None:
     asked = [n for n in range(_HISTORY, len(said) - 1) if said[n]["role"] == "user"]
     makers = {name: SYSTEMS[name] for name in options.systems} | {"ours": OurTurn, "floor": Floor}
     makers["ours, no embedder"] = lambda folder, _: OurTurn(folder, None)
-    clock = time.thread_time if options.cpu else time.perf_counter
+    clock = time.process_time if options.cpu else time.perf_counter
     embedder, spent = RealLater(), defaultdict(list)
     with tempfile.TemporaryDirectory() as root:
         folders = {name: Path(tempfile.mkdtemp(dir=root)) for name in makers}
         systems = {name: make(folders[name], embedder) for name, make in makers.items()}
         for system in systems.values():
             system.add(said[:_HISTORY])
-            system.search("Warm up.")
             system.ready()
+            system.search("Warm up.")
+        systems["ours"].ready()  # That context wrote summaries.
         embedder.real = open_embedder(Config().embedder)
         embedder.embed(["Load the model."])
         for n in asked[: options.turns]:
