@@ -66,6 +66,7 @@ def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
         "My sister is allergic to peanuts.",
         "She never eats meat.",
         "Never mind.",
+        "Our pets are silly and always make us smile.",
         "Always nice to talk to you!",
         "I never thought of that.",
         "I love it!",

@@ -49,7 +49,7 @@ _REQUEST = lazy_re(
 _AND = lazy_re(r"(?:,? (?:and|but)|;) (?=(?:I|my|always|never)\b)|, (?=I['’]m\b)")
 _NEXT_CLAUSE = lazy_re(
     r"(?:(?:,? (?:and|but|so|because|since|as)|^(?:Since|Because|As)|;) |, (?=I['’]m\b))"
-    r"(?=(?:I|my|always|never)\b)"
+    r"(?=(?:I|my)\b)"
 )
 _CONDITION = lazy_re(r"\b(?:if|unless|whether|thinks?|thought|wish|claims?|said|says)\b", re.I)
 
@@ -66,7 +66,9 @@ def statements_in(record: Record) -> list[UserStatement]:
     """Return what a user's message says that will still hold later. Other records have none."""
     if not isinstance(record, Message) or record.author != "user":
         return []
-    texts = (part.text for part in content.parts(record.raw) if isinstance(part, content.Text))
+    plain = record.raw.get("content")
+    parts = [content.Text(plain)] if isinstance(plain, str) else content.parts(record.raw)
+    texts = (part.text for part in parts if isinstance(part, content.Text))
     # Most texts have none, and that is quicker to see than what in them was pasted.
     likely = (text for text in map(_untagged, texts) if any(_statements(text)))
     return [statement for text in likely for statement in _statements(_unquoted(text))]
@@ -83,9 +85,12 @@ def _in_sentence(sentence: str, offset: int) -> Iterator[UserStatement]:
     """Split a sentence where a new statement begins, so that each can be replaced by itself."""
     found: list[UserStatement] = []
     stop = len(sentence)
-    joints = _AND if rules.may_open(sentence, 0) else _NEXT_CLAUSE  # A reason stays with it.
+    opens = rules.may_open(sentence, 0)
+    joints = _AND if opens else _NEXT_CLAUSE  # A statement keeps its reason.
     for end, start in reversed([(0, 0), *(joint.span() for joint in joints.finditer(sentence))]):
-        if rules.may_open(sentence, start) and not _CONDITION.search(sentence, 0, start):
+        if (rules.may_open(sentence, start) if start else opens) and not _CONDITION.search(
+            sentence, 0, start
+        ):
             text = _REQUEST.split(sentence[start:stop], maxsplit=1)[0]
             topic = rules.topic_of(text)
             if topic and len(text) <= _LONGEST_STATEMENT and not (start and topic == "taste"):
