@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from lossless_memory import errors, validation
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _PACKAGE, _EXTRA = "sentence_transformers", "sentence-transformers"
+_MOST_WINDOWS = 16
 _DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # The default, before its ONNX export.
 
 
@@ -46,16 +49,35 @@ class SentenceTransformerEmbedder:
         self._model = LazyModel(model, load, what="The embedder", remedy=remedy)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return _encode(self._model.get().encode_document, texts, self._config.document_prompt)
+        return self._encode(self._model.get().encode_document, texts, self._config.document_prompt)
 
     def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return _encode(self._model.get().encode_query, texts, self._config.query_prompt)
+        return self._encode(self._model.get().encode_query, texts, self._config.query_prompt)
 
     def embed_tokens(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
         """Return each text's vectors before pooling, one for each token."""
         options = {"output_value": "token_embeddings", "prompt": "", "show_progress_bar": False}
         tensors = self._model.get().encode(list(map(content.well_formed, texts)), **options)
         return [tokens.float().cpu().numpy() for tokens in tensors]
+
+    def _encode(self, encode: Any, texts: Sequence[str], prompt: str | None) -> NDArray[np.float32]:
+        """A text that the model would cut short gets the mean of the vectors of its windows."""
+        import numpy as np
+
+        windows = [self._windows(text) for text in texts]
+        flat = [window for each in windows for window in each]
+        vectors = encode(flat, prompt=prompt, normalize_embeddings=True, show_progress_bar=False)
+        starts = np.cumsum([0, *map(len, windows)])
+        return np.array([vectors[a:b].mean(axis=0) for a, b in pairwise(starts)], np.float32)
+
+    def _windows(self, text: str) -> list[str]:
+        model = self._model.get()
+        limit = model.max_seq_length or math.inf
+        if len(text) < limit / 2 or limit == math.inf:
+            return [text]
+        tokens = len(model.tokenizer(text, verbose=False)["input_ids"])
+        size = math.ceil(len(text) / math.ceil(tokens / limit))
+        return [text[start : start + size] for start in range(0, len(text), size)][:_MOST_WINDOWS]
 
 
 class CrossEncoderReranker:
@@ -98,8 +120,3 @@ def _load(kind: str, model: str) -> Any:
         return open_model(source, local_files_only=True)
     except OSError:
         return open_model(source)
-
-
-def _encode(encode: Any, texts: Sequence[str], prompt: str | None) -> NDArray[np.float32]:
-    vectors: NDArray[np.float32] = encode(list(texts), prompt=prompt, show_progress_bar=False)
-    return vectors

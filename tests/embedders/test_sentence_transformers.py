@@ -56,6 +56,16 @@ def test_a_models_own_prompts_are_used(multilingual, tmp_path):
     assert np.allclose(own.embed_query(["Tee"]), multilingual.embed(["Frage: Tee"]), atol=1e-5)
 
 
+@pytest.mark.slow
+def test_the_end_of_a_long_text_counts(multilingual):
+    start = "Heute war ein ganz gewöhnlicher Tag im Büro. " * 20
+    nuts, dogs = multilingual.embed(
+        [start + "Ich hasse Nüsse. " * 9, start + "Mein Hund bellt. " * 9]
+    )
+    [asked] = multilingual.embed_query(["dog"])
+    assert asked @ dogs > asked @ nuts + 0.05
+
+
 def snapshot(multilingual):
     multilingual.embed(["Fetch it."])
     return hub.fetch(MULTILINGUAL, ["modules.json"], 30).parent
