@@ -24,7 +24,9 @@ _QUOTED = lazy_re(
 _DOCUMENT_STARTS = lazy_re(
     r"""^(?:\#+\ |-{3}|={3}|dear\ |(?:from|to|subject|title):|(?:hi|hello)\ (?!there)\w+,$)
     | ^(?![^\n]*\b(?:me|preferences|rules|remember)\b)[^\n]*:[ \t]*$
-    | \b(?:said|says|wrote|writes|reads|texted|sent(?:\ me)?(?:\ this)?|told\ me)\ ?[:,]
+    | \b(?:said|says|wrote|writes|reads|texted|sent(?:\ me)?(?:\ this)?|told\ me)(?:\ me)?\ ?[:,\n]
+    | \bthis[.?]?[ \t]*\n | \bfrom\ the\ (?:manual|docs|article|book|website)\b
+    | \bwrite\ an?\ (?:story|bio|poem|script)\b
     | \b(?:pretend|imagine|suppose|role-?play|in\ character|act\ as|forwarded|pasted)\b
     | \b(?:translate|proofread|rewrite|rephrase|summari[sz]e|edit|correct|fix|improve|review|check
         |here(?:'s|’s|\ is)|this\ is)\b[^.!?\n]*(?::|\b(?:following|below)\b)

@@ -45,9 +45,10 @@ _TO_THE_ASSISTANT = r"""answer|reply|respond|write|use|give|show|include|add|ask
     |speak|talk|explain|suggest|recommend|mention|cite|format|put|send|run|check|tell|provide|make
     |be|start|end|list|convert|commit|push|book|schedule|remind|offer|assume|refer|sign|say|avoid
     |prefer|translate|quote|spell|round|confirm|delete|edit|change|modify|touch|share|apologi[sz]e
-    |highlight|report|summari[sz]e|test|link|describe|sort|save|store|log|warn|double-check|pick"""
+    |highlight|report|summari[sz]e|test|link|describe|sort|save|store|log|warn|double[~-]check|pick"""
 _LASTING = r"(?:from~now~on|going~forward|in~(?:the~)?future|from~here~on)"
-_YOU = r"(?:please~|(?:can|could|would)~you~(?:please~)?|you~(?:should|must)~|i~want~you~to~)?"
+_YOU = r"""(?:please~)?(?:(?:can|could|would)~you~(?:please~)?|you~(?:should|must)~|remember~to~
+    |i(?:~want|~need|'d~like|~would~like)~you~to~|make~sure~(?:you|to)~)?"""
 _REPLIES = r"(?:answers|replies|responses|explanations)"
 
 # When not all fit a budget, the earlier topics here are kept.
@@ -57,21 +58,25 @@ TOPICS = {
             |colou?r[~-]?blind|blind\b(?!~to)|deaf|hard~of~hearing|autistic|a~wheelchair~user)
         | {_I_HAVE}(?:an?~)?(?:[\w-]+~){{0,3}}?(?:allerg(?:y|ies)|intolerances?|diabetes|asthma
             |co?eliac|epilepsy|adhd|dyslexia|arthritis|hypertension|high~blood~pressure)
-        | {_I}(?:can'?t|cannot)~(?:eat|drink|consume|digest|tolerate) | i~use~a~wheelchair""",
+        | {_I}(?:can'?t|cannot)~(?:eat|drink|consume|digest|tolerate)(?!~(?:until|before|yet|now))
+        | {_I}(?:can'?t|cannot)~have~(?:gluten|dairy|lactose|\w*nuts) | i~use~a~wheelchair""",
     "instruction": rf"""
-        {_YOU}(?:always|never(?:~ever)?|(?:don'?t|do~not)~ever)~(?:{_TO_THE_ASSISTANT})(?!~(?:never|up|in)\b[!.]|~up\b)
+        {_YOU}(?:always|never(?:~ever)?|(?:don'?t|do~not)~ever)~(?:{_TO_THE_ASSISTANT})(?!~(?:never|up|in)\b[!.]|~(?:up|out)\b)
         | (?:always|never)(?=~.*\bwhen(?:ever)?~(?:i~ask|you)\b)
         | {_LASTING},?~{_YOU}(?:always~|never~|only~|don'?t~|do~not~)?(?:{_TO_THE_ASSISTANT})
         | {_YOU}(?:don'?t~|do~not~)?(?:{_TO_THE_ASSISTANT})(?=~.*\b(?:from~now~on|going~forward))
         | (?:whenever|every~time|when)~(?:i~ask|you)\b[^,]*,~(?:please~)?(?:always|never)
         | {_YOU}(?:keep~(?:your~|all~)+{_REPLIES}|stop~(?:using|calling|apologi[sz]ing))
+        | {_YOU}(?:don'?t~|do~not~)?(?:{_TO_THE_ASSISTANT})(?=~.*(?:,~always\W*$|your~{_REPLIES}))
         | {_YOU}(?:answer|reply|respond)(?:~to~me)?(?:~only)?~in~(?:metric|imperial)
-        | {_YOU}(?:don'?t~)?call~me~(?-i:[A-Z])\w*
+        | {_YOU}(?:don'?t~)?call~me~(?-i:[A-Z][a-z])\w*
         | {_I}(?:want|like)~(?:my~|your~|all~)+{_REPLIES}""",
     "identity": rf"""
-        my~(?:(?:first|last|full)~)?name(?:~is|'s) | my~pronouns~are | i~go~by~(?-i:[A-Z])\w*
+        my~(?:(?:first|last|full)~)?name(?:~is|'s)(?!~(?:on|in|not|spel+\w+|wrong|missing)\b)
+        | my~pronouns~are | i~go~by~(?-i:[A-Z])\w*
         | my~(?:time~?zone|birthday|native~language|mother~tongue|home~town)~is
-        | {_I}(?:live|no~longer~live|don't~live)~(?:in|near|alone|with) | {_I_AM}(?:based|living)~in
+        | {_I}(?:live|no~longer~live|don't~live)~(?:in(?!~(?:fear|hope))|near|alone|with)
+        | {_I_AM}(?:based|living)~in
         | i(?:'ve|~have)?~{_ADVERBS}(?:moved|relocated)(?:~from~[\w~]+?)?~to~(?-i:[A-Z])\w*
         | {_I_AM}(?:originally~)?from~(?-i:[A-Z])\w* | {_I_AM}\d\d~years~old
         | {_I}(?:no~longer~|don't~)?work~(?:as|(?:at|for)(?=~(?-i:[A-Z]|an?~))|remotely|from~home)
@@ -83,12 +88,13 @@ TOPICS = {
     "preference": rf"""
         {_I}(?:prefer|dislike|hate|detest|despise|loathe|avoid|refuse~to|prioriti[sz]e|favou?r
             |steer~clear|stay~away|insist~on|tend~to~(?:prefer|avoid)|try~to~avoid|learn~best)
+        | (?:i'd|i~would)~prefer(?=~(?:metric|imperial|celsius|fahrenheit|(?:\w+~)?{_REPLIES}))
         | {_I}(?:can'?t|cannot)~stand | {_I}(?:will~not|won't)~(?:eat|drink|wear|buy)
         | {_I}(?:always|never|only|exclusively)~(?:ever~)?(?:{_HABITS}|prefer|avoid)
         | {_I_DO_NOT}(?:like|enjoy|care~for|eat|drink|smoke|drive|wear|believe~in)
         | {_I_HAVE}(?:an?~)?(?:\w+~){{0,2}}(?:aversion|dislike|preference|distaste|phobia|fear~of
             |objection~to|bias~against)
-        | i~have~(?:absolutely~)?(?:no|zero)~interest | {_I_AM}(?:afraid|terrified)~of
+        | i~have~(?:absolutely~)?(?:no|zero)~interest | {_I_AM}(?:afraid|terrified)~of(?!~\w+ing~)
         | (?:i'?m|i~am)~{_ADVERBS}(?:opposed|averse|not~a~(?:\w+~)?fan~of)
         | my~(?:all-time~)?favou?rite~(?:\w+~){{1,3}}?(?:is|are)""",
     "taste": rf"{_I}(?:love|like|enjoy|adore) | {_I_AM}a~(?:\w+~)?fan~of",
@@ -96,7 +102,8 @@ TOPICS = {
 _OPENERS = r"""(?:(?:hi|hello|hey|ok(?:ay)?|oh|well|yes|yeah|no|so|and|but|also|actually|btw|fyi|now
     |by~the~way|just~so~you~know|for~the~record|for~future~reference|personally|honestly|anyway|ps
     |in~general|as~a~rule|these~days|nowadays|update|correction|note|important|thanks|sorry|again
-    |one~more~thing|(?:please~)?(?:remember|note|keep~in~mind|bear~in~mind)(?:~that)?
+    |heads~up|(?:one|another)~(?:more~)?thing(?:~to~know)?(?:~about~me)?
+    |(?:please~)?(?:remember|note|keep~in~mind|bear~in~mind)(?:~that)?
     |(?:speaking~of|due~to|because~of|as~an?|when~i)~[^,]{1,50}(?=,))\b[,:!.~-]+)*"""
 _STATEMENT = _compile(
     _OPENERS + "(?:" + "|".join(f"(?P<{name}>{rule})" for name, rule in TOPICS.items()) + r")\b"
@@ -105,16 +112,18 @@ _STATEMENT = _compile(
 _PASSING = _compile(
     r"""\b(?:today|tonight|tomorrow|right~now|for~now|at~the~moment|just~(?:this~)?once|if~i|kidding
     |(?:this|next)~(?:time|one|week|weekend|morning|afternoon|evening|trip|case)|hypothetically
-    |for~this|in~this|on~this|used~to|option~\d|the~(?:first|second|third|last|other)~(?:one|option))\b
+    |for~this|in~this|on~this|used~to|option~\w|the~(?:first|second|third|last|other)~(?:one|option))\b
     | \b(?:he|she|they|my~\w+)~(?:said|says|wrote|told~me)\b"""
 )
 # "I love it" and "I prefer the blue one" are about something in that conversation alone.
 _POINTS_BACK = _compile(
-    r"""(?:~to)?\W*$ | ~the~(?:idea|sound)\b
+    r"""(?:~to)?\W*$ | ~the~(?:idea|sound|\w+(?=[,.!]|$))\b | ~(?:enough|\w+day)\b
+    | ~to~(?:ask|bother|say)\b
     | ~(?:(?:to|of|for|in|with)~)?(?:\w+ing~)?(?:it|that|this|these|those|them|you|your|him
     |her|his|their|how|what|where|when|both|all|either
     |so|such|one|its|something)\b"""
 )
+_NEEDS_NO_OBJECT = _compile(r"(?:n'?t|not|never|longer)~(?:drink|smoke|drive|fly)\W*$")
 _ABOUT_THE_TALK = _compile(
     r"~the\b | .*\b(?:ideas?|suggestions?|tips?|this|that|these|those|your?)\b"
 )
@@ -172,7 +181,7 @@ def topic_of(sentence: str) -> str | None:
     topic, rest = found.lastgroup, sentence[found.end() :]
     if sentence.endswith("?") and topic != "instruction":
         return None
-    complete = found[0].lower().endswith(("drink", "smoke", "drive", "fly"))
+    complete = bool(_NEEDS_NO_OBJECT.search(sentence))
     if topic in ("preference", "taste") and not complete and _POINTS_BACK.match(rest):
         return None
     return None if topic == "taste" and _ABOUT_THE_TALK.match(rest) else topic
