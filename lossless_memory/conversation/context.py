@@ -14,7 +14,6 @@ from lossless_memory.conversation.prompt.layout import ContextRequest, Layout
 from lossless_memory.conversation.prompt.merge import Turn
 from lossless_memory.conversation.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.conversation.prompt.thinking import Prefix
-from lossless_memory.formats.neutral import UNKNOWN
 from lossless_memory.journal.view import View
 from lossless_memory.recall.results import Hit
 from lossless_memory.records.conversation import ContextSnapshot, Message, Summary
@@ -124,7 +123,7 @@ def _format_errors(items: Sequence[RenderedItem]) -> dict[str, str]:
     shapes = {
         shape: message.id
         for item in items
-        if not item.is_whole or any(p.format == UNKNOWN for m in item.messages for p in m.parts)
+        if not item.is_whole or any(message.unknown for message in item.messages)
         for message in item.originals
         for shape in formats.unknown_shapes(message.raw)
     }

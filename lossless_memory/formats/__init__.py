@@ -9,7 +9,7 @@ from lossless_memory.formats.base import MessageFormat
 from lossless_memory.formats.call_ids import original_ids as original_ids
 from lossless_memory.formats.gemini import Gemini
 from lossless_memory.formats.langchain import LangChain
-from lossless_memory.formats.neutral import UNKNOWN, Json, NeutralMessage
+from lossless_memory.formats.neutral import Json, NeutralMessage
 from lossless_memory.formats.openai import OpenAI, is_chat_message
 from lossless_memory.formats.pydantic_ai import PydanticAI
 from lossless_memory.formats.responses import Responses
@@ -53,7 +53,7 @@ def role(raw: Json) -> str:
 
 def unknown_shapes(raw: Json) -> list[str]:
     """Describe the blocks of a message that no format knows, which can only be sent as text."""
-    blocks = (part.block for part in read(raw).parts if part.format == UNKNOWN)
+    blocks = (part.block for part in read(raw).unknown)
     named = (f"type {b['type']!r}" if "type" in b else f"keys {', '.join(b)}" for b in blocks)
     return list(dict.fromkeys(f"a block with the {name[:80]}" for name in named))
 

@@ -114,6 +114,12 @@ class NeutralMessage:
         return tuple(p for p in self.parts if not isinstance(p, Instruction)) or self.parts
 
     @property
+    def unknown(self) -> list[Part]:
+        """The parts that no format knows, also inside results."""
+        inner = (part for result in self.results for part in result.parts)
+        return [part for part in (*self.parts, *inner) if part.format == UNKNOWN]
+
+    @property
     def calls(self) -> list[Call]:
         found = self.parts if self.role == "assistant" else ()
         return [part for part in found if isinstance(part, Call)]

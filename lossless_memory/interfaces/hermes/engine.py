@@ -135,7 +135,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
         while True:
             budget = max(budget // 2, _SMALLEST_BUDGET)
             result = transcript.to_host(_context(chat, budget, focus).messages, messages)
-            # The host's dicts hold reasoning, which a context does not count.
+            # The host's dicts hold copies and fields that a context does not count.
             if host_tokens(result) <= (3 * room + last) // 4 or budget == _SMALLEST_BUDGET:
                 return result if 0 < host_tokens(result) < size * _WORTHWHILE else messages
 
