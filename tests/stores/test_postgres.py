@@ -32,7 +32,7 @@ from lossless_memory.backend import StoreConfig
 from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing import StoreConformance
-from lossless_memory.testing.conformance import add, make_rows, read_all
+from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from tests.conversation.test_machine import Conversations
 from tests.recall.helpers import Hashing
 from tests.support import assistant, calling, chatter, unavailable, user
@@ -68,6 +68,7 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         self.round_trips, self.cuts = 0, []
         self.marker = self.deliver = None
+        self.silent = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
@@ -89,6 +90,8 @@ class Relay:
                         server.sendall(data)
                         server.recv(1)
                     return
+                if self.silent:
+                    continue
                 self.round_trips += source is client
                 (server if source is client else client).sendall(data)
 
@@ -109,6 +112,7 @@ class TestPostgres(StoreConformance):
         return partial(postgres.stored_bytes, schema)
 
 
+@pytest.mark.slow
 class TestBehindPgBouncer(TestPostgres):
     @pytest.fixture
     def url(self, postgres, schema, pgbouncer):
@@ -223,6 +227,40 @@ def test_a_connection_lost_in_a_commit_stores_it_once(postgres, schema, relay, d
     assert postgres.stored_bytes(schema).count(b"said once") == 1
 
 
+def test_a_server_that_falls_silent_is_an_error_and_not_a_hang(postgres, schema, relay):
+    url = postgres.url(schema, port=relay.port)
+    with closing(open_store(url, StoreConfig(timeout=2))) as store:
+        rows = add(store, "s", "a")
+        relay.silent = True
+        with pytest.raises(StoreError, match="whole or not at all"):
+            store.commit("s", make_rows(1, "b"), 1)
+        relay.silent = False
+        with closing(open_store(url)) as patient:
+            assert read_all(patient, "s") == rows
+
+
+def test_the_tables_can_be_partitioned_by_scope(postgres, url, schema):
+    open_store(url).close()
+    with postgres.connect() as db:
+        db.execute(f"SET search_path = {schema}")
+        for table in ("journal", "segments"):
+            db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
+            db.execute(
+                f"CREATE TABLE {table} (LIKE old_{table} INCLUDING ALL) PARTITION BY HASH (scope)"
+            )
+            for n in (0, 1):
+                part = f"PARTITION OF {table} FOR VALUES WITH (MODULUS 2, REMAINDER {n})"
+                db.execute(f"CREATE TABLE {table}_{n} {part}")
+    with closing(open_store(url)) as store:
+        for scope in "abcd":
+            first, second = add(store, scope, "x", "y")
+            store.save_segment(scope, segment(1, 1))
+            store.purge(scope, [2])
+            assert read_all(store, scope) == [first, second.blanked()]
+            assert list(store.segments(scope, "p")) == [segment(1, 1)]
+        assert store.scopes() == list("abcd")
+
+
 def test_a_recall_in_a_loaded_scope_is_one_round_trip(postgres, schema, relay):
     url = postgres.url(schema, port=relay.port) + "&pool_size=1"
     with Memory.open(url, embedder=Hashing()) as memory:
@@ -233,6 +271,7 @@ def test_a_recall_in_a_loaded_scope_is_one_round_trip(postgres, schema, relay):
         assert relay.round_trips == before + 1
 
 
+@pytest.mark.slow
 def test_a_crash_of_the_server_loses_nothing_and_heals_by_itself(postgres, url):
     with closing(open_store(url)) as store, ThreadPoolExecutor(1) as pool:
         with closing(open_store(url, StoreConfig(timeout=1))) as hasty:
