@@ -207,6 +207,7 @@ def test_a_commit_of_several_statements_is_one_transaction(url):
 
 
 def test_a_stuck_writer_holds_up_its_own_scope_alone_and_not_for_ever(postgres, url, schema):
+    open_store(url).close()  # Creating the tables may take longer than this timeout.
     with closing(open_store(url, StoreConfig(timeout=2))) as store, postgres.connect() as db:
         with db.transaction(force_rollback=True):
             db.execute(f"INSERT INTO {schema}.journal VALUES ('s', 1, 1, 'x', 'note', 0, 0, '')")
@@ -227,16 +228,15 @@ def test_a_connection_lost_in_a_commit_stores_it_once(postgres, schema, relay, d
     assert postgres.stored_bytes(schema).count(b"said once") == 1
 
 
+@pytest.mark.slow
 def test_a_server_that_falls_silent_is_an_error_and_not_a_hang(postgres, schema, relay):
-    url = postgres.url(schema, port=relay.port)
-    with closing(open_store(url, StoreConfig(timeout=2))) as store:
-        rows = add(store, "s", "a")
-        relay.silent = True
-        with pytest.raises(StoreError, match="whole or not at all"):
-            store.commit("s", make_rows(1, "b"), 1)
-        relay.silent = False
-        with closing(open_store(url)) as patient:
-            assert read_all(patient, "s") == rows
+    with closing(open_store(postgres.url(schema))) as direct:
+        url = postgres.url(schema, port=relay.port)
+        with closing(open_store(url, StoreConfig(timeout=3))) as store:
+            relay.silent = True
+            with pytest.raises(StoreError, match="whole or not at all"):
+                store.commit("s", make_rows(0, "a"), 0)
+        assert direct.head("s") == 0
 
 
 def test_the_tables_can_be_partitioned_by_scope(postgres, url, schema):

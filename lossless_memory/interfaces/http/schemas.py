@@ -67,6 +67,7 @@ class NewSupersession(StrictModel):
 
 class Failure(BaseModel):
     error: str
+    detail: str = Field(default_factory=lambda it: it["error"], description="lore's name for it.")
 
 
 class Item(BaseModel):

@@ -85,5 +85,7 @@ def test_lores_field_names_are_there_beside_ours(client, memory):
     sources = client.get(f"/v1/memories/{merged['id']}/provenance").json()["sources"]
     assert [source["memory_id"] for source in sources] == ids
     assert client.get("/v1/memories/at_time", params={"at": "2100-01-01"}).json()["total"] == 1
+    failure = client.get("/v1/retrieve").json()
+    assert failure["detail"] == failure["error"]
     found = client.get("/v1/retrieve", params={"query": "tea", "format": "xml"}).json()
     assert ">Tea, never &lt;coffee&gt;.</memory>" in found["formatted"]
