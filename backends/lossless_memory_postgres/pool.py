@@ -4,6 +4,7 @@ No call leaves state in its session, not even a prepared statement, so a pooler 
 may give each transaction another one.
 """
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,12 +25,12 @@ _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.25
 _CANCEL_SECONDS = 2.0
-# libpq gives no error code for a failed connection, only these words.
+# libpq gives no error code for a failed connection, only the server's or PgBouncer's words.
 _CONNECT_REMEDIES = {
-    "password": "Check the user and the password, in the URL or in PGPASSWORD.",
+    "password|SASL": "Check the user and the password, in the URL or in PGPASSWORD.",
     'role "': "Check the user's name.",
     "pg_hba.conf": "Allow this user and machine on the server, or add ?sslmode=require.",
-    "database ": "Check the database's name, or create it with CREATE DATABASE.",
+    'database "|no such database': "Check its name, or create it with CREATE DATABASE.",
     "too many": "Lower pool_size in the URL, or put PgBouncer in front of the server.",
 }
 _REMEDIES: dict[type[psycopg.Error], str] = {
@@ -117,7 +118,9 @@ class Pool:
             cause = str(error).partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
         else:
             return
-        remedies = (remedy for words, remedy in _CONNECT_REMEDIES.items() if words in cause)
+        remedies = (
+            remedy for words, remedy in _CONNECT_REMEDIES.items() if re.search(words, cause)
+        )
         remedy = next(remedies, "Check the host and the port, and that the server is running.")
         # Not chained: the frames of psycopg's error hold the password, and some tools print them.
         raise StoreError(f"Cannot connect to {self._url}: {cause}. {remedy}")

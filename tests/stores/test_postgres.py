@@ -118,6 +118,12 @@ class TestBehindPgBouncer(TestPostgres):
     def url(self, postgres, schema, pgbouncer):
         return postgres.url(schema, port=pgbouncer)
 
+    def test_its_refusals_get_their_remedies(self, url):
+        with pytest.raises(StoreError, match="Check the user and the password"):
+            open_store(url.replace(PASSWORD, "wrong"))
+        with pytest.raises(StoreError, match="CREATE DATABASE"):
+            open_store(url.replace("/memory?", "/absent?"))
+
 
 def test_the_state_machine_holds_and_agrees_with_the_reference_backend(postgres):
     def machine():
