@@ -7,6 +7,7 @@ from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import admit
 from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
+from lossless_memory.transcripts.normalize_keys import keyword
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
 
 IS_LOG = False
@@ -35,7 +36,7 @@ def _conversation(entry: Entry) -> Iterator[Item]:
     tree = Tree(structure)
     for item in entry.items("chat_messages"):
         said = object_fields(item)
-        sender, blocks = str(said.get("sender")).strip().lower(), _blocks(said)
+        sender, blocks = keyword(said.get("sender")), _blocks(said)
         if blocks:
             role = "user" if sender == "human" else sender
             raw = {"role": role, "content": blocks, "claude_ai": item.value}
@@ -51,7 +52,7 @@ def _blocks(said: Json) -> list[Json]:
     """Return a message's words. Its tools' calls and results, which have no ids, become text."""
     blocks = []
     for block in objects(said.get("content")):
-        if (kind := block.get("type")) in _OWN_BLOCKS:
+        if (kind := keyword(block.get("type"))) in _OWN_BLOCKS:
             blocks += [{"type": kind, kind: block[kind]}] if block.get(kind) else []
         elif words := "\n".join(_words([block.get("input"), block.get("content")])):
             blocks.append(_text(f"[{block.get('name') or kind}]\n{words}"))

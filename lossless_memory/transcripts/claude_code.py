@@ -18,7 +18,7 @@ from lossless_memory.transcripts.base import (
     objects,
 )
 from lossless_memory.transcripts.json_values import Entry
-from lossless_memory.transcripts.normalize_keys import canonical, is_message, lower_keys
+from lossless_memory.transcripts.normalize_keys import canonical, is_message, keyword, lower_keys
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
 
 IS_LOG = True
@@ -116,7 +116,7 @@ class _Thread:
 
     def read(self, entry: Entry) -> Iterator[Incoming]:
         event = entry.fields
-        kind = str(event.get("type")).lower()
+        kind = keyword(event.get("type"))
         attachment = lower_keys(event.get("attachment"))
         message = _message(entry) if self._holds_message(event, kind) else None
         if kind == "queue-operation":

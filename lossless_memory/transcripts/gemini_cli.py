@@ -8,7 +8,7 @@ from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
 from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
-from lossless_memory.transcripts.normalize_keys import lower_keys
+from lossless_memory.transcripts.normalize_keys import keyword, lower_keys
 
 IS_LOG = True
 
@@ -34,7 +34,7 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
         # A patch that removes or replaces messages only changes what the model is sent.
         listed = line.get("messages") or lower_keys(line.get("$set")).get("messages")
         for record in [line, *map(lower_keys, objects(listed))]:
-            if record.get("id") and str(record.get("type")).lower() in ("user", "gemini"):
+            if record.get("id") and keyword(record.get("type")) in ("user", "gemini"):
                 yield from session.write(record, entry)
         if "$rewindto" in line:
             yield from session.rewind(str(line["$rewindto"]))
@@ -81,7 +81,7 @@ class _Records:
 
         id, parts = str(record["id"]), _parts(record.get("content"))
         said = [part for part in parts if not {"functionCall", "functionResponse"} & {*part}]
-        if str(record["type"]).lower() == "user":
+        if keyword(record["type"]) == "user":
             yield from (message("user", [part], key) for key, part in self._results(id, parts))
             if words := logs.blocks_without_injected([*said]):
                 yield message("user", words, id, self._origin(logs.first_text(words)))

@@ -1,5 +1,6 @@
 """Reading the keys of a message in any letter case, as people and other programs write them."""
 
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -24,6 +25,13 @@ def canonical(value: object) -> Any:
 def lower_keys(value: object) -> Json:
     """Return an object's fields for looking up in lower case, and none for any other value."""
     return {k.lower(): item for k, item in value.items()} | value if isinstance(value, dict) else {}
+
+
+def keyword(value: object) -> str:
+    """Return a type or a role as programs spell it. Of a value that is no string, return ""."""
+    if not isinstance(value, str):
+        return ""
+    return unicodedata.normalize("NFKC", value).strip().removesuffix(".").lower()
 
 
 def is_message(value: object) -> bool:
@@ -51,6 +59,6 @@ def _respelled(value: object, known: Collection[str]) -> Any:
     for key, item in value.items():
         lower = key.lower()
         name = lower if lower in known and lower not in value and lower not in result else key
-        word = item.strip().lower() if name in ("role", "type") and isinstance(item, str) else None
+        word = keyword(item) if name in ("role", "type") else None
         result[name] = word if name in known and word in _KEYWORDS else item
     return result

@@ -9,15 +9,15 @@ from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
 from lossless_memory.transcripts.base import Item, Structure, name_after_file, object_fields
 from lossless_memory.transcripts.json_values import Entry
-from lossless_memory.transcripts.normalize_keys import canonical, is_message, lower_keys
+from lossless_memory.transcripts.normalize_keys import canonical, is_message, keyword, lower_keys
 from lossless_memory.transcripts.tree import PREVIOUS, Tree
 
 IS_LOG = True
 
 
 def matches(fields: Json) -> bool:
-    is_header = fields.get("type") == "session" and "id" in fields
-    is_said = fields.get("type") == "message" and is_message(fields.get("message"))
+    is_header = keyword(fields.get("type")) == "session" and "id" in fields
+    is_said = keyword(fields.get("type")) == "message" and is_message(fields.get("message"))
     return (is_header or is_said) and "sessionid" not in fields and "uuid" not in fields
 
 
@@ -42,10 +42,10 @@ def _name(entry: Entry, first: Incoming) -> str:
 
 def _message(entry: Entry, id: str, folder: object) -> Incoming | None:
     event = entry.fields
-    said = lower_keys(event.get("message")) if event.get("type") == "message" else event
+    said = lower_keys(event.get("message")) if keyword(event.get("type")) == "message" else event
     raw: Json
     origin = None
-    match str(said.get("role") or event.get("type")).lower():
+    match keyword(said.get("role") or event.get("type")):
         case "user" | "assistant" | "system" if said is not event:
             raw = canonical(event["message"])
             raw["content"] = _content(raw.get("content"))
@@ -74,7 +74,7 @@ def _content(content: object) -> object:
 def _block(block: object) -> object:
     """Put a block in Anthropic's shape, which pi's text and thinking have already."""
     fields = lower_keys(block)
-    if str(fields.get("type")).lower() == "toolcall":
+    if keyword(fields.get("type")) == "toolcall":
         return logs.tool_use(fields.get("id"), fields.get("name"), fields.get("arguments"))
     if fields.get("type") == "image" and "data" in fields:
         source = {"type": "base64", "media_type": fields.get("mimetype"), "data": fields["data"]}

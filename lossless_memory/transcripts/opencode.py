@@ -8,7 +8,7 @@ from lossless_memory.messages.validate import Incoming
 from lossless_memory.transcripts import logs
 from lossless_memory.transcripts.base import Item, Structure, name_after_id, object_fields, objects
 from lossless_memory.transcripts.json_values import Entry
-from lossless_memory.transcripts.normalize_keys import lower_keys
+from lossless_memory.transcripts.normalize_keys import keyword, lower_keys
 
 IS_LOG = False
 
@@ -35,7 +35,7 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
 
 def _messages(item: Entry, info: Json, session: Json) -> Iterator[Incoming]:
     """Yield a message for each part, and a second one for a tool's result."""
-    role = str(info.get("role")).lower()
+    role = keyword(info.get("role"))
     place = {"folder": session.get("directory"), "subagent": bool(session.get("parentid"))}
     for n, part in enumerate(map(lower_keys, objects(item.fields.get("parts")))):
         origin = "meta" if part.get("synthetic") else None
@@ -50,7 +50,7 @@ def _messages(item: Entry, info: Json, session: Json) -> Iterator[Incoming]:
 
 def _blocks(part: Json) -> Iterator[Json]:
     state = lower_keys(part.get("state"))
-    match part.get("type"):
+    match keyword(part.get("type")):
         case "text" if part.get("text"):
             yield {"type": "text", "text": part["text"]}
         case "reasoning" if part.get("text"):

@@ -7,7 +7,7 @@ from lossless_memory.messages.validate import Incoming, admit
 from lossless_memory.transcripts import chat_json
 from lossless_memory.transcripts.base import Item, Structure, object_fields, objects, readable_name
 from lossless_memory.transcripts.json_values import Entry
-from lossless_memory.transcripts.normalize_keys import lower_keys
+from lossless_memory.transcripts.normalize_keys import keyword, lower_keys
 
 IS_LOG = False
 
@@ -42,8 +42,8 @@ def _message(item: Entry) -> Incoming:
         return chat_json.message(item, item.where)
     speaker = str(turn["from"]).strip()
     # A tool's turn has no call id here, and a provider would refuse it under the role "tool".
-    role = _ROLES.get(speaker.lower(), "assistant" if speaker.lower() in _TOOLS else "user")
-    name = {} if speaker.lower() in _ROLES else {"name": speaker}
+    role = _ROLES.get(keyword(speaker), "assistant" if keyword(speaker) in _TOOLS else "user")
+    name = {} if keyword(speaker) in _ROLES else {"name": speaker}
     said = {"content": turn["value"]} if "value" in turn else {}
     rest = {k: v for k, v in item.value.items() if k.lower() not in ("from", "value")}
     return admit({"role": role, **name, **said, **({"sharegpt": rest} if rest else {})}, item.where)

@@ -43,6 +43,18 @@ def test_codex_rolls_back_turns_and_may_repeat_itself(load):
     assert (added, said(chat, active=True)) == (0, [("user", "a"), ("assistant", "ok")])
 
 
+def test_a_codex_compaction_is_the_hosts_summary(load):
+    compacted = {"type": "compacted", "payload": {"message": "So far: a."}}
+    chat, _ = load([*codex_log(("user", "a")), compacted])
+    assert said(chat) == [("user", "a"), ("system", "So far: a.")]
+
+
+def test_a_type_in_another_case_is_no_unknown_event(load):
+    lines = codex_log(("user", "Hi."))
+    lines[1]["type"], lines[1]["payload"]["type"] = "Response_Item", " MESSAGE "
+    assert said(load(lines)[0]) == [("user", "Hi.")]
+
+
 def gemini_records():
     asked = {"id": "u", "type": "user", "content": [{"text": "List it."}]}
     reply = {"id": "r", "type": "gemini", "content": "Looking."}

@@ -36,7 +36,9 @@ def store_new(journal: Journal, host: Host, log: Path, cwd: str) -> int:
     """
     place = {"folder": cwd, "branch": project_of(cwd).branch}
     name, size, window = conversation_of(host, log), log.stat().st_size, _FIRST_WINDOW
-    while name and window < size and log.suffix == ".jsonl":
+    with journal.read() as view:
+        is_known = name in view.project(ConversationIndex)
+    while name and is_known and window < size and log.suffix == ".jsonl":
         header = islice(_entries(log), 1 if host.log_has_header else 0)
         # On a bad event it reads on to the whole log, where the error has the right line.
         with suppress(InvalidInput):
