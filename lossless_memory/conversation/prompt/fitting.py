@@ -138,11 +138,10 @@ def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[Render
 
     What both leave is headroom: until it fills, each context extends the one before.
     """
-    request = total(item for item in items[:-1] if item.is_open_request)
-    size = (limits.room - request) * limits.share
+    older = items[: _recent_start(items, int(limits.room * limits.share * _KEPT))]
+    size = (limits.room - total(item for item in older if item.is_open_request)) * limits.share
     start = _recent_start(items, int(size * _KEPT))
-    recent = total(item for item in items[start:] if not item.is_open_request or item is items[-1])
-    return items[:start], int(max(size * _KEPT, size * _FILLED - recent))
+    return items[:start], int(max(size * _KEPT, size * _FILLED - total(items[start:])))
 
 
 def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
