@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 DATA = Path(os.environ.get("DATA_DIR", "../shared/data"))
-SETS = ("locomo", "beam")
+SETS = ("longmemeval", "memora", "madial", "locomo", "prefeval", "temporal", "beam")
 
 
 class Labelled(NamedTuple):
@@ -29,6 +29,11 @@ def load(data: Path, name: str) -> list[Labelled]:
         )
         for each in names
     ]
+
+
+def needed(name: str, evidence: int, k: int) -> int:
+    """Return how much of a question's evidence must be among `k` hits for a full score."""
+    return evidence if name.startswith(("locomo", "beam")) else min(evidence, k)
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:

@@ -23,6 +23,10 @@ class Remembering:
                 texts = saved["texts"].tobytes().decode().split("\0")
                 self.known = dict(zip(texts, saved["vectors"], strict=True))
 
+    @classmethod
+    def of_set(cls, folder: Path | None, name: str) -> "Remembering":
+        return cls(folder and folder / f"{name}.npz")
+
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         if new := [text for text in dict.fromkeys(texts) if text not in self.known]:
             self.known.update(zip(new, self.real.embed(new), strict=True))

@@ -1,7 +1,8 @@
 """The systems that are compared, behind one interface and on one embedder.
 
 Each opens a folder, `add`s messages, gets `ready`, and gives the ids of its ten best hits. The
-peers are given each message after its speaker's name, which is how we embed it too.
+peers are given each message after its speaker's name, which is how we embed it too. LanceDB
+indexes a message's `words` in place of that, if it has any.
 """
 
 import logging
@@ -52,7 +53,8 @@ class LanceHybrid:
         texts = list(map(spoken, messages))
         vectors = self._embedder.embed(texts)
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-        rows = pa.table({"id": [each["id"] for each in messages], "text": texts, "vector": column})
+        words = [each.get("words", text) for each, text in zip(messages, texts, strict=True)]
+        rows = pa.table({"id": [each["id"] for each in messages], "text": words, "vector": column})
         if self._table is None:
             self._table = self._database.create_table("messages", rows)
         else:
@@ -71,6 +73,12 @@ class LanceHybrid:
 
     def close(self) -> None:
         pass
+
+
+class LanceFullText(LanceHybrid):
+    def search(self, query: str) -> list[str]:
+        search = self._table.search(query.replace('"', " "), query_type="fts")
+        return search.select(["id", "_score"]).limit(10).to_arrow()["id"].to_pylist()
 
 
 class Mem0:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality [--trials ours lancedb mem0 ...] [--sets locomo beam]
 
-Each conversation has a store of its own. A line of JSON is printed for each trial and set.
+Each haystack has a store of its own. A line of JSON is printed for each trial and set.
 """
 
 import argparse
@@ -14,13 +14,14 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 
 from benchmarks import datasets
 from benchmarks.datasets import Labelled
 from benchmarks.embedders import Remembering
-from benchmarks.peers import SYSTEMS
+from benchmarks.peers import SYSTEMS, LanceFullText, spoken
 from lossless_memory import Memory, Row
 from lossless_memory.journal.scope_cache import open_store
 
@@ -28,26 +29,57 @@ Shares = Iterator[dict[str, float]]
 """What a trial gives for each question: its figures by name."""
 
 _NOTES = 10_000
+_KINDS = ("multi-hop", "multi-session", "single-session-preference")
 
 
-def recall_at(question: dict, ids: list[str | None]) -> dict[str, float]:
+def recall_at(chat: Labelled, question: dict, ids: list[str | None]) -> dict[str, float]:
     evidence = set(question["evidence"])
-    shares = {f"@{k}": len(evidence & set(ids[:k])) / len(evidence) for k in (5, 10)}
-    return shares | ({"multi-hop@10": shares["@10"]} if question["kind"] == "multi-hop" else {})
+    shares = {
+        f"@{k}": len(evidence & set(ids[:k])) / datasets.needed(chat.name, len(evidence), k)
+        for k in (3, 5, 10)
+    }
+    if (kind := question["kind"]) in _KINDS or chat.name.startswith(("temporal", "madial")):
+        shares[f"{kind.partition(':')[0]}@10"] = shares["@10"]
+    return shares | currency(question, ids[:10])
 
 
-def ask(memory: Memory, question: dict, **options: object) -> dict[str, float]:
-    hits = memory.recall(question["question"], **options)
+def currency(question: dict, ids: list[str | None]) -> dict[str, float]:
+    """Say whether what holds now came before what it replaced."""
+    evidence, stale = question["evidence"], question.get("stale")
+    first = next((id for id in ids if id in evidence or id in (stale or ())), None)
+    if stale:
+        shown = len(set(stale) & set(ids)) / min(len(stale), 10)
+        return {"stale@10": shown, "stale_first": first in stale}
+    chats = [
+        int(id[1:].partition(":")[0]) for id in evidence if question["kind"] == "knowledge-update"
+    ]
+    if len(set(chats)) < 2:
+        return {}
+    return {"latest_first": bool(first and first.startswith(f"s{max(chats)}:"))}
+
+
+def ask(memory: Memory, chat: Labelled, question: dict, **options: object) -> dict[str, float]:
+    hits = memory.recall(question["question"], as_of=question.get("asked_at"), **options)
     assert not hits.errors, hits.errors
-    return recall_at(question, [getattr(hit.record, "external_id", None) for hit in hits])
+    return recall_at(chat, question, [getattr(hit.record, "external_id", None) for hit in hits])
 
 
-def side_by_side(name: str, chat: Labelled, embedder: Remembering, _: Path) -> Shares:
+def with_context(messages: list[dict], key: str) -> list[dict]:
+    """Give a peer what our ranker also sees: under `key`, the date and the previous turn too."""
+    return [
+        {"id": message["id"], "role": message["role"], "content": spoken(message)}
+        | {key: f"{datetime.fromisoformat(message['at']):%d %B %Y}\n{before}\n{spoken(message)}"}
+        for before, message in zip(["", *map(spoken, messages)], messages, strict=False)
+    ]
+
+
+def peer(make: type, key: str | None, chat: Labelled, embedder: Remembering, _: Path) -> Shares:
     with tempfile.TemporaryDirectory() as folder:
-        system = SYSTEMS[name](Path(folder), embedder)
-        system.add(chat.messages)
+        system = make(Path(folder), embedder)
+        system.add(with_context(chat.messages, key) if key else chat.messages)
         system.ready()
-        yield from (recall_at(each, system.search(each["question"])) for each in chat.questions)
+        for each in chat.questions:
+            yield recall_at(chat, each, system.search(each["question"]))
         system.close()
 
 
@@ -57,7 +89,7 @@ def configured(settings: dict, chat: Labelled, embedder: Remembering, _: Path) -
         with Memory.open(options.pop("url").format(folder), **options) as memory:
             memory.conversation("chat").extend(chat.messages)
             memory.embed_pending()
-            yield from (ask(memory, each) for each in chat.questions)
+            yield from (ask(memory, chat, each) for each in chat.questions)
 
 
 def deep(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
@@ -68,7 +100,7 @@ def deep(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
         for n, question in enumerate(chat.questions):
             kept, embedder.tokens = embedder.tokens, embedder.tokens if n % 10 else {}
             started = time.perf_counter()
-            figures = ask(memory, question, deep=True)
+            figures = ask(memory, chat, question, deep=True)
             yield figures | ({} if n % 10 else {"ms": (time.perf_counter() - started) * 1000})
             embedder.tokens |= kept
 
@@ -85,7 +117,7 @@ def in_context(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
             assert context.tokens <= 4000
             shown = " ".join(" ".join(each["content"] for each in context.messages).split())
             held = statistics.fmean(said[id] in shown for id in set(question["evidence"]))
-            yield ask(memory, question) | {"word_for_word": held}
+            yield ask(memory, chat, question) | {"word_for_word": held}
 
 
 def among_notes(chat: Labelled, embedder: Remembering, data: Path) -> Shares:
@@ -95,7 +127,7 @@ def among_notes(chat: Labelled, embedder: Remembering, data: Path) -> Shares:
         assert memory.doctor(repair=True).ok
         memory.conversation("chat").extend(chat.messages)
         memory.embed_pending()
-        yield from (ask(memory, each) for each in chat.questions)
+        yield from (ask(memory, chat, each) for each in chat.questions)
 
 
 @cache
@@ -114,7 +146,13 @@ def _notes(data: Path, for_beam: bool) -> list[Row]:
 
 
 TRIALS: dict[str, Callable[[Labelled, Remembering, Path], Shares]] = {
-    **{name: partial(side_by_side, name) for name in SYSTEMS},
+    "ours": partial(configured, {}),
+    "lancedb": partial(peer, SYSTEMS["lancedb"], None),
+    "lancedb-context": partial(peer, SYSTEMS["lancedb"], "words"),
+    "lancedb-context-embedded": partial(peer, SYSTEMS["lancedb"], "content"),
+    "lancedb-fts-context": partial(peer, LanceFullText, "words"),
+    "mem0": partial(peer, SYSTEMS["mem0"], None),
+    "mem0-context": partial(peer, SYSTEMS["mem0"], "content"),
     "no-embedder": partial(configured, {"embedder": None}),
     "no-graph": partial(configured, {"retrievers": ["fts", "vector"]}),
     "lancedb-indexes": partial(
@@ -131,12 +169,11 @@ def main() -> None:
     parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--sets", nargs="+", default=datasets.SETS)
     parser.add_argument("--data", type=Path, default=datasets.DATA)
-    parser.add_argument("--vectors", type=Path, help="an .npz file that keeps embeddings")
+    parser.add_argument("--vectors", type=Path, help="a folder that keeps embeddings")
     options = parser.parse_args()
-    embedder = Remembering(options.vectors)
     for trial in options.trials:
         for name in options.sets:
-            columns = defaultdict(list)
+            embedder, columns = Remembering.of_set(options.vectors, name), defaultdict(list)
             for chat in datasets.load(options.data, name):
                 for figures in TRIALS[trial](chat, embedder, options.data):
                     for figure, value in figures.items():

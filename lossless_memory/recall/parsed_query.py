@@ -8,27 +8,16 @@ import attrs
 
 from lossless_memory.messages import content
 from lossless_memory.recall.index import traits
+from lossless_memory.recall.intent import Intent, read_intent
 from lossless_memory.recall.time import references
 from lossless_memory.text import english, languages, words
 
 _MAX_TERMS = 60  # Each is a bit of one machine word.
 _MAX_PHRASES = 4  # More are pasted JSON or dialogue, and no phrases that someone looks for.
-_LOOKUP_WORDS = 5
+_LOOKUP_WORDS, _USUAL_TERMS, _PAGE_TERMS = 5, 16, 40
 _QUOTED = re.compile(r'["“„«「]([^"“”„«»「」]{1,500})["”“»」]')
 _INITIALS = re.compile(r"\b[A-Z]{2}\b")
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z]\w+")
-_WANTS = {
-    "time": re.compile(r"\b(?:when|how long|(?:what|which) (?:date|day|week|month|year|time))\b"),
-    "number": re.compile(r"\bhow (?:many|much|long|old|often)\b"),
-    "name": re.compile(r"\b(?:where|which|who|name|city|country)\b"),
-}
-_TO_ASSISTANT = re.compile(r"\b(?:did you|you (?:\w+ed|gave|said|told|wrote|sent|found))\b")
-_PRESENT = re.compile(r"\b(?:now|nowadays|current|currently|latest|still|these days|most recent)")
-_PAST = re.compile(
-    r"\b(?:original|originally|initial|initially|at first|first|earliest|before|used? to|formerly"
-    r"|previous(?! (?:conversation|chat|discussion))|previously|back then|in the past"
-    r"|(?:my|our|the) old)\b"
-)
 _WHAT_WENT_ON = re.compile(r"\bwhat (?:did|was|were|have|had)\b")
 _NO_SUBJECT = english.STOP_WORDS | english.TALKING | english.AROUND_TALKING
 # The weight of a speaker's name or a date's words, which have signals of their own.
@@ -42,6 +31,8 @@ class ParsedQuery:
     """The terms to look for, each with how much it counts."""
     emphasis: float
     """A factor on all the terms, which is small if they only spell a date."""
+    identifiers: frozenset[int]
+    """The terms that are names or codes, which pick out one thing among like ones."""
     names: frozenset[str]
     """The words that name a speaker."""
     phrases: tuple[str, ...]
@@ -50,13 +41,10 @@ class ParsedQuery:
     time: references.TimeReference
     about_time: bool
     """Whether it asks what was said at that time, and has no other subject."""
-    recency: int
-    """Which of two statements of one thing it wants: the later (1), the earlier (-1) or either."""
     text_key: int
-    wants: tuple[str, ...]
-    """What an answer would hold: a "time", a "number" or a "name"."""
-    role: str
-    """Who is likely to have said it, if no speaker is named."""
+    intent: Intent
+    length: float
+    """From 0 for a question of usual length to 1 for a pasted page."""
     lookup: bool
     """Whether it is bare keywords, and no sentence."""
 
@@ -91,15 +79,19 @@ def parse(
     return ParsedQuery(
         terms={analyzer.term(word): _weight(word, names | dated, analyzer) for word in chosen},
         emphasis=_COVERED_ELSEWHERE if dated.issuperset(chosen) else 1.0,
+        identifiers=frozenset(
+            analyzer.term(word)
+            for word in chosen
+            if (word in capitalised or not word.isalpha()) and word not in names | dated
+        ),
         names=names,
         phrases=tuple(filter(None, map(flatten, phrases))),
         quoted=bool(quoted),
         time=time,
         about_time=bool(time) and not quoted and _has_no_subject(lowered, other_words - names),
-        recency=_recency(lowered, time),
         text_key=traits.text_key(text),
-        wants=tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered)),
-        role="assistant" if _TO_ASSISTANT.search(lowered) else "user",
+        intent=read_intent(lowered, time),
+        length=min(max((len(chosen) - _USUAL_TERMS) / (_PAGE_TERMS - _USUAL_TERMS), 0), 1),
         lookup=is_statement
         and len(keywords) == len(all_words)
         and len(text.split()) <= _LOOKUP_WORDS,
@@ -109,14 +101,6 @@ def parse(
 def _has_no_subject(lowered: str, other_words: Set[str]) -> bool:
     asks = not english.TALKING.isdisjoint(other_words) or _WHAT_WENT_ON.search(lowered)
     return bool(asks) and not other_words - _NO_SUBJECT
-
-
-def _recency(lowered: str, time: references.TimeReference) -> int:
-    if _PRESENT.search(lowered):
-        return 1
-    if (time and not time.reaches_today) or "when did" in lowered:
-        return 0
-    return -1 if _PAST.search(time.other_words) else 1
 
 
 def _weight(word: str, covered: Collection[str], analyzer: words.Analyzer) -> float:

@@ -4,10 +4,11 @@ from datetime import datetime
 from functools import cached_property
 
 import attrs
+import numpy as np
 
 from lossless_memory.journal.view import View
 from lossless_memory.recall.echoes import Echoes
-from lossless_memory.recall.index.arrays import Mask
+from lossless_memory.recall.index.arrays import Floats, Ints, Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.masks import Validity
 from lossless_memory.recall.parsed_query import ParsedQuery
@@ -34,6 +35,18 @@ class Search:
     def named_speakers(self) -> list[int]:
         by_word = self.index.table.speakers_by_word
         return [speaker for name in self.query.names for speaker in by_word[name]]
+
+    def unlikely_speaker(self, rows: Ints) -> Floats:
+        """Return, from 0 to 1, how surely each passage is by someone other than the one meant."""
+        return self._unlikely.take(self.index.table.speaker.take(rows))
+
+    @cached_property
+    def _unlikely(self) -> Floats:
+        table, intent, named = self.index.table, self.query.intent, self.named_speakers
+        unlikely = np.full(len(table.speakers), 1.0 if named else float(intent.role_certainty))
+        # The speaker 0 is that of notes and sources.
+        unlikely[[0, *(named or table.speakers_by_role.get(intent.role, ()))]] = 0
+        return unlikely
 
     @cached_property
     def times(self) -> ranges.TimeRanges | None:

@@ -15,14 +15,20 @@ MESSAGE, SUMMARY, OTHER = 1, 2, 3
 """The values of `PassageTable.category`."""
 EARLIER, BEFORE, OWN, AFTER, LATER = range(5)
 """The columns of `PassageTable.neighbours`: two messages back to two messages ahead."""
-FORM = ("form.brief", "form.long", "form.asks", "form.impersonal", "form.opens")
+_FORM_TRAITS = {
+    "form.asks": PassageTrait.ASKS,
+    "form.only_asks": PassageTrait.ONLY_ASKS,
+    "form.tool": PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT,
+    "form.thinking": PassageTrait.THINKING,
+}
+FORM = ("form.brief", "form.long", "form.impersonal", "form.opens", *_FORM_TRAITS)
 """The columns of `PassageTable.form`: the signals that do not depend on the question."""
 DAY = 86_400_000_000
 SITTING_PAUSE = DAY // 72
 """A pause of more than these 20 minutes ends a sitting."""
 
 _SESSION_GAP = DAY // 8
-_SESSION_MESSAGES = 64
+_SHORTEST_SESSION, _LONGEST_SESSION = 10, 64  # Messages.
 _CATEGORY_WEIGHTS = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
 _ECHO = PassageTrait.INSTRUCTION | PassageTrait.OWN_TOOL
@@ -60,7 +66,7 @@ class PassageTable:
         self.speakers: Codes[tuple[str | None, str | None]] = Codes({(None, None): 0})
         self.speakers_by_word: defaultdict[str, set[int]] = defaultdict(set)
         self.speakers_by_role: defaultdict[str | None, set[int]] = defaultdict(set)
-        self.sessions = self.messages = self._long_messages = 0
+        self.sessions = self.messages = 0
         self.category_sizes, self._terms = np.zeros((2, 4))
         self.echoes: Ints = NO_ROWS
         """The passages of system prompts, and of calls to our own tools and their results."""
@@ -146,7 +152,8 @@ class PassageTable:
             before, then, session, count = self._latest.get(conversation, (0, at, 0, 0))
             if abs(at - then) > _SESSION_GAP:
                 before = 0
-            if not before or count == _SESSION_MESSAGES:
+            paused = abs(at - then) > SITTING_PAUSE and count >= _SHORTEST_SESSION
+            if not before or paused or count == _LONGEST_SESSION:
                 self.sessions += 1
                 session, count = self.sessions, 0
             self._latest[conversation] = first_row, at, session, count + 1
@@ -158,16 +165,15 @@ class PassageTable:
         neighbours[befores, AFTER] = neighbours[earlier, LATER] = first_rows
         neighbours[0] = 0
         self.messages += len(first_rows)
-        self._long_messages += int(np.count_nonzero(self.passage_count[first_rows] > 1))
 
     def _form(self, rows: slice) -> Floats:
         first_rows, traits = self.first_row[rows], self.traits[rows]
         columns = [
             np.log(25 / np.minimum(self.length[first_rows] + 3, 25)),
             np.log(np.minimum(self.passage_count[first_rows], 6)),
-            traits & PassageTrait.ASKS > 0,
             traits & PassageTrait.PERSONAL == 0,
-            self.neighbours[first_rows, BEFORE] == 0,
+            self.neighbours[first_rows, EARLIER] == 0,
+            *(traits & trait > 0 for trait in _FORM_TRAITS.values()),
         ]
         return np.transpose(np.array(columns) * (self.category[rows] == MESSAGE))
 
@@ -176,5 +182,3 @@ class PassageTable:
         self.category_weights: Floats = weights / weights.sum()
         """Each category's share in the scope's statistics. It levels off past 300 passages."""
         self.usual_lengths: Floats = (self._terms + _USUAL_LENGTH) / (self.category_sizes + 1)
-        self.wordiness = self._long_messages / (self.messages + 10)
-        """The share of the messages that have several passages."""

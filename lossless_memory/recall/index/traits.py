@@ -36,6 +36,8 @@ class PassageTrait:
     TASTE = 8192
     """The speaker says what they like or dislike."""
     MONEY = 16384
+    FAILURE = 32768
+    """It is a tool's result, and tells of an error."""
 
 
 MACHINERY = PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT | PassageTrait.THINKING
@@ -46,6 +48,7 @@ _NUMBER = lazy_re(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\
 _NAME = lazy_re(r" [a-z]+ [A-Z]\w")
 _STATEMENT_END = lazy_re(r"[.!;:](?:\s|$)|[。！\n]")
 _MONEY = lazy_re(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
+_FAILURE = lazy_re(r"error\b|exception\b|\b(?:fatal|traceback|failed|denied|exit code [1-9])")
 _PUNCTUATION = lazy_re(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
 _PART_TRAITS = {
     Call: PassageTrait.TOOL_CALL,
@@ -91,7 +94,10 @@ def of_parts(
         while n < len(parts) and parts[n][0] < end:
             sizes[parts[n][2]] += min(end, parts[n][1]) - max(begin, parts[n][0])
             first, n = n, n + 1
-        traits.append(whole | sizes.most_common(1)[0][0])
+        trait = sizes.most_common(1)[0][0]
+        if trait == PassageTrait.TOOL_RESULT and _FAILURE.search(record.text[begin:end].lower()):
+            trait |= PassageTrait.FAILURE
+        traits.append(whole | trait)
     return traits
 
 

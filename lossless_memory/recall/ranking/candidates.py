@@ -7,9 +7,10 @@ from itertools import chain
 import attrs
 import numpy as np
 
-from lossless_memory.recall.index.arrays import NO_ROWS, Ints, best, distinct
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, best, distinct
 from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
 from lossless_memory.recall.parsed_query import flatten
+from lossless_memory.recall.ranking import second_hop
 from lossless_memory.recall.ranking.features import FeatureExtractor, Signals
 from lossless_memory.recall.retrievers.interface import Proposal
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine, records_with_all
@@ -24,13 +25,14 @@ _ONE_FACT = 24  # Words. A longer message may be found for another fact than the
 class Candidates:
     """Records in journal order: each one's first row, its best passage and its signals.
 
-    `proposed` has the first rows that a retriever found. The others are their neighbours.
+    `proposed` has the first rows that a retriever found. The others came with them.
     `successors` has, for each message whose note was replaced, what holds in its place.
     """
 
     first_rows: Ints
     passages: Ints
     signals: Signals
+    gates: Floats
     proposed: Ints
     successors: Mapping[int, Sequence[int]]
     bm25: Bm25 | None
@@ -46,15 +48,20 @@ def gather(search: Search, proposals: Sequence[Proposal]) -> Candidates | None:
         proposals = [*proposals, _with_phrases(search, bm25)]
     if bm25 and search.times:
         proposals = [*proposals, _dated(search, search.times, bm25)]
-    proposed = table.first_row.take(np.concatenate([NO_ROWS, *(each.rows for each in proposals)]))
-    rows = distinct(table.neighbours.take(proposed, axis=0)[:, BEFORE:])
+    found = np.concatenate([NO_ROWS, *(each.rows for each in proposals)])
+    anchors = second_hop.choose_anchors(search, found, bm25, cosine)
+    hopped = second_hop.reach(search, anchors, cosine) if anchors else NO_ROWS
+    proposed = table.first_row.take(found)
+    neighbours = table.neighbours.take(proposed, axis=0)[:, BEFORE:]
+    rows = distinct(np.concatenate([neighbours.ravel(), table.first_row.take(hopped)]))
     rows = rows[search.allowed[rows]]
     if not len(rows):
         return None
     if successors := _successors(search, rows, [each for each in (bm25, cosine) if each]):
         proposed = np.array([*proposed.tolist(), *chain.from_iterable(successors.values())])
         rows = distinct(np.concatenate([rows, proposed]))
-    signals, passages = FeatureExtractor(search, rows).extract(bm25, cosine)
+    extractor = FeatureExtractor(search, rows)
+    signals, passages = extractor.extract(bm25, cosine, anchors)
     if successors:
         signals["replaced"] = np.isin(rows, list(successors))
     if table.category_sizes[SUMMARY] and (table.category[rows] == MESSAGE).any():
@@ -63,7 +70,9 @@ def gather(search: Search, proposals: Sequence[Proposal]) -> Candidates | None:
         for name, scores in proposal.signals.items() if len(proposal.rows) else ():
             signals[name] = np.zeros(len(rows))
             signals[name][rows.searchsorted(proposal.rows)] = scores
-    return Candidates(rows, passages, signals, proposed, successors, bm25, cosine)
+    return Candidates(
+        rows, passages, signals, extractor.gates(), proposed, successors, bm25, cosine
+    )
 
 
 def _successors(

@@ -25,12 +25,12 @@ def best_hits(
     """Return the `count` best hits, with the part of the ranking that is theirs."""
     table, ranking = (
         search.index.table,
-        ranker.rank(candidates.signals, search.index.table.wordiness),
+        ranker.rank(candidates.signals, candidates.gates),
     )
     kept = _worth_a_place(candidates, ranking.total)
     kept = kept[repeats.first_of_each(search, candidates.first_rows.take(kept))]
     rules = [order.current_notes(candidates)]
-    if search.query.recency:
+    if search.query.intent.recency:
         head = kept[: order.HEAD]
         at = table.at.take(repeats.copies(search, candidates.passages.take(head)).latest)
         rules.insert(0, order.later_statements(search, candidates, head, at, ranking.total[head]))

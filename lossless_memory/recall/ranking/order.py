@@ -15,10 +15,12 @@ HEAD = 48
 
 # Two passages state the same thing if they are this alike, and match the query about as well: the
 # weaker needs this share of the other's total, or less the more alike they are.
-_ALIKE, _ALIKE_IN_ONE_SESSION = 0.3, 0.6
+_ALIKE, _VERY_ALIKE = 0.3, 0.6
 _SHARE, _SHARE_SLOPE = 0.8, 0.5
 _SAME_WORDS = 0.8  # How alike passages of one length are that hold the same words of the query.
 _NEAR = 0.75
+# Only a near tie will do for bare keywords, and for a near copy that lacks a word of the query.
+_NEAR_TIE, _TEMPLATE = 0.9, 0.7
 _STEP = 1e-6
 
 
@@ -54,14 +56,25 @@ def later_statements(
     """
     table, passages = search.index.table, candidates.passages.take(head)
     rows = candidates.first_rows.take(head)
-    newness = np.lexsort((rows, at))[:: search.query.recency].argsort()
+    newness = np.lexsort((rows, at))[:: search.query.intent.recency].argsort()
     alike = _likeness(candidates, passages, table.length.take(passages) + 1)
     session, author = table.session.take(rows), table.author(rows)
     states = table.traits.take(passages) & PassageTrait.ONLY_ASKS == 0
     # The losers are the rows, and the winners the columns.
     wins = (newness > newness[:, None]) & (author == author[:, None]) & states & states[:, None]
-    wins &= alike >= np.where(session == session[:, None], _ALIKE_IN_ONE_SESSION, _ALIKE)
-    wins &= totals >= totals[:, None] * (_SHARE - _SHARE_SLOPE * (alike - _ALIKE))
+    # One sitting, and an assistant at any time, goes on about a subject without changing a fact.
+    is_model = table.spoken_by(rows, table.speakers_by_role.get("assistant", ()))
+    wins &= alike >= np.where((session == session[:, None]) | is_model, _VERY_ALIKE, _ALIKE)
+    share = _SHARE - _SHARE_SLOPE * (alike - _ALIKE)
+    if candidates.bm25:
+        held = candidates.bm25.held.take(passages)
+        lacking = held[:, None] & ~held
+        # "Order 1003" and "order 1004" are alike, and so are "Ana's number" and "Ben's number".
+        wins &= lacking & candidates.bm25.bits(search.query.identifiers) == 0
+        share[(lacking > 0) & (alike > _TEMPLATE)] = _NEAR_TIE
+    if search.query.lookup:
+        share = np.maximum(share, _NEAR_TIE)
+    wins &= totals >= totals[:, None] * share
     loser, winner = wins.nonzero()
     return Precedence(head[winner], head[loser], newness[winner] * _STEP) if len(loser) else None
 

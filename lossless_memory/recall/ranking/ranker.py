@@ -1,6 +1,7 @@
 """One linear model over the signals. `python -m benchmarks.fit` writes its weights.
 
-They are scaled so that a total of 1 scores 0.5, and the usual question's best hit about 0.8.
+A weight named `signal*gate` is added to that of `signal`, times the gate: see `features.GATES`.
+The weights are scaled so that a total of 1 scores 0.5, and the usual best hit about 0.8.
 """
 
 import functools
@@ -13,12 +14,10 @@ import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints
 from lossless_memory.recall.ranking import order
-from lossless_memory.recall.ranking.features import Signals
+from lossless_memory.recall.ranking.features import GATES, Signals
 
 EXTERNAL = "+"
 """Begins the name of a signal that is the score of a user's or a backend's retriever."""
-WORDY = "*wordy"
-"""Ends the name of what a weight gains where messages are long, and so hold their own subject."""
 
 # An external retriever has no fitted weight. Its score of 1 counts as much as a good match.
 _EXTERNAL_WEIGHT = 1.8
@@ -57,14 +56,13 @@ class Ranking:
         return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
 
 
-def rank(signals: Signals, wordiness: float, model: str | None = None) -> Ranking:
+def rank(signals: Signals, gates: Floats, model: str | None = None) -> Ranking:
     """Weigh the signals, by default with the model that was fitted for the scorers among them."""
     with_vectors = "hybrid" if "fts" in signals else "semantic"
     model = model or (with_vectors if "vector" in signals else "full_text")
     names = tuple(signals)
-    plain, wordy = _weights(model, names)
     parts = np.concatenate(list(signals.values()), dtype=float).reshape(len(names), -1)
-    parts *= plain + wordiness * wordy
+    parts *= _weights(model, names)[:, : len(gates)] @ gates
     # Coarsened, so that equal texts tie exactly and journal order decides between them.
     return Ranking(names, parts, parts.sum(axis=0).astype(np.float32))
 
@@ -83,7 +81,8 @@ def _fitted() -> Mapping[str, Mapping[str, float]]:
 def _weights(model: str, names: tuple[str, ...]) -> Floats:
     fitted = _fitted()[model]
     plain = [fitted.get(name, _EXTERNAL_WEIGHT * name.startswith(EXTERNAL)) for name in names]
-    return np.array([plain, [fitted.get(name + WORDY, 0.0) for name in names]])[..., None]
+    gated = [[fitted.get(f"{name}*{gate}", 0.0) for name in names] for gate in GATES]
+    return np.array([plain, *gated]).T
 
 
 @functools.lru_cache(256)

@@ -40,4 +40,6 @@ def copies(search: Search, passages: Ints) -> Copies:
     counts = np.bincount(owner, minlength=len(rows))
     latest = copy[np.lexsort((copy, table.at[copy], owner))][counts.cumsum() - 1]
     movable = (table.length[rows] >= _SELF_CONTAINED) & (table.passage_count[rows] == 1)
-    return Copies(np.where(movable & (search.query.recency > 0), latest, passages), counts, latest)
+    return Copies(
+        np.where(movable & (search.query.intent.recency > 0), latest, passages), counts, latest
+    )

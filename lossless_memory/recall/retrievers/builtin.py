@@ -59,7 +59,7 @@ def _top(search: Search, scorer: Bm25 | Cosine) -> Ints:
         allowed[runs(copies, table.passage_count[copies])[0]] = False
         found = scorer.top(allowed, count)
         rows = np.concatenate([rows, found])
-    if len(found) < count or not search.query.recency:
+    if len(found) < count or not search.query.intent.recency:
         return rows
     # Of a long series, such as daily weights, the cut would keep any few and not the latest.
     scores = scorer.score(found)
@@ -68,5 +68,5 @@ def _top(search: Search, scorer: Bm25 | Cosine) -> Ints:
     tied = scorer.top(allowed, _LONGEST_SERIES)
     tied = tied[scorer.score(tied) >= least]
     return np.concatenate(
-        [rows, best(tied, table.at[tied] * float(search.query.recency), count // 4)]
+        [rows, best(tied, table.at[tied] * float(search.query.intent.recency), count // 4)]
     )

@@ -20,7 +20,7 @@ _UNSEEN_PASSAGES = 20
 class Bm25:
     """BM25, scaled so that it means the same for any query and any scope.
 
-    A passage of usual length scores 1 for a one-word query, and 2 for counts all of four words.
+    A passage of usual length scores 1 for a one-word query, and 2 for holding all of four words.
     """
 
     def __init__(self, index: ScopeIndex, query: ParsedQuery) -> None:
@@ -53,9 +53,12 @@ class Bm25:
 
     def holds(self, terms: Iterable[int], rows: Ints) -> Mask:
         """Return which passages hold any of these terms of the query."""
+        return self.held.take(rows) & self.bits(terms) > 0
+
+    def bits(self, terms: Iterable[int]) -> int:
+        """Return the bits of `held` that stand for these terms."""
         wanted = set(terms)
-        bits = sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
-        return self.held.take(rows) & bits > 0
+        return sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
 
     def unpack(self, held: Ints) -> Floats:
         """Return 1 or 0 for each term, along a new last axis."""
@@ -76,13 +79,18 @@ class Cosine:
         centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
         self._scan = VectorScan(vectors, centred)
         self._offset = max(float(centred @ mean), 0)
-        self._vectors, self._mean = vectors, mean
+        self._vectors, self._mean, self._query = vectors, mean, centred
 
     def top(self, allowed: Mask, count: int) -> Ints:
         return self._scan.nearest(allowed, count)
 
     def score(self, rows: Ints) -> Floats:
         return self._scan.dots(rows) - self._offset * self._vectors.filled.take(rows)
+
+    def top_with(self, rows: Ints, weights: Floats, allowed: Mask, count: int) -> Ints:
+        """Like `top`, with the query moved towards some passages."""
+        moved = self._query + weights @ self.centred(self.unit_vectors(rows))
+        return VectorScan(self._vectors, moved).nearest(allowed, count)
 
     def unit_vectors(self, rows: Ints) -> Floats:
         return np.asarray(
