@@ -54,23 +54,25 @@ from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.tools.toolset import Toolset
 
 if TYPE_CHECKING:
-    from lossless_memory.async_memory import AsyncMemory
+    from lossless_memory.async_memory import AsyncConversation, AsyncMemory, AsyncToolset
 else:
 
     def __getattr__(name: str) -> object:
-        """Import `AsyncMemory` when it is asked for, since asyncio would slow every command."""
-        if name != "AsyncMemory":
+        """Import the async classes on demand, since asyncio would slow every command."""
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from lossless_memory.async_memory import AsyncMemory
+        from lossless_memory import async_memory
 
-        return AsyncMemory
+        return getattr(async_memory, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
 __all__ = [
+    "AsyncConversation",
     "AsyncMemory",
+    "AsyncToolset",
     "BudgetTooSmall",
     "Compaction",
     "Config",

@@ -1,18 +1,24 @@
 """Checking a scope for damage and unfinished work, and repairing what can be derived again."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import attrs
 
 from lossless_memory.conversation.history import ConversationIndex
-from lossless_memory.errors import IncompatibleStore, StoreError
+from lossless_memory.errors import IncompatibleStore, ModelError, StoreError
 from lossless_memory.journal import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.notes import provenance
 from lossless_memory.protocols import FORGOTTEN
+from lossless_memory.records import types_with
+from lossless_memory.records.base import Trait
 from lossless_memory.records.conversation import Message, Rollover, Summary
 from lossless_memory.runtime import Runtime
+
+_SAMPLED_RECORDS = 300
+_SPEAKING = ("user", "assistant")
 
 
 @attrs.frozen(kw_only=True)
@@ -35,7 +41,11 @@ def doctor(runtime: Runtime, journal: Journal, *, repair: bool) -> Diagnosis:
         with fresh.read() as view:
             problems = list(_references(view)) or list(_coverage(view))
             problems += _unfinished(view, runtime)
+            latest = _latest_texts(view)
         problems += [*runtime.engine.check(journal), *runtime.chains.check(), *failures]
+        if runtime.engine.languages:
+            with suppress(ModelError):  # An embedder that fails is among the problems already.
+                problems += runtime.engine.languages.problems(latest)
     except IncompatibleStore as damage:
         return Diagnosis(problems=(str(damage),))
     return Diagnosis(problems=tuple(problems), repaired=tuple(repaired))
@@ -63,6 +73,12 @@ def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
     unrepaired = outcome.errors if len(outcome.summaries) < len(marked) else {}
     failures += [f"{model} could not repair a summary: {why}" for model, why in unrepaired.items()]
     return done, failures
+
+
+def _latest_texts(view: View) -> list[str]:
+    """Return a sample by which to tell the scope's languages. Tools' output is no sign of them."""
+    records = view.records(list(view.seqs(*types_with(Trait.CONTENT)))[-_SAMPLED_RECORDS:])
+    return [r.text for r in records if not isinstance(r, Message) or r.author in _SPEAKING]
 
 
 def _references(view: View) -> Iterator[str]:

@@ -21,6 +21,7 @@ from lossless_memory.recall.echoes import Echoes, below
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
 from lossless_memory.recall.index.scope_index import ScopeIndex
+from lossless_memory.recall.other_languages import LanguageCheck
 from lossless_memory.recall.ranking import reranking
 from lossless_memory.recall.ranking.candidates import gather
 from lossless_memory.recall.ranking.hits import best_hits, make_hits
@@ -90,6 +91,7 @@ class RecallEngine:
         analyzer = words.analyzer(config.language)
         kept = checked if VectorRetriever.name in wanted else None
         self._indexer = Indexer(analyzer, kept, config.wait)
+        self.languages = LanguageCheck(kept) if kept else None
         self._retrievers = registry.adapters(wanted, extra_retrievers, self._indexer, checked)
         self._second_pass: reranking.SecondPass = (
             LateInteraction(embedder) if reranker is None else reranking.UserReranker(reranker)
@@ -175,8 +177,11 @@ class RecallEngine:
         """The retrievers propose, the ranker orders, and with `deep` a second pass reorders."""
         prepared = self._prepare(journal, request, request.mode, report)
         with_vectors = any(isinstance(retriever, VectorRetriever) for retriever in prepared)
+        languages = self.languages if with_vectors else None
+        word_weight = languages.word_weight(request.query) if languages else 1.0
         with self._indexer.read(journal, filled=with_vectors) as (view, index):
-            search = self._begin(view, index, request, request.filters.as_of or journal.now())
+            now = request.filters.as_of or journal.now()
+            search = self._begin(view, index, request, now, word_weight)
             if with_vectors and len(index.embedded.missing()):
                 report.suggestions.append(self._indexer.lacking(index))
             echoes = search.echoes.rows(request.filters)
@@ -196,15 +201,16 @@ class RecallEngine:
         return hits + below(hits, last)
 
     def _begin(
-        self, view: View, index: ScopeIndex, request: RecallRequest, now: datetime
+        self, view: View, index: ScopeIndex, request: RecallRequest, now: datetime, weight: float
     ) -> Search:
         validity, now = self._validity_at(view, now), times.local(now, self._zone)
         speakers = index.table.speakers_by_word
+        query = parsed_query.parse(request.query, index.analyzer, speakers, now.date())
         return Search(
             view=view,
             index=index,
             request=request,
-            query=parsed_query.parse(request.query, index.analyzer, speakers, now.date()),
+            query=attrs.evolve(query, emphasis=query.emphasis * weight),
             now=now,
             validity=validity,
             echoes=Echoes(index, self._abandoned(view)),
