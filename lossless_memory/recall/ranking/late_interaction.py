@@ -66,12 +66,19 @@ def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> S
     children[parents] = np.arange(len(hits))
     # A few tokens in a row, averaged, stand for a clause.
     sums = [np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0) for each in passages]
-    clauses = [_unit(each[min(_CLAUSE, len(each) - 1) :] - each[: -min(_CLAUSE, len(each) - 1)]) for each in sums]
+    clauses = [
+        _unit(each[min(_CLAUSE, len(each) - 1) :] - each[: -min(_CLAUSE, len(each) - 1)])
+        for each in sums
+    ]
     weighted = _unit(weights @ _unit(asked))
     spread = (near - near.mean(axis=0)) / (near.std(axis=0) + 0.05)
     return {
         "tokens.reply": np.maximum(near, near[children]) @ weights,
-        "tokens.fresh": np.where(np.arange(len(hits)) == parents, near @ weights / 2, np.maximum(near - near[parents], 0) @ weights),
+        "tokens.fresh": np.where(
+            np.arange(len(hits)) == parents,
+            near @ weights / 2,
+            np.maximum(near - near[parents], 0) @ weights,
+        ),
         "tokens.spread": spread @ weights,
         "tokens.best": spread.max(axis=1),
         "tokens.worst": ((near.max(axis=0) - near) * weights).max(axis=1) / weights.max(),
