@@ -97,7 +97,7 @@ class Runtime:
 
     def compactor(self, journal: Journal, shared: tuple[Journal, ...] = ()) -> Compactor:
         services = self.services(journal, shared)
-        summarizer = FallbackSummarizer.of(services, self.summarizer)
+        summarizer = FallbackSummarizer.of(journal, self.chains, services.count, self.summarizer)
         return Compactor(services, summarizer, self.background.closing)
 
     def conversation(self, journal: Journal, shared: tuple[Journal, ...], id: str) -> Conversation:

@@ -66,7 +66,11 @@ class _TimedConnection(psycopg.Connection[tuple[Any, ...]]):
 class Pool:
     def __init__(self, url: PostgresUrl, timeout: float) -> None:
         self._url, self._timeout = url, timeout
-        self._settings = url.keywords | {"autocommit": True, "prepare_threshold": None}
+        self._settings: dict[str, Any] = {
+            **url.keywords,
+            "autocommit": True,
+            "prepare_threshold": None,
+        }
         self._check_reachable()  # The pool would retry a wrong password, and hide the cause.
         self._pool = ConnectionPool(
             connection_class=_TimedConnection,
@@ -95,7 +99,7 @@ class Pool:
     def close(self) -> None:
         self._pool.close()
 
-    def _take(self, deadline: float) -> Connection:
+    def _take(self, deadline: float) -> _TimedConnection:
         while True:
             try:
                 with suppress(PoolTimeout):

@@ -188,7 +188,7 @@ def _latest(
             for n in notes
         ),
     ]
-    later: defaultdict[tuple[str | None, str | int], list[rules.Meaning]] = defaultdict(list)
+    later: defaultdict[tuple[str | None, object], list[rules.Meaning]] = defaultdict(list)
     for *_, meaning, statement in sorted(timeline, key=lambda row: row[:3], reverse=True):
         speaker = statement.speaker if statement else None
         keys = [(speaker, key) for key in (*meaning.slots, *meaning.topic)]

@@ -4,7 +4,7 @@ It keeps no index. The word index says which few records hold a name, and only t
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from lossless_memory import times
@@ -34,7 +34,7 @@ class GraphRetriever:
     """Finds what a query implies: "where does Ana's employer sit?" needs a record without Ana."""
 
     name = "graph"
-    modes: Collection[Mode] = ("hybrid",)
+    modes: tuple[Mode, ...] = ("hybrid",)
 
     def prepare(self, journal: Journal, request: RecallRequest) -> int:
         """Return the moment, in microseconds, at which the graph is read."""

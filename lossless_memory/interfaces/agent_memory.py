@@ -13,6 +13,10 @@ from lossless_memory.formats.neutral import Json
 from lossless_memory.messages.validate import admit
 
 
+def _tool_names(tools: bool | str | Iterable[str]) -> bool | Sequence[str]:
+    return tools if isinstance(tools, bool) else validation.strings(tools, "tools")
+
+
 @attrs.frozen(kw_only=True)
 class AgentMemory:
     """The options of an integration. `key` tells a message from others with the same words.
@@ -27,9 +31,7 @@ class AgentMemory:
     scope: Callable[[Any], str] | None
     profile: bool | int
     recall: Mapping[str, Any] | None
-    tools: bool | str | Iterable[str] = attrs.field(
-        converter=lambda v: v if isinstance(v, bool) else validation.strings(v, "tools")
-    )
+    tools: bool | Sequence[str] = attrs.field(converter=_tool_names)
 
     def __attrs_post_init__(self) -> None:
         validation.integer(self.budget, "budget")

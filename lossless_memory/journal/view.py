@@ -149,7 +149,7 @@ class View:
         result: _P = projection
         return result
 
-    def attach(self, key: Hashable, create: Callable[[], _T]) -> _T:
+    def attach(self, key: object, create: Callable[[], _T]) -> _T:
         """Return state that lives as long as this view. Its owner must watch `erased`."""
         if key not in self._attached:
             self._attached[key] = create()

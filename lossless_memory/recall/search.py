@@ -45,7 +45,7 @@ class Search:
         table, intent, named = self.index.table, self.query.intent, self.named_speakers
         unlikely = np.full(len(table.speakers), 1.0 if named else float(intent.role_certainty))
         # The speaker 0 is that of notes and sources.
-        unlikely[[0, *(named or table.speakers_by_role.get(intent.role, ()))]] = 0
+        unlikely[[0, *(named or table.speakers_by_role.get(intent.role, []))]] = 0
         return unlikely
 
     @cached_property

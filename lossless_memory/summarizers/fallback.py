@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import attrs
 
+from lossless_memory.journal.journal import Journal
+from lossless_memory.llm.factory import Chains
 from lossless_memory.llm.failures import ChainFailed
-from lossless_memory.protocols import Summarizer, SummaryRequest
-from lossless_memory.services import ScopeServices
+from lossless_memory.protocols import CountTokens, Summarizer, SummaryRequest
 from lossless_memory.summarizers.checks import SummaryResult
 from lossless_memory.summarizers.custom import CustomSummarizer
 from lossless_memory.summarizers.extractive import ExtractiveSummarizer
@@ -21,14 +22,15 @@ class FallbackSummarizer:
     extractive: ExtractiveSummarizer
 
     @classmethod
-    def of(cls, services: ScopeServices, custom: Summarizer | None) -> "FallbackSummarizer":
+    def of(
+        cls, journal: Journal, chains: Chains, count: CountTokens, custom: Summarizer | None
+    ) -> "FallbackSummarizer":
         """Ask the user's summarizer, or else the LLM, for a normal summary and then a brief one."""
-        count = services.count
         models: Sequence[CustomSummarizer | LlmSummarizer] = []
         if custom is not None:
             models = [CustomSummarizer(custom, count, brief) for brief in (False, True)]
-        elif chain := services.chains.summary:
-            models = [LlmSummarizer(services.journal, chain, count, b) for b in (False, True)]
+        elif chain := chains.summary:
+            models = [LlmSummarizer(journal, chain, count, b) for b in (False, True)]
         return cls(models, ExtractiveSummarizer(count))
 
     def summarize(self, request: SummaryRequest, *, use_model: bool = True) -> SummaryResult:

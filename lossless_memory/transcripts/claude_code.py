@@ -215,7 +215,7 @@ def _origin(event: Json, said: object) -> str | None:
         return None
     if event.get("iscompactsummary"):
         return "summary"
-    texts = [logs.first_text(block) for block in blocks or [said]]
+    texts = [logs.first_text(block) for block in blocks] or [logs.first_text(said)]
     if event.get("ismeta") or all(map(_is_notice, texts)):
         return "meta"
     return "delegation" if event.get("issidechain") is True else None

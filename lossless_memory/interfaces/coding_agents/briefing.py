@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 
 from lossless_memory.conversation.history import ConversationIndex, MessageRef
-from lossless_memory.conversation.prompt import excerpts, markup
+from lossless_memory.conversation.prompt import markup
 from lossless_memory.conversation.relevance import Relevance, is_small_talk
 from lossless_memory.formats.neutral import Text, part_text
 from lossless_memory.journal.view import View
@@ -14,7 +14,7 @@ from lossless_memory.messages import content
 from lossless_memory.notes.display import keyed
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
-from lossless_memory.tokens.estimate import estimate_tokens
+from lossless_memory.tokens.estimate import clip, estimate_tokens
 from lossless_memory.transcripts.logs import INJECTED_TAG
 
 BRIEFING_LEAD = "This project's memory, from earlier sessions."
@@ -140,7 +140,7 @@ def _author(record: Record) -> str:
 def _short(text: str, tokens: int) -> str:
     """Return the start of a text on one line, so that no part of it passes for another entry."""
     line = " ".join(text[: 20 * tokens].split())
-    start = excerpts.clip(line, tokens, estimate_tokens)
+    start = clip(line, tokens, estimate_tokens)
     return start if start == line and len(text) <= 20 * tokens else start + markup.ELLIPSIS
 
 

@@ -90,7 +90,7 @@ class Hook:
         self._files.remove(pending)
 
     def _context(self, memory: Memory, log: Path | None, prompt: str | None) -> str:
-        conversation = log and capture.conversation_of(self._host, log)
+        conversation = capture.conversation_of(self._host, log) if log else None
         if prompt is None:
             return briefing.briefing(memory, conversation)
         _, compacted, recent = _end_of(log).rpartition(self._host.compaction_mark)

@@ -108,7 +108,8 @@ def _set_server(settings: Settings, host: Host, options: Sequence[str] | None) -
             del settings[host.servers_key]
         return
     scope = [] if "--scope" in options else ["--project", "."]
-    program, *arguments = [*_program(), "mcp", "--starter", *scope, *options]
+    program, *arguments = _program()
+    arguments += ["mcp", "--starter", *scope, *options]
     # What the user has added to our entry, such as variables, stays.
     wanted = {"command": program, "args": arguments}
     if host.servers_key not in settings:

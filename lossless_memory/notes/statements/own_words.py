@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lossless_memory.formats.neutral import Text
 from lossless_memory.messages import content
 from lossless_memory.notes.statements import rules
 from lossless_memory.records.base import Record
@@ -69,8 +70,8 @@ def statements_in(record: Record) -> list[UserStatement]:
     if not isinstance(record, Message) or record.author != "user":
         return []
     plain = record.raw.get("content")
-    parts = [content.Text(plain)] if isinstance(plain, str) else content.parts(record.raw)
-    texts = (part.text for part in parts if isinstance(part, content.Text))
+    parts = [Text(plain)] if isinstance(plain, str) else content.parts(record.raw)
+    texts = (part.text for part in parts if isinstance(part, Text))
     # Most texts have none, and that is quicker to see than what in them was pasted.
     likely = (text for text in map(_untagged, texts) if any(_statements(text)))
     return [statement for text in likely for statement in _statements(_unquoted(text))]

@@ -89,7 +89,8 @@ def current_notes(candidates: Candidates) -> Precedence | None:
     if not pairs:
         return None
     winner, loser, steps = np.array(pairs).T
-    return Precedence(*candidates.first_rows.searchsorted([winner, loser]), steps * _STEP)
+    positions = candidates.first_rows.searchsorted([winner, loser])
+    return Precedence(positions[0], positions[1], steps * _STEP)
 
 
 def _likeness(candidates: Candidates, passages: Ints, lengths: Ints) -> Floats:

@@ -1,7 +1,5 @@
 """The retrievers `fts` and `vector`, which search the scope's own index."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from lossless_memory.journal.journal import Journal
@@ -19,7 +17,7 @@ _NEAR_TIE, _GOOD_MATCH, _LONGEST_SERIES = 0.85, 0.3, 2000
 
 class FullTextRetriever:
     name = "fts"
-    modes: Collection[Mode] = ("hybrid", "full_text")
+    modes: tuple[Mode, ...] = ("hybrid", "full_text")
 
     def prepare(self, journal: Journal, request: RecallRequest) -> None:
         """There is no slow work."""
@@ -31,7 +29,7 @@ class FullTextRetriever:
 
 class VectorRetriever:
     name = "vector"
-    modes: Collection[Mode] = ("hybrid", "semantic")
+    modes: tuple[Mode, ...] = ("hybrid", "semantic")
 
     def __init__(self, embedder: CheckedEmbedder) -> None:
         self._embedder = embedder

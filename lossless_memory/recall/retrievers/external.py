@@ -1,7 +1,7 @@
 """Adapters for retrievers that answer with ids: a user's `Retriever`, a backend's `StoreIndex`."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 import attrs
@@ -24,7 +24,7 @@ _FEED_ROWS, _EMBED_BATCH = 4096, 256
 
 
 class UserRetriever:
-    modes: Collection[Mode] = ("hybrid",)
+    modes: tuple[Mode, ...] = ("hybrid",)
 
     def __init__(self, retriever: Retriever) -> None:
         self.name = validation.name(retriever.name, "A retriever's name")
@@ -44,7 +44,7 @@ class StoreIndexRetriever:
     _open_index: Callable[[Store], StoreIndex]
     _indexer: Indexer
     _embedder: CheckedEmbedder | None
-    modes: Collection[Mode] = ()
+    modes: tuple[Mode, ...] = ()
 
     def attach(self, store: Store) -> None:
         """Learn which modes the index serves. Raises `InvalidInput` for another backend's store."""

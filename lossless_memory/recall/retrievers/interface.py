@@ -1,6 +1,6 @@
 """What the engine asks of every retriever: the built-in ones, a backend's and a user's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import attrs
@@ -30,7 +30,7 @@ class RetrieverAdapter(Protocol):
     """Works in two steps, so that no lock is held while a model or a user's code runs."""
 
     name: str
-    modes: Collection[Mode]
+    modes: tuple[Mode, ...]
 
     def prepare(self, journal: Journal, request: RecallRequest) -> Any:
         """Do the slow work, with no lock held. The result is passed to `propose`."""

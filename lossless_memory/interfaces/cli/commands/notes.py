@@ -29,7 +29,10 @@ _MOST_PREVIEWED = 10
 @click.option("--key", help="A name for the note. A new text under it supersedes the old.")
 def remember(session: Session, text: str, **details: Any) -> None:
     """Keep a note. The same text again gives the same note."""
-    keep = partial(Memory.remember, text=text, **details)
+
+    def keep(memory: Memory) -> Note:
+        return memory.remember(text, **details)
+
     session.answer(keep(session.open_or_create(keep)), render_records.show)
 
 
