@@ -29,7 +29,7 @@ def find_postgres():
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     folders = os.environ.get("POSTGRES_BIN") or os.pathsep.join([os.environ["PATH"], *debian])
     initdb = shutil.which("initdb", path=folders)
-    return initdb and Path(initdb).parent
+    return initdb and Path(initdb).resolve().parent
 
 
 def find_pgbouncer():

@@ -177,7 +177,7 @@ def _structure(kind: Any, value: Any, path: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if attrs.has(kind):
         return value if isinstance(value, kind) else _section(kind, _table(value, path), path)
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         return None if value is None else _structure(arguments[0], value, path)
     if origin is Literal:
         return validation.choice(str(value).lower(), path, arguments)

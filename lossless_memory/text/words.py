@@ -9,13 +9,11 @@ from itertools import chain, pairwise
 from typing import Literal
 
 import regex
-import Stemmer
 
 from lossless_memory import validation
 from lossless_memory.text import english
 
 TERM_BITS = 35
-LANGUAGES = (*Stemmer.algorithms(), "none")
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 # Soft hyphens, joiners and marks of direction. They are inside a word, and no part of its spelling.
@@ -95,7 +93,10 @@ class Analyzer:
     """Makes terms of words, by one language's stemmer. Threads may share it."""
 
     def __init__(self, language: str) -> None:
-        self.language = validation.choice(language.lower(), "recall.language", LANGUAGES)
+        import Stemmer
+
+        languages = (*Stemmer.algorithms(), "none")
+        self.language = validation.choice(language.lower(), "recall.language", languages)
         self._stemmer = None if self.language == "none" else Stemmer.Stemmer(self.language, 0)
         self._irregular = english.IRREGULAR if self.language == "english" else {}
         self.stop_words = english.STOP_WORDS if self.language == "english" else frozenset()

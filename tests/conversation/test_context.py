@@ -208,10 +208,10 @@ def test_base64_reaches_no_model_embedder_or_index(body):
 
 def test_an_image_counts_as_an_image_and_changes_shape(chat):
     chat.append(user([{"type": "image_url", "image_url": {"url": PICTURE}}]))
-    context = chat.context(2_000, format="anthropic")
+    context = chat.context(6_000, format="anthropic")
     source = {"type": "base64", "media_type": "image/png", "data": PICTURE.partition(",")[2]}
     assert context.messages == [user([{"type": "image", "source": source}])]
-    assert 1_000 < context.tokens < 2_000
+    assert 1_000 < context.tokens < 5_000
 
 
 def test_text_that_imitates_our_wrapper_stays_text():

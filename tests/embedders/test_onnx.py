@@ -82,10 +82,13 @@ def test_what_the_loader_cannot_run_is_refused_with_the_remedy(folder, files):
 
 
 @pytest.mark.parametrize("has_pinned", [True, False])
-def test_the_default_model_keeps_its_revision_when_the_hub_moves_on(monkeypatch, has_pinned):
+def test_the_default_model_keeps_its_revision_when_the_hub_moves_on(
+    monkeypatch, tmp_path, has_pinned
+):
     def commit(model, name, revision, timeout):
         return "newer" if revision is None else revision if has_pinned else None
 
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(hub, "_commit", commit)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, revision: revision or "main")

@@ -4,6 +4,7 @@ import json
 import tarfile
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from benchmarks.soak import embed
@@ -12,7 +13,7 @@ from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.records import RECORD_TYPES
 from lossless_memory.testing.conformance import make_rows, read_all
-from tests.stores.write_fixture import FIXTURES, contents
+from tests.stores.write_fixture import FIXTURES, SCHEMA, contents
 from tests.support import url_for, user
 
 ARCHIVES = sorted(FIXTURES.glob("*.tar.xz"))
@@ -32,6 +33,19 @@ def without_new_fields(now, then):
     return now
 
 
+def check_whole_and_usable(store, expected):
+    assert without_new_fields(contents(store), expected) == expected
+    with Memory.open(store=store, embedder=embed) as memory:
+        assert memory.doctor().problems == ()
+        [hit] = memory.recall("Acme", k=1, kinds="message")
+        assert hit.record.external_id == "first"
+        assert "synthesis" in memory.forget(hit.id).counts
+        chat = memory.conversation("later")
+        chat.append(user("Still here."))
+        assert chat.context(500).messages[-1] == user("Still here.")
+        assert memory.doctor().problems == ()
+
+
 @pytest.mark.parametrize("kind", ["duckdb", "lancedb", "dump"])
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
 def test_an_earlier_store_opens_whole_and_can_be_worked_on(archive, kind, tmp_path):
@@ -39,16 +53,21 @@ def test_an_earlier_store_opens_whole_and_can_be_worked_on(archive, kind, tmp_pa
     with closing(open_store(url_for("memory" if kind == "dump" else kind, tmp_path))) as store:
         if kind == "dump":
             backup.restore(lambda: store, tmp_path / "dump.jsonl")
-        assert without_new_fields(contents(store), expected) == expected
-        with Memory.open(store=store, embedder=embed) as memory:
-            assert memory.doctor().problems == ()
-            [hit] = memory.recall("Acme", k=1, kinds="message")
-            assert hit.record.external_id == "first"
-            assert "synthesis" in memory.forget(hit.id).counts
-            chat = memory.conversation("later")
-            chat.append(user("Still here."))
-            assert chat.context(500).messages[-1] == user("Still here.")
-            assert memory.doctor().problems == ()
+        check_whole_and_usable(store, expected)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_earlier_data_opens_on_postgres(archive, postgres, tmp_path):
+    """A release without this backend left a dump to restore."""
+    expected, url = unpack(archive, tmp_path), postgres.url(SCHEMA)
+    with psycopg.connect(url.partition("?")[0]) as db:
+        db.execute(f"DROP SCHEMA IF EXISTS {SCHEMA} CASCADE")
+        if "postgres" in expected:
+            db.execute((tmp_path / "postgres.sql").read_bytes())
+    with closing(open_store(url)) as store:
+        if "postgres" not in expected:
+            backup.restore(lambda: store, tmp_path / "dump.jsonl")
+        check_whole_and_usable(store, expected.get("postgres", expected["dump"]))
 
 
 def test_the_fixtures_hold_every_record_type(tmp_path):

@@ -6,6 +6,8 @@ Add a fixture whenever something new is stored. Never change or remove one that 
 """
 
 import json
+import re
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -15,12 +17,14 @@ from pathlib import Path
 
 import attrs
 
+from benchmarks.postgres_server import Postgres, find_postgres
 from benchmarks.soak import embed
 from lossless_memory import Memory
 from lossless_memory.journal import backup, codec
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.protocols import FORGOTTEN
+from lossless_memory.records.conversation import ContextSnapshot
 from lossless_memory.records.journal import Claim, ModelCall
 from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.records.synthesis import (
@@ -35,6 +39,7 @@ from lossless_memory.testing.conformance import read_all
 from tests.support import assistant, calling, chatter, result, system, url_for, user
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SCHEMA = "fixture"
 THEN = datetime(2024, 5, 1, tzinfo=UTC)
 
 
@@ -43,6 +48,7 @@ def converse(memory):
     history = [
         system("Be brief."),
         user("Ana works at Acme in Lisbon.", id="first", name="Rui", at=THEN.isoformat()),
+        assistant("Noted.", metadata={"site": "s7"}),
         calling("call-1"),
         result("call-1", "a\0b\ud83d 记忆 🙂"),
         *chatter(30),
@@ -82,6 +88,16 @@ def what_models_write(said, note):
         Synthesis(text="Ana has a job.", sources=ids, citations=ids, model="m", seconds=1, key="k"),
         FailedSynthesis(job="synthesis"),
         Dreamed(read=ids),
+        ContextSnapshot(
+            conversation="chat",
+            after=said.id,
+            head=1,
+            format="anthropic",
+            digest="0",
+            notes=(note.id,),
+            profile=((note.id, 0, 5),),
+            recalled=((said.id, 0, 3, 0.5, 1, ("stale",)),),
+        ),
         MemoryFiles(sources=(note.id,), model="m", statements=(statement,), skills=(skill,)),
     ]
 
@@ -102,17 +118,26 @@ def contents(store):
     return json.loads(json.dumps(found, default=datetime.isoformat))
 
 
+def fill(store):
+    with Memory.open(store=store, embedder=embed) as memory:
+        said = converse(memory)
+        derived = what_models_write(said, take_notes(memory, said))
+        Journal(store).commit(lambda _: derived)
+        memory.embed_pending()
+    return contents(store)
+
+
 def write(folder):
     expected = {}
     for backend in ("duckdb", "lancedb"):
         with closing(open_store(url_for(backend, folder))) as store:
-            with Memory.open(store=store, embedder=embed) as memory:
-                said = converse(memory)
-                derived = what_models_write(said, take_notes(memory, said))
-                Journal(store).commit(lambda _, derived=derived: derived)
-            expected[backend] = contents(store)
+            expected[backend] = expected["dump"] = fill(store)
             backup.dump(store, folder / "dump.jsonl")
-            expected["dump"] = expected[backend]
+    with Postgres() as server, closing(open_store(url := server.url(SCHEMA))) as store:
+        expected["postgres"] = fill(store)
+        command = [find_postgres() / "pg_dump", "--inserts", "--no-owner", url.partition("?")[0]]
+        sql = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        (folder / "postgres.sql").write_text(re.sub(r"(?m)^\\(un)?restrict .*$", "", sql))
     (folder / "expected.json").write_text(json.dumps(expected))
 
 

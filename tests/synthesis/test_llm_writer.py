@@ -25,7 +25,8 @@ def test_a_conversation_goes_through_all_three_and_every_entry_expands(
             memory.export(tmp_path / "out", synthesize=by_model)
             lines = contents(tmp_path / "out")["MEMORY.md"].split("\n")
             entries = [cited(line) for line in lines if line.startswith("- ")]
-            assert len(entries) == len(memory.notes()) > 5
+            of_notes = [ids for ids in entries if ids[0].startswith("note_")]
+            assert len(of_notes) == len(memory.notes()) > 5
             assert all(
                 ids and all(memory.expand(id)[0].raw in said for id in ids) for ids in entries
             )

@@ -190,7 +190,7 @@ def test_a_large_window_is_read_whole_in_passes(cramped, model):
 
 def test_passes_end_even_if_the_model_never_shrinks(cramped, model):
     cramped.memorize("word " * 2_000)
-    model.synthesis = lambda prompt: prompt.text
+    model.synthesis = lambda prompt: "other " * len(prompt.text.split())
     with pytest.raises(ModelError, match="too long"):
         cramped.synthesize()
     assert len(model.prompts) == 1

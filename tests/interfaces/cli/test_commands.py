@@ -19,23 +19,24 @@ def test_import_says_what_was_new(cli, tmp_path):
     assert (grown["messages"], grown["added"]) == (2, 1)
 
 
-def test_one_bad_file_leaves_no_trace_of_any(cli, tmp_path):
+def test_a_bad_file_alone_leaves_no_trace_and_among_many_stops_no_other(cli, tmp_path):
     good = write(tmp_path / "good.jsonl", [user("hi")])
     bad = write(tmp_path / "bad.jsonl", [user("hi"), {"role": "user"}])
-    assert "bad.jsonl, line 2 has no 'content'" in cli.fails("import", good, bad)
+    assert "bad.jsonl, line 2 has no 'content'" in cli.fails("import", bad)
     assert sorted(tmp_path.iterdir()) == [bad, good]
+    both = cli.run("import", good, bad)
+    assert (both.code, "line 2" in both.err, "Imported 1 message" in both.out) == (1, True, True)
 
 
-def test_a_bad_pipe_leaves_no_trace_either(cli, tmp_path):
-    good = write(tmp_path / "good.jsonl", [user("hi")])
-    ran = subprocess.run([*COMMAND, "import", good, "-"], input=b"{", capture_output=True)
+def test_a_bad_pipe_leaves_no_trace(cli, tmp_path):
+    ran = subprocess.run([*COMMAND, "import", "-"], input=b"{", capture_output=True)
     assert (ran.returncode, b"line 1" in ran.stderr) == (1, True)
-    assert list(tmp_path.iterdir()) == [good]
+    assert list(tmp_path.iterdir()) == []
 
 
-def test_a_clash_of_ids_names_its_file(cli, tmp_path):
+def test_a_clash_of_ids_names_its_file_and_line(cli, tmp_path):
     clash = write(tmp_path / "clash.jsonl", [user("hi", id="1"), assistant("hello", id="1")])
-    assert f"Nothing of {clash} was stored" in cli.fails("import", clash)
+    assert f"{clash}, line 2" in cli.fails("import", clash)
 
 
 def test_import_reads_a_pipe(cli):

@@ -143,6 +143,7 @@ def test_a_terminal_without_unicode_gets_escapes(cli, trip):
 
 def test_a_missing_embedder_is_reported_once(cli, trip, monkeypatch, tmp_path):
     monkeypatch.setenv("LOSSLESS_MEMORY_EMBEDDER__PROVIDER", "onnx")
+    monkeypatch.setenv("LOSSLESS_MEMORY_EMBEDDER__POOLING", "mean")
     (tmp_path / "model").mkdir()
     monkeypatch.setenv("LOSSLESS_MEMORY_EMBEDDER__MODEL", str(tmp_path / "model"))
     for name in ("model.onnx", "tokenizer.json"):
