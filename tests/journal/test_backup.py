@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 from contextlib import closing, suppress
@@ -159,8 +160,9 @@ def test_what_is_forgotten_stays_out_even_before_its_purge():
 @pytest.mark.parametrize("moment", range(8))
 def test_a_backup_beside_writers_and_a_forget_is_a_state_that_was(way, moment, monkeypatch):
     monkeypatch.setattr(backup, "_PAGE", 2)
-    source, reads = InMemoryStore(), iter(range(99))
-    journal, read = Journal(source), source.read
+    store, reads = InMemoryStore(), iter(range(99))
+    source = copy.copy(store)  # The same rows, but the writers do not go through its `read`.
+    journal, read = Journal(store), store.read
     notes = [note for n in range(4) for note in remember(journal, f"secret {n}", f"kept {n}")]
 
     def read_beside_writers(*arguments):
