@@ -6,6 +6,7 @@ from tests.support import read_jsonl
 from tests.validity import check_context, check_openai
 
 
+@pytest.mark.slow
 def test_the_airline_runs_fit_at_every_turn(data, memory, chat):
     runs = read_jsonl(data / "transcripts" / "openai-airline.jsonl")
     messages = [message for run in runs for message in run["messages"]]

@@ -11,6 +11,8 @@ from lossless_memory.testing.conformance import add, read_all, segment
 from tests.faults import children
 from tests.support import url_for, user
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("backend", ["duckdb", "lancedb"])
 def test_random_kills_lose_duplicate_and_tear_nothing(backend, tmp_path):

@@ -124,6 +124,7 @@ def test_forget_erases_their_bytes(url, tmp_path):
         forget_erases_the_text_the_words_and_the_vector(memory, lambda: on_disk(tmp_path))
 
 
+@pytest.mark.slow
 def test_forget_erases_their_bytes_on_s3(seaweed):
     prefix = secrets.token_hex(4)
     with open_memory(f"s3://{BUCKET}/{prefix}", options=seaweed.options) as memory:

@@ -17,6 +17,8 @@ from lossless_memory.records.notes import Note
 from lossless_memory.testing import StoreConformance
 from lossless_memory.testing.conformance import add, read_all, segment
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def prefix():

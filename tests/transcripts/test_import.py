@@ -114,6 +114,7 @@ def conversations_in(path):
     return [lines]
 
 
+@pytest.mark.slow
 def test_the_public_data_comes_back_after_a_reopen(disk_url, data):
     paths = [*data.glob("recall/*/*.messages.jsonl"), *data.glob("transcripts/*.jsonl")]
     assert len(paths) >= 15

@@ -6,6 +6,8 @@ import pytest
 
 from tests.interfaces.hermes.host import SUMMARY, Profile, child, report, use
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def profile(tmp_path_factory):
