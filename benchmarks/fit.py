@@ -33,7 +33,7 @@ OPTIONS = {
     "deep": {"deep": True},
 }
 # How much a question of each set counts in the fit. The other sets are only tested on.
-FITTED_ON = {"longmemeval": 1.0, "memora": 1.3, "madial": 0.7, "locomo": 1.0, "quoted": 0.7}
+FITTED_ON = {"longmemeval": 1.0, "memora": 1.3, "madial": 0.7, "locomo": 1.5, "quoted": 0.7}
 # The labelled haystacks are long, with no notes, summaries or tools, so these are set by judgement.
 FIXED = {"phrase": 1.6, "summary": -0.6, "replaced": -0.15, "graph": 0.05}
 FIXED |= {"fts.few": 1.4, "vector.few": 1.7, "date.few": 1.0, "form.tool": -0.5}

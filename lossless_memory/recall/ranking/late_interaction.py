@@ -19,9 +19,8 @@ from lossless_memory.recall.ranking.reranking import CANDIDATES
 from lossless_memory.recall.results import Hit
 
 _SHARPNESS = 8.0
-_CLAUSE = 8
 _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
-_FAMILIES = ("fts", "vector", "context", "speaker", "form", "hop", "date", "answer")
+_FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer")
 
 
 class TokenEmbedder(Protocol):
@@ -62,33 +61,10 @@ def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> S
     weights = np.log(1.5 / (common + 0.05)) * np.linalg.norm(asked, axis=1)
     weights /= weights.sum()
     pooled = _unit(np.array([each.mean(axis=0) for each in passages]))
-    children = np.arange(len(hits))
-    children[parents] = np.arange(len(hits))
-    # A few tokens in a row, averaged, stand for a clause.
-    sums = [np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0) for each in passages]
-    clauses = [
-        _unit(each[min(_CLAUSE, len(each) - 1) :] - each[: -min(_CLAUSE, len(each) - 1)])
-        for each in sums
-    ]
-    weighted = _unit(weights @ _unit(asked))
-    spread = (near - near.mean(axis=0)) / (near.std(axis=0) + 0.05)
     return {
-        "tokens.reply": np.maximum(near, near[children]) @ weights,
-        "tokens.fresh": np.where(
-            np.arange(len(hits)) == parents,
-            near @ weights / 2,
-            np.maximum(near - near[parents], 0) @ weights,
-        ),
-        "tokens.spread": spread @ weights,
-        "tokens.best": spread.max(axis=1),
-        "tokens.worst": ((near.max(axis=0) - near) * weights).max(axis=1) / weights.max(),
-        "tokens.squared": np.square(near) @ weights,
-        "clause": np.array([(each @ _unit(asked.mean(axis=0))).max() for each in clauses]),
-        "clause.weighted": np.array([(each @ weighted).max() for each in clauses]),
-        "whole.weighted": pooled @ weighted,
-        "length": np.log([len(each) for each in passages]),
         "tokens": near @ weights,
         "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
+        "tokens.spread": ((near - near.mean(axis=0)) / (near.std(axis=0) + 0.05)) @ weights,
         "tokens.exchange": np.maximum(near, near[parents]) @ weights,
         "tokens.alike": np.minimum(near, _ALIKE) @ weights,
         "whole": pooled @ _unit(asked.mean(axis=0)),

@@ -16,7 +16,9 @@ HEAD = 48
 # Two passages state the same thing if they are this alike, and match the query about as well: the
 # weaker needs this share of the other's total, or less the more alike they are.
 _ALIKE, _VERY_ALIKE = 0.3, 0.6
-_SHARE, _SHARE_SLOPE = 0.8, 0.5
+# Only the first hits give way to a loose likeness. Further down, it would push out other evidence.
+_LEADERS = 2
+_SHARE, _SHARE_SLOPE = 0.85, 0.5
 _SAME_WORDS = 0.8  # How alike passages of one length are that hold the same words of the query.
 _NEAR = 0.75
 # Only a near tie will do for bare keywords, and for a near copy that lacks a word of the query.
@@ -64,7 +66,9 @@ def later_statements(
     wins = (newness > newness[:, None]) & (author == author[:, None]) & states & states[:, None]
     # One sitting, and an assistant at any time, goes on about a subject without changing a fact.
     is_model = table.spoken_by(rows, table.speakers_by_role.get("assistant", ()))
-    wins &= alike >= np.where((session == session[:, None]) | is_model, _VERY_ALIKE, _ALIKE)
+    strict = (session == session[:, None]) | is_model
+    strict[_LEADERS:] = True
+    wins &= alike >= np.where(strict, _VERY_ALIKE, _ALIKE)
     share = _SHARE - _SHARE_SLOPE * (alike - _ALIKE)
     if candidates.bm25:
         held = candidates.bm25.held.take(passages)
