@@ -24,7 +24,8 @@ from lossless_memory.records.conversation import Branch
 from lossless_memory.records.journal import Tombstone
 from lossless_memory.services import ScopeServices
 
-_TOKENS_PER_HIT = 40
+_SHORT_HIT, _LONG_HIT = 40, 160  # Tokens. A hit is at most a passage.
+_SAMPLE_TURNS = 4
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 10
 _KEPT_SEARCHES = 32
@@ -48,7 +49,7 @@ def search(
         if last and last.key == key and layout.tool_loop and last.is_current(view, history):
             return last.found
     seen = layout.seen
-    most = min(request.budget // _TOKENS_PER_HIT + 10, _MOST_HITS)
+    most = min(request.budget // _tokens_per_hit(layout) + 10, _MOST_HITS)
     if "k" in relevance.options:  # Hits that the history shows anyway do not count.
         most = min(relevance.options["k"] + len(seen), validation.MAX_K)
     found = [relevance.search(services.recall, text, most) for text in texts[:1]]
@@ -60,6 +61,12 @@ def search(
         with services.journal.read() as view:
             view.project(_LastSearches).keep(request.conversation, _LastSearch(key, head, found))
     return found
+
+
+def _tokens_per_hit(layout: Layout) -> int:
+    """Guess from the recent turns, since hits that will find no room are costly to make."""
+    turns = [min(item.tokens, _LONG_HIT) for item in layout.history if not item.summary]
+    return max(sum(turns) // max(len(turns), _SAMPLE_TURNS), _SHORT_HIT)
 
 
 def _head(journal: Journal) -> int:

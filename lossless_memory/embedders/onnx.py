@@ -33,6 +33,7 @@ _REMEDY = (
 
 _log = logging.getLogger("lossless_memory")
 
+_S = TypeVar("_S")
 _T = TypeVar("_T")
 
 
@@ -109,20 +110,16 @@ class _Model:
         self.recipe = recipe
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read as the library loads.
         import onnxruntime
-        import tokenizers
 
-        loaded: Any = tokenizers.Tokenizer.from_file(str(tokenizer))
-        if hasattr(loaded, "compile"):  # tokenizers 1.x
-            loaded.padding = loaded.truncation = None
-            self._tokenizer = loaded.compile()
-        else:
-            loaded.no_padding()
-            loaded.no_truncation()
-            self._tokenizer = loaded
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        # The two take about as long, and every command waits for them.
+        loaders: list[Callable[[], Any]] = [
+            lambda: onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"]),
+            lambda: _load_tokenizer(tokenizer),
+        ]
+        self._session, self._tokenizer = _map_on_cores(lambda load: load(), loaders)
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def run(self, text: str) -> NDArray[np.float32]:
@@ -135,18 +132,30 @@ class _Model:
         return np.atleast_2d(np.asarray(output[0], np.float32))
 
 
-def _map_on_cores(function: Callable[[str], _T], texts: Sequence[str]) -> list[_T]:
+def _load_tokenizer(file: Path) -> Any:
+    import tokenizers
+
+    loaded: Any = tokenizers.Tokenizer.from_file(str(file))
+    if hasattr(loaded, "compile"):  # tokenizers 1.x
+        loaded.padding = loaded.truncation = None
+        return loaded.compile()
+    loaded.no_padding()
+    loaded.no_truncation()
+    return loaded
+
+
+def _map_on_cores(function: Callable[[_S], _T], items: Sequence[_S]) -> list[_T]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS, len(texts))
+    threads = min(cores or 1, _MAX_THREADS, len(items))
     if threads < 2:
-        return [function(text) for text in texts]
-    remaining, results = deque(enumerate(texts)), dict[int, _T]()
+        return [function(item) for item in items]
+    remaining, results = deque(enumerate(items)), dict[int, _T]()
 
     def work() -> None:
         with suppress(IndexError):
             while True:
-                position, text = remaining.popleft()
-                results[position] = function(text)
+                position, item = remaining.popleft()
+                results[position] = function(item)
 
     helpers = []
     with ThreadPoolExecutor(threads - 1) as pool:
@@ -155,7 +164,7 @@ def _map_on_cores(function: Callable[[str], _T], texts: Sequence[str]) -> list[_
         work()
     for helper in helpers:
         helper.result()
-    return [results[position] for position in range(len(texts))]
+    return [results[position] for position in range(len(items))]
 
 
 def _in_folder(folder: Path, names: Sequence[str]) -> Path | None:

@@ -1,20 +1,24 @@
 """Make text safe to show to a model, an index or a terminal."""
 
 import re
+import string
 
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})[\w;=-]{0,60};base64,[\w+/=%\\-]{16,}")
 # One long run, or the equal lines of MIME and PEM. The look-behind keeps the scan linear.
 _BASE64 = re.compile(
     r"(?<![\w+/-])(?:(?:[\w+/]{60,76}(?:\r?\n|\\n)){4,}[\w+/]*|[\w+/-]{256,})={0,2}", re.ASCII
 )
+# Either needs 60 characters of its alphabet in a row, which are far quicker to look for.
+_ALPHABET = f"{string.ascii_letters}{string.digits}_+/-".encode()
+_MARK_ALPHABET = bytes.maketrans(_ALPHABET, b"a" * len(_ALPHABET))
+_RUN = b"a" * 60
 
 
 def without_base64(text: str) -> str:
     """Replace data URLs and bare base64 with a label, so that no model or index reads them."""
     if ";base64," in text:
         text = _DATA_URL.sub(lambda found: f"[{found[1]} data]", text)
-    # Base64 needs 60 characters with no space, which is far quicker to look for than the pattern.
-    if len(text) < 256 or (len(text) < 2**16 and max(map(len, text.split(" "))) < 60):
+    if len(text) < 256 or _RUN not in text.encode("ascii", "replace").translate(_MARK_ALPHABET):
         return text
     return _BASE64.sub(_label_base64, text)
 

@@ -42,7 +42,7 @@ def shifted(keys: Keys, rows: int) -> Keys:
 
 
 class Postings:
-    """A large sorted run and a small one, so that an append categories only the small one."""
+    """A large sorted run and a small one, so that an append sorts only the small one."""
 
     def __init__(self) -> None:
         self._main: Keys = np.zeros(0, np.uint64)
@@ -76,6 +76,13 @@ class Postings:
             for n in range(len(terms)):
                 counts[n] += bounds[2 * n + 1] - bounds[2 * n]
         return counts
+
+    def total(self, terms: Ints) -> int:
+        """Return how many passages hold each of many terms, summed."""
+        starts = terms.astype(np.uint64) << _TERM_SHIFT
+        stops = starts | (2**_TERM_SHIFT - 1)
+        runs = (run for run in (self._main, self._recent) if len(run))
+        return sum(int((run.searchsorted(stops) - run.searchsorted(starts)).sum()) for run in runs)
 
     def find(self, terms: Sequence[int]) -> Occurrences:
         runs, numbers = self._bounds(terms), range(len(terms))

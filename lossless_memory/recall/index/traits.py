@@ -3,14 +3,18 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from lossless_memory.formats.neutral import SYSTEM_ROLES, Call, Part, Result, Thinking, part_text
 from lossless_memory.messages import content
 from lossless_memory.recall import own_tools
+from lossless_memory.recall.index.arrays import Ints
 from lossless_memory.records.base import Record
 from lossless_memory.records.conversation import Message
 from lossless_memory.text import english, words
 from lossless_memory.text.patterns import lazy_re
+
+_Keys = TypeVar("_Keys", int, Ints)
 
 
 class PassageTrait:
@@ -108,7 +112,7 @@ def text_key(text: str) -> int:
     return int.from_bytes(digest, "little") >> 1
 
 
-def key_term(key: int) -> int:
+def key_term(key: _Keys) -> _Keys:
     """Return the term under which the word index files the records with this `text_key`."""
     return key >> (63 - words.TERM_BITS)
 

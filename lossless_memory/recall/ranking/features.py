@@ -160,10 +160,7 @@ class FeatureExtractor:
         follows = (together & (distance > 0)) * np.exp(np.abs(distance) / -_THREAD_ROWS)
         signals = {"hop.follows": (follows @ weights) * (1 - unlikely)}
         if cosine:
-            vectors = cosine.centred(
-                cosine.unit_vectors(np.concatenate([passages, anchors.passages]))
-            )
-            alike = vectors[: len(passages)] @ vectors[len(passages) :].T
+            alike = cosine.likeness(passages, anchors.passages)
             alike[distance == 0] = 0.5  # An anchor is no evidence for itself.
             signals["hop.alike"] = alike @ weights
             signals["hop.elsewhere"] = (alike * ~(together | (distance == 0))) @ weights

@@ -30,11 +30,10 @@ def copies(search: Search, passages: Ints) -> Copies:
     """Find the allowed copies of some passages' records. A long enough text shows its latest."""
     table = search.index.table
     rows = table.first_row.take(passages)
-    keys = table.text_key.take(rows).tolist()
-    found = search.index.postings.find([traits.key_term(key) for key in keys])
-    counts = np.ones(len(rows), np.intp)
-    if len(found.row) == len(rows):
-        return Copies(passages, counts, passages)
+    terms = traits.key_term(table.text_key.take(rows))
+    if search.index.postings.total(terms) == len(rows):
+        return Copies(passages, np.ones(len(rows), np.intp), passages)
+    found = search.index.postings.find(terms.tolist())
     same = search.allowed[found.row] & (table.wording(found.row) == table.wording(rows)[found.term])
     owner, copy = found.term[same], found.row[same]
     counts = np.bincount(owner, minlength=len(rows))

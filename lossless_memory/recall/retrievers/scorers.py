@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best
+from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best, distinct
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.index.vectors import Vectors, VectorScan
 from lossless_memory.recall.parsed_query import ParsedQuery
@@ -92,6 +92,18 @@ class Cosine:
         moved = self._query + weights @ self.centred(self.unit_vectors(rows))
         return VectorScan(self._vectors, moved).nearest(allowed, count)
 
+    def likeness(self, rows: Ints, others: Ints) -> Floats:
+        """Return the centred cosine of each of many `rows` with each of a few `others`."""
+        mean, scales = self._mean, self._vectors.scales.take(rows)
+        theirs = self.centred(self.unit_vectors(others))
+        # Centring each of the rows would take several passes over their vectors.
+        values = self._vectors.values.take(rows, 0).astype(np.float32)
+        dots = np.vecdot(values[:, None], np.concatenate([theirs, mean[None]])) * scales[:, None]
+        squares = np.vecdot(values, values) * scales * scales - 2 * dots[:, -1] + mean @ mean
+        lengths = np.sqrt(np.maximum(squares, 1e-6))
+        filled = self._vectors.filled.take(rows)
+        return np.asarray((dots[:, :-1] - theirs @ mean) * (filled / lengths)[:, None])
+
     def unit_vectors(self, rows: Ints) -> Floats:
         return np.asarray(
             self._vectors.values.take(rows, 0) * self._vectors.scales.take(rows)[:, None]
@@ -113,7 +125,7 @@ def records_with_all(
     each = sorted(map(index.postings.rows, set(terms)), key=len)
     if not each or len(each[0]) > most:
         return None
-    found = np.unique(index.table.first_row.take(each[0]))
+    found = distinct(index.table.first_row.take(each[0]))
     for rows in each[1:]:
         others = index.table.first_row.take(rows)
         found = found[others.take(others.searchsorted(found), mode="clip") == found]
