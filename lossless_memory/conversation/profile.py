@@ -95,10 +95,10 @@ def _personal(entry: ProfileEntry) -> bool:
 def entries_in(journal: Journal, view: View) -> Sequence[ProfileEntry]:
     """Like `ranked_entries`, for a caller that holds the view. It saves nothing."""
     statements = StatementIndex.of(journal.store, view).statements
-    return view.attach(_Cache, _Cache).entries(view, statements, journal.now())
+    return view.attach(_ProfileCache, _ProfileCache).entries(view, statements, journal.now())
 
 
-class _Cache:
+class _ProfileCache:
     """The entries, kept until a record or the passing of time may have changed them."""
 
     def __init__(self) -> None:

@@ -131,7 +131,7 @@ def _within(
     return list(view.records(seq for _, seq in sorted(dated)))
 
 
-class _Cache:
+class _SynthesisCache:
     """Where the finished and the failed syntheses are. One in progress holds a lease."""
 
     types = (Synthesis.type, FailedSynthesis.type)
@@ -180,7 +180,7 @@ class _SynthesisJob:
             with self._journal.read(fresh=True) as view:
                 if cached := self._cached(view):
                     return cached
-                if view.project(_Cache).failed.get(self._name, 0) > asked:
+                if view.project(_SynthesisCache).failed.get(self._name, 0) > asked:
                     raise ModelError(
                         "Another caller was making this synthesis, and no model gave it a usable "
                         "reply. Try again, or see the models' failures in status()."
@@ -193,7 +193,7 @@ class _SynthesisJob:
                 raise
 
     def _cached(self, view: View) -> Synthesis | None:
-        seq = view.project(_Cache).ready.get(self._key)
+        seq = view.project(_SynthesisCache).ready.get(self._key)
         record = NotesAsOf(view, self._journal.now()).present(view.record(seq)) if seq else None
         return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
 

@@ -54,16 +54,16 @@ class Change:
         return f"{self.action} {self.id}: {self.text!r}{replaced}"
 
 
-class Proposal(NamedTuple):
+class ProposedChanges(NamedTuple):
     """The changes in a reply, and a report on each of its entries that could not be read."""
 
     changes: list[Change]
     skipped: list[str]
 
 
-def read_changes(reply: str) -> Proposal:
+def read_changes(reply: str) -> ProposedChanges:
     """Return what a reply proposes. If it has entries and none is usable, raise `ModelError`."""
-    proposal = Proposal([], [])
+    proposal = ProposedChanges([], [])
     for action, item in _items(replies.read_json(reply, _is_proposal)):
         if change := _change(action, item):
             proposal.changes.append(change)
