@@ -64,7 +64,7 @@ def later_statements(
     states = table.traits.take(passages) & PassageTrait.ONLY_ASKS == 0
     # The losers are the rows, and the winners the columns.
     wins = (newness > newness[:, None]) & (author == author[:, None]) & states & states[:, None]
-    # One sitting, and an assistant at any time, goes on about a subject without changing a fact.
+    # One session, and an assistant at any time, goes on about a subject without changing a fact.
     is_model = table.spoken_by(rows, table.speakers_by_role.get("assistant", ()))
     strict = (session == session[:, None]) | is_model
     strict[_LEADERS:] = True
