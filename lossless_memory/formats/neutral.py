@@ -45,10 +45,12 @@ class Thinking(Part):
     """Reasoning. It goes back to its own format as it came, or not at all.
 
     If it is `bound`, the provider takes it only behind the very messages that it was made after.
+    It is `orphaned` if the call that it led to is left out, for want of a result.
     """
 
     text: str
     bound: bool = False
+    orphaned: bool = False
 
 
 @attrs.frozen

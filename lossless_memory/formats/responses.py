@@ -129,6 +129,7 @@ class Responses(MessageFormat):
             return any(isinstance(part, Thinking) for part in first)
         edited = any(isinstance(part, Text) and not part.block for part in reply.parts)
         edited |= any(_is_built_in(c) and not _is_whole(c, results.get(c.id)) for c in reply.calls)
+        edited |= any(part.orphaned for part in thoughts)
         return edited or not all("id" in _item_fields(part.block) for part in thoughts)
 
     def _call(self, call: Call, type: str | None) -> Json:

@@ -6,6 +6,7 @@ if a tool that started in one of them finishes in a later one.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Protocol, TypeVar
 
 import attrs
@@ -132,6 +133,7 @@ def _pair_step(
     step: Sequence[NeutralMessage], running: set[str]
 ) -> tuple[list[NeutralMessage], list[int]]:
     paired = _paired_parts(step, running)
+    paired |= _orphaned_thinking(step, paired)
     groups: dict[str, list[Part]] = {"assistant": [], "tool": [], "system": [], "user": []}
     omitted = []
     for index, message in enumerate(step):
@@ -176,6 +178,17 @@ def _paired_parts(step: Sequence[NeutralMessage], running: set[str]) -> dict[int
         elif result.late or result.call_id in running:
             paired[id(result)] = attrs.evolve(result, late=True)
     return paired
+
+
+def _orphaned_thinking(step: Sequence[NeutralMessage], paired: dict[int, Part]) -> dict[int, Part]:
+    """Mark the reasoning that led to a call which cannot be sent. The keys are its `id()`."""
+    parts = (part for message in step if message.role == "assistant" for part in message.parts)
+    return {
+        id(part): attrs.evolve(part, orphaned=True)
+        for part, following in pairwise(parts)
+        if isinstance(part, Thinking) and isinstance(following, Call)
+        if id(following) not in paired
+    }
 
 
 def _call_of(result: Result, calls: Iterable[Call]) -> Call | None:

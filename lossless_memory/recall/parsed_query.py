@@ -31,6 +31,8 @@ class ParsedQuery:
     """The terms to look for, each with how much it counts."""
     emphasis: float
     """A factor on all the terms, which is small if they only spell a date."""
+    vector_emphasis: float
+    """The same for its vector: to an embedder, a bare date is like any text with numbers."""
     identifiers: frozenset[int]
     """The terms that are names or codes, which pick out one thing among like ones."""
     names: frozenset[str]
@@ -79,6 +81,7 @@ def parse(
     return ParsedQuery(
         terms={analyzer.term(word): _weight(word, names | dated, analyzer) for word in chosen},
         emphasis=_COVERED_ELSEWHERE if dated.issuperset(chosen) else 1.0,
+        vector_emphasis=_COVERED_ELSEWHERE if time and not other_words else 1.0,
         identifiers=frozenset(
             analyzer.term(word)
             for word in chosen

@@ -26,6 +26,15 @@ def test_items_go_back_as_they_came(chat):
     assert chat.context(10_000, format="responses").messages == [each.raw for each in stored]
 
 
+def test_reasoning_is_left_out_with_the_unanswered_call_that_it_led_to(chat):
+    said = Exchange("Hi.", "Ho.", [[("c1", "tides", "Noon.")]], thinks=True, interrupted=True)
+    chat.extend(written("responses", said))
+    assert chat.context(10_000, format="responses").messages[-2:] == [
+        user([{"type": "input_text", "text": "Hi."}]),
+        {"role": "assistant", "content": "Ho."},
+    ]
+
+
 def test_a_built_in_tools_exchange_fits_a_small_budget_and_other_formats(chat):
     chat.extend([user("Look."), *SCREENSHOT])
     for budget in (10_000, 300):

@@ -83,7 +83,7 @@ class FeatureExtractor:
             fit += (scores := bm25.score(self._rows))
             signals |= self._near("fts", scores, unlikely) | self._coverage(bm25)
         if cosine:
-            fit += (cosines := cosine.score(self._rows))
+            fit += (cosines := cosine.score(self._rows) * self._query.vector_emphasis)
             signals |= self._near("vector", cosines, unlikely)
             signals["vector.few"] = (own := signals["vector"]) * self._few
             signals["vector.opening"] = self._opening(own, cosines)
