@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from hypothesis.internal.conjecture import providers
 
 from lossless_memory import Memory
 from tests.support import BACKENDS, url_for
@@ -24,7 +25,12 @@ settings.register_profile(
 )
 # Shrinking a state machine's failure takes minutes: ask for it with --hypothesis-profile=shrink.
 settings.register_profile("shrink", settings.get_profile("seeded"), phases=list(Phase))
+# To look for new failures, with other examples on each run: --hypothesis-profile=explore.
+settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False)
 settings.load_profile("seeded")
+# Hypothesis also draws from the constants of whichever of our modules are loaded. So a test's
+# examples would depend on the tests that its worker ran before, whatever the seed.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(params=BACKENDS)
