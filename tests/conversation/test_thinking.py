@@ -104,6 +104,15 @@ def test_what_is_forgotten_in_a_loop_is_not_held():
     assert "4711" not in json.dumps(agent.ask(900, query=True).messages)
 
 
+def test_a_call_that_lost_its_result_lends_its_place_to_no_later_thinking():
+    agent = Agent()
+    agent.say(user("Which depot is best?"))
+    _, first_result = agent.reply(agent.ask(900), "Depot 3.")
+    agent.reply(agent.ask(900), "Depot 4.")
+    agent.do(lambda memory, _: memory.forget(first_result.id))
+    assert not any(map(thinking, agent.ask(900).messages))
+
+
 steps = st.tuples(
     st.sampled_from([500, 900, 900, 20_000]),
     st.fixed_dictionaries(

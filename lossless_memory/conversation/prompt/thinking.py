@@ -64,9 +64,10 @@ class Prefix:
             first = item.originals[0]
             self._known = self.is_known(first.parent, self._digests.get(first.id))
             self._last = item.records[-1].id
-            if not (self._known and item.tokens == item.whole) and has_thinking(messages):
+            valid = self._known and not _joins_replies(item)
+            if not (valid and item.tokens == item.whole) and has_thinking(messages):
                 # An excerpt changes what precedes all but the thinking that opens the turn.
-                messages = _without_thinking(messages, keep_opening=self._known)
+                messages = _without_thinking(messages, keep_opening=valid)
                 self.saved += self._renderer.cost(turn.messages) - self._renderer.cost(messages)
                 self.dropped.update(() if has_thinking(messages) else [first.id])
         self._known &= turn.is_verbatim
@@ -80,6 +81,11 @@ class Prefix:
 
     def _update(self, rendered: list[Json]) -> None:
         self._hash.update(json.dumps(rendered, default=repr).encode())
+
+
+def _joins_replies(item: RenderedItem) -> bool:
+    """Tell whether replies to separate requests may have run together, where a call is left out."""
+    return bool(item.omitted) and sum(each.role == "assistant" for each in item.originals) > 1
 
 
 def _is_bound(part: Part) -> bool:

@@ -32,7 +32,7 @@ class Matcher:
             return False
         if ref.external_id is not None and entry.incoming.external_id is not None:
             return ref.external_id == entry.incoming.external_id
-        alike = ref.id in entry.excerpts or self.same_content(ref, entry.signature)
+        alike = self._is_excerpt(ref, entry) or self.same_content(ref, entry.signature)
         return alike and not self._has_other_time(ref, entry)
 
     def same_content(self, ref: MessageRef, signature: str) -> bool:
@@ -72,6 +72,13 @@ class Matcher:
         since_forgotten = list(_until_forgotten(refs[::-1]))[::-1]
         *_, turn = group_turns(map(self.load, since_forgotten))
         return len(turn) > 1
+
+    def _is_excerpt(self, ref: MessageRef, entry: HostMessage) -> bool:
+        """Tell whether an entry stands for all of a message, and not for one of its results."""
+        if ref.id not in entry.excerpts:
+            return False
+        stored = () if ref.fingerprint else read_stored(self.load(ref)).results
+        return len(stored) <= max(1, len(formats.read(entry.incoming.raw).results))
 
     def _has_other_time(self, ref: MessageRef, entry: HistoryEntry) -> bool:
         at = entry.incoming.at if self.by_time and isinstance(entry, HostMessage) else None

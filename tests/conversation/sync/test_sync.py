@@ -227,6 +227,15 @@ def test_our_excerpt_of_a_forgotten_message_does_not_bring_it_back(memory, chat,
     assert not memory.grep("secret")
 
 
+def test_excerpts_of_one_messages_results_come_back_as_several_messages(chat):
+    uses = [{"type": "tool_use", "id": id, "name": "f", "input": {}} for id in "abc"]
+    found = [{"type": "tool_result", "tool_use_id": id, "content": "row " * 2_000} for id in "abc"]
+    chat.extend([A, assistant(uses), user(found)])
+    history = chat.context(900, format="openai").messages
+    assert [message["role"] for message in history[-3:]] == ["tool"] * 3
+    assert texts(chat.sync([*history, D])) == ["D"]
+
+
 def test_a_forgotten_summary_does_not_come_back_with_the_context(memory, chat):
     stored = chat.extend(chatter(60))
     history = chat.context(600).messages
