@@ -186,14 +186,16 @@ def grow(backend, title, size):
 
 
 def embed(characters):
-    """Return the seconds of CPU that appending so much English takes with the default embedder."""
+    """Return the seconds of CPU that embedding so much English takes with the default embedder."""
     lines = (Path(__file__).parents[1] / "examples" / "sample.jsonl").read_text().splitlines()
     words = [word for line in lines for word in json.loads(line)["content"].split()]
     text = " ".join(random.Random(0).choices(words, k=characters // 4))[:characters]
     with Memory.open("memory://") as memory:
         appending(memory, user("This loads the model."))()
+        memory.embed_pending()
         started = time.process_time()
         appending(memory, user(text))()
+        memory.embed_pending()
         return time.process_time() - started
 
 
@@ -219,7 +221,7 @@ def main():
         times = f"{usual:.2f} | {large:.2f} | {large / usual:.0f}"
         print(f"| {title} | {size:,} | {times} | {memory:,.0f} | {more:,.0f} |", flush=True)
     if word in "Embedding":
-        print("\n| Characters in a message | `append`, s |\n|---|---|")
+        print("\n| Characters in a message | CPU to embed it, s |\n|---|---|")
         for characters in (4_000, 40_000, 2_000_000):
             print(f"| {characters:,} | {apart(embed, characters):.1f} |", flush=True)
 

@@ -77,8 +77,10 @@ def read_stored(stored: _Stored) -> NeutralMessage:
 def embedded_prompt(first: _Stored) -> list[NeutralMessage]:
     """Return the system prompt that a conversation's first message holds besides its words."""
     message = formats.read(first.raw)
-    prompt = () if first.parent else tuple(p for p in message.parts if p not in message.said)
-    return [attrs.evolve(message, role="system", parts=prompt)] if prompt else []
+    if first.parent or len(message.said) == len(message.parts):
+        return []
+    prompt = tuple(part for part in message.parts if isinstance(part, Instruction))
+    return [attrs.evolve(message, role="system", parts=prompt)]
 
 
 def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
