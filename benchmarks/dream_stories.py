@@ -1,7 +1,8 @@
 """How often `dream` ends with the new fact current and the old one superseded, on a real model.
 
 Each story is three messages, months apart: a fact, the change to it, and an unrelated fact that
-must be left alone. It reads a dry run's plan, which is what a real run applies.
+must be left alone. It reads a dry run's plan, which is what a real run applies. With `--both-hold`
+the stories are of two facts on one subject, of which neither replaces the other.
 """
 
 import argparse
@@ -22,10 +23,17 @@ STORIES = [
     ("My favourite drink is *coffee.", "My favourite drink is now *tea.", "I'm a *nurse."),
     ("Ich wohne in *Bonn.", "Ich bin nach *Leipzig gezogen.", "Ich spiele *Schach."),
 ]
+BOTH_HOLD = [
+    ("I play the *violin.", "I also play the *piano.", "I live in *Graz."),
+    ("I have a dog named *Bruno.", "I have a cat named *Tofu.", "I work as a *baker."),
+    ("I speak *French.", "I am learning *Korean.", "I drive a *Skoda."),
+    ("I'm allergic to *shellfish.", "I'm allergic to *pollen.", "I collect *stamps."),
+    ("My brother lives in *Oslo.", "My mother lives in *Turin.", "I love *jazz."),
+]
 
 
-def run(memory, number):
-    old, new, other = STORIES[number]
+def run(memory, stories, number):
+    old, new, other = stories[number]
     order = (old, other, new) if number % 2 else (other, old, new)
     scope = memory.scope(f"story-{number}")
     scope.conversation("chat").extend(
@@ -42,7 +50,7 @@ def run(memory, number):
 
     outcome = {
         "The new fact is current": has_note(new, current=True),
-        "The old fact is superseded": has_note(old, current=False),
+        "The old fact is as it should be": has_note(old, current=stories is BOTH_HOLD),
         "The unrelated fact is current": has_note(other, current=True),
     }
     outcome["All three"] = all(outcome.values())
@@ -55,14 +63,16 @@ def main():
     parser.add_argument("--base-url", required=True, help="an OpenAI-compatible server")
     parser.add_argument("--model", default="smollm2:1.7b")
     parser.add_argument("--at-once", type=int, default=1, help="stories to run side by side")
+    parser.add_argument("--both-hold", action="store_true")
     args = parser.parse_args()
+    stories = BOTH_HOLD if args.both_hold else STORIES
     model = {"provider": "openai", "model": args.model, "base_url": args.base_url, "timeout": 3_600}
     config = {"llm": {"chain": [model], "input_tokens": 1_500}}
     with (
-        Memory.open("memory://", config=config, embedder=None) as memory,
+        Memory.open("memory://", config=config) as memory,
         ThreadPoolExecutor(args.at_once) as pool,
     ):
-        outcomes = list(pool.map(lambda number: run(memory, number), range(len(STORIES))))
+        outcomes = list(pool.map(lambda n: run(memory, stories, n), range(len(stories))))
     print(f"\n| Outcome | Of {len(outcomes)} stories |\n|---|---|")
     for name in outcomes[0]:
         print(f"| {name} | {sum(outcome[name] for outcome in outcomes)} |")

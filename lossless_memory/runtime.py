@@ -109,6 +109,7 @@ class Runtime:
             config=self.config,
             chains=self.chains,
             count=self.count,
+            embedder=self.embedder,
             recall=partial(self.engine.recall, journal, shared=shared),
             after_write=partial(self.engine.after_write, journal),
             shared=shared,

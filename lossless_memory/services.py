@@ -7,7 +7,7 @@ import attrs
 from lossless_memory.config import Config
 from lossless_memory.journal.journal import Journal
 from lossless_memory.llm.factory import Chains
-from lossless_memory.protocols import CountTokens
+from lossless_memory.protocols import CountTokens, Embedder
 from lossless_memory.recall.results import Recall
 
 
@@ -17,6 +17,7 @@ class ScopeServices:
     config: Config
     chains: Chains
     count: CountTokens
+    embedder: Embedder | None
     recall: Callable[..., Recall]
     after_write: Callable[[], None]
     """Call this after a commit, so that the new records are indexed."""

@@ -43,6 +43,23 @@ def test_notes_carry_their_messages_and_a_second_dream_is_idle(memory, model):
     assert (len(model.prompts), memory._store().head("default")) == (calls, head)
 
 
+def test_a_note_is_not_replaced_by_one_on_another_subject(model):
+    with Memory.open("memory://", llm=model) as memory:
+        job, allergy, new_job = (
+            memory.remember(text).id
+            for text in ("I work at Siemens.", "I'm allergic to peanuts.", "I got a job at Bosch.")
+        )
+        model.review = {
+            "merge": [{"ids": [job, new_job], "text": "Siemens, and a job at Bosch."}],
+            "supersede": [{"old": allergy, "new": new_job}, {"old": job, "new": new_job}],
+            "promote": [{"ids": [allergy, new_job], "text": "I like my job."}],
+        }
+        report = memory.dream()
+        assert {note.id for note in memory.notes()} == {allergy, new_job}
+        assert sum("another subject" in reason for reason in report.skipped) == 2
+        assert allergy not in json.dumps(model.prompts[0].schema)
+
+
 @pytest.mark.parametrize("dated", ["2024-01-01", "2024-01-02"])
 def test_words_from_before_a_note_expired_do_not_bring_it_back(memory, dated):
     said(memory, "I am in Rome.")

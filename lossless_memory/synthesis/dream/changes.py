@@ -20,8 +20,9 @@ Action = Literal["remember", "merge", "supersede", "promote"]
 
 _KEYS: Mapping[Action, tuple[str, ...]] = {
     "remember": ("notes", "facts", "memories", "remember", "items", "observations"),
-    "merge": ("merge", "merges", "duplicates", "consolidate", "consolidations"),
+    # Before merges, so that an outdated note is retired, and not merged with its successor.
     "supersede": ("supersede", "supersedes", "superseded", "supersessions", "contradictions"),
+    "merge": ("merge", "merges", "duplicates", "consolidate", "consolidations"),
     "promote": ("promote", "promotions", "lessons", "lesson"),
 }
 _MIXED = ("changes", "actions", "operations", "plan")

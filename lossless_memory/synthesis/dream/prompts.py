@@ -3,7 +3,8 @@
 A small model copies any example, so the shapes are described in words.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from lossless_memory.llm.fencing import DATA_RULE
@@ -41,10 +42,13 @@ def extraction(messages: Sequence[PromptItem]) -> Task:
     return Task("extract", _EXTRACT, object_of(notes=list_of(note, most=most)))
 
 
-def review(notes: Sequence[PromptItem]) -> Task:
-    """The notes are in order of time, so the last is never outdated, and the first never newer."""
-    ids = [item.id for item in notes]
-    pair = object_of(reason=TEXT, old=one_of(ids[:-1]), new=one_of(ids[1:]))
+def review(notes: Sequence[PromptItem], related: Callable[[str, str], bool]) -> Task:
+    """The notes are in order of time. The schema offers those that have a related one, if any."""
+    every = list(combinations(notes, 2))
+    pairs = [(old, new) for old, new in every if related(old.text, new.text)] or every
+    olds, news = [old.id for old, _ in pairs], [new.id for _, new in pairs]
+    ids = list(dict.fromkeys(olds + news))
+    pair = object_of(reason=TEXT, old=one_of(olds), new=one_of(news))
     group = object_of(ids=list_of(one_of(ids), least=2, most=len(ids)), text=TEXT)
     groups = list_of(group, most=len(ids) // 2)
     schema = object_of(supersede=list_of(pair, most=len(ids) - 1), merge=groups, promote=groups)

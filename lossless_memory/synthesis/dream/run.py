@@ -10,7 +10,6 @@ from lossless_memory import times
 from lossless_memory.conversation.prompt import markup
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.errors import Conflict, ModelError, NotFound
-from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.view import View
 from lossless_memory.llm import replies
@@ -19,7 +18,7 @@ from lossless_memory.llm.fencing import fenced
 from lossless_memory.messages.validate import SYSTEM_ROLES
 from lossless_memory.notes.state import NoteState
 from lossless_memory.notes.statements.own_words import statements_in
-from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
+from lossless_memory.protocols import Prompt, Reply, SummaryRequest
 from lossless_memory.records.conversation import Message
 from lossless_memory.services import ScopeServices
 from lossless_memory.summarizers.extractive import ExtractiveSummarizer
@@ -28,6 +27,7 @@ from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.dream import pinned, prompts
 from lossless_memory.synthesis.dream.changes import Change, read_changes, safe_merges
 from lossless_memory.synthesis.dream.steps import DreamedIds, DryRunPlan, Step, records_for
+from lossless_memory.synthesis.dream.subjects import Subjects
 from lossless_memory.synthesis.dream.working_set import WorkingSet
 from lossless_memory.synthesis.reports import Dream
 
@@ -43,20 +43,19 @@ def dream(
     progress: Callable[[int, int], None] | None = None,
 ) -> Dream:
     """Extract notes and entities from unread messages, then merge, supersede and promote notes."""
-    journal, chain, count = services.journal, services.chains.synthesis, services.count
-    run = _DreamRun(journal, chain, count, bool(dry_run))
+    chain, run = services.chains.synthesis, _DreamRun(services, bool(dry_run))
     if chain is None or dry_run or not run.has_work():
         return run.perform(lambda: True, progress)
-    with claimed(journal, "dream", seconds=chain.max_seconds) as renew:
+    with claimed(services.journal, "dream", seconds=chain.max_seconds) as renew:
         # From the start, since another dream may have done the work meanwhile.
-        return _DreamRun(journal, chain, count, dry_run=False).perform(renew, progress)
+        return _DreamRun(services, dry_run=False).perform(renew, progress)
 
 
 class _DreamRun:
-    def __init__(
-        self, journal: Journal, chain: ModelChain | None, count: CountTokens, dry_run: bool
-    ) -> None:
-        self._journal, self._chain, self._count, self._dry_run = journal, chain, count, dry_run
+    def __init__(self, services: ScopeServices, dry_run: bool) -> None:
+        self._journal = journal = services.journal
+        self._chain, self._count, self._dry_run = services.chains.synthesis, services.count, dry_run
+        self._related = Subjects(services.embedder).related
         with journal.read(fresh=True) as view:
             self._working = WorkingSet(view, journal.now())
             self._read = set(view.project(DreamedIds).ids)
@@ -165,18 +164,26 @@ class _DreamRun:
             fitting = next(batching.batches(items, room, self._count), []) if own else []
             shown = [item for item in fitting if item.last]
             shown.sort(key=lambda item: notes[item.id].at)
-            proposed = self._ask(chain, prompts.review(shown), shown) if len(shown) > 1 else []
+            task = prompts.review(shown, self._related)
+            proposed = self._ask(chain, task, shown) if len(shown) > 1 else []
             if proposed is not None:
-                changes = self._accept(self._only_shown(proposed, {item.id for item in shown}))
+                changes = self._accept(self._plausible(proposed, shown))
                 self._commit(Step("review", changes, [*ids, *(change.id for change in changes)]))
             yield
 
-    def _only_shown(self, proposed: Iterable[Change], shown: set[str]) -> Iterator[Change]:
+    def _plausible(
+        self, proposed: Iterable[Change], shown: Sequence[PromptItem]
+    ) -> Iterator[Change]:
+        texts = {item.id: item.text for item in shown}
         for change in (change for change in proposed if change.replaces):
-            if shown.issuperset(change.replaces):
-                yield change
-            else:
+            successor = change.text or texts.get(change.id)
+            if not texts.keys() >= set(change.replaces):
                 self._skip(change, "it names a note that the model was not shown")
+            elif successor and not all(self._related(texts[n], successor) for n in change.replaces):
+                named = attrs.evolve(change, text=successor)
+                self._skip(named, "it would replace a note on another subject")
+            else:
+                yield change
 
     def _find_entities(self, chain: ModelChain) -> None:
         try:
