@@ -34,7 +34,7 @@ NO_RETENTION = timedelta(milliseconds=1)
 
 _STAMP = "lossless_memory"
 _METADATA_CACHE = 16 * 2**20  # Lance's own default lets old versions' metadata grow to 1 GB.
-_INDEX_CACHE = 256 * 2**20  # Only LanceDB's own retrievers fill it.
+_INDEX_CACHE = 256 * 2**20
 _S3_URL = re.compile(r"s3://[\w.-]+(/[^?#\s]*)?")
 _NOT_DAMAGE = re.compile(
     r"os error (?!2\))|store: .S3|S3 error|error sending request|NoSuchBucket|credential|"
@@ -64,15 +64,21 @@ class Location:
         seconds = math.ceil(min(config.timeout, 86_400))
         timeouts = {"client_retry_timeout": str(seconds), "connect_timeout": f"{seconds}s"}
         self._options = {**({"local_fsync": "true"} if self.folder else timeouts), **config.options}
-        self._session = lancedb.Session(_INDEX_CACHE, _METADATA_CACHE)
+        # Each commit leaves an entry in Lance's index cache, even on a table that has no index.
+        self._session = lancedb.Session(0, _METADATA_CACHE)
+        self._indexed_session = lancedb.Session(_INDEX_CACHE, _METADATA_CACHE)
         with self.own_errors():
             self._check_or_stamp()
 
-    def connect(self, path: str = "") -> LanceDBConnection:
-        """Return the database at a path within the store. On a disk, this creates its folder."""
+    def connect(self, path: str = "", *, indexed: bool = False) -> LanceDBConnection:
+        """Return the database at a path within the store. On a disk, this creates its folder.
+
+        Only a connection that is `indexed` keeps its tables' indexes in memory.
+        """
+        session = self._indexed_session if indexed else self._session
         uri = self.folder / path if self.folder else f"{self.uri}/{path}"
         try:
-            return LanceDBConnection(uri, storage_options=self._options, session=self._session)
+            return LanceDBConnection(uri, storage_options=self._options, session=session)
         except Exception as error:  # noqa: BLE001 (No table was read yet, so this is no damage.)
             raise self._unusable(self._cause(error)) from None
 

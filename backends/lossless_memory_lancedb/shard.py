@@ -53,6 +53,10 @@ class Shard:
         return self._location.connect(self._path)
 
     @cached_property
+    def _indexed_db(self) -> LanceDBConnection:
+        return self._location.connect(self._path, indexed=True)
+
+    @cached_property
     def _journal(self) -> JournalTable:
         return JournalTable(self._location, self._db, self._scope)
 
@@ -210,12 +214,14 @@ class Shard:
             _log.warning("Compacting the scope %r failed: %s", self._scope, error)
 
     def _with_cache(self, name: str, action: Callable[[CacheTable], _T]) -> _T:
+        db = self._indexed_db if name.startswith(passage_table.PREFIX) else self._db
+
         def attempt() -> _T:
-            return action(CacheTable(self._location, self._db, name))
+            return action(CacheTable(self._location, db, name))
 
         try:
             return self._with_retries(attempt)
         except IncompatibleStore as error:
             _log.warning("The indexes of the scope %r will be rebuilt: %s", self._scope, error)
-            self._db.drop_table(name, ignore_missing=True)
+            db.drop_table(name, ignore_missing=True)
             return self._with_retries(attempt)

@@ -192,6 +192,16 @@ def test_without_a_lock_upkeep_bounds_the_files_and_a_stale_reader_follows(
     assert read_all(reader, "s") == rows
 
 
+def test_commits_leave_nothing_in_lances_index_cache(url, monkeypatch):
+    monkeypatch.setattr("lossless_memory_lancedb.location._METADATA_CACHE", 0)
+    location = Location(url, StoreConfig())
+    with closing(LanceDBStore(location)) as store:
+        for _ in range(40):
+            add(store, "s", "more")
+        assert location._session.approx_num_items == 0
+        assert location._indexed_session.approx_num_items == 0
+
+
 @pytest.mark.parametrize("url", ["s3://", "s3://key:hunter2@bucket/a", "s3://bucket/a?key=hunter2"])
 def test_an_s3_url_holds_no_keys(url):
     with pytest.raises(InvalidInput, match=r"store\.options") as refusal:
