@@ -164,8 +164,9 @@ class _DreamRun:
             fitting = next(batching.batches(items, room, self._count), []) if own else []
             shown = [item for item in fitting if item.last]
             shown.sort(key=lambda item: notes[item.id].at)
-            task = prompts.review(shown, self._related)
-            proposed = self._ask(chain, task, shown) if len(shown) > 1 else []
+            proposed: list[Change] | None = []
+            if len(shown) > 1:
+                proposed = self._ask(chain, prompts.review(shown, self._related), shown)
             if proposed is not None:
                 changes = self._accept(self._plausible(proposed, shown))
                 self._commit(Step("review", changes, [*ids, *(change.id for change in changes)]))
