@@ -32,7 +32,7 @@ lowest: $(VENV)/.made
 	$(BIN)/uv pip install --quiet --constraint $(VIRTUAL_ENV)/pins.txt --editable ".[dev]"
 	$(VIRTUAL_ENV)/bin/python $(PYTEST) -m "not slow" $(TESTS)
 	$(BIN)/uv pip install $(OLDEST) --upgrade-package openai -r pyproject.toml --extra openai
-	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/llm
+	$(VIRTUAL_ENV)/bin/python $(PYTEST) tests/models/llm
 
 lint: setup
 	$(BIN)/ruff check

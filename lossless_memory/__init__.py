@@ -2,15 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from lossless_memory.api.conversation import Conversation
+from lossless_memory.api.health.doctor import Diagnosis
+from lossless_memory.api.health.status import Status
 from lossless_memory.config import Config
-from lossless_memory.conversation.compaction.compactor import Compaction
-from lossless_memory.conversation.context import Context
-from lossless_memory.conversation.conversation import Conversation
-from lossless_memory.conversation.importing.importer import Imported, Imports
-from lossless_memory.conversation.outline import Outline
-from lossless_memory.conversation.profile import ProfileEntry
-from lossless_memory.conversation.prompt.excerpts import Page
-from lossless_memory.embedders.sentence_transformers import CrossEncoderReranker
+from lossless_memory.context.assembly import Context
+from lossless_memory.context.compaction.compactor import Compaction
+from lossless_memory.context.prompt.excerpts import Page
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import (
     BudgetTooSmall,
@@ -25,11 +23,17 @@ from lossless_memory.errors import (
     StoreBusy,
     StoreError,
 )
-from lossless_memory.health.doctor import Diagnosis
-from lossless_memory.health.status import Status
-from lossless_memory.journal.erasure import Receipt
+from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.provenance import Provenance
+from lossless_memory.forgetting.erasure import Receipt
+from lossless_memory.history.outline import Outline
+from lossless_memory.importing.importer import Imported, Imports
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.notes import Note, Relation, Supersession
+from lossless_memory.journal.records.synthesis import Source, Synthesis
 from lossless_memory.memory import Memory
-from lossless_memory.notes.provenance import Provenance
+from lossless_memory.models.embedders.sentence_transformers import CrossEncoderReranker
 from lossless_memory.protocols import (
     Embedder,
     LlmCall,
@@ -46,10 +50,6 @@ from lossless_memory.protocols import (
 )
 from lossless_memory.recall.evaluation import Evaluation, evaluate
 from lossless_memory.recall.results import Hit, Match, Recall
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message, Summary
-from lossless_memory.records.notes import Note, Relation, Supersession
-from lossless_memory.records.synthesis import Source, Synthesis
 from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.tools.toolset import Toolset
 

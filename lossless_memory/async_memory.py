@@ -8,12 +8,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from lossless_memory import validation
-from lossless_memory.conversation.conversation import Conversation
+from lossless_memory.api.conversation import Conversation
+from lossless_memory.api.scope import Strings
 from lossless_memory.errors import InvalidInput
-from lossless_memory.llm.factory import name_of
-from lossless_memory.memory import Memory, Strings
+from lossless_memory.memory import Memory
+from lossless_memory.models.llm.factory import name_of
 from lossless_memory.protocols import LlmCall, Prompt
+from lossless_memory.text import validation
 from lossless_memory.tools.tool import Format
 from lossless_memory.tools.toolset import Toolset
 
@@ -50,10 +51,14 @@ class _AsyncWrapper(Generic[_Plain]):
         return await asyncio.wrap_future(work)
 
 
+def _async_name(plain: Callable[..., Any]) -> str:
+    return "Async" + plain.__qualname__.replace("Scope.", "Memory.")
+
+
 def _renamed(plain: Callable[..., Any], wrapper: _F) -> _F:
     """Give a wrapper the signature and docstring of `Memory.x`, and the name `AsyncMemory.x`."""
     functools.update_wrapper(wrapper, plain)
-    wrapper.__module__, wrapper.__qualname__ = __name__, f"Async{plain.__qualname__}"
+    wrapper.__module__, wrapper.__qualname__ = __name__, _async_name(plain)
     return wrapper
 
 
@@ -63,7 +68,7 @@ def _call(plain: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T
         return plain(*args, **kwargs)
     except TypeError as error:
         if str(error).startswith(f"{plain.__qualname__}()"):
-            raise TypeError(f"Async{error}") from None
+            raise TypeError(str(error).replace(plain.__qualname__, _async_name(plain), 1)) from None
         raise
 
 

@@ -15,8 +15,8 @@ from typing import Any, Literal, TypeAlias
 import attrs
 from attrs.validators import ge, gt, le
 
-from lossless_memory import textfiles, validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.text import textfiles, validation
 
 _ENV_PREFIX = "LOSSLESS_MEMORY_"
 _PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|([?&]\w*password=)[^&]*", re.DOTALL)

@@ -5,7 +5,7 @@ import pytest
 
 from lossless_memory import AsyncMemory, InvalidInput, Memory, NotFound
 from lossless_memory_inmemory import InMemoryStore
-from tests.conversation.test_thinking import Agent, thinking
+from tests.context.test_thinking import Agent, thinking
 from tests.recall.helpers import Hashing
 from tests.support import assistant, chatter, user
 

@@ -4,14 +4,14 @@ from array import array
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Set
 
-from lossless_memory import times
 from lossless_memory.entities.index import EntityIndex
 from lossless_memory.entities.results import Entity
 from lossless_memory.entities.rule_extraction import names_of
+from lossless_memory.facts.notes import selection
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.notes import Extraction
 from lossless_memory.journal.view import View
-from lossless_memory.notes import selection
-from lossless_memory.records.base import Record
-from lossless_memory.records.notes import Extraction
+from lossless_memory.text import times
 
 
 class EntitiesByMentions:

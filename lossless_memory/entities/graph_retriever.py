@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from lossless_memory import times
 from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import key_of, names_in
+from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.journal.journal import Journal
-from lossless_memory.notes.state import NoteState
+from lossless_memory.journal.records.base import Record
 from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.interface import Proposal, propose_records
 from lossless_memory.recall.retrievers.scorers import records_with_all
 from lossless_memory.recall.search import Search
-from lossless_memory.records.base import Record
+from lossless_memory.text import times
 
 _QUERY_CHARS = 500
 _SEEDS, _LINKS, _SCANNED = 3, 4, 6

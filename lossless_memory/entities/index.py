@@ -14,10 +14,10 @@ from lossless_memory.entities.rule_extraction import (
     lower_case_words,
     names_of,
 )
+from lossless_memory.journal.records import types_with
+from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records.notes import Extraction, Relation
 from lossless_memory.journal.view import View
-from lossless_memory.records import types_with
-from lossless_memory.records.base import Record, Trait
-from lossless_memory.records.notes import Extraction, Relation
 
 # Summaries and syntheses only repeat what these say, and would count it twice.
 SCANNED_TYPES = types_with(Trait.CONTENT)

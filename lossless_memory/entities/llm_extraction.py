@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from lossless_memory.entities.index import SCANNED_TYPES, ModelEntities
 from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
 from lossless_memory.errors import ModelError
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.journal.view import View
-from lossless_memory.llm.chain import ChainFailed, ModelChain
-from lossless_memory.llm.fencing import DATA_RULE, fenced
-from lossless_memory.llm.replies import read_json
-from lossless_memory.llm.schemas import TEXT, Schema, list_of, object_of
-from lossless_memory.notes.state import NotesAsOf
+from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
+from lossless_memory.models.llm.chain import ChainFailed, ModelChain
+from lossless_memory.models.llm.fencing import DATA_RULE, fenced
+from lossless_memory.models.llm.replies import read_json
+from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of
 from lossless_memory.protocols import Prompt, Reply
-from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
-from lossless_memory.tokens.estimate import clip, estimate_tokens
 
 _SYSTEM = f"""List the people, organizations, places, projects, products and other particular \
 things that the text names, and the relations between them that it states. Spell each name as the \

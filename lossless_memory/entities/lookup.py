@@ -8,19 +8,19 @@ from typing import Literal
 
 import attrs
 
-from lossless_memory import times, validation
 from lossless_memory.entities import llm_extraction
 from lossless_memory.entities.by_mentions import EntitiesByMentions
 from lossless_memory.entities.index import EntityIndex
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.entities.rule_extraction import key_of
 from lossless_memory.errors import NotFound
+from lossless_memory.facts.notes import selection
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.notes import Extraction, Relation
 from lossless_memory.journal.view import View
-from lossless_memory.llm.chain import ModelChain
-from lossless_memory.notes import selection
-from lossless_memory.notes.state import NotesAsOf
-from lossless_memory.records.notes import Extraction, Relation
+from lossless_memory.models.llm.chain import ModelChain
+from lossless_memory.text import times, validation
 
 _MAX_DEPTH = 3
 _EVIDENCE = 10

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import attrs
 
-from lossless_memory import validation
-from lossless_memory.records.base import Record
-from lossless_memory.records.notes import Relation
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.notes import Relation
+from lossless_memory.text import validation
 
 
 @attrs.frozen(kw_only=True)

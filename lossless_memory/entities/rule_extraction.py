@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
 from lossless_memory.text import english
 from lossless_memory.text.patterns import lazy_re
 from lossless_memory.text.words import normalize

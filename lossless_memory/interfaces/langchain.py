@@ -7,8 +7,8 @@ from typing import Any
 from lossless_memory import Conversation, Memory
 from lossless_memory.async_memory import AsyncMemory, as_async
 from lossless_memory.errors import require
-from lossless_memory.formats.neutral import Json
 from lossless_memory.interfaces.agent_memory import AgentMemory
+from lossless_memory.messages.formats.neutral import Json
 
 require("langchain.agents", extra="langchain")
 

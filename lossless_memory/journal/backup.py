@@ -13,13 +13,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from lossless_memory import validation
 from lossless_memory.backend import damaged
 from lossless_memory.backend.local_files import atomic_write
 from lossless_memory.errors import Conflict, HeadMoved, InvalidInput, NotFound
 from lossless_memory.journal import codec, dump_format
+from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.protocols import FORGOTTEN, Row, Store
-from lossless_memory.records.journal import Tombstone
+from lossless_memory.text import validation
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int], None] | None

@@ -11,12 +11,12 @@ import attrs
 import cattrs
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
-from lossless_memory import times, validation
 from lossless_memory.errors import IncompatibleStore, InvalidInput
+from lossless_memory.journal.records import RECORD_TYPES
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.journal import Unknown
 from lossless_memory.protocols import Row
-from lossless_memory.records import RECORD_TYPES
-from lossless_memory.records.base import Record
-from lossless_memory.records.journal import Unknown
+from lossless_memory.text import times, validation
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLUMNS = ("id", "at", "recorded_at")

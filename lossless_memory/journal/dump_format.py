@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from lossless_memory import times, validation
 from lossless_memory.backend import check_format
 from lossless_memory.errors import IncompatibleStore, InvalidInput
 from lossless_memory.journal import codec
 from lossless_memory.protocols import FORMAT_VERSION, Row
+from lossless_memory.text import times, validation
 
 SIGNATURE = b'{"lossless_memory":"dump"'
 

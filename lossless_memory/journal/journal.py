@@ -10,13 +10,13 @@ from typing import TypeVar
 
 import attrs
 
-from lossless_memory import times
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
 from lossless_memory.journal import codec, view_snapshots
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Row, Store
-from lossless_memory.records.base import Record
+from lossless_memory.text import times
 
 _PAGE = 20_000
 _COMMITTED_RUNS = 64

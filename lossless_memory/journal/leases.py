@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.journal import Claim
 from lossless_memory.journal.view import View
-from lossless_memory.records.base import Record
-from lossless_memory.records.journal import Claim
 
 _POLL_SECONDS = 0.05
 _MACHINE = f"{zlib.crc32(socket.gethostname().encode()):08x}"

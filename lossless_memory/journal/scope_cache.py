@@ -7,11 +7,11 @@ from collections import OrderedDict
 from importlib.metadata import EntryPoints, distributions, entry_points
 from weakref import WeakValueDictionary
 
-from lossless_memory import times, validation
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import Store
+from lossless_memory.text import times, validation
 
 _BACKENDS = "lossless_memory.backends"
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://(.*)", re.DOTALL)

@@ -7,14 +7,14 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from lossless_memory import validation
 from lossless_memory.errors import IncompatibleStore, NotFound
 from lossless_memory.journal import codec
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.protocols import FORGOTTEN, Row, Store
-from lossless_memory.records.base import Record
-from lossless_memory.records.journal import Tombstone
+from lossless_memory.text import validation
 
 _LARGE_PAYLOAD = 64 * 1024
 _ROW_OVERHEAD = 400  # Bytes: a row's id and columns, and its share of the projections.
@@ -44,6 +44,13 @@ class Projection(Protocol):
     def types(self) -> Collection[str]: ...
 
     def apply(self, seq: int, record: Record) -> None: ...
+
+
+@runtime_checkable
+class OutlivesForget(Protocol):
+    """Attached state that removes a forgotten row itself, where starting afresh would cost more."""
+
+    def on_forget(self, seq: int, tombstone_seq: int) -> None: ...
 
 
 _P = TypeVar("_P", bound=Projection)
@@ -150,7 +157,10 @@ class View:
         return result
 
     def attach(self, key: object, create: Callable[[], _T]) -> _T:
-        """Return state that lives as long as this view. Its owner must watch `erased`."""
+        """Return state that is derived from this view, and made on first use.
+
+        A `forget` drops it, as it drops each projection, unless it is an `OutlivesForget`.
+        """
         if key not in self._attached:
             self._attached[key] = create()
         state: _T = self._attached[key]
@@ -208,7 +218,15 @@ class View:
         self.counts[self.types[target]] -= 1
         self.types[target] = FORGOTTEN
         self._payloads[target] = "{}"
+        self._reset_derived(target, seq)
+
+    def _reset_derived(self, forgotten: int, tombstone_seq: int) -> None:
         self._projections.clear()
+        for key, state in list(self._attached.items()):
+            if isinstance(state, OutlivesForget):
+                state.on_forget(forgotten, tombstone_seq)
+            else:
+                del self._attached[key]
 
     def _seqs_of(self, types: Collection[str], after: int) -> Iterator[int]:
         columns = [self._by_type[type] for type in types]

@@ -25,8 +25,13 @@ class _Saved(set[int]):
     """Attached to a view: the first `seq` of each block that the store is known to hold."""
 
     listed_at = 0  # The journal's head at that time.
-    erased = 0
     complete_until = 0
+
+    def on_forget(self, seq: int, tombstone_seq: int) -> None:
+        """A purge drops the block of each forgotten row, so that block must be saved again."""
+        if tombstone_seq > self.listed_at:
+            self.discard(seq - (seq - 1) % BLOCK)
+        self.complete_until = 0
 
 
 def load(store: Store, view: View, head: int) -> Iterator[tuple[int, Columns]]:
@@ -49,12 +54,6 @@ def load(store: Store, view: View, head: int) -> Iterator[tuple[int, Columns]]:
 def take_unsaved(view: View) -> Segment | None:
     """Return the snapshot of a full block that the store lacks, and count it as saved."""
     saved = view.attach(_Saved, _Saved)
-    if saved.erased < len(view.erased):  # A purge drops the block of each forgotten row.
-        gone = [
-            seq for seq, by in list(view.erased.items())[saved.erased :] if by > saved.listed_at
-        ]
-        saved.difference_update(seq - (seq - 1) % BLOCK for seq in gone)
-        saved.erased, saved.complete_until = len(view.erased), 0
     while saved.complete_until + BLOCK <= view.head:
         rows = slice(saved.complete_until + 1, saved.complete_until + BLOCK + 1)
         saved.complete_until += BLOCK

@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from lossless_memory import formats
-from lossless_memory.formats.neutral import (
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats.neutral import (
     Attachment,
     Call,
     Json,
@@ -15,7 +15,7 @@ from lossless_memory.formats.neutral import (
     Text,
     Thinking,
 )
-from lossless_memory.formats.text import well_formed, without_base64
+from lossless_memory.messages.formats.text import well_formed, without_base64
 
 __all__ = ["Json", "fingerprint", "parts", "readable", "signature", "well_formed", "without_base64"]
 

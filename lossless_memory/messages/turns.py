@@ -11,9 +11,9 @@ from typing import Protocol, TypeVar
 
 import attrs
 
-from lossless_memory import formats
-from lossless_memory.formats import call_ids
-from lossless_memory.formats.neutral import (
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats import call_ids
+from lossless_memory.messages.formats.neutral import (
     SYSTEM_ROLES,
     Call,
     Instruction,

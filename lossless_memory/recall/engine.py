@@ -3,21 +3,21 @@
 import heapq
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
 
 import attrs
 import numpy as np
 
-from lossless_memory import times, tracing
+from lossless_memory import tracing
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
-from lossless_memory.recall import likely_echoes, masks, parsed_query, suggestions
-from lossless_memory.recall.echoes import Echoes, below
+from lossless_memory.recall import masks, parsed_query, suggestions
+from lossless_memory.recall.demoted import Echoes, below
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
 from lossless_memory.recall.index.scope_index import ScopeIndex
@@ -36,7 +36,7 @@ from lossless_memory.recall.retrievers.external import StoreIndexRetriever
 from lossless_memory.recall.retrievers.interface import RetrieverAdapter
 from lossless_memory.recall.search import Search
 from lossless_memory.recall.time import overview
-from lossless_memory.text import words
+from lossless_memory.text import times, words
 
 _log = logging.getLogger(__name__)
 
@@ -163,9 +163,9 @@ class RecallEngine:
         """Return how many records lack their vectors."""
         return self._indexer.pending(journal)
 
-    def likely_echoes(self, journal: Journal, ids: Iterable[str]) -> list[str]:
-        with self._indexer.read(journal) as (view, index):
-            return likely_echoes.find(view, index, ids)
+    def read_index(self, journal: Journal) -> AbstractContextManager[tuple[View, ScopeIndex]]:
+        """Lock a scope, and yield its view with its search index."""
+        return self._indexer.read(journal)
 
     def check(self, journal: Journal) -> list[str]:
         return self._indexer.check(journal)

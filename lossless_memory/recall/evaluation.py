@@ -11,10 +11,11 @@ from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
-from lossless_memory import errors, times, validation
+from lossless_memory import errors
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.messages import content
 from lossless_memory.recall.results import Recall
+from lossless_memory.text import times, validation
 
 
 @runtime_checkable

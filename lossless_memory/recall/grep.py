@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import regex as regexes
 
-from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.journal.filters import RECALLABLE, Filters, reach, read_filters
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
-from lossless_memory.recall.filters import RECALLABLE, Filters, reach, read_filters
+from lossless_memory.journal.where import Where
 from lossless_memory.recall.results import Match
-from lossless_memory.recall.where import Where
-from lossless_memory.records.base import Record
+from lossless_memory.text import validation
 from lossless_memory.text.escapes import unescape
-from lossless_memory.times import When
+from lossless_memory.text.times import When
 
 if TYPE_CHECKING:  # It loads numpy.
     from lossless_memory.recall.masks import Validity

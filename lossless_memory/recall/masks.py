@@ -5,13 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
+from lossless_memory.journal.filters import Filters, reach
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Summary
+from lossless_memory.journal.records.notes import Amendment, Note
 from lossless_memory.journal.view import View
-from lossless_memory.recall.filters import Filters, reach
 from lossless_memory.recall.index.arrays import Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Summary
-from lossless_memory.records.notes import Amendment, Note
 
 
 class Validity(Protocol):

@@ -13,7 +13,7 @@ from lossless_memory.text import languages
 
 _UNRELATED = "The invoice for the new server was paid by bank transfer."
 _UNDERSTOOD = 0.5  # The default embedder reaches 0.2 at most, and a multilingual one 0.9 at least.
-_WORD_WEIGHT = 0.6  # From 0.5 to 0.7 does about as well in benchmarks/languages.py.
+_WORD_WEIGHT = 0.6  # From 0.5 to 0.7 does about as well in benchmarks/quality/languages.py.
 _NOTICEABLE_SHARE, _FEWEST_TEXTS = 0.2, 3
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

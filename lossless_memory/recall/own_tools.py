@@ -2,7 +2,7 @@
 
 import re
 
-from lossless_memory.records.base import ID_PATTERN
+from lossless_memory.journal.records.base import ID_PATTERN
 
 _OURS_ALONE = (
     r"lcm_\w+|list_memories|list_at_time|recent_activity|supersession_chain|consolidate_memories"

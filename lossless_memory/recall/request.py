@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
-from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.recall.filters import Filters, read_filters
+from lossless_memory.journal.filters import Filters, read_filters
+from lossless_memory.text import validation
 
 Mode: TypeAlias = Literal["hybrid", "full_text", "semantic"]
 

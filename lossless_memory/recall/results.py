@@ -8,8 +8,8 @@ from typing import Any, overload
 import attrs
 
 from lossless_memory import errors
+from lossless_memory.journal.records.base import Record
 from lossless_memory.messages import content
-from lossless_memory.records.base import Record
 
 _EXCERPT_MARGIN = 80
 

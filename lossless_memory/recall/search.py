@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from lossless_memory.journal.view import View
-from lossless_memory.recall.echoes import Echoes
+from lossless_memory.recall.demoted import Echoes
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.masks import Validity

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from lossless_memory.recall.filters import Filters
+from lossless_memory.journal.filters import Filters
 from lossless_memory.recall.index.arrays import Ints
 from lossless_memory.recall.masks import passing
 from lossless_memory.recall.request import RecallRequest

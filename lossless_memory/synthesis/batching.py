@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
-from lossless_memory.conversation.prompt.markup import indent
-from lossless_memory.llm.chain import ModelChain
+from lossless_memory.history.markup import indent
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages import content
-from lossless_memory.notes.display import keyed
+from lossless_memory.messages.tokens.estimate import clip
+from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.protocols import CountTokens
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
-from lossless_memory.records.notes import Note
-from lossless_memory.tokens.estimate import clip
 
 _INSTRUCTIONS = 350  # Tokens, for the longest of our prompts.
 _LONGEST_LABEL = 64

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Container, Iterable, Mapping, Set
 
-from lossless_memory.records.base import ID_PATTERN
-from lossless_memory.summarizers import salience
+from lossless_memory.context.summarizers import salience
+from lossless_memory.journal.records.base import ID_PATTERN
 
 _PREFIX = r"(?:msg|note|src|sum|syn|edn)_"
 _NEARLY_AN_ID = rf"{_PREFIX}\d{{10,}}"

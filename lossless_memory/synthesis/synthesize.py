@@ -10,26 +10,26 @@ from functools import reduce
 
 import attrs
 
-from lossless_memory import times, validation
-from lossless_memory.conversation.compaction.summary_writer import worst
-from lossless_memory.conversation.history import ConversationIndex
+from lossless_memory.context.compaction.summary_writer import worst
+from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
+from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.records import types_with
+from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.journal.view import View
-from lossless_memory.llm import replies
-from lossless_memory.llm.chain import Answer, ChainFailed, ModelChain
-from lossless_memory.llm.factory import no_model
-from lossless_memory.llm.fencing import DATA_RULE, fenced
-from lossless_memory.notes.state import NotesAsOf
+from lossless_memory.models.llm import replies
+from lossless_memory.models.llm.chain import Answer, ChainFailed, ModelChain
+from lossless_memory.models.llm.factory import no_model
+from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.recall.results import Recall
-from lossless_memory.records import types_with
-from lossless_memory.records.base import Record, Trait
-from lossless_memory.records.synthesis import FailedSynthesis, Synthesis
-from lossless_memory.services import ScopeServices
 from lossless_memory.synthesis import batching, citations, time_window
 from lossless_memory.synthesis.batching import PromptItem
+from lossless_memory.text import times, validation
 
 WINDOW_TYPES = types_with(Trait.CONTENT)
 

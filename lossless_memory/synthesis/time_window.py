@@ -4,8 +4,8 @@ import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput
+from lossless_memory.text import times, validation
 
 _LAST = re.compile(r"(?:last|past) ?(\d{1,6})? ?(minutes?|h|hours?|d|days?|weeks?)")
 _HOURS = {"m": 1 / 60, "h": 1, "d": 24, "w": 7 * 24}

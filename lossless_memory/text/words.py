@@ -10,8 +10,7 @@ from typing import Literal
 
 import regex
 
-from lossless_memory import validation
-from lossless_memory.text import english
+from lossless_memory.text import english, validation
 
 TERM_BITS = 35
 

@@ -7,12 +7,12 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from lossless_memory.conversation.prompt.markup import ELLIPSIS
+from lossless_memory.history.markup import ELLIPSIS
+from lossless_memory.journal.records.base import Record
 from lossless_memory.messages.content import Json
+from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.protocols import CountTokens
 from lossless_memory.recall.results import Hit
-from lossless_memory.records.base import Record
-from lossless_memory.tokens.estimate import clip
 from lossless_memory.tools.serialize import record_fields, to_json
 
 LEAST_TOKENS = 500

@@ -6,11 +6,11 @@ from typing import Any
 
 import attrs
 
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.notes import Note, Supersession
+from lossless_memory.journal.records.synthesis import Source, Synthesis
 from lossless_memory.messages.content import Json, well_formed
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message, Summary
-from lossless_memory.records.notes import Note, Supersession
-from lossless_memory.records.synthesis import Source, Synthesis
 
 
 def record_fields(record: Record) -> Json:

@@ -5,18 +5,16 @@ import heapq
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from lossless_memory import times, validation
+from lossless_memory.api.scope import Scope
 from lossless_memory.errors import InvalidInput, NotFound
 from lossless_memory.messages.content import Json
+from lossless_memory.text import times, validation
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
 from lossless_memory.tools.paging import Pager, Scoped
-
-if TYPE_CHECKING:
-    from lossless_memory.memory import Memory
 
 _T = TypeVar("_T")
 Effect: TypeAlias = Literal["reads", "writes", "erases"]
@@ -38,8 +36,8 @@ AllConversations = Annotated[bool, Arg("Look in all.")]
 class Binding:
     """The memory and limits that the host gave its tools. No argument can change them."""
 
-    memory: "Memory"
-    scopes: Mapping[str, "Memory"]
+    memory: Scope
+    scopes: Mapping[str, Scope]
     """Each scope that `memory` reads, alone and by its name. Its own comes first."""
     pager: Pager
     offered: tuple[str, ...]
@@ -58,7 +56,7 @@ class Binding:
         return conversation
 
     def gather(
-        self, read: Callable[["Memory"], Iterable[_T]], order: Callable[[_T], float]
+        self, read: Callable[[Scope], Iterable[_T]], order: Callable[[_T], float]
     ) -> list[Scoped[_T]]:
         """Return what `read` lists in each scope, merged by the `order` that the lists are in."""
         lists = ([Scoped(name, x) for x in read(memory)] for name, memory in self.scopes.items())

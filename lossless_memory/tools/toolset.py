@@ -3,20 +3,18 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-from lossless_memory import validation
+from lossless_memory.api.scope import Scope
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.messages.content import Json
 from lossless_memory.protocols import CountTokens
+from lossless_memory.text import validation
 from lossless_memory.tools.arguments import match
 from lossless_memory.tools.builtin import entities, history, maintenance, notes, recall, synthesis
 from lossless_memory.tools.paging import LEAST_TOKENS, Pager
 from lossless_memory.tools.serialize import to_json
 from lossless_memory.tools.tool import Binding, Format, Tool
-
-if TYPE_CHECKING:
-    from lossless_memory.memory import Memory
 
 _MODULES = (recall, notes, history, synthesis, entities, maintenance)
 _TOOLS: dict[str, Tool] = {tool.name: tool for module in _MODULES for tool in module.tools}
@@ -31,8 +29,8 @@ class Toolset:
 
     def __init__(
         self,
-        memory: "Memory",
-        scopes: Mapping[str, "Memory"],
+        memory: Scope,
+        scopes: Mapping[str, Scope],
         names: str | Iterable[str] | None,
         *,
         starter: bool,

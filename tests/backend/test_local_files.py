@@ -12,8 +12,8 @@ import pytest
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, InvalidInput, StoreError
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records.notes import Note
 from lossless_memory.testing.conformance import add, read_all
 
 on_both = pytest.mark.parametrize("backend", ["duckdb", "lancedb"])

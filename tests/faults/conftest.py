@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.forking import forkserver
+from tests.harness.forking import forkserver
 
 
 @pytest.fixture

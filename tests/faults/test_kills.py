@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks import faults, soak
 from lossless_memory import Memory
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, read_all, segment
 from tests.faults import children
+from tests.harness import faults, soak
 from tests.support import url_for, user
 
 pytestmark = pytest.mark.slow

@@ -6,14 +6,14 @@ from pathlib import Path
 import attrs
 import pytest
 
-from benchmarks.forking import forkserver
-from benchmarks.soak import embed
 from lossless_memory import Memory, StoreBusy, StoreError
 from lossless_memory.config import StoreConfig
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, read_all
 from lossless_memory_inmemory import InMemoryStore
 from tests.faults import children
+from tests.harness.forking import forkserver
+from tests.harness.soak import embed
 from tests.support import url_for, user
 
 

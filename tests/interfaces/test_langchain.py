@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from lossless_memory import InvalidInput
 from lossless_memory.interfaces.langchain import LosslessMiddleware
-from tests.formats.rules import check_langchain
+from tests.messages.formats.rules import check_langchain
 from tests.support import system, user
 
 THREAD = {"configurable": {"thread_id": "chat"}}

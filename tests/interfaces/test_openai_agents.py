@@ -21,7 +21,7 @@ from openai.types.responses import ResponseReasoningItem
 
 from lossless_memory import AsyncMemory, BudgetTooSmall, InvalidInput, Memory
 from lossless_memory.interfaces.openai_agents import LosslessSession
-from lossless_memory.tokens.estimate import estimate_tokens
+from lossless_memory.messages.tokens.estimate import estimate_tokens
 from tests.loopback import Loopback, Say
 from tests.support import assistant, calling, result, user
 

@@ -4,7 +4,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as ScriptedModel
 
 from lossless_memory.interfaces.pydantic_ai import LosslessCapability
-from tests.formats.rules import check_pydantic_ai
+from tests.messages.formats.rules import check_pydantic_ai
 
 
 def model(requests):

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lossless_memory import Conflict, IncompatibleStore, InvalidInput, Memory, NotFound
-from lossless_memory.journal import backup, erasure
+from lossless_memory.forgetting import erasure
+from lossless_memory.journal import backup
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records.journal import Tombstone
-from lossless_memory.records.notes import Note
 from lossless_memory.testing.conformance import add, read_all
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import url_for, user

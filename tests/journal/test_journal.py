@@ -20,13 +20,14 @@ from lossless_memory import (
     Row,
     StoreBusy,
     StoreError,
-    times,
 )
 from lossless_memory.config import StoreConfig
-from lossless_memory.journal import codec, erasure, leases, saved_segments
+from lossless_memory.forgetting import erasure
+from lossless_memory.journal import codec, leases, saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import segment
+from lossless_memory.text import times
 from lossless_memory_duckdb import DuckDBStore
 from lossless_memory_inmemory import InMemoryStore
 from lossless_memory_lancedb.journal_table import JournalTable

@@ -4,8 +4,8 @@ import pytest
 
 from lossless_memory import InvalidInput, Memory, NotFound, StoreError
 from lossless_memory.config import StoreConfig
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.scope_cache import ScopeCache
-from lossless_memory.records.conversation import Message
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import chatter, user
 

@@ -4,7 +4,8 @@ from functools import reduce
 
 import pytest
 
-from lossless_memory import InvalidInput, textfiles, validation
+from lossless_memory import InvalidInput
+from lossless_memory.text import textfiles, validation
 from tests.manual.pages import ROOT, prose
 from tests.support import user
 

@@ -6,8 +6,8 @@ import pytest
 
 from lossless_memory import Memory
 from lossless_memory.messages.redaction import redact
+from tests.importing.transcripts.samples import chain, write
 from tests.support import user
-from tests.transcripts.samples import chain, write
 
 RANDOM = "q7Zk2Lw9Xb4Nc8Vd1Rf6Th3Yj5Um0Pa" * 2
 PASSWORD = "hunter" + "2!x"

@@ -1,7 +1,7 @@
 import pytest
 
 from lossless_memory import Config, Memory
-from lossless_memory.embedders.factory import open_embedder
+from lossless_memory.models.embedders.factory import open_embedder
 
 
 @pytest.fixture(scope="session")

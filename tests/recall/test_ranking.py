@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import datasets
+from benchmarks.quality import datasets
 from lossless_memory import InvalidInput, Memory, evaluate
 from tests.recall.helpers import say, texts
 from tests.support import assistant, chatter, user

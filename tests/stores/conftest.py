@@ -1,14 +1,14 @@
 import pytest
 
-from benchmarks.postgres_server import Postgres, find_postgres
-from benchmarks.seaweed import Seaweed, find_weed
+from tests.harness.postgres_server import Postgres, find_postgres
+from tests.harness.seaweed import Seaweed, find_weed
 from tests.support import unavailable
 
 
 @pytest.fixture(scope="session")
 def seaweed():
     if not find_weed():
-        unavailable("SeaweedFS is not installed; see benchmarks/seaweed.py")
+        unavailable("SeaweedFS is not installed; see tests/harness/seaweed.py")
     with Seaweed() as server:
         yield server
 
@@ -16,6 +16,6 @@ def seaweed():
 @pytest.fixture(scope="session")
 def postgres():
     if not find_postgres():
-        unavailable("PostgreSQL is not installed; see benchmarks/postgres_server.py")
+        unavailable("PostgreSQL is not installed; see tests/harness/postgres_server.py")
     with Postgres() as server:
         yield server

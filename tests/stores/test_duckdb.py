@@ -15,8 +15,8 @@ from lossless_memory import Memory, Segment
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreBusy
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records.journal import Tombstone
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
 from lossless_memory_duckdb import database, rewrite, wal
 from tests.support import assistant, user

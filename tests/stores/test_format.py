@@ -7,12 +7,12 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from benchmarks.soak import embed
 from lossless_memory import IncompatibleStore, Memory
 from lossless_memory.journal import backup
+from lossless_memory.journal.records import RECORD_TYPES
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records import RECORD_TYPES
 from lossless_memory.testing.conformance import make_rows, read_all
+from tests.harness.soak import embed
 from tests.stores.write_fixture import FIXTURES, SCHEMA, contents
 from tests.support import url_for, user
 

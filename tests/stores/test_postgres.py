@@ -16,9 +16,6 @@ import pytest
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from benchmarks import faults
-from benchmarks.postgres_server import PASSWORD, find_pgbouncer
-from benchmarks.seaweed import HOST, free_ports
 from lossless_memory import (
     Config,
     IncompatibleStore,
@@ -33,7 +30,10 @@ from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing import StoreConformance
 from lossless_memory.testing.conformance import add, make_rows, read_all, segment
-from tests.conversation.test_machine import Conversations
+from tests.harness import faults
+from tests.harness.postgres_server import PASSWORD, find_pgbouncer
+from tests.harness.seaweed import HOST, free_ports
+from tests.history.test_machine import Conversations
 from tests.recall.helpers import Hashing
 from tests.support import assistant, calling, chatter, unavailable, user
 
@@ -55,7 +55,7 @@ def url(postgres, schema):
 @pytest.fixture(scope="module")
 def pgbouncer(postgres):
     if not find_pgbouncer():
-        unavailable("PgBouncer is not installed; see benchmarks/postgres_server.py")
+        unavailable("PgBouncer is not installed; see tests/harness/postgres_server.py")
     with postgres.pgbouncer() as port:
         yield port
 

@@ -8,13 +8,13 @@ import lancedb
 import numpy as np
 import pytest
 
-from benchmarks.seaweed import BUCKET
-from benchmarks.soak import embed
 from lossless_memory import InvalidInput, Memory
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.protocols import Passage, Query
 from lossless_memory.testing.conformance import add
 from lossless_memory_lancedb import retrievers
+from tests.harness.seaweed import BUCKET
+from tests.harness.soak import embed
 from tests.support import chatter, user
 
 BOTH = ["lancedb_fts", "lancedb_vector"]

@@ -7,15 +7,15 @@ from unittest.mock import Mock
 import lancedb
 import pytest
 
-from benchmarks.seaweed import BUCKET, KEY, SECRET
 from lossless_memory import Config, Memory
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import IncompatibleStore, StoreError
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.records.notes import Note
 from lossless_memory.testing import StoreConformance
 from lossless_memory.testing.conformance import add, read_all, segment
+from tests.harness.seaweed import BUCKET, KEY, SECRET
 
 pytestmark = pytest.mark.slow
 

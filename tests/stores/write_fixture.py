@@ -17,17 +17,13 @@ from pathlib import Path
 
 import attrs
 
-from benchmarks.postgres_server import Postgres, find_postgres
-from benchmarks.soak import embed
 from lossless_memory import Memory
 from lossless_memory.journal import backup, codec
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.protocols import FORGOTTEN
-from lossless_memory.records.conversation import ContextSnapshot
-from lossless_memory.records.journal import Claim, ModelCall
-from lossless_memory.records.notes import ExtractedEntity, Extraction, Relation
-from lossless_memory.records.synthesis import (
+from lossless_memory.journal.records.conversation import ContextSnapshot
+from lossless_memory.journal.records.journal import Claim, ModelCall
+from lossless_memory.journal.records.notes import ExtractedEntity, Extraction, Relation
+from lossless_memory.journal.records.synthesis import (
     Dreamed,
     FailedSynthesis,
     MemoryFiles,
@@ -35,7 +31,11 @@ from lossless_memory.records.synthesis import (
     Statement,
     Synthesis,
 )
+from lossless_memory.journal.scope_cache import open_store
+from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.testing.conformance import read_all
+from tests.harness.postgres_server import Postgres, find_postgres
+from tests.harness.soak import embed
 from tests.support import assistant, calling, chatter, result, system, url_for, user
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lossless_memory import Conflict, InvalidInput, Memory
-from lossless_memory.records.notes import Note
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.synthesis.export import markdown
 from lossless_memory.synthesis.export.folder_sync import MANIFEST
 from lossless_memory.synthesis.export.slugs import slug

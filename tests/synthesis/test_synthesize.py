@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lossless_memory import AsyncMemory, Conflict, InvalidInput, Memory, ModelError, NotFound, times
+from lossless_memory import AsyncMemory, Conflict, InvalidInput, Memory, ModelError, NotFound
+from lossless_memory.messages.tokens.estimate import estimate_tokens
 from lossless_memory.synthesis import time_window
-from lossless_memory.tokens.estimate import estimate_tokens
+from lossless_memory.text import times
 from tests.support import user
 from tests.synthesis.scripts import records
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Memory, Summary
-from lossless_memory.tokens.estimate import estimate_tokens
+from lossless_memory.messages.tokens.estimate import estimate_tokens
 from tests.support import calling, chatter, result, user
 from tests.tools.world import sent
 

@@ -13,7 +13,7 @@ from openai.types.chat import ChatCompletionFunctionToolParam
 from pydantic import TypeAdapter
 
 from lossless_memory import InvalidInput, Memory
-from lossless_memory.tokens.estimate import estimate_tokens
+from lossless_memory.messages.tokens.estimate import estimate_tokens
 from tests.support import user
 from tests.tools.world import BAD_CALLS, good_calls, populate, scribe, sent
 

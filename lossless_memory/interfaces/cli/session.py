@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import attrs
 import click
 
-from lossless_memory import Config, Conversation, Memory, Store, validation
+from lossless_memory import Config, Conversation, Memory, Store
 from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
 from lossless_memory.interfaces.cli import terminal
@@ -21,6 +21,7 @@ from lossless_memory.interfaces.coding_agents.project import (
     project_of,
 )
 from lossless_memory.journal.scope_cache import open_store
+from lossless_memory.text import validation
 
 _LOCAL = re.compile(
     r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL

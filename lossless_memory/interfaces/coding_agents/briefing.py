@@ -4,18 +4,18 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 
-from lossless_memory.conversation.history import ConversationIndex, MessageRef
-from lossless_memory.conversation.prompt import markup
-from lossless_memory.conversation.relevance import Relevance, is_small_talk
-from lossless_memory.formats.neutral import Text, part_text
+from lossless_memory.context.relevance import Relevance, is_small_talk
+from lossless_memory.history import markup
+from lossless_memory.history.index import ConversationIndex, MessageRef
+from lossless_memory.importing.transcripts.logs import INJECTED_TAG
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.view import View
 from lossless_memory.memory import Memory
 from lossless_memory.messages import content
-from lossless_memory.notes.display import keyed
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
-from lossless_memory.tokens.estimate import clip, estimate_tokens
-from lossless_memory.transcripts.logs import INJECTED_TAG
+from lossless_memory.messages.formats.neutral import Text, part_text
+from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 
 BRIEFING_LEAD = "This project's memory, from earlier sessions."
 _RECALL_LEAD = "From earlier in this project."

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import attrs
 
-from lossless_memory import textfiles
-from lossless_memory.conversation.history import ConversationIndex
-from lossless_memory.conversation.importing.importer import Imports, import_files, import_spool
 from lossless_memory.errors import InvalidInput
+from lossless_memory.history.index import ConversationIndex
+from lossless_memory.importing.importer import Imports, import_files, import_spool
+from lossless_memory.importing.transcripts import reader
+from lossless_memory.importing.transcripts.base import IncomingNote, Item, name_after_file
+from lossless_memory.importing.transcripts.json_values import Entry, read_entries
+from lossless_memory.importing.transcripts.spool import Spool
 from lossless_memory.interfaces.coding_agents.hosts import Host
 from lossless_memory.interfaces.coding_agents.project import project_of
 from lossless_memory.journal.journal import Journal
 from lossless_memory.messages.content import Json
-from lossless_memory.transcripts import reader
-from lossless_memory.transcripts.base import IncomingNote, Item, name_after_file
-from lossless_memory.transcripts.json_values import Entry, read_entries
-from lossless_memory.transcripts.spool import Spool
+from lossless_memory.text import textfiles
 
 _FIRST_WINDOW = 2**16  # Bytes.
 

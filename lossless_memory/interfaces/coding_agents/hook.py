@@ -14,14 +14,14 @@ from typing import IO, Any
 import attrs
 
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, StoreError
+from lossless_memory.importing.transcripts.logs import without_injected
 from lossless_memory.interfaces.coding_agents import briefing, capture
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS, SECONDS, Host
 from lossless_memory.interfaces.coding_agents.pending import Pending, PendingFiles
 from lossless_memory.interfaces.coding_agents.project import project_of
+from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.memory import Memory
 from lossless_memory.messages.redaction import redact
-from lossless_memory.records.base import ID_PATTERN
-from lossless_memory.transcripts.logs import without_injected
 
 HARMLESS = 1
 """The exit code of a fault. Every host goes on after it, whereas 2 would block the agent."""

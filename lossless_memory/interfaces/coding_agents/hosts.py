@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from lossless_memory.transcripts import claude_code, codex, gemini_cli
-from lossless_memory.transcripts.base import Reader
+from lossless_memory.importing.transcripts import claude_code, codex, gemini_cli
+from lossless_memory.importing.transcripts.base import Reader
 
 Job: TypeAlias = Literal["brief", "recall", "store"]
 

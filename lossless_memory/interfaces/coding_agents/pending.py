@@ -9,8 +9,8 @@ from pathlib import Path
 
 import attrs
 
+from lossless_memory.importing.transcripts.logs import digest
 from lossless_memory.interfaces.coding_agents import project
-from lossless_memory.transcripts.logs import digest
 
 
 @attrs.frozen(kw_only=True)

@@ -12,13 +12,14 @@ from agent.context_compressor import ContextCompressor
 from agent.context_engine import ContextEngine
 from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
 
-from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory, validation
-from lossless_memory.conversation.conversation import unmerged_context
+from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory
+from lossless_memory.api.conversation import unmerged_context
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
 from lossless_memory.interfaces.hermes.session import HostSession
 from lossless_memory.messages.content import Json
+from lossless_memory.text import validation
 from lossless_memory.tools.toolset import LCM_TOOLS
 
 _SMALLEST_BUDGET = 2_000

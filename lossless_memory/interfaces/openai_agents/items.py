@@ -3,15 +3,17 @@
 import copy
 from collections.abc import Iterable, Sequence
 
-from lossless_memory import Message, formats, validation
+from lossless_memory import Message
 from lossless_memory.errors import InvalidInput
-from lossless_memory.formats.base import joined_text
-from lossless_memory.formats.call_ids import IdField
-from lossless_memory.formats.neutral import Json, NeutralMessage
-from lossless_memory.formats.openai import is_chat_message
-from lossless_memory.formats.responses import ITEMS, Responses
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats.base import joined_text
+from lossless_memory.messages.formats.call_ids import IdField
+from lossless_memory.messages.formats.neutral import Json, NeutralMessage
+from lossless_memory.messages.formats.openai import is_chat_message
+from lossless_memory.messages.formats.responses import ITEMS, Responses
 from lossless_memory.messages.turns import pair
 from lossless_memory.messages.validate import Incoming
+from lossless_memory.text import validation
 
 
 class SessionFormat(Responses):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from lossless_memory import Message, Note, Record, formats
-from lossless_memory.formats.neutral import Call, Result, Thinking, part_text
+from lossless_memory import Message, Note, Record
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats.neutral import Call, Result, Thinking, part_text
 
 _SIGNALS = {
     "fts": "same words",

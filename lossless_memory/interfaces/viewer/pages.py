@@ -5,9 +5,10 @@ from datetime import UTC, datetime, time
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
-from lossless_memory import Conversation, Memory, Message, NotFound, Record, Summary, times
+from lossless_memory import Conversation, Memory, Message, NotFound, Record, Summary
 from lossless_memory.interfaces.viewer import chart, forgetting
 from lossless_memory.interfaces.viewer.visit import Paging, Visit
+from lossless_memory.text import times
 
 Shown: TypeAlias = dict[str, Any]
 

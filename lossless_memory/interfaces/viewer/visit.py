@@ -5,7 +5,8 @@ from urllib.parse import urlencode
 
 import attrs
 
-from lossless_memory import InvalidInput, Memory, validation
+from lossless_memory import InvalidInput, Memory
+from lossless_memory.text import validation
 
 
 @attrs.frozen

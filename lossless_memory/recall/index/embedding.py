@@ -14,9 +14,9 @@ import attrs
 import numpy as np
 
 from lossless_memory import tracing
-from lossless_memory.embedders.factory import FunctionEmbedder
 from lossless_memory.errors import ModelError
 from lossless_memory.messages import content
+from lossless_memory.models.embedders.factory import FunctionEmbedder
 from lossless_memory.protocols import Embedder
 from lossless_memory.recall.index.arrays import Floats
 

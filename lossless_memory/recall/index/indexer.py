@@ -13,7 +13,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lossless_memory import times
 from lossless_memory.backend import Segment
 from lossless_memory.errors import IncompatibleStore, ModelError
 from lossless_memory.journal import saved_segments, view_snapshots
@@ -24,7 +23,7 @@ from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
 from lossless_memory.recall.index.segment_format import PRODUCER
 from lossless_memory.recall.index.worker import IndexWorker
-from lossless_memory.text import words
+from lossless_memory.text import times, words
 
 Progress: TypeAlias = Callable[[int, int], None] | None
 

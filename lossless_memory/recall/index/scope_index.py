@@ -11,9 +11,9 @@ from collections.abc import Iterable, Set
 import numpy as np
 
 from lossless_memory.journal import saved_segments
+from lossless_memory.journal.filters import RECALLABLE
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
-from lossless_memory.recall.filters import RECALLABLE
 from lossless_memory.recall.index import segment_format
 from lossless_memory.recall.index.arrays import Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import PassageTable
@@ -36,9 +36,8 @@ WORDS_TO_SAVE, _TO_SAVE_AT_CLOSE = 512, 32
 class ScopeIndex:
     """Use it only inside `Journal.read`. After a forget it is replaced, never edited."""
 
-    def __init__(self, store: Store, analyzer: words.Analyzer, erased: int) -> None:
+    def __init__(self, store: Store, analyzer: words.Analyzer) -> None:
         self.analyzer = analyzer
-        self.erased = erased
         self.head = 0
         self.table = PassageTable()
         self.postings = Postings()
@@ -152,19 +151,24 @@ class IndexHolder:
         self.embedding = threading.Lock()
         """Held while a batch of this scope's passages is being embedded."""
         self.index: ScopeIndex | None = None
+        self._forgotten: list[int] = []
 
     @property
     def nbytes(self) -> int:
         index = self.index
         return index.nbytes if index else 0
 
+    def on_forget(self, seq: int, tombstone_seq: int) -> None:
+        """Note the row. The next index takes over every other row's vectors, which are costly."""
+        self._forgotten.append(seq)
+
     def current(self, store: Store, view: View, analyzer: words.Analyzer) -> ScopeIndex:
         # Taken out first, so that an update which is interrupted starts afresh the next time.
         old, self.index = self.index, None
-        index = old if old and old.erased == len(view.erased) else None
-        index = index or ScopeIndex(store, analyzer, len(view.erased))
+        forgotten, self._forgotten = self._forgotten, []
+        index = old if old and not forgotten else ScopeIndex(store, analyzer)
         index.follow(view)
         if old and index is not old:
-            index.embedded.inherit(old.embedded, list(view.erased)[old.erased :])
+            index.embedded.inherit(old.embedded, forgotten)
         self.index = index
         return index

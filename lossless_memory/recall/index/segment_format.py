@@ -9,13 +9,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory import times
-from lossless_memory.recall import where
+from lossless_memory.journal import where
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
-from lossless_memory.text import dates, passages, words
+from lossless_memory.text import dates, passages, times, words
 
 PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""

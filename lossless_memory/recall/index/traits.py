@@ -5,12 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from lossless_memory.formats.neutral import SYSTEM_ROLES, Call, Part, Result, Thinking, part_text
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content
+from lossless_memory.messages.formats.neutral import (
+    SYSTEM_ROLES,
+    Call,
+    Part,
+    Result,
+    Thinking,
+    part_text,
+)
 from lossless_memory.recall import own_tools
 from lossless_memory.recall.index.arrays import Ints
-from lossless_memory.records.base import Record
-from lossless_memory.records.conversation import Message
 from lossless_memory.text import english, words
 from lossless_memory.text.patterns import lazy_re
 

@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from lossless_memory import times
 from lossless_memory.recall.index.arrays import Floats, Ints
 from lossless_memory.recall.index.passage_table import MESSAGE, SUMMARY
 from lossless_memory.recall.masks import Summaries
@@ -14,7 +13,7 @@ from lossless_memory.recall.ranking import order, ranker, repeats
 from lossless_memory.recall.ranking.candidates import Candidates
 from lossless_memory.recall.results import Hit
 from lossless_memory.recall.search import Search
-from lossless_memory.text import words
+from lossless_memory.text import times, words
 
 _LEAST_OF_NEIGHBOUR = 0.15  # The total that a record needs if no retriever proposed it.
 

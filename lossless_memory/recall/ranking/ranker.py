@@ -1,4 +1,4 @@
-"""One linear model over the signals. `python -m benchmarks.fit` writes its weights.
+"""One linear model over the signals. `python -m benchmarks.quality.fit` writes its weights.
 
 A weight named `signal*gate` is added to that of `signal`, times the gate: see `features.GATES`.
 The weights are scaled so that a total of 1 scores 0.5, and the usual best hit about 0.8.

@@ -6,13 +6,13 @@ from typing import Protocol
 import attrs
 import numpy as np
 
-from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages import content
 from lossless_memory.protocols import Reranker
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import ranker
 from lossless_memory.recall.results import Hit
+from lossless_memory.text import validation
 
 CANDIDATES = 32
 """How many hits get a second pass, at the least."""

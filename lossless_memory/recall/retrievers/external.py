@@ -6,7 +6,6 @@ from itertools import islice
 
 import attrs
 
-from lossless_memory import validation
 from lossless_memory.errors import ModelError
 from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
@@ -19,6 +18,7 @@ from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.interface import Proposal, propose_records
 from lossless_memory.recall.retrievers.scorers import Bm25
 from lossless_memory.recall.search import Search
+from lossless_memory.text import validation
 
 _FEED_ROWS, _EMBED_BATCH = 4096, 256
 

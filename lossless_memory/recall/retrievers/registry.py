@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
-from lossless_memory import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer
 from lossless_memory.recall.retrievers.builtin import FullTextRetriever, VectorRetriever
 from lossless_memory.recall.retrievers.external import StoreIndexRetriever, UserRetriever
 from lossless_memory.recall.retrievers.interface import RetrieverAdapter
+from lossless_memory.text import validation
 
 _ENTRY_POINTS = "lossless_memory.retrievers"
 

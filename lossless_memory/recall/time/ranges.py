@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 
 import numpy as np
 
-from lossless_memory import times
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, distinct
 from lossless_memory.recall.index.passage_table import DAY, MESSAGE, SITTING_PAUSE, PassageTable
 from lossless_memory.recall.time.references import Sittings, TimeReference
+from lossless_memory.text import times
 from lossless_memory.text.dates import Period
 
 _MOST_YEARS = 30

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from lossless_memory import validation
 from lossless_memory.errors import ModelError
-from lossless_memory.llm import replies, reply_fields
-from lossless_memory.records.notes import Note
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.models.llm import replies, reply_fields
 from lossless_memory.synthesis import citations
+from lossless_memory.text import validation
 from lossless_memory.text.words import normalize
 
 Action = Literal["remember", "merge", "supersede", "promote"]

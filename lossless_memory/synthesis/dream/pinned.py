@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from lossless_memory.conversation.profile import entries_in
+from lossless_memory.facts.notes import state
+from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.statements import rules
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
-from lossless_memory.notes import state
-from lossless_memory.notes.statements import rules
-from lossless_memory.records.notes import Note
 
 
 def contradicted(journal: Journal, view: View) -> Iterator[tuple[Note, str]]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from lossless_memory.llm.fencing import DATA_RULE
-from lossless_memory.llm.schemas import TEXT, Schema, list_of, object_of, one_of
+from lossless_memory.models.llm.fencing import DATA_RULE
+from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of, one_of
 from lossless_memory.synthesis.batching import PromptItem
 
 SYSTEM = f"You keep an agent's long-term notes, and reply with JSON alone. {DATA_RULE}"

@@ -6,22 +6,21 @@ from functools import partial
 
 import attrs
 
-from lossless_memory import times
-from lossless_memory.conversation.prompt import markup
+from lossless_memory.context.services import ScopeServices
+from lossless_memory.context.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.errors import Conflict, ModelError, NotFound
+from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.statements.own_words import statements_in
+from lossless_memory.history import markup
 from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.llm import replies
-from lossless_memory.llm.chain import ChainFailed, ModelChain
-from lossless_memory.llm.fencing import fenced
 from lossless_memory.messages.validate import SYSTEM_ROLES
-from lossless_memory.notes.state import NoteState
-from lossless_memory.notes.statements.own_words import statements_in
+from lossless_memory.models.llm import replies
+from lossless_memory.models.llm.chain import ChainFailed, ModelChain
+from lossless_memory.models.llm.fencing import fenced
 from lossless_memory.protocols import Prompt, Reply, SummaryRequest
-from lossless_memory.records.conversation import Message
-from lossless_memory.services import ScopeServices
-from lossless_memory.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.dream import pinned, prompts
@@ -30,6 +29,7 @@ from lossless_memory.synthesis.dream.steps import DreamedIds, DryRunPlan, Step, 
 from lossless_memory.synthesis.dream.subjects import Subjects
 from lossless_memory.synthesis.dream.working_set import WorkingSet
 from lossless_memory.synthesis.reports import Dream
+from lossless_memory.text import times
 
 _BATCH_TOKENS = 6_000  # With more at once, models skip facts and overrun the reply.
 _REPLY_TOKENS = 4_000

@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeVar
 
 import attrs
 
+from lossless_memory.facts.notes.changes import NoteChanges
+from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.records.synthesis import Dreamed
 from lossless_memory.journal.view import View
-from lossless_memory.notes.changes import NoteChanges
-from lossless_memory.notes.state import NotesAsOf
-from lossless_memory.records.base import Record
-from lossless_memory.records.notes import Note
-from lossless_memory.records.synthesis import Dreamed
 from lossless_memory.synthesis.dream.changes import Change
 
 _R = TypeVar("_R", bound=Record)

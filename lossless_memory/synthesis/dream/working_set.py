@@ -7,14 +7,14 @@ from datetime import datetime
 
 import attrs
 
-from lossless_memory import times
 from lossless_memory.errors import Conflict
+from lossless_memory.facts.notes.state import NoteState, current_notes
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
-from lossless_memory.notes.state import NoteState, current_notes
-from lossless_memory.records.notes import Note
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import pinned
 from lossless_memory.synthesis.dream.changes import Change, normalized
+from lossless_memory.text import times
 
 
 class WorkingSet:

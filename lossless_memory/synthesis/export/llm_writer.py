@@ -7,20 +7,20 @@ from datetime import datetime
 import attrs
 
 from lossless_memory.errors import Conflict, ModelError
+from lossless_memory.facts.notes.state import current_notes
+from lossless_memory.facts.sources import current_sources
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.synthesis import MemoryFiles, Skill, Statement
 from lossless_memory.journal.view import View
-from lossless_memory.llm.chain import ModelChain
-from lossless_memory.llm.fencing import DATA_RULE, fenced
-from lossless_memory.notes.state import current_notes
+from lossless_memory.models.llm.chain import ModelChain
+from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply
-from lossless_memory.records.base import Record
-from lossless_memory.records.synthesis import MemoryFiles, Skill, Statement
 from lossless_memory.synthesis import batching, citations
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.export import markdown, slugs
 from lossless_memory.synthesis.export.parse_reply import DraftEntry, ExportDraft, read_draft
-from lossless_memory.synthesis.sources import current_sources
 
 _SYSTEM = f"You maintain an agent's MEMORY.md and its skills, from records alone. {DATA_RULE}"
 _TASK = f"""Merge the records into the current files, if there are any. Reply in Markdown, with \

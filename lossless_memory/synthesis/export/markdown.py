@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from lossless_memory.conversation.profile import ProfileEntry
+from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.sources import SourceListing
+from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.records.synthesis import Skill, Statement
 from lossless_memory.messages import content
-from lossless_memory.notes.display import keyed
-from lossless_memory.records.notes import Note
-from lossless_memory.records.synthesis import Skill, Statement
 from lossless_memory.synthesis.export import slugs
-from lossless_memory.synthesis.sources import SourceListing
 from lossless_memory.text.patterns import lazy_re
 
 OTHER = "Other Notes"

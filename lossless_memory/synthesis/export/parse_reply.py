@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lossless_memory.errors import ModelError
-from lossless_memory.llm import replies, reply_fields
+from lossless_memory.models.llm import replies, reply_fields
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.export import markdown
 from lossless_memory.text.patterns import lazy_re

@@ -5,18 +5,18 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from lossless_memory import validation
-from lossless_memory.conversation.profile import entries_in
+from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
+from lossless_memory.facts.notes.state import current_notes
+from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.sources import current_sources
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.llm.factory import no_model
-from lossless_memory.notes.state import current_notes
-from lossless_memory.services import ScopeServices
+from lossless_memory.models.llm.factory import no_model
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.reports import Export
-from lossless_memory.synthesis.sources import current_sources
+from lossless_memory.text import validation
 
 _log = logging.getLogger("lossless_memory")
 

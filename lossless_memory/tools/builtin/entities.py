@@ -1,19 +1,17 @@
 """Tools for the people, places and things that records name."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
+from lossless_memory.api.scope import Scope
 from lossless_memory.entities.results import Entity
 from lossless_memory.errors import NotFound
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.notes import Relation
 from lossless_memory.messages.content import Json
-from lossless_memory.records.base import Record
-from lossless_memory.records.notes import Relation
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, with_scope
 from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup
-
-if TYPE_CHECKING:
-    from lossless_memory.memory import Memory
 
 _GRAPH_ENTITIES = 200
 _EVIDENCE = 3
@@ -90,7 +88,7 @@ def graph_query(
     return bound.pager.listing("relations", links, with_scope(_relation), offset, limit, **head)
 
 
-def _where_known(bound: Binding, look_up: Callable[["Memory"], _T]) -> list[Scoped[_T]]:
+def _where_known(bound: Binding, look_up: Callable[[Scope], _T]) -> list[Scoped[_T]]:
     """Look a name up in each scope. If none knows it, raise what the first one said."""
     found, misses = [], []
     for scope, memory in bound.scopes.items():

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from lossless_memory import times
-from lossless_memory.conversation.profile import ProfileEntry
+from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.notes import Supersession
 from lossless_memory.messages.content import Json
-from lossless_memory.records.base import Record
-from lossless_memory.records.notes import Supersession
+from lossless_memory.text import times
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
 from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet, with_scope

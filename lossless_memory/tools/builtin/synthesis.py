@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from lossless_memory import times, validation
 from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.journal.records.base import ID_PATTERN
+from lossless_memory.journal.records.synthesis import Synthesis
 from lossless_memory.messages.content import Json
-from lossless_memory.records.base import ID_PATTERN
-from lossless_memory.records.synthesis import Synthesis
 from lossless_memory.synthesis.synthesize import WINDOW_TYPES
+from lossless_memory.text import times, validation
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.history import SummaryIds, best_first, expand_ids, rank_under
 from lossless_memory.tools.paging import PASSAGE_CHARS, Snippet

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from lossless_memory.interfaces.cli import main
+from tests.importing.transcripts.samples import write
 from tests.support import assistant, user
-from tests.transcripts.samples import write
 
 COMMAND = [sys.executable, "-m", "lossless_memory.interfaces.cli"]
 

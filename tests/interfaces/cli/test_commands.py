@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from lossless_memory import Memory
+from tests.importing.transcripts.samples import jsonl, write
 from tests.interfaces.cli.conftest import COMMAND
 from tests.support import assistant, user
-from tests.transcripts.samples import jsonl, write
 
 
 def test_import_says_what_was_new(cli, tmp_path):

@@ -10,9 +10,9 @@ import pytest
 
 from lossless_memory import Memory
 from lossless_memory.interfaces.cli.app import root
+from tests.importing.transcripts.samples import write
 from tests.interfaces.cli.conftest import COMMAND
 from tests.support import user
-from tests.transcripts.samples import write
 
 HOSTILE = "marker [bold]x[/] [/oops] :smile: \x1b]0;title\x07\x1b[2J\x9b\r\u202e\x00\ud83d"
 OBEYED = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\u202e\ud83d]")

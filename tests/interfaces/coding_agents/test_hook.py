@@ -7,10 +7,8 @@ from lossless_memory import Memory
 from lossless_memory.interfaces.coding_agents import capture
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS
 from lossless_memory.interfaces.coding_agents.project import default_url, project_of
-from lossless_memory.tokens.estimate import estimate_tokens
-from tests.interfaces.coding_agents.conftest import git
-from tests.support import assistant, user
-from tests.transcripts.samples import (
+from lossless_memory.messages.tokens.estimate import estimate_tokens
+from tests.importing.transcripts.samples import (
     chain,
     codex_log,
     event,
@@ -22,6 +20,8 @@ from tests.transcripts.samples import (
     use,
     write,
 )
+from tests.interfaces.coding_agents.conftest import git
+from tests.support import assistant, user
 
 DECIDED = [
     ("user", "Which database should hold the invoices?"),

@@ -7,8 +7,8 @@ import pytest
 from lossless_memory import InvalidInput
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS
 from lossless_memory.interfaces.coding_agents.settings import plan
+from tests.importing.transcripts.samples import chain, codex_log, gemini_log, jsonl
 from tests.support import assistant, user
-from tests.transcripts.samples import chain, codex_log, gemini_log, jsonl
 
 THEIRS = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}, "é": 1.5}
 SETTINGS = {

@@ -7,12 +7,12 @@ from typing import Any
 import attrs
 import click
 
-from lossless_memory import Compaction, Context, Conversation, Summary, formats
+from lossless_memory import Compaction, Context, Conversation, Summary
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
-from lossless_memory.messages import content
+from lossless_memory.messages import content, formats
 
 _MOST_LISTED = 10
 

@@ -9,13 +9,13 @@ import click
 
 from lossless_memory import Imported, Memory, ModelError
 from lossless_memory.config import load_config
-from lossless_memory.conversation.importing.importer import import_paths
+from lossless_memory.importing.importer import import_paths
+from lossless_memory.importing.transcripts.reader import as_path, read_file
+from lossless_memory.importing.transcripts.spool import Spool
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say
-from lossless_memory.transcripts.reader import as_path, read_file
-from lossless_memory.transcripts.spool import Spool
 
 _MOST_LISTED = 10
 

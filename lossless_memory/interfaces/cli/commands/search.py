@@ -12,7 +12,7 @@ from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, given, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
-from lossless_memory.records.base import ID_PATTERN
+from lossless_memory.journal.records.base import ID_PATTERN
 
 _EXCERPT_CHARS = 320
 _PAGE_CHARS = 20_000

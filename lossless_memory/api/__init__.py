@@ -1,0 +1,1 @@
+"""The operations of one scope, and the parts that they run on."""

@@ -1,0 +1,226 @@
+"""The conversation that users hold."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from lossless_memory import tracing
+from lossless_memory.context.assembly import Context
+from lossless_memory.context.builder import ContextBuilder
+from lossless_memory.context.compaction.background import Background
+from lossless_memory.context.compaction.compactor import Compaction, Compactor
+from lossless_memory.context.prompt.layout import ContextRequest
+from lossless_memory.context.prompt.render import Renderer
+from lossless_memory.context.relevance import Relevance
+from lossless_memory.errors import Conflict, NotFound
+from lossless_memory.facts.notes import state
+from lossless_memory.facts.profile import ranked_entries
+from lossless_memory.forgetting import erasure
+from lossless_memory.history.append import Additions
+from lossless_memory.history.index import ConversationIndex
+from lossless_memory.history.outline import Outline, outline
+from lossless_memory.history.sync.run import sync_history
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.conversation import Message, Rollover
+from lossless_memory.journal.view import View
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats import Format
+from lossless_memory.messages.redaction import redact_message
+from lossless_memory.messages.validate import Incoming, admit, admit_all
+from lossless_memory.text import validation
+
+_MOST_PROFILE_TOKENS = 2_000
+
+
+class Conversation:
+    """A sequence of messages. Get it from `Memory.conversation`; threads may share it."""
+
+    def __init__(self, id: str, compactor: Compactor, background: Background) -> None:
+        self._id = validation.name(id, "The conversation's id")
+        self._compactor = compactor
+        self._background = background
+        self._services = compactor.services
+        self._journal = compactor.services.journal
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self._id!r} in the scope {self._journal.scope!r}>"
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    def append(self, message: object) -> Message:
+        """Store an OpenAI or Anthropic message, as a dict or an SDK object.
+
+        Its `at` says when it was said. Its `id` makes a repeat a no-op, and other content under
+        that id a `Conflict`.
+        """
+        [incoming] = self._as_stored([admit(message, "The message")])
+        stored = self._store([incoming])
+        if not stored:
+            raise Conflict(
+                f"The message {validation.brief(incoming.external_id)} was forgotten, "
+                "and stays so. To store it again, give it a new id."
+            )
+        return stored[0]
+
+    def extend(self, messages: Iterable[object]) -> list[Message]:
+        """Store several messages, all or none. One whose `id` was forgotten is passed over."""
+        return self._store(self._as_stored(admit_all(messages, "messages")))
+
+    def sync(
+        self, history: Iterable[object], *, boundary: Literal["rewind", "compression"] | None = None
+    ) -> list[Message]:
+        """Take a host's whole history, as often as it comes, and return the messages that are new.
+
+        An edited or regenerated turn starts a branch. A history that merely stops early changes
+        nothing unless `boundary` is "rewind"; with "compression", what it lacks stays active.
+        """
+        if boundary is not None:
+            validation.choice(boundary, "boundary", ("rewind", "compression"))
+        with tracing.span("sync") as span:
+            if self._services.config.redact:
+                history = [each.raw for each in self._as_stored(admit_all(history, "history"))]
+            new = sync_history(self._journal, self._id, history, boundary)
+            span["stored"] = len(new)
+            if new:
+                self._services.after_write()
+        return new
+
+    def messages(self, *, active: bool = False) -> list[Message]:
+        """Return every original in order, or with `active` only those of the current branch."""
+        with self._journal.read() as view:
+            history = view.project(ConversationIndex).history(self._id)
+            records = view.records(ref.seq for ref in (history.live if active else history.refs))
+            return [record for record in records if isinstance(record, Message)]
+
+    def outline(self) -> Outline:
+        """Return the ids of the messages and top summaries, without loading any of them."""
+        with self._journal.read() as view:
+            return outline(view, self._id)
+
+    def context(
+        self,
+        budget: int,
+        *,
+        query: str | bool | None = None,
+        recall: Mapping[str, Any] | None = None,
+        profile: bool | int = False,
+        system: str | None = None,
+        format: Format = "openai",
+        compact: bool = True,
+        dry_run: bool = False,
+    ) -> Context:
+        """Return a valid request of at most `budget` tokens, summarizing older turns if it must.
+
+        `query` brings back the originals and notes that bear on it. With `query=True` it is the
+        user's last message, read with the turns before. `recall` holds arguments of
+        `Memory.recall` for that search. `profile` adds what holds about the user, in a quarter of
+        the budget or in that many tokens. `system` is a prompt for this request alone.
+
+        With `compact=False`, or in background mode, it waits for no model: a summary that cannot
+        wait is extracted instead. `dry_run` also stores nothing, for a preview.
+        """
+        request = self._request(budget, format)
+        relevance = Relevance.of(recall, self._services.count)
+        if not isinstance(query, bool):
+            query = _unless_blank(query, "query") or False
+        if profile is not False and profile is not None:
+            wanted = (
+                min(request.budget // 4, _MOST_PROFILE_TOKENS)
+                if profile is True
+                else validation.integer(profile, "profile", least=0)
+            )
+            entries = ranked_entries(self._journal, self._services.shared) if wanted else ()
+            request = attrs.evolve(request, profile=entries, profile_tokens=wanted)
+        request = attrs.evolve(
+            request, system=_unless_blank(system, "system"), dry_run=bool(dry_run)
+        )
+        compact = compact and not dry_run
+        return ContextBuilder(
+            self._compactor, self._background, request, query, relevance, compact
+        ).build()
+
+    def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
+        """Summarize now if the history is near `budget`, so that later contexts need not.
+
+        The model also rewrites the extracts that stand in for its summaries at this budget.
+        `focus` names a topic for the summaries to favour.
+        """
+        if focus is not None:
+            validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
+        return self._compactor.catch_up(self._request(budget, "openai"), focus)
+
+    def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
+        """Erase all that `messages` returns, inherited ones too, and what derives from them."""
+
+        def select(view: View) -> list[str]:
+            return [ref.id for ref in view.project(ConversationIndex).history(self._id).refs]
+
+        return erasure.forget(self._journal, select, dry_run=dry_run)
+
+    def _as_stored(self, messages: list[Incoming]) -> list[Incoming]:
+        return list(map(redact_message, messages)) if self._services.config.redact else messages
+
+    def _store(self, incoming: Sequence[Incoming]) -> list[Message]:
+        stored: list[Message] = []
+
+        def plan(view: View) -> list[Message]:
+            additions = Additions(view, self._id, self._journal.now())
+            stored[:] = filter(None, map(additions.append, incoming))
+            return list(additions.messages.values())
+
+        with tracing.span("append", messages=len(incoming)) as span:
+            committed = {message.id: message for message in self._journal.commit(plan)}
+            span["stored"] = len(committed)
+            if committed:
+                self._services.after_write()
+        return [committed.get(message.id, message) for message in stored]
+
+    def _request(self, budget: int, format: Format) -> ContextRequest:
+        budget, shared = validation.integer(budget, "budget", least=0), self._services.shared
+        scope = self._journal.scope if shared else None
+        renderer = Renderer(formats.named(format), self._services.count, reading_scope=scope)
+        pinned = []
+        for journal in shared:
+            with journal.read() as view:
+                pinned += state.pinned(view, journal.now())
+        return ContextRequest(self._id, budget, renderer, shared_notes=pinned)
+
+
+def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:
+    """Return a context with each block of ours as a message of its own.
+
+    It is for adapters that put the host's own messages back in place of ours.
+    """
+    request = attrs.evolve(chat._request(budget, format), merge=False)
+    return ContextBuilder(chat._compactor, chat._background, request).build()
+
+
+def _unless_blank(value: object, what: str) -> str | None:
+    text = "" if value is None else validation.text(value, what, blank=True)
+    return text if text.strip() else None
+
+
+def roll_over(journal: Journal, conversation: str, continues: str) -> None:
+    """Start `conversation` where `continues` stands. Doing so again changes nothing."""
+
+    def plan(view: View) -> list[Rollover]:
+        index = view.project(ConversationIndex)
+        if continues in (conversation, index.continues(conversation)):
+            return []
+        if continues not in index:
+            raise NotFound(
+                f"No conversation {validation.brief(continues)} is in the scope {journal.scope!r}. "
+                "Check its id, or leave continues= out to start empty."
+            )
+        if conversation in index:
+            raise Conflict(
+                f"The conversation {conversation!r} already has a history of its own, so it "
+                f"cannot continue {continues!r}. Choose a new id."
+            )
+        return [Rollover(conversation=conversation, continues=continues, at=journal.now())]
+
+    validation.name(continues, "continues")
+    journal.commit(plan)

@@ -1,0 +1,112 @@
+"""Turn a run of turns or summaries into one `Summary` record."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from lossless_memory.context.prompt import excerpts
+from lossless_memory.context.prompt.fitting import Limits
+from lossless_memory.context.prompt.layout import ContextRequest
+from lossless_memory.context.prompt.render import RenderedItem, total
+from lossless_memory.context.summarizers.fallback import FallbackSummarizer
+from lossless_memory.history import markup
+from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.messages.tokens.estimate import clip
+from lossless_memory.protocols import CountTokens, SummaryRequest
+
+_FAILURES_IN_A_ROW = 2
+_BACKGROUND_TOKENS = 150
+
+
+class SummaryWriter:
+    """Writes the summaries of one job, and records which summarizers it tried.
+
+    It stops asking a model that keeps failing, so that an outage costs one job two waits.
+    """
+
+    def __init__(
+        self, summarizer: FallbackSummarizer, *, use_model: bool, focus: str | None = None
+    ) -> None:
+        self.saved: list[Summary] = []
+        self.attempted: dict[str, str] = {}
+        self.errors: dict[str, str] = {}
+        self._summarizer = summarizer
+        self._focus = focus
+        self._failures_left = _FAILURES_IN_A_ROW if use_model and summarizer.models else 0
+
+    @property
+    def uses_model(self) -> bool:
+        return self._failures_left > 0
+
+    def write(
+        self,
+        sources: Sequence[RenderedItem],
+        context: ContextRequest,
+        limits: Limits,
+        unused: int,
+        before: Sequence[Message] = (),
+    ) -> Summary:
+        """Return a summary, not yet committed, that costs less than its sources.
+
+        A model also sees an extract of the messages `before`. It is not shown the summary before:
+        that would chain each summary to all earlier ones, and one `forget` would erase them all.
+        """
+        count, depth = context.renderer.count, max(item.depth for item in sources) + 1
+        before = before if self.uses_model and not depth else ()
+        request = SummaryRequest(
+            text=_source_text(sources, limits.leaf, count),
+            max_tokens=limits.summary_tokens(sources, unused),
+            depth=depth,
+            previous=self._extract(context.renderer.items(before), limits) if before else None,
+            focus=self._focus,
+        )
+        result = self._summarizer.summarize(request, use_model=self.uses_model)
+        if self.uses_model:
+            self._failures_left = (
+                self._failures_left - 1 if result.needs_repair else _FAILURES_IN_A_ROW
+            )
+        self.errors |= result.errors
+        self.attempted = worst(self.attempted, result.attempted)
+        records = [record for item in sources for record in item.records]
+        seen = () if result.model == self._summarizer.extractive.name else before
+        room = total(sources) - limits.stub - 1
+        return Summary(
+            conversation=context.conversation,
+            text=clip(result.text, room, lambda text: count(markup.escape(text)))
+            or markup.ELLIPSIS,
+            sources=tuple(record.id for record in records),
+            depth=request.depth,
+            since=min(r.since if isinstance(r, Summary) else r.at for r in records),
+            at=max(record.at for record in records),
+            messages=sum(r.messages if isinstance(r, Summary) else 1 for r in records),
+            budget=context.budget,
+            model=str(result.model),
+            needs_repair=result.needs_repair,
+            background=tuple(message.id for message in seen),
+        )
+
+    def _extract(self, turns: Sequence[RenderedItem], limits: Limits) -> str:
+        extractive = self._summarizer.extractive
+        text = _source_text(turns, limits.leaf, extractive.count)
+        return extractive.summarize(SummaryRequest(text=text, max_tokens=_BACKGROUND_TOKENS))
+
+
+def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    """Merge two `attempted` reports, so that one failure among many calls still shows."""
+    return {**earlier, **later, **{name: how for name, how in earlier.items() if how != "ok"}}
+
+
+def _source_text(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> str:
+    return "\n".join(_lines(sources, most, count)).strip()
+
+
+def _lines(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> Iterator[str]:
+    day = None
+    for item in sources:
+        if item.summary:
+            yield f"{item.summary.text}\n"
+        for message in item.originals:
+            text = message.text
+            if item.whole > most:
+                text = excerpts.shorten(text, most // len(item.records), count)
+            stamp = f"[{message.at:%Y-%m-%d %H:%M}] " if message.at.date() != day else ""
+            day = message.at.date()
+            yield f"{stamp}{markup.indent(f'{message.speaker}: {text}')}"

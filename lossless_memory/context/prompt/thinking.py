@@ -1,0 +1,103 @@
+"""Send a thinking block only behind the prefix that it was made with.
+
+Anthropic binds each block to all that came before it in the request, and refuses a mismatch.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+
+import attrs
+
+from lossless_memory.context.prompt.merge import Turn
+from lossless_memory.context.prompt.render import RenderedItem, Renderer
+from lossless_memory.messages.formats.neutral import Json, NeutralMessage, Part, Thinking
+
+
+def has_thinking(messages: Sequence[NeutralMessage]) -> bool:
+    return any(_is_bound(part) for message in messages for part in message.parts)
+
+
+def sends_thinking(history: Sequence[RenderedItem], renderer: Renderer) -> bool:
+    """Tell whether these turns hold bound thinking, and the format has a place for it."""
+    last = next((item for item in reversed(history) if has_thinking(item.messages)), None)
+    return bool(last and renderer.cost(_without_thinking(last.messages)) < last.tokens)
+
+
+class Prefix:
+    """Renders a request from its start, and leaves out the thinking that no longer belongs.
+
+    `digests` has, by message id, the digest of the snapshot that directly precedes the message.
+    """
+
+    def __init__(
+        self, renderer: Renderer, system: Sequence[NeutralMessage], digests: Mapping[str, str]
+    ) -> None:
+        self.messages: list[Json] = []
+        self.saved = 0
+        """The tokens of the thinking that was left out."""
+        self.dropped: set[str] = set()
+        """The first message of each turn that lost thinking."""
+        self._renderer = renderer
+        self._digests = digests
+        self._hash = hashlib.sha256(renderer.format.name.encode())
+        self._update(renderer.format.render(system))
+        self._known = True  # Whether the request so far is what the next stored message followed.
+        self._last: str | None = None
+
+    @property
+    def digest(self) -> str:
+        """Short, so that it tells nothing about a message that is later forgotten."""
+        return self._hash.hexdigest()[:8]
+
+    def skip(self, system: Sequence[RenderedItem], *, extended: bool) -> None:
+        """Step over the stored system messages. `extended` says that `system=` adds to them."""
+        for item in system:
+            self._known &= item.originals[0].parent == self._last
+            self._last = item.records[-1].id
+        self._known &= not extended
+
+    def add(self, turn: Turn) -> None:
+        messages = turn.messages
+        if item := turn.item:
+            first = item.originals[0]
+            self._known = self.is_known(first.parent, self._digests.get(first.id))
+            self._last = item.records[-1].id
+            valid = self._known and not _joins_replies(item)
+            if not (valid and item.tokens == item.whole) and has_thinking(messages):
+                # An excerpt changes what precedes all but the thinking that opens the turn.
+                messages = _without_thinking(messages, keep_opening=valid)
+                self.saved += self._renderer.cost(turn.messages) - self._renderer.cost(messages)
+                self.dropped.update(() if has_thinking(messages) else [first.id])
+        self._known &= turn.is_verbatim
+        rendered = self._renderer.format.render(messages)
+        self._update(rendered)
+        self.messages += rendered
+
+    def is_known(self, parent: str | None, digest: str | None) -> bool:
+        """Tell whether the request so far is the one that the journal has for after `parent`."""
+        return digest == self.digest if digest else self._known and parent == self._last
+
+    def _update(self, rendered: list[Json]) -> None:
+        self._hash.update(json.dumps(rendered, default=repr).encode())
+
+
+def _joins_replies(item: RenderedItem) -> bool:
+    """Tell whether replies to separate requests may have run together, where a call is left out."""
+    return bool(item.omitted) and sum(each.role == "assistant" for each in item.originals) > 1
+
+
+def _is_bound(part: Part) -> bool:
+    return isinstance(part, Thinking) and part.bound
+
+
+def _without_thinking(
+    messages: Sequence[NeutralMessage], *, keep_opening: bool = False
+) -> list[NeutralMessage]:
+    result = []
+    for n, message in enumerate(messages):
+        opening = tuple(takewhile(_is_bound, message.parts)) if keep_opening and not n else ()
+        if parts := (*opening, *(part for part in message.parts if not _is_bound(part))):
+            result.append(attrs.evolve(message, parts=parts))
+    return result

@@ -1,0 +1,1 @@
+"""What holds now: notes, the user's statements, and what replaced them."""

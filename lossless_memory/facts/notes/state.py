@@ -1,0 +1,281 @@
+"""Which notes and sources hold at any moment, computed from the journal."""
+
+import hashlib
+from bisect import bisect_left, insort
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, MutableMapping
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar, cast
+
+import attrs
+
+from lossless_memory.facts.notes.supersession import FOREVER, SupersessionEvent, in_force, leads_to
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.records.notes import Amendment, Note, Supersession
+from lossless_memory.journal.view import View
+from lossless_memory.text import times
+from lossless_memory.text.words import normalize
+
+_R = TypeVar("_R", bound=Record)
+
+
+class NoteEntry(NamedTuple):
+    """What listing and filtering need of a note. Entries sort by time, then journal order."""
+
+    at: int
+    seq: int
+    kind: str
+    tags: tuple[str, ...]
+    key: str | None
+    pinned: bool
+    expires: int
+    amendments: tuple[int, ...] = ()
+
+    def amended(self, seq: int, change: Amendment) -> "NoteEntry":
+        return self._replace(
+            tags=self.tags + change.tags,
+            pinned=self.pinned if change.pinned is None else change.pinned,
+            expires=times.to_micros(change.expires_at) if change.expires_at else self.expires,
+            amendments=(*self.amendments, seq),
+        )
+
+
+def identity(text: str, key: str | None) -> str | bytes:
+    """Return what two notes share if one repeats the other: the key, or else the text."""
+    if key is not None:
+        return key
+    same = normalize("NFC", text.strip())
+    return hashlib.blake2b(same.encode("utf-8", "surrogatepass"), digest_size=16).digest()
+
+
+def amended(note: Record, changes: Iterable[Record]) -> Note:
+    """Return a note with its amendments applied."""
+    assert isinstance(note, Note)
+    for change in changes:
+        assert isinstance(change, Amendment)
+        note = attrs.evolve(
+            note,
+            tags=tuple(dict.fromkeys(note.tags + change.tags)),
+            metadata={**note.metadata, **change.metadata},
+            expires_at=change.expires_at or note.expires_at,
+            pinned=note.pinned if change.pinned is None else change.pinned,
+        )
+    return note
+
+
+def event_of(record: Record) -> Supersession | None:
+    """Return a supersession, or what its tombstone keeps of it."""
+    if isinstance(record, Tombstone) and record.was == Supersession.type:
+        kept = {**record.remains, "at": datetime.fromisoformat(record.remains["at"])}
+        return Supersession(id=record.target, recorded_at=record.recorded_at, **kept)
+    return record if isinstance(record, Supersession) else None
+
+
+class NoteState:
+    """Every note and supersession of a scope, kept up to date as a projection."""
+
+    types = (Note.type, Amendment.type, Supersession.type)
+
+    def __init__(self) -> None:
+        self.entries: MutableMapping[str, NoteEntry] = {}
+        self.timelines: MutableMapping[str, tuple[SupersessionEvent, ...]] = {}
+        self.notes_by_source: defaultdict[str, list[str]] = defaultdict(list)
+        self.replaced: defaultdict[str, list[str]] = defaultdict(list)
+        self.pinned: set[str] = set()
+        # Each note's identity, and each identity's notes in the order in which they end for good.
+        self._identities: MutableMapping[str, str | bytes] = {}
+        self._by_end: dict[str | bytes, list[tuple[int, str]]] = {}
+        self._parent: NoteState | None = None
+        # Each time at which a record may be retired or restored, in order.
+        self._transitions: list[tuple[int, str]] = []
+        # `_retired` caches the answer for `_moment`. The records in `_dirty` have changed since.
+        self._retired: frozenset[int] = frozenset()
+        self._moment = 0
+        self._dirty: set[str] = set()
+
+    def fork(self) -> "NoteState":
+        """Return a copy on which to try out records, leaving this one as it is."""
+        fork = NoteState()
+        fork.entries = ChainMap({}, self.entries)
+        fork.timelines = ChainMap({}, self.timelines)
+        fork._identities = ChainMap({}, self._identities)
+        fork._parent = self
+        return fork
+
+    def apply(self, seq: int, record: Record) -> None:
+        if isinstance(record, Note):
+            self._add_note(seq, record)
+        elif isinstance(record, Amendment):
+            self._set_entry(record.target, self.entries[record.target].amended(seq, record))
+        elif event := event_of(record):
+            self._add_event(seq, event)
+
+    def versions(self, same: str | bytes, since: int = -FOREVER) -> list[str]:
+        """Return the notes of one `identity`, less those superseded for good before `since`.
+
+        So the cost of a write under a key does not grow with the key's past versions.
+        """
+        ordered = self._by_end.get(same, [])
+        ids = {id for _, id in ordered[bisect_left(ordered, (since,)) :]}
+        ids.update(self._parent.versions(same, since) if self._parent else ())
+        return sorted(ids, key=lambda id: self.entries[id].seq)
+
+    def superseded(self, id: str, moment: int) -> SupersessionEvent | None:
+        return in_force(self.timelines.get(id, ()), moment)
+
+    def expired(self, id: str, moment: int) -> bool:
+        entry = self.entries.get(id)
+        return entry is not None and entry.expires <= moment
+
+    def is_retired(self, id: str, moment: int) -> bool:
+        return bool(self.superseded(id, moment)) or self.expired(id, moment)
+
+    def is_current(self, id: str, moment: int) -> bool:
+        return self.entries[id].at <= moment and not self.is_retired(id, moment)
+
+    def retired(self, view: View, moment: int) -> frozenset[int]:
+        """Return the `seq` of each retired record, looking only at what can have changed."""
+        first, last = sorted(
+            bisect_left(self._transitions, (at + 1,)) for at in (self._moment, moment)
+        )
+        dirty = self._dirty.union(id for _, id in self._transitions[first:last])
+        # A superseded message only leaves the profile: what was said can still be found.
+        known = ((view.seq(id), id) for id in dirty if id in view)
+        seqs = ((seq, id) for seq, id in known if view.types[seq] != Message.type)
+        flipped = {seq for seq, id in seqs if self.is_retired(id, moment) != (seq in self._retired)}
+        if flipped:
+            self._retired ^= flipped
+        self._moment, self._dirty = moment, set()
+        return self._retired
+
+    def next_change(self, moment: int) -> int:
+        """Return the first time after `moment` at which a record may come to hold, or cease to."""
+        starts = (entry.at for entry in self.entries.values())
+        times_ahead = (at for at in (*starts, *(at for at, _ in self._transitions)) if at > moment)
+        return min(times_ahead, default=FOREVER)
+
+    def _add_note(self, seq: int, note: Note) -> None:
+        at = times.to_micros(note.at)
+        expires = times.to_micros(note.expires_at) if note.expires_at else FOREVER
+        self._set_entry(
+            note.id, NoteEntry(at, seq, note.kind, note.tags, note.key, note.pinned, expires)
+        )
+        same = self._identities[note.id] = identity(note.text, note.key)
+        insort(self._by_end.setdefault(same, []), (self._end(note.id), note.id))
+        for source in note.sources:
+            self.notes_by_source[source].append(note.id)
+
+    def _set_entry(self, id: str, entry: NoteEntry) -> None:
+        self.entries[id] = entry
+        (self.pinned.add if entry.pinned else self.pinned.discard)(id)
+        if entry.expires != FOREVER:
+            self._add_transition(entry.expires, id)
+
+    def _add_event(self, seq: int, record: Supersession) -> None:
+        id, at = record.target, times.to_micros(record.at)
+        event = SupersessionEvent(at, seq, record.by, record.restored)
+        before = self._end(id)
+        self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
+        if id in self._identities:
+            ordered = self._by_end.setdefault(self._identities[id], [])
+            old = bisect_left(ordered, (before, id))
+            if ordered[old : old + 1] == [(before, id)]:  # In a fork, it may be the parent's.
+                del ordered[old]
+            insort(ordered, (self._end(id), id))
+        self._add_transition(at, id)
+        if record.by:
+            self.replaced[record.by].append(id)
+
+    def _end(self, id: str) -> int:
+        """Return when a note is superseded for good, and no earlier than its own time."""
+        events = self.timelines.get(id)
+        if not events or events[-1].restored or id not in self.entries:
+            return FOREVER
+        return max(events[-1].at, self.entries[id].at)
+
+    def _add_transition(self, at: int, id: str) -> None:
+        insort(self._transitions, (at, id))
+        self._dirty.add(id)
+
+
+class NotesAsOf:
+    """Which records hold at one moment. Use it only while the view is held."""
+
+    def __init__(self, view: View, moment: datetime) -> None:
+        self._view = view
+        self._state = view.project(NoteState)
+        self._moment = times.to_micros(moment)
+
+    @property
+    def retired(self) -> frozenset[int]:
+        """The `seq` of each superseded or expired record: the same object until it changes."""
+        return self._state.retired(self._view, self._moment)
+
+    def flags(self, record: Record) -> tuple[str, ...]:
+        """Return what a reader of this record should be warned of."""
+        state, moment = self._state, self._moment
+        if isinstance(record, Message):
+            ids = (record.id, *state.notes_by_source.get(record.id, ()))
+            outdated = any(state.superseded(id, moment) for id in ids)
+            return ("note_superseded",) if outdated else ()
+        holds = {
+            "superseded": bool(state.superseded(record.id, moment)),
+            "expired": state.expired(record.id, moment),
+            "stale": any(self._outdates(source, record.id) for source in record.sources),
+        }
+        return tuple(flag for flag, raised in holds.items() if raised)
+
+    def replacements(self, ids: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
+        """Yield a message, its superseded note, and what holds in its place with its sources."""
+        state, view = self._state, self._view
+        for id in ids if state.timelines else ():
+            for old in (id, *state.notes_by_source.get(id, ())):
+                if state.superseded(old, self._moment):
+                    new = self._successor(old)
+                    current = [new, *view.get(new).sources] if new and new in view else []
+                    if id not in current:
+                        yield id, old, current
+
+    def _successor(self, id: str) -> str | None:
+        """Follow a record's replacements to the one that is not superseded itself."""
+        seen: set[str] = set()
+        while event := self._state.superseded(id, self._moment):
+            if event.by is None or event.by in seen:
+                return None
+            seen.add(id := event.by)
+        return id
+
+    def present(self, record: _R) -> _R:
+        """Return a record as users see it: amended, and with its `flags` if it has that field."""
+        shown: Any = record
+        if (entry := self._state.entries.get(record.id)) and entry.amendments:
+            shown = amended(record, self._view.records(entry.amendments))
+        if hasattr(type(record), "flags") and (flags := self.flags(record)):
+            shown = attrs.evolve(shown, flags=flags)
+        return cast(_R, shown)
+
+    def notes(self, entries: Iterable[NoteEntry]) -> list[Note]:
+        records = self._view.records(entry.seq for entry in entries)
+        return [self.present(record) for record in records if isinstance(record, Note)]
+
+    def _outdates(self, source: str, id: str) -> bool:
+        # A note is not stale for having itself replaced its source, as a consolidation does.
+        state, moment = self._state, self._moment
+        return bool(state.superseded(source, moment)) and not leads_to(
+            state.timelines, source, id, moment, moment + 1
+        )
+
+
+def pinned(view: View, moment: datetime) -> list[Note]:
+    """Return the pinned notes that are current, oldest first."""
+    state, micros = view.project(NoteState), times.to_micros(moment)
+    entries = sorted(state.entries[id] for id in state.pinned if state.is_current(id, micros))
+    return NotesAsOf(view, moment).notes(entries)
+
+
+def current_notes(view: View, now: datetime) -> list[Note]:
+    state, moment = view.project(NoteState), times.to_micros(now)
+    entries = (entry for id, entry in state.entries.items() if state.is_current(id, moment))
+    return NotesAsOf(view, now).notes(sorted(entries))

@@ -1,0 +1,1 @@
+"""Conversations: their messages, their branches, and adding to them."""

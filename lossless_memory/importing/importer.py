@@ -1,0 +1,176 @@
+"""Storing the conversations and notes of a file, or of each of many files."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TypeAlias
+
+import attrs
+
+from lossless_memory.errors import Conflict, InvalidInput
+from lossless_memory.history.append import Additions, id_conflict
+from lossless_memory.history.index import ConversationIndex
+from lossless_memory.importing.by_id import plan_by_id, reconciled
+from lossless_memory.importing.by_text import plan_by_text
+from lossless_memory.importing.notes import plan_notes
+from lossless_memory.importing.transcripts import reader
+from lossless_memory.importing.transcripts.spool import Spool, Transcript
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.view import View
+from lossless_memory.messages import content
+from lossless_memory.messages.validate import Incoming
+
+_Read: TypeAlias = Callable[[Path], Spool]
+_JournalFor: TypeAlias = Callable[[Path, Spool], Journal]
+_Progress: TypeAlias = Callable[[int, int], None]
+
+_log = logging.getLogger(__name__)
+
+
+@attrs.frozen(kw_only=True)
+class Imported:
+    """One conversation of a file: how many `messages` it has, and how many were new.
+
+    A file of memories has `notes` instead, and no conversation. `redacted` counts the secrets that
+    were replaced in what was added.
+    """
+
+    conversation: str
+    messages: int
+    added: int
+    notes: int = 0
+    redacted: int = 0
+
+
+class Imports(list[Imported]):
+    """What an import stored. `errors` says, by path, why a file among many was left out.
+
+    `skipped` lists a folder's files that are sound, but hold nothing to import.
+    """
+
+    def __init__(self, imported: Iterable[Imported] = ()) -> None:
+        super().__init__(imported)
+        self.errors: dict[str, str] = {}
+        self.skipped: list[str] = []
+
+
+def import_paths(
+    paths: Sequence[Path], read: _Read, journal: _JournalFor, *, progress: _Progress | None = None
+) -> Imports:
+    """Store the files and folders that the user named. It is an error if none can be stored."""
+    files = [
+        file for path in paths for file in (reader.files_in(path) if path.is_dir() else [path])
+    ]
+    if len(paths) == 1 and files == paths:
+        with closing(read(files[0])) as spool:
+            return Imports(import_spool(journal(files[0], spool), spool))
+    done = import_files(files, read, journal, named=paths, progress=progress)
+    if not done:
+        cause = next(iter(done.errors.values()), "Look for .json or .jsonl files elsewhere.")
+        raise InvalidInput(f"Nothing in {', '.join(map(str, paths[:3]))} can be imported. {cause}")
+    return done
+
+
+def import_files(
+    files: Sequence[Path],
+    read: _Read,
+    journal: _JournalFor,
+    *,
+    named: Container[Path] = (),
+    progress: _Progress | None = None,
+) -> Imports:
+    """Store each file in turn. A bad one is logged and listed, and the rest go in."""
+    done = Imports()
+    for count, file in enumerate(files, 1):
+        try:
+            with closing(read(file)) as spool:
+                done += import_spool(journal(file, spool), spool)
+        except (InvalidInput, Conflict) as error:
+            if file not in named and isinstance(error, reader.NotATranscript):
+                done.skipped.append(str(file))
+            else:
+                done.errors[str(file)] = str(error)
+                _log.warning("%s was not imported: %s", file.name, error)
+        if progress:
+            progress(count, len(files))
+    return done
+
+
+def import_spool(journal: Journal, spool: Spool) -> list[Imported]:
+    """Store one file: in one commit, or in several if it is large and nothing in it conflicts."""
+    if spool.is_large:
+        _check_ids(journal, spool)
+    run = _Run(journal)
+    for batch in spool.batches():
+        run.commit(batch)
+    imported = [run.result(transcript) for transcript in spool.transcripts]
+    if spool.notes:
+        records = journal.commit(lambda view: plan_notes(view, spool.notes, journal.now()))
+        new = [record for record in records if isinstance(record, Note)]
+        found = sum(note.metadata.get("redacted", 0) for note in new)
+        counts = {"added": len(new), "notes": len(spool.notes), "redacted": found}
+        imported.append(Imported(conversation="", messages=0, **counts))
+    return imported
+
+
+class _Run:
+    """Commits a file's batches in turn, and counts what they add."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._added, self._redacted = Counter[str](), Counter[str]()
+        self._positions = Counter[Transcript]()  # Where each goes on in its active branch.
+
+    def commit(self, batch: dict[Transcript, list[Incoming]]) -> None:
+        def plan(view: View) -> list[Record]:
+            return [record for each in batch for record in self._plan(view, each, batch[each])]
+
+        last: dict[str, Message] = {}
+        for record in self._journal.commit(plan):
+            if isinstance(record, Message):
+                last[record.conversation] = record
+                self._added[record.conversation] += 1
+                self._redacted[record.conversation] += record.metadata.get("redacted", 0)
+        for transcript, messages in [*batch.items()][-1:]:  # Only the last can go on.
+            self._positions[transcript] += len(messages)
+            if (added := last.get(transcript.structure.name)) and added.raw == messages[-1].raw:
+                with self._journal.read() as view:
+                    history = view.project(ConversationIndex).history(added.conversation)
+                    self._positions[transcript] = len(history.active)
+
+    def result(self, transcript: Transcript) -> Imported:
+        name, repeats = transcript.structure.name, transcript.structure.repeats
+        return Imported(
+            conversation=name,
+            messages=len(transcript.ids - repeats.keys()) + transcript.without_id,
+            added=self._added[name],
+            redacted=self._redacted[name],
+        )
+
+    def _plan(self, view: View, transcript: Transcript, messages: list[Incoming]) -> list[Record]:
+        structure, now = transcript.structure, self._journal.now()
+        if structure.by_id and not transcript.without_id:
+            return plan_by_id(view, transcript, messages, now)
+        messages = [each for each in messages if each.external_id not in structure.repeats]
+        return plan_by_text(view, structure.name, messages, now, self._positions[transcript])
+
+
+def _check_ids(journal: Journal, spool: Spool) -> None:
+    """Refuse other content under an id that the store or the file has, before any commit."""
+    for transcript in spool.transcripts:
+        if transcript.structure.editable or not transcript.ids:
+            continue
+        seen: dict[str, int] = {}
+        with journal.read() as view:
+            additions = Additions(view, transcript.structure.name, journal.now())
+            for message in spool.messages(transcript):
+                reconciled(additions, message, editable=False)
+                if id := message.external_id:
+                    said = hash(content.signature(message.raw))
+                    if seen.setdefault(id, said) != said:
+                        raise id_conflict(additions.conversation, message)

@@ -1,0 +1,40 @@
+"""Providers' messages: one by one, in a list, or as the `messages` of a request."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lossless_memory.importing.transcripts.base import Item, Structure
+from lossless_memory.importing.transcripts.json_values import Entry
+from lossless_memory.messages.content import Json
+from lossless_memory.messages.normalize_keys import canonical, time_key
+from lossless_memory.messages.validate import Incoming, admit
+from lossless_memory.text import times
+
+IS_LOG = False
+
+
+def matches(fields: Json) -> bool:
+    return "role" in fields or "messages" in fields
+
+
+def read(entries: Iterator[Entry]) -> Iterator[Item]:
+    structures = defaultdict[object, Structure](
+        Structure
+    )  # One for each list, and one for the lines.
+    for entry in entries:
+        if "role" in entry.fields:
+            yield structures[entry.group], message(entry, entry.where)
+            continue
+        # A request that is too large to hold comes without its messages, which follow it.
+        structure = structures[entry.group] if entry.fields.get("messages") == [] else Structure()
+        if system := entry.fields.get("system"):  # Anthropic's API has it beside the messages.
+            yield structure, admit({"role": "system", "content": system}, entry.where)
+        items = entry.items("messages") if entry.fields else entry.members()
+        for n, item in enumerate(items, 1):
+            yield structure, message(item, f"{item.where}, message {n}")
+
+
+def message(entry: Entry, where: str) -> Incoming:
+    key = time_key(entry.value)
+    at = None if key in (None, "at") else times.to_utc(entry.fields[key], f"{where}: {key}")
+    return admit(canonical(entry.value), where, at=at)

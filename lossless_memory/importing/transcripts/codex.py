@@ -1,0 +1,86 @@
+"""Codex's rollout logs. Their `response_item` lines hold all that was said, as Responses items."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from lossless_memory.importing.transcripts import logs
+from lossless_memory.importing.transcripts.base import Item, Structure, name_after_id, object_fields
+from lossless_memory.importing.transcripts.json_values import Entry
+from lossless_memory.messages.content import Json
+from lossless_memory.messages.normalize_keys import canonical, keyword, lower_keys
+from lossless_memory.text import times
+
+IS_LOG = True
+
+_ITEM = re.compile(r"message|reasoning|\w+_call|\w+_(?:call|search)_output")
+# How the texts begin that Codex writes under the user's role.
+_NOTICE = re.compile(
+    r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|user_shell_command|skill"
+    r"|subagent_notification|hook_prompt)[ >]|# AGENTS\.md instructions)"
+)
+
+
+def matches(fields: Json) -> bool:
+    return keyword(fields.get("type")) in ("session_meta", "response_item") and "payload" in fields
+
+
+def read(entries: Iterator[Entry]) -> Iterator[Item]:
+    structure, place = Structure(by_id=True), Json()
+    ids, prompts, seen = list[str](), list[int](), Counter[str]()
+    origin = None
+    for entry in entries:
+        line = object_fields(entry)
+        kind, payload = keyword(line.get("type")), lower_keys(line.get("payload"))
+        if kind == "session_meta" and not structure.name:
+            started = times.optional_utc(payload.get("timestamp"), f"{entry.where}: timestamp")
+            structure.name = name_after_id("codex", payload.get("id"), started)
+            place["branch"] = lower_keys(payload.get("git")).get("branch")
+            place["subagent"] = "subagent" in lower_keys(payload.get("source"))
+        if kind in ("session_meta", "turn_context"):
+            place["folder"] = payload.get("cwd")
+        elif payload.get("type") == "thread_rolled_back":
+            turns = payload.get("num_turns")
+            if isinstance(turns, int) and turns > 0:
+                start = prompts[-turns] if turns <= len(prompts) else 0
+                structure.inactive.update(ids[start:])
+                del prompts[-turns:]
+        elif raw := _summary(payload, origin) if kind == "compacted" else _item(kind, line):
+            # Older items have no id, and a line's place is unknown when only the end is read.
+            seen[id := logs.digest(line.get("timestamp"), line.get("payload"))] += 1
+            origin = _origin(raw, line, subagent=place.get("subagent"))
+            prompts += (
+                [len(ids)] if raw.get("role") == "user" and origin in (None, "delegation") else []
+            )
+            ids.append(id if seen[id] == 1 else f"{id}-{seen[id]}")
+            at = line.get("timestamp")
+            yield structure, logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
+
+
+def _summary(compaction: Json, last_origin: str | None) -> Json | None:
+    """Return what stands in for the compacted turns, unless the last item was that summary."""
+    text = compaction.get("message") or "[compaction]"
+    return None if last_origin == "summary" else {"role": "user", "content": text}
+
+
+def _item(line_type: str, line: Json) -> Json | None:
+    """Return an item without what our hooks added, or None if nothing of a known kind is left."""
+    raw: Json = canonical(line.get("payload")) if line_type == "response_item" else {}
+    if not _ITEM.fullmatch(kind := keyword(lower_keys(raw).get("type"))):
+        return None
+    raw["type"] = kind
+    if raw["type"] == "message" and raw.get("role") != "assistant":
+        if isinstance(raw.get("content"), list):
+            raw["content"] = logs.blocks_without_injected(raw["content"])
+        return raw if raw.get("content") else None
+    return raw
+
+
+def _origin(raw: Json, line: Json, *, subagent: object) -> str | None:
+    if "type" not in raw or lower_keys(line.get("metadata")).get("compaction_output"):
+        return "summary"
+    if raw.get("role") in (None, "assistant"):
+        return None
+    if raw["role"] != "user" or _NOTICE.match(logs.first_text(raw["content"])):
+        return "meta"
+    return "delegation" if subagent else None

@@ -1,0 +1,19 @@
+"""The journal's record types. Their fields are the stored format: add to them, never rename."""
+
+from lossless_memory.journal.records import conversation, journal, notes, synthesis
+from lossless_memory.journal.records.base import Record, Trait
+
+_CLASSES: tuple[type[Record], ...] = (
+    *(conversation.Message, conversation.Summary, conversation.Branch, conversation.Rollover),
+    conversation.ContextSnapshot,
+    *(journal.Tombstone, journal.Purge, journal.Claim, journal.ModelCall, journal.Unknown),
+    *(notes.Note, notes.Amendment, notes.Supersession, notes.Extraction),
+    *(synthesis.Source, synthesis.Synthesis, synthesis.FailedSynthesis),
+    *(synthesis.Dreamed, synthesis.MemoryFiles),
+)
+RECORD_TYPES = {kind.type: kind for kind in _CLASSES}
+
+
+def types_with(traits: Trait) -> tuple[str, ...]:
+    """Return the names of the record types that have any of these traits."""
+    return tuple(kind.type for kind in _CLASSES if kind._traits & traits)

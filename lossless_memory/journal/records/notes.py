@@ -1,0 +1,112 @@
+"""What was learned, what replaced it, and what a model found named in it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from lossless_memory.journal.records.base import Record, Trait
+
+
+@attrs.frozen(kw_only=True)
+class Note(Record):
+    """Something worth keeping, with the records that it came from.
+
+    A note with a `key` is one version of the value under that key. `flags` is not stored: it says
+    whether the note was "superseded", "expired" or "stale" at the moment that was asked about.
+    """
+
+    type = "note"
+    prefix = "note"
+    _traits = Trait.CONTENT | Trait.RECALLABLE | Trait.ACTIVITY
+
+    text: str
+    kind: str = "fact"
+    tags: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    expires_at: datetime | None = None
+    pinned: bool = False
+    key: str | None = None
+    flags: tuple[str, ...] = attrs.field(default=(), eq=False, metadata={"transient": True})
+
+    @property
+    def stale(self) -> bool:
+        """Whether something else has superseded one of its sources."""
+        return "stale" in self.flags
+
+
+@attrs.frozen(kw_only=True)
+class Amendment(Record):
+    """What a repeat of its text added to the note `target`, which is among the `sources`."""
+
+    type = "amendment"
+    prefix = "amd"
+
+    target: str
+    sources: tuple[str, ...]
+    tags: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    expires_at: datetime | None = None
+    pinned: bool | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Supersession(Record):
+    """From `at` on, `target` is retired in favour of `by`, if any, or else is `restored`."""
+
+    type = "supersession"
+    prefix = "sup"
+    _traits = Trait.ACTIVITY
+
+    target: str
+    by: str | None = None
+    reason: str = ""
+    restored: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.reason
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        # The reason may quote either side, so it is forgotten with either.
+        return (self.target, self.by) if self.by else (self.target,)
+
+    def _tombstone_fields(self) -> Mapping[str, Any]:
+        # The reason goes but the effect stays, so forgetting a replacement revives nothing.
+        return {"target": self.target, "restored": self.restored, "at": self.at.isoformat()}
+
+
+@attrs.frozen(kw_only=True)
+class ExtractedEntity:
+    """An entity as a model described it, with the ids of the records that name it."""
+
+    name: str
+    type: str
+    aliases: tuple[str, ...] = ()
+    mentions: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Relation:
+    """A link between two entities, with the ids of the records that show it."""
+
+    subject: str
+    predicate: str
+    object: str
+    sources: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Extraction(Record):
+    """The entities and relations that `model` found when it read `sources`."""
+
+    type = "extraction"
+    prefix = "ext"
+
+    sources: tuple[str, ...]
+    model: str
+    entities: tuple[ExtractedEntity, ...] = ()
+    relations: tuple[Relation, ...] = ()

@@ -1,0 +1,1 @@
+"""The models that a memory calls: language models and embedders."""

@@ -1,0 +1,101 @@
+"""The exports of ChatGPT, claude.ai and mem0, and ShareGPT's data."""
+
+import pytest
+
+from tests.importing.transcripts.samples import chatgpt, node, said, write
+from tests.support import assistant
+
+
+def branch(chat):
+    return [text for _, text in said(chat, active=True)]
+
+
+@pytest.mark.parametrize(
+    ("current", "last"),
+    [("a1", ["Lisbon."]), ("b2", ["Porto.", "Thanks."]), (None, ["Porto.", "Thanks."])],
+)
+def test_chatgpt_has_the_branch_on_screen_active(load, current, last):
+    chat, _ = load([[chatgpt(current)]])
+    assert (chat.id, branch(chat)) == ("chatgpt-2024-01-19-c0ffee42", ["Name a city.", *last])
+    ids = {message.id: message.external_id for message in chat.messages()}
+    links = [(ids.get(message.parent), message.external_id) for message in chat.messages()]
+    assert links == [(None, "q"), ("q", "a1"), ("q", "a2"), ("a2", "b2")]
+
+
+def test_chatgpt_tools_images_and_missing_times(load):
+    image = {"content_type": "image_asset_pointer", "asset_pointer": "file-service://x"}
+    output = {"content_type": "execution_output", "text": "42"}
+    more = {
+        "c": node("b2", "user", "", content={"parts": [image, "What is this?"]}),
+        "d": node("c", "tool", "", author={"role": "tool", "name": "python"}, content=output),
+    }
+    *_, asked, answered = load([[chatgpt("d", **more)]])[0].messages()
+    assert asked.raw["content"] == "[image]\nWhat is this?"
+    assert answered.raw == assistant("42", name="python", chatgpt=more["d"]["message"])
+    assert (answered.external_id, answered.at.timestamp()) == ("d", 1705674660.5)
+
+
+def older_exports():
+    linear = chatgpt("a1")
+    del linear["mapping"]["a2"], linear["mapping"]["b2"]
+    deleted = {
+        "mapping": {**linear["mapping"], "x": node("a1", "user", "Hm.")},
+        "current_node": "x",
+    }
+    dated = {"update_time": 1705674700}
+    return [linear, chatgpt("a1") | dated, linear | deleted | dated]
+
+
+@pytest.mark.parametrize("older", older_exports())
+@pytest.mark.parametrize("newer_first", [True, False])
+def test_the_newer_export_decides_the_branch_in_either_order(load, older, newer_first):
+    later = node("a2", "user", "Thanks.", create_time=1705674800)
+    newer = chatgpt("b2", b2=later) | {"update_time": 1705674800}
+    for export in (newer, older) if newer_first else (older, newer):
+        chat, _ = load([[export]])
+    assert branch(chat) == ["Name a city.", "Porto.", "Thanks."]
+
+
+def test_claude_ai(load):
+    def message(id, parent, sender, **fields):
+        return {"uuid": id, "parent_message_uuid": parent, "sender": sender, **fields}
+
+    search = {"type": "tool_use", "name": "web_search", "input": {"query": "rye"}}
+    notes = [{"file_name": "notes.txt", "extracted_content": "Use a starter."}]
+    messages = [
+        message("1", None, "human", text="I bake rye.", attachments=notes),
+        message("2", "1", "assistant", text="First try."),
+        message("3", "1", "assistant", content=[search, {"type": "text", "text": "Good."}]),
+    ]
+    export = {"uuid": "c-0b1ea7ed", "created_at": "2025-03-01T10:00:00Z", "chat_messages": messages}
+    chat, added = load([[export, {"uuid": "empty", "chat_messages": []}]])
+    assert (chat.id, added) == ("claude-2025-03-01-0b1ea7ed", 3)
+    assert said(chat, active=True) == [
+        ("user", "I bake rye.\n[notes.txt]\nUse a starter."),
+        ("assistant", "[web_search]\nrye\nGood."),
+    ]
+
+
+def test_sharegpt(load):
+    turns = [("system", "Be brief."), ("Human", "Hi"), ("gpt", "Yo"), ("observation", "42")]
+    lines = [{"id": 7, "conversations": [{"from": who, "value": text} for who, text in turns]}]
+    chat, added = load(lines, "set.jsonl")
+    assert (chat.id, added, load(lines, "set.jsonl")[1]) == ("set-7", 4, 0)
+    assert [m.speaker for m in chat.messages()] == ["system", "user", "assistant", "observation"]
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x], lambda x: [{"results": x}]])
+def test_mem0_memories_become_notes(memory, tmp_path, wrap):
+    def added(*memories):
+        [done] = memory.import_file(write(tmp_path / "mem0.json", wrap(list(memories))))
+        return done.added
+
+    tea = {"id": "1", "memory": "Likes tea", "user_id": "al", "categories": ["food"]}
+    tea["created_at"] = "2025-01-05T10:00:00-08:00"
+    gone = {"id": "2", "memory": "Is on leave", "expiration_date": "2025-02-01"}
+    coffee = {**tea, "memory": "Likes coffee", "updated_at": "2025-06-01T00:00:00Z"}
+    assert [added(tea, gone), added(tea, gone)] == [2, 0]
+    [note] = memory.notes()
+    assert (note.text, note.tags, note.at.hour) == ("Likes tea", ("food", "user:al"), 18)
+    assert [added(coffee), added(tea)] == [1, 0]
+    assert [note.text for note in memory.notes()] == ["Likes coffee"]
