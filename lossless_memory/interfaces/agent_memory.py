@@ -7,12 +7,10 @@ from typing import Any
 import attrs
 
 from lossless_memory import Context, Conversation, Memory, Toolset
+from lossless_memory.adapter import Json, formats, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.history import tail
-from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import Json
 from lossless_memory.messages.validate import admit
-from lossless_memory.text import validation
 
 
 def _tool_names(tools: bool | str | Iterable[str]) -> bool | Sequence[str]:

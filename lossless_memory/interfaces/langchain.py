@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from lossless_memory import Conversation, Memory
-from lossless_memory.async_memory import AsyncMemory, as_async
+from lossless_memory import AsyncMemory, Conversation, Memory
+from lossless_memory.adapter import Json
+from lossless_memory.async_memory import as_async
 from lossless_memory.errors import require
 from lossless_memory.interfaces.agent_memory import AgentMemory
-from lossless_memory.messages.formats.neutral import Json
 
 require("langchain.agents", extra="langchain")
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from lossless_memory import Memory, Note
-from lossless_memory.async_memory import AsyncMemory, as_async
+from lossless_memory import AsyncMemory, Memory, Note
+from lossless_memory.adapter import validation
+from lossless_memory.async_memory import as_async
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.text import validation
 
 require("langgraph.store.base", extra="langgraph")
 

@@ -8,8 +8,8 @@ from contextlib import redirect_stdout, suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from lossless_memory import Toolset
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     from mcp.server import Server

@@ -13,10 +13,8 @@ from typing import Any, Literal, Self
 
 import attrs
 
+from lossless_memory.adapter import Json, Where, parse_where, read_where, times, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.journal.where import Where, parse_where, read_where
-from lossless_memory.messages.content import Json
-from lossless_memory.text import times, validation
 
 _SCHEMAS: dict[object, Json] = {
     str: {"type": "string"},

@@ -5,11 +5,9 @@ from functools import partial
 
 import attrs
 
-from lossless_memory.messages.content import Json
-from lossless_memory.recall.results import Hit, Recall
-from lossless_memory.text import validation
-from lossless_memory.tools.paging import Snippet
-from lossless_memory.tools.serialize import failures
+from lossless_memory.adapter import Json, validation
+from lossless_memory.api import Hit, Recall
+from lossless_memory.tools.paging import Snippet, failures
 from lossless_memory.tools.tool import Binding
 
 _FIRST_K = 50

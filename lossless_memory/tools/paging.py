@@ -1,24 +1,20 @@
 """Keeping a result within its tokens, and saying how to get the rest."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import attrs
 
-from lossless_memory.history.markup import ELLIPSIS
-from lossless_memory.journal.records.base import Record
-from lossless_memory.messages.content import Json
-from lossless_memory.messages.tokens.estimate import clip
-from lossless_memory.protocols import CountTokens
-from lossless_memory.recall.results import Hit
-from lossless_memory.tools.serialize import record_fields, to_json
+from lossless_memory.adapter import CountTokens, Json, clip, record_fields, to_json
+from lossless_memory.api import Hit, Record
 
 LEAST_TOKENS = 500
 SNIPPET_CHARS = 300
 PASSAGE_CHARS = 2_000
 
+ELLIPSIS = "…"
 _SHORTER_LENGTHS = (2_000, 600, 200, 80, 24)  # The last still holds an id or a time.
 _EXCERPT_HINT = "`excerpt` marks part of a longer text: lcm_describe(id, offset) reads on."
 
@@ -85,7 +81,7 @@ class Pager:
     names_scopes: bool = False
 
     def cost(self, value: object) -> int:
-        return self.count(json.dumps(to_json(value), ensure_ascii=False))
+        return self.count(json.dumps(to_json(value, for_model=True), ensure_ascii=False))
 
     def listing(
         self,
@@ -166,13 +162,18 @@ class Pager:
 
     def shorten(self, fields: Json, tokens: int) -> Json:
         """Shorten what cannot be paged, such as a huge tag, and mark each cut with an ellipsis."""
-        whole: Json = to_json(fields)
+        whole: Json = to_json(fields, for_model=True)
         shortened = whole
         for chars in _SHORTER_LENGTHS:
             if self.cost(shortened) <= tokens:
                 break
             shortened = {key: _cut(value, chars) for key, value in whole.items()}
         return {**shortened, "shortened": True} if shortened != whole else fields
+
+
+def failures(errors: Mapping[str, str]) -> Json:
+    """Return what failed in a call that still has an answer."""
+    return {"errors": errors} if errors else {}
 
 
 def _cut(value: Any, chars: int, depth: int = 0) -> Any:

@@ -9,10 +9,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from lossless_memory.api.scope import Scope
+from lossless_memory.adapter import Json, Scope, times, validation
 from lossless_memory.errors import InvalidInput, NotFound
-from lossless_memory.messages.content import Json
-from lossless_memory.text import times, validation
 from lossless_memory.tools.arguments import Arg, Parameter, read_arguments
 from lossless_memory.tools.paging import Pager, Scoped
 

@@ -5,21 +5,16 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from lossless_memory.api.scope import Scope
+from lossless_memory.adapter import CountTokens, Json, Scope, to_json, validation
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
-from lossless_memory.messages.content import Json
-from lossless_memory.protocols import CountTokens
-from lossless_memory.text import validation
 from lossless_memory.tools.arguments import match
 from lossless_memory.tools.builtin import entities, history, maintenance, notes, recall, synthesis
 from lossless_memory.tools.paging import LEAST_TOKENS, Pager
-from lossless_memory.tools.serialize import to_json
 from lossless_memory.tools.tool import Binding, Format, Tool
 
 _MODULES = (recall, notes, history, synthesis, entities, maintenance)
 _TOOLS: dict[str, Tool] = {tool.name: tool for module in _MODULES for tool in module.tools}
 _STARTER = ("recall", "remember", "supersede", "lcm_grep", "lcm_describe", "lcm_expand")
-LCM_TOOLS = tuple(name for name in _TOOLS if name.startswith("lcm_"))
 
 _logger = logging.getLogger("lossless_memory")
 
@@ -78,7 +73,8 @@ class Toolset:
         """
         pager = self._bound.pager
         try:
-            result: Json = to_json(pager.shorten(self._run(name, arguments), pager.max_tokens))
+            fitted = pager.shorten(self._run(name, arguments), pager.max_tokens)
+            result: Json = to_json(fitted, for_model=True)
         except Exception as error:  # A host's own store or counter may raise anything.
             _logger.exception("The tool %s failed.", validation.brief(name))
             remedy = "Try again, and if it persists, tell the user to look at the host's log."

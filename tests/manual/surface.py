@@ -9,12 +9,14 @@ import attrs
 import click
 
 from lossless_memory import Config, Memory
+from lossless_memory.adapter import Scope
 from lossless_memory.interfaces.cli.app import root
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 MODULES = [
     "lossless_memory",
     "lossless_memory.backend",
+    "lossless_memory.adapter",
     "lossless_memory.interfaces.hermes",
     "lossless_memory.interfaces.http",
     "lossless_memory.interfaces.langchain",
@@ -76,7 +78,7 @@ def signature(function, *, skip=0):
 
 
 def outline(name, kind):
-    bases = [base.__name__ for base in kind.__bases__ if base is not object]
+    bases = [base.__name__ for base in kind.__bases__ if base not in (object, Scope)]
     yield f"class {name}({', '.join(b for b in bases if b[0] != '_')})".removesuffix("()")
     attributes, calls = members(kind)
     yield from (f"    {line}" for line in [", ".join(attributes), *calls] if line)
@@ -97,6 +99,8 @@ def lines():
             # The other modules' classes have a host's methods, or those of `Store`.
             if module in MODULES[:2] and isinstance(thing, type):
                 yield from outline(name, thing)
+            elif module == "lossless_memory.adapter":
+                yield name + signature(thing) if inspect.isfunction(thing) else name
             else:
                 yield name + signature(thing) if callable(thing) else f"{name} = {thing!r}"
     yield "\n# Commands"

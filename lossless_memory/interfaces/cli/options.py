@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import click
 
+from lossless_memory.adapter import Where, parse_where
 from lossless_memory.errors import InvalidInput
-from lossless_memory.journal.where import Where, parse_where
 
 _F = TypeVar("_F", bound=Callable[..., None])
 

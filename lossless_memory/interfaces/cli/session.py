@@ -11,17 +11,14 @@ import attrs
 import click
 
 from lossless_memory import Config, Conversation, Memory, Store
-from lossless_memory.config import load_config
+from lossless_memory.adapter import load_config, open_store, to_json, validation
 from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
 from lossless_memory.interfaces.cli import terminal
-from lossless_memory.interfaces.cli.jsonable import jsonable
 from lossless_memory.interfaces.coding_agents.project import (
     default_url,
     make_data_folder,
     project_of,
 )
-from lossless_memory.journal.scope_cache import open_store
-from lossless_memory.text import validation
 
 _LOCAL = re.compile(
     r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL
@@ -118,7 +115,7 @@ class Session:
         """Print a result: as JSON if that was asked for, and otherwise with `show`."""
         if self.json:
             # As ASCII, which no terminal obeys and which can carry a lone surrogate.
-            click.echo(json.dumps(jsonable(result), indent=2))
+            click.echo(json.dumps(to_json(result), indent=2))
         else:
             show(result)
 

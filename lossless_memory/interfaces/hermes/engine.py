@@ -13,14 +13,12 @@ from agent.context_engine import ContextEngine
 from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
 
 from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory
+from lossless_memory.adapter import Json, validation
 from lossless_memory.api.conversation import unmerged_context
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
 from lossless_memory.interfaces.hermes.session import HostSession
-from lossless_memory.messages.content import Json
-from lossless_memory.text import validation
-from lossless_memory.tools.toolset import LCM_TOOLS
 
 _SMALLEST_BUDGET = 2_000
 _WORTHWHILE = 0.95  # The host counts a smaller gain as no progress.
@@ -170,7 +168,8 @@ class Engine(ContextEngine):  # type: ignore[misc]
         if (session := self._session) is None:
             return {"error": "No session has started yet. Try again in the next turn."}
         id = session.id if session.ignored else session.chat().id
-        return session.memory().tools(LCM_TOOLS, conversation=id).call(name, arguments)
+        names = [schema["name"] for schema in _schemas()]
+        return session.memory().tools(names, conversation=id).call(name, arguments)
 
     @contextmanager
     def _serving(self, job: str) -> Iterator[Outcome]:
@@ -194,4 +193,5 @@ def _context(chat: Conversation, budget: int, focus: str) -> Context:
 def _schemas() -> list[Json]:
     """Describe the tools without the user's store, which may be slow to open, or broken."""
     with Memory.open("memory://", config=Config(), embedder=None) as memory:
-        return [schema["function"] for schema in memory.tools(LCM_TOOLS).schemas()]
+        names = [name for name in memory.tools().names if name.startswith("lcm_")]
+        return [schema["function"] for schema in memory.tools(names).schemas()]

@@ -13,8 +13,7 @@ from agent.auxiliary_client import call_llm
 from hermes_cli import config as host_config
 
 from lossless_memory import Config, InvalidInput, Memory, Prompt, Reply
-from lossless_memory.config import load_config
-from lossless_memory.text import validation
+from lossless_memory.adapter import load_config, validation
 
 SECTION = "lossless_memory"
 _TASK = "lcm_summary"

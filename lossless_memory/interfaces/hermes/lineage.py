@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from lossless_memory.messages.content import Json
+from lossless_memory.adapter import Json
 
 _OWNER_PLATFORMS = ("cli", "tui", "desktop", "acp")
 

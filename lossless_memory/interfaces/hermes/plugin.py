@@ -14,10 +14,10 @@ import attrs
 from hermes_constants import get_hermes_home
 
 from lossless_memory import Diagnosis, Memory, Status
+from lossless_memory.adapter import Json
 from lossless_memory.interfaces.hermes.home import Home
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.session import HostSession
-from lossless_memory.messages.content import Json
 
 _logger = logging.getLogger("lossless_memory")
 _USAGE = "Usage: /lcm status, /lcm doctor, or /lcm doctor apply to repair as well."

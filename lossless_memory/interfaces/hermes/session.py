@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from lossless_memory import Conversation, InvalidInput, Memory
+from lossless_memory.adapter import Json
 from lossless_memory.interfaces.hermes import transcript
 from lossless_memory.interfaces.hermes.home import Home, ignores, stamps_messages, without_timestamp
 from lossless_memory.interfaces.hermes.lineage import Origin
-from lossless_memory.messages.content import Json
 
 Boundary: TypeAlias = Literal["rewind", "compression"] | None
 

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from lossless_memory.adapter import Json, validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.history import markup
 from lossless_memory.messages import content
-from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import ROLES
-from lossless_memory.text import validation
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
 _NUDGE_MARKS = (

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from lossless_memory import Memory
+from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput, require
 from lossless_memory.interfaces.http import listening
 from lossless_memory.interfaces.http.auth import Policy, is_loopback
 from lossless_memory.interfaces.http.tokens import Access, Tokens
-from lossless_memory.memory import Memory
-from lossless_memory.text import validation
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

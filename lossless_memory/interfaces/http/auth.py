@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import attrs
 
+from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.interfaces.http.tokens import Access, Lookup, Tokens, check_token, lookup_for
-from lossless_memory.text import validation
 
 _HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 _ORIGIN = re.compile(r"[a-z][\w+.-]*://[^/*\s]+", re.ASCII)

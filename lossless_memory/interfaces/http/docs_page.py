@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from lossless_memory.messages.content import Json
+from lossless_memory.adapter import Json
 
 _STYLE = (
     ":root{color-scheme:light dark}body{font:16px/1.5 system-ui;max-width:54rem;margin:2rem auto;"

@@ -4,8 +4,8 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.text import validation
 
 
 def run(app: object, host: str, port: int, ready: Callable[[str], object] | None) -> None:

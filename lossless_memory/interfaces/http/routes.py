@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AfterValidator, Field
 
 from lossless_memory import Memory, Recall
+from lossless_memory.adapter import parse_where
 from lossless_memory.interfaces.http import schemas
 from lossless_memory.interfaces.http.schemas import Event, Item, respond
-from lossless_memory.journal.where import parse_where
 
 reading = APIRouter(prefix="/v1")
 writing = APIRouter(prefix="/v1")

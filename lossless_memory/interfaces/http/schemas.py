@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from lossless_memory import Hit, Note, Record, Supersession
-from lossless_memory.tools.serialize import record_fields
+from lossless_memory.adapter import record_fields, to_json
 
 Strings = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
@@ -167,4 +167,4 @@ def respond(
 
 
 def _jsonable(value: BaseModel | datetime) -> object:
-    return value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else dict(value)
+    return dict(value) if isinstance(value, BaseModel) else to_json(value)

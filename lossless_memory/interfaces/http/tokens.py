@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 import attrs
 
+from lossless_memory import Memory
+from lossless_memory.adapter import textfiles, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.memory import Memory
-from lossless_memory.text import textfiles, validation
 
 
 def _scope_names(names: str | Iterable[str]) -> tuple[str, ...]:

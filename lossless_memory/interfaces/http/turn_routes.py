@@ -7,11 +7,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AliasChoices, BaseModel, Field, StrictBool, StrictInt
 
 from lossless_memory import InvalidInput, Message
+from lossless_memory.adapter import Json, formats, validation
 from lossless_memory.interfaces.http.routes import ScopedMemory
 from lossless_memory.interfaces.http.schemas import Found, StrictModel, Strings, respond
-from lossless_memory.messages import formats
-from lossless_memory.messages.content import Json
-from lossless_memory.text import validation
 
 reading = APIRouter(prefix="/v1")
 writing = APIRouter(prefix="/v1")

@@ -5,15 +5,14 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from lossless_memory import Conversation, Memory, Message
+from lossless_memory import AsyncMemory, Conversation, Memory, Message
+from lossless_memory.adapter import Json, validation
 from lossless_memory.api.conversation import unmerged_context
-from lossless_memory.async_memory import AsyncMemory, as_async
+from lossless_memory.async_memory import as_async
 from lossless_memory.errors import InvalidInput, require
 from lossless_memory.history import tail
 from lossless_memory.interfaces.openai_agents import items as responses
-from lossless_memory.messages.content import Json
 from lossless_memory.messages.formats import Format
-from lossless_memory.text import validation
 
 require("agents", extra="agents")
 

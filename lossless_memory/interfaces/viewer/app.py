@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from lossless_memory import LosslessMemoryError, Memory
+from lossless_memory.adapter import well_formed
 from lossless_memory.interfaces.http.auth import Policy, Refusal
 from lossless_memory.interfaces.http.statuses import status_of
 from lossless_memory.interfaces.viewer import display
@@ -21,7 +22,6 @@ from lossless_memory.interfaces.viewer.actions import ACTIONS
 from lossless_memory.interfaces.viewer.guard import COOKIE, HEADERS, Guard
 from lossless_memory.interfaces.viewer.pages import PAGES
 from lossless_memory.interfaces.viewer.visit import Visit
-from lossless_memory.messages.content import well_formed
 
 _FILES = {"/style.css": "text/css", "/icon.svg": "image/svg+xml"}
 

@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lossless_memory import Message, Note, Record
-from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import Call, Result, Thinking, part_text
+from lossless_memory.adapter import Call, Result, Thinking, formats, part_text
 
 _SIGNALS = {
     "fts": "same words",

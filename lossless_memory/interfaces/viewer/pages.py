@@ -6,9 +6,9 @@ from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from lossless_memory import Conversation, Memory, Message, NotFound, Record, Summary
+from lossless_memory.adapter import times
 from lossless_memory.interfaces.viewer import chart, forgetting
 from lossless_memory.interfaces.viewer.visit import Paging, Visit
-from lossless_memory.text import times
 
 Shown: TypeAlias = dict[str, Any]
 

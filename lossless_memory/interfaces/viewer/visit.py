@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import attrs
 
 from lossless_memory import InvalidInput, Memory
-from lossless_memory.text import validation
+from lossless_memory.adapter import validation
 
 
 @attrs.frozen

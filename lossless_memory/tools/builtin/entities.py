@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from typing import Annotated, Literal, TypeVar
 
-from lossless_memory.api.scope import Scope
-from lossless_memory.entities.results import Entity
+from lossless_memory.adapter import Json, Scope
+from lossless_memory.api import Entity, Record, Relation
 from lossless_memory.errors import NotFound
-from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.records.notes import Relation
-from lossless_memory.messages.content import Json
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, with_scope
 from lossless_memory.tools.tool import Before, Binding, Limit, Offset, Since, ToolGroup

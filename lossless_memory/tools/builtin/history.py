@@ -8,14 +8,12 @@ from typing import Annotated, Literal
 
 import attrs
 
+from lossless_memory.adapter import Json
+from lossless_memory.api import Hit, Match, Message, Summary
 from lossless_memory.errors import InvalidInput
-from lossless_memory.journal.records.conversation import Message, Summary
-from lossless_memory.messages.content import Json
-from lossless_memory.recall.results import Hit, Match
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
-from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, with_scope
-from lossless_memory.tools.serialize import failures
+from lossless_memory.tools.paging import SNIPPET_CHARS, Scoped, Snippet, failures, with_scope
 from lossless_memory.tools.tool import (
     AllConversations,
     Before,

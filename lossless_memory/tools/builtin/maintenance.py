@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from lossless_memory.messages.content import Json
+from lossless_memory.adapter import Json, to_json
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.serialize import failures, to_json
+from lossless_memory.tools.paging import failures
 from lossless_memory.tools.tool import Binding, ConversationId, Offset, ToolGroup
 
 tools = ToolGroup()

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from lossless_memory.facts.profile import ProfileEntry
-from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.records.notes import Supersession
-from lossless_memory.messages.content import Json
-from lossless_memory.text import times
+from lossless_memory.adapter import Json, record_fields, times
+from lossless_memory.api import ProfileEntry, Record, Supersession
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
 from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet, with_scope
-from lossless_memory.tools.serialize import record_fields
 from lossless_memory.tools.tool import Binding, Limit, Metadata, Offset, ToolGroup
 
 MemoryId = Annotated[str, Arg("Its id.", ("id",))]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
-from lossless_memory.messages.content import Json
+from lossless_memory.adapter import Json
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
 from lossless_memory.tools.tool import Before, Binding, Limit, Metadata, Offset, Since, ToolGroup

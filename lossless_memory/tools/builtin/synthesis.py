@@ -4,16 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
+from lossless_memory.adapter import ID_PATTERN, Json, times, validation
+from lossless_memory.api import Synthesis
 from lossless_memory.errors import InvalidInput, ModelError
-from lossless_memory.journal.records.base import ID_PATTERN
-from lossless_memory.journal.records.synthesis import Synthesis
-from lossless_memory.messages.content import Json
-from lossless_memory.synthesis.synthesize import WINDOW_TYPES
-from lossless_memory.text import times, validation
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.history import SummaryIds, best_first, expand_ids, rank_under
-from lossless_memory.tools.paging import PASSAGE_CHARS, Snippet
-from lossless_memory.tools.serialize import failures
+from lossless_memory.tools.paging import PASSAGE_CHARS, Snippet, failures
 from lossless_memory.tools.tool import (
     AllConversations,
     Before,
@@ -24,6 +20,7 @@ from lossless_memory.tools.tool import (
 )
 
 _MOST_READ = 200
+_ORIGINALS = ("message", "note", "source")
 _EVIDENCE = 5
 tools = ToolGroup()
 
@@ -52,7 +49,7 @@ def lcm_expand_query(
     except ModelError as error:
         # The caller is a model too, and can answer from the evidence itself.
         if not summaryIds:
-            found = memory.recall(query, k=_EVIDENCE, kinds=WINDOW_TYPES, conversation=conversation)
+            found = memory.recall(query, k=_EVIDENCE, kinds=_ORIGINALS, conversation=conversation)
             hits = {hit.id: hit for hit in found}
         snippets = [
             Snippet.of_hit(hits[id]) if id in hits else Snippet(memory.get(id), chars=PASSAGE_CHARS)

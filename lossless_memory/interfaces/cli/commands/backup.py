@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 from lossless_memory import InvalidInput
+from lossless_memory.adapter import backup
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, say
-from lossless_memory.journal import backup
 
 
 @command("Store")

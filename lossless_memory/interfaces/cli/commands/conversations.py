@@ -8,11 +8,12 @@ import attrs
 import click
 
 from lossless_memory import Compaction, Context, Conversation, Summary
+from lossless_memory.adapter import formats
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import content
 
 _MOST_LISTED = 10
 

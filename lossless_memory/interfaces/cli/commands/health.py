@@ -6,7 +6,7 @@ import attrs
 import click
 
 from lossless_memory import Diagnosis, LosslessMemoryError, Status
-from lossless_memory.api.health.sizes import ScopeSize, scope_size
+from lossless_memory.adapter import ScopeSize, scope_size
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from lossless_memory import Imported, Memory, ModelError
-from lossless_memory.config import load_config
+from lossless_memory.adapter import load_config
 from lossless_memory.importing.importer import import_paths
 from lossless_memory.importing.transcripts.reader import as_path, read_file
 from lossless_memory.importing.transcripts.spool import Spool

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from lossless_memory import Memory, Note, ProfileEntry, Receipt, StoreError
+from lossless_memory.adapter import times
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
-from lossless_memory.text import times
 
 _MOST_PREVIEWED = 10
 

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from lossless_memory import InvalidInput, Match, Memory, Recall, Record
+from lossless_memory.adapter import ID_PATTERN
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, given, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
-from lossless_memory.journal.records.base import ID_PATTERN
 
 _EXCERPT_CHARS = 320
 _PAGE_CHARS = 20_000

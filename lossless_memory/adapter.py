@@ -1,0 +1,53 @@
+"""What the author of an interface needs beside `Memory`.
+
+None of it reaches into an open memory. It checks input as the library does, reads messages of any
+format, writes results as JSON, and moves a store's rows.
+"""
+
+from lossless_memory.api.health.sizes import ScopeSize, scope_size
+from lossless_memory.api.scope import Scope
+from lossless_memory.api.serialize import record_fields, to_json
+from lossless_memory.backend.local_files import atomic_write, local_path
+from lossless_memory.config import load_config, without_password
+from lossless_memory.journal import backup
+from lossless_memory.journal.records.base import ID_PATTERN
+from lossless_memory.journal.scope_cache import open_store
+from lossless_memory.journal.where import Where, parse_where, read_where
+from lossless_memory.messages import formats
+from lossless_memory.messages.content import Json, well_formed
+from lossless_memory.messages.formats.neutral import Call, Result, Text, Thinking, part_text
+from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
+from lossless_memory.protocols import CountTokens
+from lossless_memory.text import textfiles, times, validation
+
+__all__ = [
+    "ID_PATTERN",
+    "Call",
+    "CountTokens",
+    "Json",
+    "Result",
+    "Scope",
+    "ScopeSize",
+    "Text",
+    "Thinking",
+    "Where",
+    "atomic_write",
+    "backup",
+    "clip",
+    "estimate_tokens",
+    "formats",
+    "load_config",
+    "local_path",
+    "open_store",
+    "parse_where",
+    "part_text",
+    "read_where",
+    "record_fields",
+    "scope_size",
+    "textfiles",
+    "times",
+    "to_json",
+    "validation",
+    "well_formed",
+    "without_password",
+]
