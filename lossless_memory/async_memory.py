@@ -51,14 +51,10 @@ class _AsyncWrapper(Generic[_Plain]):
         return await asyncio.wrap_future(work)
 
 
-def _async_name(plain: Callable[..., Any]) -> str:
-    return "Async" + plain.__qualname__.replace("Scope.", "Memory.")
-
-
 def _renamed(plain: Callable[..., Any], wrapper: _F) -> _F:
     """Give a wrapper the signature and docstring of `Memory.x`, and the name `AsyncMemory.x`."""
     functools.update_wrapper(wrapper, plain)
-    wrapper.__module__, wrapper.__qualname__ = __name__, _async_name(plain)
+    wrapper.__module__, wrapper.__qualname__ = __name__, f"Async{plain.__qualname__}"
     return wrapper
 
 
@@ -68,7 +64,7 @@ def _call(plain: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T
         return plain(*args, **kwargs)
     except TypeError as error:
         if str(error).startswith(f"{plain.__qualname__}()"):
-            raise TypeError(str(error).replace(plain.__qualname__, _async_name(plain), 1)) from None
+            raise TypeError(f"Async{error}") from None
         raise
 
 

@@ -1,5 +1,6 @@
 """The facade: opening a store, and reaching its scopes and their tools."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from typing import Self
@@ -116,3 +117,8 @@ class Memory(Scope):
             max_tokens=max_tokens,
             count_tokens=self._runtime.count,
         )
+
+
+# Python's error for a wrong argument names the method, which users know as one of `Memory`.
+for _name, _method in inspect.getmembers(Scope, inspect.isfunction):
+    _method.__qualname__ = f"Memory.{_name}"

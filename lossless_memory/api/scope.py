@@ -23,7 +23,6 @@ from lossless_memory.facts.profile import ProfileEntry, profile
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting import erasure
 from lossless_memory.forgetting.copies import with_copies
-from lossless_memory.forgetting.echoes import find as find_echoes
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.importer import Imports, import_paths
 from lossless_memory.importing.memorize import Describer, memorize
@@ -528,6 +527,8 @@ class Scope:
             return erasure.forget(self._journal(), older, dry_run=dry_run)
         self._refuse_shared(*ids)
         journal = self._journal()
+        from lossless_memory.forgetting.echoes import find as find_echoes  # It loads numpy.
+
         with self._runtime.engine.read_index(journal) as (view, index):
             repeating = find_echoes(view, index, ids)
         select = partial(with_copies, ids=[*ids, *repeating] if echoes else ids)
