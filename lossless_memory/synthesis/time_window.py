@@ -5,10 +5,12 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.text import times, validation
+from lossless_memory.text import date_phrases, times, validation
+from lossless_memory.text.dates import Period
 
-_LAST = re.compile(r"(?:last|past) ?(\d{1,6})? ?(minutes?|h|hours?|d|days?|weeks?)")
-_HOURS = {"m": 1 / 60, "h": 1, "d": 24, "w": 7 * 24}
+_CLOCK_TIME = re.compile(r"(?:the )?(?:last|past) ?(\d{1,6})? ?(minutes?|h|hours?|d|day)")
+_HOURS_IN = {"m": 1 / 60, "h": 1, "d": 24}
+_LINKING_WORDS = {"from", "between", "since", "in", "on", "during", "over", "the"}
 _DAY = timedelta(days=1)
 _MOST_HOURS = 1_000_000
 
@@ -45,26 +47,31 @@ def around(moment: datetime, hours: float) -> Span:
 
 def period(name: str, now: datetime, zone: tzinfo) -> Span:
     """Return a named period. Days begin at the zone's midnight, and weeks on Monday."""
-    spelled = " ".join(re.split(r"[\s_-]+", validation.text(name, "period").strip().lower()))
-    today = now.astimezone(zone).date()
-    monday, first = today - today.weekday() * _DAY, today.replace(day=1)
-    days = {
-        "today": (today, today + _DAY),
-        "yesterday": (today - _DAY, today),
-        "this week": (monday, monday + 7 * _DAY),
-        "last week": (monday - 7 * _DAY, monday),
-        "this month": (first, (first + 31 * _DAY).replace(day=1)),
-        "last month": ((first - _DAY).replace(day=1), first),
-    }
-    if spelled not in days and (last := _LAST.fullmatch(spelled)):
-        hours = int(last[1] or 1) * _HOURS[last[2][0]]
+    typed = validation.text(name, "period", most=validation.MAX_NAME_CHARS).lower()
+    spelled = date_phrases.respell(re.sub(r"_|(?<=[a-z])-|-(?=[a-z])", " ", typed))
+    if recent := _CLOCK_TIME.fullmatch(spelled):
+        hours = int(recent[1] or 1) * _HOURS_IN[recent[2][0]]
         return Span(_shifted(now, -timedelta(hours=hours)), now + timedelta.resolution)
-    known = validation.choice(spelled, "period", [*days, "last 6 hours", "last 30 days"])
-    return Span(*(_midnight(day, zone) for day in days[known]))
+    days = _days(name, spelled, now.astimezone(zone).date())
+    return Span(_midnight(days.first, zone), _midnight(days.last + _DAY, zone))
+
+
+def _days(name: str, spelled: str, today: date) -> Period:
+    """Return the one period that a phrase names, with no word left over."""
+    periods, rest = date_phrases.read(f"in {spelled}", today)  # "in" makes a bare "march" a date.
+    if len(periods) != 1 or not _LINKING_WORDS.issuperset(rest.split()):
+        raise InvalidInput(
+            f"The period {validation.brief(name)} does not name one span of time. Write it as "
+            '"yesterday", "last week", "last 6 hours", "last 2 months" or "since 3 March 2026".'
+        )
+    [days] = periods
+    if days.yearly and days.first > today:  # With no year, a window lies in the past.
+        return days.in_year(days.last.year - 1)
+    return days
 
 
 def _midnight(day: date, zone: tzinfo) -> datetime:
-    return datetime.combine(day, time(), zone).astimezone(UTC)
+    return datetime.combine(day, time(), zone if day.year > 1 else UTC).astimezone(UTC)
 
 
 def _shifted(moment: datetime, by: timedelta) -> datetime | None:

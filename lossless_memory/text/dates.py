@@ -1,4 +1,4 @@
-"""Finding the dates in a text, however they are spelled."""
+"""Finding the dates in a text, however they are spelled. No other module gives them a meaning."""
 
 import calendar
 import re
@@ -10,15 +10,20 @@ from typing import NamedTuple
 from lossless_memory.text.english import MONTHS, NUMBERS, WEEKDAYS
 
 _MONTHS = tuple(month[:3] for month in MONTHS)
-_COUNTS = {"a": 1, "an": 1, "couple of": 2, "couple": 2, "few": 3} | NUMBERS
+_COUNTS = {"a": 1, "an": 1, "couple of": 2, "couple": 2, "few": 3, "several": 5} | NUMBERS
+_DAYS_IN = {"day": 1, "week": 7, "month": 31, "year": 365}
 _NEARBY = {"day before yesterday": -2, "yesterday": -1, "last night": -1, "today": 0}
 _NEARBY |= {"tonight": 0, "this morning": 0, "tomorrow": 1, "day after tomorrow": 2}
 _STEPS = {"last": -1, "past": -1, "this": 0, "next": 1}
+
+COUNT = rf"\d{{1,4}}|{'|'.join(sorted(_COUNTS, key=len, reverse=True))}"
+"""The pattern of what `count` reads."""
 
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
 )
+_SPACED_COUNT = COUNT.replace(" ", "[ ]")
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?\b"
 _DATE = re.compile(
@@ -32,9 +37,11 @@ _DATE = re.compile(
     | (?P<iso_month>{_YEAR}-(?:0\d|1[012]))\b
     | (?:in|during|of)\ (?P<year>{_YEAR})(?![-/.]\d)
     | (?P<nearby>{"|".join(map(re.escape, _NEARBY))})\b
+    | (?:(?:the|this|these)\ (?:last|past|previous)\ |past\ |last\ (?=(?:{_SPACED_COUNT})\ ))
+        (?:(?P<length>{_SPACED_COUNT})\ )?(?P<trailing>day|week|month|year)s?\b
+        (?!\ (?:of|in|before)\b)
     | (?P<step>last|past|this|next|on)\ (?P<unit>weekend|week|month|year|{"|".join(WEEKDAYS)})\b
-    | (?P<count>\d{{1,3}}|{"|".join(map(re.escape, _COUNTS))})
-        \ (?P<ago>day|week|month|year)s?\ ago\b
+    | (?P<count>{_SPACED_COUNT})\ (?P<ago>day|week|month|year)s?\ ago\b
     )| (?P<cjk>(?:{_YEAR}年)?\d\d?月\d\d?[日号])""",
     re.VERBOSE | re.ASCII,
 )
@@ -48,6 +55,15 @@ class Period(NamedTuple):
     first: date
     last: date
     yearly: bool = False
+
+    def in_year(self, year: int) -> "Period":
+        """Return the same days, ending in another year. 29 February becomes 1 March."""
+
+        def moved(day: date) -> date:
+            month = date(max(year + day.year - self.last.year, 1), day.month, 1)
+            return month + timedelta(day.day - 1)
+
+        return Period(moved(self.first), moved(self.last))
 
     def keys(self) -> list[str]:
         """Return the index words of a text that mentions this period, the most exact first."""
@@ -70,11 +86,21 @@ def find(text: str, today: date) -> Iterator[tuple[tuple[int, int], Period]]:
                 yield from ((found.span(), period) for period in _read(found, today))
 
 
+def count(spelled: str | None) -> int:
+    """Read "3", "three" or "few". Where no count is given, as in "the past week", it is one."""
+    if spelled is None:
+        return 1
+    return _COUNTS.get(spelled) or int(spelled)
+
+
 def _read(found: re.Match[str], today: date) -> list[Period]:
     if found["nearby"]:
         return [_around(today, "day", _NEARBY[found["nearby"]])]
     if found["ago"]:
-        return [_around(today, found["ago"], -(_COUNTS.get(found["count"]) or int(found["count"])))]
+        return [_around(today, found["ago"], -count(found["count"]))]
+    if found["trailing"]:
+        days = count(found["length"]) * _DAYS_IN[found["trailing"]]
+        return [Period(today - timedelta(min(days, today.toordinal() - 1)), today)]
     if found["step"]:
         return [_stepped(today, found["step"], found["unit"])]
     numbers = [int(digits) for digits in re.findall(r"\d+", found[0])]

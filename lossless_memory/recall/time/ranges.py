@@ -66,8 +66,7 @@ def occurrences(period: Period, years: Iterable[int]) -> Iterator[Period]:
         yield period
         return
     for year in years:
-        first, last = (_in_year(day, year + day.year - period.last.year) for day in period[:2])
-        yield Period(first, last)
+        yield period.in_year(year)
 
 
 def number_sittings(table: PassageTable, rows: Ints, *, by_id: bool = False) -> Ints:
@@ -118,10 +117,6 @@ def in_sittings(wanted: Sittings, table: PassageTable, allowed: Mask, now: datet
     past = distinct(numbers[ended] if ended.any() else numbers)
     latest_first = past[ends[past].argsort(kind="stable")][::-1]
     return rows[np.isin(numbers, latest_first[max(-wanted.last - 1, 0) : -wanted.first])]
-
-
-def _in_year(day: date, year: int) -> date:
-    return date(max(year, 1), day.month, 1) + timedelta(day.day - 1)
 
 
 def _moment(day: date, hour: int, zone: tzinfo | None) -> int:
