@@ -180,6 +180,30 @@ class Embedder(Protocol):
         """Return one row for each text."""
 
 
+@runtime_checkable
+class QueryEmbedder(Protocol):
+    """An `Embedder` that gives a query another vector than a passage with the same words."""
+
+    def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return one row for each query."""
+
+
+@runtime_checkable
+class TokenEmbedder(Protocol):
+    """An `Embedder` that can serve `recall(deep=True)`."""
+
+    def embed_tokens(self, texts: Sequence[str]) -> Sequence[NDArray[np.float32]]:
+        """Return each text's vectors before pooling, with those of its start and end marks."""
+
+
+@runtime_checkable
+class ConcurrentEmbedder(Protocol):
+    """An `Embedder` that says whether two threads may call it at once. Others take turns."""
+
+    @property
+    def thread_safe(self) -> bool: ...
+
+
 @attrs.frozen(kw_only=True)
 class Prompt:
     """One request to a language model. `purpose` says which job asks, such as "summary"."""

@@ -15,8 +15,6 @@ from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.custom import validate_summarizer
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.errors import InvalidInput, StoreError
-from lossless_memory.facts.abandoned import abandoned
-from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.forgetting import erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import ScopeCache, open_store
@@ -45,8 +43,7 @@ class Runtime:
         reranker: Reranker | None,
         count_tokens: CountTokens | None,
     ) -> None:
-        # These load numpy, which `import lossless_memory` does not.
-        from lossless_memory.entities.graph_retriever import GraphRetriever
+        # This loads numpy, which `import lossless_memory` does not.
         from lossless_memory.recall.engine import RecallEngine
 
         self.config = config
@@ -63,9 +60,6 @@ class Runtime:
                 retrievers=retrievers,
                 reranker=reranker,
                 count=self.count,
-                validity_at=NotesAsOf,
-                abandoned=abandoned,
-                extra_retrievers=[GraphRetriever()],
             )
             # The store comes last, so that a bad setting leaves no new file behind.
             self.scopes = ScopeCache(_store(url, config, store), config.store)

@@ -18,7 +18,6 @@ from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.notes.operations import Notes
-from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.facts.profile import ProfileEntry, profile
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting import erasure
@@ -221,7 +220,6 @@ class Scope:
             since=since,
             until=until,
             where=where,
-            validity_at=NotesAsOf,
             timeout=timeout,
         )
 

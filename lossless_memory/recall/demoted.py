@@ -17,7 +17,7 @@ _SHARE_OF_SCORE = 0.25
 
 
 @attrs.frozen(eq=False)
-class Echoes:
+class Demoted:
     """System prompts, the traffic of our own tools, and the `abandoned` turns, by their `seq`."""
 
     _index: ScopeIndex
@@ -26,20 +26,20 @@ class Echoes:
     def rows(self, filters: Filters) -> Ints:
         """Return the passages to rank last. A filter on a system role asks for the prompts."""
         table = self._index.table
-        always = NO_ROWS if filters.role in SYSTEM_ROLES else table.echoes
+        always = NO_ROWS if filters.role in SYSTEM_ROLES else table.demoted
         if not self._abandoned:
             return always
         return np.concatenate([always, self._index.cached_rows_of("abandoned", self._abandoned)])
 
     def flags(self, row: int) -> tuple[str, ...]:
         table = self._index.table
-        if not (self._abandoned or len(table.echoes)):
+        if not (self._abandoned or len(table.demoted)):
             return ()
         flags = tuple(flag for flag, trait in _FLAGS.items() if table.traits[row] & trait)
         return (*flags, "abandoned") if table.seq[row] in self._abandoned else flags
 
 
-def below(hits: Sequence[Hit], echoes: Sequence[Hit]) -> list[Hit]:
-    """Return the hits on echoes with low scores, none of them above that of another hit."""
+def below(hits: Sequence[Hit], demoted: Sequence[Hit]) -> list[Hit]:
+    """Return the demoted hits with low scores, none of them above that of another hit."""
     most = hits[-1].score if hits else 1.0
-    return [attrs.evolve(hit, score=min(hit.score * _SHARE_OF_SCORE, most)) for hit in echoes]
+    return [attrs.evolve(hit, score=min(hit.score * _SHARE_OF_SCORE, most)) for hit in demoted]

@@ -2,7 +2,7 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
@@ -13,11 +13,13 @@ import numpy as np
 from lossless_memory import tracing
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
+from lossless_memory.facts.abandoned import abandoned
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
 from lossless_memory.recall import masks, parsed_query, suggestions
-from lossless_memory.recall.demoted import Echoes, below
+from lossless_memory.recall.demoted import Demoted, below
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
 from lossless_memory.recall.index.scope_index import ScopeIndex
@@ -72,7 +74,7 @@ class _Attempts:
 
 
 class RecallEngine:
-    """`validity_at`, `abandoned` and `extra_retrievers` come from the layers above recall."""
+    """Searches any scope of one store, and keeps each scope's index in step with its journal."""
 
     def __init__(
         self,
@@ -82,9 +84,6 @@ class RecallEngine:
         retrievers: Sequence[str | Retriever] | None,
         reranker: Reranker | None,
         count: CountTokens,
-        validity_at: Callable[[View, datetime], masks.Validity],
-        abandoned: Callable[[View], Set[int]],
-        extra_retrievers: Iterable[RetrieverAdapter],
     ) -> None:
         wanted = registry.as_list(config.retrievers if retrievers is None else retrievers)
         checked = CheckedEmbedder(embedder) if embedder is not None else None
@@ -92,14 +91,13 @@ class RecallEngine:
         kept = checked if VectorRetriever.name in wanted else None
         self._indexer = Indexer(analyzer, kept, config.wait)
         self.languages = LanguageCheck(kept) if kept else None
-        self._retrievers = registry.adapters(wanted, extra_retrievers, self._indexer, checked)
+        self._retrievers = registry.adapters(wanted, self._indexer, checked)
         self._second_pass: reranking.SecondPass = (
             LateInteraction(embedder) if reranker is None else reranking.UserReranker(reranker)
         )
         if reranker is not None and any(reranker.name == each.name for each in self._retrievers):
             raise InvalidInput(f"The reranker and a retriever are both named {reranker.name!r}.")
         self._count = count
-        self._validity_at, self._abandoned = validity_at, abandoned
         self._zone = times.zone(config.timezone)
 
     def accept(self, store: Store) -> None:
@@ -112,8 +110,13 @@ class RecallEngine:
         self, journal: Journal, query: str, *, shared: Sequence[Journal] = (), **options: Any
     ) -> Recall:
         """Do the work of `Memory.recall`, whose arguments these are. It searches `shared` too."""
+        return self.search(journal, read_request(query, **options), shared=shared)
+
+    def search(
+        self, journal: Journal, request: RecallRequest, *, shared: Sequence[Journal] = ()
+    ) -> Recall:
+        """Return the best hits in a scope and in the `shared` ones, with a report of the search."""
         with tracing.span("recall", scopes=1 + len(shared)) as span:
-            request = read_request(query, **options)
             found = self._recall(journal, shared, request)
             span.update(k=request.k, hits=len(found), errors=len(found.errors))
             return found
@@ -184,14 +187,14 @@ class RecallEngine:
             search = self._begin(view, index, request, now, word_weight)
             if with_vectors and len(index.embedded.missing()):
                 report.suggestions.append(self._indexer.lacking(index))
-            echoes = search.echoes.rows(request.filters)
-            echoes = echoes[search.allowed[echoes]]
-            search.allowed[echoes] = False
+            demoted = search.demoted.rows(request.filters)
+            demoted = demoted[search.allowed[demoted]]
+            search.allowed[demoted] = False
             hits, ranking = self._rank(search, prepared, report)
             last: list[Hit] = []
-            if len(hits) < request.k and len(echoes) and not search.query.about_time:
-                only_echoes = np.bincount(echoes, minlength=index.table.size) > 0
-                last, _ = self._rank(attrs.evolve(search, allowed=only_echoes), prepared, report)
+            if len(hits) < request.k and len(demoted) and not search.query.about_time:
+                only_demoted = np.bincount(demoted, minlength=index.table.size) > 0
+                last, _ = self._rank(attrs.evolve(search, allowed=only_demoted), prepared, report)
             if not (hits or last):
                 report.suggestions += suggestions.on_no_match(search)
         if request.deep and ranking and hits and not search.query.about_time:
@@ -203,7 +206,7 @@ class RecallEngine:
     def _begin(
         self, view: View, index: ScopeIndex, request: RecallRequest, now: datetime, weight: float
     ) -> Search:
-        validity, now = self._validity_at(view, now), times.local(now, self._zone)
+        validity, now = NotesAsOf(view, now), times.local(now, self._zone)
         speakers = index.table.speakers_by_word
         query = parsed_query.parse(request.query, index.analyzer, speakers, now.date())
         return Search(
@@ -213,7 +216,7 @@ class RecallEngine:
             query=attrs.evolve(query, emphasis=query.emphasis * weight),
             now=now,
             validity=validity,
-            echoes=Echoes(index, self._abandoned(view)),
+            demoted=Demoted(index, abandoned(view)),
             allowed=masks.eligible(view, index, validity, request.filters),
         )
 

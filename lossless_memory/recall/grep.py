@@ -1,28 +1,21 @@
 """Exact search, over the whole text of every record."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
 
 import regex as regexes
 
 from lossless_memory.errors import InvalidInput
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.filters import RECALLABLE, Filters, reach, read_filters
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.view import View
 from lossless_memory.journal.where import Where
 from lossless_memory.recall.results import Match
 from lossless_memory.text import validation
 from lossless_memory.text.escapes import unescape
 from lossless_memory.text.times import When
-
-if TYPE_CHECKING:  # It loads numpy.
-    from lossless_memory.recall.masks import Validity
-
-ValidityAt: TypeAlias = Callable[[View, datetime], "Validity"]
 
 _PAGE = 256
 _JSON_DEPTH = 3  # A tool's JSON can hold JSON as a string, and so on.
@@ -34,7 +27,6 @@ def grep(
     journal: Journal,
     pattern: str,
     *,
-    validity_at: ValidityAt,
     regex: bool = False,
     ignore_case: bool = False,
     conversation: str | None = None,
@@ -56,7 +48,7 @@ def grep(
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
         raise InvalidInput(f"timeout must be a number of seconds, not {validation.brief(timeout)}.")
     matches, left = [], float(timeout)
-    for record in _records(journal, filters, validity_at):
+    for record in _records(journal, filters):
         if role in (None, getattr(record, "author", None)) and filters.admits_metadata(record):
             text, started = record.text, time.monotonic()
             if spans := _spans_in_json(compiled, text, max(left, 1e-6) if regex else None):
@@ -122,7 +114,7 @@ def _spans(
         ) from error
 
 
-def _records(journal: Journal, filters: Filters, validity_at: ValidityAt) -> Iterator[Record]:
+def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
     """Yield the records that pass, a page at a time so that writers are not kept waiting."""
     span = filters.span()
     with journal.read() as view:
@@ -133,7 +125,7 @@ def _records(journal: Journal, filters: Filters, validity_at: ValidityAt) -> Ite
             page = [seq for seq in seqs[start : start + _PAGE] if seq not in view.erased]
             records = list(view.records(page))
             if filters.where:  # A note's metadata may have been amended.
-                records = list(map(validity_at(view, journal.now()).present, records))
+                records = list(map(NotesAsOf(view, journal.now()).present, records))
         for seq, record in zip(page, records, strict=True):
             inside = limits is None or seq <= limits.get(getattr(record, "conversation", ""), 0)
             if inside and filters.admits(record.type, getattr(record, "kind", None), ()):

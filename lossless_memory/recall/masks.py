@@ -1,10 +1,8 @@
 """Which passages a search may return."""
 
-from collections.abc import Iterable, Set
-from typing import Protocol
-
 import numpy as np
 
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.filters import Filters, reach
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Summary
@@ -12,23 +10,6 @@ from lossless_memory.journal.records.notes import Amendment, Note
 from lossless_memory.journal.view import View
 from lossless_memory.recall.index.arrays import Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
-
-
-class Validity(Protocol):
-    """Which records hold at one moment. The notes, a layer above, decide that."""
-
-    @property
-    def retired(self) -> Set[int]:
-        """The `seq` of each superseded or expired record: the same object until it changes."""
-
-    def flags(self, record: Record) -> tuple[str, ...]:
-        """Return what a hit on this record should warn of, such as "stale"."""
-
-    def replacements(self, ids: Iterable[str]) -> Iterable[tuple[str, str, list[str]]]:
-        """Give each message with its superseded note, and what holds in its place, best first."""
-
-    def present(self, record: Record) -> Record:
-        """Return a record as users see it, with later amendments applied."""
 
 
 class Summaries:
@@ -59,7 +40,7 @@ class _Amended(set[str]):
             self.add(record.target)
 
 
-def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters) -> Mask:
+def passing(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters) -> Mask:
     """Return which rows pass the filters, be they current or not."""
     table = index.table
     mask = np.ones(table.size, bool)
@@ -69,10 +50,12 @@ def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters)
         mask &= admitted.take(table.group[: table.size])
     for entries in filters.conditions:
         mask &= index.with_metadata(entries)
-    for id in view.project(_Amended) if filters.tags or filters.where else ():
-        if id in view and isinstance(note := validity.present(view.get(id)), Note):
-            passes = filters.admits(note.type, note.kind, note.tags)
-            mask[index.rows_of({view.seq(id)})] = passes and filters.admits_metadata(note)
+    if filters.tags or filters.where:
+        for id in view.project(_Amended):
+            note = validity.present(view.get(id)) if id in view else None
+            if isinstance(note, Note):
+                passes = filters.admits(note.type, note.kind, note.tags)
+                mask[index.rows_of({view.seq(id)})] = passes and filters.admits_metadata(note)
     if filters.role:
         mask &= table.spoken_by(np.arange(table.size), table.speakers_by_role.get(filters.role, ()))
     if filters.since or filters.until or filters.as_of:
@@ -83,7 +66,7 @@ def passing(view: View, index: ScopeIndex, validity: Validity, filters: Filters)
     return mask
 
 
-def eligible(view: View, index: ScopeIndex, validity: Validity, filters: Filters) -> Mask:
+def eligible(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters) -> Mask:
     """Return which rows pass the filters, and are not superseded, expired or replaced."""
     mask = passing(view, index, validity, filters)
     mask[index.cached_rows_of("retired", validity.retired)] = False

@@ -1,4 +1,4 @@
-"""What a caller asks of `recall`, checked."""
+"""What a caller asks of `recall`. Its options, with their defaults and checks, are here."""
 
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
@@ -14,15 +14,42 @@ Mode: TypeAlias = Literal["hybrid", "full_text", "semantic"]
 _LEAST_CANDIDATES = 32
 
 
+def _query(value: object) -> str:
+    return validation.text(value, "The query", most=validation.MAX_QUERY_CHARS, blank=True)
+
+
+def _k(value: object) -> int:
+    return validation.integer(value, "k", most=validation.MAX_K)
+
+
+def _min_score(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise InvalidInput(
+            f"min_score must be a number from 0 to 1, not {validation.brief(value)}."
+        )
+    return float(value)
+
+
+def _budget(value: object) -> int | None:
+    return None if value is None else validation.integer(value, "budget", least=0)
+
+
+def _mode(value: object) -> Mode:
+    mode: Mode = validation.choice(value, "mode", get_args(Mode))
+    return mode
+
+
 @attrs.frozen(kw_only=True)
 class RecallRequest:
-    query: str
-    k: int
-    min_score: float
-    budget: int | None
-    deep: bool
-    mode: Mode
-    filters: Filters
+    """The arguments of `Memory.recall`. A bad one raises `InvalidInput`, in `attrs.evolve` too."""
+
+    query: str = attrs.field(converter=_query)
+    k: int = attrs.field(default=10, converter=_k)
+    min_score: float = attrs.field(default=0.0, converter=_min_score)
+    budget: int | None = attrs.field(default=None, converter=_budget)
+    deep: bool = attrs.field(default=False, converter=bool)
+    mode: Mode = attrs.field(default="hybrid", converter=_mode)
+    filters: Filters = attrs.field(factory=Filters)
 
     @property
     def candidates(self) -> int:
@@ -31,26 +58,16 @@ class RecallRequest:
         return max(self.k, _LEAST_CANDIDATES * (2 if wider else 1))
 
 
-def read_request(
-    query: str,
-    *,
-    k: int = 10,
-    min_score: float = 0.0,
-    budget: int | None = None,
-    deep: bool = False,
-    mode: Mode = "hybrid",
-    **filters: Any,
-) -> RecallRequest:
-    if isinstance(min_score, bool) or not isinstance(min_score, Real) or not min_score >= 0:
-        raise InvalidInput(
-            f"min_score must be a number from 0 to 1, not {validation.brief(min_score)}."
-        )
-    return RecallRequest(
-        query=validation.text(query, "The query", most=validation.MAX_QUERY_CHARS, blank=True),
-        k=validation.integer(k, "k", most=validation.MAX_K),
-        min_score=float(min_score),
-        budget=None if budget is None else validation.integer(budget, "budget", least=0),
-        deep=bool(deep),
-        mode=validation.choice(mode, "mode", get_args(Mode)),
-        filters=read_filters(**filters),
-    )
+_FILTERS = tuple(attrs.fields_dict(Filters))
+_SETTINGS = tuple(
+    name for name in attrs.fields_dict(RecallRequest) if name not in ("query", "filters")
+)
+
+OPTIONS = _SETTINGS + _FILTERS
+"""The names of the keyword arguments of `Memory.recall`."""
+
+
+def read_request(query: str, **options: Any) -> RecallRequest:
+    """Return the request for a query and any of the `OPTIONS`."""
+    filters = {name: options.pop(name) for name in _FILTERS if name in options}
+    return RecallRequest(query=query, filters=read_filters(**filters), **options)

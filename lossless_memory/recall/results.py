@@ -11,6 +11,9 @@ from lossless_memory import errors
 from lossless_memory.journal.records.base import Record
 from lossless_memory.messages import content
 
+DEMOTED_FLAGS = frozenset({"abandoned", "instruction", "memory_tool"})
+"""The flags of hits that match a query without being an answer, and so rank last."""
+
 _EXCERPT_MARGIN = 80
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import attrs
 import numpy as np
 
+from lossless_memory.facts.notes.state import NotesAsOf
 from lossless_memory.journal.view import View
-from lossless_memory.recall.demoted import Echoes
+from lossless_memory.recall.demoted import Demoted
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask
 from lossless_memory.recall.index.scope_index import ScopeIndex
-from lossless_memory.recall.masks import Validity
 from lossless_memory.recall.parsed_query import ParsedQuery
 from lossless_memory.recall.request import RecallRequest
 from lossless_memory.recall.time import ranges
@@ -26,8 +26,8 @@ class Search:
     query: ParsedQuery
     now: datetime
     """When the query is asked, in the zone whose days it speaks of."""
-    validity: Validity
-    echoes: Echoes
+    validity: NotesAsOf
+    demoted: Demoted
     allowed: Mask
     """Which passages may be returned."""
 

@@ -65,12 +65,16 @@ def open_embedder(config: EmbedderConfig, given: EmbedderSource = DEFAULT) -> Em
 
 
 def _by_name(model: str, config: EmbedderConfig) -> Embedder:
+    """Where queries and passages are embedded alike, a stored question needs no second vector."""
+    same_prompts = (config.query_prompt or "") == (config.document_prompt or "")
     if config.provider == "openai":
-        from lossless_memory.models.embedders.openai import RemoteEmbedder
+        from lossless_memory.models.embedders.openai import AsymmetricRemoteEmbedder, RemoteEmbedder
 
-        return RemoteEmbedder(model, config)
+        return (RemoteEmbedder if same_prompts else AsymmetricRemoteEmbedder)(model, config)
     if config.provider == "sentence-transformers":
         return SentenceTransformerEmbedder(model, config)
-    from lossless_memory.models.embedders.onnx import OnnxEmbedder
+    from lossless_memory.models.embedders.onnx import AsymmetricOnnxEmbedder, OnnxEmbedder
 
-    return OnnxEmbedder(model, config)
+    # Any other model may name prompts of its own, in files that are read only when it loads.
+    symmetric = same_prompts and model == EmbedderConfig().model
+    return (OnnxEmbedder if symmetric else AsymmetricOnnxEmbedder)(model, config)

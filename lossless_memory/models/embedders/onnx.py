@@ -58,15 +58,10 @@ class OnnxEmbedder:
         self._model = LazyModel(model, self._open, what="The embedder", remedy=_REMEDY)
         # The default model's export has no files on its pooling, so none are asked for.
         self._is_default = model == EmbedderConfig().model
-        if self._is_default and config.query_prompt == config.document_prompt:
-            self.embed_query = None  # type: ignore[assignment]  # A passage's vector will do.
         self.name = f"onnx:{self._identity()}"
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return self._embed(texts, self._model.get().recipe.document_prompt)
-
-    def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._embed(texts, self._model.get().recipe.query_prompt)
 
     def embed_tokens(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
         """Return each text's vectors before pooling, one for each token."""
@@ -109,6 +104,13 @@ class OnnxEmbedder:
         if is_folder(self._source):
             return _in_folder(self._folder, names)
         return hub.fetch(self._source, names, min(self._config.timeout, _REACH_SECONDS))
+
+
+class AsymmetricOnnxEmbedder(OnnxEmbedder):
+    """A model that may have one prompt for queries and another for passages."""
+
+    def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._embed(texts, self._model.get().recipe.query_prompt)
 
 
 class _Model:

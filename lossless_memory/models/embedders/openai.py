@@ -50,8 +50,7 @@ class RemoteEmbedder:
         self._batch_size = _LARGEST_BATCH
         self._encoding: str | None = "float"
         self._document_prompt = config.document_prompt or ""
-        if (query_prompt := config.query_prompt or "") != self._document_prompt:
-            self.embed_query = lambda texts: self._embed([query_prompt + text for text in texts])
+        self._query_prompt = config.query_prompt or ""
         # Two servers may give different models one name.
         self.name = f"openai:{model}@{zlib.crc32(self._client.base_url.host.encode()):08x}"
         self.name += suffix(config.query_prompt, config.document_prompt)
@@ -107,6 +106,13 @@ class RemoteEmbedder:
             f"The endpoint of the embedder {self._model} {what}. Check embedder.base_url, "
             "embedder.model and embedder.api_key."
         )
+
+
+class AsymmetricRemoteEmbedder(RemoteEmbedder):
+    """An endpoint that is given one prompt before queries and another before passages."""
+
+    def embed_query(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._embed([self._query_prompt + text for text in texts])
 
 
 def _smaller(refusal: str, refused: int) -> int:

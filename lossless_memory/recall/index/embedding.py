@@ -17,7 +17,7 @@ from lossless_memory import tracing
 from lossless_memory.errors import ModelError
 from lossless_memory.messages import content
 from lossless_memory.models.embedders.factory import FunctionEmbedder
-from lossless_memory.protocols import Embedder
+from lossless_memory.protocols import ConcurrentEmbedder, Embedder, QueryEmbedder
 from lossless_memory.recall.index.arrays import Floats
 
 _log = logging.getLogger(__name__)
@@ -59,6 +59,8 @@ class CheckedEmbedder:
         """Why the last call failed, if it did."""
         self.batch_size = _SMALLEST_BATCH
         """How many texts it embeds in a fraction of a second, so that no one waits long for it."""
+        self._for_queries = embedder if isinstance(embedder, QueryEmbedder) else None
+        self._thread_safe = isinstance(embedder, ConcurrentEmbedder) and embedder.thread_safe
         self._paces = deque([0.0], maxlen=2)
         self._warned = False
         self._changed = threading.Condition()
@@ -110,8 +112,8 @@ class CheckedEmbedder:
 
     def embed_query(self, text: str) -> Floats:
         """Return a query's vector: that of the same text as a passage, unless the two differ."""
-        if for_queries := getattr(self.embedder, "embed_query", None):
-            return np.asarray(self._call(for_queries, [text])[0])
+        if self._for_queries:
+            return np.asarray(self._call(self._for_queries.embed_query, [text])[0])
         return np.asarray(self.embed([text])[0])
 
     def embed_each(self, texts: Sequence[str], *, background: bool) -> dict[int, Floats]:
@@ -152,7 +154,7 @@ class CheckedEmbedder:
     @contextmanager
     def _turn(self, *, background: bool) -> Iterator[None]:
         """Keep our thread's calls apart from the program's, which may know nothing of threads."""
-        if getattr(self.embedder, "thread_safe", False):
+        if self._thread_safe:
             yield
             return
         with self._changed:

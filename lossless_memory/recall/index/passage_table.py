@@ -31,7 +31,7 @@ _SESSION_GAP = DAY // 8
 _SHORTEST_SESSION, _LONGEST_SESSION = 10, 64  # Messages.
 _CATEGORY_WEIGHTS = np.array([0, 1, 0.1, 0.25])
 _USUAL_LENGTH = 20
-_ECHO = PassageTrait.INSTRUCTION | PassageTrait.OWN_TOOL
+_DEMOTED = PassageTrait.INSTRUCTION | PassageTrait.OWN_TOOL
 _SAVED = ("seq", "at", "text_key", "start", "end", "length", "traits")
 
 _K = TypeVar("_K", bound=Hashable)
@@ -68,7 +68,7 @@ class PassageTable:
         self.speakers_by_role: defaultdict[str | None, set[int]] = defaultdict(set)
         self.sessions = self.messages = 0
         self.category_sizes, self._terms = np.zeros((2, 4))
-        self.echoes: Ints = NO_ROWS
+        self.demoted: Ints = NO_ROWS
         """The passages of system prompts, and of calls to our own tools and their results."""
         self._latest: dict[int, tuple[int, int, int, int]] = {}
         self._update_statistics()
@@ -95,8 +95,8 @@ class PassageTable:
         np.add.at(self.passage_count, self.first_row[new], np.int32(1))
         self._link_messages(first_rows[self.category[first_rows] == MESSAGE])
         self.form[new] = self._form(new)
-        if len(echoes := np.flatnonzero(self.traits[new] & _ECHO)):
-            self.echoes = np.concatenate([self.echoes, echoes + new.start])
+        demoted = np.flatnonzero(self.traits[new] & _DEMOTED) + new.start
+        self.demoted = np.concatenate([self.demoted, demoted])
         self.category_sizes += np.bincount(self.category[new], minlength=4)
         self._terms += np.bincount(self.category[new], self.length[new], minlength=4)
         self.size = new.stop

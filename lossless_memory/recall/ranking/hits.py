@@ -57,7 +57,7 @@ def make_hits(search: Search, copies: repeats.Copies, ranking: ranker.Ranking) -
             text=record.text[start:end],
             score=score,
             signals=signals,
-            flags=validity.flags(record) + search.echoes.flags(row),
+            flags=validity.flags(record) + search.demoted.flags(row),
             start=start,
             repeats=count,
             last_at=times.from_micros(last) if count > 1 else record.at,

@@ -6,11 +6,11 @@ token that is most like it in each passage, so that "sports" finds "kickboxing".
 
 import re
 from collections.abc import Sequence
-from typing import Protocol, cast
 
 import numpy as np
 
 from lossless_memory.errors import ModelError
+from lossless_memory.protocols import Embedder, TokenEmbedder
 from lossless_memory.recall.index import segment_format
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import order, ranker
@@ -23,23 +23,18 @@ _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
 _FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer")
 
 
-class TokenEmbedder(Protocol):
-    def embed_tokens(self, texts: Sequence[str]) -> Sequence[Floats]:
-        """Return each text's vectors before pooling, with its start and end marks."""
-
-
 class LateInteraction:
     name = "deep"
 
-    def __init__(self, embedder: object) -> None:
-        self._embedder = embedder
+    def __init__(self, embedder: Embedder | None) -> None:
+        self._embedder = embedder if isinstance(embedder, TokenEmbedder) else None
 
     def rescore(self, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> Floats:
-        if not hasattr(self._embedder, "embed_tokens"):
+        if self._embedder is None:
             raise ModelError("deep=True needs a reranker, or an ONNX embedder such as the default.")
         hits, first = hits[:CANDIDATES], first.take(np.arange(min(len(hits), CANDIDATES)))
         signals = {"first": first.total, **{f"first.{f}": first.family(f) for f in _FAMILIES}}
-        signals |= token_signals(cast(TokenEmbedder, self._embedder), query, hits)
+        signals |= token_signals(self._embedder, query, hits)
         second = ranker.rank(signals, np.ones((1, len(hits))), self.name).total
         # The weights were fitted on questions that have an answer, so weak matches move less.
         second = first.total + (second - first.total) * first.total.max().clip(0, 1) ** 2

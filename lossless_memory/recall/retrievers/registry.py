@@ -9,6 +9,7 @@ from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer
 from lossless_memory.recall.retrievers.builtin import FullTextRetriever, VectorRetriever
 from lossless_memory.recall.retrievers.external import StoreIndexRetriever, UserRetriever
+from lossless_memory.recall.retrievers.graph import GraphRetriever
 from lossless_memory.recall.retrievers.interface import RetrieverAdapter
 from lossless_memory.text import validation
 
@@ -24,7 +25,6 @@ def as_list(wanted: object) -> list[Any]:
 
 def adapters(
     wanted: Sequence[Any],
-    extra: Iterable[RetrieverAdapter],
     indexer: Indexer,
     embedder: CheckedEmbedder | None,
 ) -> list[RetrieverAdapter]:
@@ -32,7 +32,7 @@ def adapters(
     builtin: dict[str, RetrieverAdapter | None] = {
         FullTextRetriever.name: FullTextRetriever(),
         VectorRetriever.name: VectorRetriever(embedder) if embedder else None,
-        **{each.name: each for each in extra},
+        GraphRetriever.name: GraphRetriever(),
     }
 
     def adapt(item: Any) -> RetrieverAdapter | None:
