@@ -1,6 +1,8 @@
 """The public names that stand below `Memory`. The package's root exports them all."""
 
 from lossless_memory.api.conversation import Conversation
+from lossless_memory.api.evaluation.results import Evaluation
+from lossless_memory.api.evaluation.run import evaluate
 from lossless_memory.api.health.doctor import Diagnosis
 from lossless_memory.api.health.status import Status
 from lossless_memory.config import Config
@@ -45,7 +47,6 @@ from lossless_memory.protocols import (
     Summarizer,
     SummaryRequest,
 )
-from lossless_memory.recall.evaluation import Evaluation, evaluate
 from lossless_memory.recall.results import Hit, Match, Recall
 from lossless_memory.synthesis.reports import Dream, Export
 

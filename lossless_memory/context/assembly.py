@@ -42,6 +42,7 @@ class Context:
     attempted: Mapping[str, str]
     errors: Mapping[str, str]
     tokens_by_part: Mapping[str, int] = attrs.field(factory=dict)
+    profile: tuple[ProfileEntry, ...] = ()
 
     def __repr__(self) -> str:
         summaries = sum(isinstance(item, Summary) for item in self.items)
@@ -111,6 +112,7 @@ def assemble(
         tokens_by_part={name: tokens for name, tokens in parts.items() if tokens},
         items=tuple(record for item in items for record in item.records),
         recalled=tuple(hits),
+        profile=tuple(profile),
         omitted=tuple(message for item in items for message in item.omitted),
         attempted={},
         errors=_format_errors(items),

@@ -23,3 +23,10 @@ def test_the_comparison_shows_its_tables_and_plots():
     shown = [output.get("data", {}) for output in outputs_of("backends.ipynb")]
     assert any("<mark>" in data.get("text/html", "") for data in shown)
     assert any("image/png" in data for data in shown)
+
+
+@pytest.mark.slow
+def test_the_evaluation_of_csv_files_ends_in_a_plot():
+    shown = [output.get("data", {}) for output in outputs_of("evaluate.ipynb")]
+    assert any("missed" in data.get("text/plain", "") for data in shown)
+    assert "image/png" in shown[-1]

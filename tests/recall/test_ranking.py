@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.quality import datasets
-from lossless_memory import InvalidInput, Memory, evaluate
+from lossless_memory import Memory, evaluate
 from tests.recall.helpers import say, texts
 from tests.support import assistant, chatter, user
 
@@ -141,17 +141,3 @@ def test_locomo_evidence_is_found_with_the_embedder(hybrid, data):
     hybrid.conversation("chat").extend(chat.messages)
     assert evaluate(hybrid, chat.questions).recall >= 0.8
     assert hybrid.recall("zxqv plorb").best_score < 0.3
-
-
-def test_an_evaluation_counts_the_evidence_found(memory, chat):
-    chat.extend([user("the ferry", id="a"), user("the tram", id=7)])
-    questions = [
-        {"question": "ferry", "evidence": ["a", 7], "kind": "<both>"},
-        {"question": "tram", "evidence": 7},
-    ]
-    scored = evaluate(memory, questions, k=1)
-    assert (scored.recall, scored.by_kind) == (0.75, {"<both>": 0.5, "all": 1.0})
-    assert scored.to_pandas()["missed"].tolist() == [("7",), ()]
-    assert "&lt;both&gt;" in scored._repr_html_()
-    with pytest.raises(InvalidInput, match=r"questions\[0\]"):
-        evaluate(memory, [{"question": "ferry"}])

@@ -1,0 +1,1 @@
+"""Measuring a memory on questions whose evidence is known."""
