@@ -70,7 +70,7 @@ def _fields_by_type(record: Record) -> Json:
             return {**covers, "conversation": record.conversation}
         case Note():
             validity = {"flags": record.flags, "expires_at": record.expires_at}
-            return {"type": record.kind, "tags": record.tags, **validity}
+            return {"type": record.kind, "key": record.key, "tags": record.tags, **validity}
         case Supersession():
             change = {"superseded_by": record.by, "restored": record.restored}
             return {"memory_id": record.target, **change}

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from lossless_memory import Memory, Summary
-from tests.support import assistant, chatter, user
+from tests.support import assistant, calling, chatter, user
 from tests.tools.world import populate, scribe, sent
 
 
@@ -262,3 +262,29 @@ def test_nul_and_lone_surrogates_are_stored_as_given_and_shown_in_utf_8(url):
             found = call(tool, arguments)
             assert set(contents(found)) == {shown}
             assert "\ufffd" in sent(found)
+
+
+@pytest.mark.parametrize("bound_to", ["today", None])
+@pytest.mark.parametrize(
+    "turn", [[user("what is the gate code?")], [user("gate code pls"), calling("call_1")]]
+)
+def test_recall_leaves_out_the_question_that_is_being_answered(memory, turn, bound_to):
+    memory.conversation("earlier").append(user("The gate code is 4711."))
+    memory.conversation("today").extend(turn)
+    found = memory.tools(conversation=bound_to).call("recall", {"query": "gate code"})
+    assert [hit["content"] for hit in found["results"]] == ["The gate code is 4711."]
+
+
+def test_recall_does_not_fill_its_page_with_hits_that_score_nothing():
+    with Memory.open("memory://") as memory:
+        memory.conversation("chat").extend([*chatter(30), user("The gate code is 4711.")])
+        found = memory.tools().call("recall", {"query": "gate code", "limit": 30})
+    assert found["results"][0]["content"] == "The gate code is 4711."
+    assert all(hit["score"] > 0 for hit in found["results"])
+
+
+def test_a_note_with_a_key_replaces_the_last(memory):
+    for total in (3, 4):
+        memory.tools().call("remember", {"content": f"Has read {total} books.", "key": "books"})
+    [note] = memory.tools().call("list_memories")["results"]
+    assert (note["content"], note["key"]) == ("Has read 4 books.", "books")

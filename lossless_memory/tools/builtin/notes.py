@@ -28,11 +28,12 @@ def remember(
     tags: Annotated[Sequence[str], Arg("Labels.", ("tag",))] = (),
     sources: Annotated[Sequence[str], Arg("Ids of its evidence.", ("source_ids",))] = (),
     at: Annotated[datetime | None, Arg("Since when it holds (ISO 8601).", ("date",))] = None,
+    key: Annotated[str | None, Arg("Names a value that changes: replaces its last note.")] = None,
 ) -> Json:
-    """Save a lasting preference, decision, fact or lesson. If it replaces a note, call supersede
-    next.
+    """Save a lasting preference, decision, fact or lesson. If it replaces a note that has no key,
+    call supersede next.
     """
-    note = bound.memory.remember(content, kind=type, tags=tags, sources=sources, at=at)
+    note = bound.memory.remember(content, kind=type, tags=tags, sources=sources, at=at, key=key)
     return record_fields(note)
 
 

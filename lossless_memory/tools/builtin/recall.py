@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
-from lossless_memory.adapter import Json
+from lossless_memory.adapter import Call, Json, formats
+from lossless_memory.api import Hit, Message
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
 from lossless_memory.tools.tool import Before, Binding, Limit, Metadata, Offset, Since, ToolGroup
@@ -15,8 +16,32 @@ Type = Annotated[
 ]
 Tags = Annotated[Sequence[str], Arg("All required.", ("tag",))]
 
+_LEAST_SCORE = 0.001  # Anything less is shown as 0.
+_RECENT_MESSAGES = 50
 _FALLBACKS = ("lcm_grep", "list_memories", "recent_activity", "topics")
 tools = ToolGroup()
+
+
+def _open_question(bound: Binding, query: str) -> str | None:
+    """Return the id of the user's last message, if it is the request that the model is answering.
+
+    That matches the query best of all, and tells the model nothing.
+    """
+    calls_tools = False
+    for message in bound.memory.activity(kinds="message", limit=_RECENT_MESSAGES):
+        assert isinstance(message, Message)
+        if bound.conversation not in (None, message.conversation):
+            continue
+        if message.author == "user":
+            said = message.text.strip().casefold()
+            asks = said.endswith("?") or said == query.strip().casefold()
+            return message.id if asks or calls_tools else None
+        if message.author == "assistant":
+            parts = formats.read(message.raw).parts
+            calls_tools = any(isinstance(part, Call) for part in parts)
+            if not calls_tools:
+                return None
+    return None
 
 
 def _add_search(name: str, description: str, *, brief: bool, default_limit: int) -> None:
@@ -34,7 +59,12 @@ def _add_search(name: str, description: str, *, brief: bool, default_limit: int)
     ) -> Json:
         filters: Json = {"min_score": min_score, "tags": tags, "since": since, "where": where}
         search = partial(bound.memory.recall, query, kinds=type, until=before, **filters)
-        if found := collect_hits(search, offset + limit):
+        asking = _open_question(bound, query)
+
+        def informs(hit: Hit) -> bool:
+            return hit.score >= _LEAST_SCORE and hit.id != asking
+
+        if found := collect_hits(search, offset + limit, informs):
             return hits_page(bound, found, offset, limit, brief=brief)
         return no_hits(bound, found, _FALLBACKS, **filters, type=type, before=before)
 
