@@ -1,0 +1,117 @@
+"""Fit a sentence classifier, and report on the part of its text that was set aside.
+
+python -m training.classifiers JOB [--report tuning|test] [--errors]
+"""
+
+import argparse
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import torch
+
+from lossless_memory.text.classifier.model import Batch, Classifier, file_of
+from lossless_memory.text.classifier.vectors import word_vectors
+from training.jobs import JOBS
+from training.network import Network
+
+BATCH = 48
+COMMON_PIECES = 1000
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("--report", choices=["tuning", "test"], default="tuning")
+    parser.add_argument("--errors", action="store_true", help="print the sentences it gets wrong")
+    parser.add_argument("--steps", type=int, default=1500)
+    given = parser.parse_args()
+    job = JOBS[given.job]
+    examples = job.examples()
+    # The test part is never fitted on. The tuning part is, once the tuning is over.
+    fitted = [each for each in examples if each.part not in ("test", given.report)]
+    fit(job, fitted, given.steps).save(file_of(given.job))
+    aside = [each for each in examples if each.part == given.report]
+    report(job, Classifier(file_of(given.job)), aside, given.errors)
+
+
+def fit(job, examples, steps):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    random.seed(0)
+    labels = sorted({label for each in examples for *_, label in each.clauses})
+    wanted = torch.tensor([label in job.wanted.split() for label in labels])
+    counts = Counter(id for each in examples for id in word_vectors().ids(each.text))
+    common = [id for id, count in counts.most_common(COMMON_PIECES) if count >= 5]
+    network = Network(labels, common, job.width)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=steps)
+    rows = [row for each in examples for row in variants(job, each, labels)]
+    for _ in range(steps):
+        pieces, targets = zip(*random.sample(rows, BATCH), strict=True)
+        scores, _ = network(Batch.of(pieces), noise=1.0)
+        optimizer.zero_grad()
+        loss(scores, torch.from_numpy(np.concatenate(targets)), wanted).backward()
+        optimizer.step()
+        schedule.step()
+    return network
+
+
+def variants(job, example, labels):
+    """Yield a message's pieces and targets: as written, cut by clause, and typed carelessly."""
+    by_sentence = example.by_sentence()
+    for spans, retype in [
+        (by_sentence, str),
+        (example.by_clause(), str),
+        (by_sentence, unpunctuated),
+        (by_sentence, mistyped),
+    ]:
+        if spans:
+            pieces = [word_vectors().ids(retype(example.text[a:b])) for a, b, _ in spans]
+            yield pieces, np.float32([target(job, names, labels) for *_, names in spans])
+
+
+def target(job, names, labels):
+    winners = names.intersection(job.wanted.split()) or names
+    return [(label in winners) / len(winners) for label in labels]
+
+
+def unpunctuated(text):
+    """Drop the marks that a hurried typist does, or add the full stop that this one left out."""
+    return re.sub(r"['’,]|[.?!]+$", "", text) if re.search(r"['’.?!]", text) else text + "."
+
+
+def mistyped(text):
+    n = random.randrange(len(text))
+    swapped = text[:n] + text[n + 1 : n + 2] + text[n] + text[n + 2 :]
+    return random.choice([swapped, text[:n] + text[n + 1 :]])
+
+
+def loss(scores, targets, wanted):
+    """Cross entropy over the labels, and again over whether the label is a wanted one."""
+    sides = torch.stack([scores[:, side].logsumexp(1) for side in (wanted, ~wanted)], 1)
+    shares = torch.stack([targets[:, side].sum(1) for side in (wanted, ~wanted)], 1)
+    entropy = torch.nn.functional.cross_entropy
+    return entropy(scores, targets, label_smoothing=0.03) + entropy(sides, shares)
+
+
+def report(job, classifier, examples, errors):
+    wanted = job.wanted.split()
+    found = [each for text in classifier.classify(e.text for e in examples) for each in text]
+    truths = [names for each in examples for *_, names in each.by_sentence()]
+    truth = np.array([not names.isdisjoint(wanted) for names in truths])
+    guess = np.array([each.chance(*wanted) >= 0.5 for each in found])
+    right = np.mean([each.label in names for each, names in zip(found, truths, strict=True)])
+    print(f"{len(found)} sentences, {right:.3f} with the right label")
+    print(f"wanted: recall {guess[truth].mean():.3f}, precision {truth[guess].mean():.3f}")
+    for label in classifier.labels:
+        has = np.array([label in names for names in truths])
+        print(f"  {label}: {guess[has].sum()} of {has.sum()} taken as wanted")
+    if errors:
+        for n in np.flatnonzero(truth != guess):
+            print(f"{found[n].chance(*wanted):.2f} {truths[n]} {found[n].label}: {found[n].text}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Reading labelled text: a message to a line, with `[label]` before each sentence or clause."""
+
+import re
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from lossless_memory.text.classifier import sentences
+
+FOLDER = Path(__file__).parent / "text"
+_LABEL = re.compile(r"\[([a-z]+)\] ")
+
+
+class Example(NamedTuple):
+    """A message, with the `(start, end, label)` of each of its clauses."""
+
+    text: str
+    clauses: list[tuple[int, int, str]]
+
+    @property
+    def part(self):
+        """A tenth is for "tuning", a tenth for the final "test", and the rest to "fit"."""
+        return part_of(self.text)
+
+    def by_clause(self):
+        return [(start, end, {label}) for start, end, label in self.clauses]
+
+    def by_sentence(self):
+        """Return the sentences as the library cuts them, each with all its clauses' labels."""
+        return [
+            (start, end, {label for a, b, label in self.clauses if a < end and start < b})
+            for start, end in sentences.split(self.text)
+        ]
+
+
+def part_of(text):
+    return {0: "test", 1: "tuning"}.get(zlib.crc32(text.encode()) % 10, "fit")
+
+
+def lines(name):
+    return (FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
+
+
+def parse(line, renamed):
+    before, *rest = _LABEL.split(line.replace("\\n", "\n"))
+    if before:
+        raise ValueError(f"This line does not begin with a label: {line}")
+    text, clauses = "", []
+    for label, said in zip(rest[::2], rest[1::2], strict=True):
+        clauses.append((len(text), len(text) + len(said.rstrip()), renamed.get(label, label)))
+        text += said
+    return Example(text, clauses)

@@ -1,0 +1,58 @@
+"""The network of `lossless_memory.text.classifier.model`, in torch, so that it can be fitted."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from lossless_memory.text.classifier.model import REACHES
+from lossless_memory.text.classifier.vectors import word_vectors
+
+OWN_DIMENSIONS = 16
+
+
+class Network(nn.Module):
+    def __init__(self, labels, common, width):
+        super().__init__()
+        self.labels, self.common = labels, common
+        self.vectors = torch.from_numpy(word_vectors().of(np.arange(len(word_vectors().pieces))))
+        self.own_row = torch.zeros(len(self.vectors), dtype=torch.long)
+        self.own_row[common] = torch.arange(1, len(common) + 1)
+        self.own = nn.Embedding(len(common) + 1, OWN_DIMENSIONS)
+        nn.init.normal_(self.own.weight, std=0.05)
+        self.read = nn.Linear(self.vectors.shape[1] + OWN_DIMENSIONS, width)
+        nn.init.normal_(self.read.weight, std=0.4)
+        self.convolve = nn.ModuleList(nn.Linear(3 * width, width) for _ in REACHES)
+        self.pool = nn.Linear(3 * width, width)
+        self.mix = nn.Linear(4 * width, width)
+        self.label = nn.Linear(width, len(labels))
+
+    def forward(self, batch, noise=0.0):
+        """Return the labels' scores, and each sentence's pooled pieces."""
+        ids, lengths = torch.from_numpy(batch.ids), torch.from_numpy(batch.lengths)
+        vectors, own_rows = self.vectors[ids], self.own_row[ids]
+        if noise:
+            vectors = vectors + torch.randn_like(vectors) * 0.04 * noise
+            vectors = vectors * (torch.rand(len(ids), 1) > 0.06 * noise)
+            own_rows = own_rows * (torch.rand(len(ids)) > 0.25 * noise)
+        pieces = self.read(torch.cat([vectors, self.own(own_rows)], 1))
+        for layer, reach in zip(self.convolve, REACHES, strict=True):
+            sides = take(pieces, batch.piece_neighbours(-reach), batch.piece_neighbours(reach))
+            pieces = pieces + layer(torch.cat([pieces, *sides], 1)).relu()
+        peak = torch.segment_reduce(pieces, "max", lengths=lengths)
+        mean = torch.segment_reduce(pieces, "mean", lengths=lengths)
+        pooled = torch.cat([peak, mean, pieces[batch.starts]], 1)
+        alone = self.pool(nn.functional.dropout(pooled, 0.2 * noise)).relu()
+        around = take(
+            alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
+        )
+        mixed = self.mix(nn.functional.dropout(torch.cat([alone, *around], 1), 0.2 * noise))
+        return self.label(alone + mixed.relu()), pooled
+
+    def save(self, file):
+        weights = {name: value.numpy().astype("f2") for name, value in self.state_dict().items()}
+        np.savez_compressed(file, labels=self.labels, common=np.uint16(self.common), **weights)
+
+
+def take(rows, *indexes):
+    padded = torch.cat([rows, torch.zeros_like(rows[:1])])
+    return [padded.index_select(0, torch.from_numpy(index % len(padded))) for index in indexes]
