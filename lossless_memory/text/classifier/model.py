@@ -111,18 +111,21 @@ class Classifier:
             sides = _take(pieces, batch.piece_neighbours(-reach), batch.piece_neighbours(reach))
             pieces = pieces + _relu(self._layer(f"convolve.{n}", pieces, *sides))
         peak = np.maximum.reduceat(pieces, batch.starts)
-        mean = np.add.reduceat(pieces, batch.starts) / batch.lengths[:, None].astype(np.float32)
+        mean = np.add.reduceat(pieces, batch.starts)
+        mean /= batch.lengths[:, None]
         alone = _relu(self._layer("pool", peak, mean, pieces[batch.starts]))
         around = _take(
             alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
         )
         scores = self._layer("label", alone + _relu(self._layer("mix", alone, *around)))
         odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
     def _layer(self, name: str, *inputs: Floats) -> Floats:
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        return np.concatenate(inputs, axis=1) @ weight.T + bias
+        outputs: Floats = np.concatenate(inputs, axis=1) @ weight.T + bias
+        return outputs
 
 
 @functools.cache

@@ -1,40 +1,59 @@
 """A fixed vector for each word piece, distilled from all-MiniLM-L6-v2 (Apache-2.0)."""
 
 import functools
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lossless_memory.text.patterns import lazy_re
+from lossless_memory.text.words import fold
 
 FILE = Path(__file__).with_name("vectors.npz")
 UNKNOWN = "[UNK]"
 SCALE = 127
 """The length of each stored vector, whose components are 8-bit integers."""
 
+_WORD_OR_MARK = lazy_re(r"[^\W_]+|[^\s\0]")
+_LONGEST_WORD = 40
+
 
 class WordVectors:
-    """Cuts text into word pieces, and gives each piece's vector. Threads may share it."""
+    """Cuts text into word pieces, and gives each piece's vector. Threads may share it.
+
+    It does not use `tokenizers`, which can build a tokenizer only by other calls in each version.
+    """
 
     def __init__(self) -> None:
-        from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
-
         with np.load(FILE) as stored:
-            self.pieces = stored["pieces"].tobytes().decode().split("\n")
+            self.pieces: list[str] = stored["pieces"].tobytes().decode().split("\n")
             self._table: NDArray[np.int8] = stored["vectors"]
-        ids = {piece: id for id, piece in enumerate(self.pieces)}
-        self._tokenizer = Tokenizer(models.WordPiece(ids, unk_token=UNKNOWN))
-        self._tokenizer.normalizer = normalizers.BertNormalizer()
-        self._tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        self._unknown = ids[UNKNOWN]
+        self._ids = dict(zip(self.pieces, range(len(self.pieces)), strict=True))
+        self._unknown = self._ids[UNKNOWN]
+        self._cached = functools.lru_cache(2**15)(self._cut)
 
     def ids(self, text: str) -> list[int]:
         """Return the numbers of a text's pieces. There is always at least one."""
-        plain = text.replace("’", "'").encode("utf-8", "replace").decode()
-        return self._tokenizer.encode(plain).ids or [self._unknown]
+        words = _WORD_OR_MARK.findall(fold(text))
+        return list(chain.from_iterable(map(self._cached, words))) or [self._unknown]
 
-    def of(self, ids: NDArray[np.integer]) -> NDArray[np.float32]:
+    def of(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return a row of about unit length for each piece."""
-        return self._table[ids].astype(np.float32) / SCALE
+        return np.divide(self._table[ids], SCALE, dtype=np.float32)
+
+    def _cut(self, word: str) -> tuple[int, ...]:
+        """Take the longest known piece from the front, again and again."""
+        found: list[int] = []
+        while 0 < len(word) <= _LONGEST_WORD:
+            prefix = "##" if found else ""
+            ends = range(len(word), 0, -1)
+            end = next((end for end in ends if prefix + word[:end] in self._ids), None)
+            if end is None:
+                break
+            found.append(self._ids[prefix + word[:end]])
+            word = word[end:]
+        return (self._unknown,) if word else tuple(found)
 
 
 word_vectors = functools.cache(WordVectors)
