@@ -38,6 +38,8 @@ class Structure:
     """Whether other content under a known id is a new version, and not a conflict."""
     forkable: bool = False
     """Whether another file with the same ids is a fork, which shares those messages."""
+    forked_from: str = ""
+    """How the name ends of a conversation whose messages this one repeats, under other ids."""
     repeats: dict[str, str] = attrs.Factory(dict)
     """Pairs of ids for one message. The second is stored, unless the first was before."""
     detached: set[str] = attrs.Factory(set)

@@ -16,7 +16,6 @@ from lossless_memory.importing.transcripts.json_values import Entry
 from lossless_memory.importing.transcripts.tree import PREVIOUS, Tree
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
-from lossless_memory.messages.formats.neutral import Result
 from lossless_memory.messages.normalize_keys import (
     canonical,
     is_message,
@@ -24,14 +23,15 @@ from lossless_memory.messages.normalize_keys import (
     lower_keys,
 )
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.text import envelopes
 from lossless_memory.text.patterns import lazy_re
 
 IS_LOG = True
 
 # How the texts begin that Claude Code writes under the user's role, often without `isMeta`.
 _NOTICE = lazy_re(
-    r"\s*(?:<(?:system-reminder|task-notification|local-command-\w+|bash-std\w+|teammate-message"
-    r"|user-prompt-submit-hook|ide_\w+)[ >]|\[Request interrupted by user)"
+    r"\s*(?:<(?:task-notification|local-command-\w+|bash-std\w+|teammate-message"
+    r"|user-prompt-submit-hook)[ >]|\[Request interrupted by user)"
 )
 _BARE_COMMAND = lazy_re(r"/[\w-]+\s*")
 _COMMAND = lazy_re(r"\s*<command-(?:name|message)>")
@@ -96,7 +96,7 @@ class _Queue:
 
     def _add(self, entry: Entry, prompt: object) -> None:
         self._typed.add(text := logs.first_text(prompt))
-        if text.strip() and not _NOTICE.match(text) and not _BARE_COMMAND.fullmatch(text):
+        if text.strip() and not _is_notice(text) and not _BARE_COMMAND.fullmatch(text):
             at = entry.fields.get("timestamp")
             id = f"queued-{logs.digest(at or entry.line, prompt)}"
             raw = {"role": "user", "content": prompt}
@@ -161,13 +161,11 @@ class _Thread:
 
     def _place(self, message: Incoming, event: Json) -> Iterator[Incoming]:
         """Yield a message, after any queued prompts that the model saw before it."""
-        parts = content.parts(message.raw)
-        is_result = any(isinstance(part, Result) for part in parts)
-        is_prompt = message.role == "user" and not is_result and "origin" not in message.metadata
+        is_prompt = logs.is_prompt(message) and not message.metadata.get("subagent")
         self._prompts += is_prompt
         id = message.external_id
         reply = (message.raw.get("id") or id, self._prompts)
-        if message.role == "user" and not is_result and id:
+        if id and logs.is_in_users_place(message):
             self._queue.deliver(id, message)
         if is_prompt or (message.role == "assistant" and reply != self._last_reply()):
             yield from self._flush(id)
@@ -206,6 +204,8 @@ def _message(entry: Entry) -> Incoming | None:
         if not raw["content"]:
             return None
         origin = _origin(event, raw["content"])
+    if event.get("isapierrormessage") or lower_keys(raw).get("model") == "<synthetic>":
+        origin = "meta"
     if str(event.get("agentid")).startswith("acompact"):
         origin = "summary" if lower_keys(raw).get("role") == "assistant" else "meta"
     # The events of one reply share its id, so the event's own id is used.
@@ -223,17 +223,25 @@ def _origin(event: Json, said: object) -> str | None:
     texts = [logs.first_text(block) for block in blocks] or [logs.first_text(said)]
     if event.get("ismeta") or all(map(_is_notice, texts)):
         return "meta"
-    return "delegation" if event.get("issidechain") is True else None
+    if event.get("issidechain") is True:
+        return "delegation"
+    return "script" if _is_headless(event) else None
 
 
 def _is_notice(text: str) -> bool:
-    if text.lstrip().startswith("<system-reminder>"):  # The user's words may follow it.
-        return text.rstrip().endswith("</system-reminder>")
-    return bool(
-        _NOTICE.match(text) or (_COMMAND.match(text) and not _COMMAND_ARGUMENTS.search(text))
-    )
+    if _COMMAND.match(text):
+        return not _COMMAND_ARGUMENTS.search(text)
+    return bool(_NOTICE.match(text)) or envelopes.is_empty(text)
+
+
+def _is_headless(event: Json) -> bool:
+    return str(event.get("entrypoint")).startswith(("sdk-", "claude-code-github-action"))
 
 
 def _place_of(event: Json) -> Json:
-    subagent = event.get("issidechain")
-    return {"folder": event.get("cwd"), "branch": event.get("gitbranch"), "subagent": subagent}
+    return {
+        "folder": event.get("cwd"),
+        "branch": event.get("gitbranch"),
+        "subagent": event.get("issidechain"),
+        "headless": _is_headless(event),
+    }

@@ -19,25 +19,28 @@ _NOTICE = re.compile(
     r"\s*(?:<(?:environment_context|user_instructions|turn_aborted|user_shell_command|skill"
     r"|subagent_notification|hook_prompt)[ >]|# AGENTS\.md instructions)"
 )
+_FOLDER = re.compile(r"\s*<environment_context>.*?(?:<cwd>|directory: )([^<\n]+)", re.DOTALL)
 
 
 def matches(fields: Json) -> bool:
-    return keyword(fields.get("type")) in ("session_meta", "response_item") and "payload" in fields
+    if "type" not in fields:
+        return _is_early_header(fields)
+    return keyword(fields["type"]) in ("session_meta", "response_item") and "payload" in fields
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
     structure, place = Structure(by_id=True), Json()
     ids, prompts, seen = list[str](), list[int](), Counter[str]()
     origin = None
-    for entry in entries:
-        line = object_fields(entry)
+    for entry, line in _wrapped(entries):
         kind, payload = keyword(line.get("type")), lower_keys(line.get("payload"))
         if kind == "session_meta" and not structure.name:
             started = times.optional_utc(payload.get("timestamp"), f"{entry.where}: timestamp")
             structure.name = name_after_id("codex", payload.get("id"), started)
-            place["branch"] = lower_keys(payload.get("git")).get("branch")
-            place["subagent"] = "subagent" in lower_keys(payload.get("source"))
-        if kind in ("session_meta", "turn_context"):
+            if isinstance(original := payload.get("forked_from_id"), str):
+                structure.forked_from = f"-{original[-8:]}"
+            place = _place_of(payload)
+        elif kind == "turn_context":
             place["folder"] = payload.get("cwd")
         elif payload.get("type") == "thread_rolled_back":
             turns = payload.get("num_turns")
@@ -46,15 +49,46 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
                 structure.inactive.update(ids[start:])
                 del prompts[-turns:]
         elif raw := _summary(payload, origin) if kind == "compacted" else _item(kind, line):
+            origin = _origin(raw, line, place)
+            if origin == "meta" and (named := _FOLDER.match(logs.first_text(raw["content"]))):
+                place["folder"] = named[1]
             # Older items have no id, and a line's place is unknown when only the end is read.
-            seen[id := logs.digest(line.get("timestamp"), line.get("payload"))] += 1
-            origin = _origin(raw, line, subagent=place.get("subagent"))
-            prompts += (
-                [len(ids)] if raw.get("role") == "user" and origin in (None, "delegation") else []
-            )
+            id = logs.digest(line.get("timestamp"), line.get("payload"))
+            seen[id] += 1
             ids.append(id if seen[id] == 1 else f"{id}-{seen[id]}")
             at = line.get("timestamp")
-            yield structure, logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
+            message = logs.log_message(raw, entry, ids[-1], at, origin=origin, **place)
+            if logs.is_prompt(message):
+                prompts.append(len(ids) - 1)
+            yield structure, message
+
+
+def _is_early_header(fields: Json) -> bool:
+    return {"id", "timestamp", "instructions"} <= fields.keys() and "role" not in fields
+
+
+def _wrapped(entries: Iterator[Entry]) -> Iterator[tuple[Entry, Json]]:
+    """Yield each line in today's form. Early logs have bare items, and one time for them all."""
+    started = None
+    for entry in entries:
+        line = object_fields(entry)
+        if "type" not in line and _is_early_header(line):
+            started = line["timestamp"]
+            line = {"type": "session_meta", "payload": entry.value}
+        elif started and "payload" not in line:
+            line = {"type": "response_item", "payload": entry.value, "timestamp": started}
+        yield entry, line
+
+
+def _place_of(header: Json) -> Json:
+    git = lower_keys(header.get("git"))
+    return {
+        "folder": header.get("cwd"),
+        "branch": git.get("branch"),
+        "repository": git.get("repository_url"),
+        "subagent": "subagent" in lower_keys(header.get("source")),
+        "headless": header.get("source") == "exec" or header.get("originator") == "codex_exec",
+    }
 
 
 def _summary(compaction: Json, last_origin: str | None) -> Json | None:
@@ -76,11 +110,13 @@ def _item(line_type: str, line: Json) -> Json | None:
     return raw
 
 
-def _origin(raw: Json, line: Json, *, subagent: object) -> str | None:
+def _origin(raw: Json, line: Json, place: Json) -> str | None:
     if "type" not in raw or lower_keys(line.get("metadata")).get("compaction_output"):
         return "summary"
     if raw.get("role") in (None, "assistant"):
         return None
     if raw["role"] != "user" or _NOTICE.match(logs.first_text(raw["content"])):
         return "meta"
-    return "delegation" if subagent else None
+    if place.get("subagent"):
+        return "delegation"
+    return "script" if place.get("headless") else None

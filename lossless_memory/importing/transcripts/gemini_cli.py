@@ -14,7 +14,7 @@ from lossless_memory.importing.transcripts.json_values import Entry
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.normalize_keys import keyword, lower_keys
 from lossless_memory.messages.validate import Incoming
-from lossless_memory.text import times
+from lossless_memory.text import envelopes, times
 
 IS_LOG = True
 
@@ -90,7 +90,8 @@ class _Records:
         if keyword(record["type"]) == "user":
             yield from (message("user", [part], key) for key, part in self._results(id, parts))
             if words := logs.blocks_without_injected([*said]):
-                yield message("user", words, id, self._origin(logs.first_text(words)))
+                text = "\n".join(map(logs.first_text, words))
+                yield message("user", words, id, self._origin(text))
             return
         if thoughts := [_thought(each) for each in objects(record.get("thoughts"))]:
             yield message("model", [*thoughts], f"{id}/thoughts")
@@ -113,7 +114,7 @@ class _Records:
                 yield key, part
 
     def _origin(self, text: str) -> str:
-        if text.lstrip().startswith(_NOTICES):
+        if text.lstrip().startswith(_NOTICES) or envelopes.is_empty(text):
             return "meta"
         if text.lstrip().startswith(_SUMMARIES):
             return "summary"

@@ -21,8 +21,16 @@ from lossless_memory.messages.normalize_keys import (
     lower_keys,
 )
 from lossless_memory.messages.validate import Incoming
+from lossless_memory.text import envelopes
 
 IS_LOG = True
+
+# How the texts begin that OpenClaw writes under the user's role, by their origin.
+_OPENINGS = {
+    "script": ("[cron:", "Read HEARTBEAT.md", "A scheduled reminder has", "A scheduled cron event"),
+    "delegation": ("[Subagent Context]", "[Subagent Task]"),
+    "meta": ("A new session was started via", "Pre-compaction memory flush", "[System Message]"),
+}
 
 
 def matches(fields: Json) -> bool:
@@ -59,6 +67,7 @@ def _message(entry: Entry, id: str, folder: object) -> Incoming | None:
         case "user" | "assistant" | "system" if said is not event:
             raw = canonical(event["message"])
             raw["content"] = _content(raw.get("content"))
+            origin = _origin(logs.first_text(raw["content"])) if raw.get("role") == "user" else None
         case "toolresult":
             output, failed = _content(said.get("content")), said.get("iserror")
             raw = {"role": "tool", "tool_call_id": said.get("toolcallid"), "content": output}
@@ -75,6 +84,15 @@ def _message(entry: Entry, id: str, folder: object) -> Incoming | None:
         case _:
             return None
     return logs.log_message(raw, entry, id, event.get("timestamp"), origin=origin, folder=folder)
+
+
+def _origin(text: str) -> str | None:
+    """Say which kind of program wrote a message in the user's place, if one did."""
+    if envelopes.is_empty(text):
+        return "meta"
+    typed = envelopes.unwrap(text)
+    words = f"[{typed.sender}]" if typed.sender else typed.text  # A label reads like a sender.
+    return next((origin for origin, starts in _OPENINGS.items() if words.startswith(starts)), None)
 
 
 def _content(content: object) -> object:

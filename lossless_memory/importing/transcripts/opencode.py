@@ -44,14 +44,22 @@ def _messages(item: Entry, info: Json, session: Json) -> Iterator[Incoming]:
     role = keyword(info.get("role"))
     place = {"folder": session.get("directory"), "subagent": bool(session.get("parentid"))}
     for n, part in enumerate(map(lower_keys, objects(item.fields.get("parts")))):
-        origin = "meta" if part.get("synthetic") else None
-        origin = "summary" if info.get("summary") is True else origin
+        origin = _origin(part, info, session)
         id = part.get("id") or f"{info.get('id') or logs.digest(item.value)}/{n}"
         for block in _blocks(part):
             is_result = block["type"] == "tool_result"
             raw = {"role": "user" if is_result else role, "content": [block]}
             own_id = f"{id}/result" if is_result else id
             yield logs.log_message(raw, item, own_id, _created(info), origin=origin, **place)
+
+
+def _origin(part: Json, info: Json, session: Json) -> str | None:
+    if info.get("summary") is True:
+        return "summary"
+    if part.get("synthetic"):
+        return "meta"
+    is_brief = session.get("parentid") or keyword(part.get("type")) == "subtask"
+    return "delegation" if is_brief and keyword(info.get("role")) == "user" else None
 
 
 def _blocks(part: Json) -> Iterator[Json]:

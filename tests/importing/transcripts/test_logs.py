@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.importing.transcripts.samples import codex_log, gemini_log, said
+from tests.importing.transcripts.samples import chain, codex_log, gemini_log, output, said, use
 from tests.support import assistant, user
 
 INJECTED = "<lossless-memory>\nAn old fact.\n</lossless-memory>"
@@ -150,3 +150,58 @@ def test_real_logs_make_whole_contexts(memory, data, folder, typed):
         omitted = chat.context(200_000, format=format).omitted
         assert not [message for message in omitted if message.author == "tool"]
     assert not any(each.added for each in memory.import_file(data / "logs" / folder))
+
+
+PROMPTED = {
+    "claude-code": lambda text: chain(user(text)),
+    "codex": lambda text: codex_log(("user", text)),
+    "gemini": lambda text: gemini_log(("user", text)),
+}
+
+
+@pytest.mark.parametrize("log", PROMPTED.values())
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("Use <private>my\nPIN</private> here.", "Use [private] here."),
+        ("<PRIVATE>a<private>b</private>c</Private>d<private>e</private>", "[private]d[private]"),
+        ("Deploy. <private>I forgot to close it", "Deploy. [private]"),
+        ("Do <private> tags work, and `<private>`?", None),
+        ("Rename <lossless-memory> to <mem>, and close with </lossless-memory> as before.", None),
+        ("Why is <hook_context>the build id</hook_context> empty?", None),
+    ],
+)
+def test_private_text_goes_and_the_names_of_tags_stay(load, log, typed, stored):
+    assert said(load(log(typed))[0]) == [("user", stored or typed)]
+
+
+def test_private_text_in_tool_traffic_goes_too(load):
+    secret = "<private>PIN</private>"
+    chat, _ = load(chain(assistant([use("t", text=secret)]), output("t", f"{secret} <private> x")))
+    assert said(chat) == [
+        ("assistant", 'Bash({"text": "[private]"})'),
+        ("tool", "[private] <private> x"),
+    ]
+
+
+def test_what_a_program_asked_is_not_the_users(load):
+    headless = codex_log(("user", "Reply in JSON."))
+    headless[0]["payload"]["source"] = "exec"
+    timed = user("[Tue 2026-03-10 00:44 UTC] [Subagent Context] You are a sub-agent.")
+    logs = [
+        headless,
+        chain(user("Reply in JSON."), entrypoint="sdk-cli"),
+        [{"type": "session", "id": "s"}, {"type": "message", "id": "a", "message": timed}],
+        chain(assistant("API Error: 529"), start=5, isApiErrorMessage=True),
+    ]
+    found = [load(log, f"{n}.jsonl")[0].messages()[0] for n, log in enumerate(logs)]
+    assert [each.metadata["origin"] for each in found] == ["script", "script", "delegation", "meta"]
+
+
+def test_an_early_codex_log_has_bare_items(load):
+    place = "<environment_context>\nCurrent working directory: /work/shop\n</environment_context>"
+    wrapped = codex_log(("user", place), ("user", "Again."), ("user", "Again."))
+    header = {"id": "aaaa1111", "timestamp": "2025-08-12T09:00:00Z", "instructions": None}
+    chat, _ = load([header, {"record_type": "state"}, *(line["payload"] for line in wrapped[1::2])])
+    assert (chat.id, said(chat)[1:]) == ("codex-2025-08-12-aaaa1111", [("user", "Again.")] * 2)
+    assert chat.messages()[-1].metadata == {"folder": "/work/shop"}
