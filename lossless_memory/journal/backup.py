@@ -3,23 +3,33 @@
 Indexes and vectors stay behind; the target derives them again.
 """
 
+import json
 import os
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import IO, TypeAlias
 
 from lossless_memory.backend import damaged
 from lossless_memory.backend.local_files import atomic_write
-from lossless_memory.errors import Conflict, HeadMoved, InvalidInput, NotFound
+from lossless_memory.errors import (
+    Conflict,
+    HeadMoved,
+    InvalidInput,
+    NotFound,
+    StoreBusy,
+    StoreError,
+)
 from lossless_memory.journal import codec, dump_format
-from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.conversation import ContextSnapshot
+from lossless_memory.journal.records.journal import Purge, Restart, Tombstone
 from lossless_memory.protocols import FORGOTTEN, Row, Store
-from lossless_memory.text import validation
+from lossless_memory.text import times, validation
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Progress: TypeAlias = Callable[[int, int], None] | None
@@ -29,6 +39,9 @@ _Entries: TypeAlias = Iterable[tuple[str, Row]]
 
 _PAGE = 5_000
 _PAGE_CHARS = 32 * 2**20
+_OVERWRITE_ATTEMPTS = 50
+_SEQ_FIELDS = {Purge.type: "through", ContextSnapshot.type: "head"}
+"""The field of a payload that holds a `seq`, for each type that has one."""
 
 
 def dump(
@@ -46,24 +59,40 @@ def dump(
     return counts
 
 
+def dump_lines(store: Store, scope: str) -> Iterator[bytes]:
+    """Return the lines of one scope's dump, which are read from the store as they are asked for."""
+    return dump_format.encode(_snapshots(store, _heads(store, [scope])))
+
+
 def restore(
     target: Target, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
 ) -> dict[str, int]:
     """Load a dump's scopes into a store where they are empty, after checking the whole dump."""
-    with _reading(file) as (lines, name):
-        heads: dict[str, int] = {}
-        forgotten: set[tuple[str, str | None]] = set()
-        for scope, row in dump_format.decode(lines, name):
-            heads[scope] = row.seq
-            forgotten.add((scope, _target(row)))
-        heads = _choose(heads, scopes)
-        lines.seek(0)
-        entries = (
-            (scope, row.blanked() if (scope, row.id) in forgotten else row)
-            for scope, row in dump_format.decode(lines, name)
-            if scope in heads
-        )
+    with _checked_dump(file, scopes) as (entries, heads):
         return _load(target(), entries, heads, progress)
+
+
+def overwrite(
+    target: Target, file: File, scope: str, *, progress: Progress = None
+) -> dict[str, int]:
+    """Put a dump's scope in place of the target's, in one commit that open workers follow.
+
+    What was written since the dump is erased, and what was forgotten since is back.
+    """
+    counts: dict[str, int] = {}
+    with _checked_dump(file, [scope]) as (entries, heads):
+        rows = [row for _, row in _counted(entries, heads, counts, progress)]
+    store = target()
+    restart = _commit_after_restart(store, scope, rows)
+    try:
+        store.purge(scope, range(1, restart))
+        Journal(store, scope).commit(lambda _: [Purge(through=restart + len(rows))])
+    except StoreError as error:
+        raise StoreError(
+            f"The scope {scope!r} is restored, but what it held before may still be in the store's "
+            f"files. Run `lossless-memory doctor --repair` on it. The cause: {error}"
+        ) from error
+    return counts
 
 
 def copy(
@@ -96,17 +125,57 @@ def _snapshots(store: Store, heads: Mapping[str, int]) -> _Entries:
 
 
 def _snapshot(store: Store, scope: str, head: int) -> Iterator[Row]:
-    """Yield the rows up to `head`, the forgotten ones blank even if their purge is still due."""
-    forgotten = set(map(_target, _rows(store, scope, 0, head)))
-    done = 0
+    """Yield the rows up to `head`, the forgotten ones blank even if their purge is still due.
+
+    A scope that was overwritten begins after its last `Restart`, and is numbered from there.
+    """
+    restart = 0
+    forgotten: set[str | None] = set()
+    for row in _rows(store, scope, 0, head):
+        if row.type == Restart.type:
+            restart, forgotten = row.seq, set()
+        forgotten.add(_target(row))
+    done = restart
     while done < head:
         after, done = done, head
         for row in _rows(store, scope, after, done):
+            if row.type == Restart.type:
+                raise Conflict(f"The scope {scope!r} was overwritten meanwhile. Start again.")
             if row.type == FORGOTTEN and row.id not in forgotten:
                 # It was purged after we began, so the snapshot must include its tombstone.
                 known, head = head, store.head(scope)
                 forgotten.update(map(_target, _rows(store, scope, known, head)))
-            yield row.blanked() if row.id in forgotten else row
+            yield _moved(row.blanked() if row.id in forgotten else row, -restart)
+
+
+def _moved(row: Row, by: int) -> Row:
+    """Return the row as it would be `by` places further on."""
+    if not by:
+        return row
+    payload = row.payload
+    if row.type in _SEQ_FIELDS:
+        fields, name = json.loads(payload), _SEQ_FIELDS[row.type]
+        fields[name] = max(0, fields[name] + by)
+        payload = codec.dumps(fields)
+    return row._replace(seq=row.seq + by, commit=row.commit + by, payload=payload)
+
+
+def _commit_after_restart(store: Store, scope: str, rows: list[Row]) -> int:
+    """Commit a `Restart` and then the rows, all or none. Return the `seq` of the `Restart`."""
+    for _ in range(_OVERWRITE_ATTEMPTS):
+        restart = store.head(scope) + 1
+        commit = [codec.encode(Restart(), seq=restart, commit=restart, recorded_at=times.now())]
+        for row in rows:
+            moved = _moved(row, restart)
+            if row.type == Purge.type:  # Or it would vouch for the rows before the restart too.
+                moved = moved._replace(payload=codec.dumps({"through": 0}))
+            commit.append(moved)
+        with suppress(HeadMoved):
+            store.commit(scope, commit, restart - 1)
+            return restart
+    raise StoreBusy(
+        f"Other writers kept changing the scope {scope!r}, which is left as it was. Try again."
+    )
 
 
 def _rows(store: Store, scope: str, after: int, head: int) -> Iterator[Row]:
@@ -144,7 +213,8 @@ def _load(
         if store.head(scope):
             raise Conflict(
                 f"The target already has records in the scope {scope!r}, and nothing was written. "
-                "Choose a new store, or only scopes that are empty there."
+                "Choose a new store or scopes that are empty there, or replace one scope with "
+                "`restore FILE --scope NAME --overwrite`."
             )
     counts: dict[str, int] = {}
     for scope, group in groupby(_counted(entries, heads, counts, progress), lambda entry: entry[0]):
@@ -179,6 +249,27 @@ def _commit(store: Store, scope: str, page: list[Row]) -> None:
             f"Someone else wrote to the scope {scope!r} of the target, which now holds only a "
             "part of the source. Start again with a new store."
         ) from error
+
+
+@contextmanager
+def _checked_dump(
+    file: File, scopes: Collection[str] | None
+) -> Iterator[tuple[_Entries, dict[str, int]]]:
+    """Read a dump to its end, then yield the chosen scopes' rows and heads."""
+    with _reading(file) as (lines, name):
+        heads: dict[str, int] = {}
+        forgotten: set[tuple[str, str | None]] = set()
+        for scope, row in dump_format.decode(lines, name):
+            heads[scope] = row.seq
+            forgotten.add((scope, _target(row)))
+        heads = _choose(heads, scopes)
+        lines.seek(0)
+        entries = (
+            (scope, row.blanked() if (scope, row.id) in forgotten else row)
+            for scope, row in dump_format.decode(lines, name)
+            if scope in heads
+        )
+        yield entries, heads
 
 
 @contextmanager

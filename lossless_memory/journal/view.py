@@ -3,16 +3,17 @@
 import heapq
 import sys
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from lossless_memory.errors import IncompatibleStore, NotFound
 from lossless_memory.journal import codec
 from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.records.journal import Restart, Tombstone
 from lossless_memory.protocols import FORGOTTEN, Row, Store
 from lossless_memory.text import validation
 
@@ -72,7 +73,7 @@ class View:
         self.types: list[str] = [FORGOTTEN]
         self.at = array("q", [0])
         self.erased: dict[int, int] = {}
-        """The `seq` of each forgotten row with that of its tombstone, oldest tombstone first."""
+        """The `seq` of each forgotten row with that of its tombstone or `Restart`, oldest first."""
         self.counts: Counter[str] = Counter()
         """How many records there are of each type, without the forgotten."""
         self.recorded_at = array("q", [0])
@@ -185,6 +186,8 @@ class View:
             self._bytes += _ROW_OVERHEAD + (len(payload) if held else 0)
             if type == Tombstone.type:
                 self._erase(seq, self._decode(seq, payload))
+            elif type == Restart.type:
+                self._restart(seq)
 
     def extend_unread(self, columns: Columns) -> None:
         """Like `extend`, for rows whose payloads are left in the store until they are needed."""
@@ -198,8 +201,11 @@ class View:
             self._by_type[type].extend(range(len(self.types), len(self.types) + length))
             self.types += [sys.intern(type)] * length
             self.counts[type] += length
+        for seq in list(self._seqs_of([Restart.type], first - 1)):
+            self._restart(seq)
         for seq in list(self._seqs_of([Tombstone.type], first - 1)):
-            self._erase(seq, self.record(seq))
+            with suppress(NotFound):  # Only a `Restart` erases a tombstone, and that row follows.
+                self._erase(seq, self.record(seq))
 
     def _seqs_by_id(self) -> dict[str, int]:
         """It is built on demand, since a recall in a large scope may need no id at all."""
@@ -219,6 +225,19 @@ class View:
         self.types[target] = FORGOTTEN
         self._payloads[target] = "{}"
         self._reset_derived(target, seq)
+
+    def _restart(self, seq: int) -> None:
+        """Erase every row before `seq`. No projection learns of them, not even by a tombstone."""
+        for row in range(1, seq):
+            if row not in self.erased:
+                self.counts[self.types[row]] -= 1
+            self.types[row] = FORGOTTEN
+            self._payloads[row] = "{}"
+            self._reset_derived(row, seq)
+        self.erased = dict.fromkeys(range(1, seq), seq)
+        for seqs in self._by_type.values():
+            del seqs[: bisect_left(seqs, seq)]
+        self._seqs, self._ids_indexed = {}, seq - 1
 
     def _reset_derived(self, forgotten: int, tombstone_seq: int) -> None:
         self._projections.clear()

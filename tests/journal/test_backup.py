@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lossless_memory import Conflict, IncompatibleStore, InvalidInput, Memory, NotFound
+from lossless_memory import Conflict, IncompatibleStore, InvalidInput, Memory, NotFound, StoreError
 from lossless_memory.forgetting import erasure
-from lossless_memory.journal import backup
+from lossless_memory.journal import backup, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import add, read_all
 from lossless_memory_inmemory import InMemoryStore
-from tests.support import url_for, user
+from tests.support import chatter, url_for, user
 
 
 def everything(store):
@@ -185,3 +185,106 @@ def test_a_backup_beside_writers_and_a_forget_is_a_state_that_was(way, moment, m
     with Journal(target).read() as view:
         assert sorted(view.erased) == [1, 7]
         assert not view.awaits_tombstones
+
+
+def seen(memory):
+    chat = memory.conversation("c")
+    return (
+        chat.messages(),
+        memory.notes(include_retired=True),
+        [hit.id for hit in memory.recall("order 1003 from the depot")],
+        chat.context(400).messages,
+        memory.status().forgotten,
+    )
+
+
+def fill(memory):
+    said = memory.conversation("c").extend(chatter(30))
+    memory.remember("Takes the ferry.", sources=said[0].id)
+    memory.forget(said[9].id)
+    memory.conversation("c").context(400)
+
+
+def overwrite(store, data):
+    return backup.overwrite(lambda: store, io.BytesIO(data), "default")
+
+
+def check_overwriting(store):
+    """A backup brings a scope back for an open worker and a new one, as often as is needed."""
+    with Memory.open(store=store, embedder=None) as worker:
+        fill(worker)
+        worker.scope("other").remember("Stays.")
+        expected, data = seen(worker), dumped(store)
+        for _ in range(2):
+            worker.forget_scope()
+            worker.remember("Written after the backup.")
+            overwrite(store, data)
+            with Memory.open(store=store, embedder=None) as new:
+                assert seen(worker) == seen(new) == expected
+                assert new.doctor().ok
+        assert all("after the backup" not in row.payload for row in read_all(store, "default"))
+        assert [note.text for note in worker.scope("other").notes()] == ["Stays."]
+        worker.conversation("c").append(user("Back again."))
+        worker.forget(expected[0][0].id)
+        assert (worker.notes(), worker.doctor().ok) == ([], True)
+        expected = seen(worker)
+        with Memory.open(store=restored(dumped(store)), embedder=None) as moved:
+            assert seen(moved) == expected
+            assert moved.doctor().ok
+
+
+def test_a_scope_is_overwritten_under_an_open_worker(url):
+    with closing(open_store(url)) as store:
+        check_overwriting(store)
+
+
+def test_overwriting_leaves_no_saved_snapshot_that_misleads(monkeypatch):
+    monkeypatch.setattr(view_snapshots, "BLOCK", 8)
+    store = InMemoryStore()
+    with Memory.open(store=store, embedder=None) as memory:
+        fill(memory)
+        expected, data = seen(memory), dumped(store)
+        memory.forget_scope()
+
+    def save_snapshots():
+        with Journal(store).read() as view:
+            segments = list(iter(lambda: view_snapshots.take_unsaved(view), None))
+        for segment in segments:
+            store.save_segment("default", segment)
+        return segments
+
+    stale = save_snapshots()
+    overwrite(store, data)
+    for segment in stale:  # As a worker does that saves late, and dies before it checks.
+        store.save_segment("default", segment)
+    for _ in range(2):
+        with Memory.open(store=store, embedder=None) as memory:
+            assert seen(memory) == expected
+        save_snapshots()
+
+
+@pytest.mark.parametrize("failing", ["commit", "purge"])
+def test_a_failed_overwrite_leaves_the_scope_as_it_was_or_whole(failing, monkeypatch):
+    def fail(*_):
+        raise StoreError("The disk is full.")
+
+    store = InMemoryStore()
+    with Memory.open(store=store, embedder=None) as memory:
+        fill(memory)
+        expected, data = seen(memory), dumped(store)
+        memory.remember("Written after the backup.")
+        before = everything(store)
+        with pytest.raises(InvalidInput, match="cut off"):
+            overwrite(store, data[:-90])
+        monkeypatch.setattr(store, failing, fail)
+        with pytest.raises(StoreError, match="disk is full"):
+            overwrite(store, data)
+        monkeypatch.undo()
+        if failing == "commit":
+            assert everything(store) == before
+            return
+        assert seen(memory) == expected
+        assert b"after the backup" not in dumped(store)
+    with Memory.open(store=store, embedder=None) as memory:
+        assert seen(memory) == expected  # Its first use finishes the purge.
+    assert all("after the backup" not in row.payload for row in read_all(store, "default"))

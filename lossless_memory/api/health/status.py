@@ -10,6 +10,7 @@ from lossless_memory.forgetting import erasure
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.models.llm.usage import Usage, usage
@@ -51,7 +52,7 @@ def status(runtime: Runtime, journal: Journal) -> Status:
             summaries=counts[Summary.type],
             notes=counts[Note.type],
             sources=counts[Source.type],
-            forgotten=len(view.erased),
+            forgotten=counts[Tombstone.type],
             depth=compression.depth if compression else 0,
             compression=compression.ratio(view, runtime.count) if compression else 1.0,
             embedder=runtime.embedder.name if runtime.embedder else None,

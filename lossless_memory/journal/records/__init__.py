@@ -6,6 +6,7 @@ from lossless_memory.journal.records.base import Record, Trait
 _CLASSES: tuple[type[Record], ...] = (
     *(conversation.Message, conversation.Summary, conversation.Branch, conversation.Rollover),
     conversation.ContextSnapshot,
+    journal.Restart,
     *(journal.Tombstone, journal.Purge, journal.Claim, journal.ModelCall, journal.Unknown),
     *(notes.Note, notes.Amendment, notes.Supersession, notes.Extraction),
     *(synthesis.Source, synthesis.Synthesis, synthesis.FailedSynthesis),

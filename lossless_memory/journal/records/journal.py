@@ -34,6 +34,15 @@ class Purge(Record):
 
 
 @attrs.frozen(kw_only=True)
+class Restart(Record):
+    """The scope begins anew after this row. All earlier rows are erased, and their ids are free."""
+
+    type = "restart"
+    prefix = "rst"
+    _traits = Trait.PERMANENT
+
+
+@attrs.frozen(kw_only=True)
 class Claim(Record):
     """A worker's hold on a slow job, which lapses at `until` or when its process dies."""
 

@@ -41,3 +41,15 @@ def test_a_refused_restore_or_copy_starts_no_store(cli, trip, tmp_path):
     assert "cut off" in cli.fails("restore", "cut.jsonl", "--url", "new.duckdb")
     assert "no records" in cli.fails("copy", "agent.duckdb", "new.duckdb", "--scope", "typo")
     assert not list(tmp_path.glob("new*"))
+
+
+def test_one_scope_comes_back_after_a_mistaken_forget(cli, everything):
+    cli("dump", "all.jsonl")
+    expected = everything("agent.duckdb")
+    cli("forget", "--all", "--scope", "ana", "--yes")
+    assert "--overwrite" in cli.fails("restore", "all.jsonl", "--scope", "ana")
+    assert "--scope" in cli.fails("restore", "all.jsonl", "--overwrite")
+    assert "no records" in cli.fails("restore", "all.jsonl", "--scope", "bo", "--overwrite")
+    result = cli.run("restore", "all.jsonl", "--scope", "ana", "--overwrite")
+    assert (result.code, everything("agent.duckdb")) == (0, expected)
+    assert "revives what was forgotten since the backup" in result.err

@@ -33,19 +33,36 @@ def dump(session: Session, file: str) -> None:
 
 @command("Store")
 @click.argument("file")
-def restore(session: Session, file: str) -> None:
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace the one --scope. This revives what was forgotten since the dump, and erases "
+    "what was written since.",
+)
+def restore(session: Session, file: str, overwrite: bool) -> None:
     """Load a dump into a new store, or into empty scopes.
 
     FILE is what `dump` wrote, or - for stdin. To bring back a superseded note, see `reinstate`.
     """
+    scope = session.scope
+    if overwrite and scope is None:
+        raise click.UsageError("--overwrite replaces one scope. Name it with --scope.")
     if file != "-" and not Path(file).exists():
         remedy = "For a note, use `reinstate`." if file.startswith("note_") else "Check the path."
         raise InvalidInput(f"There is no dump at {file}. {remedy}")
     source = sys.stdin.buffer if file == "-" else file
     open_target = partial(session.open_store, create=True)
     with terminal.progress("Restoring") as progress:
-        rows = backup.restore(open_target, source, scopes=session.scopes, progress=progress)
+        if overwrite and scope is not None:
+            rows = backup.overwrite(open_target, source, scope, progress=progress)
+        else:
+            rows = backup.restore(open_target, source, scopes=session.scopes, progress=progress)
     session.answer(rows, partial(_show_moved, "Restored"))
+    if overwrite:
+        terminal.warn(
+            "This revives what was forgotten since the backup: forget again what must stay gone. "
+            "What was written to the scope since the backup is erased."
+        )
 
 
 @command("Store")
