@@ -17,6 +17,7 @@ from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json, well_formed
 from lossless_memory.messages.formats.neutral import Call, Result, Text, Thinking, part_text
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
+from lossless_memory.messages.validate import Incoming
 from lossless_memory.protocols import CountTokens
 from lossless_memory.text import textfiles, times, validation
 
@@ -24,6 +25,7 @@ __all__ = [
     "ID_PATTERN",
     "Call",
     "CountTokens",
+    "Incoming",
     "Json",
     "Result",
     "Scope",

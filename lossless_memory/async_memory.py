@@ -97,6 +97,7 @@ class AsyncConversation(_AsyncWrapper[Conversation]):
     extend = _threaded(Conversation.extend)
     sync = _threaded(Conversation.sync)
     messages = _threaded(Conversation.messages)
+    pop = _threaded(Conversation.pop)
     outline = _threaded(Conversation.outline)
     context = _threaded(Conversation.context)
     compact = _threaded(Conversation.compact)

@@ -96,6 +96,14 @@ class Store(Protocol):
         """Release the store's files. Closing twice is fine."""
 
 
+@runtime_checkable
+class TellsLastRow(Protocol):
+    """A store that knows its last row's id. Each read then notices if the store was replaced."""
+
+    def last_row(self, scope: str) -> tuple[int, str]:
+        """Return the scope's last `seq` and that row's id, or `(0, "")`, as cheaply as `head`."""
+
+
 @attrs.frozen(kw_only=True)
 class Query:
     """What a retriever is asked. The core applies the filters again, so they are only a help."""

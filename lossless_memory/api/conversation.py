@@ -17,6 +17,7 @@ from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.facts.notes import state
 from lossless_memory.facts.profile import ranked_entries
 from lossless_memory.forgetting import erasure
+from lossless_memory.history import tail
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.history.outline import Outline, outline
@@ -26,8 +27,7 @@ from lossless_memory.journal.records.conversation import Message, Rollover
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.messages.formats import Format
-from lossless_memory.messages.redaction import redact_message
-from lossless_memory.messages.validate import Incoming, admit, admit_all
+from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
 from lossless_memory.text import validation
 
 _MOST_PROFILE_TOKENS = 2_000
@@ -50,14 +50,15 @@ class Conversation:
     def id(self) -> str:
         return self._id
 
-    def append(self, message: object) -> Message:
+    def append(self, message: object, *, metadata: Mapping[str, Any] | None = None) -> Message:
         """Store an OpenAI or Anthropic message, as a dict or an SDK object.
 
         Its `at` says when it was said. Its `id` makes a repeat a no-op, and other content under
-        that id a `Conflict`.
+        that id a `Conflict`. `metadata` is kept beside it; an `origin` there says that a program
+        wrote it in the user's place.
         """
-        [incoming] = self._as_stored([admit(message, "The message")])
-        stored = self._store([incoming])
+        incoming = admit(message, "The message")
+        stored = self._store([incoming], metadata)
         if not stored:
             raise Conflict(
                 f"The message {validation.brief(incoming.external_id)} was forgotten, "
@@ -65,12 +66,18 @@ class Conversation:
             )
         return stored[0]
 
-    def extend(self, messages: Iterable[object]) -> list[Message]:
+    def extend(
+        self, messages: Iterable[object], *, metadata: Mapping[str, Any] | None = None
+    ) -> list[Message]:
         """Store several messages, all or none. One whose `id` was forgotten is passed over."""
-        return self._store(self._as_stored(admit_all(messages, "messages")))
+        return self._store(admit_all(messages, "messages"), metadata)
 
     def sync(
-        self, history: Iterable[object], *, boundary: Literal["rewind", "compression"] | None = None
+        self,
+        history: Iterable[object],
+        *,
+        boundary: Literal["rewind", "compression"] | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> list[Message]:
         """Take a host's whole history, as often as it comes, and return the messages that are new.
 
@@ -80,20 +87,26 @@ class Conversation:
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
         with tracing.span("sync") as span:
-            if self._services.config.redact:
-                history = [each.raw for each in self._as_stored(admit_all(history, "history"))]
-            new = sync_history(self._journal, self._id, history, boundary)
+            new = sync_history(
+                self._journal, self._id, history, boundary, checked_metadata(metadata)
+            )
             span["stored"] = len(new)
             if new:
                 self._services.after_write()
         return new
 
-    def messages(self, *, active: bool = False) -> list[Message]:
-        """Return every original in order, or with `active` only those of the current branch."""
-        with self._journal.read() as view:
-            history = view.project(ConversationIndex).history(self._id)
-            records = view.records(ref.seq for ref in (history.live if active else history.refs))
-            return [record for record in records if isinstance(record, Message)]
+    def messages(self, *, active: bool = False, last: int | None = None) -> list[Message]:
+        """Return every original in order, or with `active` only those of the current branch.
+
+        `last` keeps that many of the latest, and loads no others.
+        """
+        if last is not None:
+            validation.integer(last, "last", least=0)
+        return tail.messages(self._journal, self._id, active=active, last=last)
+
+    def pop(self) -> Message | None:
+        """Take the last message off the active branch, and return it. It stays stored."""
+        return tail.pop(self._journal, self._id)
 
     def outline(self) -> Outline:
         """Return the ids of the messages and top summaries, without loading any of them."""
@@ -160,14 +173,12 @@ class Conversation:
 
         return erasure.forget(self._journal, select, dry_run=dry_run)
 
-    def _as_stored(self, messages: list[Incoming]) -> list[Incoming]:
-        return list(map(redact_message, messages)) if self._services.config.redact else messages
-
-    def _store(self, incoming: Sequence[Incoming]) -> list[Message]:
+    def _store(self, incoming: Sequence[Incoming], metadata: object = None) -> list[Message]:
+        shared = checked_metadata(metadata)
         stored: list[Message] = []
 
         def plan(view: View) -> list[Message]:
-            additions = Additions(view, self._id, self._journal.now())
+            additions = Additions(view, self._id, self._journal.now(), metadata=shared)
             stored[:] = filter(None, map(additions.append, incoming))
             return list(additions.messages.values())
 

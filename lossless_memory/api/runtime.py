@@ -62,7 +62,7 @@ class Runtime:
                 count=self.count,
             )
             # The store comes last, so that a bad setting leaves no new file behind.
-            self.scopes = ScopeCache(_store(url, config, store), config.store)
+            self.scopes = ScopeCache(_store(url, config, store), config.store, redact=config.redact)
             if store is None:
                 opened.callback(self.scopes.store.close)
             self.engine.accept(self.scopes.store)

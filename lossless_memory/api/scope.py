@@ -32,7 +32,6 @@ from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note, Supersession
 from lossless_memory.journal.records.synthesis import Source, Synthesis
-from lossless_memory.messages import redaction
 from lossless_memory.protocols import Store
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Match, Recall
@@ -80,9 +79,6 @@ class Scope:
     def _services(self) -> ScopeServices:
         return self._runtime.services(self._journal())
 
-    def _as_stored(self, text: str) -> str:
-        return redaction.redact(text)[0] if self._runtime.config.redact else text
-
     def _indexed(self, written: _T) -> _T:
         self._runtime.engine.after_write(self._journal())
         return written
@@ -127,9 +123,8 @@ class Scope:
         given, journal = as_path(path), self._journal()
         if conversation is not None and given.is_dir():
             raise InvalidInput("conversation= takes one file. Join the files, or leave it out.")
-        redacted = redact or self._runtime.config.redact
-        read = partial(read_file, conversation=conversation, redacted=redacted)
-        imported = import_paths([given], read, lambda *_: journal)
+        read = partial(read_file, conversation=conversation)
+        imported = import_paths([given], read, lambda *_: journal, redact=redact)
         self._runtime.engine.after_write(journal)
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.
@@ -284,7 +279,7 @@ class Scope:
         self._refuse_shared(*sources)
         note = self._notes().change(
             NoteChanges.remember,
-            self._as_stored(text),
+            text,
             kind=kind,
             tags=validation.strings(tags, "tags"),
             sources=sources,
@@ -376,7 +371,7 @@ class Scope:
         note = self._notes().change(
             merge,
             ids,
-            self._as_stored(text),
+            text,
             kind=kind,
             reason=reason,
             at=at,

@@ -8,7 +8,9 @@ from lossless_memory.history.sync.matching import Matcher, load_message
 from lossless_memory.history.sync.strip_injected import HostMessage, strip_injected
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import formats
+from lossless_memory.messages.content import Json
+from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
 
@@ -17,11 +19,18 @@ class Additions:
     """The messages that one commit adds to one conversation. Make it anew for each try."""
 
     def __init__(
-        self, view: View, conversation: str, now: datetime, *, by_time: bool = False
+        self,
+        view: View,
+        conversation: str,
+        now: datetime,
+        *,
+        by_time: bool = False,
+        metadata: Json | None = None,
     ) -> None:
         self.view = view
         self.conversation = conversation
         self.now = now
+        self._metadata = metadata or {}
         self.history = view.project(ConversationIndex).history(conversation)
         self.matcher = Matcher(self.load, self.history.signatures, by_time)
         self.refs: list[MessageRef] = []
@@ -41,7 +50,7 @@ class Additions:
             parent=parent,
             external_id=incoming.external_id,
             at=incoming.at or self.now,
-            metadata=incoming.metadata,
+            metadata=self._metadata | incoming.metadata,
         )
         ref = MessageRef.of(0, message)
         self.messages[message.id] = message
@@ -71,8 +80,8 @@ class Additions:
 
     def _repeats(self, ref: MessageRef, incoming: Incoming) -> bool:
         same = self.matcher.same_content
-        return same(ref, content.signature(incoming.raw)) or any(
-            ref.id in entry.excerpts or same(ref, formats.original_ids(entry.signature))
+        return same(ref, Signatures(incoming.raw)) or any(
+            ref.id in entry.excerpts or same(ref, map(formats.original_ids, entry.signatures))
             for entry in strip_injected(self.view, incoming)
             if isinstance(entry, HostMessage)
         )

@@ -15,8 +15,7 @@ from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content
-from lossless_memory.messages.redaction import redact
+from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import times
 
@@ -61,13 +60,9 @@ def reconciled(additions: Additions, message: Incoming, *, editable: bool) -> In
     except Conflict:
         ref = additions.find(message.external_id)
         assert ref is not None
-        stored = additions.load(ref).raw
-        # One of the two may have had its secrets replaced.
-        said, before = (content.signature(redact(raw)[0]) for raw in (message.raw, stored))
-        if said == before:
-            return attrs.evolve(message, raw=stored)
         if not editable:
             raise
+        said = Signatures(message.raw).redacted
         version = attrs.evolve(message, external_id=f"{ref.external_id}{_VERSION}{digest(said)}")
         return reconciled(additions, version, editable=False)
     return message
@@ -99,7 +94,7 @@ def _place(
 
 
 def _says(additions: Additions, ref: MessageRef, message: Incoming) -> bool:
-    return additions.matcher.same_content(ref, content.signature(message.raw))
+    return additions.matcher.same_content(ref, Signatures(message.raw))
 
 
 def _merged(

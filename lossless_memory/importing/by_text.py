@@ -8,7 +8,7 @@ from lossless_memory.history.sync.plan import Sync
 from lossless_memory.importing.by_id import reconciled
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content
+from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 
 
@@ -24,8 +24,7 @@ def plan_by_text(
     if position:
         history, matched = additions.history, 0
         for index, message in zip(history.active[position:], messages, strict=False):
-            signature = content.signature(message.raw)
-            if not additions.matcher.same_content(history.refs[index], signature):
+            if not additions.matcher.same_content(history.refs[index], Signatures(message.raw)):
                 break
             matched += 1
         messages = messages[matched:]

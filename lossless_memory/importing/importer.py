@@ -16,13 +16,14 @@ from lossless_memory.importing.by_id import plan_by_id, reconciled
 from lossless_memory.importing.by_text import plan_by_text
 from lossless_memory.importing.notes import plan_notes
 from lossless_memory.importing.transcripts import reader
+from lossless_memory.importing.transcripts.base import IncomingNote
 from lossless_memory.importing.transcripts.spool import Spool, Transcript
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content
+from lossless_memory.messages import content, signatures
 from lossless_memory.messages.validate import Incoming
 
 _Read: TypeAlias = Callable[[Path], Spool]
@@ -60,7 +61,12 @@ class Imports(list[Imported]):
 
 
 def import_paths(
-    paths: Sequence[Path], read: _Read, journal: _JournalFor, *, progress: _Progress | None = None
+    paths: Sequence[Path],
+    read: _Read,
+    journal: _JournalFor,
+    *,
+    redact: bool = False,
+    progress: _Progress | None = None,
 ) -> Imports:
     """Store the files and folders that the user named. It is an error if none can be stored."""
     files = [
@@ -68,8 +74,8 @@ def import_paths(
     ]
     if len(paths) == 1 and files == paths:
         with closing(read(files[0])) as spool:
-            return Imports(import_spool(journal(files[0], spool), spool))
-    done = import_files(files, read, journal, named=paths, progress=progress)
+            return Imports(import_spool(journal(files[0], spool), spool, redact=redact))
+    done = import_files(files, read, journal, named=paths, redact=redact, progress=progress)
     if not done:
         cause = next(iter(done.errors.values()), "Look for .json or .jsonl files elsewhere.")
         raise InvalidInput(f"Nothing in {', '.join(map(str, paths[:3]))} can be imported. {cause}")
@@ -82,6 +88,7 @@ def import_files(
     journal: _JournalFor,
     *,
     named: Container[Path] = (),
+    redact: bool = False,
     progress: _Progress | None = None,
 ) -> Imports:
     """Store each file in turn. A bad one is logged and listed, and the rest go in."""
@@ -89,7 +96,7 @@ def import_files(
     for count, file in enumerate(files, 1):
         try:
             with closing(read(file)) as spool:
-                done += import_spool(journal(file, spool), spool)
+                done += import_spool(journal(file, spool), spool, redact=redact)
         except (InvalidInput, Conflict) as error:
             if file not in named and isinstance(error, reader.NotATranscript):
                 done.skipped.append(str(file))
@@ -101,28 +108,34 @@ def import_files(
     return done
 
 
-def import_spool(journal: Journal, spool: Spool) -> list[Imported]:
+def import_spool(journal: Journal, spool: Spool, *, redact: bool = False) -> list[Imported]:
     """Store one file: in one commit, or in several if it is large and nothing in it conflicts."""
     if spool.is_large:
         _check_ids(journal, spool)
-    run = _Run(journal)
+    run = _Run(journal, redact)
     for batch in spool.batches():
         run.commit(batch)
     imported = [run.result(transcript) for transcript in spool.transcripts]
     if spool.notes:
-        records = journal.commit(lambda view: plan_notes(view, spool.notes, journal.now()))
-        new = [record for record in records if isinstance(record, Note)]
-        found = sum(note.metadata.get("redacted", 0) for note in new)
-        counts = {"added": len(new), "notes": len(spool.notes), "redacted": found}
-        imported.append(Imported(conversation="", messages=0, **counts))
+        imported.append(_import_notes(journal, spool.notes, redact))
     return imported
+
+
+def _import_notes(journal: Journal, notes: Sequence[IncomingNote], redact: bool) -> Imported:
+    records = journal.commit(lambda view: plan_notes(view, notes, journal.now()), redact=redact)
+    added = [record for record in records if isinstance(record, Note)]
+    markers = sum(f"{note.text} {note.metadata}".count(signatures.MARKER_START) for note in added)
+    return Imported(
+        conversation="", messages=0, added=len(added), notes=len(notes), redacted=markers
+    )
 
 
 class _Run:
     """Commits a file's batches in turn, and counts what they add."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, redact: bool) -> None:
         self._journal = journal
+        self._redact = redact
         self._added, self._redacted = Counter[str](), Counter[str]()
         self._positions = Counter[Transcript]()  # Where each goes on in its active branch.
 
@@ -131,14 +144,15 @@ class _Run:
             return [record for each in batch for record in self._plan(view, each, batch[each])]
 
         last: dict[str, Message] = {}
-        for record in self._journal.commit(plan):
+        for record in self._journal.commit(plan, redact=self._redact):
             if isinstance(record, Message):
                 last[record.conversation] = record
                 self._added[record.conversation] += 1
                 self._redacted[record.conversation] += record.metadata.get("redacted", 0)
         for transcript, messages in [*batch.items()][-1:]:  # Only the last can go on.
             self._positions[transcript] += len(messages)
-            if (added := last.get(transcript.structure.name)) and added.raw == messages[-1].raw:
+            added = last.get(transcript.structure.name)
+            if added and signatures.of_stored(added.raw) in signatures.Signatures(messages[-1].raw):
                 with self._journal.read() as view:
                     history = view.project(ConversationIndex).history(added.conversation)
                     self._positions[transcript] = len(history.active)

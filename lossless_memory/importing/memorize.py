@@ -21,7 +21,6 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
-from lossless_memory.messages.redaction import redact
 from lossless_memory.models.llm import failures
 from lossless_memory.text import textfiles, times, validation
 
@@ -55,13 +54,11 @@ def memorize(
         raise InvalidInput(
             f"memorize takes a str of text or a Path, not {validation.brief(source)}."
         )
-    if services.config.redact:
-        new = attrs.evolve(new, text=redact(new.text)[0], description=redact(new.description)[0])
     kept: list[str] = []
 
     def plan(view: View) -> list[Record]:
         changes, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
-        if versions and _repeats(new, versions[-1]):
+        if versions and _repeats(view.as_stored(new), versions[-1]):
             kept.append(versions[-1].id)
             return []
         about = new.description or (versions[-1].description if versions else None)
@@ -83,6 +80,7 @@ def memorize(
 def _versions(view: View, new: Source, now: datetime) -> list[Source]:
     """Return the current sources with the same path, or without a path, the same text."""
     state, moment = view.project(NoteState), times.to_micros(now)
+    new = view.as_stored(new)
     ids = view.project(SourceIndex).versions.get(identity(new.text, new.path), ())
     found = (view.get(id) for id in ids if not state.is_retired(id, moment))
     return [record for record in found if isinstance(record, Source)]

@@ -9,7 +9,6 @@ import attrs
 from lossless_memory import Context, Conversation, Memory, Toolset
 from lossless_memory.adapter import Json, formats, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.history import tail
 from lossless_memory.messages.validate import admit
 
 
@@ -46,7 +45,7 @@ class AgentMemory:
 
     def store(self, chat: Conversation, history: Sequence[object]) -> None:
         """Store what is new. The framework may hold the whole conversation, or only this run."""
-        last = [self.key(message.raw) for message in tail.latest(chat._journal, chat.id, 1)]
+        last = [self.key(message.raw) for message in chat.messages(active=True, last=1)]
         new: list[Json] = []
         for n in reversed(range(len(history))):
             raw = admit(history[n], f"messages[{n}]").raw

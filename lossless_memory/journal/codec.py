@@ -36,7 +36,10 @@ def dumps(value: object) -> str:
 
 
 def encode(record: Record, *, seq: int, commit: int, recorded_at: datetime) -> Row:
-    payload = dumps(_writer(record.type)(record))
+    try:
+        payload = dumps(_writer(record.type)(record))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"This {record.type} cannot be stored as JSON: {error}.") from error
     if len(payload) > validation.MAX_RECORD_CHARS:
         raise InvalidInput(
             f"This {record.type} has {len(payload):,} characters as JSON, and the limit is "

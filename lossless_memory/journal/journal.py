@@ -12,10 +12,10 @@ import attrs
 
 from lossless_memory.config import StoreConfig
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, StoreError
-from lossless_memory.journal import codec, view_snapshots
+from lossless_memory.journal import admission, codec, view_snapshots
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import Row, Store
+from lossless_memory.protocols import Row, Store, TellsLastRow
 from lossless_memory.text import times
 
 _PAGE = 20_000
@@ -33,6 +33,7 @@ class Journal:
         scope: str = "default",
         config: StoreConfig | None = None,
         *,
+        redact: bool = False,
         clock: times.Clock = times.now,
         on_use: Callable[["Journal"], None] = lambda _: None,
     ) -> None:
@@ -42,6 +43,8 @@ class Journal:
         self.committed: tuple[range, ...] = ()
         """The latest runs of `seq` numbers that were written through this object."""
         self._config = config or StoreConfig()
+        self._redact = redact
+        self._tells_last_row = store if isinstance(store, TellsLastRow) else None
         self._on_use = on_use
         self._lock = threading.RLock()  # Guards the view.
         self._writer = threading.Lock()  # Keeps our own threads from racing. Taken before `_lock`.
@@ -74,7 +77,7 @@ class Journal:
         self._on_use(self)
         with self._lock:
             if self._view is None:
-                self._view = View(self.scope, self.store)
+                self._view = View(self.scope, self.store, redacts=self._redact)
                 self._checked, fresh = -math.inf, True
             stale = refresh and time.monotonic() - self._checked >= self._config.staleness
             due = stale or self._checked == -math.inf
@@ -86,14 +89,17 @@ class Journal:
             finally:
                 self._readers -= 1
 
-    def commit(self, plan: Callable[[View], Sequence[_R]]) -> list[_R]:
+    def commit(self, plan: Callable[[View], Sequence[_R]], *, redact: bool = False) -> list[_R]:
         """Commit the records that `plan` returns, all or none, and return them as stored.
+
+        This is the one write path. It checks each record, and replaces its secrets if the journal
+        redacts or `redact` is set.
 
         If another writer gets in first, `plan` runs again on the newer view. So it must check
         its assumptions there, make its records there, and be quick and free of side effects.
         """
         with suppress(HeadMoved):
-            return self._try_commit(plan)
+            return self._try_commit(plan, redact)
         import tenacity  # Only a lost race pays for it: it loads tornado, where that is installed.
 
         retrying = tenacity.Retrying(
@@ -102,7 +108,7 @@ class Journal:
             stop=tenacity.stop_after_delay(self._config.timeout) & tenacity.stop_after_attempt(2),
         )
         try:
-            return retrying(self._try_commit, plan)
+            return retrying(self._try_commit, plan, redact)
         except tenacity.RetryError as error:
             raise StoreBusy(
                 f"Other writers kept changing the scope {self.scope!r} for "
@@ -121,7 +127,7 @@ class Journal:
         finally:
             self._lock.release()
 
-    def _try_commit(self, plan: Callable[[View], Sequence[_R]]) -> list[_R]:
+    def _try_commit(self, plan: Callable[[View], Sequence[_R]], redact: bool) -> list[_R]:
         with self._writer:
             with self.read(fresh=True) as view:
                 records = plan(view)
@@ -130,7 +136,10 @@ class Journal:
                 ids = {record.id for record in records}
                 if len(ids) < len(records) or any(map(view.find, ids)):
                     raise HeadMoved("A random id was drawn twice.")
+                admission.check(records, view.__contains__)
                 head, now = view.head, self.now()
+            if redact or self._redact:
+                records = [admission.without_secrets(record) for record in records]
             rows = [
                 codec.encode(record, seq=seq, commit=head + 1, recorded_at=now)
                 for seq, record in enumerate(records, head + 1)
@@ -152,8 +161,7 @@ class Journal:
 
     def _catch_up(self, view: View, *, thorough: bool) -> None:
         started = time.monotonic()
-        last_row = getattr(self.store, "last_row", None)
-        head, last_id = last_row(self.scope) if last_row else (self.store.head(self.scope), None)
+        head, last_id = self._last_row()
         if head < view.head or (head == view.head and last_id not in (None, view.ids[head])):
             raise self._replaced()
         if last_id is None and thorough and head == view.head > 0:
@@ -165,6 +173,12 @@ class Journal:
             if view.head == head and view.awaits_tombstones:
                 head = self.store.head(self.scope)
         self._checked = started
+
+    def _last_row(self) -> tuple[int, str | None]:
+        """Return the store's head, and that row's id if the store can tell it as cheaply."""
+        if self._tells_last_row is None:
+            return self.store.head(self.scope), None
+        return self._tells_last_row.last_row(self.scope)
 
     def _load_snapshots(self, view: View, head: int) -> None:
         try:

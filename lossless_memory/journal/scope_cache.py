@@ -36,10 +36,18 @@ def open_store(url: str | os.PathLike[str], config: StoreConfig | None = None) -
 class ScopeCache:
     """A store's journals. Past `store.cache_mb`, those idle for longest lose their views."""
 
-    def __init__(self, store: Store, config: StoreConfig, clock: times.Clock = times.now) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: StoreConfig,
+        clock: times.Clock = times.now,
+        *,
+        redact: bool = False,
+    ) -> None:
         self.store = store
         self._config = config
         self._clock = clock
+        self._redact = redact
         self._lock = threading.Lock()
         self._journals: WeakValueDictionary[str, Journal] = WeakValueDictionary()
         self._sizes: OrderedDict[Journal, int] = OrderedDict()  # The last one used is last.
@@ -50,8 +58,17 @@ class ScopeCache:
     def journal(self, scope: str) -> Journal:
         self.check_open()
         with self._lock:
-            created = Journal(self.store, scope, self._config, clock=self._clock, on_use=self._used)
-            return self._journals.setdefault(scope, created)
+            journal = self._journals.get(scope)
+            if journal is None:
+                journal = self._journals[scope] = Journal(
+                    self.store,
+                    scope,
+                    self._config,
+                    redact=self._redact,
+                    clock=self._clock,
+                    on_use=self._used,
+                )
+            return journal
 
     def loaded(self) -> list[Journal]:
         """Return the journals whose views are in memory."""

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from lossless_memory.errors import IncompatibleStore, NotFound
-from lossless_memory.journal import codec
+from lossless_memory.journal import admission, codec
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.journal import Restart, Tombstone
 from lossless_memory.protocols import FORGOTTEN, Row, Store
@@ -66,8 +66,9 @@ class View:
     copy, so callers can hand it to users.
     """
 
-    def __init__(self, scope: str, store: Store) -> None:
+    def __init__(self, scope: str, store: Store, *, redacts: bool = False) -> None:
         self.scope = scope
+        self._redacts = redacts
         # Index 0 is a filler, since `seq` starts at 1.
         self.ids: list[str] = [""]
         self.types: list[str] = [FORGOTTEN]
@@ -144,6 +145,14 @@ class View:
         """Return, in order, the records of one class that are not forgotten."""
         records = self.records(self.seqs(kind.type, after=after))
         return (record for record in records if isinstance(record, kind))
+
+    def as_stored(self, record: _R) -> _R:
+        """Return a new record as a commit would store it, for comparing it with stored ones."""
+        return admission.without_secrets(record) if self._redacts else record
+
+    def key_as_stored(self, key: str) -> str:
+        """Return a note's key as a commit would store it, for looking it up."""
+        return admission.distinct_without_secrets(key) if self._redacts else key
 
     def project(self, kind: type[_P]) -> _P:
         """Return this view's one instance of a projection, brought up to date."""

@@ -11,12 +11,16 @@ from lossless_memory.messages import formats
 from lossless_memory.messages.formats.neutral import ROLES, SYSTEM_ROLES, Json
 from lossless_memory.text import times, validation
 
-__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all", "listed"]
+__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all", "checked_metadata", "listed"]
 
 
 @attrs.frozen
 class Incoming:
-    """A valid message that is not stored yet. `where` names it in errors."""
+    """A message that is not stored yet, with the id, time and metadata to store it under.
+
+    Calls that take a message take one of these too, and ignore an `id` inside its `raw`.
+    `where` names it in errors.
+    """
 
     raw: Json
     external_id: str | None = None
@@ -34,6 +38,10 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
 
     `where` names the message in errors.
     """
+    if isinstance(message, Incoming):
+        checked = admit(message.raw, where, id=message.external_id or "", at=message.at)
+        metadata = checked_metadata(message.metadata, f"{where}: metadata")
+        return attrs.evolve(checked, metadata=metadata)
     if isinstance(message, Mapping) and isinstance(message.get("at"), datetime):
         message = {**message, "at": message["at"].isoformat()}
     raw = validation.json_value(formats.dump(message, where), where)
@@ -55,6 +63,14 @@ def admit_all(messages: object, what: str, *, start: int = 0) -> list[Incoming]:
     """Check and copy a list of messages. An error names the index of the bad one, from `start`."""
     batch = enumerate(listed(messages, what), start)
     return [admit(message, f"{what}[{index}]") for index, message in batch]
+
+
+def checked_metadata(metadata: object, what: str = "metadata") -> Json:
+    """Return a copy of a message's metadata, which is empty if none is given."""
+    if not isinstance(metadata, Mapping | None):
+        raise InvalidInput(f"{what} must be a mapping, not {validation.brief(metadata)}.")
+    copied: Json = validation.json_value(metadata, what) if metadata else {}
+    return copied
 
 
 def listed(messages: object, what: str) -> list[object]:

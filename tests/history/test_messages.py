@@ -8,6 +8,7 @@ from anthropic.types import Message as AnthropicMessage
 from openai.types.chat import ChatCompletionMessage
 
 from lossless_memory import Conflict, InvalidInput, Memory, NotFound
+from lossless_memory.adapter import Incoming
 from tests.support import chatter, user
 
 
@@ -110,3 +111,21 @@ def test_scopes_and_conversations_keep_apart(memory, chat):
     assert memory.scope("elsewhere").conversation("chat").messages() == []
     with pytest.raises(NotFound):
         memory.scope("elsewhere").get(stored[0].id)
+
+
+def test_the_last_messages_can_be_read_and_taken_off_the_branch(memory, chat):
+    first, second, third = chat.extend([user("1"), user("2"), user("3")])
+    memory.forget(third.id)
+    assert [chat.messages(last=n) for n in (0, 1, 9)] == [[], [second], [first, second]]
+    assert (chat.pop(), chat.messages(active=True, last=1)) == (second, [first])
+    assert (chat.pop(), chat.pop(), chat.messages()) == (first, None, [first, second])
+
+
+def test_metadata_goes_with_each_new_message(chat):
+    brief = chat.append(user("Do it."), metadata={"origin": "delegation"})
+    own = Incoming(user("Again.", id="not ours"), metadata={"site": "s7"})
+    (synced,) = chat.sync([user("Do it."), own], metadata={"subagent": True})
+    assert (brief.author, synced.external_id) == ("system", None)
+    assert synced.metadata == {"subagent": True, "site": "s7"}
+    with pytest.raises(InvalidInput, match="metadata"):
+        chat.extend([user("Bad.")], metadata=["origin"])

@@ -58,7 +58,7 @@ class NoteChanges:
     ) -> Note:
         """Return a new note, or the current one that this repeats, amended if need be."""
         note = self._note(text, kind, tags, sources, at, metadata, expires_at, pinned, key)
-        same = self._state.versions(identity(note.text, key), times.to_micros(note.at))
+        same = self._state.versions(identity(note.text, note.key), times.to_micros(note.at))
         if key is not None:
             return self._put_under_key(note, same)
         known = self._duplicate_of(note, same)
@@ -146,7 +146,7 @@ class NoteChanges:
             )
         for id in note.sources:
             self._type(id)
-        return note
+        return self._view.as_stored(note)
 
     def _duplicate_of(self, note: Note, same: Sequence[str]) -> str | None:
         """Return the note with this text that is current, or else one with this very time."""

@@ -80,7 +80,7 @@ class Notes:
             ids: Iterable[str] = state.entries
             if key is not None:
                 alive_at = -FOREVER if include_retired else micros
-                ids = state.versions(validation.text(key, "key"), alive_at)
+                ids = state.versions(view.key_as_stored(validation.text(key, "key")), alive_at)
             entries = [
                 entry
                 for id in ids

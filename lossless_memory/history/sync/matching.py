@@ -1,6 +1,6 @@
 """Decide whether a message that a host sends is one that is already stored."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import attrs
 
@@ -8,7 +8,7 @@ from lossless_memory.history.index import MessageRef
 from lossless_memory.history.sync.strip_injected import HistoryEntry, HostMessage
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import content, formats, signatures
 from lossless_memory.messages.normalize_keys import time_key
 from lossless_memory.messages.turns import group_turns, pair, read_stored
 
@@ -28,18 +28,18 @@ class Matcher:
             return False
         if ref.external_id is not None and entry.incoming.external_id is not None:
             return ref.external_id == entry.incoming.external_id
-        alike = self._is_excerpt(ref, entry) or self.same_content(ref, entry.signature)
+        alike = self._is_excerpt(ref, entry) or self.same_content(ref, entry.signatures)
         return alike and not self._has_other_time(ref, entry)
 
-    def same_content(self, ref: MessageRef, signature: str) -> bool:
+    def same_content(self, ref: MessageRef, sent: Iterable[str]) -> bool:
         if ref.fingerprint is not None:
-            return ref.fingerprint == content.fingerprint(signature, salt=ref.id)
-        return self.content_hash(ref) == hash(signature)
+            return ref.fingerprint in (content.fingerprint(each, salt=ref.id) for each in sent)
+        return self.content_hash(ref) in map(hash, sent)
 
     def content_hash(self, ref: MessageRef) -> int:
         """Return the hash of the signature of a message that is not forgotten."""
         if ref.id not in self.signatures:
-            self.signatures[ref.id] = hash(content.signature(self.load(ref).raw))
+            self.signatures[ref.id] = hash(signatures.of_stored(self.load(ref).raw))
         return self.signatures[ref.id]
 
     def reshaped(
@@ -86,7 +86,10 @@ class Matcher:
     def _merged(self, refs: Sequence[MessageRef], entry: HistoryEntry) -> int:
         if not isinstance(entry, HostMessage):
             return 0
-        rest = "".join(entry.signature.removeprefix(entry.role).split())
+        return max(self._merged_into(refs, entry, each) for each in entry.signatures)
+
+    def _merged_into(self, refs: Sequence[MessageRef], entry: HostMessage, signature: str) -> int:
+        rest = "".join(signature.removeprefix(entry.role).split())
         for used, ref in enumerate(_until_forgotten(refs), 1):
             message = self.load(ref)
             words = "".join(content.signature(message.raw).removeprefix(message.role).split())
@@ -132,4 +135,6 @@ def _shows(entry: HistoryEntry, signature: str, ids: Collection[str]) -> bool:
     if not isinstance(entry, HostMessage):
         return False
     excerpted = any(id in ids for id in entry.excerpts) and signature.startswith(entry.role)
-    return excerpted or formats.original_ids(signature) == formats.original_ids(entry.signature)
+    return excerpted or formats.original_ids(signature) in map(
+        formats.original_ids, entry.signatures
+    )

@@ -61,7 +61,7 @@ class Reusable:
     def _candidates(self, entry: HostMessage, parent: str | None) -> Iterator[MessageRef]:
         """Yield the likeliest first: the same words further on, then other branches."""
         yield from (ref for ref in self._tail[self._next : self._next + 1] if ref.fingerprint)
-        positions = self._by_content.get(hash(entry.signature), [])
+        positions = sorted(n for each in entry.signatures for n in self._by_content[hash(each)])
         split = bisect_left(positions, self._next)
         yield from (self._tail[positions[n]] for n in range(split, len(positions)))
         yield from self._children[parent]

@@ -9,11 +9,12 @@ from lossless_memory.history.sync.strip_injected import HostMessage, strip_injec
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch, Message
 from lossless_memory.journal.view import View
+from lossless_memory.messages.content import Json
 from lossless_memory.messages.validate import Incoming, admit_all, listed
 
 
 def sync_history(
-    journal: Journal, conversation: str, history: object, boundary: Boundary
+    journal: Journal, conversation: str, history: object, boundary: Boundary, metadata: Json
 ) -> list[Message]:
     """Make `history` the conversation's active branch, and return the messages that were new."""
     messages = listed(history, "history")
@@ -21,7 +22,7 @@ def sync_history(
 
     def plan(view: View) -> Sequence[Message | Branch]:
         checkpoints = Checkpoints.of(view)
-        additions = Additions(view, conversation, journal.now())
+        additions = Additions(view, conversation, journal.now(), metadata=metadata)
         last = None if boundary else checkpoints.get(conversation)
         if last and (checkpoint := _append_end(additions, last, messages)):
             reached.append((checkpoints, checkpoint))

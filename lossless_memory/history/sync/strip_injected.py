@@ -9,8 +9,9 @@ from lossless_memory.history import markup
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.records.conversation import Summary
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import formats
 from lossless_memory.messages.formats.neutral import NeutralMessage, Part, Text
+from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 
 
@@ -19,8 +20,12 @@ class HostMessage:
     """A message that the host wrote. `excerpts` has the ids of stored messages that it quotes."""
 
     incoming: Incoming
-    signature: str
+    signatures: Signatures
     excerpts: tuple[str, ...]
+
+    @property
+    def signature(self) -> str:
+        return self.signatures.given
 
     @property
     def role(self) -> str:
@@ -105,9 +110,11 @@ def _remainder(
     if run:
         raw = formats.detect(whole.raw).with_parts(whole.raw, run)
         raw = {key: value for key, value in raw.items() if last or key != "id"}
-        yield _host_message(view, Incoming(raw, whole.external_id if last else None, whole.at))
+        id = whole.external_id if last else None
+        yield _host_message(view, attrs.evolve(whole, raw=raw, external_id=id))
 
 
 def _host_message(view: View, incoming: Incoming) -> HostMessage:
-    signature = content.signature(incoming.raw)
-    return HostMessage(incoming, signature, tuple(filter(view.find, markup.excerpt_ids(signature))))
+    signatures = Signatures(incoming.raw)
+    excerpts = filter(view.find, markup.excerpt_ids(signatures.given))
+    return HostMessage(incoming, signatures, tuple(excerpts))

@@ -8,8 +8,6 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
 
-import attrs
-
 from lossless_memory.errors import InvalidInput
 from lossless_memory.importing.transcripts import (
     chat_json,
@@ -32,7 +30,6 @@ from lossless_memory.importing.transcripts.base import (
 )
 from lossless_memory.importing.transcripts.json_values import Entry, read_entries
 from lossless_memory.importing.transcripts.spool import Spool, Transcript
-from lossless_memory.messages.redaction import redact, redact_message
 from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
 from lossless_memory.text import textfiles, validation
 
@@ -78,21 +75,20 @@ def read_file(
     file: Path,
     conversation: str | None = None,
     *,
-    redacted: bool = False,
     opened: IO[bytes] | None = None,
 ) -> Spool:
     """Check a whole file, and return its conversations: as one, if that is given a name."""
     if conversation is not None:
         validation.name(conversation, "The conversation's id")
     entries = read_entries(textfiles.read_chunks(file, opened), file)
-    spool = collect(_items(entries), file, conversation, redacted=redacted)
+    spool = collect(_items(entries), file, conversation)
     if not spool.transcripts and not spool.notes:
         spool.close()
         raise NotATranscript(f"{file} holds no messages. {_SHAPES}")
     return spool
 
 
-def collect(items: Iterable[Item], file: Path, name: str | None, *, redacted: bool) -> Spool:
+def collect(items: Iterable[Item], file: Path, name: str | None) -> Spool:
     """Spool what a reader yields, and name each conversation."""
     transcripts: dict[object, Transcript] = {}
     openings: dict[Structure, list[Incoming]] = {}
@@ -100,16 +96,15 @@ def collect(items: Iterable[Item], file: Path, name: str | None, *, redacted: bo
         spool = on_failure.enter_context(closing(Spool()))
         for item in items:
             if isinstance(item, IncomingNote):
-                spool.notes.append(_redacted_note(item) if redacted else item)
+                spool.notes.append(item)
                 continue
             structure, message = item
             if (key := name or structure) not in transcripts:
                 transcripts[key] = Transcript(structure)
-            # Named as it is in the file, so that redacting or not leads to one conversation.
             if not structure.name and message.role not in SYSTEM_ROLES:
                 structure.name = name_after_file(file, [*openings.get(structure, ()), message])
             openings[structure] = [] if structure.name else [*openings.get(structure, ()), message]
-            spool.add(transcripts[key], redact_message(message) if redacted else message)
+            spool.add(transcripts[key], message)
         on_failure.pop_all()
     spool.transcripts = list(transcripts.values())
     seen = Counter[str]()
@@ -120,11 +115,6 @@ def collect(items: Iterable[Item], file: Path, name: str | None, *, redacted: bo
         seen[own] += 1
         transcript.structure.name = own if seen[own] == 1 else f"{own}-{seen[own]}"
     return spool
-
-
-def _redacted_note(note: IncomingNote) -> IncomingNote:
-    (text, source), found = redact([note.text, note.source])
-    return attrs.evolve(note, text=text, source={**source, "redacted": found}) if found else note
 
 
 def _joined(name: str, structures: list[Structure]) -> Structure:

@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -46,10 +45,10 @@ def store_new(journal: Journal, host: Host, log: Path, cwd: str) -> int:
             with closing(_read(host, log, entries, place)) as spool:
                 if _continues(journal, spool, name):
                     spool.transcripts[0].structure.name = name
-                    return sum(each.added for each in import_spool(journal, spool))
+                    return sum(each.added for each in import_spool(journal, spool, redact=True))
         window *= 4
     with closing(_read(host, log, _entries(log), place)) as spool:
-        return sum(each.added for each in import_spool(journal, spool))
+        return sum(each.added for each in import_spool(journal, spool, redact=True))
 
 
 def conversation_of(host: Host, log: Path) -> str | None:
@@ -81,8 +80,7 @@ def import_past_logs(
             "--project FOLDER` on it."
         )
 
-    read = partial(reader.read_file, redacted=True)
-    return import_files(past_logs(host), read, journal, progress=progress)
+    return import_files(past_logs(host), reader.read_file, journal, redact=True, progress=progress)
 
 
 def _project_root_beside(log: Path) -> str | None:
@@ -100,7 +98,7 @@ def _read(host: Host, log: Path, entries: Iterator[Entry], place: Json) -> Spool
         known = {key: value for key, value in place.items() if value}
         return structure, attrs.evolve(message, metadata=known | message.metadata)
 
-    return reader.collect(map(located, host.reader.read(entries)), log, None, redacted=True)
+    return reader.collect(map(located, host.reader.read(entries)), log, None)
 
 
 def _entries(log: Path, start: int = 0) -> Iterator[Entry]:

@@ -10,7 +10,6 @@ from lossless_memory.adapter import Json, validation
 from lossless_memory.api.conversation import unmerged_context
 from lossless_memory.async_memory import as_async
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.history import tail
 from lossless_memory.interfaces.openai_agents import items as responses
 from lossless_memory.messages.formats import Format
 
@@ -56,10 +55,10 @@ class LosslessSession:
 
         def read(chat: Conversation) -> list[Json]:
             if limit is not None:
-                stored = _items(tail.latest(chat._journal, chat.id, max(limit, 0)))
+                stored = _items(chat.messages(active=True, last=max(limit, 0)))
                 return stored[max(len(stored) - limit, 0) :]
             # Ciphertext cannot be summarized, and `EncryptedSession` skips what is not its own.
-            encrypted = any(map(responses.is_encrypted, tail.latest(chat._journal, chat.id, 1)))
+            encrypted = any(map(responses.is_encrypted, chat.messages(active=True, last=1)))
             if encrypted or self._budget is None:
                 return _items(chat.messages(active=True))
             return unmerged_context(chat, self._budget, cast("Format", responses.FORMAT)).messages
@@ -71,7 +70,7 @@ class LosslessSession:
 
         def add(chat: Conversation) -> None:
             with self._writing:
-                chat._store(responses.to_messages(items))
+                chat.extend(responses.to_messages(items))
 
         await self._chat._run(add)
 
@@ -80,11 +79,11 @@ class LosslessSession:
 
         def pop(chat: Conversation) -> Json | None:
             with self._writing:
-                if not (message := tail.pop(chat._journal, chat.id)):
+                if not (message := chat.pop()):
                     return None
                 *rest, last = responses.held_by(message)
                 if rest:
-                    chat._store(responses.to_messages(rest))
+                    chat.extend(responses.to_messages(rest))
                 return last
 
         return cast("TResponseInputItem | None", await self._chat._run(pop))

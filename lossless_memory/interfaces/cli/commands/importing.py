@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from lossless_memory import Imported, Memory, ModelError
-from lossless_memory.adapter import load_config
 from lossless_memory.importing.importer import import_paths
 from lossless_memory.importing.transcripts.reader import as_path, read_file
 from lossless_memory.importing.transcripts.spool import Spool
@@ -36,19 +35,18 @@ def import_(
     """
     if conversation is not None and (len(files) > 1 or as_path(files[0]).is_dir()):
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
-    redacted = redact or load_config(session.config).redact
     memory = cache(session.open_or_create)  # A bad file leaves no trace, not even a new store.
 
     def read(file: Path) -> Spool:
         if file == Path("-"):
-            return read_file(
-                Path("stdin"), conversation, redacted=redacted, opened=sys.stdin.buffer
-            )
-        return read_file(file, conversation, redacted=redacted)
+            return read_file(Path("stdin"), conversation, opened=sys.stdin.buffer)
+        return read_file(file, conversation)
 
     with terminal.progress("Importing") as progress:
         paths = list(map(as_path, files))
-        imported = import_paths(paths, read, lambda *_: memory()._journal(), progress=progress)
+        imported = import_paths(
+            paths, read, lambda *_: memory()._journal(), redact=redact, progress=progress
+        )
     embed(memory())
     session.answer(imported, show_imported)
     if imported.skipped:

@@ -1,0 +1,37 @@
+"""Comparing a message with a stored one that may have had its secrets replaced."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from lossless_memory.messages import content
+from lossless_memory.messages.formats.neutral import Json
+from lossless_memory.messages.redaction import redact
+
+MARKER_START = "[REDACTED:"
+
+
+class Signatures:
+    """The signatures under which a message may be stored: as it was given, or redacted.
+
+    Iterating yields both, and redacts only when the first was not enough.
+    """
+
+    def __init__(self, raw: Json) -> None:
+        self._raw = raw
+        self.given = content.signature(raw)
+
+    def __iter__(self) -> Iterator[str]:
+        yield self.given
+        if self.redacted != self.given:
+            yield self.redacted
+
+    @cached_property
+    def redacted(self) -> str:
+        raw, found = redact(self._raw)
+        return content.signature(raw) if found else self.given
+
+
+def of_stored(raw: Json) -> str:
+    """Return a stored message's signature. If older rules redacted it, today's are applied too."""
+    signatures = Signatures(raw)
+    return signatures.redacted if MARKER_START in signatures.given else signatures.given
