@@ -13,8 +13,7 @@ import numpy as np
 from lossless_memory import tracing
 from lossless_memory.config import RecallConfig
 from lossless_memory.errors import InvalidInput, LosslessMemoryError
-from lossless_memory.facts.abandoned import abandoned
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
@@ -26,9 +25,14 @@ from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.other_languages import LanguageCheck
 from lossless_memory.recall.ranking import reranking
 from lossless_memory.recall.ranking.candidates import gather
-from lossless_memory.recall.ranking.hits import best_hits, make_hits
+from lossless_memory.recall.ranking.hits import (
+    Explanation,
+    Ranked,
+    best_hits,
+    make_hits,
+    with_documents_spread,
+)
 from lossless_memory.recall.ranking.late_interaction import LateInteraction
-from lossless_memory.recall.ranking.ranker import Ranking
 from lossless_memory.recall.ranking.repeats import Copies
 from lossless_memory.recall.request import Mode, RecallRequest, read_request
 from lossless_memory.recall.results import Hit, Recall
@@ -183,61 +187,66 @@ class RecallEngine:
         languages = self.languages if with_vectors else None
         word_weight = languages.word_weight(request.query) if languages else 1.0
         with self._indexer.read(journal, filled=with_vectors) as (view, index):
-            now = request.filters.as_of or journal.now()
-            search = self._begin(view, index, request, now, word_weight)
+            search = self._begin(view, index, request, journal.now(), word_weight)
             if with_vectors and len(index.embedded.missing()):
                 report.suggestions.append(self._indexer.lacking(index))
             demoted = search.demoted.rows(request.filters)
             demoted = demoted[search.allowed[demoted]]
             search.allowed[demoted] = False
-            hits, ranking = self._rank(search, prepared, report)
-            last: list[Hit] = []
+            ranked = self._rank(search, prepared, report)
+            hits = ranked.hits if ranked else []
+            last = None
             if len(hits) < request.k and len(demoted) and not search.query.about_time:
                 only_demoted = np.bincount(demoted, minlength=index.table.size) > 0
-                last, _ = self._rank(attrs.evolve(search, allowed=only_demoted), prepared, report)
-            if not (hits or last):
+                last = self._rank(attrs.evolve(search, allowed=only_demoted), prepared, report)
+            if not (ranked or last):
                 report.suggestions += suggestions.on_no_match(search)
-        if request.deep and ranking and hits and not search.query.about_time:
+        if request.deep and ranked and not search.query.about_time:
             with report.attempt(self._second_pass.name):
-                hits = reranking.rerank(self._second_pass, request.query, hits, ranking)
+                hits = reranking.rerank(self._second_pass, request.query, ranked)
                 report.outcomes[self._second_pass.name] = "ok"
-        return hits + below(hits, last)
+        hits = with_documents_spread(hits)
+        return hits + below(hits, last.hits) if last else hits
 
     def _begin(
         self, view: View, index: ScopeIndex, request: RecallRequest, now: datetime, weight: float
     ) -> Search:
-        validity, now = NotesAsOf(view, now), times.local(now, self._zone)
+        as_of = request.filters.as_of
+        facts = Facts(view, as_of or now)
+        zone = (request.now and request.now.tzinfo) or self._zone
+        asked_at = times.local(as_of or request.now or now, zone)
         speakers = index.table.speakers_by_word
-        query = parsed_query.parse(request.query, index.analyzer, speakers, now.date())
+        query = parsed_query.parse(request.query, index.analyzer, speakers, asked_at.date())
         return Search(
             view=view,
             index=index,
             request=request,
             query=attrs.evolve(query, emphasis=query.emphasis * weight),
-            now=now,
-            validity=validity,
-            demoted=Demoted(index, abandoned(view)),
-            allowed=masks.eligible(view, index, validity, request.filters),
+            now=asked_at,
+            facts=facts,
+            demoted=Demoted(index, facts.abandoned),
+            allowed=masks.eligible(view, index, facts, request.filters),
         )
 
     def _rank(
         self, search: Search, prepared: Mapping[RetrieverAdapter, Any], report: _Attempts
-    ) -> tuple[list[Hit], Ranking | None]:
+    ) -> Ranked | None:
         """Return the best of the allowed records, and enough of them for a second pass."""
         if search.query.about_time:
             rows, ranking = overview.overview(search)
             report.outcomes[overview.NAME] = "ok" if len(rows) else "empty"
-            return make_hits(search, Copies(rows, np.ones_like(rows), rows), ranking), ranking
+            explanation = Explanation(ranking, search.index.analyzer.language, search.query.terms)
+            copies = Copies(rows, np.ones_like(rows), rows)
+            return make_hits(search, copies, explanation) if len(rows) else None
         proposals = []
         for retriever, work in prepared.items():
             with report.attempt(retriever.name):
                 proposals.append(retriever.propose(search, work))
                 if len(proposals[-1].rows):
                     report.outcomes[retriever.name] = "ok"
-        if not (candidates := gather(search, proposals)):
-            return [], None
+        candidates = gather(search, proposals)
         count = max(search.request.k, reranking.CANDIDATES if search.request.deep else 0)
-        return best_hits(search, candidates, count)
+        return best_hits(search, candidates, count) if candidates else None
 
     def _prepare(
         self, journal: Journal, request: RecallRequest, mode: Mode, report: _Attempts

@@ -7,7 +7,7 @@ from itertools import islice
 import regex as regexes
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.filters import RECALLABLE, Filters, reach, read_filters
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
@@ -125,7 +125,7 @@ def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
             page = [seq for seq in seqs[start : start + _PAGE] if seq not in view.erased]
             records = list(view.records(page))
             if filters.where:  # A note's metadata may have been amended.
-                records = list(map(NotesAsOf(view, journal.now()).present, records))
+                records = list(map(Facts(view, journal.now()).present, records))
         for seq, record in zip(page, records, strict=True):
             inside = limits is None or seq <= limits.get(getattr(record, "conversation", ""), 0)
             if inside and filters.admits(record.type, getattr(record, "kind", None), ()):

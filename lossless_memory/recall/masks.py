@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.filters import Filters, reach
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Summary
@@ -40,7 +40,7 @@ class _Amended(set[str]):
             self.add(record.target)
 
 
-def passing(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters) -> Mask:
+def passing(view: View, index: ScopeIndex, facts: Facts, filters: Filters) -> Mask:
     """Return which rows pass the filters, be they current or not."""
     table = index.table
     mask = np.ones(table.size, bool)
@@ -52,7 +52,7 @@ def passing(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters
         mask &= index.with_metadata(entries)
     if filters.tags or filters.where:
         for id in view.project(_Amended):
-            note = validity.present(view.get(id)) if id in view else None
+            note = facts.present(view.get(id)) if id in view else None
             if isinstance(note, Note):
                 passes = filters.admits(note.type, note.kind, note.tags)
                 mask[index.rows_of({view.seq(id)})] = passes and filters.admits_metadata(note)
@@ -66,10 +66,10 @@ def passing(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters
     return mask
 
 
-def eligible(view: View, index: ScopeIndex, validity: NotesAsOf, filters: Filters) -> Mask:
+def eligible(view: View, index: ScopeIndex, facts: Facts, filters: Filters) -> Mask:
     """Return which rows pass the filters, and are not superseded, expired or replaced."""
-    mask = passing(view, index, validity, filters)
-    mask[index.cached_rows_of("retired", validity.retired)] = False
+    mask = passing(view, index, facts, filters)
+    mask[index.cached_rows_of("retired", facts.retired)] = False
     if replaced := view.project(Summaries).replaced:
         mask[index.rows_of({view.find(id) or 0 for id in replaced})] = False
     return mask

@@ -1,33 +1,30 @@
 """Telling calls to this library's tools, and their results, from those of other tools."""
 
-import re
-
 from lossless_memory.journal.records.base import ID_PATTERN
+from lossless_memory.text.patterns import lazy_re
 
-_OURS_ALONE = (
-    r"lcm_\w+|list_memories|list_at_time|recent_activity|supersession_chain|consolidate_memories"
-    "|graph_query"
+_COMMON_NAMES = (
+    "recall|remember|forget|supersede|provenance|search|topics|profile|list_memories|list_at_time"
+    "|recent_activity|supersession_chain|consolidate_memories|graph_query"
 )
-_LIKELY_OURS = "recall|remember|forget|supersede|provenance"
-_ANYONES = "search|topics|profile"
-_ANY = f"{_OURS_ALONE}|{_LIKELY_OURS}|{_ANYONES}"
 # Hosts put the server's name first: mcp__memory__recall, memory.recall, memory_recall.
-_CERTAIN = re.compile(
-    rf"(?:.*[\W_])?(?:{_OURS_ALONE})"
-    rf"|(?:.*(?:__|[.:/])|mcp_.*_)?(?:{_LIKELY_OURS})"
-    rf"|.*(?:memory|lossless|lcm)[\W_]+(?:{_ANY})",
-    re.IGNORECASE,
-)
-_POSSIBLE = re.compile(rf"(?:.*[\W_])?(?:{_ANY})", re.IGNORECASE)
-_RECORD_ID = re.compile(rf'"(?:{ID_PATTERN})\\?"')
+_CERTAIN = lazy_re(rf"(?i)(?:.*[\W_])?lcm_\w+|.*lossless.*[\W_](?:{_COMMON_NAMES})")
+_LIKELY = lazy_re(rf"(?i)(?:.*memory[\W_]+|functions\.)?(?:{_COMMON_NAMES})")
+_POSSIBLE = lazy_re(rf"(?i)(?:.*[\W_])?(?:{_COMMON_NAMES})")
+# Each of our results that quotes the memory has a record's id, or one of these keys.
+_OUR_RESULT = lazy_re(rf'"(?:{ID_PATTERN}|fallback_tools|first_at)\\?"')
 _LONGEST_NAME = 128
 
 
 def is_call(name: str) -> bool:
-    return name in _ANYONES.split("|") or bool(_CERTAIN.fullmatch(name[-_LONGEST_NAME:]))
+    """Tell whether a tool has one of our names, and no other server's name before it."""
+    name = name[-_LONGEST_NAME:]
+    return bool(_CERTAIN.fullmatch(name) or _LIKELY.fullmatch(name))
 
 
 def is_result(name: str, text: str) -> bool:
-    """A tool with a common name, such as `search`, is ours only if it answered with our ids."""
+    """Tell whether a result is ours. Under a name that others use, its text must show it."""
     name = name[-_LONGEST_NAME:]
-    return bool(_CERTAIN.fullmatch(name) or (_POSSIBLE.fullmatch(name) and _RECORD_ID.search(text)))
+    return bool(
+        _CERTAIN.fullmatch(name) or (_POSSIBLE.fullmatch(name) and _OUR_RESULT.search(text))
+    )

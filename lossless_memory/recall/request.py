@@ -1,5 +1,6 @@
 """What a caller asks of `recall`. Its options, with their defaults and checks, are here."""
 
+from datetime import datetime
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -50,6 +51,8 @@ class RecallRequest:
     deep: bool = attrs.field(default=False, converter=bool)
     mode: Mode = attrs.field(default="hybrid", converter=_mode)
     filters: Filters = attrs.field(factory=Filters)
+    now: datetime | None = None
+    """When, and in which zone, the query was said, if not just now. It is no public option."""
 
     @property
     def candidates(self) -> int:
@@ -59,11 +62,12 @@ class RecallRequest:
 
 
 _FILTERS = tuple(attrs.fields_dict(Filters))
-_SETTINGS = tuple(
-    name for name in attrs.fields_dict(RecallRequest) if name not in ("query", "filters")
-)
+_NO_OPTIONS = ("query", "filters", "now")
 
-OPTIONS = _SETTINGS + _FILTERS
+OPTIONS = (
+    *(name for name in attrs.fields_dict(RecallRequest) if name not in _NO_OPTIONS),
+    *_FILTERS,
+)
 """The names of the keyword arguments of `Memory.recall`."""
 
 

@@ -1,20 +1,36 @@
 """What `recall` and `grep` return."""
 
+import functools
 import html
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, overload
+from pathlib import PurePath
+from typing import Any, Protocol, overload
 
 import attrs
 
 from lossless_memory import errors
 from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.messages import content
+from lossless_memory.recall.excerpts import Excerpt
+from lossless_memory.text.headings import Outline
 
 DEMOTED_FLAGS = frozenset({"abandoned", "instruction", "memory_tool"})
 """The flags of hits that match a query without being an answer, and so rank last."""
 
+_WEAK_SCORE = 0.25
 _EXCERPT_MARGIN = 80
+
+
+class HitDetails(Protocol):
+    """Works out, only when asked, what a search knew of the hit at a `position`."""
+
+    def signals(self, position: int) -> dict[str, float]: ...
+
+    def highlights(self, text: str) -> Sequence[tuple[int, int]]: ...
+
+    def excerpts(self, position: int, text: str, score: float) -> Sequence[Excerpt]: ...
 
 
 @attrs.frozen(kw_only=True)
@@ -22,14 +38,13 @@ class Hit:
     """A record that answers a query.
 
     `text` is the record's text, or the matching passage of a long one, which begins at `start`.
-    `score` runs from 0 to 1, `signals` says what it rests on, and `flags` what to beware of.
-    The same speaker said the same words `repeats` times in all, and last at `last_at`.
+    `score` runs from 0 to 1, and `flags` says what to beware of. The same speaker said the same
+    words `repeats` times in all, and last at `last_at`.
     """
 
     record: Record = attrs.field(repr=False)
     text: str
     score: float
-    signals: Mapping[str, float] = attrs.field(factory=dict, hash=False)
     flags: tuple[str, ...] = ()
     start: int = attrs.field(default=0, repr=False)
     repeats: int = attrs.field(default=1, repr=False)
@@ -37,9 +52,9 @@ class Hit:
         default=attrs.Factory(lambda hit: hit.record.at, takes_self=True), repr=False
     )
     scope: str = attrs.field(default="default", repr=False)
-    _highlight: Callable[[str], Sequence[tuple[int, int]]] | None = attrs.field(
-        default=None, eq=False, repr=False
-    )
+    _details: HitDetails | None = attrs.field(default=None, eq=False, repr=False)
+    _position: int = attrs.field(default=0, eq=False, repr=False)
+    _known_excerpts: Sequence[Excerpt] = attrs.field(default=(), eq=False, repr=False)
 
     @property
     def id(self) -> str:
@@ -50,9 +65,40 @@ class Hit:
         return self.record.at
 
     @property
+    def signals(self) -> Mapping[str, float]:
+        """What each family of signals added to the total that `score` is made from."""
+        return self._details.signals(self._position) if self._details else {}
+
+    @property
     def highlights(self) -> Sequence[tuple[int, int]]:
         """The `[start, end)` spans of `text` that hold the query's words, in order."""
-        return self._highlight(self.text) if self._highlight else ()
+        return self._details.highlights(self.text) if self._details else ()
+
+    @property
+    def title(self) -> str | None:
+        """The name of a memorized document: its description, or else its file's name."""
+        source = self.record
+        if not isinstance(source, Source):
+            return None
+        return source.description or (PurePath(source.path).name if source.path else None)
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """The headings under which `text` stands in a long record, outermost first."""
+        return Outline(self.record.text).above(self.start) if self.start else ()
+
+    @functools.cached_property
+    def excerpts(self) -> Sequence[Excerpt]:
+        """The parts of the record that bear on the query, best first. There is at least one."""
+        found, whole = self._known_excerpts, self.record.text
+        if not found and self._details and self.text != whole:
+            found = self._details.excerpts(self._position, whole, self.score)
+        if found:
+            return found
+        start, end = self.start, self.start + len(self.text)
+        return (
+            Excerpt(text=self.text, start=start, end=end, headings=self.headings, score=self.score),
+        )
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -70,6 +116,11 @@ class Recall(Sequence[Hit]):
     errors: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     filters: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     suggestions: tuple[str, ...] = ()
+
+    @property
+    def weak(self) -> bool:
+        """Whether nothing matches better than nonsense usually does."""
+        return self.best_score < _WEAK_SCORE
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...

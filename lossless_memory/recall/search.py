@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.view import View
 from lossless_memory.recall.demoted import Demoted
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask
@@ -26,7 +26,7 @@ class Search:
     query: ParsedQuery
     now: datetime
     """When the query is asked, in the zone whose days it speaks of."""
-    validity: NotesAsOf
+    facts: Facts
     demoted: Demoted
     allowed: Mask
     """Which passages may be returned."""

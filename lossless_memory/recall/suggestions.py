@@ -35,7 +35,7 @@ def on_no_match(search: Search) -> Iterator[str]:
 
 
 def _causes(search: Search, matching: Ints) -> Iterator[str]:
-    scope, given = (search.view, search.index, search.validity), search.request.filters.given()
+    scope, given = (search.view, search.index, search.facts), search.request.filters.given()
     if (passing(*scope, search.request.filters) & ~search.allowed)[matching].any():
         yield "Superseded or expired records match. Pass as_of= to search an earlier time."
     blamed = False

@@ -144,9 +144,4 @@ class Analyzer:
         return term(word)
 
 
-def highlights(language: str, wanted: Set[int], text: str) -> list[tuple[int, int]]:
-    """Like `Analyzer.spans`, as a function that a hit can carry and still be pickled."""
-    return analyzer(language).spans(wanted, text)
-
-
 analyzer = functools.cache(Analyzer)

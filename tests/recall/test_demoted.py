@@ -51,10 +51,19 @@ def test_our_own_tools_do_not_bury_what_they_found(memory, name):
     assert {hit.flags for hit in rest} == {("memory_tool",)}
 
 
-@pytest.mark.parametrize("name", ["search", "mcp__github__search", "product_recall"])
+@pytest.mark.parametrize(
+    "name", ["search", "mcp__github__search", "recall", "mcp__cars__recall", "mcp__memory__recall"]
+)
 def test_the_results_of_other_tools_are_not_taken_for_ours(memory, name):
     memory.conversation("chat").extend(exchange("t", name, ANSWER))
     assert [hit.flags for hit in memory.recall("lettering")] == [()]
+
+
+def test_our_results_are_known_under_any_servers_name(memory):
+    say(memory, ANSWER, conversation="old")
+    found = json.dumps(memory.tools().call("recall", {"query": QUESTION}))
+    memory.conversation("chat").extend(exchange("t", "mcp__brain__recall", found))
+    assert [hit.flags for hit in memory.recall("lettering")] == [(), ("memory_tool",)]
 
 
 def test_every_tool_of_ours_is_known_under_a_prefix(memory):

@@ -1,10 +1,12 @@
 """Filters and cuts, and what a recall says about them."""
 
+import inspect
 import pickle
 
 import pytest
 
 from lossless_memory import InvalidInput, Memory
+from lossless_memory.recall.request import OPTIONS, read_request
 from tests.recall.helpers import say, texts
 from tests.support import assistant
 
@@ -104,3 +106,16 @@ def test_a_bad_regex_is_refused(memory, pattern):
     say(memory, "a" * 60 + "!")
     with pytest.raises(InvalidInput):
         memory.grep(pattern, regex=True, timeout=0.05)
+
+
+def test_the_facade_has_exactly_the_options_of_the_request():
+    parameters = inspect.signature(Memory.recall).parameters
+    assert set(parameters) - {"self", "query"} == set(OPTIONS)
+    defaults = {name: parameters[name].default for name in OPTIONS}
+    assert read_request("ferry", **defaults) == read_request("ferry")
+
+
+def test_a_recall_says_when_nothing_matches_well(hybrid):
+    say(hybrid, "The ferry leaves at nine.", "My sister is a nurse.")
+    assert hybrid.recall("zxqv plorb").weak
+    assert not hybrid.recall("When is the ferry?").weak

@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 from lossless_memory.journal import where
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import dates, passages, times, words
+from lossless_memory.text.headings import Outline
 
 PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
-WORDS_VERSION = 2
+WORDS_VERSION = 3
 """Raise it with any change to passages, terms, traits or the layout of rows."""
 
 _ROW = np.dtype(
@@ -90,9 +92,10 @@ def derive(
         # Only messages count as repeats: two notes with one text differ in their keys or tags.
         text_key = traits.text_key(text if isinstance(record, Message) else record.id)
         part_traits = traits.of_parts(record, spans, find)
+        described = _described(record, spans)
         for n, (start, end) in enumerate(spans):
             passage = text[start:end]
-            found = analyzer.terms(passage if n else f"{passage} {_extra_words(record)}")
+            found = analyzer.terms(f"{passage} {described[n]}")
             periods = [period for _, period in dates.find(passage.lower(), record.at.date())]
             has = {
                 PassageTrait.PERSONAL: not analyzer.first_person.isdisjoint(found),
@@ -140,6 +143,18 @@ def _label(record: Record) -> RecordLabel:
         return RecordLabel(record.type, None, (), record.conversation, record.author, name)
     kind, tags = getattr(record, "kind", None), tuple(getattr(record, "tags", ()))
     return RecordLabel(record.type, kind, tags, getattr(record, "conversation", None), None, None)
+
+
+def _described(record: Record, spans: Sequence[tuple[int, int]]) -> list[str]:
+    """Return the words that each passage is filed under besides its own.
+
+    A document's passage has the document's name and the headings above it.
+    """
+    extra = _extra_words(record)
+    if isinstance(record, Source) and len(spans) > 1:
+        outline = Outline(record.text)
+        return [" ".join([extra, *outline.above(start)]) for start, _ in spans]
+    return [extra] + [""] * (len(spans) - 1)
 
 
 def _extra_words(record: Record) -> str:

@@ -82,7 +82,7 @@ def _successors(
     view, table = search.view, search.index.table
     found: dict[int, list[int]] = {}
     ids = (view.ids[seq] for seq in table.seq.take(rows).tolist())
-    for message, old, current in search.validity.replacements(ids):
+    for message, old, current in search.facts.replacements(ids):
         own, note, *others = table.first_rows(
             [view.find(id) or 0 for id in (message, old, *current)]
         )

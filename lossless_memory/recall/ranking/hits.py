@@ -1,12 +1,14 @@
 """Putting the ranked candidates in order, and making hits of the best."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import attrs
 import numpy as np
 
-from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.journal.records.synthesis import Source
+from lossless_memory.recall import excerpts
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, runs
 from lossless_memory.recall.index.passage_table import MESSAGE, SUMMARY
 from lossless_memory.recall.masks import Summaries
 from lossless_memory.recall.ranking import order, ranker, repeats
@@ -16,16 +18,50 @@ from lossless_memory.recall.search import Search
 from lossless_memory.text import times, words
 
 _LEAST_OF_NEIGHBOUR = 0.15  # The total that a record needs if no retriever proposed it.
+_FURTHER_EXCERPT = 0.85  # A factor for each earlier one, so that no document takes every place.
 
 
-def best_hits(
-    search: Search, candidates: Candidates, count: int
-) -> tuple[list[Hit], ranker.Ranking]:
-    """Return the `count` best hits, with the part of the ranking that is theirs."""
-    table, ranking = (
-        search.index.table,
-        ranker.rank(candidates.signals, candidates.gates),
-    )
+@attrs.frozen(eq=False)
+class Explanation:
+    """The `HitDetails` of one search. It holds nothing of the index, and can be pickled.
+
+    The hit at position `n` has the matches from `first_passages[n]` to the next hit's.
+    """
+
+    ranking: ranker.Ranking
+    language: str
+    terms: dict[int, float]
+    first_passages: Ints = NO_ROWS
+    word_matches: Floats | None = None
+    meaning_matches: Floats | None = None
+
+    def signals(self, position: int) -> dict[str, float]:
+        return self.ranking.explain(position)
+
+    def highlights(self, text: str) -> list[tuple[int, int]]:
+        return words.analyzer(self.language).spans(self.terms.keys(), text)
+
+    def excerpts(self, position: int, text: str, score: float) -> Sequence[excerpts.Excerpt]:
+        if self.word_matches is None or self.meaning_matches is None:
+            return ()
+        own = slice(*self.first_passages[position : position + 2])
+        pairs = self.word_matches[own].tolist(), self.meaning_matches[own].tolist()
+        matches = list(map(excerpts.PassageMatch, *pairs))
+        return excerpts.choose(text, matches, self.terms, words.analyzer(self.language), score)
+
+
+@attrs.frozen(eq=False)
+class Ranked:
+    """One scope's hits, best first. `explanation.ranking` has a total for each."""
+
+    hits: list[Hit]
+    explanation: Explanation
+
+
+def best_hits(search: Search, candidates: Candidates, count: int) -> Ranked:
+    """Return the `count` best hits. Past the first, those below `min_score` are never read."""
+    table = search.index.table
+    ranking = ranker.rank(candidates.signals, candidates.gates)
     kept = _worth_a_place(candidates, ranking.total)
     kept = kept[repeats.first_of_each(search, candidates.first_rows.take(kept))]
     rules = [order.current_notes(candidates)]
@@ -39,35 +75,78 @@ def best_hits(
     if table.category_sizes[SUMMARY]:
         unbeaten = _without_beaten_summaries(search, candidates.first_rows, ranking.total, kept)
         kept = np.fromiter(islice(unbeaten, count), np.intp)
-    ranking = ranking.take(kept[:count])
-    copies = repeats.copies(search, candidates.passages.take(kept[:count]))
-    return make_hits(search, copies, ranking), ranking
+    kept = kept[:count]
+    if search.request.min_score and not search.request.deep:
+        high_enough = ranker.scores(ranking.total.take(kept)) >= search.request.min_score
+        kept = kept[: max(np.count_nonzero(high_enough), 1)]
+    copies = repeats.copies(search, candidates.passages.take(kept))
+    return make_hits(search, copies, _explain(search, candidates, copies, ranking.take(kept)))
 
 
-def make_hits(search: Search, copies: repeats.Copies, ranking: ranker.Ranking) -> list[Hit]:
-    table, validity, shown = search.index.table, search.validity, copies.shown
-    terms = frozenset(search.query.terms)
-    highlight = partial(words.highlights, search.index.analyzer.language, terms)
-    records = map(validity.present, search.view.records(table.seq[shown].tolist()))
-    columns = [table.start[shown], table.end[shown], ranker.scores(ranking.total), shown]
-    columns += [copies.counts, table.at[copies.latest]]
-    return [
+def make_hits(search: Search, copies: repeats.Copies, explanation: Explanation) -> Ranked:
+    table, facts, shown = search.index.table, search.facts, copies.shown
+    columns = zip(
+        search.view.records(table.seq.take(shown).tolist()),
+        shown.tolist(),
+        table.start.take(shown).tolist(),
+        table.end.take(shown).tolist(),
+        ranker.scores(explanation.ranking.total).tolist(),
+        copies.counts.tolist(),
+        copies.latest.tolist(),
+        strict=True,
+    )
+    hits = [
         Hit(
-            record=record,
+            record=facts.present(record),
             text=record.text[start:end],
             score=score,
-            signals=signals,
-            flags=validity.flags(record) + search.demoted.flags(row),
+            flags=facts.flags(record) + search.demoted.flags(row),
             start=start,
             repeats=count,
-            last_at=times.from_micros(last) if count > 1 else record.at,
+            last_at=times.from_micros(int(table.at[latest])) if count > 1 else record.at,
             scope=search.view.scope,
-            highlight=highlight,
+            details=explanation,
+            position=position,
         )
-        for record, signals, start, end, score, row, count, last in zip(
-            records, ranking.explain(), *(column.tolist() for column in columns), strict=True
-        )
+        for position, (record, row, start, end, score, count, latest) in enumerate(columns)
     ]
+    return Ranked(hits, explanation)
+
+
+def with_documents_spread(hits: Sequence[Hit]) -> list[Hit]:
+    """Give each excerpt of a long document a hit of its own, in its place among the others."""
+    spread = []
+    for hit in hits:
+        if isinstance(hit.record, Source) and hit.text != hit.record.text:
+            found = hit.excerpts
+            for n, excerpt in enumerate(found):
+                score = excerpt.score * _FURTHER_EXCERPT**n
+                text, start = excerpt.text, excerpt.start
+                spread.append(
+                    attrs.evolve(hit, text=text, start=start, score=score, known_excerpts=found)
+                )
+        else:
+            spread.append(hit)
+    return sorted(spread, key=lambda hit: -hit.score) if len(spread) > len(hits) else spread
+
+
+def _explain(
+    search: Search, candidates: Candidates, copies: repeats.Copies, ranking: ranker.Ranking
+) -> Explanation:
+    """Keep what the hits' details will need, since the index may change before they are read."""
+    table, bm25, cosine = search.index.table, candidates.bm25, candidates.cosine
+    explanation = Explanation(ranking, search.index.analyzer.language, search.query.terms)
+    first_rows = table.first_row.take(copies.shown)
+    counts = table.passage_count.take(first_rows)
+    if counts.max(initial=0) < 2:
+        return explanation
+    rows, starts = runs(first_rows, counts)
+    return attrs.evolve(
+        explanation,
+        first_passages=np.append(starts, len(rows)),
+        word_matches=bm25.score(rows) if bm25 else np.zeros(len(rows)),
+        meaning_matches=cosine.score(rows) if cosine else np.zeros(len(rows)),
+    )
 
 
 def _worth_a_place(candidates: Candidates, totals: Floats) -> Ints:

@@ -6,6 +6,7 @@ The weights are scaled so that a total of 1 scores 0.5, and the usual best hit a
 
 import functools
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from importlib.resources import files
 
@@ -49,11 +50,12 @@ class Ranking:
         members = [each.partition(".")[0] == name for each in self.names]
         return np.asarray(self.parts[members].sum(axis=0))
 
-    def explain(self) -> list[dict[str, float]]:
-        """Return, for each candidate, what each family of signals added."""
-        families, membership = _families(self.names)
-        sums = np.rint(membership @ self.parts * 1000) / 1000 + 0.0  # No negative zeros.
-        return [dict(zip(families, each, strict=True)) for each in sums.T.tolist()]
+    def explain(self, position: int) -> dict[str, float]:
+        """Return what each family of signals added to one candidate's total."""
+        sums: defaultdict[str, float] = defaultdict(float)
+        for name, part in zip(self.names, self.parts[:, position].tolist(), strict=True):
+            sums[name[1:] if name.startswith(EXTERNAL) else name.partition(".")[0]] += part
+        return {family: round(part, 3) + 0.0 for family, part in sums.items()}  # Never -0.0.
 
 
 def rank(signals: Signals, gates: Floats, model: str | None = None) -> Ranking:
@@ -83,10 +85,3 @@ def _weights(model: str, names: tuple[str, ...]) -> Floats:
     plain = [fitted.get(name, _EXTERNAL_WEIGHT * name.startswith(EXTERNAL)) for name in names]
     gated = [[fitted.get(f"{name}*{gate}", 0.0) for name in names] for gate in GATES]
     return np.array([plain, *gated]).T
-
-
-@functools.lru_cache(256)
-def _families(names: tuple[str, ...]) -> tuple[list[str], Floats]:
-    own = [name[1:] if name.startswith(EXTERNAL) else name.partition(".")[0] for name in names]
-    families = list(dict.fromkeys(own))
-    return families, np.array([[each == family for each in own] for family in families], float)

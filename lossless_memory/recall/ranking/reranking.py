@@ -11,6 +11,7 @@ from lossless_memory.messages import content
 from lossless_memory.protocols import Reranker
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import ranker
+from lossless_memory.recall.ranking.hits import Ranked
 from lossless_memory.recall.results import Hit
 from lossless_memory.text import validation
 
@@ -48,12 +49,17 @@ class UserReranker:
         return totals
 
 
-def rerank(by: SecondPass, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> list[Hit]:
+def rerank(by: SecondPass, query: str, first: Ranked) -> list[Hit]:
     """Return the hits in the second pass's order. Any that it did not look at come last."""
-    totals = by.rescore(query, hits, first)
-    changes = (totals - first.total[: len(totals)]).round(3).tolist()
+    ranking = first.explanation.ranking
+    totals = by.rescore(query, first.hits, ranking)
+    others = np.minimum(ranking.total[len(totals) :], totals.min())
+    totals = np.concatenate([totals, others])
+    details = attrs.evolve(
+        first.explanation, ranking=ranking.changed(ranker.EXTERNAL + by.name, totals)
+    )
     scores = ranker.scores(totals).tolist()
     return [
-        attrs.evolve(hits[n], score=scores[n], signals={**hits[n].signals, by.name: changes[n]})
+        attrs.evolve(first.hits[n], score=scores[n], details=details)
         for n in np.argsort(-totals, kind="stable").tolist()
-    ] + [attrs.evolve(hit, score=min(hit.score, *scores)) for hit in hits[len(totals) :]]
+    ]

@@ -9,14 +9,12 @@ from itertools import islice
 
 from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import key_of, names_in
-from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.interface import Proposal, propose_records
 from lossless_memory.recall.retrievers.scorers import records_with_all
 from lossless_memory.recall.search import Search
-from lossless_memory.text import times
 
 _QUERY_CHARS = 500
 _SEEDS, _LINKS, _SCANNED = 3, 4, 6
@@ -36,13 +34,12 @@ class GraphRetriever:
     name = "graph"
     modes: tuple[Mode, ...] = ("hybrid",)
 
-    def prepare(self, journal: Journal, request: RecallRequest) -> int:
-        """Return the moment, in microseconds, at which the graph is read."""
-        return times.to_micros(request.filters.as_of or journal.now())
+    def prepare(self, journal: Journal, request: RecallRequest) -> None:
+        """There is no slow work."""
 
-    def propose(self, search: Search, prepared: int) -> Proposal:
+    def propose(self, search: Search, prepared: None) -> Proposal:
         scores: dict[int, float] = {}
-        for seqs, score in _Walk(search, prepared).around(search.request.query[:_QUERY_CHARS]):
+        for seqs, score in _Walk(search).around(search.request.query[:_QUERY_CHARS]):
             scores |= {seq: score for seq in seqs if scores.get(seq, 0) < score}
         return propose_records(search, self.name, dict(sorted(scores.items())))
 
@@ -73,10 +70,10 @@ class _LookupCache:
 class _Walk:
     """One query's steps through the graph, as it was at one moment."""
 
-    def __init__(self, search: Search, moment: int) -> None:
+    def __init__(self, search: Search) -> None:
         self._view = view = search.view
         self._index = search.index
-        self._moment = moment
+        self._facts = search.facts
         self._described = view.project(ModelEntities)
         self._cache = view.project(_LookupCache)
         self._cache.trim(view.head)
@@ -140,9 +137,7 @@ class _Walk:
 
     def _valid(self, seqs: Iterable[int]) -> list[int]:
         """Leave out what is retired or still to come: a former employer leads nowhere."""
-        view, moment = self._view, self._moment
-        is_retired = view.project(NoteState).is_retired
-        return [s for s in seqs if view.at[s] <= moment and not is_retired(view.ids[s], moment)]
+        return [seq for seq in seqs if self._facts.status(self._view.ids[seq]) == "current"]
 
     def _names(self, seq: int) -> tuple[str, ...]:
         if seq not in self._cache.names:
