@@ -47,6 +47,7 @@ from lossless_memory.protocols import (
     Summarizer,
     SummaryRequest,
 )
+from lossless_memory.recall.excerpts import Excerpt
 from lossless_memory.recall.results import Hit, Match, Recall
 from lossless_memory.synthesis.reports import Dream, Export
 
@@ -63,6 +64,7 @@ __all__ = [
     "Embedder",
     "Entity",
     "Evaluation",
+    "Excerpt",
     "Export",
     "Graph",
     "HeadMoved",

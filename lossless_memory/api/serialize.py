@@ -19,7 +19,7 @@ from lossless_memory.recall.results import Hit, Match
 _PROPERTIES: dict[type, tuple[str, ...]] = {
     Record: ("id", "type", "text"),
     Message: ("role", "author", "speaker"),
-    Hit: ("id", "at"),
+    Hit: ("id", "at", "signals", "title", "headings"),
     Match: ("id", "text"),
 }
 
