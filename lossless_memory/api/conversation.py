@@ -28,7 +28,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.messages.formats import Format
 from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
-from lossless_memory.text import validation
+from lossless_memory.text import times, validation
 
 _MOST_PROFILE_TOKENS = 2_000
 
@@ -124,6 +124,8 @@ class Conversation:
         format: Format = "openai",
         compact: bool = True,
         dry_run: bool = False,
+        timezone: str | None = None,
+        merge: bool = True,
     ) -> Context:
         """Return a valid request of at most `budget` tokens, summarizing older turns if it must.
 
@@ -134,8 +136,11 @@ class Conversation:
 
         With `compact=False`, or in background mode, it waits for no model: a summary that cannot
         wait is extracted instead. `dry_run` also stores nothing, for a preview.
+
+        `timezone` names the user's zone for this request. With `merge=False` each block of ours is
+        a message of its own, for adapters that put the host's messages back in place of ours.
         """
-        request = self._request(budget, format)
+        request = attrs.evolve(self._request(budget, format, timezone), merge=bool(merge))
         relevance = Relevance.of(recall, self._services.count)
         if not isinstance(query, bool):
             query = _unless_blank(query, "query") or False
@@ -189,10 +194,11 @@ class Conversation:
                 self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
 
-    def _request(self, budget: int, format: Format) -> ContextRequest:
+    def _request(self, budget: int, format: Format, timezone: str | None = None) -> ContextRequest:
         budget, shared = validation.integer(budget, "budget", least=0), self._services.shared
         scope = self._journal.scope if shared else None
-        renderer = Renderer(formats.named(format), self._services.count, reading_scope=scope)
+        zone = times.zone(self._services.config.recall.timezone if timezone is None else timezone)
+        renderer = Renderer(formats.named(format), self._services.count, scope, zone)
         pinned = []
         for journal in shared:
             with journal.read() as view:
@@ -201,12 +207,7 @@ class Conversation:
 
 
 def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:
-    """Return a context with each block of ours as a message of its own.
-
-    It is for adapters that put the host's own messages back in place of ours.
-    """
-    request = attrs.evolve(chat._request(budget, format), merge=False)
-    return ContextBuilder(chat._compactor, chat._background, request).build()
+    return chat.context(budget, format=format, merge=False)
 
 
 def _unless_blank(value: object, what: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import UTC, tzinfo
 from itertools import groupby
 
 import attrs
@@ -69,6 +70,7 @@ class Renderer:
     count: CountTokens
     reading_scope: str | None = None
     """The conversation's scope, if its contexts may show the records of others."""
+    zone: tzinfo = UTC
 
     def block_id(self, first: str) -> str:
         """Return the id by which `sync` knows a block again. `first` is its first record's."""
