@@ -29,7 +29,7 @@ from lossless_memory.backend import (
     sync_folder,
     unusable,
 )
-from lossless_memory.errors import IncompatibleStore, StoreBusy, StoreError
+from lossless_memory.errors import IncompatibleStore, InvalidInput, StoreBusy, StoreError
 from lossless_memory_duckdb import database, wal
 
 _log = logging.getLogger("lossless_memory.store")
@@ -52,7 +52,9 @@ class SharedConnection:
 
     def __init__(self, path: Path, timeout: float) -> None:
         self.path = path
-        self._wal = Path(f"{path}.wal")
+        self._wal = database.log_of(path)
+        # A log in another folder would be missed by whoever copies the store's, so it stays empty.
+        self._wal_apart = self._wal.parent != path.parent
         self._timeout = timeout
         self._lock = FileLock(Path(f"{path}.lock"), timeout, self._detach)
         self._db: Connection | None = None
@@ -93,7 +95,7 @@ class SharedConnection:
                 db = self._prepare(write=write)
                 self._in_use = True  # Nobody else can write now, so the cache stays true.
                 yield db
-                self._tidy(wal_limit=_WAL_IN_USE)
+                self._tidy(wal_limit=0 if self._wal_apart else _WAL_IN_USE)
             except BaseException:
                 self._disconnect()  # DuckDB may refuse all further work after a failed write.
                 raise
@@ -144,6 +146,12 @@ class SharedConnection:
             if self._wrote and database.size(self._wal) and self.path.exists():
                 with self.use(write=True):  # Leave one file that is whole by itself.
                     self._tidy(wal_limit=0)
+            if self._wal_apart and self._wal.parent.exists():
+                with self._own_errors(), self._lock.hold(write=True):
+                    self._detach()
+                    if not database.size(self._wal):
+                        database.remove_logs(self.path)
+                    database.remove_log_folders(self.path)
         except StoreError as error:
             _log.warning("%s keeps its latest commits for now: %s", self._wal, error)
         finally:
@@ -153,6 +161,11 @@ class SharedConnection:
 
     def _open(self) -> None:
         lock = Path(f"{self.path}.lock")
+        if "\\" in self.path.as_posix() and not self.path.exists():
+            raise InvalidInput(
+                f"DuckDB would take the backslash in {self.path} for a slash, and write "
+                "elsewhere. Choose a path without one."
+            )
         with self._own_errors():
             if self.path.exists() and not self.path.is_file():
                 raise not_a_store(self.path)
@@ -201,8 +214,9 @@ class SharedConnection:
         if write:
             self._wrote = True
             if not self._wal.exists():  # DuckDB would let everyone read it.
+                make_folder(self._wal.parent)
                 self._wal.touch(stat.S_IMODE(self.path.stat().st_mode))
-                sync_folder(self.path.parent)
+                sync_folder(self._wal.parent)
         return db
 
     def _connect(self) -> Connection:

@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
-from lossless_memory.backend import FORGOTTEN
+from lossless_memory.backend import FORGOTTEN, make_folder
 
 ROW_GROUP = 4096
 """A checkpoint rewrites a table's last group of rows until it is full, so groups are small."""
@@ -36,6 +36,8 @@ def connect() -> Connection:
 def attach(db: Connection, path: Path, name: str, *, write: bool) -> None:
     quoted = str(path).replace("'", "''")  # ATTACH takes no parameters.
     mode = f"ROW_GROUP_SIZE {ROW_GROUP}" if write else "READ_ONLY"
+    if write:
+        make_folder(log_of(path).parent)
     db.execute(f"ATTACH '{quoted}' AS {name} (TYPE duckdb, {mode})")
 
 
@@ -62,6 +64,25 @@ def size(path: Path) -> int:
         return 0
 
 
+def log_of(path: Path, suffix: str = "") -> Path:
+    """Return where DuckDB keeps a file's write-ahead log.
+
+    It takes all from the first "?" on for a URL's query, and puts ".wal" before that. So the log
+    of `why?/agent.duckdb` is in another folder: `why.wal?/agent.duckdb`.
+    """
+    before, mark, after = str(path).partition("?")
+    return Path(f"{before}.wal{suffix}{mark}{after}")
+
+
 def remove_logs(path: Path) -> None:
     for suffix in ("", ".checkpoint", ".recovery"):
-        Path(f"{path}.wal{suffix}").unlink(missing_ok=True)
+        log_of(path, suffix).unlink(missing_ok=True)
+
+
+def remove_log_folders(path: Path) -> None:
+    """Remove the empty folders that were made for a file's log alone."""
+    with suppress(OSError):
+        for folder in log_of(path).parents:
+            if folder in path.parents:
+                return
+            folder.rmdir()

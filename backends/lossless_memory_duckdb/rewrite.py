@@ -143,7 +143,7 @@ class _Copy:
 
     def _attach(self) -> None:
         database.attach(self._db, self._new, "fresh", write=True)
-        for file in (self._new, Path(f"{self._new}.wal")):  # DuckDB would let everyone read them.
+        for file in (self._new, database.log_of(self._new)):  # DuckDB would let everyone read them.
             if not file.exists():
                 file.touch(0o600)
             file.chmod(0o600)

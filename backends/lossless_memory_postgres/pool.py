@@ -25,6 +25,7 @@ _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.25
 _CANCEL_SECONDS = 2.0
+_CONFLICTS = (errors.DeadlockDetected, errors.SerializationFailure)
 # libpq gives no error code for a failed connection, only the server's or PgBouncer's words.
 _CONNECT_REMEDIES = {
     "password|SASL": "Check the user and the password, in the URL or in PGPASSWORD.",
@@ -83,15 +84,25 @@ class Pool:
         )
 
     def run(self, job: Callable[[Connection], _T]) -> _T:
-        """Return what `job` does. After a lost connection or a deadlock it runs again."""
-        deadline = time.monotonic() + self._timeout
+        """Return what `job` does. After a lost connection or a deadlock it runs again.
+
+        If the server refuses to write, all connections are made anew and `job` gets one more try:
+        after a failover, the same URL leads to the new primary.
+        """
+        started = time.monotonic()
+        reconnected = False
         while True:
-            db = self._take(deadline)
+            db = self._take(started)
             try:
                 return job(db)
             except psycopg.Error as error:
-                conflict = isinstance(error, errors.DeadlockDetected | errors.SerializationFailure)
-                if not (db.closed or conflict) or time.monotonic() > deadline:
+                read_only = isinstance(error, errors.ReadOnlySqlTransaction)
+                if read_only or db.closed:  # The pool's other connections have the same server.
+                    self._pool.drain()
+                again = db.closed or isinstance(error, _CONFLICTS)
+                if read_only and not reconnected:
+                    again = reconnected = True
+                if not again or time.monotonic() - started > self._timeout:
                     raise self._explain(error, lost=db.closed) from error
             finally:
                 self._pool.putconn(db)
@@ -99,7 +110,7 @@ class Pool:
     def close(self) -> None:
         self._pool.close()
 
-    def _take(self, deadline: float) -> _TimedConnection:
+    def _take(self, started: float) -> _TimedConnection:
         while True:
             try:
                 with suppress(PoolTimeout):
@@ -108,8 +119,10 @@ class Pool:
                     return db
             except PoolClosed:
                 raise backend.closed(self._url) from None
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - started
+            if waited > min(self._timeout, backend.outage_wait.get()):
                 self._check_reachable()
+            if waited > self._timeout:
                 raise StoreBusy(
                     f"No connection to {self._url} was free for {self._timeout:g} s. Try again, "
                     "or raise pool_size in the URL."

@@ -2,6 +2,7 @@
 
 from lossless_memory.backend.local_files import local_path, make_folder, sync_folder
 from lossless_memory.backend.lock import FileLock
+from lossless_memory.backend.outage import outage_wait
 from lossless_memory.backend.store_errors import (
     check_format,
     closed,
@@ -40,6 +41,7 @@ __all__ = [
     "local_path",
     "make_folder",
     "not_a_store",
+    "outage_wait",
     "read_only",
     "sync_folder",
     "unusable",

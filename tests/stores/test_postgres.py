@@ -34,6 +34,7 @@ from tests.harness import faults
 from tests.harness.postgres_server import PASSWORD, find_pgbouncer
 from tests.harness.seaweed import HOST, free_ports
 from tests.history.test_machine import Conversations
+from tests.journal.test_backup import check_overwriting
 from tests.recall.helpers import Hashing
 from tests.support import assistant, calling, chatter, unavailable, user
 
@@ -300,6 +301,28 @@ def test_random_kills_of_workers_and_of_the_server_lose_nothing(postgres, tmp_pa
     assert problems == []
     assert counts["append"] > 0
     assert counts["cut short"] > 0
+
+
+def test_writes_go_on_once_the_url_leads_to_a_server_that_takes_them(postgres, url, schema):
+    """A role's setting holds for a connection's life, as a demoted primary's refusal does."""
+    with postgres.connect("admin") as admin:
+        admin.execute(f"CREATE USER {schema} PASSWORD '{PASSWORD}'")
+        admin.execute(f"CREATE SCHEMA {schema} AUTHORIZATION {schema}")
+        url = url.replace("//agent:", f"//{schema}:")
+        open_store(url).close()
+        admin.execute(f"ALTER ROLE {schema} SET default_transaction_read_only = on")
+        with closing(open_store(url)) as tried, closing(open_store(url)) as idle:
+            with pytest.raises(StoreError, match="primary server"):
+                add(tried, "s", "refused")
+            assert idle.head("s") == 0
+            admin.execute(f"ALTER ROLE {schema} RESET default_transaction_read_only")
+            assert [*add(tried, "s", "a"), *add(idle, "s", "b")] == read_all(idle, "s")
+
+
+def test_a_scope_is_overwritten_under_an_open_worker(postgres, url, schema):
+    with closing(open_store(url)) as store, postgres.connect() as db:
+        check_overwriting(store)
+        assert db.execute(f"SELECT count(*) FROM {schema}.messages").fetchone() == (29,)
 
 
 def test_forget_removes_the_rows_and_says_what_a_database_keeps(postgres, url, schema):
