@@ -1,9 +1,13 @@
 """Every made-up secret is put together at run time, so that no scanner mistakes it for real."""
 
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from benchmarks.quality import redaction as benchmark
 from lossless_memory import Memory
 from lossless_memory.messages.redaction import redact
 from tests.importing.transcripts.samples import chain, write
@@ -54,6 +58,50 @@ def test_a_password_goes_and_its_surroundings_stay(around):
     assert redact(around.format(PASSWORD)) == (around.format("[REDACTED:secret]"), 1)
 
 
+SPELLINGS = Path(benchmark.__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("value", benchmark.VALUES)
+def test_each_spelling_loses_its_secret_and_nothing_else(value):
+    lines = [line.replace("\\n", "\n") for line in SPELLINGS]
+    redacted = [redact(line.replace("§", value))[0] for line in lines]
+    assert [text.replace("[REDACTED:secret]", "§") for text in redacted] == lines
+
+
+def test_fields_keys_and_arguments_of_json():
+    given = {
+        "env": [
+            {"name": "DB_PASSWORD", "value": "swordfish"},
+            {"name": "MODE", "value": "dev2024"},
+        ],
+        "argv": ["migrate", "--password", PASSWORD, "--all"],
+        "quota": {KEYS[0]: 1, KEYS[0] + "x": 2},
+        "headers": {"Authorization": f"Basic {RANDOM}", "password": 123456},
+        "logprobs": [{"token": "Hello"}],
+        "next_page_token": RANDOM,
+    }
+    redacted, count = redact(given)
+    assert redacted == given | {
+        "env": [{"name": "DB_PASSWORD", "value": "[REDACTED:secret]"}, given["env"][1]],
+        "argv": ["migrate", "--password", "[REDACTED:secret]", "--all"],
+        "quota": {"[REDACTED:anthropic]": 1, "[REDACTED:anthropic] 1": 2},
+        "headers": {"Authorization": "[REDACTED:secret]", "password": "[REDACTED:secret]"},
+    }
+    assert count == 6
+
+
+PIECES = [
+    *("password", "API_KEY", "token", "--secret", "curl -u a:", "mysql -p", "Bearer ", "value: "),
+    *(" ", "\n", "=", ": ", '"', "'", "\\", ",", "(", "]", "://a:", "@b", PASSWORD, KEYS[0], "é"),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_redacting_again_changes_nothing(text):
+    redacted, _ = redact({text: [text], "password": text})
+    assert redact(redacted) == (redacted, 0)
+
+
 def test_json_in_a_string_stays_json():
     arguments = json.dumps({"text": f'A=1\nSECRET="{PASSWORD}"\n{PEM}', "password": PASSWORD})
     text, count = redact(arguments)
@@ -68,6 +116,9 @@ def test_json_in_a_string_stays_json():
         "https://example.com:8080/a@b and git@github.com:a/b",
         "PWD=/home/al MAX_TOKENS=4096 API_KEY=$API_KEY PASSWORD= TOKEN=<your token>",
         "connect(password=args.password, api_key=load(), token=token)",
+        'tests_pass: 412/415, first_pass=1, STORAGE_KEY = "user-preferences"',
+        "To turn it off, pass `safe=False`. A record is identified by 'name'.",
+        "private_key = Ed448PrivateKey.from_private_bytes(data)",
         "password: str, secret: Option<String>",
         "The task-runner-with-a-very-long-name asks for a password: see the docs.",
     ],

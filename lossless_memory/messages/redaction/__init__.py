@@ -1,7 +1,7 @@
 """Replacing keys, tokens and passwords with a marker.
 
 A secret is known by its shape, its name or its place in a command, and never by looking random
-alone: hashes and UUIDs look random too. `benchmarks/quality/secrets.py` compares these rules with
+alone: hashes and UUIDs look random too. `benchmarks/quality/redaction.py` compares these rules with
 those of the scanners for source code.
 """
 

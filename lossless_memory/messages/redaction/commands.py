@@ -23,7 +23,7 @@ _LEADS = {
     "htpasswd": r"\ -\w{0,4}b\w{0,4}\ \S++\ \S++\ ",
     "secret": rf"\ set\ {_OPTIONS}\s(?:-b|--body)[ =]",
     "convertto-securestring": r"""(?:\ -String)?\ (?=["'])""",
-    "identified": r"(?i:(?:\ with\ \w++)?\ by\ )(?=['\"])",
+    "identified": r"""(?:(?<=D)|(?<=['"].{11}))(?i:(?:\ with\ \w++)?\ by\ )(?=['"])""",
     "auth basicauth httpbasicauth networkcredential": rf"\ ?[=:]?\ ?{_FIRST_STRING}",
 }
 _LEAD_BY_WORD = {

@@ -48,6 +48,7 @@ _HARMLESS = lazy_re(
     re.VERBOSE,
 )
 
+_SCHEME = lazy_re(r"(?i:basic|bearer|token|bot|apikey)\ (?=\S)")
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 _GAP = r"(?:\s|\\[nrt]|\d{1,6}[→\t])"  # A tool may number a file's lines.
 # What stands between a name and its value. Each way of writing it is a named group.
@@ -59,14 +60,18 @@ _LINK = lazy_re(
         =\ *+(?=[bru]?["'`\\]) )
     | (?P<assigned> {_QUOTE}?(?:\[\d*\]|\]|\*\*)? [ \t]{{0,60}}+
         (?::=|=>|<-|\?=|:-|=(?![=~])|:(?!:)|：) (?:\*\*)? [ \t]*+
-        (?:[|>][-+]?{_GAP}{{1,40}}+)? (?:(?i:basic|bearer|token|bot|apikey)\ (?=\S))? )
+        (?:[|>][-+]?{_GAP}{{1,40}}+)? (?:{_SCHEME.pattern})? )
     | (?P<element> {_QUOTE}?>(?=[^\s<]{{1,200}}+</) )
-    | (?P<argument> (?:{_QUOTE},|\(|{_QUOTE}?[\])]?\ (?:\|\||\?\?|or|={{2,3}}))\ *+(?=[bru@]?{_QUOTE}) )
+    | (?P<argument> (?:{_QUOTE},|\(|{_QUOTE}?[\])]?\ (?:\|\||\?\?|or|={{2,3}}))
+        \ *+(?=[bru@]?{_QUOTE}) )
     | (?P<spaced> {_QUOTE}?(?:\ (?:is|was|to|for\ [\w.@-]{{1,40}}\ is):?(?:\ now)?|\ +\|)?[ \t]++ )
     """,
     re.VERBOSE,
 )
 _IDENTIFIER = lazy_re(r"[&*@:!]?[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+[!?:]?")
+_NAME_OF_A_SECRET = lazy_re(r"(?:Key|Token|Auth|_key|_token|_secret|[pP]assword)s?\d?$")
+_PLAIN_WORD = lazy_re(r"[a-z]{6,}+[!?]?")
+_NEXT_SETTING = lazy_re(r"-|[A-Za-z_.-]++=")
 _EXPRESSION = lazy_re(r"[(\[!&*]*+[A-Za-z_][\w.:?>-]*+[(\[<]|[(\[]|[-=>|]+$")
 
 
@@ -90,7 +95,10 @@ def find(text: str) -> Iterator[Secret]:
 def is_secret_under(name: str, value: str) -> bool:
     """Tell whether the whole value of a field with this name is a secret."""
     needed = needed_under(name[-_LONGEST_NAME:]) if _HINT.search(name) else None
-    return needed is not None and strength(value) >= needed and not _is_label(value)
+    if needed is None or _is_label(value):
+        return False
+    scheme = _SCHEME.match(value)
+    return strength(value[scheme.end() :] if scheme else value) >= needed
 
 
 def needed_under(name: str) -> Strength | None:
@@ -118,44 +126,61 @@ def _start_of_name(text: str, hint: int, stop: int) -> int:
 
 
 def _is_secret(text: str, start: int, link: re.Match[str], value: Value, needed: Strength) -> bool:
+    """Judge the value that `link` ties to the name at `start`."""
     name = text[start : link.start()]
-    if link.lastgroup in ("argument", "spaced", "element") and not _is_exact(name, link, value):
+    if not _is_firm(name, link, value):
         needed = max(needed, Strength.PASSWORD)
     if strength(value.text) < needed or _is_label(value.text):
         return False
-    if value.is_quoted or link.lastgroup in ("pair", "element"):
+    if link.lastgroup == "spaced" and name in ("pass", "Pass"):  # The verb.
+        return False
+    if value.is_quoted or link.lastgroup == "element":
         return True
-    if link.lastgroup == "spaced":
-        return not value.text.startswith("-") and not _is_code(value.text)
-    starts_line = start == 0 or text.endswith(("\n", "\\n", "?", "&", ";"), 0, start)
-    if name.isupper():
-        is_setting = not link[0].startswith(" ")
-    else:
-        is_setting = link[0] == "=" and (starts_line or name.startswith("-"))
-    if is_setting:
+    if link.lastgroup == "spaced" or link[0] == "= ":  # After `NAME= `, the value may be empty.
+        return not _NEXT_SETTING.match(value.text) and not _is_code(value.text)
+    if link.lastgroup == "pair" or _is_setting(text, start, link, value):
         return not (_EXPRESSION.match(value.text) and value.text.endswith(("(", "[")))
     return not _is_code(value.text)
 
 
-def _is_exact(name: str, link: re.Match[str], value: Value) -> bool:
-    """Tell whether a value that has no `=` or `:` before it is still surely this name's."""
+def _is_firm(name: str, link: re.Match[str], value: Value) -> bool:
+    """Tell whether a value surely belongs to the name, and does not merely come next."""
     if link.lastgroup == "element":
         return link[0] == ">"
-    is_option = name.startswith("--") or name.isupper()
-    return link.lastgroup == "spaced" and is_option and value.is_quoted and link[0].isspace()
+    if link.lastgroup == "spaced":
+        is_option = name.startswith("--") or name.isupper()
+        return is_option and value.is_quoted and link[0].isspace()
+    return link.lastgroup != "argument"
+
+
+def _is_setting(text: str, start: int, link: re.Match[str], value: Value) -> bool:
+    """Tell a settings file, an option or a query, where a bare word is a value, from code."""
+    name, sign, stop = text[start : link.start()], link[0], value.secret.stop
+    if text.startswith((",", ")"), stop):
+        return False
+    if name.isupper() and sign.startswith(("=", ":")):
+        return True
+    starts_field = start == 0 or text.endswith(("\n", "\\n", "?", "&", ";"), 0, start)
+    if sign == "=":
+        return starts_field or name.startswith("-")
+    # In YAML and INI, a plain word is all that is left of its line.
+    ends_line = text[stop : stop + 1] in ("", "\r", "\n")
+    is_plain = bool(_PLAIN_WORD.fullmatch(value.text)) and not _HINT.search(value.text)
+    return ends_line and is_plain and (starts_field or sign.startswith(":"))
 
 
 def _is_code(bare: str) -> bool:
     """Tell whether a value without quotes is a variable, a type, a call or a word of prose."""
-    if _EXPRESSION.match(bare):
-        return not bare[-1].isalnum() or strength(re.split(r"[(\[<]", bare)[0]) <= Strength.WORD
-    if not _IDENTIFIER.fullmatch(bare):
-        return not any(map(str.isdigit, bare)) and strength(bare) <= Strength.WORD
-    has_hint = bool(_HINT.search(bare)) and sum(map(str.isdigit, bare)) <= 1
-    return strength(bare.strip("&*@:!?")) <= (Strength.PASSWORD if has_hint else Strength.WORD)
+    head = _EXPRESSION.match(bare)
+    name = head[0].rstrip("([<") if head else bare
+    if not _IDENTIFIER.fullmatch(name):
+        return bool(head) or (strength(bare) <= Strength.WORD and not any(map(str.isdigit, bare)))
+    last = re.split(r"[.:>]", name.strip("&*@:!?"))[-1]
+    is_call = head is not None and (last != name or "_" in name or strength(name) < Strength.KEY)
+    return is_call or strength(last) <= Strength.WORD or bool(_NAME_OF_A_SECRET.search(last))
 
 
 def _is_label(value: str) -> bool:
-    """Tell whether a value speaks of a secret, as "Enter a password" does, or names its variable."""
+    """Tell whether a value speaks of a secret, as "Enter a password" and `DB_SECRET` do."""
     is_phrase = " " in value.strip() or (value.isupper() and "_" in value) or value.istitle()
     return is_phrase and bool(_HINT.search(value)) and strength(value) <= Strength.WORD

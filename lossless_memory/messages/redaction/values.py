@@ -48,19 +48,19 @@ _VALUE = lazy_re(
     re.VERBOSE,
 )
 # What follows a bare value in a query, a connection string, a call or markup.
-_NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|</|/>")
+_NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|</|/>|\)[.\]][\w(]")
 _STAND_IN = lazy_re(
     r"""\$[({] | \$[A-Z_][A-Z\d_]*$ | \$[A-Za-z_][A-Za-z_.:>-]*\d?(?:$|\[) | \$\d$
     | [#%]?\{ | <.*>$ | <[A-Za-z_-]*$ | \[[A-Za-z_ ]*\]?$ | %\(?\w*\)?[sv]$ | %\w+%$
     | (?:~|\.{1,2})/ | /[a-z]{2,}/ | [A-Z]:\\ | [a-z]{2,10}:// | [\^~]?\d+\.\d+\.\d+
-    | [\W_]*$ | .{0,12}(?:\.{3}|…|\*{3}|[xX]{4})[xX*.]*$
+    | .{0,2}$ | [\W_]*$ | .{0,12}(?:\.{3}|…|\*{3}|[xX]{4})[xX*.]*$
     | (?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin|required|optional
-        |yes|no|on|off|todo|redacted)\W*$
+        |number|boolean|unknown|yes|off|todo|redacted|hidden|missing|invalid|incorrect)\W*$
     | (?i:(?:your|enter|insert|replace|paste)[a-z_ -]*(?:key|token|secret|password|here|me))$""",
     re.VERBOSE,
 )
-_WORD = r"(?:[a-z]{1,24}+(?:[A-Z][a-z]{2,}+)*+[A-Z]{0,3}+|[A-Z]{0,24}(?:[A-Z][a-z]{2,}+)*+)"
-_WORDS = lazy_re(rf"(?:(?>{_WORD})\d*+(?:[-_./:, ]++|$))*+", re.ASCII)
+_WORD = r"[a-z]{0,24}+(?:[A-Z]{1,5}+[a-z]{2,24}+)*+[A-Z]{0,24}+"  # Or several, in camel case.
+_WORDS = lazy_re(rf"(?:{_WORD}\d*+(?:[-_./:, ]++|$))*+", re.ASCII)
 _LETTERS_THEN_DIGITS = lazy_re(r"[A-Za-z]{3,}+[_-]?\d++")
 _LETTER = lazy_re(r"[A-Za-z]")
 _ODD_CHARACTER = lazy_re(r"[\d!@#$%^&*+=]|[a-z][A-Z][a-z]?[A-Z]")
@@ -77,7 +77,9 @@ def value_at(text: str, position: int) -> Value | None:
         group = "quoted" if found["quote"] else "typeset"
         return Value(found[group], found.start(group), is_quoted=True)
     bare = _NEXT_FIELD.split(found["bare"], maxsplit=1)[0]
-    return Value(bare.rstrip(",;.)]}"), position, is_quoted=False)
+    if not bare.endswith("..."):
+        bare = bare.rstrip(",;.)]}")
+    return Value(bare, position, is_quoted=False)
 
 
 def strength(value: str) -> Strength:
