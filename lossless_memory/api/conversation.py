@@ -69,7 +69,7 @@ class Conversation:
     def extend(
         self, messages: Iterable[object], *, metadata: Mapping[str, Any] | None = None
     ) -> list[Message]:
-        """Store several messages, all or none. One whose `id` was forgotten is passed over."""
+        """Store several messages, all or none. The replay of a forgotten one is passed over."""
         return self._store(admit_all(messages, "messages"), metadata)
 
     def sync(
@@ -77,18 +77,25 @@ class Conversation:
         history: Iterable[object],
         *,
         boundary: Literal["rewind", "compression"] | None = None,
+        edits: bool = False,
         metadata: Mapping[str, Any] | None = None,
     ) -> list[Message]:
         """Take a host's whole history, as often as it comes, and return the messages that are new.
 
         An edited or regenerated turn starts a branch. A history that merely stops early changes
-        nothing unless `boundary` is "rewind"; with "compression", what it lacks stays active.
+        nothing unless `boundary` is "rewind"; with "compression", what it lacks stays active. Other
+        words under a stored `id` are a `Conflict`, or with `edits` an edit.
         """
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
         with tracing.span("sync") as span:
             new = sync_history(
-                self._journal, self._id, history, boundary, checked_metadata(metadata)
+                self._journal,
+                self._id,
+                history,
+                boundary=boundary,
+                edits=bool(edits),
+                metadata=checked_metadata(metadata),
             )
             span["stored"] = len(new)
             if new:
@@ -176,7 +183,7 @@ class Conversation:
         def select(view: View) -> list[str]:
             return [ref.id for ref in view.project(ConversationIndex).history(self._id).refs]
 
-        return erasure.forget(self._journal, select, dry_run=dry_run)
+        return erasure.forget(self._journal, select, swept=True, dry_run=dry_run)
 
     def _store(self, incoming: Sequence[Incoming], metadata: object = None) -> list[Message]:
         shared = checked_metadata(metadata)
@@ -185,7 +192,7 @@ class Conversation:
         def plan(view: View) -> list[Message]:
             additions = Additions(view, self._id, self._journal.now(), metadata=shared)
             stored[:] = filter(None, map(additions.append, incoming))
-            return list(additions.messages.values())
+            return additions.messages
 
         with tracing.span("append", messages=len(incoming)) as span:
             committed = {message.id: message for message in self._journal.commit(plan)}

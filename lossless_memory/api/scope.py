@@ -517,7 +517,7 @@ class Scope:
             if ids or echoes:
                 raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
             older = partial(erasure.older_than, moment=times.to_utc(before, "before"))
-            return erasure.forget(self._journal(), older, dry_run=dry_run)
+            return erasure.forget(self._journal(), older, swept=True, dry_run=dry_run)
         self._refuse_shared(*ids)
         journal = self._journal()
         from lossless_memory.forgetting.echoes import find as find_echoes  # It loads numpy.

@@ -6,10 +6,9 @@ back and says the same thing again makes such a copy too.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 
 from lossless_memory.history.index import ConversationIndex, History
-from lossless_memory.history.sync.matching import Matcher, load_message
+from lossless_memory.history.matching import Matcher
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 
@@ -35,7 +34,7 @@ def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:
     """
     if len(history.active) == len(history.refs):
         return
-    matcher = Matcher(partial(load_message, view), history.signatures, by_time=False)
+    matcher = Matcher(view, history)
     unnamed = (ref for ref in history.refs if ref.external_id is None and not ref.fingerprint)
     contents = {ref.id: matcher.content_hash(ref) for ref in unnamed}
     sought = {contents[id] for id in wanted if id in contents}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import takewhile
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -12,9 +12,10 @@ from lossless_memory.errors import InvalidInput, StoreBusy, StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Record, Trait
-from lossless_memory.journal.records.conversation import Summary
+from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.journal import Purge, Tombstone
 from lossless_memory.journal.view import View
+from lossless_memory.messages.validate import SYSTEM_ROLES
 from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.text import times, validation
 
@@ -58,17 +59,21 @@ class Receipt:
         return "\n".join([title, "Out of reach:", *(f"- {line}" for line in self.out_of_reach)])
 
 
-def forget(journal: Journal, select: Select, *, dry_run: bool = False) -> Receipt:
+def forget(
+    journal: Journal, select: Select, *, swept: bool = False, dry_run: bool = False
+) -> Receipt:
     """Erase the records that `select` names, and all that derives from them.
 
     An id that is forgotten already is passed over, so a call that was cut short can be repeated.
     """
-    return _erase(journal, lambda view: _cascade(view, select(view)), dry_run)
+    return _erase(journal, lambda view: _cascade(view, select(view)), swept, dry_run)
 
 
 def forget_scope(journal: Journal, *, dry_run: bool = False) -> Receipt:
     """Erase all the content of the scope."""
-    return _erase(journal, lambda view: list(view.seqs(*set(view.types) - _PERMANENT)), dry_run)
+    return _erase(
+        journal, lambda view: list(view.seqs(*set(view.types) - _PERMANENT)), True, dry_run
+    )
 
 
 def older_than(view: View, moment: datetime) -> list[str]:
@@ -99,12 +104,14 @@ def resume(journal: Journal) -> None:
         ) from error
 
 
-def _erase(journal: Journal, choose: Callable[[View], list[int]], dry_run: bool) -> Receipt:
+def _erase(
+    journal: Journal, choose: Callable[[View], list[int]], swept: bool, dry_run: bool
+) -> Receipt:
     def plan(view: View) -> list[Tombstone]:
         seqs, now = choose(view), journal.now()
         return [
             # The row's type, since a record of a later version decodes as "unknown".
-            Tombstone(target=r.id, was=view.types[seq], remains=r._tombstone_fields(), at=now)
+            Tombstone(target=r.id, was=view.types[seq], remains=_remains(r, swept), at=now)
             for seq, r in zip(seqs, view.records(seqs), strict=True)
         ]
 
@@ -121,6 +128,12 @@ def _erase(journal: Journal, choose: Callable[[View], list[int]], dry_run: bool)
         dry_run=bool(dry_run),
         out_of_reach=(*_OUT_OF_REACH, *kept_by_store),
     )
+
+
+def _remains(record: Record, swept: bool) -> Mapping[str, Any]:
+    """A system prompt's tombstone also says how it went, since a swept one may be stored again."""
+    is_prompt = isinstance(record, Message) and record.role in SYSTEM_ROLES
+    return {**record._tombstone_fields(), **({"swept": swept} if is_prompt else {})}
 
 
 def _cascade(view: View, ids: Iterable[str]) -> list[int]:

@@ -1,22 +1,29 @@
-"""Add messages to a conversation. A message whose id is already stored is not added again."""
+"""Add messages to a conversation. A message that is stored under its id is not added again."""
 
 from datetime import datetime
 
+import attrs
+
 from lossless_memory.errors import Conflict
+from lossless_memory.history import forgotten
 from lossless_memory.history.index import ConversationIndex, MessageRef
-from lossless_memory.history.sync.matching import Matcher, load_message
-from lossless_memory.history.sync.strip_injected import HostMessage, strip_injected
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.signatures import Signatures
+from lossless_memory.history.strip_injected import Entry, HostMessage, strip_injected
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json
-from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
 
 
 class Additions:
-    """The messages that one commit adds to one conversation. Make it anew for each try."""
+    """The messages that one commit adds to one conversation. Make it anew for each try.
+
+    `from_file` says that the messages' times are their own, and can tell them apart. With `edits`,
+    other words under a stored id are a new message, and no conflict. Each gets the `metadata`.
+    """
 
     def __init__(
         self,
@@ -24,26 +31,37 @@ class Additions:
         conversation: str,
         now: datetime,
         *,
-        by_time: bool = False,
+        from_file: bool = False,
+        edits: bool = False,
         metadata: Json | None = None,
     ) -> None:
         self.view = view
         self.conversation = conversation
         self.now = now
-        self._metadata = metadata or {}
         self.history = view.project(ConversationIndex).history(conversation)
-        self.matcher = Matcher(self.load, self.history.signatures, by_time)
+        self.matcher = Matcher(view, self.history, by_time=from_file)
         self.refs: list[MessageRef] = []
-        self.messages: dict[str, Message] = {}
-        self._by_external_id: dict[str, MessageRef] = {}
+        self._edits = edits
+        self._metadata = metadata or {}
+        self._added_by_id: dict[str, list[MessageRef]] = {}
+
+    @property
+    def messages(self) -> list[Message]:
+        """The new messages, to be committed."""
+        return list(self.matcher.unstored.values())
 
     def append(self, incoming: Incoming) -> Message | None:
-        """Add a message at the tip, or return the one with its id. None if that is forgotten."""
-        if known := self.known(incoming):
-            return self.load(known) if known.fingerprint is None else None
-        return self.load(self.add(incoming, self.refs[-1].id if self.refs else self.history.tip))
+        """Add a message at the tip, or return the stored one that it repeats under its id.
+
+        Returns None for a replay of a forgotten message, which is not added.
+        """
+        ref = self.known(incoming)
+        if ref is None and not forgotten.is_forgotten_anywhere(self.matcher, incoming):
+            ref = self.add(incoming, self.refs[-1].id if self.refs else self.history.tip)
+        return None if ref is None or ref.fingerprint else self.matcher.load(ref)
 
     def add(self, incoming: Incoming, parent: str | None) -> MessageRef:
+        """Add a message after `parent`, whatever is stored."""
         message = Message(
             conversation=self.conversation,
             raw=incoming.raw,
@@ -53,37 +71,61 @@ class Additions:
             metadata=self._metadata | incoming.metadata,
         )
         ref = MessageRef.of(0, message)
-        self.messages[message.id] = message
+        self.matcher.unstored[message.id] = message
         self.refs.append(ref)
         if ref.external_id is not None:
-            self._by_external_id[ref.external_id] = ref
+            self._added_by_id.setdefault(ref.external_id, []).append(ref)
         return ref
+
+    def entries(self, incoming: Incoming) -> list[Entry]:
+        """Return a message of a history as entries, without our own text.
+
+        The copy of a message that was forgotten in another conversation has none.
+        """
+        known = self.known(incoming)
+        if known is None and forgotten.is_forgotten_anywhere(self.matcher, incoming):
+            return []
+        entries = strip_injected(self.view, incoming)
+        if known and entries and isinstance(entries[-1], HostMessage):
+            entries[-1] = attrs.evolve(entries[-1], stored_as=known)
+        return entries
 
     def find(self, external_id: str | None) -> MessageRef | None:
-        """Return the message under a caller's id, be it stored or added here."""
-        if external_id is None:
-            return None
-        stored = self.history.by_external_id.get(external_id)
-        return (
-            self._by_external_id.get(external_id) if stored is None else self.history.refs[stored]
-        )
+        """Return the newest message under a caller's id, be it stored or added here."""
+        versions = self._versions(external_id)
+        return versions[-1] if versions else None
 
     def known(self, incoming: Incoming) -> MessageRef | None:
-        """Return the message stored under the same id, which must then have the same content."""
-        ref = self.find(incoming.external_id)
-        if ref and not ref.fingerprint and not self._repeats(ref, incoming):
-            raise id_conflict(self.conversation, incoming)
-        return ref
+        """Return the message with the same id and words, which may be a forgotten one.
 
-    def load(self, ref: MessageRef) -> Message:
-        return self.messages.get(ref.id) or load_message(self.view, ref)
+        Other words under the id of a message that is not forgotten are a `Conflict`.
+        """
+        versions = self._versions(incoming.external_id)
+        for ref in reversed(versions):
+            if self._repeats(ref, incoming):
+                return ref
+        if not self._edits and any(ref.fingerprint is None for ref in versions):
+            raise id_conflict(self.conversation, incoming)
+        return None
+
+    def _versions(self, external_id: str | None) -> list[MessageRef]:
+        if external_id is None:
+            return []
+        return [*self.history.versions(external_id), *self._added_by_id.get(external_id, ())]
 
     def _repeats(self, ref: MessageRef, incoming: Incoming) -> bool:
-        same = self.matcher.same_content
-        return same(ref, Signatures(incoming.raw)) or any(
-            ref.id in entry.excerpts or same(ref, map(formats.original_ids, entry.signatures))
-            for entry in strip_injected(self.view, incoming)
-            if isinstance(entry, HostMessage)
+        matcher = self.matcher
+        if matcher.same_content(ref, Signatures(incoming.raw)):
+            return True
+        sent = [e for e in strip_injected(self.view, incoming) if isinstance(e, HostMessage)]
+        if ref.fingerprint:
+            # A file's message is known by its time too, as a newer reader may word it differently.
+            same_time = matcher.by_time and forgotten.has_time_of(self.view, ref, incoming)
+            return same_time or any(forgotten.is_replay(matcher, ref, entry) for entry in sent)
+        return any(
+            ref.id in entry.excerpts
+            or matcher.same_content(ref, map(formats.original_ids, entry.signatures))
+            for entry in sent
         )
 
 

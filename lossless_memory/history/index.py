@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import attrs
+from cachetools import LRUCache
 
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover, Summary
@@ -55,9 +56,13 @@ class History:
         """`active` again, as `[start, stop)` runs."""
         self.dropped: set[int] = set()
         """The active indexes that the host no longer sends."""
+        self.inherited = 0
+        """How many of the `refs` come from the conversation that this one continues."""
         self.by_external_id: dict[str, int] = {}
-        self.signatures: dict[str, int] = {}
+        """The index of the newest message under each of the caller's ids."""
+        self.content_hashes: dict[str, int] = {}
         """A cache for `sync`: the hash of each message's signature, by id."""
+        self._earlier_versions: dict[str, list[int]] = {}
         self._live: list[MessageRef] = []
         self._sums = [0]
         self._scanned = 0
@@ -68,13 +73,22 @@ class History:
         if isinstance(event, Branch):
             self._switch_to(event)
             return
-        if event.external_id is not None:
-            self.by_external_id[event.external_id] = len(self.refs)
-        index = len(self.refs)
+        index, id = len(self.refs), event.external_id
+        if id is not None:
+            if id in self.by_external_id:
+                self._earlier_versions.setdefault(id, []).append(self.by_external_id[id])
+            self.by_external_id[id] = index
         start = self.spans.pop()[0] if self.spans and self.spans[-1][1] == index else index
         self.spans.append((start, index + 1))
         self.active.append(index)
         self.refs.append(event)
+
+    def versions(self, external_id: str) -> list[MessageRef]:
+        """Return the messages under one of the caller's ids, oldest first."""
+        if external_id not in self.by_external_id:
+            return []
+        indexes = [*self._earlier_versions.get(external_id, ()), self.by_external_id[external_id]]
+        return [self.refs[index] for index in indexes]
 
     def _switch_to(self, branch: Branch) -> None:
         """Keep what was worked out for the start that both branches share."""
@@ -158,8 +172,10 @@ class ConversationIndex:
         self.extents: dict[str, Extent] = {}
         self.needing_repair: dict[str, None] = {}
         """The summaries that await repair, sources before what condenses them."""
+        self.forgotten: dict[MessageRef, str] = {}
+        """Each forgotten message, with the conversation that it was stored in."""
         self._events: defaultdict[str, _Events] = defaultdict(_Events)
-        self._histories: dict[str, tuple[History, int]] = {}
+        self._histories: LRUCache[str, tuple[History, int]] = LRUCache(_CACHED_HISTORIES)
         self._starting_at: defaultdict[str, list[str]] = defaultdict(list)
         self._newest: dict[Extent, str] = {}
 
@@ -171,6 +187,7 @@ class ConversationIndex:
                 place = seq, record.target, kept["parent"], kept["external_id"]
                 ref = MessageRef(*place, kept["role"] in SYSTEM_ROLES, kept["fingerprint"])
                 self._events[kept["conversation"]].events.append(ref)
+                self.forgotten[ref] = kept["conversation"]
             case Branch():
                 self._events[record.conversation].events.append(record)
             case Rollover():
@@ -193,6 +210,10 @@ class ConversationIndex:
             first_kept[name] = -1 if inherits else next(kept, float("inf"))
         return (name for name, first in first_kept.items() if first < float("inf"))
 
+    def ending_in(self, suffix: str) -> list[str]:
+        """Return the conversations whose ids end so, be their messages forgotten or not."""
+        return [name for name in self._events if name.endswith(suffix)]
+
     def continues(self, conversation: str) -> str | None:
         return self._events.get(conversation, _Events()).continues
 
@@ -200,13 +221,11 @@ class ConversationIndex:
         if conversation not in self._events:
             return History()
         own = self._events[conversation]
-        kept = self._histories.pop(conversation, None)
+        kept = self._histories.pop(conversation, None)  # So that a failure leaves none half built.
         history, applied = kept or (self._inherit(own), 0)
         for event in own.events[applied:]:
             history.apply(event)
         self._histories[conversation] = history, len(own.events)
-        if len(self._histories) > _CACHED_HISTORIES:
-            del self._histories[next(iter(self._histories))]
         return history
 
     def cover(
@@ -260,6 +279,7 @@ class ConversationIndex:
         for events in reversed(lineage):
             for event in events:
                 history.apply(event)
+        history.inherited = len(history.refs)
         return history
 
 

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from lossless_memory.history.index import ConversationIndex, to_spans
-from lossless_memory.history.sync.matching import load_message
+from lossless_memory.history.matching import load_message
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch, Message
 from lossless_memory.journal.view import View

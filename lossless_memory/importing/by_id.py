@@ -8,14 +8,17 @@ import attrs
 
 from lossless_memory.errors import Conflict
 from lossless_memory.history.append import Additions
+from lossless_memory.history.forgotten import is_forgotten_anywhere
 from lossless_memory.history.index import ConversationIndex, MessageRef, to_spans
+from lossless_memory.history.signatures import Signatures
+from lossless_memory.importing.copies import Original
+from lossless_memory.importing.transcripts.base import Structure
 from lossless_memory.importing.transcripts.logs import digest
 from lossless_memory.importing.transcripts.spool import Transcript
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.view import View
-from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import times
 
@@ -30,20 +33,26 @@ def plan_by_id(
     A fork continues the stored one that it shares messages with.
     """
     structure = transcript.structure
-    original = _forked_from(view, structure.name, messages, now) if structure.forkable else None
-    additions = Additions(view, original or structure.name, now)
+    original = _forked_from(view, structure, messages, now)
+    additions = Additions(view, original or structure.name, now, from_file=True)
     additions.conversation = structure.name
     stored = additions.history
     active = [stored.refs[index] for index in stored.active]
-    placed = _place(additions, transcript, messages)
+    inherited = stored.refs if original else stored.refs[: stored.inherited]
+    copied = Original(additions.matcher, inherited if structure.forked_from else [])
+    placed = _place(additions, transcript, messages, copied)
+    in_file = set(placed.values())
     if original:  # What the original went on to say is no part of the fork.
-        shared = [n for n, ref in enumerate(active) if _file_id(ref) in transcript.ids]
+        shared = [
+            n for n, ref in enumerate(active) if ref in in_file or _file_id(ref) in transcript.ids
+        ]
         active = active[: shared[-1] + 1] if shared else []
-    if original or not _is_outdated(additions, transcript, messages, active):
+    others = [ref for ref in active if ref not in in_file]
+    if original or not _is_outdated(additions, transcript, messages, others):
         active = _merged(active, placed, transcript)
     index = {ref.id: n for n, ref in enumerate([*stored.refs, *additions.refs])}
     positions = [index[ref.id] for ref in active]
-    records: list[Record] = [*additions.messages.values()]
+    records: list[Record] = [*additions.messages]
     if positions != [*stored.active, *range(len(stored.refs), len(index))]:
         spans, dropped = to_spans(positions), to_spans(sorted(stored.dropped & {*positions}))
         at = structure.exported_at or now
@@ -58,18 +67,18 @@ def reconciled(additions: Additions, message: Incoming, *, editable: bool) -> In
     try:
         additions.known(message)
     except Conflict:
-        ref = additions.find(message.external_id)
-        assert ref is not None
         if not editable:
             raise
         said = Signatures(message.raw).redacted
-        version = attrs.evolve(message, external_id=f"{ref.external_id}{_VERSION}{digest(said)}")
+        version = attrs.evolve(
+            message, external_id=f"{message.external_id}{_VERSION}{digest(said)}"
+        )
         return reconciled(additions, version, editable=False)
     return message
 
 
 def _place(
-    additions: Additions, transcript: Transcript, messages: Sequence[Incoming]
+    additions: Additions, transcript: Transcript, messages: Sequence[Incoming], copied: Original
 ) -> dict[str, MessageRef]:
     """Add the new messages. Return each one's stored form, by its id in the file."""
     structure, stored = transcript.structure, additions.history
@@ -78,12 +87,16 @@ def _place(
     placed: dict[str, MessageRef] = {}
     previous = stored.tip
     for given in messages:
-        if (id := str(given.external_id)) in structure.repeats:
+        id = str(given.external_id)
+        if id in structure.repeats:
             continue
         message = reconciled(additions, given, editable=structure.editable)
-        ref = additions.find(message.external_id) or additions.find(earlier_ids.get(id))
+        ref = additions.known(message) or additions.find(earlier_ids.get(id))
+        ref = copied.message_for(message, is_stored=ref is not None) or ref
         if ref is None and without_id and _says(additions, without_id[0], message):
             ref = without_id.popleft()
+        if ref is None and is_forgotten_anywhere(additions.matcher, message):
+            continue
         if ref is None:
             follows = structure.parents.get(id, "")
             parent = placed.get(follows or "") or additions.find(follows)
@@ -137,7 +150,9 @@ def _is_outdated(
         return bool(lacked) or bool(exported_at and exported_at < _last_branched(additions))
     if not exported_at or len(additions.refs) == len(messages):
         return False
-    return any(ref.fingerprint is None and additions.load(ref).at > exported_at for ref in lacked)
+    return any(
+        ref.fingerprint is None and additions.matcher.load(ref).at > exported_at for ref in lacked
+    )
 
 
 def _last_branched(additions: Additions) -> datetime:
@@ -166,15 +181,25 @@ class _Owners(dict[str | None, str]):
             self.setdefault(record.remains["external_id"], record.remains["conversation"])
 
 
-def _forked_from(view: View, name: str, messages: Sequence[Incoming], now: datetime) -> str | None:
-    """Return the conversation that holds the last stored one of a new conversation's messages."""
-    if name in view.project(ConversationIndex):
+def _forked_from(
+    view: View, structure: Structure, messages: Sequence[Incoming], now: datetime
+) -> str | None:
+    """Return the stored conversation that a new one is a fork of.
+
+    That is the one which the file names, or the one that holds the last of its stored messages.
+    """
+    index = view.project(ConversationIndex)
+    if structure.name in index:
+        return None
+    if structure.forked_from:
+        return next(iter(index.ending_in(structure.forked_from)), None)
+    if not structure.forkable:
         return None
     owners = view.project(_Owners)
     shared = [message for message in messages if message.external_id in owners]
     if not shared:
         return None
-    original = Additions(view, owners[shared[-1].external_id], now)
+    original = Additions(view, owners[shared[-1].external_id], now, from_file=True)
     try:
         for message in shared:
             reconciled(original, message, editable=False)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from lossless_memory.history.append import Additions
-from lossless_memory.history.sync.plan import Sync
-from lossless_memory.importing.by_id import reconciled
+from lossless_memory.history.signatures import Signatures
+from lossless_memory.history.sync.plan import plan_sync
+from lossless_memory.importing.copies import without_forgotten_of_namesakes
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
-from lossless_memory.messages.signatures import Signatures
 from lossless_memory.messages.validate import Incoming
 
 
@@ -19,8 +19,9 @@ def plan_by_text(
 
     If they are not the file's first, they are expected at `position` of the active branch.
     """
-    additions = Additions(view, name, now, by_time=True)
-    messages = [reconciled(additions, message, editable=False) for message in messages]
+    additions = Additions(view, name, now, from_file=True)
+    if not position:
+        messages = without_forgotten_of_namesakes(view, name, messages)
     if position:
         history, matched = additions.history, 0
         for index, message in zip(history.active[position:], messages, strict=False):
@@ -31,7 +32,5 @@ def plan_by_text(
         if not messages or position + matched >= len(history.active):
             for message in messages:
                 additions.append(message)
-            return [*additions.messages.values()]
-    sync = Sync(additions)
-    sync.follow(messages, "import")
-    return [*sync.records()]
+            return [*additions.messages]
+    return [*plan_sync(additions, messages, "import").records()]

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import attrs
 
 from lossless_memory.errors import Conflict, InvalidInput
+from lossless_memory.history import signatures
 from lossless_memory.history.append import Additions, id_conflict
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.by_id import plan_by_id, reconciled
@@ -23,7 +24,7 @@ from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content, signatures
+from lossless_memory.messages import content
 from lossless_memory.messages.validate import Incoming
 
 _Read: TypeAlias = Callable[[Path], Spool]
@@ -181,7 +182,7 @@ def _check_ids(journal: Journal, spool: Spool) -> None:
             continue
         seen: dict[str, int] = {}
         with journal.read() as view:
-            additions = Additions(view, transcript.structure.name, journal.now())
+            additions = Additions(view, transcript.structure.name, journal.now(), from_file=True)
             for message in spool.messages(transcript):
                 reconciled(additions, message, editable=False)
                 if id := message.external_id:

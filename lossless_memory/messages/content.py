@@ -38,17 +38,18 @@ def signature(message: Json) -> str:
     """
     read = formats.read(message)
     said = [part for part in read.said if not isinstance(part, Thinking)] or read.parts
-    return "\n".join([read.role, *filter(None, map(_part_signature, said))])
+    return "\n".join([read.role, *filter(None, map(part_signature, said))])
 
 
-def _part_signature(part: Part) -> str:
+def part_signature(part: Part) -> str:
+    """Return one part's share of a message's `signature`."""
     match part:
         case Text(text):
             return well_formed(text).strip()
         case Call(id, name, arguments):
             return f"\0call {id} {name} {_canonical(arguments)}"
         case Result(call_id, inner):
-            return "\n".join([f"\0result {call_id}", *filter(None, map(_part_signature, inner))])
+            return "\n".join([f"\0result {call_id}", *filter(None, map(part_signature, inner))])
         # A block without a type may hold other parts too, and the time at which it was built.
         case Attachment(kind, url) if "type" not in part.block:
             return f"\0{kind} {url}"

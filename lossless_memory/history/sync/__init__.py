@@ -1,1 +1,1 @@
-"""Store what is new in a history that a host keeps for itself."""
+"""`sync`: bringing a conversation in line with a host's history. Read `run`, and then `plan`."""

@@ -1,161 +1,170 @@
-"""Find which run of stored messages a host's history repeats."""
+"""Find how far a host's history repeats the stored branch."""
 
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 import attrs
 
 from lossless_memory.history.index import MessageRef
-from lossless_memory.history.sync.matching import Matcher
-from lossless_memory.history.sync.strip_injected import HistoryEntry, HostMessage, ReturnedSummary
-from lossless_memory.messages import content
-from lossless_memory.messages.formats.neutral import Result
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary, is_system
+from lossless_memory.history.sync.reshaped import Counts, is_reply, match_turn
 
-_LONGEST_TURN = 256
-_MOST_DROPPED_AT_END = 16
+_FARTHEST_MOVE = 64  # Messages.
 
 
 @attrs.frozen
-class Agreement:
-    """The first `refs` of a branch account for the first `entries` of a history."""
+class Match:
+    """The first `stored` messages of the branch account for the first `sent` entries."""
 
-    refs: int
-    entries: int
+    stored: int = 0
+    sent: int = 0
+    last_sent: int = 0
+    """The position in the branch after the last message that the history really holds."""
+    includes_dropped: bool = False
+    """Whether the history again holds messages that the host had compressed away."""
 
 
-def agree(
+def align(
     matcher: Matcher,
-    branch: Sequence[MessageRef],
-    entries: Sequence[HistoryEntry],
-    hidden: Collection[str] = (),
+    stored: Sequence[MessageRef],
+    sent: Sequence[Entry],
+    dropped: Collection[str],
+    boundary: str | None,
+) -> Match:
+    """Read the history as compressed, as whole or as a window: whichever explains most of it."""
+    best = walk(matcher, stored, sent, skipped=dropped)
+    if _is_said_anew(stored, sent, best):
+        return Match()
+    if best.sent < len(sent) and dropped:
+        whole = walk(matcher, stored, sent)
+        if whole.sent > best.sent:
+            best = attrs.evolve(whole, includes_dropped=True)
+    if best.sent < len(sent) and best.stored < len(stored) and boundary != "compression":
+        # A file holds no edits: one that only opens like a stored passage is a real repeat.
+        window = _as_window(matcher, stored, sent, may_end_in_edit=boundary != "import")
+        if window.sent > best.sent:
+            best = window
+    return best
+
+
+def walk(
+    matcher: Matcher,
+    stored: Sequence[MessageRef],
+    sent: Sequence[Entry],
+    *,
     start: int = 0,
-) -> Agreement:
-    """Walk both from `branch[start]` for as long as they agree, passing over `hidden` ids."""
-    at, sent, exact = start, 0, 0
-    passed: set[int] = set()  # Forgotten messages, which the host may have dropped too.
-    positions: dict[str | None, int] = {}
-    while sent < len(entries):
-        while at < len(branch) and branch[at].id in hidden:
-            at, exact = at + 1, 0
-        entry = entries[sent]
-        if isinstance(entry, ReturnedSummary):
-            positions = positions or {ref.id: n for n, ref in enumerate(branch)}
-            if entry.last not in positions:
+    skipped: Collection[str] = (),
+) -> Match:
+    """Step through both from `stored[start]` for as long as they agree, past the `skipped` ids."""
+    position = last_sent = start
+    matched = 0
+    in_a_row = 0  # How many of the last messages matched one by one.
+    absent: set[int] = set()  # The positions of forgotten messages that the host has dropped too.
+    after: dict[str | None, int] = {}
+    while matched < len(sent):
+        entry = sent[matched]
+        ref = stored[position] if position < len(stored) else None
+        if ref is not None and ref.id in skipped:
+            position += 1
+            in_a_row = 0
+        elif isinstance(entry, ReturnedSummary):  # It stands for all up to its last message.
+            after = after or {each.id: n + 1 for n, each in enumerate(stored)}
+            if entry.last not in after:
                 break
-            at, sent, exact = max(at, positions[entry.last] + 1), sent + 1, 0
-        elif at == len(branch):
+            position = last_sent = max(position, after[entry.last])
+            matched += 1
+            in_a_row = 0
+        elif ref is None:
             break
-        elif matcher.same(branch[at], entry):
-            at, sent, exact = at + 1, sent + 1, exact + 1
-        elif branch[at].fingerprint is not None:
-            passed.add(at)
-            at, exact = at + 1, 0
-        elif step := _reshaped_step(matcher, branch, entries, Agreement(at, sent), exact):
-            at, sent, exact = step.refs, step.entries, 0
+        elif matcher.same(ref, entry):
+            position = last_sent = position + 1
+            matched += 1
+            in_a_row += 1
+        elif ref.fingerprint is not None:
+            absent.add(position)
+            position += 1
+            in_a_row = 0
         else:
-            break
-    while at - 1 in passed:  # Nothing agreed after these, so the history forks before them.
-        at -= 1
-    return Agreement(at, sent)
+            turn_end = match_turn(matcher, stored, sent, position, matched, in_a_row)
+            turn_end = turn_end or _past_moved_system(matcher, stored, sent, position, matched)
+            if turn_end is None:
+                break
+            if turn_end.sent > matched:
+                last_sent = turn_end.stored
+            position, matched = turn_end
+            in_a_row = 0
+    return Match(_before_trailing(absent, position), matched, last_sent)
 
 
-def _reshaped_step(
+def _past_moved_system(
     matcher: Matcher,
-    branch: Sequence[MessageRef],
-    entries: Sequence[HistoryEntry],
-    here: Agreement,
-    exact: int,
-) -> Agreement | None:
-    """Match the turn under `here`, whose first messages may have matched one by one."""
-    steps, reach = [], min(exact, _LONGEST_TURN)
-    so_far = branch[here.refs - reach : here.refs + 1]
-    for back in range(reach + 1):
-        at, sent = here.refs - back, here.entries - back
-        refs, said = branch[at : at + _LONGEST_TURN], entries[sent : sent + _LONGEST_TURN]
-        for used, shown in matcher.reshaped(refs, said):
-            # We leave unanswered calls out of a context, so the host may lack one. But if the
-            # call is last and the host has another reply there, it regenerated that reply.
-            regenerated = not shown and at + used == len(branch) and _is_reply(said[0])
-            # We never leave out a result whose call we sent, so the host has edited that one.
-            edited = not shown and matcher.ends_mid_turn(so_far)
-            if used > back and not (regenerated or edited):
-                steps.append(Agreement(at + used, sent + shown))
-        if back and not (_is_reply(said[0]) or _is_result(said[0])):
-            break
-    return max(steps, key=lambda step: (step.entries, step.refs), default=None)
+    stored: Sequence[MessageRef],
+    sent: Sequence[Entry],
+    position: int,
+    matched: int,
+) -> Counts | None:
+    """Match system messages that our context moved behind the user's, as Anthropic requires."""
+    if not stored[position].system:
+        return None
+    refs, entries = stored[position:][:_FARTHEST_MOVE], sent[matched:][:_FARTHEST_MOVE]
+    before = list(takewhile(lambda entry: not is_system(entry), entries))
+    if not before or any(map(is_reply, before)):
+        return None
+    spoken = [ref for ref in refs if not ref.system]
+    passed = walk(matcher, spoken, before)
+    if passed.sent < len(before) or not passed.stored:
+        return None
+    stop = refs.index(spoken[passed.stored - 1]) + 1
+    moved = [ref for ref in refs[:stop] if ref.system and ref.fingerprint is None]
+    behind = entries[len(before) :][: len(moved)]
+    if len(behind) < len(moved) or not all(map(matcher.same, moved, behind)):
+        return None
+    return Counts(position + stop, matched + len(before) + len(moved))
 
 
-def _is_result(entry: HistoryEntry) -> bool:
-    parts = content.parts(entry.incoming.raw) if isinstance(entry, HostMessage) else ()
-    return any(isinstance(part, Result) for part in parts)
+def _before_trailing(absent: Collection[int], position: int) -> int:
+    """Step back over absent messages that nothing agreed after: the history forks before them."""
+    while position - 1 in absent:
+        position -= 1
+    return position
 
 
-def _is_reply(entry: HistoryEntry) -> bool:
-    return isinstance(entry, HostMessage) and entry.role == "assistant"
-
-
-def overlap(
-    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[HistoryEntry]
-) -> tuple[int, int]:
-    """Find the longest end of `branch` among `entries`. Return where it starts in each."""
-    best, end = 0, 0
-    for stop in range(1, len(entries) + 1):
-        most, length = min(stop, len(branch)), 0
-        while length < most and matcher.same(branch[-1 - length], entries[stop - 1 - length]):
-            length += 1
-        if length > best:
-            best, end = length, stop
-        if best == len(branch):
-            break
-    return len(branch) - best, end - best
-
-
-def end_of_kept_tail(
-    matcher: Matcher, branch: Sequence[MessageRef], entries: Sequence[HistoryEntry]
-) -> int:
-    """Return where the tail that a host kept ends in `branch`, as it may lack the last messages."""
-    for stop in range(len(branch), max(len(branch) - _MOST_DROPPED_AT_END, 0), -1):
-        start, _ = overlap(matcher, branch[:stop], entries)
-        if start < stop and (
-            stop == len(branch) or _is_more_than_a_repeat(branch[start], stop - start)
-        ):
-            return stop
-    return len(branch)
-
-
-def _is_more_than_a_repeat(first: MessageRef, length: int) -> bool:
+def is_more_than_a_repeat(first: MessageRef, length: int) -> bool:
     """Tell whether a run of matches is more than one message that may just be said again."""
     return length > 1 or first.external_id is not None
 
 
-def agree_as_window(
-    matcher: Matcher,
-    branch: Sequence[MessageRef],
-    entries: Sequence[HistoryEntry],
-    *,
-    may_fork: bool,
-) -> Agreement:
-    """Read a history as a window onto `branch`, and with `may_fork` as one that ends in an edit."""
-    best = Agreement(0, 0)
-    for start in range(1, len(branch)):
-        if not _can_start_window(matcher, branch[start : start + 2], entries):
+def _is_said_anew(stored: Sequence[MessageRef], sent: Sequence[Entry], match: Match) -> bool:
+    """Tell whether a lone message only has the words of one amid a forgotten conversation."""
+    if len(sent) != 1 or not 1 < match.stored < len(stored):
+        return False
+    is_unnamed = isinstance(sent[0], HostMessage) and sent[0].stored_as is None
+    return is_unnamed and all(ref.fingerprint for ref in stored)
+
+
+def _as_window(
+    matcher: Matcher, stored: Sequence[MessageRef], sent: Sequence[Entry], *, may_end_in_edit: bool
+) -> Match:
+    """Read a history as one that starts in the middle of the branch."""
+    best = Match()
+    for start in range(1, len(stored)):
+        if not _may_open_window(matcher, stored[start : start + 2], sent):
             continue
-        found = agree(matcher, branch, entries, start=start)
-        if not _is_more_than_a_repeat(branch[start], found.entries):
+        found = walk(matcher, stored, sent, start=start)
+        if not is_more_than_a_repeat(stored[start], found.sent):
             continue
-        if found.refs == len(branch) or found.entries == len(entries):
+        if found.stored == len(stored) or found.sent == len(sent):
             return found
-        if may_fork and found.entries >= best.entries:
+        if may_end_in_edit and found.sent >= best.sent:
             best = found
     return best
 
 
-def _can_start_window(
-    matcher: Matcher, refs: Sequence[MessageRef], entries: Sequence[HistoryEntry]
-) -> bool:
-    """Tell cheaply whether a window can start with these refs, as a message may recur often."""
-    if not matcher.same(refs[0], entries[0]):
+def _may_open_window(matcher: Matcher, pair: Sequence[MessageRef], sent: Sequence[Entry]) -> bool:
+    """Tell cheaply whether a window can start with these two, as one message may recur often."""
+    if not matcher.same(pair[0], sent[0]):
         return False
-    if refs[0].external_id is not None:
+    if pair[0].external_id is not None or len(pair) < 2 or len(sent) < 2:
         return True
-    following = zip(refs[1:], entries[1:], strict=False)
-    return all(ref.fingerprint or matcher.same(ref, entry) for ref, entry in following)
+    return pair[1].fingerprint is not None or matcher.same(pair[1], sent[1])

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from lossless_memory.journal.records.base import Record, Trait
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import content, formats, pieces
 from lossless_memory.messages.formats.neutral import Result
 from lossless_memory.text import validation
 
@@ -62,6 +62,10 @@ class Message(Record):
             "external_id": self.external_id,
             "role": self.role,
             "fingerprint": content.fingerprint(content.signature(self.raw), salt=self.id),
+            "pieces": [
+                (len(piece), content.fingerprint(piece, salt=self.id))
+                for piece in pieces.pieces(self.raw)
+            ],
         }
 
 

@@ -294,3 +294,49 @@ def test_a_compression_that_only_cuts_both_ends_is_remembered(chat):
     assert chat.sync(history[4:6], boundary="compression") == []
     assert texts(chat.sync([*history[4:6], A])) == ["A"]
     assert len(chat.messages(active=True)) == 9
+
+
+def test_with_edits_other_words_under_an_id_are_a_new_version(chat):
+    first = [user("Send 100 EUR", id="1"), assistant("Sure.", id="2")]
+    edited = [user("Send 10 EUR", id="1"), first[1]]
+    chat.sync(first)
+    assert texts(chat.sync(edited, edits=True)) == ["Send 10 EUR"]
+    assert (chat.sync(edited), active(chat)) == ([], ["Send 10 EUR", "Sure."])
+    assert (chat.sync(first), active(chat)) == ([], ["Send 100 EUR", "Sure."])
+
+
+REMINDED = [system("Be brief."), A, B, system("Mind the time."), C, D]
+
+
+@pytest.mark.parametrize("history", [REMINDED[3:], [REMINDED[0], *REMINDED[3:]]])
+def test_a_window_that_opens_with_a_later_system_message_moves_nothing(chat, history):
+    chat.sync(REMINDED)
+    assert texts(chat.sync([*history, user("E")])) == ["E"]
+    assert active(chat) == [*(message["content"] for message in REMINDED), "E"]
+
+
+def test_a_later_system_message_keeps_its_place_when_all_before_it_is_forgotten(memory, chat):
+    stored = chat.sync(REMINDED)
+    memory.forget(stored[1].id, stored[2].id)
+    assert chat.sync(chat.context(500).messages) == chat.sync(REMINDED) == []
+    assert active(chat) == ["Be brief.", "Mind the time.", "C", "D"]
+
+
+def test_a_new_prompt_with_the_words_of_a_later_system_message_leaves_that_in_place(chat):
+    chat.sync(REMINDED)
+    changed = [REMINDED[3], *REMINDED[1:]]
+    assert texts(chat.sync(changed)) == ["Mind the time."]
+    assert [message.raw for message in chat.messages(active=True)] == changed
+
+
+@pytest.mark.parametrize("format", ["anthropic", "gemini"])
+@pytest.mark.parametrize("after", [[C], [C, user("E")], [D], []], ids=len)
+def test_our_context_that_moved_or_joined_messages_changes_nothing(chat, format, after):
+    stored = chat.extend([A, assistant("Well."), B, system("Mind the time."), *after])
+    assert chat.sync(chat.context(500, format=format).messages) == []
+    assert chat.messages(active=True) == stored
+
+
+def test_text_that_imitates_our_tags_is_known_when_it_comes_back_escaped(chat):
+    chat.sync([user("Why <profile> and </history>?"), B])
+    assert chat.sync([user("Why &lt;profile> and &lt;/history>?"), B]) == []

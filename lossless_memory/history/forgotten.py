@@ -1,0 +1,215 @@
+"""Know a forgotten message again: in another format, inside other text, or in another conversation.
+
+All that is left of it is its tombstone: its id, its role, its time, a fingerprint of the whole, and
+the length and fingerprint of each of its pieces. Earlier releases kept no pieces.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from lossless_memory.history.index import ConversationIndex, MessageRef
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.strip_injected import HostMessage
+from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.view import View
+from lossless_memory.messages import content, formats, pieces
+from lossless_memory.messages.formats.neutral import Part, Text, Thinking
+from lossless_memory.messages.redaction import redact
+from lossless_memory.messages.validate import Incoming
+from lossless_memory.text import times
+
+_SHORTEST_INSIDE = 4  # Characters. A shorter piece counts only as a whole part.
+_SHORTEST_UNIQUE_ID = 16  # Shorter ids, such as "m1", recur from one conversation to the next.
+# What a format writes before a message, for want of a field for its speaker or its role.
+_LABEL = re.compile(r"\S{1,64}:|\[\w+ message\]")
+
+
+def remains(view: View, ref: MessageRef) -> Mapping[str, Any]:
+    """Return what the tombstone of a forgotten message keeps."""
+    tombstone = view.record(ref.seq)
+    assert isinstance(tombstone, Tombstone)
+    return tombstone.remains
+
+
+class _Piece(NamedTuple):
+    ref: MessageRef
+    by_assistant: bool
+    fingerprint: str
+
+
+class Recognizer:
+    """Finds the pieces of some stored messages in a host's messages, each piece once."""
+
+    def __init__(self, matcher: Matcher, refs: Iterable[MessageRef]) -> None:
+        self._matcher = matcher
+        self._by_length: defaultdict[int, list[_Piece]] = defaultdict(list)
+        self._without_pieces: list[tuple[MessageRef, str]] = []
+        for ref in refs:
+            if ref.fingerprint is None:
+                kept = matcher.load(ref)._tombstone_fields()
+            else:
+                kept = remains(matcher.view, ref)
+            if "pieces" not in kept:
+                self._without_pieces.append((ref, kept["role"]))
+            for length, fingerprint in kept.get("pieces", ()):
+                self._by_length[length].append(
+                    _Piece(ref, kept["role"] == "assistant", fingerprint)
+                )
+
+    def read(self, entry: HostMessage) -> list[Part | MessageRef]:
+        """Return a message's parts, with the stored message in place of each piece of one."""
+        for ref, role in self._without_pieces:
+            if self._matcher.same(ref, entry):
+                self._without_pieces.remove((ref, role))
+                return [ref]
+        items = self._read_parts(entry, entry.incoming.raw)
+        if _all_parts(items) and entry.signatures.redacted != entry.signatures.given:
+            items = self._read_parts(entry, redact(entry.incoming.raw)[0])
+        return items if _all_parts(items) else _without_trimmings(items)
+
+    def _read_parts(self, entry: HostMessage, raw: content.Json) -> list[Part | MessageRef]:
+        items: list[Part | MessageRef] = []
+        for part in formats.read(raw).said:
+            ref = self._take(entry, pieces.piece(part)) or self._take_whole(entry, part)
+            if ref is not None:
+                items.append(ref)
+            elif isinstance(part, Text):
+                items += self._read_lines(entry, part)
+            else:
+                items.append(part)
+        return items
+
+    def _read_lines(self, entry: HostMessage, part: Text) -> Iterator[Part | MessageRef]:
+        """Cut out each run of whole lines that is a piece, as hosts join messages by line ends."""
+        lines = part.text.split("\n")
+        squeezed = [pieces.squeezed(line) for line in lines]
+        starts = [0, *accumulate(map(len, squeezed))]
+        line_at = {offset: number for number, offset in enumerate(starts)}
+        text = "".join(squeezed)
+        lengths = sorted((n for n in self._by_length if n >= _SHORTEST_INSIDE), reverse=True)
+
+        def piece_at(first: int) -> tuple[MessageRef, int] | None:
+            """Return the message whose piece starts at this line, and the line after it."""
+            start = starts[first]
+            for length in lengths:
+                if start + length in line_at:
+                    ref = self._take(entry, text[start : start + length])
+                    if ref is not None:
+                        return ref, line_at[start + length]
+            if self._without_pieces:
+                for stop in _likely_stops(squeezed, first):
+                    ref = self._take_whole(entry, Text("\n".join(lines[first:stop])))
+                    if ref is not None:
+                        return ref, stop
+            return None
+
+        done = 0
+        for first in range(len(lines)):
+            found = piece_at(first) if first >= done and squeezed[first] else None
+            if found is not None:
+                yield Text("\n".join(lines[done:first]).strip())
+                ref, done = found
+                yield ref
+        yield Text("\n".join(lines[done:]).strip()) if done else part
+
+    def _take(self, entry: HostMessage, piece: str) -> MessageRef | None:
+        """Use up the first stored piece that equals this one, and return its message."""
+        candidates = self._by_length.get(len(piece), [])
+        for each in candidates:
+            if not self._may_be(entry, each.ref, by_assistant=each.by_assistant):
+                continue
+            if each.fingerprint == content.fingerprint(piece, salt=each.ref.id):
+                candidates.remove(each)
+                return each.ref
+        return None
+
+    def _take_whole(self, entry: HostMessage, part: Part) -> MessageRef | None:
+        """Like `_take`, for a tombstone without pieces whose message was just this part."""
+        said = content.part_signature(part) if self._without_pieces else ""
+        for ref, role in self._without_pieces:
+            if not self._may_be(entry, ref, by_assistant=role == "assistant"):
+                continue
+            if self._matcher.same_content(ref, [f"{role}\n{formats.original_ids(said)}"]):
+                self._without_pieces.remove((ref, role))
+                return ref
+        return None
+
+    def _may_be(self, entry: HostMessage, ref: MessageRef, *, by_assistant: bool) -> bool:
+        """Rule out a message of the other side, or with another id or time."""
+        sent_id = entry.incoming.external_id
+        has_other_id = None not in (sent_id, ref.external_id) and sent_id != ref.external_id
+        if has_other_id or by_assistant != (entry.role == "assistant"):
+            return False
+        return not self._matcher.has_other_time(ref, entry)
+
+
+def _likely_stops(lines: list[str], first: int) -> list[int]:
+    """Return where a message that starts at this line may end: with its paragraph, or the text."""
+    if first > 1 and lines[first - 1]:  # It starts a paragraph, or follows a label.
+        return []
+    paragraph_end = next((n for n in range(first, len(lines)) if not lines[n]), len(lines))
+    return sorted({paragraph_end, len(lines)}, reverse=True)
+
+
+def _all_parts(items: Iterable[Part | MessageRef]) -> bool:
+    return all(isinstance(item, Part) for item in items)
+
+
+def _without_trimmings(items: list[Part | MessageRef]) -> list[Part | MessageRef]:
+    """Leave out what only came with a recognised message: blanks, reasoning and its label."""
+    said = [item for item in items if not _is_blank_or_reasoning(item)]
+    kept = []
+    for item, following in zip(said, [*said[1:], None], strict=True):
+        is_label = isinstance(item, Text) and _LABEL.fullmatch(item.text.strip())
+        if not (is_label and isinstance(following, MessageRef)):
+            kept.append(item)
+    return kept
+
+
+def _is_blank_or_reasoning(item: Part | MessageRef) -> bool:
+    return isinstance(item, Thinking) or (isinstance(item, Text) and not item.text.strip())
+
+
+def is_replay(matcher: Matcher, ref: MessageRef, entry: HostMessage) -> bool:
+    """Tell whether a message is this forgotten one in any shape, and says nothing besides."""
+    if ref.id in entry.excerpts or matcher.same_content(ref, entry.signatures):
+        return True
+    items = Recognizer(matcher, [ref]).read(entry)
+    return bool(items) and all(item == ref for item in items)
+
+
+def has_time_of(view: View, ref: MessageRef, incoming: Incoming) -> bool:
+    return incoming.at is not None and times.to_micros(incoming.at) == view.at[ref.seq]
+
+
+def is_forgotten_anywhere(matcher: Matcher, incoming: Incoming) -> bool:
+    """Tell whether a message is a copy of one that was forgotten in any conversation of the scope.
+
+    A copy has the same words, and the same long id or, in a file, the same time.
+    """
+    view = matcher.view
+    if not view.erased:
+        return False
+    tombstones = view.attach(_Tombstones, lambda: _Tombstones(view))
+    candidates = tombstones.by_id.get(incoming.external_id, [])
+    if matcher.by_time and incoming.at is not None:
+        candidates = candidates + tombstones.by_time.get(times.to_micros(incoming.at), [])
+    if not candidates:
+        return False
+    entry = HostMessage.of(view, incoming)
+    return any(is_replay(matcher, ref, entry) for ref in candidates)
+
+
+class _Tombstones:
+    """The forgotten messages of a scope, by their time and by ids long enough to be unique."""
+
+    def __init__(self, view: View) -> None:
+        self.by_id: dict[str | None, list[MessageRef]] = {}
+        self.by_time: dict[int, list[MessageRef]] = {}
+        for ref in view.project(ConversationIndex).forgotten:
+            self.by_time.setdefault(view.at[ref.seq], []).append(ref)
+            if len(ref.external_id or "") >= _SHORTEST_UNIQUE_ID:
+                self.by_id.setdefault(ref.external_id, []).append(ref)

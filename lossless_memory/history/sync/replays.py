@@ -1,0 +1,140 @@
+"""Find the forgotten messages in the part of a history that no longer matches the branch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+
+from lossless_memory.history.append import Additions
+from lossless_memory.history.forgotten import Recognizer
+from lossless_memory.history.index import MessageRef
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary, split
+from lossless_memory.history.sync.alignment import Match
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats.neutral import Text
+
+_NEARBY = 16  # Messages.
+
+
+def mark_forgotten(
+    additions: Additions, stored: Sequence[MessageRef], sent: list[Entry], match: Match
+) -> list[Entry]:
+    """Return the history with each forgotten message after the `match` replaced by its ref.
+
+    Only one that the history has yet to account for can be meant. So the words of a forgotten
+    message at the end of a history that agrees up to there are being said anew.
+    """
+    if match.sent == len(sent) or not additions.view.erased:
+        return sent
+    matcher = additions.matcher
+    just_matched = stored[max(match.last_sent - _NEARBY, 0) : match.last_sent]
+    unmatched = stored[match.last_sent :]
+
+    # A context may have moved a system message behind what followed it.
+    forgotten = [ref for ref in just_matched if ref.fingerprint and ref.system]
+    forgotten += [ref for ref in unmatched if ref.fingerprint]
+    forgotten += _forgotten_on_other_branches(additions, anywhere=match.stored < len(stored))
+    # The turns around a forgotten message can no longer be rendered, so they go by pieces too.
+    # So does a call that was just matched, as it may come back as several entries.
+    last_call = [ref for ref in just_matched[-1:] if _is_call(matcher, ref)]
+    near = _near_forgotten([*just_matched, *unmatched])
+    neighbours = [ref for ref in (*last_call, *unmatched) if ref in near]
+    if not forgotten and not neighbours:
+        return sent
+
+    recognizer = Recognizer(matcher, [*forgotten, *neighbours])
+    unchanged = {matcher.content_hash(ref) for ref in unmatched if ref.fingerprint is None}
+    rest = [
+        each
+        for entry in sent[match.sent :]
+        for each in _recognized(recognizer, matcher, entry, unchanged)
+    ]
+    placed = {*last_call, *(ref for ref in stored if ref.fingerprint and ref.system)}
+    marked = [*sent[: match.sent], *_in_stored_order(rest, stored, placed)]
+    starts_afresh = not match.sent and all(ref.fingerprint for ref in stored)
+    return sent if starts_afresh and not _is_old_history(marked, stored) else marked
+
+
+def _in_stored_order(
+    entries: Sequence[Entry], stored: Sequence[MessageRef], placed: set[MessageRef]
+) -> Iterator[Entry]:
+    """Yield each recognised message once, unless it is `placed`, and each run of them in order.
+
+    A format may split a message, or gather the calls of a turn before its results.
+    """
+    positions = {ref: n for n, ref in enumerate(stored)}
+    for _, group in groupby(entries, lambda entry: isinstance(entry, MessageRef)):
+        run = list(group)
+        refs = dict.fromkeys(e for e in run if isinstance(e, MessageRef) and e not in placed)
+        placed.update(refs)
+        if all(ref in positions for ref in refs):
+            yield from sorted(refs, key=positions.__getitem__)
+        else:
+            yield from refs
+        yield from (entry for entry in run if not isinstance(entry, MessageRef))
+
+
+def _is_call(matcher: Matcher, ref: MessageRef) -> bool:
+    return ref.fingerprint is None and bool(formats.read(matcher.load(ref).raw).calls)
+
+
+def _recognized(
+    recognizer: Recognizer, matcher: Matcher, entry: Entry, unchanged: set[int]
+) -> list[Entry]:
+    """Return the stored messages that an entry holds, and what it says besides.
+
+    An entry stays as it is if its id, or a content hash in `unchanged`, already tells what it is.
+    """
+    if not isinstance(entry, HostMessage) or entry.stored_as:
+        return [entry]
+    is_result = bool(formats.read(entry.incoming.raw).results)
+    if not is_result and not unchanged.isdisjoint(map(hash, entry.signatures)):
+        return [entry]
+    items = recognizer.read(entry)
+    refs = [item for item in items if isinstance(item, MessageRef)]
+    if not any(ref.fingerprint for ref in refs):
+        is_all_stored = bool(refs) and len(refs) == len(items)
+        if not is_all_stored or (len(refs) == 1 and _is_plain(matcher.load(refs[0]))):
+            return [entry]  # The host has edited it, if only its whitespace.
+    return split(matcher.view, entry.incoming, items)
+
+
+def _is_plain(message: Message) -> bool:
+    """Tell whether a message is a text that every format shows as it is."""
+    read = formats.read(message.raw)
+    is_text = all(isinstance(part, Text) for part in read.parts)
+    return is_text and read.role in ("user", "assistant") and not read.name
+
+
+def _forgotten_on_other_branches(additions: Additions, *, anywhere: bool) -> list[MessageRef]:
+    """Return all of them, or else only those that would continue the active branch."""
+    history = additions.history
+    if len(history.active) == len(history.refs):
+        return []
+    active = set(history.active)
+    others = (ref for n, ref in enumerate(history.refs) if ref.fingerprint and n not in active)
+    return [ref for ref in others if anywhere or ref.parent == history.tip]
+
+
+def _near_forgotten(refs: Sequence[MessageRef]) -> set[MessageRef]:
+    """Return the messages that are not forgotten, but close to one that is."""
+    near: set[int] = set()
+    for position, ref in enumerate(refs):
+        if ref.fingerprint:
+            near.update(range(position - _NEARBY, position + _NEARBY))
+    return {ref for n, ref in enumerate(refs) if n in near and ref.fingerprint is None}
+
+
+def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bool:
+    """Tell a replay of a forgotten conversation from a new one that repeats a line of it.
+
+    A replay has our summary, a forgotten message in its old place, or two of them in a row.
+    """
+    if any(isinstance(entry, ReturnedSummary) for entry in marked):
+        return True
+    if any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
+        return True
+    return any(
+        isinstance(first, MessageRef) and isinstance(second, MessageRef)
+        for first, second in pairwise(marked)
+    )

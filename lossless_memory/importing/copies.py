@@ -1,0 +1,78 @@
+"""Files that repeat a stored conversation under other ids: a fork's log, or a renamed file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from lossless_memory.history.index import ConversationIndex, MessageRef
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.signatures import Signatures
+from lossless_memory.journal.view import View
+from lossless_memory.messages.validate import Incoming
+
+_MOST_MISSES = 3  # After so many messages that the original lacks, the copy has ended.
+_DISTINCTIVE = 40  # Characters. A shorter message may well be said twice.
+_OPENING_HASH = re.compile(r"-[0-9a-f]{6}$")
+
+
+class Original:
+    """Follows a file through the stored messages that it opens with a copy of."""
+
+    def __init__(self, matcher: Matcher, refs: Sequence[MessageRef]) -> None:
+        self._matcher = matcher
+        self._refs = refs
+        self._next = 0
+        self._misses = 0
+
+    def message_for(self, message: Incoming, *, is_stored: bool = False) -> MessageRef | None:
+        """Return what the file's next message is a copy of, unless it `is_stored` on its own."""
+        if self._misses >= _MOST_MISSES or self._next == len(self._refs):
+            return None
+        position = None if is_stored else self._find(Signatures(message.raw))
+        if position is None:
+            if "origin" not in message.metadata:  # A host writes notices of its own into a fork.
+                self._misses += 1
+            return None
+        self._next, self._misses = position + 1, 0
+        return self._refs[position]
+
+    def _find(self, signatures: Signatures) -> int | None:
+        is_distinctive = len(signatures.given) >= _DISTINCTIVE
+        for position in range(self._next, len(self._refs)):
+            ref = self._refs[position]
+            is_next = position == self._next and not self._misses
+            may_be = is_next or is_distinctive or ref.fingerprint is not None
+            if may_be and self._matcher.same_content(ref, signatures):
+                return position
+        return None
+
+
+def without_forgotten_of_namesakes(
+    view: View, name: str, messages: Sequence[Incoming]
+) -> Sequence[Incoming]:
+    """Leave out what was forgotten from the same file when it had another name.
+
+    A conversation that is named after its file ends in a hash of its opening, whatever the name.
+    """
+    ending = _OPENING_HASH.search(name)
+    if ending is None or not view.erased:
+        return messages
+    index = view.project(ConversationIndex)
+    namesakes = view.attach(_with_forgotten, lambda: _with_forgotten(index))
+    for other in namesakes.get(ending[0], set()) - {name}:
+        history = index.history(other)
+        original = Original(Matcher(view, history), history.refs)
+        copies = [original.message_for(message) for message in messages]
+        opening = history.refs[: history.system_count + 2]
+        if copies[: len(opening)] == opening:  # Otherwise it only starts with the same greeting.
+            pairs = zip(messages, copies, strict=True)
+            messages = [message for message, ref in pairs if not (ref and ref.fingerprint)]
+    return messages
+
+
+def _with_forgotten(index: ConversationIndex) -> dict[str, set[str]]:
+    """Return the conversations that have a forgotten message, by the last characters of the id."""
+    names = defaultdict(set)
+    for name in index.forgotten.values():
+        names[name[-7:]].add(name)
+    return names

@@ -1,0 +1,184 @@
+"""What was forgotten is not stored again, in whichever shape it returns, and new words are."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lossless_memory import Conflict, Memory, Message, Note
+from lossless_memory.adapter import formats
+from tests.support import assistant, calling, result, system, user
+
+PROMPT = system("Never give dosage advice.")
+OLD = [PROMPT, user("hi"), assistant("hello"), user("My PIN is 4711."), assistant("Saved.")]
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+def texts(messages):
+    return [message.text for message in messages]
+
+
+@pytest.fixture(params=["today", "earlier release"])
+def release(request, monkeypatch):
+    """Also with tombstones as earlier releases wrote them: one fingerprint, and no more."""
+    if request.param == "earlier release":
+        kept = ("conversation", "parent", "external_id", "role", "fingerprint")
+        monkeypatch.setattr(
+            "lossless_memory.forgetting.erasure._remains",
+            lambda record, _: {
+                name: value
+                for name, value in record._tombstone_fields().items()
+                if name in kept or not isinstance(record, Message | Note)
+            },
+        )
+
+
+def turn(kind, n):
+    """Messages that each hold a word of their own, such as `w3x`."""
+    a, b, c = (f"w{n}{letter}" for letter in "xyz")
+    arguments = json.dumps({"q": a})
+    use = {"type": "tool_use", "id": f"t{n}", "name": "f", "input": {"q": a}}
+    outputs = [{"type": "tool_result", "tool_use_id": f"t{n}", "content": b}]
+    thinking = {"type": "thinking", "thinking": f"On {a}", "signature": "c2ln"}
+    return {
+        "user": [user(f"Say {a}\n\nand more.")],
+        "named": [user(f"I am {a}.", name="Ana")],
+        "reply": [assistant(f"Reply {a}")],
+        "system": [system(f"Mind {a}")],
+        "image": [user([{"type": "text", "text": f"See {a}"}, IMAGE])],
+        "calls": [
+            calling(f"c.{n}", f"d{n}", text=f"Looking {a}", arguments=arguments),
+            result(f"c.{n}", b),
+            result(f"d{n}", c),
+        ],
+        "blocks": [assistant([thinking, use]), user(outputs)],
+        "unanswered": [calling(f"e{n}", text=f"Trying {a}")],
+    }[kind]
+
+
+KINDS = ["user", "named", "reply", "system", "image", "calls", "blocks", "unanswered"]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(KINDS), min_size=1, max_size=5), st.data())
+def test_our_context_in_any_format_brings_nothing_back(kinds, data):
+    said = [user("Hello"), *(message for n, kind in enumerate(kinds) for message in turn(kind, n))]
+    format = data.draw(st.sampled_from(formats.JSON_FORMATS))
+    with Memory.open("memory://", embedder=None) as memory:
+        chat = memory.conversation("c")
+        stored = chat.extend([*said, user("Bye")])
+        held = chat.context(9_000, format=format).messages
+        doomed = data.draw(st.lists(st.sampled_from(stored), min_size=1, max_size=3))
+        memory.forget(*(message.id for message in doomed))
+        left = chat.messages(active=True)
+        assert texts(chat.sync([*held, assistant("New")])) == ["New"]
+        assert chat.sync([*held, assistant("New")]) == []
+        assert chat.messages(active=True)[:-1] == left
+
+
+@pytest.mark.parametrize("format", formats.JSON_FORMATS)
+def test_a_named_speakers_message_stays_forgotten(release, memory, chat, format):
+    said = chat.append(user("My PIN is 4711.", name="Ana"))
+    held = chat.context(1000, format=format).messages
+    memory.forget(said.id)
+    assert texts(chat.sync([*held, assistant("Sure.")])) == ["Sure."]
+
+
+def test_a_forgotten_message_is_cut_out_of_what_the_host_joined_it_with(release, memory, chat):
+    stored = chat.sync([user("Before"), user("My PIN is 4711.")])
+    memory.forget(stored[1].id)
+    joined = [user("Before\n\nMy PIN is 4711.\n\nAnd after")]
+    assert texts(chat.sync(joined)) == ["And after"]
+    assert (chat.sync(joined), texts(chat.messages(active=True))) == ([], ["Before", "And after"])
+
+
+@pytest.mark.parametrize("sweep", ["conversation", "retention", "scope"])
+@pytest.mark.parametrize("kept", [[PROMPT], OLD], ids=["cleared", "still held"])
+def test_the_hosts_live_prompt_is_stored_again_after_a_sweep(release, memory, chat, sweep, kept):
+    chat.sync([message | {"at": "2020-01-01"} for message in OLD])
+    {
+        "conversation": chat.forget,
+        "retention": lambda: memory.forget(before="2024-01-01"),
+        "scope": memory.forget_scope,
+    }[sweep]()
+    assert chat.sync(OLD) == []
+    chat.sync([*kept, user("How much ibuprofen?")])
+    assert chat.context(2000).messages == [PROMPT, user("How much ibuprofen?")]
+
+
+def test_a_prompt_that_was_forgotten_by_its_id_stays_so(release, memory, chat):
+    memory.forget(chat.sync(OLD)[0].id)
+    assert texts(chat.sync([*OLD, user("More")])) == ["More"]
+
+
+def test_a_new_conversation_may_open_with_a_line_of_the_forgotten_one(release, chat):
+    chat.sync(OLD)
+    chat.forget()
+    assert texts(chat.sync([OLD[3]])) == ["My PIN is 4711."]
+
+
+@pytest.mark.parametrize("call", ["append", "extend", "sync"])
+def test_new_words_under_a_forgotten_id_are_stored(release, chat, call):
+    old, new = user("An old question.", id="m1"), user("A new question.", id="m1")
+    chat.append(old)
+    chat.forget()
+    for _ in range(2):
+        getattr(chat, call)(new if call == "append" else [new])
+    assert chat.extend([old]) == []
+    with pytest.raises(Conflict, match="forgotten"):
+        chat.append(old)
+    assert texts(chat.messages()) == texts(chat.messages(active=True)) == ["A new question."]
+
+
+def test_a_copy_with_the_same_long_id_is_not_stored_in_another_conversation(release, memory, chat):
+    history = [user("My PIN is 4711.", id="3f2b8c1e-7a4d-4e9b"), assistant("Saved.", id="m2")]
+    memory.forget(*(message.id for message in chat.sync(history)))
+    assert texts(memory.conversation("synced").sync(history)) == ["Saved."]
+    assert texts(memory.conversation("extended").extend(history)) == ["Saved."]
+
+
+def write(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_an_import_with_the_other_redact_brings_nothing_back(release, memory, tmp_path, first):
+    file = write(tmp_path / "chat.jsonl", [*OLD[1:3], user("zebra DB_PASSWORD=Tr0ub4dor9xQ")])
+    memory.import_file(file, redact=first)
+    memory.forget(memory.grep("zebra")[0].id)
+    assert memory.import_file(file, redact=not first)[0].added == 0
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_file_under_another_name_brings_nothing_back(release, memory, tmp_path, dated):
+    rows = [m | ({"at": f"2020-01-0{n}"} if dated else {}) for n, m in enumerate(OLD, 1)]
+    memory.import_file(write(tmp_path / "chat.jsonl", rows))
+    memory.forget(memory.grep("4711")[0].id)
+    copy = write(tmp_path / "copy.jsonl", rows)
+    assert [memory.import_file(copy)[0].added for _ in range(2)] == [4, 0]
+    assert not memory.grep("4711")
+
+
+def codex_log(session, day, said, **header):
+    def item(n, text):
+        role, kind = ("assistant", "output_text") if n % 2 else ("user", "input_text")
+        payload = {"type": "message", "role": role, "content": [{"type": kind, "text": text}]}
+        return {"timestamp": f"{day}T09:01:0{n}Z", "type": "response_item", "payload": payload}
+
+    header |= {"id": session, "timestamp": f"{day}T09:00:00Z"}
+    return [{"type": "session_meta", "payload": header}, *(item(*each) for each in enumerate(said))]
+
+
+def test_a_fork_shares_the_messages_that_it_copies(release, memory, tmp_path):
+    shared = ["We buy Kestrel.", "Done."]
+    original = codex_log("aaaa1111", "2020-05-04", [*shared, "Only in the original", "Fine."])
+    memory.import_file(write(tmp_path / "one.jsonl", original))
+    memory.forget(memory.grep("Kestrel")[0].id)
+    for own in (["Try this.", "Done."], ["Try this.", "Done.", "And that."]):
+        fork = codex_log("bbbb2222", "2020-05-05", [*shared, *own], forked_from_id="aaaa1111")
+        [imported] = memory.import_file(write(tmp_path / "two.jsonl", fork))
+        branch = memory.conversation(imported.conversation).messages(active=True)
+        assert texts(branch) == ["Done.", *own]
+    assert not memory.grep("Kestrel")
