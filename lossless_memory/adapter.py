@@ -8,6 +8,7 @@ from lossless_memory.api.health.sizes import ScopeSize, scope_size
 from lossless_memory.api.scope import Scope
 from lossless_memory.api.serialize import record_fields, to_json
 from lossless_memory.backend.local_files import atomic_write, local_path
+from lossless_memory.backend.outage import outage_wait
 from lossless_memory.config import load_config, without_password
 from lossless_memory.journal import backup
 from lossless_memory.journal.records.base import ID_PATTERN
@@ -41,6 +42,7 @@ __all__ = [
     "load_config",
     "local_path",
     "open_store",
+    "outage_wait",
     "parse_where",
     "part_text",
     "read_where",

@@ -245,6 +245,8 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     export = _threaded(Memory.export)
     forget = _threaded(Memory.forget)
     forget_scope = _threaded(Memory.forget_scope)
+    ping = _threaded(Memory.ping)
+    dump = _threaded(Memory.dump)
     status = _threaded(Memory.status)
     doctor = _threaded(Memory.doctor)
     tools = _toolset(Memory.tools)

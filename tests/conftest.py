@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.internal.conjecture import providers
 
 from lossless_memory import Memory
-from tests.support import BACKENDS, url_for
+from tests.support import BACKENDS, unavailable, url_for
 
 pytest.register_assert_rewrite("tests.validity")
 
@@ -43,6 +43,16 @@ def url(request, tmp_path):
 def disk_url(request, tmp_path):
     """A new store's URL, on each backend that survives a reopen."""
     return url_for(request.param, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.harness.postgres_server import Postgres, find_postgres
+
+    if not find_postgres():
+        unavailable("PostgreSQL is not installed; see tests/harness/postgres_server.py")
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

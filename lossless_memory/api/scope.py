@@ -26,7 +26,7 @@ from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.importer import Imports, import_paths
 from lossless_memory.importing.memorize import Describer, memorize
 from lossless_memory.importing.transcripts.reader import as_path, read_file
-from lossless_memory.journal import shared_scopes
+from lossless_memory.journal import backup, shared_scopes
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
@@ -532,6 +532,17 @@ class Scope:
         return erasure.forget_scope(self._journal(), dry_run=dry_run)
 
     # Health
+
+    def ping(self) -> None:
+        """Ask the store one cheap question. Raises `StoreError` if it does not answer."""
+        self._runtime.scopes.check_open()
+        self._store().head(self._scope)
+
+    def dump(self, file: backup.File) -> None:
+        """Write the scope to a path or a binary file, as the command `dump` does."""
+        self._runtime.scopes.check_open()
+        has_rows = self._store().head(self._scope) > 0
+        backup.dump(self._store(), file, scopes=[self._scope] if has_rows else [])
 
     def status(self) -> Status:
         """Return the scope's counts, pending work and model usage."""

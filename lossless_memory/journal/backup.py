@@ -59,11 +59,6 @@ def dump(
     return counts
 
 
-def dump_lines(store: Store, scope: str) -> Iterator[bytes]:
-    """Return the lines of one scope's dump, which are read from the store as they are asked for."""
-    return dump_format.encode(_snapshots(store, _heads(store, [scope])))
-
-
 def restore(
     target: Target, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
 ) -> dict[str, int]:

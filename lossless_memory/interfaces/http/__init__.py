@@ -1,12 +1,15 @@
 """An HTTP API: an ASGI app to mount, and a server. It needs the extra "http"."""
 
+import socket
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lossless_memory import Memory
 from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.interfaces.http import listening
+from lossless_memory.interfaces.http import listening, workers
 from lossless_memory.interfaces.http.auth import Policy, is_loopback
 from lossless_memory.interfaces.http.tokens import Access, Tokens
 
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 __all__ = ["Access", "create_app", "serve"]
 
 _MAX_BODY_BYTES = 1024 * 1024
+_MOST_WORKERS = 256
+
+_Opener: TypeAlias = Callable[[], AbstractContextManager[Memory]]
 
 
 def create_app(
@@ -27,19 +33,22 @@ def create_app(
     origins: str | Iterable[str] = (),
     read_only: bool = False,
     max_body_bytes: int = _MAX_BODY_BYTES,
+    access_log: bool = False,
 ) -> "FastAPI":
     """Return the ASGI app. Without a bearer `token` it answers on loopback addresses alone.
 
     `token` opens the scope of `memory`. `tokens` offers many scopes: it maps each token to its
-    scopes or its `Access`, or is a function that does. `hosts` are further names that clients may
-    reach it by, and `origins` the web pages that may call it, such as "http://localhost:3000".
+    scopes or its `Access`, or is a function that does, or the `Path` of a tokens file. `hosts` are
+    further names that clients may reach it by, and `origins` the web pages that may call it.
+    `access_log` gives the logger "lossless_memory.http" a line for each request.
     """
     require("fastapi", extra="http")
     from lossless_memory.interfaces.http.app import build
 
     if not isinstance(memory, Memory):
         raise InvalidInput("The HTTP app takes a Memory. Pass what Memory.open returns.")
-    return build(memory, Policy.of(token, hosts, origins, max_body_bytes, read_only, tokens))
+    policy = Policy.of(token, hosts, origins, max_body_bytes, read_only, tokens)
+    return build(memory, policy, access_log=access_log)
 
 
 def serve(
@@ -53,25 +62,67 @@ def serve(
     origins: str | Iterable[str] = (),
     read_only: bool = False,
     max_body_bytes: int = _MAX_BODY_BYTES,
+    access_log: bool = False,
     ready: Callable[[str], object] | None = None,
 ) -> None:
     """Serve `create_app`'s app until interrupted. `ready` is given its URL once it listens.
 
     Any `host` but a loopback address needs a `token`. Port 0 picks a free one.
     """
-    host = validation.name(host, "host").strip("[]")
-    if token is None and tokens is None and not is_loopback(host):
+    host = _address(host)
+    app = _app_at(
+        host,
+        memory,
+        token=token,
+        tokens=tokens,
+        hosts=hosts,
+        origins=origins,
+        read_only=read_only,
+        max_body_bytes=max_body_bytes,
+        access_log=access_log,
+    )
+    with listening.listen(host, port, ready) as listener:
+        listening.log_with_times()
+        listening.run(app, listener)
+
+
+def serve_in_workers(
+    open_memory: _Opener,
+    count: int,
+    *,
+    host: str,
+    port: int,
+    ready: Callable[[str], object] | None,
+    **settings: Any,
+) -> None:
+    """Like `serve`, in `count` processes that each call `open_memory`. All of it must pickle."""
+    validation.integer(count, "workers", most=_MOST_WORKERS)
+    host = _address(host)
+    with open_memory() as memory:  # A bad store or setting is reported once, before any starts.
+        _app_at(host, memory, **settings)
+    with listening.listen(host, port, ready) as listener:
+        listening.log_with_times()
+        workers.run(partial(_work, open_memory, host, settings), listener, count)
+
+
+def _work(
+    open_memory: _Opener, host: str, settings: dict[str, Any], listener: socket.socket
+) -> None:
+    listening.log_with_times()
+    with open_memory() as memory:
+        listening.run(_app_at(host, memory, **settings), listener)
+
+
+def _address(host: str) -> str:
+    return validation.name(host, "host").strip("[]")
+
+
+def _app_at(host: str, memory: Memory, *, hosts: str | Iterable[str], **settings: Any) -> "FastAPI":
+    """Return the app for the address that it will listen on."""
+    if settings["token"] is None and settings["tokens"] is None and not is_loopback(host):
         raise InvalidInput(
             f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
             "Give one (--token, or LOSSLESS_MEMORY_TOKEN), or serve on 127.0.0.1."
         )
-    app = create_app(
-        memory,
-        token=token,
-        tokens=tokens,
-        hosts=(*validation.strings(hosts, "hosts"), listening.in_url(host)),
-        origins=origins,
-        read_only=read_only,
-        max_body_bytes=max_body_bytes,
-    )
-    listening.run(app, host, port, ready)
+    names = (*validation.strings(hosts, "hosts"), listening.in_url(host))
+    return create_app(memory, hosts=names, **settings)

@@ -1,20 +1,30 @@
 """Who may call the HTTP API. Listening on loopback is not enough: any web page can call that."""
 
 import hmac
+import os
 import re
 from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import attrs
 
 from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.interfaces.http.tokens import Access, Lookup, Tokens, check_token, lookup_for
+from lossless_memory.interfaces.http.token_file import TokenFile
+from lossless_memory.interfaces.http.tokens import (
+    Access,
+    Lookup,
+    TokenFunction,
+    Tokens,
+    TokenTable,
+    check_token,
+)
 
 _HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 _ORIGIN = re.compile(r"[a-z][\w+.-]*://[^/*\s]+", re.ASCII)
-_PUBLIC = ("/health", "/docs", "/openapi.json")
+_PUBLIC = ("/health", "/ready", "/docs", "/openapi.json")
 
 
 class Refusal(NamedTuple):
@@ -51,7 +61,8 @@ class Policy:
             origin.lower().removesuffix("/") for origin in validation.strings(origins, "origins")
         ]
         wrong = [host for host, name in names.items() if not name]
-        if wrong := wrong + [page for page in pages if not _ORIGIN.fullmatch(page)]:
+        wrong += [page for page in pages if not _ORIGIN.fullmatch(page)]
+        if wrong:
             raise InvalidInput(
                 f"{validation.brief(wrong[0])} cannot be allowed. "
                 "Write a host as memory.example.com, "
@@ -59,20 +70,25 @@ class Policy:
             )
         most = validation.integer(max_body_bytes, "max_body_bytes")
         token = None if token is None else check_token(token)
-        lookup = None if tokens is None else lookup_for(tokens)
+        lookup = None if tokens is None else _lookup(tokens)
         return cls(token, frozenset(names.values()), frozenset(pages), most, read_only, lookup)
 
     def access(self, headers: Mapping[str, str]) -> Access | None:
         """Look up a request's token among those that are bound to scopes. It may block."""
-        return self.lookup(token) if self.lookup and (token := _bearer(headers)) else None
+        token = _bearer(headers)
+        return self.lookup.find(token) if self.lookup and token else None
+
+    def is_read_only(self, access: Access | None) -> bool:
+        return self.read_only or (access is not None and access.read_only)
 
     def refusal(
         self,
-        method: str,
         path: str,
         headers: Mapping[str, str],
         address: str,
         access: Access | None = None,
+        *,
+        writes: bool,
     ) -> Refusal | None:
         """Say why a request, which came in on the local `address`, may not go on."""
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
@@ -90,9 +106,9 @@ class Policy:
             return Refusal(
                 401, "The token is missing or wrong. Send `Authorization: Bearer TOKEN`."
             )
-        if self.read_only and method == "POST":
+        if writes and self.read_only:
             return Refusal(403, "This server is read-only. Start it without that setting to write.")
-        if access and access.read_only and method == "POST":
+        if writes and self.is_read_only(access):
             return Refusal(403, "This token is read-only. Use one that may write.")
         length = headers.get("content-length", "")
         return self.too_large if length.isdecimal() and int(length) > self.max_body_bytes else None
@@ -112,6 +128,18 @@ class Policy:
         return hmac.compare_digest(token.encode(), self.token.encode())
 
 
+def _lookup(tokens: Tokens) -> Lookup:
+    if isinstance(tokens, os.PathLike):
+        return TokenFile(Path(tokens))
+    if callable(tokens):
+        return TokenFunction(tokens)
+    if isinstance(tokens, Mapping) and tokens:
+        return TokenTable(tokens)
+    raise InvalidInput(
+        'tokens must be a mapping such as {"TOKEN": ["ana"]}, a function, or the Path of a file.'
+    )
+
+
 def _bearer(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
@@ -128,7 +156,8 @@ def _ip(host: str) -> IPv4Address | IPv6Address | None:
         address = ip_address(host)
     except ValueError:
         return None
-    return getattr(address, "ipv4_mapped", None) or address
+    mapped = address.ipv4_mapped if isinstance(address, IPv6Address) else None
+    return mapped or address
 
 
 def _name_in(host: str) -> str:

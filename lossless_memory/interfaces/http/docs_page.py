@@ -37,7 +37,9 @@ def _routes(paths: Json) -> Iterator[str]:
             yield _table((each["name"], each["schema"], each["required"]) for each in parameters)
             bodies = {"Send": route["requestBody"]} if "requestBody" in route else {}
             for label, body in (bodies | route["responses"]).items():
-                yield f"<div>{label}: {_type(body['content']['application/json']['schema'])}</div>"
+                for media_type, content in body["content"].items():
+                    shape = _type(content["schema"]) if "schema" in content else media_type
+                    yield f"<div>{label}: {shape}</div>"
 
 
 def _bodies(schemas: Json) -> Iterator[str]:

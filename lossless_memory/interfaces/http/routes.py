@@ -1,19 +1,28 @@
 """The routes for notes and recall. They are plain functions, so each runs on a worker thread."""
 
+import inspect
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import datetime
 from html import escape
-from typing import Annotated, Literal
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, get_args, get_type_hints
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import AfterValidator, Field
+from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator, Field, create_model
 
 from lossless_memory import Memory, Recall
 from lossless_memory.adapter import parse_where
-from lossless_memory.interfaces.http import schemas
+from lossless_memory.interfaces.http import failures, schemas
 from lossless_memory.interfaces.http.schemas import Event, Item, respond
 
 reading = APIRouter(prefix="/v1")
 writing = APIRouter(prefix="/v1")
+
+_DUMP_TYPE = "application/x-ndjson"
+_CHUNK_BYTES = 256 * 1024
 
 
 async def _memory(request: Request) -> Memory:
@@ -38,15 +47,26 @@ class _Filters(schemas.StrictModel):
     where: list[str] = Field([], description="Metadata to match: KEY=VALUE, or a JSON object.")
 
 
-class _Search(_Filters):
+class _SearchInOurNames(_Filters):
     query: str
     limit: int = Field(10, ge=1, le=1_000)
-    min_score: float = Field(0, ge=0, le=1)
-    budget: int | None = Field(None, description="Keep what fits in this many tokens.")
-    deep: bool = Field(False, description="Take a slower second look.")
-    conversation: str | None = None
-    as_of: _Time | None = Field(None, description="Search what was known at this time.")
     format: Literal["xml", "markdown", "raw"] | None = Field(None, description="For `formatted`.")
+
+
+def _other_recall_options() -> dict[str, Any]:
+    """Return the type and default of each option of `Memory.recall` that keeps its name here."""
+    hints, options = get_type_hints(Memory.recall), {}
+    for name, parameter in inspect.signature(Memory.recall).parameters.items():
+        if name not in ("self", "k", "kinds", *_SearchInOurNames.model_fields):
+            is_time = datetime in get_args(hints[name])
+            options[name] = (_Time | None if is_time else hints[name], parameter.default)
+    return options
+
+
+if TYPE_CHECKING:
+    _Search = _SearchInOurNames
+else:
+    _Search = create_model("_Search", __base__=_SearchInOurNames, **_other_recall_options())
 
 
 class _Page(_Filters):
@@ -61,19 +81,23 @@ class _PageAt(_Page):
 
 @reading.get("/retrieve", response_model=schemas.Retrieval)
 def retrieve(memory: ScopedMemory, search: Annotated[_Search, Query()]) -> Response:
-    """Return the notes, messages, summaries and sources that best answer a query."""
+    """Return the notes, messages, summaries and sources that best answer a query.
+
+    The options are those of `Memory.recall`, with `limit` for `k` and `type` for `kinds`.
+    """
     options = {name: x for name, x in search if name not in ("query", "limit", "type", "format")}
     options["where"] = parse_where(search.where)
     found = memory.recall(search.query, k=search.limit, kinds=search.type, **options)
+    errors = failures.for_client(found.errors)
     if set(found.attempted.values()) == {"error"}:
-        causes = " ".join(f"{name}: {why}" for name, why in found.errors.items())
-        return respond(schemas.Failure(error=f"Every retriever failed. {causes}"), 503)
+        causes = " ".join(f"{name}: {why}" for name, why in errors.items())
+        return failures.failure(503, f"Every retriever failed. {causes}")
     retrieval = schemas.Retrieval(
         memories=list(map(schemas.Found.of_hit, found)),
         count=len(found),
         best_score=found.best_score,
         attempted=dict(found.attempted),
-        errors=dict(found.errors),
+        errors=errors,
         filters=dict(found.filters),
         suggestions=list(found.suggestions),
         formatted=_formatted(found, search.format),
@@ -121,6 +145,17 @@ def supersession_chain(memory: ScopedMemory, id: str) -> Response:
     return respond(schemas.Chain(memory_id=id, chain=chain, events=chain))
 
 
+@reading.get("/export", response_class=Response, responses={200: {"content": {_DUMP_TYPE: {}}}})
+def export(memory: ScopedMemory) -> Response:
+    """Stream the scope in the dump format, which `lossless-memory restore` reads."""
+    # It is read whole before it is sent, so that a failure gets its status, not a cut-off body.
+    with ExitStack() as on_failure:
+        spool = on_failure.enter_context(tempfile.SpooledTemporaryFile(32 * _CHUNK_BYTES))
+        memory.dump(spool)
+        on_failure.pop_all()
+    return StreamingResponse(_chunks(spool), 200, {"Cache-Control": "no-store"}, _DUMP_TYPE)
+
+
 @writing.post("/memories", response_model=Item, status_code=201)
 def create_memory(memory: ScopedMemory, new: schemas.NewMemory) -> Response:
     """Store a note. The text of a current note returns that note, so a retry is safe."""
@@ -144,6 +179,13 @@ def supersede(
     """Retire a note in favour of another, or of none. A cycle is a 409."""
     new = new or schemas.NewSupersession.model_validate({})
     return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
 
 
 def _formatted(found: Recall, format: str | None) -> str:

@@ -6,15 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Self
 
 from fastapi import Response
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StrictBool,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from lossless_memory import Hit, Note, Record, Supersession
 from lossless_memory.adapter import record_fields, to_json
@@ -56,13 +48,13 @@ class NewConsolidation(StrictModel):
 
 
 class NewSupersession(StrictModel):
-    superseded_by: str | None = Field(
-        None,
-        validation_alias=AliasChoices("superseded_by", "by"),
-        description="The note that replaces it, if there is one. `by` is accepted too.",
-    )
+    superseded_by: str | None = Field(None, description="The note that replaces it, if any.")
     reason: str = ""
     at: str | None = None
+
+
+class Sign(BaseModel):
+    status: str
 
 
 class Failure(BaseModel):

@@ -7,7 +7,8 @@ _STATUSES = {
     errors.Conflict: 409,
     errors.InvalidInput: 422,
     errors.BudgetTooSmall: 422,
-    errors.StoreBusy: 503,
+    errors.IncompatibleStore: 500,
+    errors.StoreError: 503,
 }
 
 

@@ -1,16 +1,15 @@
 """Bearer tokens that are bound to scopes, for one server that all users share."""
 
 import hashlib
+import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import attrs
 
 from lossless_memory import Memory
-from lossless_memory.adapter import textfiles, validation
+from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput
 
 
@@ -38,8 +37,41 @@ class Access:
 
 
 Grant: TypeAlias = Access | str | Iterable[str]
-Tokens: TypeAlias = Mapping[str, Grant] | Callable[[str], Grant | None]
-Lookup: TypeAlias = Callable[[str], Access | None]
+Tokens: TypeAlias = Mapping[str, Grant] | Callable[[str], Grant | None] | os.PathLike[str]
+
+
+class Lookup(Protocol):
+    """Finds the access of a token. One that `blocks` is called on a worker thread."""
+
+    blocks: bool
+
+    def find(self, token: str) -> Access | None: ...
+
+
+class TokenTable:
+    blocks = False
+
+    def __init__(self, tokens: Mapping[str, Grant]) -> None:
+        self._known = {digest(check_token(token)): _access(tokens[token]) for token in tokens}
+
+    def find(self, token: str) -> Access | None:
+        return self._known.get(digest(token))
+
+
+class TokenFunction:
+    blocks = True
+
+    def __init__(self, function: Callable[[str], Grant | None]) -> None:
+        self._function = function
+
+    def find(self, token: str) -> Access | None:
+        grant = self._function(token)
+        return _access(grant) if grant else None
+
+
+def digest(token: str) -> str:
+    """Tokens are looked up by this, so that the time of a look-up says nothing about any."""
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def check_token(token: object) -> str:
@@ -49,17 +81,6 @@ def check_token(token: object) -> str:
         "The token must be ASCII text without spaces, and not empty. Make one with "
         '`python -c "import secrets; print(secrets.token_urlsafe())"`.'
     )
-
-
-def lookup_for(tokens: Tokens) -> Lookup:
-    """Return a function from a token to its access, or to None if it has none."""
-    if callable(tokens):
-        return lambda token: _access(grant) if (grant := tokens(token)) else None
-    if not isinstance(tokens, Mapping) or not tokens:
-        raise InvalidInput('tokens must be a function, or a mapping such as {"TOKEN": ["ana"]}.')
-    # Keyed by digest, so that the time of a look-up says nothing about any token.
-    known = {_digest(check_token(token)): _access(grant) for token, grant in tokens.items()}
-    return lambda token: known.get(_digest(token))
 
 
 def open_scope(memory: Memory, access: Access | None, name: str | None) -> Memory | None:
@@ -75,34 +96,5 @@ def open_scope(memory: Memory, access: Access | None, name: str | None) -> Memor
     return memory.scope(name, reads=access.reads)
 
 
-def read_tokens(path: Path) -> dict[str, Access]:
-    """Read a TOML file of `[[tokens]]` tables. Its errors never quote a token."""
-    try:
-        content = tomllib.loads(textfiles.read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"line \d+|end of document", str(error).rpartition("(")[2])
-        raise InvalidInput(f"{path} is not valid TOML at {line and line[0]}. Correct it.") from None
-    entries = content.pop("tokens", None)
-    if content or not entries or not isinstance(entries, list):
-        raise InvalidInput(f"{path} must hold [[tokens]] tables alone, each with token and scopes.")
-    found: dict[str, Access] = {}
-    keys = ("token", *attrs.fields_dict(Access))
-    for number, entry in enumerate(entries, 1):
-        try:
-            if not isinstance(entry, dict) or entry.keys() - keys:
-                raise InvalidInput(f"It may only have the keys {', '.join(keys)}.")
-            token = check_token(entry.pop("token", None))
-            if token in found:
-                raise InvalidInput("An earlier entry has the same token. Give each its own.")
-            found[token] = Access(**entry)
-        except InvalidInput as error:
-            raise InvalidInput(f"In entry {number} of {path}: {error}") from None
-    return found
-
-
 def _access(grant: Grant) -> Access:
     return grant if isinstance(grant, Access) else Access(grant)
-
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).digest()

@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Query, Response
-from pydantic import AliasChoices, BaseModel, Field, StrictBool, StrictInt
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field, StrictBool, StrictInt
 
-from lossless_memory import InvalidInput, Message
+from lossless_memory import Conflict, InvalidInput, Message
 from lossless_memory.adapter import Json, formats, validation
+from lossless_memory.interfaces.http import failures
 from lossless_memory.interfaces.http.routes import ScopedMemory
 from lossless_memory.interfaces.http.schemas import Found, StrictModel, Strings, respond
 
@@ -23,10 +24,7 @@ class NewMessages(StrictModel):
 
 
 class HostHistory(StrictModel):
-    history: list[Json] = Field(
-        validation_alias=AliasChoices("history", "messages"),
-        description="All the messages that the host holds. `messages` is accepted too.",
-    )
+    history: list[Json] = Field(description="All the messages that the host holds.")
     boundary: str | None = Field(None, description="rewind or compression, if it stops early.")
 
 
@@ -38,6 +36,8 @@ class ContextOptions(StrictModel):
     profile: StrictBool | StrictInt = Field(False, description="true, or a number of tokens.")
     recall: Json | None = Field(None, description="Arguments for the recall, such as k.")
     compact: StrictBool = Field(True, description="Whether to wait for a model's summaries.")
+    timezone: str | None = Field(None, description="The user's, such as America/Chicago.")
+    dry_run: StrictBool = Field(False, description="Store nothing, and call no model.")
 
 
 class ForgetTarget(StrictModel):
@@ -69,9 +69,13 @@ class StoredMessages(BaseModel):
     next_offset: int | None = Field(None, description="The offset of the next page, if any.")
 
     @classmethod
-    def of(cls, messages: list[Message], next_offset: int | None = None) -> Self:
+    def of(cls, messages: list[Message], **extra: Any) -> Self:
         stored = [StoredMessage.model_validate(each, from_attributes=True) for each in messages]
-        return cls(messages=stored, next_offset=next_offset)
+        return cls(messages=stored, **extra)
+
+
+class AddedMessages(StoredMessages):
+    forgotten: int = Field(description="How many were passed over, as replays of forgotten ones.")
 
 
 class ConversationIds(BaseModel):
@@ -125,14 +129,19 @@ def list_messages(
     messages = memory.conversation(conversation).messages(active=page.active)
     end = page.offset + page.limit
     more = end if end < len(messages) else None
-    return respond(StoredMessages.of(messages[page.offset : end], more))
+    return respond(StoredMessages.of(messages[page.offset : end], next_offset=more))
 
 
-@writing.post(f"{_CONVERSATION}/messages", response_model=StoredMessages, status_code=201)
+@writing.post(f"{_CONVERSATION}/messages", response_model=AddedMessages, status_code=201)
 def add_messages(memory: ScopedMemory, conversation: str, new: NewMessages) -> Response:
     """Store messages, all or none. A message with an `id` is stored once, so a retry is safe."""
     chat = memory.conversation(conversation, continues=new.continues)
-    return respond(StoredMessages.of(chat.extend(new.messages)), 201)
+    stored = chat.extend(new.messages)
+    if new.messages and not stored:
+        raise Conflict(
+            "These messages were forgotten, and stay so. To store them again, give them new ids."
+        )
+    return respond(AddedMessages.of(stored, forgotten=len(new.messages) - len(stored)), 201)
 
 
 @writing.post(f"{_CONVERSATION}/sync", response_model=StoredMessages)
@@ -141,13 +150,19 @@ def sync(memory: ScopedMemory, conversation: str, host: HostHistory) -> Response
     return respond(StoredMessages.of(memory.conversation(conversation).sync(**dict(host))))
 
 
-@writing.post(f"{_CONVERSATION}/context", response_model=ModelRequest)
-def context(memory: ScopedMemory, conversation: str, options: ContextOptions) -> Response:
-    """Return a request that fits the budget. It may store summaries, so it counts as a write."""
+@reading.post(f"{_CONVERSATION}/context", response_model=ModelRequest)
+def context(
+    request: Request, memory: ScopedMemory, conversation: str, options: ContextOptions
+) -> Response:
+    """Return a request that fits the budget. It may store summaries, unless it is a dry run."""
+    if request.state.read_only and not options.dry_run:
+        remedy = 'Ask for a dry run, with "dry_run": true.'
+        return failures.failure(403, f"A context may write, and this access is read-only. {remedy}")
     validation.choice(options.format, "format", formats.JSON_FORMATS)
     fitted = memory.conversation(conversation).context(**dict(options))
     fields: dict[str, Any] = {name: getattr(fitted, name) for name in ModelRequest.model_fields}
     fields["recalled"] = list(map(Found.of_hit, fitted.recalled))
+    fields["errors"] = failures.for_client(fitted.errors)
     return respond(ModelRequest(**fields))
 
 

@@ -25,4 +25,5 @@ def serve(
     policy = Policy.of(token, (), (), _MAX_BODY_BYTES, read_only)
     query = f"/?{urlencode({'token': token})}" if token else ""
     app = build(memory, memory.status().scope, policy)
-    listening.run(app, "127.0.0.1", port, lambda url: ready(url + query))
+    with listening.listen("127.0.0.1", port, lambda url: ready(url + query)) as listener:
+        listening.run(app, listener)

@@ -33,7 +33,7 @@ class Guard:
         if token := request.query_params.get("token") or request.cookies.get(COOKIE):
             headers["authorization"] = f"Bearer {token}"
         address = str((request.scope.get("server") or [""])[0])
-        refusal = self.policy.refusal(request.method, "/", headers, address)
+        refusal = self.policy.refusal("/", headers, address, writes=request.method == "POST")
         if refusal and refusal.status == 401:
             return Refusal(401, "The token is missing or wrong. Open the address that ui printed.")
         if request.method == "POST" and headers.get("sec-fetch-site", "") in _OTHER_SITES:

@@ -1,5 +1,7 @@
 """The commands for a store of many users."""
 
+import time
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -33,6 +35,20 @@ def test_retention_takes_one_scope_or_with_consent_all(cli, users):
     receipts = cli.json(*old, "--all-scopes", "--yes")
     assert [receipt["counts"] for receipt in receipts.values()] == [{}, {"note": 1}, {}]
     assert [size["notes"] for size in cli.json("scopes")] == [0, 1, 0]
+
+
+def test_retention_takes_an_age_and_spares_a_scope(cli, users):
+    with Memory.open() as memory:
+        for days in (89, 91):
+            memory.scope("ana").remember(f"{days} days old.", at=time.time() - days * 86_400)
+    everywhere = ["forget", "--all-scopes", "--yes", "--before"]
+    assert "no scope 'bbo'" in cli.fails(*everywhere, "90d", "--except", "bbo")
+    assert "90d, 6w" in cli.fails(*everywhere, "3m")
+    assert "goes with --all-scopes" in cli.fails("forget", "--before", "90d", "--except", "bob")
+    assert cli(*everywhere, "99999 years").startswith("Forgot 0 records")
+    assert list(cli.json(*everywhere, "90d", "--except", "bob", "--except", "team")) == ["ana"]
+    assert [note["text"] for note in cli.json("notes", "--scope", "ana")] == ["89 days old."]
+    assert [size["notes"] for size in cli.json("scopes")] == [1, 2, 0]
 
 
 def test_a_scope_that_fails_is_named_and_shields_no_other(cli, users, monkeypatch):

@@ -14,12 +14,13 @@ import uvicorn
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from lossless_memory import InvalidInput, Memory, StoreBusy, StoreError
+from lossless_memory import IncompatibleStore, InvalidInput, Memory, StoreBusy, StoreError
 from lossless_memory.interfaces.http import create_app, serve
 from tests.support import user
 from tests.tools.world import MISSING
 
 JSON = {"Content-Type": "application/json"}
+PUBLIC = ("/health", "/ready", "/docs", "/openapi.json")
 BEARER = {"Authorization": "Bearer s3cret"}
 
 
@@ -110,13 +111,13 @@ def test_every_route_answers_as_its_openapi_document_says(client):
     chat, said = "/v1/conversations/{conversation}", {"messages": [user("I never eat meat.")]}
     stored = ask("post", f"{chat}/messages", "c", json=said)
     assert ask("post", f"{chat}/sync", "c", json={"history": said["messages"]})["messages"] == []
-    assert ask("get", f"{chat}/messages", "c") == stored
+    assert ask("get", f"{chat}/messages", "c") | {"forgotten": 0} == stored
     assert ask("get", "/v1/conversations") == {"conversations": ["c"]}
     assert ask("post", f"{chat}/context", "c", json={"budget": 500, "query": "Lisbon"})["recalled"]
     assert ask("get", "/v1/profile")["entries"]
     assert ask("post", "/v1/forget", json={"conversation": "c"})["counts"] == {"message": 1}
-    assert ask("get", "/health") == {"status": "ok"}
-    assert not uncalled
+    assert ask("get", "/health") == ask("get", "/ready") == {"status": "ok"}
+    assert uncalled == {("get", "/v1/export")}  # It is no JSON document.
 
 
 def test_each_failure_has_a_status_and_a_remedy_and_writes_nothing(client, memory):
@@ -150,7 +151,7 @@ def test_each_failure_has_a_status_and_a_remedy_and_writes_nothing(client, memor
         (f"/{MISSING}/supersede", {}, 404, MISSING),
         (f"/{new}/supersede", {"superseded_by": MISSING}, 404, MISSING),
         (f"/{new}/supersede", {"superseded_by": new}, 422, "itself"),
-        (f"/{new}/supersede", {"by": old}, 409, "cycle"),
+        (f"/{new}/supersede", {"superseded_by": old}, 409, "cycle"),
     ]:
         refused(client.post(f"/v1/memories{path}", json=body), status, saying)
     for text, status, saying in [
@@ -166,19 +167,26 @@ def test_each_failure_has_a_status_and_a_remedy_and_writes_nothing(client, memor
 
 
 @pytest.mark.parametrize(
-    ("fault", "status", "saying"),
+    ("fault", "status", "logged"),
     [
-        (StoreBusy("Others hold it."), 503, "Others hold it."),
-        (StoreError("The disk is full."), 500, "The disk is full."),
-        (RuntimeError("password=hunter2"), 500, "RuntimeError. See its log."),
+        (StoreBusy("Others hold db.test."), 503, "db.test"),
+        (StoreError("The disk of db.test is full."), 503, "db.test"),
+        (IncompatibleStore("db.test is damaged."), 500, "db.test"),
+        (RuntimeError("db.test cannot take hunter2"), 500, "RuntimeError"),
     ],
 )
-def test_a_fault_of_the_store_is_a_server_error(client, memory, monkeypatch, fault, status, saying):
+def test_a_servers_fault_is_told_to_its_log(
+    client, memory, monkeypatch, caplog, fault, status, logged
+):
     def commit(*_, **__):
         raise fault
 
     monkeypatch.setattr(memory._store(), "commit", commit)
-    refused(client.post("/v1/memories", json={"content": "x"}), status, saying)
+    response = client.post("/v1/memories", json={"content": "hunter2"})
+    assert (response.status_code, "retry-after" in response.headers) == (status, status == 503)
+    assert "db.test" not in response.text
+    assert logged in caplog.text
+    assert "hunter2" not in caplog.text
 
 
 def test_a_search_in_which_every_retriever_failed_is_not_an_empty_result():
@@ -284,7 +292,7 @@ def test_a_token_guards_all_but_health_and_documentation(start):
         refused(response, 401, "Bearer TOKEN")
         assert response.headers["www-authenticate"] == "Bearer"
     assert client.get("/v1/memories", headers=BEARER).status_code == 200
-    assert all(client.get(path).is_success for path in ("/health", "/docs", "/openapi.json"))
+    assert all(client.get(path).is_success for path in PUBLIC)
 
 
 def test_without_a_token_only_loopback_is_served(memory, monkeypatch):
@@ -314,7 +322,9 @@ def test_a_read_only_server_says_so(start, memory):
     for path in ("", "/consolidate", f"/{id}/supersede"):
         refused(client.post(f"/v1/memories{path}", json={}), 403, "read-only")
     assert contents(client.get("/v1/memories")) == ["Stays."]
-    assert "POST" not in client.get("/docs").text
+    assert re.findall("POST (.*?)<", client.get("/docs").text) == [
+        "/v1/conversations/{conversation}/context"
+    ]
 
 
 def test_mounted_apps_keep_their_own_scope_and_guard(memory):

@@ -1,15 +1,21 @@
 """One server for all users: tokens that are bound to scopes."""
 
+import hashlib
+import io
+import time
 from urllib.parse import quote
 
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from lossless_memory import InvalidInput
-from lossless_memory.interfaces.http import Access, create_app
-from lossless_memory.interfaces.http.tokens import read_tokens
+from lossless_memory import InvalidInput, Memory
+from lossless_memory.adapter import backup
+from lossless_memory.interfaces.http import Access, create_app, token_file
+from lossless_memory.interfaces.http.token_file import TokenFile
+from lossless_memory_inmemory import InMemoryStore
 from tests.interfaces.servers.test_http import contents, refused
+from tests.support import chatter
 
 TOKENS = {
     "for-ana": Access(["ana", "ana/work ü"], reads="team"),
@@ -89,12 +95,14 @@ def test_tokens_that_would_not_guard_are_refused(memory, tokens):
 
 
 ENTRY = '[[tokens]]\ntoken = "s3cret"\nscopes = "ana"\n'
+HASH = hashlib.sha256(b"s3cret").hexdigest()
+HASHED = f'[[tokens]]\nsha256 = "{HASH.upper()}"\nscopes = "bob"\n'
 
 
 def test_a_file_of_tokens_is_read_as_editors_save_it(tmp_path):
     path = tmp_path / "tokens.toml"
     path.write_text(f'{ENTRY}reads = ["team"]', encoding="utf-8-sig", newline="\r\n")
-    assert read_tokens(path) == {"s3cret": Access("ana", reads="team")}
+    assert TokenFile(path).find("s3cret") == Access("ana", reads="team")
 
 
 @pytest.mark.parametrize(
@@ -106,10 +114,66 @@ def test_a_file_of_tokens_is_read_as_editors_save_it(tmp_path):
         (ENTRY + "s3cret = true", "only have the keys"),
         (ENTRY + 'all_scopes = "false"', "true or false"),
         ('[[tokens]]\ntoken = "s3cret"', "needs some scopes"),
+        (ENTRY.replace("token =", "sha256 ="), "64 digits"),
+        (ENTRY + f'sha256 = "{HASH}"', "either a token"),
+        (ENTRY + HASHED, "entry 2 .* same token"),
+        ("# s3cret", "has no"),
     ],
 )
 def test_a_fault_in_that_file_is_named_without_a_token(tmp_path, text, cause):
     (path := tmp_path / "tokens.toml").write_text(text)
     with pytest.raises(InvalidInput, match=cause) as failure:
-        read_tokens(path)
+        TokenFile(path)
     assert "s3cret" not in str(failure.value).replace(str(path), "")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_the_file_is_followed_and_a_broken_one_changes_nothing(
+    memory, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(token_file, "_POLL_SECONDS", 0.02)
+    memory.scope("bob").remember("Bob likes coffee.")
+    (path := tmp_path / "tokens.toml").write_text(ENTRY)
+    app = create_app(memory, tokens=path)
+    client = client_of(app, "s3cret")
+    path.write_text(HASHED)
+    eventually(lambda: contents(client.get("/v1/memories")) == ["Bob likes coffee."])
+    refused(client_of(app, HASH).get("/v1/memories"), 401, "token")
+    for damage in (lambda: path.write_text("[[tokens"), lambda: path.write_text(""), path.unlink):
+        caplog.clear()
+        damage()
+        eventually(lambda: "earlier tokens stay" in caplog.text)
+        assert client.get("/v1/memories").is_success
+    path.write_text("tokens = []")
+    eventually(lambda: client.get("/v1/memories").status_code == 401)
+
+
+def test_an_export_is_the_tokens_scope_alone_and_restores(app, memory):
+    def restored(token):
+        store, data = InMemoryStore(), client_of(app, token).get("/v1/export").content
+        backup.restore(lambda: store, io.BytesIO(data))
+        return store
+
+    assert restored("for-ana").scopes() == []
+    said = memory.scope("ana").conversation("c").extend(chatter(3_000))
+    memory.scope("ana").forget(said[0].id)
+    assert (restored("for-ana").scopes(), restored("for-reports").scopes()) == (["ana"], ["bob"])
+    with Memory.open(store=restored("for-ana"), embedder=None) as copy:
+        assert copy.scope("ana").conversation("c").messages() == said[1:]
+
+
+def test_a_read_only_token_gets_a_context_as_a_dry_run_alone(app, memory):
+    memory.scope("bob").conversation("c").extend(chatter(40))
+    reports, before = client_of(app, "for-reports"), memory._store().head("bob")
+    path, options = "/v1/conversations/c/context", {"budget": 400, "format": "anthropic"}
+    refused(reports.post(path, json=options), 403, "dry_run")
+    assert "<history" in reports.post(path, json={**options, "dry_run": True}).text
+    said = {"messages": chatter(1)}
+    refused(reports.post("/v1/conversations/c/context/messages", json=said), 403, "read-only")
+    assert memory._store().head("bob") == before

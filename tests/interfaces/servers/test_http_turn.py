@@ -1,5 +1,7 @@
 """An agent's whole turn over HTTP, and the names that lore's client reads."""
 
+import inspect
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -44,6 +46,7 @@ def test_bad_turns_are_refused_with_their_remedy(client):
         ("messages", {"messages": [user("Fine."), {"content": "No role."}]}, 422, "role"),
         ("messages", {"messages": [user("Other.", id="m1")]}, 409, "m1"),
         ("sync", {"history": [], "boundary": "rewnd"}, 422, "rewind"),
+        ("context", {"budget": 500, "timezone": "Mars/Base"}, 422, "time zone"),
         ("context", {"budget": 1}, 422, "budget="),
         ("context", {"budget": 500, "recall": {"kk": 1}}, 422, "'k'"),
         ("context", {"budget": 500, "format": "openia"}, 422, "openai"),
@@ -62,6 +65,27 @@ def test_forget_takes_exactly_one_target(client, memory):
     targets = [{"before": "2021-01-01"}, {"ids": named.id}, {"conversation": "c"}, {"all": True}]
     receipts = [client.post("/v1/forget", json=target).json() for target in targets]
     assert [receipt["ids"] for receipt in receipts] == [[r.id] for r in (old, named, said, last)]
+
+
+def test_a_replay_of_what_was_forgotten_is_never_a_silent_success(client, memory):
+    def post(*messages):
+        return client.post(f"{CHAT}/messages", json={"messages": messages})
+
+    secret = user("My PIN is 4711.", id="m1")
+    memory.forget(post(secret).json()["messages"][0]["id"])
+    refused(post(secret), 409, "forgotten")
+    mixed = post(secret, user("Hello again.", id="m2")).json()
+    assert ([each["external_id"] for each in mixed["messages"]], mixed["forgotten"]) == (["m2"], 1)
+
+
+def test_a_search_has_every_option_of_recall(client, memory):
+    memory.conversation("c").extend([user("The pump leaks."), assistant("Which pump?")])
+    options = {"query": "pump", "role": "assistant", "mode": "full_text", "as_of": "2100-01-01"}
+    assert contents(client.get("/v1/retrieve", params=options)) == ["Which pump?"]
+    refused(client.get("/v1/retrieve?query=pump&mode=exact"), 422, "full_text")
+    route = client.get("/openapi.json").json()["paths"]["/v1/retrieve"]["get"]
+    offered = {each["name"] for each in route["parameters"]} - {"limit", "type", "format"}
+    assert offered == set(inspect.signature(memory.recall).parameters) - {"k", "kinds"}
 
 
 def test_where_filters_a_search_and_a_listing(client, memory):

@@ -1,13 +1,15 @@
 """Commands for notes, their history, and forgetting."""
 
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 import click
 
-from lossless_memory import Memory, Note, ProfileEntry, Receipt, StoreError
+from lossless_memory import Memory, Note, NotFound, ProfileEntry, Receipt, StoreError
 from lossless_memory.adapter import times
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
@@ -15,6 +17,13 @@ from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
 _MOST_PREVIEWED = 10
+_AGE = re.compile(r"(?P<count>[0-9]{1,5}) ?(?P<unit>[a-z]+?)s?")
+_HOURS_IN = {
+    **dict.fromkeys(("h", "hour"), 1),
+    **dict.fromkeys(("d", "day"), 24),
+    **dict.fromkeys(("w", "week"), 7 * 24),
+    **dict.fromkeys(("y", "year"), 365 * 24),
+}
 
 
 @command("Notes")
@@ -112,8 +121,15 @@ def provenance(session: Session, id: str) -> None:
 @click.argument("ids", nargs=-1)
 @click.option("-c", "--conversation", metavar="ID", help="Forget a conversation, named in full.")
 @click.option("--all", "everything", is_flag=True, help="Forget everything in the scope.")
-@click.option("--before", metavar="TIME", help="Forget all that is older than this.")
+@click.option("--before", metavar="TIME", help="Forget all older than a time, or an age like 90d.")
 @click.option("--all-scopes", is_flag=True, help="With --before: do so in every scope.")
+@click.option(
+    "--except",
+    "spared",
+    metavar="NAME",
+    multiple=True,
+    help="With --all-scopes: spare this scope. Repeatable.",
+)
 @click.option("--echoes", is_flag=True, help="With ids: also forget what repeats their words.")
 @options.dry_run
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -124,6 +140,7 @@ def forget(
     everything: bool,
     before: str | None,
     all_scopes: bool,
+    spared: Sequence[str],
     echoes: bool,
     dry_run: bool,
     yes: bool,
@@ -136,18 +153,19 @@ def forget(
         raise click.UsageError(
             "Name what to forget: either ids, --conversation, --before or --all."
         )
-    if echoes and not ids:
-        raise click.UsageError("--echoes goes with ids.")
+    if (echoes and not ids) or (spared and not all_scopes):
+        raise click.UsageError("--echoes goes with ids, and --except goes with --all-scopes.")
+    moment = None if before is None else _moment(before)
     if all_scopes:
-        if before is None or session.scope is not None:
+        if moment is None or session.scope is not None:
             raise click.UsageError("--all-scopes goes with --before, and without --scope.")
-        _forget_in_all_scopes(session, before, dry_run=dry_run, yes=yes)
+        _forget_in_all_scopes(session, moment, spared, dry_run=dry_run, yes=yes)
         return
     ask = not (yes or dry_run)
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
     memory = session.open()
-    erase: Callable[..., Receipt] = partial(memory.forget, *ids, before=before, echoes=echoes)
+    erase: Callable[..., Receipt] = partial(memory.forget, *ids, before=moment, echoes=echoes)
     if everything:
         erase = memory.forget_scope
     if conversation is not None:
@@ -161,11 +179,29 @@ def forget(
     session.answer(receipt, partial(_show_receipt, memory))
 
 
-def _forget_in_all_scopes(session: Session, before: str, *, dry_run: bool, yes: bool) -> None:
+def _moment(before: str) -> datetime:
+    """Read a time, or an age, which is counted back from now."""
+    age = _AGE.fullmatch(before.strip().lower())
+    if age is None:
+        return times.to_utc(before, "--before")
+    if age["unit"] not in _HOURS_IN:
+        raise click.UsageError("An age is in hours, days, weeks or years: 12h, 90d, 6w or 2y.")
+    now, length = times.now(), timedelta(hours=int(age["count"]) * _HOURS_IN[age["unit"]])
+    return now - min(length, now - datetime.min.replace(tzinfo=UTC))
+
+
+def _forget_in_all_scopes(
+    session: Session, moment: datetime, spared: Sequence[str], *, dry_run: bool, yes: bool
+) -> None:
     if not (yes or dry_run):
         raise click.UsageError("This erases in every scope. See --dry-run first, then add --yes.")
-    moment, memory = times.to_utc(before, "--before"), session.open()
-    names, receipts = memory.scopes(), dict[str, Receipt]()
+    memory = session.open()
+    names = memory.scopes()
+    for name in spared:
+        if name not in names:  # A misspelt name would leave the scope that was meant unspared.
+            raise NotFound(f"There is no scope {name!r} to spare. `scopes` lists them all.")
+    names = [name for name in names if name not in spared]
+    receipts: dict[str, Receipt] = {}
     with terminal.progress("Forgetting") as progress:
         for name in names:
             try:

@@ -1,16 +1,19 @@
 """Commands that offer the memory to other programs."""
 
+import logging
 import signal
 import sys
 import threading
 import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from lossless_memory import Memory
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
@@ -54,7 +57,7 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
 @click.option("--port", default=8765, show_default=True, help="0 picks a free one.")
 @_token
 @click.option(
-    "--tokens", metavar="FILE", type=Path, help="Serve many scopes, to the tokens in this file."
+    "--tokens", metavar="FILE", type=Path, help="Serve many scopes, to this file's tokens."
 )
 @click.option("--allow-host", "hosts", metavar="NAME", multiple=True, help="Accept this Host too.")
 @click.option(
@@ -62,18 +65,30 @@ def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
 )
 @_read_only
 @click.option("--max-body-bytes", default=2**20, show_default=True, help="The largest request.")
-def serve(session: Session, tokens: Path | None, **settings: Any) -> None:
+@click.option("--workers", default=1, show_default=True, help="How many processes answer.")
+@click.option("--access-log", is_flag=True, help="Log a line for each request.")
+def serve(session: Session, workers: int, **settings: Any) -> None:
     """Offer the memory over HTTP, until Ctrl-C."""
     from lossless_memory.interfaces import http
-    from lossless_memory.interfaces.http.tokens import read_tokens
-
-    settings["tokens"] = None if tokens is None else read_tokens(tokens)
 
     def ready(url: str) -> None:
         terminal.hint(f"Serving until Ctrl-C at {url}")
+        logging.getLogger("lossless_memory").handlers.clear()  # The server's own log has times.
 
+    if workers > 1 and session.location().lower().startswith("memory://"):
+        raise click.UsageError("Workers cannot share memory://. Name a store with --url.")
     with _closing_on_sigterm():
-        http.serve(session.open_or_create(), ready=ready, **settings)
+        if workers == 1:
+            http.serve(session.open_or_create(), ready=ready, **settings)
+        else:
+            http.serve_in_workers(partial(_opened, session), workers, ready=ready, **settings)
+
+
+@contextmanager
+def _opened(session: Session) -> Iterator[Memory]:
+    """Open the session's memory, also in a process that runs no command."""
+    with click.Context(serve):
+        yield session.open_or_create()
 
 
 @command("Servers")
