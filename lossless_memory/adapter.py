@@ -1,22 +1,24 @@
 """What the author of an interface needs beside `Memory`.
 
-None of it reaches into an open memory. It checks input as the library does, reads messages of any
-format, writes results as JSON, and moves a store's rows.
+It checks input as the library does, reads messages of any format, writes results as JSON, and
+moves files and rows into a store.
 """
 
 from lossless_memory.api.health.sizes import ScopeSize, scope_size
+from lossless_memory.api.imports import import_files
 from lossless_memory.api.scope import Scope
 from lossless_memory.api.serialize import record_fields, to_json
 from lossless_memory.backend.local_files import atomic_write, local_path
 from lossless_memory.backend.outage import outage_wait
 from lossless_memory.config import load_config, without_password
+from lossless_memory.history import markup
 from lossless_memory.journal import backup
 from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.journal.where import Where, parse_where, read_where
 from lossless_memory.messages import formats
-from lossless_memory.messages.content import Json, well_formed
-from lossless_memory.messages.formats.neutral import Call, Result, Text, Thinking, part_text
+from lossless_memory.messages.content import Json, readable, signature, well_formed
+from lossless_memory.messages.formats.neutral import ROLES, Call, Result, Text, Thinking, part_text
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.protocols import CountTokens
@@ -24,6 +26,7 @@ from lossless_memory.text import textfiles, times, validation
 
 __all__ = [
     "ID_PATTERN",
+    "ROLES",
     "Call",
     "CountTokens",
     "Incoming",
@@ -39,15 +42,19 @@ __all__ = [
     "clip",
     "estimate_tokens",
     "formats",
+    "import_files",
     "load_config",
     "local_path",
+    "markup",
     "open_store",
     "outage_wait",
     "parse_where",
     "part_text",
     "read_where",
+    "readable",
     "record_fields",
     "scope_size",
+    "signature",
     "textfiles",
     "times",
     "to_json",

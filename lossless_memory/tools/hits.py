@@ -20,11 +20,12 @@ def collect_hits(
 
     A search with a larger `k` may reorder the hits, so its new ones are only added at the end.
     """
-    hits: dict[str, Hit] = {}
+    hits: dict[tuple[str, int], Hit] = {}  # A document has a hit for each of its passages.
     k = _FIRST_K
     while True:
         found = search(k=k)
-        hits |= {hit.id: hit for hit in filter(keep, found) if hit.id not in hits}
+        for hit in filter(keep, found):
+            hits.setdefault((hit.id, hit.start), hit)
         # A search may fall a little short of `k` with more to find, if its records are long.
         if len(hits) > count or len(found) < k // 2 or k == validation.MAX_K:
             return attrs.evolve(found, hits=tuple(hits.values()))

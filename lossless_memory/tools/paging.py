@@ -36,9 +36,9 @@ class Snippet:
 
     @classmethod
     def of_hit(cls, hit: Hit, *, brief: bool = False) -> "Snippet":
-        extra = {"score": round(hit.score, 3), "scope": hit.scope} | (
-            {"flags": hit.flags} if hit.flags else {}
-        )
+        optional = {"flags": hit.flags, "title": hit.title, "headings": hit.headings}
+        extra: Json = {"score": round(hit.score, 3), "scope": hit.scope}
+        extra |= {name: value for name, value in optional.items() if value}
         focus = hit.start + next((start for start, _ in hit.highlights), 0)
         if brief:
             return cls.around(hit.record, focus, SNIPPET_CHARS, extra)

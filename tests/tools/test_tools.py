@@ -288,3 +288,16 @@ def test_a_note_with_a_key_replaces_the_last(memory):
         memory.tools().call("remember", {"content": f"Has read {total} books.", "key": "books"})
     [note] = memory.tools().call("list_memories")["results"]
     assert (note["content"], note["key"]) == ("Has read 4 books.", "books")
+
+
+def test_a_passage_of_a_document_comes_with_its_headings(memory):
+    filler = "Keep the flue clear and have it checked each year. " * 30
+    sections = (
+        f"## Model {name}\n\n{filler}\n\nThe pressure is {bar} bar."
+        for name, bar in [("Alder", 1), ("Birch", 2)]
+    )
+    memory.memorize("# Boilers\n\n" + "\n\n".join(sections))
+    found = memory.tools().call("recall", {"query": "pressure bar"})["results"]
+    pressures = {hit["headings"][-1]: hit["content"] for hit in found if " bar" in hit["content"]}
+    assert "1 bar" in pressures["Model Alder"]
+    assert "2 bar" in pressures["Model Birch"]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import click
 
-from lossless_memory.messages import content
+from lossless_memory.adapter import well_formed
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -30,7 +30,7 @@ _WIDEST = 110
 
 def safe(text: str) -> str:
     """Spell out the characters that a terminal would obey."""
-    printable = content.well_formed(text).replace("\r\n", "\n")
+    printable = well_formed(text).replace("\r\n", "\n")
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], printable)
 
 

@@ -14,7 +14,6 @@ from agent.model_metadata import estimate_messages_tokens_rough as host_tokens
 
 from lossless_memory import BudgetTooSmall, Config, Context, Conversation, Memory
 from lossless_memory.adapter import Json, validation
-from lossless_memory.api.conversation import unmerged_context
 from lossless_memory.interfaces.hermes import home, transcript
 from lossless_memory.interfaces.hermes.lineage import Origin
 from lossless_memory.interfaces.hermes.plugin import Outcome, Plugin, in_review
@@ -186,7 +185,7 @@ def _context(chat: Conversation, budget: int, focus: str) -> Context:
         chat.compact(budget, focus=focus[: validation.MAX_QUERY_CHARS] or None)
     except BudgetTooSmall as error:
         budget = error.minimum
-    return unmerged_context(chat, budget)
+    return chat.context(budget, merge=False)
 
 
 @functools.cache

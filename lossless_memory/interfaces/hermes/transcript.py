@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from lossless_memory.adapter import Json, validation
+from lossless_memory.adapter import ROLES, Json, markup, readable, signature, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.history import markup
-from lossless_memory.messages import content
-from lossless_memory.messages.validate import ROLES
 
 # The host marks what it puts in to nudge the model, and takes it out again when the turn ends.
 _NUDGE_MARKS = (
@@ -91,7 +88,7 @@ def to_host(request: Sequence[Json], originals: Sequence[Json]) -> list[Json]:
     for message in reversed(request):  # From the end, since texts and call ids repeat.
         alike = known.get(_identity(message))
         original = alike.pop() if alike else message
-        if content.signature(original) != content.signature(message):
+        if signature(original) != signature(message):
             original = {key: original[key] for key in original if key not in _COPIES} | message
         result.append(original)
     nudges = []
@@ -146,7 +143,7 @@ def _is_request(message: Json) -> bool:
 
 
 def _repeat(request: Json) -> Json:
-    text = markup.escape(content.readable(request))
+    text = markup.escape(readable(request))
     cut = text if len(text) <= _REPEATED_CHARS else text[:_REPEATED_CHARS] + markup.ELLIPSIS
     return {"role": "user", "content": cut}
 
@@ -159,4 +156,4 @@ def without_saved_mark(message: Json) -> Json:
 def _identity(message: Json) -> str:
     """Return what a message keeps even as an excerpt: the ids of its calls, if it has any."""
     ids = [message.get("tool_call_id"), *(c.get("id") for c in message.get("tool_calls") or ())]
-    return repr(ids) if any(ids) else content.signature(message)
+    return repr(ids) if any(ids) else signature(message)

@@ -8,12 +8,11 @@ import attrs
 import click
 
 from lossless_memory import Compaction, Context, Conversation, Summary
-from lossless_memory.adapter import formats
+from lossless_memory.adapter import formats, readable
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
-from lossless_memory.messages import content
 
 _MOST_LISTED = 10
 
@@ -83,7 +82,7 @@ def _show_context(fitted: Context, budget: int) -> None:
     for message in [*system, *fitted.messages]:
         name = f" {terminal.one_line(message['name'], 60)}" if message.get("name") else ""
         say((formats.role(message), "bold"), name)
-        say(content.readable(message), indent=2)
+        say(readable(message), indent=2)
         say()
     summaries = [item for item in fitted.items if isinstance(item, Summary)]
     parts = [f"{count(len(fitted.items) - len(summaries), 'message')} as said"]

@@ -8,9 +8,7 @@ from pathlib import Path
 import click
 
 from lossless_memory import Imported, Memory, ModelError
-from lossless_memory.importing.importer import import_paths
-from lossless_memory.importing.transcripts.reader import as_path, read_file
-from lossless_memory.importing.transcripts.spool import Spool
+from lossless_memory.adapter import import_files
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
@@ -33,19 +31,18 @@ def import_(
     stands for all such files in it, and - for stdin. A bad file among many is reported, and the
     rest are stored.
     """
-    if conversation is not None and (len(files) > 1 or as_path(files[0]).is_dir()):
+    if conversation is not None and (len(files) > 1 or files[0].expanduser().is_dir()):
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
     memory = cache(session.open_or_create)  # A bad file leaves no trace, not even a new store.
 
-    def read(file: Path) -> Spool:
-        if file == Path("-"):
-            return read_file(Path("stdin"), conversation, opened=sys.stdin.buffer)
-        return read_file(file, conversation)
-
     with terminal.progress("Importing") as progress:
-        paths = list(map(as_path, files))
-        imported = import_paths(
-            paths, read, lambda *_: memory()._journal(), redact=redact, progress=progress
+        imported = import_files(
+            files,
+            memory,
+            stdin=sys.stdin.buffer,
+            conversation=conversation,
+            redact=redact,
+            progress=progress,
         )
     embed(memory())
     session.answer(imported, show_imported)
