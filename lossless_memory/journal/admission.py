@@ -3,7 +3,6 @@
 `Journal.commit` applies both, so no writer has to, and none can go around them.
 """
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -16,7 +15,7 @@ from lossless_memory.journal.records.base import ID_PATTERN, Record
 from lossless_memory.journal.records.conversation import Branch, Message
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.messages import formats, redaction
-from lossless_memory.text import validation
+from lossless_memory.text import sameness, validation
 
 _RECORD_ID = re.compile(ID_PATTERN)
 _DISTINCT_FIELDS = ("key", "path")
@@ -63,7 +62,7 @@ def distinct_without_secrets(name: str) -> str:
     redacted, found = redaction.redact(name)
     if not found:
         return name
-    digest = hashlib.blake2b(name.encode("utf-8", "surrogatepass"), digest_size=4).hexdigest()
+    digest = sameness.digest(name, 4).hex()
     return f"{digest}#{redacted}"
 
 

@@ -20,6 +20,7 @@ from lossless_memory.messages.formats.neutral import (
     part_text,
 )
 from lossless_memory.messages.formats.text import well_formed
+from lossless_memory.text import sameness
 
 _ID_START = 20  # Characters. A format that shortens a call's id keeps these.
 
@@ -52,7 +53,7 @@ def piece(part: Part) -> str:
 
 def squeezed(text: str) -> str:
     """Return a text without whitespace, and without the escaping of our tags."""
-    return "".join(well_formed(text).replace("&lt;", "<").split())
+    return sameness.ignoring_whitespace(well_formed(text).replace("&lt;", "<"))
 
 
 def _id_start(id: str) -> str:

@@ -10,7 +10,7 @@ from lossless_memory.messages import content
 from lossless_memory.recall.index import traits
 from lossless_memory.recall.intent import Intent, read_intent
 from lossless_memory.recall.time import references
-from lossless_memory.text import english, languages, words
+from lossless_memory.text import english, languages, sameness, words
 
 _MAX_TERMS = 60  # Each is a bit of one machine word.
 _MAX_PHRASES = 4  # More are pasted JSON or dialogue, and no phrases that someone looks for.
@@ -88,7 +88,7 @@ def parse(
             if (word in capitalised or not word.isalpha()) and word not in names | dated
         ),
         names=names,
-        phrases=tuple(filter(None, map(flatten, phrases))),
+        phrases=tuple(filter(None, map(sameness.ignoring_case, phrases))),
         quoted=bool(quoted),
         time=time,
         about_time=bool(time) and not quoted and _has_no_subject(lowered, other_words - names),
@@ -110,8 +110,3 @@ def _weight(word: str, covered: Collection[str], analyzer: words.Analyzer) -> fl
     if word in covered:
         return _COVERED_ELSEWHERE
     return _VAGUE if analyzer.term(word) in analyzer.vague else 1.0
-
-
-def flatten(text: str) -> str:
-    """Return a text as phrases are compared: folded, with single spaces."""
-    return " ".join(words.fold(text).split())

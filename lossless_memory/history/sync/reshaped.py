@@ -12,6 +12,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content, formats
 from lossless_memory.messages.formats.neutral import Result
 from lossless_memory.messages.turns import group_turns, pair, read_stored
+from lossless_memory.text import sameness
 
 _LONGEST_TURN = 256
 _MOST_JOINED = 16
@@ -146,7 +147,7 @@ def _merged_count(matcher: Matcher, refs: Sequence[MessageRef], role: str, signa
 
 
 def _words(signature: str, role: str) -> str:
-    return "".join(signature.removeprefix(role).split())
+    return sameness.ignoring_whitespace(signature.removeprefix(role))
 
 
 def _ends_mid_turn(matcher: Matcher, refs: Sequence[MessageRef]) -> bool:

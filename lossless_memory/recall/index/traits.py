@@ -1,6 +1,5 @@
 """What the ranker needs to know of a passage besides its words, worked out as it is indexed."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -18,7 +17,7 @@ from lossless_memory.messages.formats.neutral import (
 )
 from lossless_memory.recall import own_tools
 from lossless_memory.recall.index.arrays import Ints
-from lossless_memory.text import english, words
+from lossless_memory.text import english, sameness, words
 from lossless_memory.text.patterns import lazy_re
 
 _Keys = TypeVar("_Keys", int, Ints)
@@ -60,7 +59,6 @@ _NAME = lazy_re(r" [a-z]+ [A-Z]\w")
 _STATEMENT_END = lazy_re(r"[.!;:](?:\s|$)|[。！\n]")
 _MONEY = lazy_re(r"[$€£¥₹] ?\d|\d ?(?:[$€£]|dollar|euro|pound|buck|usd|eur\b)")
 _FAILURE = lazy_re(r"error\b|exception\b|\b(?:fatal|traceback|failed|denied|exit code [1-9])")
-_PUNCTUATION = lazy_re(r"(?<![.,;:!?…])[.,;:!?…]++(?= |$)|[。，！？]")
 _PART_TRAITS = {
     Call: PassageTrait.TOOL_CALL,
     Result: PassageTrait.TOOL_RESULT,
@@ -114,8 +112,7 @@ def of_parts(
 
 def text_key(text: str) -> int:
     """Return a number that texts share if they differ only in case, spacing or punctuation."""
-    plain = " ".join(_PUNCTUATION.sub("", " ".join(text.casefold().split())).split()) or text
-    digest = hashlib.blake2b(plain.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+    digest = sameness.digest(sameness.ignoring_punctuation(text), 8)
     return int.from_bytes(digest, "little") >> 1
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, best, distinct
 from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
-from lossless_memory.recall.parsed_query import flatten
 from lossless_memory.recall.ranking import second_hop
 from lossless_memory.recall.ranking.features import FeatureExtractor, Signals
 from lossless_memory.recall.retrievers.interface import Proposal
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine, records_with_all
 from lossless_memory.recall.search import Search
 from lossless_memory.recall.time.ranges import TimeRanges
+from lossless_memory.text import sameness
 
 _QUOTED_CHECKS, _UNQUOTED_CHECKS = 400, 12
 _ONE_FACT = 24  # Words. A longer message may be found for another fact than the replaced one.
@@ -114,6 +114,6 @@ def _with_phrases(search: Search, bm25: Bm25) -> Proposal:
         rows = best(rows, np.where(table.category[rows] == SUMMARY, 0, bm25.scores[rows]), checks)
         records = search.view.records(table.seq[rows].tolist())
         for row, record in zip(rows.tolist(), records, strict=True):
-            if phrase in flatten(record.text):
+            if phrase in sameness.ignoring_case(record.text):
                 scores[row] += worth / len(query.phrases)
     return Proposal(np.array(list(scores), np.intp), {"phrase": np.array(list(scores.values()))})
