@@ -85,18 +85,16 @@ def peer(make: type, key: str | None, chat: Labelled, embedder: Remembering, _: 
 
 def configured(settings: dict, chat: Labelled, embedder: Remembering, _: Path) -> Shares:
     with tempfile.TemporaryDirectory() as folder:
-        options = {"url": "memory://", "embedder": embedder} | settings
+        options = {"url": "memory://", "embedder": embedder, "config": chat.config} | settings
         with Memory.open(options.pop("url").format(folder), **options) as memory:
-            memory.conversation("chat").extend(chat.messages)
-            memory.embed_pending()
+            chat.store(memory)
             yield from (ask(memory, chat, each) for each in chat.questions)
 
 
 def deep(chat: Labelled, embedder: Remembering, _: Path) -> Shares:
     """Every tenth question is timed, with nothing remembered about its tokens."""
-    with Memory.open("memory://", embedder=embedder) as memory:
-        memory.conversation("chat").extend(chat.messages)
-        memory.embed_pending()
+    with Memory.open("memory://", embedder=embedder, config=chat.config) as memory:
+        chat.store(memory)
         for n, question in enumerate(chat.questions):
             kept, embedder.tokens = embedder.tokens, embedder.tokens if n % 10 else {}
             started = time.perf_counter()
