@@ -1,18 +1,16 @@
 """Search for a prompt, and keep only the hits that are worth a model's attention."""
 
-import inspect
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import attrs
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.journal.filters import read_filters
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 from lossless_memory.messages.tokens.estimate import estimate_tokens
 from lossless_memory.protocols import CountTokens
-from lossless_memory.recall.request import read_request
+from lossless_memory.recall.request import OPTIONS, read_request
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.text import english, validation
 from lossless_memory.text.patterns import lazy_re
@@ -26,12 +24,6 @@ _LABEL_TOKENS = 20  # A hit's date and speaker.
 
 _KINDS = ("message", "note", "source")
 _ECHOES = frozenset({"abandoned", "instruction", "memory_tool"})
-_KEYS = tuple(
-    name
-    for reader in (read_request, read_filters)
-    for name, parameter in inspect.signature(reader).parameters.items()
-    if parameter.kind is parameter.KEYWORD_ONLY
-)
 _WORD = lazy_re(r"[^\W_]+")
 _PLEASANTRY = lazy_re(
     r"\b(?:how (?:are|have) (?:you|things)|how(?:.s| is) it going|what(?:.s| is) up"
@@ -63,7 +55,7 @@ class Relevance:
                 f"not {validation.brief(options)}."
             )
         for key in options:
-            validation.choice(key, "key of recall", _KEYS)
+            validation.choice(key, "key of recall", OPTIONS)
         given = {key: value for key, value in options.items() if value is not None}
         return cls(given | read_request("", **given).filters.given(), count)
 
