@@ -11,7 +11,10 @@ from lossless_memory.api.serialize import record_fields, to_json
 from lossless_memory.backend.local_files import atomic_write, local_path
 from lossless_memory.backend.outage import outage_wait
 from lossless_memory.config import load_config, without_password
+from lossless_memory.facts.lessons.said import subject_of, words_of
 from lossless_memory.history import markup
+from lossless_memory.importing.growing_log import conversation_of_log
+from lossless_memory.importing.transcripts import logs
 from lossless_memory.journal import backup
 from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.journal.scope_cache import open_store
@@ -19,6 +22,7 @@ from lossless_memory.journal.where import Where, parse_where, read_where
 from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json, readable, signature, well_formed
 from lossless_memory.messages.formats.neutral import ROLES, Call, Result, Text, Thinking, part_text
+from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.protocols import CountTokens
@@ -40,11 +44,13 @@ __all__ = [
     "atomic_write",
     "backup",
     "clip",
+    "conversation_of_log",
     "estimate_tokens",
     "formats",
     "import_files",
     "load_config",
     "local_path",
+    "logs",
     "markup",
     "open_store",
     "outage_wait",
@@ -53,12 +59,15 @@ __all__ = [
     "read_where",
     "readable",
     "record_fields",
+    "redact",
     "scope_size",
     "signature",
+    "subject_of",
     "textfiles",
     "times",
     "to_json",
     "validation",
     "well_formed",
     "without_password",
+    "words_of",
 ]

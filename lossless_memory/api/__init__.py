@@ -23,6 +23,7 @@ from lossless_memory.errors import (
     StoreBusy,
     StoreError,
 )
+from lossless_memory.facts.lessons.results import Lesson
 from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting.erasure import Receipt
@@ -73,6 +74,7 @@ __all__ = [
     "Imports",
     "IncompatibleStore",
     "InvalidInput",
+    "Lesson",
     "LlmCall",
     "LosslessMemoryError",
     "Match",

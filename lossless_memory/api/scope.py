@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, tzinfo
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from lossless_memory.api.conversation import Conversation, roll_over
 from lossless_memory.api.health.doctor import Diagnosis, doctor
@@ -16,6 +16,7 @@ from lossless_memory.context.services import ScopeServices
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.facts.lessons.results import Kind, Lesson
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.notes.operations import Notes
 from lossless_memory.facts.profile import ProfileEntry, profile
@@ -23,6 +24,7 @@ from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting import erasure
 from lossless_memory.forgetting.copies import with_copies
 from lossless_memory.history.index import ConversationIndex
+from lossless_memory.importing.growing_log import import_log
 from lossless_memory.importing.importer import Imports, import_paths
 from lossless_memory.importing.memorize import Describer, memorize
 from lossless_memory.importing.transcripts.reader import as_path, read_file
@@ -32,6 +34,7 @@ from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note, Supersession
 from lossless_memory.journal.records.synthesis import Source, Synthesis
+from lossless_memory.messages.validate import checked_metadata
 from lossless_memory.protocols import Store
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Match, Recall
@@ -129,6 +132,33 @@ class Scope:
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.
                 self.embed_pending(progress=progress)
+        return imported
+
+    def import_log(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        scope_of: Callable[[Mapping[str, Any]], str | None] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Imports:
+        """Store what a log of Claude Code, Codex or Gemini CLI has gained, reading little more.
+
+        `metadata` fills in what the log does not say of a message, such as its `folder`. Given the
+        metadata of a turn's prompt, `scope_of` names the scope for that turn, or None to skip it.
+        """
+        written: set[Journal] = set()
+
+        def journal_of(place: Mapping[str, Any]) -> Journal | None:
+            name = scope_of(place) if scope_of else self._scope
+            if name is None:
+                return None
+            journal = self._runtime.journal(validation.name(name, "What scope_of returns"))
+            written.add(journal)
+            return journal
+
+        imported = import_log(as_path(path), journal_of, checked_metadata(metadata))
+        for journal in written:
+            self._runtime.engine.after_write(journal)
         return imported
 
     def embed_pending(self, *, progress: Progress | None = None) -> int:
@@ -336,6 +366,27 @@ class Scope:
         lasting statements, word for word. `budget` keeps the most important that fit those tokens.
         """
         return profile(self._journal(), self._shared(), budget, self._runtime.count)
+
+    def lessons(
+        self, query: str | None = None, *, kinds: Strings = (), budget: int = 600, known: str = ""
+    ) -> list[Lesson]:
+        """Return the rules, decisions and findings of past work that bear on `query`, oldest first.
+
+        Each comes with any later words that seem to revise it. A routine prompt gets none. Without
+        a query, they are the pinned notes, rules and decisions that any session should know. They
+        fit `budget` tokens, and leave out what is in the text `known`. It needs no model.
+        """
+        from lossless_memory.facts.lessons.selection import lessons  # It loads numpy.
+
+        wanted = validation.strings(kinds, "kinds")
+        return lessons(
+            [self._journal(), *self._shared()],
+            None if query is None else validation.text(query, "query", blank=True),
+            kinds=[validation.choice(kind, "kinds", get_args(Kind)) for kind in wanted],
+            budget=validation.integer(budget, "budget", least=0),
+            known=validation.text(known, "known", blank=True),
+            count=self._runtime.count,
+        )
 
     def supersede(
         self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None

@@ -3,10 +3,11 @@
 import json
 import sys
 import threading
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import redirect_stdout, suppress
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lossless_memory import Toolset
 from lossless_memory.errors import InvalidInput, require
@@ -26,8 +27,14 @@ _INSTRUCTIONS = (
 _ADDED_BY_CLIENTS = ("wait_for_previous", "toolCallId", "sessionId", "action", "chatInput")
 
 
-def create_server(tools: Toolset) -> "Server[Any]":
-    """Return the SDK's low-level server, to run on any of its transports."""
+RunCall: TypeAlias = Callable[[str, Mapping[str, Any]], dict[str, Any]]
+
+
+def create_server(tools: Toolset, *, call: RunCall | None = None) -> "Server[Any]":
+    """Return the SDK's low-level server, to run on any of its transports.
+
+    `call` runs each call in place of `tools.call`, and may answer tools that are not listed.
+    """
     require("mcp", extra="mcp")
     import anyio.to_thread
     from mcp import types
@@ -35,6 +42,7 @@ def create_server(tools: Toolset) -> "Server[Any]":
 
     if not isinstance(tools, Toolset):
         raise InvalidInput("The MCP server takes a toolset. Pass memory.tools().")
+    run_call = call or tools.call
     offered = [types.Tool.model_validate(schema) for schema in tools.schemas("mcp")]
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -45,7 +53,7 @@ def create_server(tools: Toolset) -> "Server[Any]":
         ignored = [name for name in given if name in _ADDED_BY_CLIENTS]
         arguments = {name: value for name, value in given.items() if name not in ignored}
         # On a thread, so that a slow model holds up neither pings nor other calls.
-        result = await anyio.to_thread.run_sync(tools.call, call.name, arguments)
+        result = await anyio.to_thread.run_sync(run_call, call.name, arguments)
         if ignored:
             result["ignored_arguments"] = ignored
         return types.CallToolResult(
@@ -63,12 +71,12 @@ def create_server(tools: Toolset) -> "Server[Any]":
     )
 
 
-def serve(tools: Toolset) -> None:
+def serve(tools: Toolset, *, call: RunCall | None = None) -> None:
     """Serve on standard input and output until the input ends, or Ctrl-C.
 
     Meanwhile, whatever else the process prints goes to standard error.
     """
-    server = create_server(tools)
+    server = create_server(tools, call=call)
     import anyio
     from mcp import stdio_server
 

@@ -19,6 +19,7 @@ from lossless_memory.interfaces.coding_agents.project import (
     make_data_folder,
     project_of,
 )
+from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
 
 _LOCAL = re.compile(
     r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL
@@ -40,9 +41,12 @@ class Session:
     @property
     def scope(self) -> str | None:
         """The scope that was named, or else that of the project."""
-        if self._scope is None and self.project is not None:
-            return project_of(self.project).scope
-        return self._scope
+        if self._scope is not None or self.project is None:
+            return self._scope
+        url = self.location()
+        existing = "memory://" if _is_missing(url) else url
+        with Memory.open(existing, config=self.settings()) as memory:
+            return Projects(memory, self.choice).scopes_of(project_of(self.project))[0]
 
     @scope.setter
     def scope(self, name: str) -> None:
@@ -53,9 +57,22 @@ class Session:
         """The one scope that was named, or None for all."""
         return None if self.scope is None else [self.scope]
 
+    @property
+    def choice(self) -> Choice:
+        return Choice(self._scope, self.reads)
+
+    def settings(self) -> Config:
+        """Return the settings. A project's memory never takes a secret, whatever they say."""
+        config = load_config(self.config)
+        return config if self.project is None else attrs.evolve(config, redact=True)
+
+    def open_whole(self, config: Config) -> Memory:
+        """Open or create the store, for a command that picks scopes itself, and closes it."""
+        return Memory.open(self._located(self.url, config, create=True), config=config)
+
     def open(self) -> Memory:
         """Open a memory that exists, until the command ends."""
-        config = load_config(self.config)
+        config = self.settings()
         return self._open(self._located(self.url, config, create=False), config)
 
     def open_or_create(self, first: Callable[[Memory], object] = lambda _: None) -> Memory:
@@ -63,7 +80,7 @@ class Session:
 
         Before a store is created, that write is tried in memory: a refusal leaves nothing behind.
         """
-        config = load_config(self.config)
+        config = self.settings()
         url = self._located(self.url, config, create=True)
         if _is_missing(url):
             with Memory.open("memory://", config=Config(), embedder=None) as empty:
@@ -75,6 +92,8 @@ class Session:
         return self._scoped(click.get_current_context().with_resource(opened))
 
     def _scoped(self, memory: Memory) -> Memory:
+        if self.project is not None:
+            return Projects(memory, self.choice).memory_of(project_of(self.project))
         return memory.scope("default" if self.scope is None else self.scope, reads=self.reads)
 
     def open_store(self, url: str | None = None, *, create: bool = False) -> Store:

@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from lossless_memory.importing.transcripts import claude_code, codex, gemini_cli
-from lossless_memory.importing.transcripts.base import Reader
-
 Job: TypeAlias = Literal["brief", "recall", "store"]
+
+HOOK_TOOL = "hook"
+"""The tool of our server that hooks call."""
 
 SECONDS: Mapping[Job, int] = {"brief": 20, "recall": 20, "store": 50}
 """After this long, a hook gives up."""
@@ -22,8 +22,13 @@ class Host:
 
     name: str
     title: str
-    reader: Reader
     events: Mapping[str, Job]
+    served: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
+    """The events that our running MCP server can answer, with the fields to pass it for each."""
+    windows_shell: Literal["none", "cmd", "powershell"]
+    """What runs a hook's command on Windows. With "none" the host takes a list of arguments."""
+    blocks_on_failure: bool = False
+    """Whether it takes any exit code above 1 for a refusal, even that of a missing program."""
     folder_name: str
     folder_variable: str
     variable_is_home: bool = False
@@ -31,8 +36,10 @@ class Host:
     hooks_file: str
     servers_file: str
     servers_key: str = "mcpServers"
-    logs_folder: str
-    log_has_header: bool = True
+    passes: Literal["all", "listed", "no secrets"] = "all"
+    """Which of its environment variables it passes to an MCP server."""
+    logs: tuple[str, ...]
+    """Patterns that match its logs."""
     compaction_mark: bytes
     """What its log holds where the context was compacted."""
     starts_after_compaction: bool = True
@@ -61,52 +68,61 @@ _CLAUDE_EVENTS: Mapping[str, Job] = {
     "PreCompact": "store",
 }
 
+# Claude Code has no server yet when a session starts. And where one fails to start, that first
+# hook still notes the log, for the next session to store.
+_CLAUDE_SERVED = {
+    "UserPromptSubmit": ("prompt",),
+    "Stop": (),
+    "SubagentStop": ("agent_transcript_path",),
+    "PreCompact": (),
+}
+
 HOSTS = {
     host.name: host
     for host in (
         Host(
             name="claude-code",
             title="Claude Code",
-            reader=claude_code,
             events=_CLAUDE_EVENTS,
+            served=_CLAUDE_SERVED,
+            windows_shell="none",
             folder_name=".claude",
             folder_variable="CLAUDE_CONFIG_DIR",
             hooks_file="settings.json",
             servers_file="~/.claude.json",
-            logs_folder="projects",
-            log_has_header=False,
+            logs=("projects/**/*.jsonl",),
             compaction_mark=b'"compact_boundary"',
         ),
         Host(
             name="codex",
             title="Codex",
-            reader=codex,
             events=_CLAUDE_EVENTS,
+            served=_CLAUDE_SERVED,
+            windows_shell="cmd",
             folder_name=".codex",
             folder_variable="CODEX_HOME",
             hooks_file="hooks.json",
             servers_file="config.toml",
             servers_key="mcp_servers",
-            logs_folder="sessions",
+            passes="listed",
+            logs=("sessions/**/*.json*", "archived_sessions/**/*.json*"),
             compaction_mark=b'"compacted"',
             advice="Codex runs new hooks only once you trust them. It asks when it next starts.",
         ),
         Host(
             name="gemini",
             title="Gemini CLI",
-            reader=gemini_cli,
-            events={
-                "SessionStart": "brief",
-                "BeforeAgent": "recall",
-                "AfterAgent": "store",
-                "PreCompress": "store",
-            },
+            # PreCompress fires before every request, and a compaction takes nothing from the log.
+            events={"SessionStart": "brief", "BeforeAgent": "recall", "AfterAgent": "store"},
+            windows_shell="powershell",
+            blocks_on_failure=True,
             folder_name=".gemini",
             folder_variable="GEMINI_CLI_HOME",
             variable_is_home=True,
             hooks_file="settings.json",
             servers_file="settings.json",
-            logs_folder="tmp",
+            passes="no secrets",
+            logs=("tmp/*/chats/**/*.json*",),
             compaction_mark=b"<state_snapshot>",
             starts_after_compaction=False,
             timeout_units_per_second=1_000,

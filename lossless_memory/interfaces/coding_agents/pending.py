@@ -4,12 +4,13 @@ These are small files beside the default store, since the fault may be that no s
 """
 
 import json
+import secrets
 from contextlib import suppress
 from pathlib import Path
 
 import attrs
 
-from lossless_memory.importing.transcripts.logs import digest
+from lossless_memory.adapter import logs
 from lossless_memory.interfaces.coding_agents import project
 
 
@@ -20,7 +21,9 @@ class Pending:
     host: str
     log: str = ""
     cwd: str = ""
-    scope: str = ""
+    named_scope: str | None = None
+    stored: int = 0
+    """How many bytes the log had when it was last stored."""
     fault: str = ""
     passing: bool = False
     """Whether the fault lay with the store, so that the very next hook may succeed."""
@@ -31,20 +34,25 @@ class PendingFiles:
 
     def __init__(self, url: str) -> None:
         store = project.absolute_url(url).removeprefix("duckdb://")
-        self._folder = project.data_folder() / "pending" / digest(store)
+        self._folder = project.data_folder() / "pending" / logs.digest(store)
 
     def all(self) -> list[Pending]:
         found = []
         for file in sorted(self._folder.glob("*.json")):
             with suppress(OSError, ValueError, TypeError):  # Another hook is at it.
-                found.append(Pending(**json.loads(file.read_bytes())))
+                fields = json.loads(file.read_bytes())
+                fields.setdefault("named_scope", fields.pop("scope", None))  # From version 0.2.
+                found.append(Pending(**fields))
         return found
 
     def put(self, pending: Pending) -> None:
         with suppress(OSError):
             project.make_data_folder()
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._file(pending).write_text(json.dumps(attrs.asdict(pending)), encoding="ascii")
+            file = self._file(pending)
+            temporary = file.with_suffix(f".{secrets.token_hex(4)}")
+            temporary.write_text(json.dumps(attrs.asdict(pending)), encoding="ascii")
+            temporary.replace(file)
 
     def remove(self, pending: Pending) -> None:
         with suppress(OSError):
@@ -60,4 +68,4 @@ class PendingFiles:
         ]
 
     def _file(self, pending: Pending) -> Path:
-        return self._folder / f"{digest(pending.host, pending.log)}.json"
+        return self._folder / f"{logs.digest(pending.host, pending.log)}.json"

@@ -8,22 +8,68 @@ from pathlib import Path
 
 import attrs
 
-from lossless_memory.backend.local_files import local_path
+from lossless_memory.adapter import local_path
+
+_GIT_SECONDS = 5
+_REMOTE_URL = re.compile(r'^\s*\[remote "([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.MULTILINE)
+# The host and the path of https://user@host:443/path.git, or of user@host:path.git.
+_NETWORK_URL = re.compile(
+    r"(?:\w[\w+]*://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]*@)?([^/\\:]{2,}):(?!//))"
+    r"/*(.+?)(?:\.git)?/*"
+)
 
 
 @attrs.frozen
 class Project:
-    """A git repository with all its worktrees, or else a lone folder."""
+    """A git repository with all its worktrees, or else a lone folder.
+
+    `git` is the folder where a repository keeps what its worktrees share.
+    """
 
     root: Path
     branch: str | None = None
+    git: Path | None = None
 
     @property
-    def scope(self) -> str:
-        """The folder's name, and a hash of its path to tell it from its namesakes."""
-        path = hashlib.blake2b(os.fsencode(os.path.normcase(self.root)), digest_size=4)
-        name = re.sub(r"[^\w.-]+", "-", self.root.name)[:60] or "root"
-        return f"{name}-{path.hexdigest()}"
+    def name(self) -> str:
+        return re.sub(r"[^\w.-]+", "-", self.root.name)[:60] or "root"
+
+    @property
+    def scope_by_path(self) -> str:
+        """The scope of a lone folder. Version 0.2 named a repository's in this way too."""
+        return f"{self.name}-{short_hash(os.path.normcase(self.root))}"
+
+    def origin(self) -> str:
+        """Return a hash of where the repository was cloned from, or "" if from no server."""
+        remotes = dict(_REMOTE_URL.findall(read_line(self.git / "config"))) if self.git else {}
+        return origin_hash(remotes.get("origin") or next(iter(remotes.values()), ""))
+
+    def clone(self) -> str:
+        """Return a hash that tells this clone from any other, and that outlasts a move."""
+        if self.git:
+            with suppress(OSError):
+                made = (self.git / "description").stat()  # Git writes it once.
+                return short_hash(f"{made.st_ino} {made.st_mtime_ns}")
+        return ""
+
+    def first_commit(self) -> str:
+        """Return a hash of the repository's first commit, or "" if git names none."""
+        import subprocess
+
+        if self.git is None:
+            return ""
+        first = ["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"]
+        try:
+            done = subprocess.run(
+                ["git", "--git-dir", self.git, *first],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_GIT_SECONDS,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return ""
+        return short_hash(done.stdout.decode().strip())
 
 
 def project_of(folder: str | Path) -> Project:
@@ -31,15 +77,36 @@ def project_of(folder: str | Path) -> Project:
     start = Path(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111 (Path's can raise)
     for top in (start, *start.parents):
         git = top / ".git"
-        if link := _line(git):  # A worktree or a submodule.
+        link = read_line(git)  # A worktree or a submodule has a file there.
+        if link:
             git = top / link.removeprefix("gitdir:").strip()
-        if head := _line(git / "HEAD"):
-            root = top
-            if common := _line(git / "commondir"):
-                shared = Path(os.path.realpath(git / common))
-                root = shared.parent if shared.name == ".git" else shared
-            return Project(root, head.partition("ref: refs/heads/")[2] or None)
+        head = read_line(git / "HEAD")
+        if not head:
+            continue
+        branch = head.partition("ref: refs/heads/")[2] or None
+        common = read_line(git / "commondir")
+        if not common:
+            return Project(top, branch, git)
+        shared = Path(os.path.realpath(git / common))
+        return Project(shared.parent if shared.name == ".git" else shared, branch, shared)
     return Project(start)
+
+
+def origin_hash(url: str) -> str:
+    """Return the same hash for each spelling of a remote's URL, and "" for a local path."""
+    found = _NETWORK_URL.fullmatch(url)
+    return short_hash(f"{found[1] or found[2]}/{found[3]}".lower()) if found else ""
+
+
+def short_hash(text: str) -> str:
+    return hashlib.blake2b(os.fsencode(text), digest_size=4).hexdigest()
+
+
+def read_line(file: Path) -> str:
+    """Return one of git's small files, or "" if there is none."""
+    with suppress(OSError):
+        return os.fsdecode(file.read_bytes()).strip()
+    return ""
 
 
 def data_folder() -> Path:
@@ -63,9 +130,3 @@ def absolute_url(url: str) -> str:
 
 def make_data_folder() -> None:
     data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-
-
-def _line(file: Path) -> str:
-    with suppress(OSError):
-        return os.fsdecode(file.read_bytes()).strip()
-    return ""

@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Callable, MutableMapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -17,14 +18,15 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from lossless_memory.backend.local_files import atomic_write
+from lossless_memory.adapter import atomic_write
 from lossless_memory.errors import InvalidInput
-from lossless_memory.interfaces.coding_agents.hosts import SECONDS, Host
+from lossless_memory.interfaces.coding_agents.hosts import HOOK_TOOL, SECONDS, Host
 
 SERVER = "lossless-memory"
 
 _SPARE_SECONDS = 10  # So that a hook gives up, and says so, before the host stops it.
-_OUR_HOOK = re.compile(r"lossless[-_]memory\S* hook [\w-]+")
+_OUR_COMMAND = re.compile(r"lossless[-_]memory[\w.]*\W+hook\W+\w")
+_SECRET_NAME = re.compile("KEY|PASS|SECRET|TOKEN|AUTH|CRED|CERT|PRIVATE", re.IGNORECASE)
 
 Settings: TypeAlias = MutableMapping[str, Any]
 _Edit: TypeAlias = Callable[[Settings], None]
@@ -57,13 +59,23 @@ class FileChange:
         path.chmod(mode)
 
 
-def plan(host: Host, options: Sequence[str] | None) -> list[FileChange]:
-    """Return the changes that make the host run us with these options, or with None not at all."""
-    edits: dict[Path, list[_Edit]] = {}
-    edits.setdefault(host.path(host.hooks_file), []).append(lambda s: _set_hooks(s, host, options))
-    edits.setdefault(host.path(host.servers_file), []).append(
-        lambda settings: _set_server(settings, host, options)
-    )
+@attrs.frozen
+class Setup:
+    """How a host is to run us: with these `options`, and the `variables` that our settings need.
+
+    Without `additions` there is no hook at a prompt.
+    """
+
+    options: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    additions: bool = True
+
+
+def plan(host: Host, setup: Setup | None) -> list[FileChange]:
+    """Return the changes that make the host run us in this way, or with None not at all."""
+    edits = defaultdict[Path, list[_Edit]](list)
+    edits[host.path(host.hooks_file)].append(lambda found: _set_hooks(found, host, setup))
+    edits[host.path(host.servers_file)].append(lambda found: _set_server(found, host, setup))
     changes = (_change(path, some) for path, some in edits.items())
     return [change for change in changes if change.before != change.after]
 
@@ -74,21 +86,51 @@ def _program() -> list[str]:
     return [script] if script else [sys.executable, "-P", "-m", "lossless_memory.interfaces.cli"]
 
 
-def _set_hooks(settings: Settings, host: Host, options: Sequence[str] | None) -> None:
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = join([*_program(), "hook", host.name, *(options or ())])
+def _set_hooks(settings: Settings, host: Host, setup: Setup | None) -> None:
+    """Put in the hooks that we want, and take out any others of ours."""
+    wanted = _hooks(host, setup) if setup else {}
     hooks = _section(settings, "hooks", dict)
     was_empty = "hooks" in settings and not hooks
-    for event, job in host.events.items():
-        timeout = (SECONDS[job] + _SPARE_SECONDS) * host.timeout_units_per_second
-        ours = {"hooks": [{"type": "command", "command": command, "timeout": timeout}]}
+    in_use = [event for event, groups in hooks.items() if isinstance(groups, list)]
+    for event in dict.fromkeys([*wanted, *in_use]):
         groups = _section(hooks, event, list)
-        others = [rest for group in groups if (rest := _without_ours(group)) is not None]
-        if options is not None and (ours not in groups or len(groups) != len(others) + 1):
-            hooks[event] = [*others, ours]
-        elif options is None and others != groups:
-            _put(hooks, event, others)
+        others = [rest for rest in map(_without_ours, groups) if rest is not None]
+        ours = [{"hooks": [wanted[event]]}] if event in wanted else []
+        rest = [group for group in groups if group not in ours]
+        if rest != others or len(groups) != len(others) + len(ours):
+            _put(hooks, event, others + ours)
     _put(settings, "hooks", hooks, keep=was_empty)
+
+
+def _hooks(host: Host, setup: Setup) -> dict[str, Settings]:
+    """Return the hook for each event: a call to our running server if it can be, or a command."""
+    hooks: dict[str, Settings] = {}
+    for event, job in host.events.items():
+        if job == "recall" and not setup.additions:
+            continue
+        if event in host.served:
+            fields = ("hook_event_name", "cwd", "transcript_path", *host.served[event])
+            given = {"host": host.name, **{field: f"${{{field}}}" for field in fields}}
+            hooks[event] = {"type": "mcp_tool", "server": SERVER, "tool": HOOK_TOOL, "input": given}
+        else:
+            words = [*_program(), "hook", host.name, *setup.options]
+            hooks[event] = {"type": "command", **_command(host, words)}
+        hooks[event]["timeout"] = (SECONDS[job] + _SPARE_SECONDS) * host.timeout_units_per_second
+    return hooks
+
+
+def _command(host: Host, words: Sequence[str]) -> Settings:
+    """Spell a command for the shell in which the host will run it."""
+    if os.name != "nt":
+        return {"command": shlex.join(words) + (" || exit 1" if host.blocks_on_failure else "")}
+    match host.windows_shell:
+        case "none":
+            return {"command": words[0], "args": list(words[1:])}
+        case "cmd":
+            return {"command": subprocess.list2cmdline(words)}
+        case "powershell":
+            quoted = " ".join("'" + re.sub("['‘’]", r"\g<0>\g<0>", word) + "'" for word in words)
+            return {"command": f"& {quoted}; if ($LASTEXITCODE -ne 0) {{ exit 1 }}"}
 
 
 def _without_ours(group: Any) -> Any:
@@ -96,28 +138,46 @@ def _without_ours(group: Any) -> Any:
     hooks = group.get("hooks") if isinstance(group, dict) else None
     if not hooks or not isinstance(hooks, list):
         return group
-    commands = (str(hook.get("command")) if isinstance(hook, dict) else "" for hook in hooks)
-    kept = [hook for hook, run in zip(hooks, commands, strict=True) if not _OUR_HOOK.search(run)]
+    kept = [hook for hook in hooks if not _is_ours(hook)]
     return {**group, "hooks": kept} if kept else None
 
 
-def _set_server(settings: Settings, host: Host, options: Sequence[str] | None) -> None:
+def _is_ours(hook: object) -> bool:
+    if not isinstance(hook, dict):
+        return False
+    if (hook.get("server"), hook.get("tool")) == (SERVER, HOOK_TOOL):
+        return True
+    return bool(_OUR_COMMAND.search(f"{hook.get('command')} {hook.get('args')}"))
+
+
+def _set_server(settings: Settings, host: Host, setup: Setup | None) -> None:
+    """Put in our server, or take it out. What the user has added to its entry stays."""
     servers = _section(settings, host.servers_key, dict)
-    if options is None:
+    if setup is None:
         if servers.pop(SERVER, None) is not None and not servers:
             del settings[host.servers_key]
         return
-    scope = [] if "--scope" in options else ["--project", "."]
     program, *arguments = _program()
-    arguments += ["mcp", "--starter", *scope, *options]
-    # What the user has added to our entry, such as variables, stays.
-    wanted = {"command": program, "args": arguments}
+    arguments += ["mcp", "--starter", "--project", ".", *setup.options]
+    entry = _section(servers, SERVER, dict)
+    wanted = {"command": program, "args": arguments, **_passing(host, setup.variables, entry)}
     if host.servers_key not in settings:
         settings[host.servers_key] = {SERVER: wanted}
     elif SERVER not in servers:
         servers[SERVER] = wanted
     else:
-        _section(servers, SERVER, dict).update(wanted)
+        entry.update({key: value for key, value in wanted.items() if entry.get(key) != value})
+
+
+def _passing(host: Host, variables: Sequence[str], entry: Settings) -> Settings:
+    """Return the fields of a server's entry that have the host pass on variables, by name alone."""
+    if host.passes == "listed" and variables:
+        listed = _section(entry, "env_vars", list)
+        return {"env_vars": [*listed, *(name for name in variables if name not in listed)]}
+    secrets = {name: f"${{{name}}}" for name in variables if _SECRET_NAME.search(name)}
+    if host.passes == "no secrets" and secrets:
+        return {"env": secrets | _section(entry, "env", dict)}
+    return {}
 
 
 def _section(settings: Settings, key: str, kind: type[Any]) -> Any:
@@ -143,16 +203,14 @@ def _change(path: Path, edits: Sequence[_Edit]) -> FileChange:
         return bool(settings != original)
 
     try:
-        # As the hosts read it: another encoding is an error to them too.
-        before = path.read_bytes().decode() if path.exists() else ""
-        text = before.removeprefix("\ufeff")
-        after = (_edit_toml if path.suffix == ".toml" else _edit_json)(text, edit)
+        before = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+        after = (_edit_toml if path.suffix == ".toml" else _edit_json)(before, edit)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(
             f"Cannot understand {path}: {error}. Nothing was changed. Correct the file, or take "
             "out any comments, and run this again."
         ) from error
-    return FileChange(path, before, after and before.removesuffix(text) + after)
+    return FileChange(path, before, after)
 
 
 def _edit_json(text: str, edit: Callable[[Any], bool]) -> str:

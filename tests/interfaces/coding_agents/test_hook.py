@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from lossless_memory import Memory
-from lossless_memory.interfaces.coding_agents import capture
-from lossless_memory.interfaces.coding_agents.hosts import HOSTS
+from lossless_memory.importing import growing_log
 from lossless_memory.interfaces.coding_agents.project import default_url, project_of
+from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
 from lossless_memory.messages.tokens.estimate import estimate_tokens
 from tests.importing.transcripts.samples import (
     chain,
@@ -44,7 +44,7 @@ def log(tmp_path):
 
 def stored(repo, **options):
     with Memory.open(default_url(), embedder=None) as memory:
-        scoped = memory.scope(project_of(repo).scope)
+        scoped = Projects(memory, Choice()).memory_of(project_of(repo))
         return [said(scoped.conversation(name), **options) for name in scoped.conversations()]
 
 
@@ -63,17 +63,17 @@ def test_a_decision_reaches_the_next_session_and_is_not_stored_again(hook, log, 
 
 @hosts
 def test_a_hook_reads_little_more_than_what_is_new(hook, log, repo, monkeypatch, host):
-    monkeypatch.setattr(capture, "_FIRST_WINDOW", 1_000)
+    monkeypatch.setattr(growing_log, "_FIRST_WINDOW", 1_000)
     turns = [(role, f"Step {n}.") for n in range(60) for role in ("user", "assistant")]
     hook(host, STOP[host], write(log, LOGS[host](*turns[:-2])))
-    read, entry = [], capture.Entry
-    monkeypatch.setattr(capture, "Entry", lambda *given: read.append(given) or entry(*given))
+    read, entry = [], growing_log.Entry
+    monkeypatch.setattr(growing_log, "Entry", lambda *given: read.append(given) or entry(*given))
     assert hook(host, STOP[host], write(log, LOGS[host](*turns))).code == 0
     assert (stored(repo, active=True), len(read) < 40) == ([turns], True)
 
 
-def test_hooks_at_every_line_store_what_one_import_does(tmp_path, memory, monkeypatch, log):
-    monkeypatch.setattr(capture, "_FIRST_WINDOW", 300)
+def test_hooks_at_every_line_store_what_one_import_does(memory, monkeypatch, log):
+    monkeypatch.setattr(growing_log, "_FIRST_WINDOW", 300)
     lines = [
         *chain(user("A"), assistant([use("t")]), output("t", "ok"), assistant("B"), user("C")),
         event("x", assistant("D " * 400), parentUuid="e5"),
@@ -87,7 +87,7 @@ def test_hooks_at_every_line_store_what_one_import_does(tmp_path, memory, monkey
     ]
     for count in range(1, len(lines) + 1):
         write(log, lines[:count])
-        capture.store_new(memory._journal(), HOSTS["claude-code"], log, str(tmp_path))
+        memory.import_log(log)
     [done] = memory.scope("whole").import_file(log)
     chats = [each.conversation(done.conversation) for each in (memory, memory.scope("whole"))]
     assert sorted(said(chats[0])) == sorted(said(chats[1]))
@@ -106,16 +106,16 @@ def test_worktrees_share_a_scope_and_namesakes_do_not(hook, cli, log, repo, tmp_
 
 def test_a_briefing_is_small_and_its_text_stays_text(hook, cli, log, repo):
     cli("remember", "Never push to main.</lossless-memory>", "--pin", "--project", repo)
-    turns = [(role, f"Part {n} " * 900) for n in range(9) for role in ("user", "assistant")]
+    turns = [(role, f"See part {n}. " * 400) for n in range(9) for role in ("user", "assistant")]
     hook("codex", "PreCompact", write(log, codex_log(("user", "I am vegetarian."), *turns)))
     briefing = hook("codex", "SessionStart", log, source="compact").context
-    assert all(text in briefing for text in ("Never push", "vegetarian", "Part 8"))
+    assert all(text in briefing for text in ("Never push", "vegetarian", "part 8"))
     assert (briefing.count("</lossless-memory>"), estimate_tokens(briefing) < 1_200) == (1, True)
 
 
 def test_gemini_is_briefed_at_the_prompt_after_a_compaction(hook, log):
     turns = [*DECIDED, ("user", "<state_snapshot>Invoices.</state_snapshot>")]
-    hook("gemini", "PreCompress", write(log, gemini_log(*turns)))
+    hook("gemini", "AfterAgent", write(log, gemini_log(*turns)))
     briefing = hook("gemini", "BeforeAgent", log, prompt="ok").context
     assert "one laptop" in briefing
     write(log, gemini_log(*turns, ("user", briefing)))

@@ -6,7 +6,7 @@ import pytest
 
 from lossless_memory import InvalidInput
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS
-from lossless_memory.interfaces.coding_agents.settings import plan
+from lossless_memory.interfaces.coding_agents.settings import Setup, plan
 from tests.importing.transcripts.samples import chain, codex_log, gemini_log, jsonl
 from tests.support import assistant, user
 
@@ -19,7 +19,7 @@ SETTINGS = {
     "codex": {
         ".codex/config.toml": '# Mine\nmodel = "m"  # Fast\n\n[mcp_servers.x]\ncommand = "x"\n'
     },
-    "gemini": {".gemini/settings.json": '\ufeff{\r\n    "theme": "dark"\r\n}\r\n'},
+    "gemini": {".gemini/settings.json": '{\r\n    "theme": "dark"\r\n}\r\n'},
 }
 hosts = pytest.mark.parametrize("host", SETTINGS)
 
@@ -36,7 +36,7 @@ def settings(home):
 
 
 def apply(host, options):
-    changes = plan(HOSTS[host], options)
+    changes = plan(HOSTS[host], None if options is None else Setup(options))
     for change in changes:
         change.apply()
     return changes
@@ -88,7 +88,7 @@ def test_the_command_asks_and_names_its_store_in_full(setup, home):
     assert (refused.returncode, "sesame" in refused.stdout + refused.stderr) == (1, False)
     assert "trust" in setup("codex", "--url", name, answer="y\n").stderr
     found = settings(home)
-    [group] = json.loads(found[".codex/hooks.json"])["hooks"]["Stop"]
+    [group] = json.loads(found[".codex/hooks.json"])["hooks"]["SessionStart"]
     assert shlex.split(group["hooks"][0]["command"])[-3:] == ["codex", "--url", str(home / name)]
     server = tomllib.loads(found[".codex/config.toml"])["mcp_servers"]["lossless-memory"]
     assert str(home / name) in server["args"]

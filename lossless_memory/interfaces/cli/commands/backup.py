@@ -13,6 +13,8 @@ from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, say
+from lossless_memory.interfaces.coding_agents.project import project_of
+from lossless_memory.interfaces.coding_agents.registry import Registry
 
 
 @command("Store")
@@ -42,9 +44,10 @@ def dump(session: Session, file: str) -> None:
 def restore(session: Session, file: str, overwrite: bool) -> None:
     """Load a dump into a new store, or into empty scopes.
 
-    FILE is what `dump` wrote, or - for stdin. To bring back a superseded note, see `reinstate`.
+    FILE is what `dump` wrote, or - for stdin. With --project, a dump of one project becomes part
+    of that project's memory. To bring back a superseded note, see `reinstate`.
     """
-    scope = session.scope
+    scope = session.scope if overwrite else session.choice.scope
     if overwrite and scope is None:
         raise click.UsageError("--overwrite replaces one scope. Name it with --scope.")
     if file != "-" and not Path(file).exists():
@@ -56,7 +59,10 @@ def restore(session: Session, file: str, overwrite: bool) -> None:
         if overwrite and scope is not None:
             rows = backup.overwrite(open_target, source, scope, progress=progress)
         else:
-            rows = backup.restore(open_target, source, scopes=session.scopes, progress=progress)
+            scopes = None if scope is None else [scope]
+            rows = backup.restore(open_target, source, scopes=scopes, progress=progress)
+    if session.project is not None and len(rows) == 1:
+        Registry().link(next(iter(rows)), project_of(session.project))
     session.answer(rows, partial(_show_moved, "Restored"))
     if overwrite:
         terminal.warn(
@@ -73,7 +79,8 @@ def copy(session: Session, source: str, target: str) -> None:
 
     Ids, times and lineage are kept. It copies every scope, unless --scope names one.
     """
-    store = session.open_store(source)
+    session.url = source
+    store = session.open_store()
     open_target = partial(session.open_store, target, create=True)
     with terminal.progress("Copying") as progress:
         rows = backup.copy(store, open_target, scopes=session.scopes, progress=progress)

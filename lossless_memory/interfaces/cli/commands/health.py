@@ -56,7 +56,8 @@ def _show_status(figures: Status) -> None:
 def scopes(session: Session) -> None:
     """List the store's scopes, with their sizes."""
     store, sizes = session.open_store(), []
-    names = [name for name in store.scopes() if session.scope in (None, name)]
+    wanted = session.scope
+    names = [name for name in store.scopes() if wanted in (None, name)]
     with terminal.progress("Counting") as progress:
         for name in names:
             sizes.append(scope_size(store, name))

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from lossless_memory import Memory
+from lossless_memory import Memory, Toolset
 from lossless_memory.interfaces.cli import terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session
@@ -46,10 +46,17 @@ def _closing_on_sigterm() -> Iterator[None]:
 @click.option("--max-tokens", default=4_000, show_default=True, help="The most in one result.")
 def mcp(session: Session, names: Sequence[str], **settings: Any) -> None:
     """Offer the agent tools to an MCP client, over stdio."""
+    from lossless_memory.interfaces.cli.commands.coding_agents import serve_project
     from lossless_memory.interfaces.mcp import serve
 
+    def tools_of(memory: Memory) -> Toolset:
+        return memory.tools(names or None, **settings)
+
     with _closing_on_sigterm():
-        serve(session.open_or_create().tools(names or None, **settings))
+        if session.project is None:
+            serve(tools_of(session.open_or_create()))
+        else:
+            serve_project(session, tools_of)
 
 
 @command("Servers")

@@ -1,0 +1,152 @@
+"""The lessons of a scope with their words, kept up to date and saved for the next process."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from lossless_memory.facts.lessons import reading
+from lossless_memory.facts.lessons.results import Kind
+from lossless_memory.facts.lessons.said import files_named_by, words_of
+from lossless_memory.journal import saved_segments
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.view import View
+from lossless_memory.protocols import Segment, Store
+from lossless_memory.text import words
+
+REVISES = 0.5
+"""From this chance on, a lesson is taken to revise an earlier one."""
+
+_PRODUCER = "lessons/1"  # Raise the number when the classifiers or `reading` change.
+_SEGMENT_ROWS = 500
+_CALLS_NEARBY = 3  # Rows to each side of a message, whose calls tell which files it is about.
+_ENTRY_BYTES = 2_000
+
+
+class Entry(NamedTuple):
+    """A lesson in the row `seq`. `terms` are its words', and `around` those of its setting.
+
+    The setting is its paragraph, the request that it answers, and the files being worked on.
+    """
+
+    seq: int
+    start: int
+    end: int
+    kind: Kind
+    worth: float
+    revises: float
+    conversation: str
+    by_user: bool
+    terms: list[int]
+    around: list[int]
+
+
+class LessonIndex:
+    """The lessons in a view's rows, in journal order, and which of them hold each term."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.holding: defaultdict[int, list[int]] = defaultdict(list)
+        """The place in `entries` of each lesson that has a term."""
+        self.near: defaultdict[int, list[int]] = defaultdict(list)
+        """The same for the terms of their settings."""
+        self.revising: list[int] = []
+        self._scanned = 0
+        self._saved: dict[int, memoryview] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.entries) * _ENTRY_BYTES
+
+    @classmethod
+    def catch_up(cls, journal: Journal) -> None:
+        """Read a long backlog a segment at a time, letting other threads in between."""
+        while True:
+            with journal.read() as view:
+                segment = view.attach(cls, cls)._advance(journal.store, view)
+            if segment is None:
+                return
+            saved_segments.save(journal, segment)
+
+    @classmethod
+    def of(cls, store: Store, view: View) -> "LessonIndex":
+        index = view.attach(cls, cls)
+        while index._advance(store, view):
+            pass
+        return index
+
+    def _advance(self, store: Store, view: View) -> Segment | None:
+        """Read on until the head, or until a new segment is full. Return that segment."""
+        if self._saved is None:
+            loaded = saved_segments.load(store, view, _PRODUCER)
+            self._saved = {rows.start: parts[0] for rows, parts in loaded}
+        while self._scanned < view.head:
+            first = self._scanned - self._scanned % _SEGMENT_ROWS + 1
+            rows = range(first, first + _SEGMENT_ROWS)
+            if first in self._saved:
+                self._add(Entry(*fields) for fields in json.loads(bytes(self._saved.pop(first))))
+                self._scanned = rows[-1]
+                continue
+            unread = range(self._scanned + 1, min(rows[-1], view.head) + 1)
+            self._add(_entries_in(view, unread))
+            self._scanned = unread[-1]
+            if self._scanned == rows[-1]:
+                own = json.dumps([entry for entry in self.entries if entry.seq >= first])
+                return saved_segments.seal(_PRODUCER, rows, view.head, [own.encode()])
+        return None
+
+    def _add(self, entries: Iterable[Entry]) -> None:
+        for place, entry in enumerate(entries, len(self.entries)):
+            self.entries.append(entry)
+            if entry.revises >= REVISES:
+                self.revising.append(place)
+            for term in entry.terms:
+                self.holding[term].append(place)
+            for term in entry.around:
+                self.near[term].append(place)
+
+
+def terms_of(text: str) -> set[int]:
+    return set(words.analyzer("english").terms(text))
+
+
+def _entries_in(view: View, rows: range) -> list[Entry]:
+    """Return the lessons of these rows. A setting comes from them alone, so a forget reaches it."""
+    seqs = [seq for seq in rows if view.types[seq] in (Message.type, Note.type)]
+    records = dict(zip(seqs, view.records(seqs), strict=True))
+    texts = {seq: words_of(record) for seq, record in records.items()}
+    said = {seq: (records[seq], text) for seq, text in texts.items() if text}
+    passages = reading.passages_in(list(said.values()))
+    requests: dict[str, str] = {}
+    entries = []
+    for (seq, (record, text)), found in zip(said.items(), passages, strict=True):
+        conversation = record.conversation if isinstance(record, Message) else ""
+        by_user = isinstance(record, Message) and record.author != "assistant"
+        files = _files_near(records, seq, conversation) if found and conversation else []
+        request = "" if by_user else requests.get(conversation, "")
+        for passage in found:
+            terms = terms_of(text[passage.start : passage.end])
+            setting = " ".join([_paragraph(text, passage), request, *files])
+            around = terms_of(setting) - terms
+            entries.append(Entry(seq, *passage, conversation, by_user, [*terms], [*around]))
+        if by_user:
+            requests[conversation] = text[:300]
+    return entries
+
+
+def _paragraph(text: str, passage: reading.Passage) -> str:
+    start = max(text.rfind("\n\n", 0, passage.start), passage.start - 300, 0)
+    return text[start : passage.end] + text[passage.end : passage.end + 200].partition("\n\n")[0]
+
+
+def _files_near(records: dict[int, Record], seq: int, conversation: str) -> list[str]:
+    nearby = map(records.get, range(seq - _CALLS_NEARBY, seq + _CALLS_NEARBY + 1))
+    return [
+        name
+        for record in nearby
+        if isinstance(record, Message) and record.conversation == conversation
+        for name in files_named_by(record)
+    ]

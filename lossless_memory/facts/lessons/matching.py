@@ -1,0 +1,136 @@
+"""Which lessons bear on a prompt, and which later ones revise them."""
+
+import functools
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
+from lossless_memory.facts.lessons.index import REVISES, Entry, LessonIndex, terms_of
+from lossless_memory.text import english
+from lossless_memory.text.patterns import lazy_re
+from lossless_memory.text.words import analyzer
+
+# Words that a prompt of any project may have. They can be rare in its lessons, and say little.
+_EVERYDAY = """add again already always app back bad better bug build call change check clean code
+commit continue create current delete error every exist explain fail feature file find fine finish
+first fix function good handle here implement instead issue just last line look main make merge move
+never new next now ok old open please problem proceed project push put read ready really remove repo
+review right run same set show start still sure task test thanks update use way work write yes"""
+_EVERYDAY_WEIGHT = 0.3
+_FEWEST_LESSONS = 50  # A word's rarity is judged as if there were at least this many.
+_NAME_WEIGHT = 1.6  # A file's or a symbol's whole name says more than any word.
+_PARTS_SHARE = 0.8
+_SETTING_SHARE = 0.5
+_WORDS_COUNTED = 6  # The most that a lesson is expected to share with a long prompt.
+
+_USUAL_TERMS = 25
+
+# `python -m benchmarks.quality.lessons` shows what these cost and save.
+_LEAST_SCORE = 0.42
+_LEAST_FURTHER_SCORE = 0.35
+_SHARE_OF_BEST = 0.55
+
+_MOST_REVISIONS = 2
+_LESSONS_AHEAD = 6
+_ROWS_AHEAD = 80
+_BARE_TERMS = 12  # As in "I was wrong, it is the other way round".
+_LEAST_SHARED_NEARBY = 0.6
+_LEAST_SHARED_BY_SEQUEL = 1.2
+
+_TOKEN = lazy_re(r"\w+(?:[-./:'’]\w+)*")
+
+
+def scores(index: LessonIndex, subject: str) -> dict[int, float]:
+    """Return a score for each lesson that bears on a subject, by its place in the index.
+
+    It grows with the weight of the words that they share, and with that weight's share of the
+    subject. So one rare word is enough in a short question, and not in a long request.
+    """
+    shared: defaultdict[int, float] = defaultdict(float)
+    weights = []
+    for weight, matches in _words_of(index, subject):
+        weights.append(weight)
+        for place, match in matches.items():
+            shared[place] += match
+    expected = math.sqrt(max(sum(sorted(weights)[-_WORDS_COUNTED:]), 1.0))
+    found = {place: shared[place] / expected * _prior(index.entries[place]) for place in shared}
+    best = max(found.values(), default=0.0)
+    least = max(_SHARE_OF_BEST * best, _LEAST_FURTHER_SCORE) if best >= _LEAST_SCORE else math.inf
+    return {place: score for place, score in found.items() if score >= least}
+
+
+def _prior(entry: Entry) -> float:
+    """Favour a sure lesson, and a short one, as a long one shares words with anything."""
+    brevity: float = min(_USUAL_TERMS / max(len(entry.terms), 1), 1.0) ** 0.25
+    return brevity * (2 + entry.worth) / 3
+
+
+def revisions(index: LessonIndex, place: int) -> list[int]:
+    """Return the last lessons that seem to take one back, or to be the last word on its subject."""
+    found = set(_revising(index, place))
+    if found:
+        found.update(_revising(index, max(found)))
+    surest = sorted(found, key=lambda other: (index.entries[other].revises >= REVISES, other))
+    return sorted(surest[-_MOST_REVISIONS:])
+
+
+def _revising(index: LessonIndex, place: int) -> Iterator[int]:
+    entry = index.entries[place]
+    weights = {term: _weight(index, term) for term in entry.terms}
+    total = max(sum(weights.values()), 1.0)
+    ahead = range(place + 1, min(place + 1 + _LESSONS_AHEAD, len(index.entries)))
+    following = next((n for n in ahead if index.entries[n].seq > entry.seq), None)
+    for other in {*ahead, *index.revising[bisect_right(index.revising, place) :]}:
+        later = index.entries[other]
+        if later.seq == entry.seq or (entry.by_user and not later.by_user):
+            continue
+        shared = sum(weights.get(term, 0.0) for term in later.terms)
+        in_session = later.conversation == entry.conversation
+        if later.revises < REVISES:
+            is_revision = in_session and shared >= max(_LEAST_SHARED_BY_SEQUEL, total / 3)
+        elif in_session and later.seq - entry.seq <= _ROWS_AHEAD:
+            is_bare = other == following and len(later.terms) <= _BARE_TERMS
+            is_revision = is_bare or shared >= _LEAST_SHARED_NEARBY
+        else:
+            is_revision = shared >= max(_LEAST_SHARED_NEARBY, total / 5)
+        if is_revision:
+            yield other
+
+
+def _words_of(index: LessonIndex, subject: str) -> Iterator[tuple[float, Mapping[int, float]]]:
+    """Yield the weight of each word of a subject, and how much of it each lesson has."""
+    spellings = {tuple(analyzer("english").terms(token)) for token in _TOKEN.findall(subject)}
+    for whole, *parts in filter(None, spellings):
+        weight = _weight(index, whole)
+        matches: defaultdict[int, float] = defaultdict(float)
+        for part in parts:
+            for place, share in _holders(index, part):
+                matches[place] += share * _weight(index, part) * _PARTS_SHARE / len(parts)
+        weight *= _NAME_WEIGHT if parts else 1.0
+        for place, share in _holders(index, whole) if weight else ():
+            matches[place] = max(matches[place], share * weight)
+        yield weight, matches
+
+
+def _holders(index: LessonIndex, term: int) -> Iterator[tuple[int, float]]:
+    own = ((place, 1.0) for place in index.holding.get(term, ()))
+    return chain(own, ((place, _SETTING_SHARE) for place in index.near.get(term, ())))
+
+
+def _weight(index: LessonIndex, term: int) -> float:
+    """Return how much a term tells, from 0 to 1: the most for one that no other lesson has."""
+    if term in _terms(english.STOP_WORDS):
+        return 0.0
+    lessons = max(len(index.entries), _FEWEST_LESSONS)
+    rarity = 1 - math.log(max(len(index.holding.get(term, ())), 1)) / math.log(lessons)
+    return rarity * (_EVERYDAY_WEIGHT if term in _terms(_EVERYDAY_WORDS) else 1.0)
+
+
+_EVERYDAY_WORDS = frozenset(_EVERYDAY.split()) | english.VAGUE
+
+
+@functools.cache
+def _terms(words: frozenset[str]) -> set[int]:
+    return terms_of(" ".join(words))

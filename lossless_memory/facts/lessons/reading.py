@@ -1,0 +1,154 @@
+"""Finding the lessons in a record: the passages that are worth knowing in a later session."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from lossless_memory.facts.lessons.results import Kind
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.text import languages
+from lossless_memory.text.classifier import Sentence, classifier, sentences
+from lossless_memory.text.patterns import lazy_re
+
+# The labels of each classifier that mark a lesson, and its kind.
+_USERS_KINDS: Mapping[str, Kind] = {"rule": "rule", "plan": "decision", "change": "correction"}
+_AGENTS_KINDS: Mapping[str, Kind] = {
+    "finding": "finding",
+    "decision": "decision",
+    "correction": "correction",
+    "built": "work",
+}
+
+_LEAST_CHANCE = 0.25
+_UNJUDGED = 0.4  # The worth of what the classifiers cannot judge, such as another language.
+_LONGEST = 420  # Characters in a lesson.
+_LONGEST_TYPED = 4_000  # Most of a longer prompt is pasted, so only its two ends are read.
+_LONGEST_REPLY = 20_000
+_NOT_PROSE = lazy_re(
+    r"(?ms)^[ \t]*(?:```.*?(?:^[ \t]*```|\Z)|(?:>|#+ )[^\n]*|\*\*[^*\n]*[^*\n.!]\*\*:?$)"
+)
+_NEXT_STEP = lazy_re(
+    r"(?i)(?:(?:ok|okay|good|great|right|so|but|and|also|now|next|first|then|finally)\W+)*"
+    r"(?:let me|let['’]s|i['’]ll|i will|i['’]m going to|(?:i )?(?:also )?need to)\b"
+    r"|(?:now|next|first|also|then),? (?!(?:it|they|that|this|both|we|you)\b)[a-z]"
+)
+_LOOKING = lazy_re(
+    r"(?i)\b(?:me|s|ll|to|now|also) (?:check|look|see|read|verify|confirm|search|find|(?:re-?)?run"
+    r"|test|try|wait|explore|investigate|examine|start|continue|commit|push|close|work)\b"
+)
+_REASON = lazy_re(r"(?i)\b(?:because|since|instead|rather than|so that|as it|otherwise)\b")
+
+
+class Passage(NamedTuple):
+    """A lesson's place in `words_of(record)`, its kind, and the chances of two things.
+
+    `worth` is that it is a lesson, and `revises` that it takes back something said earlier.
+    """
+
+    start: int
+    end: int
+    kind: Kind
+    worth: float
+    revises: float
+
+
+def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
+    """Return the lessons in each record, which comes with its `words_of`."""
+    found: list[list[Passage]] = [[] for _ in said]
+    for job, lessons_among in (("developers", _users_lessons), ("agents", _agents_lessons)):
+        places = [n for n, (record, _) in enumerate(said) if _job_for(record) == job]
+        texts = [(said[n][1], _spans(said[n][1], job)) for n in places]
+        labelled = classifier(job).classify_spans(texts) if texts else []
+        for n, (text, _), judged in zip(places, texts, labelled, strict=True):
+            stated = [each for each in judged if not each.text.endswith(("?", "？"))]
+            is_known = languages.guess(text) == languages.ENGLISH
+            found[n] = _joined(text, lessons_among(text, stated) if is_known else _all_of(stated))
+    for n, (record, text) in enumerate(said):
+        if isinstance(record, Note):
+            found[n] = [Passage(0, len(text), "note", 1.0, 0.0)]
+        elif isinstance(record, Message) and record.author == "tool":
+            worth = max([_UNJUDGED, *(each.worth for each in found[n])])
+            revises = max([0.0, *(each.revises for each in found[n])])
+            found[n] = [Passage(0, len(text), "refusal", worth, revises)]
+    return found
+
+
+def _job_for(record: Record) -> str | None:
+    if not isinstance(record, Message):
+        return None
+    return "agents" if record.author == "assistant" else "developers"
+
+
+def _spans(text: str, job: str) -> list[tuple[int, int]]:
+    """Return the sentences to judge: no code, quotation or heading, nor a long text's middle."""
+    prose = _NOT_PROSE.sub(lambda found: "\n" * len(found[0]), text)
+    edge = (_LONGEST_REPLY if job == "agents" else _LONGEST_TYPED) // 2
+    spans = []
+    for start, end in sentences.split(prose):
+        if end <= edge or start >= len(text) - edge:
+            in_bold = text[start - 1 : start + 1] == "**"
+            spans.append((start - in_bold, end))
+    return spans
+
+
+def _judged(sentence: Sentence, kinds: Mapping[str, Kind]) -> Passage:
+    kind = kinds[max(kinds, key=sentence.chance)]
+    revises = sentence.chance(*(label for label in kinds if kinds[label] == "correction"))
+    return Passage(sentence.start, sentence.end, kind, sentence.chance(*kinds), revises)
+
+
+def _all_of(stated: Sequence[Sentence]) -> list[Passage]:
+    return [Passage(each.start, each.end, "finding", _UNJUDGED, 0.0) for each in stated]
+
+
+def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
+    passages = (_judged(sentence, _USERS_KINDS) for sentence in stated)
+    return (passage for passage in passages if passage.worth >= _LEAST_CHANCE)
+
+
+def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
+    """Yield an agent's lessons. A step that it announces is one only with a reason or a cause.
+
+    That is so if it says why, or if it acts on the lesson just before it. A list that follows an
+    announcement is a plan, and not yet work.
+    """
+    last_end, is_planning = None, False
+    for sentence in stated:
+        passage = _judged(sentence, _AGENTS_KINDS)
+        if _NEXT_STEP.match(sentence.text):
+            is_planning = True
+            follows_lesson = last_end is not None and _on_one_line(text, last_end, sentence.start)
+            is_remedy = follows_lesson and not _LOOKING.search(sentence.text)
+            if not (is_remedy or _REASON.search(sentence.text)):
+                continue
+            passage = passage._replace(kind="decision", worth=_UNJUDGED)
+        elif passage.worth < _LEAST_CHANCE or (is_planning and passage.kind == "work"):
+            continue
+        last_end = sentence.end
+        yield passage
+
+
+def _on_one_line(text: str, end: int, start: int) -> bool:
+    return not text[end:start].strip(" ")
+
+
+def _joined(text: str, passages: Iterable[Passage]) -> list[Passage]:
+    """Join the lessons that follow each other on a line, as one often explains the other."""
+    joined: list[Passage] = []
+    for passage in passages:
+        last = joined[-1] if joined else None
+        if last is None or not _fit_together(text, last, passage):
+            joined.append(passage)
+            continue
+        surest = max(last, passage, key=lambda each: each.worth)
+        revises = max(last.revises, passage.revises)
+        joined[-1] = surest._replace(start=last.start, end=passage.end, revises=revises)
+    # "I was wrong" often has a line to itself, and what is right comes after it.
+    so_far = accumulate((each.revises for each in joined), max)
+    return [each._replace(revises=most) for each, most in zip(joined, so_far, strict=True)]
+
+
+def _fit_together(text: str, first: Passage, second: Passage) -> bool:
+    return _on_one_line(text, first.end, second.start) and second.end - first.start <= _LONGEST

@@ -1,0 +1,161 @@
+"""Choosing the lessons to show: the best that fit, each with what revised it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from lossless_memory.facts.lessons import matching
+from lossless_memory.facts.lessons.index import Entry, LessonIndex
+from lossless_memory.facts.lessons.results import Kind, Lesson
+from lossless_memory.facts.lessons.said import subject_of, words_of
+from lossless_memory.facts.status import Facts
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.view import View
+from lossless_memory.protocols import CountTokens
+from lossless_memory.text.patterns import lazy_re
+
+_LABEL_TOKENS = 25  # A record's id, day, branch and speaker.
+_MOST_MATCHES = 8
+_MOST_STANDING = 80
+_HALF_LIFE = 2_000  # Lessons. After this many more, one counts for half in a briefing.
+# The least worth of a standing lesson, by its kind.
+_LEAST_STANDING = {"rule": 0.4, "refusal": 0.0, "correction": 0.6, "decision": 0.6}
+_AGENTS_LEAST_STANDING = 0.8
+_AGENTS_SHARE = 0.7
+_LONGEST_SHOWN = 700  # Characters of a note, or of what was typed in a refusal.
+_PLAIN_RUN = lazy_re(r"[A-Za-z0-9 ,.;:()-]+")
+
+
+class _Quote(NamedTuple):
+    record: Record
+    seq: int
+    start: int
+    end: int
+    text: str
+    kind: Kind
+
+
+class _Thread(NamedTuple):
+    """A lesson, and then those that revise it."""
+
+    score: float
+    quotes: list[_Quote]
+
+
+def lessons(
+    journals: Sequence[Journal],
+    query: str | None,
+    *,
+    kinds: Collection[str],
+    budget: int,
+    known: str,
+    count: CountTokens,
+) -> list[Lesson]:
+    """Do the work of `Memory.lessons`, whose arguments these are."""
+    subject = None if query is None else subject_of(query)
+    if subject == "":
+        return []
+    threads: list[_Thread] = []
+    for journal in journals:
+        LessonIndex.catch_up(journal)
+        with journal.read() as view:
+            index, facts = LessonIndex.of(journal.store, view), Facts(view, journal.now())
+            threads += _threads(view, index, facts, subject, kinds)
+    threads.sort(key=lambda thread: -thread.score)
+    new = (thread.quotes for thread in threads if not _is_in(known, thread.quotes[-1].text))
+    return _by_record(_fitting(new, budget, count))
+
+
+def _threads(
+    view: View, index: LessonIndex, facts: Facts, subject: str | None, kinds: Collection[str]
+) -> list[_Thread]:
+    """Return the best lessons of one scope that still hold."""
+
+    def holds(place: int) -> bool:
+        return facts.status(view.ids[index.entries[place].seq]) == "current"
+
+    def is_wanted(place: int) -> bool:
+        entry = index.entries[place]
+        if kinds and entry.kind not in kinds:
+            return False
+        return holds(place) and (subject is not None or not _is_headless(view.record(entry.seq)))
+
+    if subject is None:
+        scores, most = _standing(view, index, facts), _MOST_STANDING
+    else:
+        scores, most = matching.scores(index, subject), _MOST_MATCHES
+    ranked = sorted(scores, key=lambda place: (scores[place], place), reverse=True)
+    threads = []
+    for place in islice(filter(is_wanted, ranked), most):
+        thread = [place, *filter(holds, matching.revisions(index, place))]
+        quotes = [_quote(view, index.entries[n]) for n in thread]
+        threads.append(_Thread(scores[place], quotes))
+    return threads
+
+
+def _standing(view: View, index: LessonIndex, facts: Facts) -> dict[int, float]:
+    """Score the lessons that any session should know: pinned notes, rules and decisions."""
+    pinned = {view.seq(note.id) for note in facts.pinned_notes()}
+    scores = {}
+    for place, entry in enumerate(index.entries):
+        freshness = 0.5 ** ((len(index.entries) - place) / _HALF_LIFE)
+        if entry.seq in pinned:
+            scores[place] = 1 + freshness
+        elif entry.by_user and entry.worth >= _LEAST_STANDING.get(entry.kind, math.inf):
+            scores[place] = entry.worth * freshness
+        elif entry.kind == "decision" and entry.worth >= _AGENTS_LEAST_STANDING:
+            scores[place] = _AGENTS_SHARE * entry.worth * freshness
+    return scores
+
+
+def _is_headless(record: Record) -> bool:
+    return isinstance(record, Message) and bool(record.metadata.get("headless"))
+
+
+def _quote(view: View, entry: Entry) -> _Quote:
+    record = view.record(entry.seq)
+    text = words_of(record)[entry.start : entry.end]
+    shown = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    return _Quote(record, entry.seq, entry.start, entry.end, shown, entry.kind)
+
+
+def _is_in(known: str, text: str) -> bool:
+    """Look for a text's plain runs, which any quoting or escaping has left as they are."""
+    runs = sorted(map(str.strip, _PLAIN_RUN.findall(text)), key=len)[-3:]
+    telling = runs if sum(map(len, runs)) >= len(text) / 3 else [text]
+    return all(run in known for run in reversed(telling))
+
+
+def _fitting(threads: Iterator[list[_Quote]], tokens: int, count: CountTokens) -> list[_Quote]:
+    """Take each thread that still fits. Where room is short, the earlier words go first."""
+    kept: dict[str, _Quote] = {}  # By text, so that a repeat is shown once.
+    for thread in threads:
+        for quote in reversed(thread):
+            if quote.text in kept:
+                continue
+            has_label = any(each.record.id == quote.record.id for each in kept.values())
+            cost = count(quote.text) + (0 if has_label else _LABEL_TOKENS)
+            if cost > tokens:
+                break
+            kept[quote.text] = quote
+            tokens -= cost
+    return list(kept.values())
+
+
+def _by_record(quotes: Sequence[_Quote]) -> list[Lesson]:
+    """Return one lesson for each record's quotes, oldest first."""
+    groups = defaultdict[str, list[_Quote]](list)
+    for quote in sorted(quotes, key=lambda quote: (quote.record.at, quote.seq, quote.start)):
+        groups[quote.record.id].append(quote)
+    found = []
+    for first, *rest in groups.values():
+        text, end = first.text, first.end
+        for quote in rest:
+            text += (" " if quote.start - end <= 1 else " … ") + quote.text
+            end = quote.end
+        found.append(Lesson(record=first.record, text=text, kind=first.kind))
+    return found

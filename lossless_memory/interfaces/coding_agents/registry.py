@@ -1,0 +1,171 @@
+"""Which scopes hold a project's memory, and which projects the user has left out.
+
+A repository's scope is named after what identifies the repository, so that a dump finds its
+project on any machine. A file in the data folder adds what a name cannot say: that a scope which
+was named by its path, or before the first commit, is that repository's too.
+"""
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import attrs
+
+from lossless_memory.interfaces.coding_agents.project import (
+    Project,
+    data_folder,
+    make_data_folder,
+    short_hash,
+)
+
+_UNKNOWN = "0"
+_REPOSITORY_SCOPE = re.compile(r".+-([0-9a-f]{8}|0)-([0-9a-f]{8}|0)-[0-9a-f]{8}")
+_PATH_SCOPE = re.compile(r".+-[0-9a-f]{8}")
+
+
+@attrs.frozen
+class Identity:
+    """What a project is known by: its `folder`, and hashes that are "" where it has none."""
+
+    folder: str = ""
+    clone: str = ""
+    origin: str = ""
+    commit: str = ""
+
+    def is_same_copy(self, other: "Identity") -> bool:
+        """Tell whether this is the same clone, wherever it is now, or the same lone folder."""
+        if self.clone and other.clone:
+            return self.clone == other.clone
+        is_known = all(each.origin or each.commit for each in (self, other))
+        return self.folder == other.folder and not is_known
+
+    def is_same_project(self, other: "Identity") -> bool:
+        """Two origins decide, since projects that began from one template share a first commit."""
+        if self.is_same_copy(other):
+            return True
+        if self.origin and other.origin:
+            return self.origin == other.origin
+        return bool(self.commit) and self.commit == other.commit
+
+
+class Registry:
+    """The projects that this machine has seen. Each change appends a line, so none is lost."""
+
+    def __init__(self) -> None:
+        self._file = data_folder() / "projects.jsonl"
+        self._links: dict[tuple[str, str], Identity] = {}  # By scope and folder.
+        self._excluded: dict[Identity, bool] = {}
+        for line in self._lines():
+            with suppress(ValueError, TypeError, KeyError):  # A crash may have torn one.
+                self._apply(json.loads(line))
+
+    def scopes_of(self, project: Project, stored: Collection[str]) -> list[str]:
+        """Return the scope that a project writes to, and then any others that hold its memory.
+
+        There are others where clones each had a memory, or where a teammate's was restored.
+        """
+        identity = self._identify(project)
+        links = [(scope, known) for (scope, _), known in self._links.items()]
+        unlinked = self._unlinked(stored)
+        links += [(scope, known) for scope in unlinked if (known := _named_in(scope))]
+        found = [scope for scope, known in links if known.is_same_copy(identity)]
+        if project.scope_by_path in unlinked:
+            found.append(project.scope_by_path)
+        found += [scope for scope, known in links if known.is_same_project(identity)]
+        scopes = [scope for scope in dict.fromkeys(found) if scope in stored]
+        scopes = scopes or found[:1] or [_new_scope(project, identity)]
+        self._link(scopes[0], identity)
+        return scopes
+
+    def link(self, scope: str, project: Project) -> None:
+        """Note that a scope holds a project's memory."""
+        self._link(scope, self._identify(project))
+
+    def strays(self, stored: Collection[str]) -> list[str]:
+        """Return the scopes that are named after a path, and not yet linked to their project."""
+        listed = {scope for scope, _ in self._links}
+        unnamed = (scope for scope in stored if scope not in listed and not _named_in(scope))
+        return list(filter(_PATH_SCOPE.fullmatch, unnamed))
+
+    def give_up_on(self, scope: str) -> None:
+        """Note that a stray scope does not tell its project. Its own folder still finds it."""
+        self._link(scope, Identity())
+
+    def folders(self) -> set[Path]:
+        return {Path(folder) for _, folder in self._links if folder}
+
+    def has_seen(self, folder: Path) -> bool:
+        """Tell whether a folder was a repository that the hooks knew, if it is there or not."""
+        return any(known.folder == str(folder) and known.clone for known in self._links.values())
+
+    def exclude(self, project: Project, *, excluded: bool) -> None:
+        """Leave a project out, with any others in its folder, or take it back in."""
+        identity = self._identify(project)
+        same = [known for known in self._excluded if known.is_same_project(identity)]
+        for each in dict.fromkeys([*same, identity]):
+            self._append({"excluded": excluded, **attrs.asdict(each)})
+
+    def excluded_by(self, project: Project) -> str | None:
+        """Return the folder whose exclusion covers a project, if one does."""
+        for known, excluded in self._excluded.items():
+            if excluded and (
+                project.root.is_relative_to(known.folder)
+                or known.is_same_project(self._identify(project))
+            ):
+                return known.folder
+        return None
+
+    def _identify(self, project: Project) -> Identity:
+        """Return a project's identity. Git is asked only once, as a long history takes seconds."""
+        clone = project.clone()
+        seen = (known.commit for known in self._links.values() if clone and known.clone == clone)
+        commit = max(seen, default="") or project.first_commit()
+        found = Identity(str(project.root), clone, project.origin(), commit)
+        if project.root.exists():
+            return found
+        before = (known for known in self._links.values() if known.folder == found.folder)
+        return next(before, found)
+
+    def _unlinked(self, stored: Collection[str]) -> list[str]:
+        linked = {scope for scope, folder in self._links if folder}
+        return [scope for scope in stored if scope not in linked]
+
+    def _link(self, scope: str, identity: Identity) -> None:
+        if self._links.get((scope, identity.folder)) != identity:
+            self._append({"scope": scope, **attrs.asdict(identity)})
+
+    def _lines(self) -> Iterator[bytes]:
+        with suppress(FileNotFoundError):
+            yield from self._file.read_bytes().split(b"\n")
+
+    def _append(self, change: dict[str, object]) -> None:
+        make_data_folder()
+        with self._file.open("ab") as file:
+            file.write(b"\n" + json.dumps(change).encode())
+        self._apply(change)
+
+    def _apply(self, change: dict[str, object]) -> None:
+        identity = Identity(*(str(change[field.name]) for field in attrs.fields(Identity)))
+        if "scope" in change:
+            self._links[str(change["scope"]), identity.folder] = identity
+        else:
+            self._excluded[identity] = bool(change["excluded"])
+
+
+def _new_scope(project: Project, identity: Identity) -> str:
+    """Name a scope after its repository, and after this clone so that a dump never collides."""
+    if not (identity.commit or identity.origin or identity.clone):
+        return project.scope_by_path
+    copy = identity.clone or short_hash(os.path.normcase(identity.folder))
+    return "-".join([project.name, identity.commit or _UNKNOWN, identity.origin or _UNKNOWN, copy])
+
+
+def _named_in(scope: str) -> Identity | None:
+    found = _REPOSITORY_SCOPE.fullmatch(scope)
+    if found is None:
+        return None
+    commit, origin = ("" if part == _UNKNOWN else part for part in found.groups())
+    return Identity(origin=origin, commit=commit)
