@@ -18,9 +18,8 @@ def matches(fields: Json) -> bool:
 
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
-    structures = defaultdict[object, Structure](
-        Structure
-    )  # One for each list, and one for the lines.
+    # One for each list, and one for the lines.
+    structures = defaultdict[object, Structure](Structure)
     for entry in entries:
         if "role" in entry.fields:
             yield structures[entry.group], message(entry, entry.where)

@@ -39,7 +39,8 @@ def _conversation(chat: Json, where: str) -> Iterator[Item]:
     )
     children = defaultdict(list)
     for id, node in reversed(nodes.items()):
-        children[parent if (parent := str(node.get("parent"))) in nodes else None].append(id)
+        parent = str(node.get("parent"))
+        children[parent if parent in nodes else None].append(id)
     tree, visited = Tree(structure), 0
     stack: list[tuple[str, str | None, object]] = [(id, None, started) for id in children[None]]
     while stack:

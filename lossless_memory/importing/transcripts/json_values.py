@@ -17,8 +17,7 @@ from lossless_memory.text.patterns import lazy_re
 
 _LARGE_OBJECT = 2**24
 
-# Files that were joined with `cat` have byte order marks in the middle.
-_NEXT_VALUE = lazy_re(r"[^\s\ufeff]")
+_NEXT_VALUE = lazy_re(r"\S")
 _NEXT_MEMBER = lazy_re(r"[^\s,:]")
 _TWO_LINES = lazy_re(r"(\{[^\n]*)\n\s*([^\n]+)")
 _UNFINISHED_TOKEN = lazy_re(r"[\w.+\\-]*\s*")
@@ -51,7 +50,11 @@ class Entry:
         """Yield an array's items, or an object's keys and values in turn."""
         text, line = self._text, self.line
         counted, end = self._start, self._start + 1
-        while (at := _NEXT_MEMBER.search(text, end)) and text[start := at.start()] not in "]}":
+        while True:
+            found = _NEXT_MEMBER.search(text, end)
+            if not found or found[0] in "]}":
+                return
+            start = found.start()
             line, counted = line + text.count("\n", counted, start), start
             value, end = _decode(text, start)
             yield Entry(value, self.path, line, None, text, start)
@@ -72,7 +75,8 @@ def read_entries(chunks: Iterator[str], path: Path) -> Iterator[Entry]:
     Only one entry is held at a time, so a huge `{"messages": [...]}` is opened like a list too.
     """
     scanner = _Scanner(chunks, path)
-    if (first := scanner.peek()) not in "[{":
+    first = scanner.peek()
+    if first not in "[{":
         raise InvalidInput(
             f"{scanner.where} is not JSON: it has {scanner.opening()}. Delete any text around the "
             'JSON, or convert the file to lines of {"role": "user", "content": "..."}.'
@@ -126,7 +130,8 @@ class _Scanner:
         following = self.peek()
         while following != "]":
             yield from filter(None, [self._read(group)])
-            if (following := self.peek()) == ",":
+            following = self.peek()
+            if following == ",":
                 comma = self.where
                 self._move(self._at + 1)
                 if self.peek() == "]":
@@ -168,7 +173,8 @@ class _Scanner:
         more, wanted = [], len(self._text) - self._at
         for chunk in filter(None, self._chunks):
             more.append(chunk)
-            if (wanted := wanted - len(chunk)) < 0:
+            wanted -= len(chunk)
+            if wanted < 0:
                 break
         if more:
             self._column = self._column_of(self._at) - 1
@@ -196,7 +202,8 @@ class _Scanner:
         if _ends_early(error) and not text[start : start + 1].isalpha():
             return textfiles.cut_off(line_of(len(text.rstrip())))
         found = text[error.pos : error.pos + 1]
-        if found in ("]", "}") and (before := text[: error.pos].rstrip()).endswith(","):
+        before = text[: error.pos].rstrip()
+        if found in ("]", "}") and before.endswith(","):
             return _trailing_comma(line_of(len(before)), found)
         return InvalidInput(
             f"{line_of(error.pos)} is not valid JSON: {error.msg.removesuffix(' at').lower()} at "

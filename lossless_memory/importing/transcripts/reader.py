@@ -10,6 +10,7 @@ from typing import IO
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.importing.transcripts import (
+    archive,
     chat_json,
     chatgpt,
     claude_ai,
@@ -80,7 +81,10 @@ def read_file(
     """Check a whole file, and return its conversations: as one, if that is given a name."""
     if conversation is not None:
         validation.name(conversation, "The conversation's id")
-    entries = read_entries(textfiles.read_chunks(file, opened), file)
+    if not opened and archive.is_archive(file):
+        entries = archive.entries(file)
+    else:
+        entries = read_entries(textfiles.read_chunks(file, opened), file)
     spool = collect(_items(entries), file, conversation)
     if not spool.transcripts and not spool.notes:
         spool.close()

@@ -19,7 +19,9 @@ from lossless_memory.messages.formats.neutral import (
     Result,
     Text,
     Thinking,
+    joined_text,
     part_text,
+    runs_on,
 )
 from lossless_memory.messages.formats.text import well_formed
 from lossless_memory.protocols import CountTokens
@@ -73,7 +75,8 @@ class MessageFormat(ABC):
         return raw.get("id")
 
     def text(self, raw: Json) -> str:
-        return "\n".join(filter(None, map(part_text, self.read(raw).said)))
+        parts = _with_pieces_joined(self.read(raw).said, lambda _: True)
+        return "\n".join(filter(None, map(part_text, parts)))
 
     def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
         """Return the message with only these parts: some of its own, and pieces of its texts."""
@@ -152,7 +155,11 @@ class MessageFormat(ABC):
         return sendable(part.block) if part.format == self.name else {}
 
     def _adapt(self, parts: Iterable[Part], ids: dict[str, str], media: bool) -> tuple[Part, ...]:
-        return tuple(filter(None, (self._adapt_part(part, ids, media) for part in parts)))
+        whole = _with_pieces_joined(parts, self._loses_its_fields)
+        return tuple(filter(None, (self._adapt_part(part, ids, media) for part in whole)))
+
+    def _loses_its_fields(self, text: Part) -> bool:
+        return text.format not in ("", self.name) and not text.block.get("citations")
 
     def _adapt_part(self, part: Part, ids: dict[str, str], with_media: bool) -> Part | None:
         """Return a part as `write` can take it. `ids` has the new id of each call."""
@@ -200,6 +207,17 @@ class MessageFormat(ABC):
                 yield NeutralMessage("user", tuple(moved), plain=False)
 
 
+def _with_pieces_joined(parts: Iterable[Part], may_join: Callable[[Part], bool]) -> list[Part]:
+    """Make one text of each run of pieces."""
+    runs: list[list[Part]] = []
+    for part in parts:
+        if runs and runs_on(runs[-1][-1], part) and may_join(runs[-1][-1]) and may_join(part):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    return [run[0] if len(run) == 1 else Text(joined_text(run), runs_on=True) for run in runs]
+
+
 def _as_words(part: Part) -> str:
     """Return what stands in for a part that cannot be sent. For a text file, that is its text."""
     if isinstance(part, Attachment) and media.type_of(part).startswith("text/"):
@@ -218,10 +236,6 @@ def label(message: NeutralMessage) -> list[Text]:
     return (
         [Text(well_formed(f"{message.name}:"))] if message.name and message.role == "user" else []
     )
-
-
-def joined_text(parts: Iterable[Part], separator: str = "\n") -> str:
-    return separator.join(p.text if isinstance(p, Text) else part_text(p) for p in parts)
 
 
 def system_text(system: Iterable[NeutralMessage]) -> str:

@@ -12,7 +12,6 @@ from lossless_memory.messages.formats import media, openai
 from lossless_memory.messages.formats.base import (
     OPENER,
     MessageFormat,
-    joined_text,
     label,
     system_text,
 )
@@ -31,7 +30,9 @@ from lossless_memory.messages.formats.neutral import (
     arguments_object,
     as_dict,
     as_list,
+    as_one_text,
     as_text,
+    joined_text,
     words,
 )
 from lossless_memory.protocols import CountTokens
@@ -61,17 +62,20 @@ class Gemini(MessageFormat):
     longest_id = 64
 
     def matches(self, raw: Json) -> bool:
-        return "parts" in raw and not openai.is_chat_message(raw)
+        # A reply that was blocked, or that spent its tokens on thinking, has no parts.
+        is_empty_reply = raw.get("role") == "model" and not openai.has_body(raw)
+        return is_empty_reply or ("parts" in raw and not openai.is_chat_message(raw))
 
     def dump(self, message: Any, where: str) -> object:
         if not isinstance(message, Mapping):
-            return message.model_dump(mode="json", exclude_none=True)
-        parts = message["parts"]
+            dumped = message.model_dump(mode="json", exclude_none=True)
+            return dumped if dumped.keys() - {"role"} else dumped | {"parts": []}
+        parts = message.get("parts")
         return {**message, "parts": _with_base64(parts)} if isinstance(parts, list) else message
 
     def check(self, raw: Json, where: str) -> None:
         validation.choice(raw.get("role") or "user", f"role in {where}:", _ROLES)
-        parts = raw["parts"]
+        parts = raw.get("parts")
         if not isinstance(parts, list | None) or not all(
             isinstance(p, dict | str) for p in parts or ()
         ):
@@ -81,10 +85,12 @@ class Gemini(MessageFormat):
             )
 
     def read(self, raw: Json) -> NeutralMessage:
-        parts = tuple(_read_part(_snake_case(part)) for part in raw["parts"] or ())
+        parts = tuple(_read_part(_snake_case(part)) for part in raw.get("parts") or ())
         role = _ROLES[raw.get("role") or "user"]
         if parts and all(isinstance(part, Result) for part in parts):
             role = "tool"
+        elif role == "assistant":
+            parts = tuple(as_one_text(parts))
         # A chat stores each chunk of a streamed reply as a content of its own.
         return NeutralMessage(
             role, parts, None, len(parts) < 2, raw=raw, format=_NAME, fragment=True
@@ -205,7 +211,7 @@ def _read_own(block: Json) -> Part | None:
             as_text(call.get("id")), as_text(call.get("name")), as_text(call.get("args", {}))
         )
     if body := as_dict(block.get("function_response")):
-        failed = "error" in as_dict(body.get("response"))
+        failed = bool(as_dict(body.get("response")).get("error"))
         return Result(
             as_text(body.get("id")), _read_output(body), as_text(body.get("name")), failed
         )

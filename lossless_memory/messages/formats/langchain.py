@@ -7,7 +7,7 @@ import attrs
 
 from lossless_memory.errors import InvalidInput, require
 from lossless_memory.messages.formats import media, openai, responses
-from lossless_memory.messages.formats.base import OPENER, MessageFormat, joined_text
+from lossless_memory.messages.formats.base import OPENER, MessageFormat
 from lossless_memory.messages.formats.call_ids import IdField
 from lossless_memory.messages.formats.neutral import (
     ROLES,
@@ -24,6 +24,7 @@ from lossless_memory.messages.formats.neutral import (
     as_dict,
     as_list,
     as_text,
+    joined_text,
     type_name,
     words,
 )
@@ -105,7 +106,8 @@ class LangChain(MessageFormat):
             id, failed = as_text(fields.get("tool_call_id")), fields.get("status") == "error"
             parts = [Result(id, tuple(parts), name or "", failed, block=fields, format=_NAME)]
         elif role == "assistant":
-            parts = [*_read_reasoning(fields), *parts, *_read_calls(fields)]
+            said = openai.with_cited_text_whole(parts)
+            parts = [*_read_reasoning(fields), *said, *_read_calls(fields)]
         return NeutralMessage(
             role, tuple(parts), name, isinstance(body, str), raw=raw, format=_NAME
         )

@@ -1,7 +1,7 @@
 """A message in no provider's shape. Every format reads into it and renders from it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import attrs
@@ -32,7 +32,10 @@ class Part:
 
 @attrs.frozen
 class Text(Part):
+    """One that `runs_on` continues the text before it with no break, maybe in mid-word."""
+
     text: str
+    runs_on: bool = attrs.field(default=False, kw_only=True, eq=False)
 
 
 @attrs.frozen
@@ -143,6 +146,46 @@ def part_text(part: Part) -> str:
             return "\n".join(filter(None, map(part_text, inner)))
     assert isinstance(part, Attachment)
     return f"[{part.kind}]"
+
+
+def joined_text(parts: Iterable[Part], separator: str = "\n") -> str:
+    """Return the parts' words, with the separator wherever one does not run on."""
+    pieces: list[str] = []
+    previous = None
+    for part in parts:
+        if previous and not runs_on(previous, part):
+            pieces.append(separator)
+        pieces.append(part.text if isinstance(part, Text) else part_text(part))
+        previous = part
+    return "".join(pieces)
+
+
+def runs_on(previous: Part, part: Part) -> bool:
+    """Tell whether two neighbours are pieces of one text."""
+    if not isinstance(previous, Text) or not isinstance(part, Text):
+        return False
+    return previous.runs_on and part.runs_on
+
+
+def as_one_text(parts: Iterable[Part]) -> list[Part]:
+    """Mark the texts of a reply that its provider cut into pieces, to stream or to cite them."""
+    return [attrs.evolve(p, runs_on=True) if isinstance(p, Text) else p for p in parts]
+
+
+def without_blanks(parts: Iterable[Part]) -> list[Part]:
+    """Leave out blank texts, which providers refuse. One between two words joins the second."""
+    kept: list[Part] = []
+    space = ""
+    for part in parts:
+        continues = bool(kept) and runs_on(kept[-1], part)
+        if isinstance(part, Text) and not part.text.strip():
+            space += part.text if continues else ""
+            continue
+        if space and continues and isinstance(part, Text):
+            part = attrs.evolve(part, text=space + part.text)
+        kept.append(part)
+        space = ""
+    return kept
 
 
 def words(value: object) -> str:

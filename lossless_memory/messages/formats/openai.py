@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages.formats import call_ids, media
-from lossless_memory.messages.formats.base import MessageFormat, joined_text
+from lossless_memory.messages.formats import call_ids, exports, media
+from lossless_memory.messages.formats.base import MessageFormat
 from lossless_memory.messages.formats.neutral import (
     ROLES,
     UNKNOWN,
@@ -20,7 +20,9 @@ from lossless_memory.messages.formats.neutral import (
     Thinking,
     as_dict,
     as_list,
+    as_one_text,
     as_text,
+    joined_text,
     words,
 )
 from lossless_memory.text import validation
@@ -145,7 +147,8 @@ def read_message(raw: Json, reader: Callable[[Json], Part], format: str) -> Neut
         id = str(raw.get("tool_call_id") or "")
         parts = [Result(id, tuple(parts), block={"content": body})]
     else:
-        parts = [*_read_reasoning(raw), *parts, *_read_extras(raw)]
+        parts = with_cited_text_whole(parts) if role == "assistant" else parts
+        parts = [*_read_reasoning(raw), *exports.revised(raw, parts), *_read_extras(raw)]
     plain = not isinstance(body, list)
     return NeutralMessage(role, tuple(parts), name, plain, raw=raw, format=format)
 
@@ -163,6 +166,16 @@ def read_content(
         else:
             parts.append(Text(as_text(block)))
     return parts
+
+
+def with_cited_text_whole(reply: list[Part]) -> list[Part]:
+    """Claude ends a block wherever a citation starts or stops, which may leave one a mere space."""
+    texts = [part for part in reply if isinstance(part, Text) and part.block.get("type") == "text"]
+    is_cut = any(
+        text.block.get("citations") or text.block.get("annotations") or text.text.isspace()
+        for text in texts
+    )
+    return as_one_text(reply) if is_cut else reply
 
 
 def read_block(block: Json) -> Part:
@@ -185,10 +198,11 @@ def read_block(block: Json) -> Part:
 
 
 def _read_reasoning(raw: Json) -> list[Part]:
-    keys = raw if raw["role"] == "assistant" else ()
+    if raw["role"] != "assistant":
+        return []
     return [
         Thinking("", bound=key == "thinking_blocks", block={key: raw[key]}, format=_NAME)
-        for key in keys
+        for key in raw
         if key.startswith(_REASONING_PREFIXES) and raw[key] is not None
     ]
 

@@ -13,7 +13,6 @@ from lossless_memory.messages.formats.base import (
     OPENER,
     MessageFormat,
     by_block,
-    joined_text,
     label,
 )
 from lossless_memory.messages.formats.call_ids import IdField
@@ -31,7 +30,9 @@ from lossless_memory.messages.formats.neutral import (
     Thinking,
     as_dict,
     as_list,
+    as_one_text,
     as_text,
+    joined_text,
     words,
 )
 from lossless_memory.text import validation
@@ -85,7 +86,8 @@ class PydanticAI(MessageFormat):
         parts = tuple(part for block in raw["parts"] for part in _read_parts(block))
         kinds = {type(part) for part in parts if not isinstance(part, Opaque) or part.text}
         role = "system" if kinds == {Instruction} else "tool" if kinds == {Result} else "user"
-        role = "assistant" if raw["kind"] == "response" else role
+        if raw["kind"] == "response":  # Its `text` joins neighbouring texts with nothing between.
+            role, parts = "assistant", tuple(as_one_text(parts))
         return NeutralMessage(role, parts, raw=raw, format=_NAME)
 
     def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:

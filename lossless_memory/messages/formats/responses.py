@@ -9,7 +9,6 @@ from lossless_memory.messages.formats import anthropic, call_ids, media, openai
 from lossless_memory.messages.formats.base import (
     MessageFormat,
     by_block,
-    joined_text,
     label,
     sendable,
 )
@@ -27,6 +26,7 @@ from lossless_memory.messages.formats.neutral import (
     as_dict,
     as_list,
     as_text,
+    joined_text,
     part_text,
     type_name,
     words,
