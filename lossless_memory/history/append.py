@@ -14,6 +14,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json
+from lossless_memory.messages.formats import gemini
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
 
@@ -68,7 +69,7 @@ class Additions:
             parent=parent,
             external_id=incoming.external_id,
             at=incoming.at or self.now,
-            metadata=self._metadata | incoming.metadata,
+            metadata=self._metadata | incoming.metadata | self._word_start(incoming, parent),
         )
         ref = MessageRef.of(0, message)
         self.matcher.unstored[message.id] = message
@@ -107,6 +108,16 @@ class Additions:
         if not self._edits and any(ref.fingerprint is None for ref in versions):
             raise id_conflict(self.conversation, incoming)
         return None
+
+    def _word_start(self, incoming: Incoming, parent: str | None) -> Json:
+        """Return the metadata that lets search find a word which a stream cut in two."""
+        if parent is None or not gemini.starts_in_a_word(incoming.raw):
+            return {}
+        before = self.view.get(parent) if parent in self.view else self.matcher.unstored.get(parent)
+        word = (
+            gemini.unfinished_word(before.raw, before.text) if isinstance(before, Message) else ""
+        )
+        return {"word_start": word} if word else {}
 
     def _versions(self, external_id: str | None) -> list[MessageRef]:
         if external_id is None:

@@ -24,6 +24,7 @@ from lossless_memory.messages.formats.neutral import (
     Result,
     Text,
     Thinking,
+    without_blanks,
 )
 
 _LONGEST_WAIT = 128  # Messages. A tool that never finishes must not hold a turn open for good.
@@ -139,7 +140,7 @@ def _pair_step(
     groups: dict[str, list[Part]] = {"assistant": [], "tool": [], "system": [], "user": []}
     omitted = []
     for index, message in enumerate(step):
-        said = [part for part in message.parts if not _is_blank(part)]
+        said = [part for part in message.parts if not _is_blank(part) or _is_piece(part)]
         kept = [
             paired.get(id(part), part)
             for part in said
@@ -149,7 +150,9 @@ def _pair_step(
             omitted.append(index)
         for part in kept:
             groups[_group(part, message.role)].append(part)
-    reply = groups["assistant"]
+    reply = without_blanks(groups["assistant"])
+    if groups["assistant"] and not reply:
+        omitted = list(range(len(step)))
     while reply and isinstance(reply[-1], Thinking):  # Reasoning must lead to something.
         reply.pop()
         omitted = omitted if reply else list(range(len(step)))
@@ -218,6 +221,11 @@ def _group(part: Part, role: str) -> str:
 
 def _is_blank(part: Part) -> bool:
     return isinstance(part, Text) and not part.text.strip()
+
+
+def _is_piece(part: Part) -> bool:
+    """Tell whether a part is a piece of a longer text, where even a blank one parts two words."""
+    return isinstance(part, Text) and part.runs_on
 
 
 def _is_only_text(message: NeutralMessage) -> bool:

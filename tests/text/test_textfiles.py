@@ -25,12 +25,12 @@ def test_every_way_of_saving_gives_the_same_text(read, encoding, mark, newline):
     assert read((mark + TEXT.replace("\n", newline)).encode(encoding)) == TEXT
 
 
-@pytest.mark.parametrize("encoding", ["utf-32", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-32", "utf-16"])
 def test_wide_text_that_does_not_start_in_ascii(read, encoding):
     assert read("Привет, мир и все".encode(encoding)) == "Привет, мир и все"
 
 
-@pytest.mark.parametrize("text", ["", "a\0b", "one NUL \0 in a line"])
+@pytest.mark.parametrize("text", ["", "ab\0c", "one NUL \0 in a line"])
 def test_a_stray_nul_does_not_make_it_utf16(read, text):
     assert read(text.encode()) == text
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from lossless_memory import Message
 from lossless_memory.adapter import Json, formats, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages.formats.base import joined_text
 from lossless_memory.messages.formats.call_ids import IdField
-from lossless_memory.messages.formats.neutral import NeutralMessage
+from lossless_memory.messages.formats.neutral import NeutralMessage, joined_text
 from lossless_memory.messages.formats.openai import is_chat_message
 from lossless_memory.messages.formats.responses import ITEMS, Responses
 from lossless_memory.messages.turns import pair

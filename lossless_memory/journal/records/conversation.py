@@ -33,7 +33,8 @@ class Message(Record):
 
     @cached_property
     def text(self) -> str:
-        return content.readable(self.raw)
+        """The words. A streamed chunk that finishes a word has that word's start too."""
+        return f"{self.metadata.get('word_start', '')}{content.readable(self.raw)}"
 
     @property
     def role(self) -> str:

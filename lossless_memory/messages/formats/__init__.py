@@ -1,6 +1,5 @@
 """Providers' message formats. To add one, write a `MessageFormat` and list it here."""
 
-import re
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
@@ -9,7 +8,7 @@ from lossless_memory.messages.formats.base import MessageFormat
 from lossless_memory.messages.formats.call_ids import original_ids as original_ids
 from lossless_memory.messages.formats.gemini import Gemini
 from lossless_memory.messages.formats.langchain import LangChain
-from lossless_memory.messages.formats.neutral import Json, NeutralMessage, part_text, runs_on
+from lossless_memory.messages.formats.neutral import Json, NeutralMessage
 from lossless_memory.messages.formats.openai import OpenAI, is_chat_message
 from lossless_memory.messages.formats.pydantic_ai import PydanticAI
 from lossless_memory.messages.formats.responses import Responses
@@ -28,8 +27,6 @@ OPENERS = frozenset(format.opener for format in FORMATS if format.opener)
 PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at", "metadata"})
 """A message with no other keys, whose content is a string, means the same in every format."""
 
-_WORD_SO_FAR = re.compile(r"\w+\Z")
-_LONGEST_WORD = 40
 _BY_NAME = {format.name: format for format in reversed(FORMATS)}
 
 
@@ -52,15 +49,6 @@ def read(raw: Json) -> NeutralMessage:
 
 def role(raw: Json) -> str:
     return str(raw["role"]) if is_chat_message(raw) else read(raw).role
-
-
-def split_word(earlier_text: str, earlier: Json, later: Json) -> str:
-    """Return the start of a word, if a streamed reply was cut inside it between two messages."""
-    before, after = read(earlier).parts[-1:], read(later)
-    if not (after.fragment and before and after.parts and runs_on(before[0], after.parts[0])):
-        return ""
-    start = _WORD_SO_FAR.search(earlier_text[-_LONGEST_WORD:])
-    return start[0] if start and part_text(after.parts[0])[:1].isalnum() else ""
 
 
 def unknown_shapes(raw: Json) -> list[str]:

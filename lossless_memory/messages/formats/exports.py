@@ -23,7 +23,8 @@ _REASONING = ("thoughts", "reasoning_recap")
 _WIDGET = lazy_re(r"( ?)\ue200(\w*+)([^\ue200\ue201\n]*+)\ue201")
 _OTHER_MARKER = lazy_re(
     r"[\ue200-\ue206]"
-    r"| ?(?:&#8203;|\u200b)?(?:``)?【(?:\d[\d:]*+†[^【】\n]{0,200}+|oaicite:\d+)】(?:``)?(?:&#8203;|\u200b)?"
+    r"| ?(?:&#8203;|\u200b)?(?:``)?【(?:\d[\d:]*+†[^【】\n]{0,200}+|oaicite:\d+)】"
+    r"(?:``)?(?:&#8203;|\u200b)?"
     r"| ?:contentReference\[oaicite:\d+\]\{index=\d+\}"
 )
 _SECOND_STRING = lazy_re(r'\[\s*+"[^"]*+",\s*+"((?:[^"\\]|\\.)*+)"')

@@ -99,3 +99,54 @@ def test_mem0_memories_become_notes(memory, tmp_path, wrap):
     assert (note.text, note.tags, note.at.hour) == ("Likes tea", ("food", "user:al"), 18)
     assert [added(coffee), added(tea)] == [1, 0]
     assert [note.text for note in memory.notes()] == ["Likes coffee"]
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("At nine. \ue200cite\ue202turn0search2\ue202turn0search5\ue201", "At nine."),
+        ("\ue203At nine\ue204 \ue200filecite\ue202turn0file0\ue201.\ue206", "At nine."),
+        ('See \ue200entity\ue202["city","Porto",0]\ue201 first.', "See Porto first."),
+        (
+            "Read \ue200url\ue202this\ue202https://example.com\ue201.",
+            "Read this (https://example.com).",
+        ),
+        ('\ue200image_group\ue202{"query":["ferry"]}\ue201At nine.', "At nine."),
+        ("At nine【11†source】【4:0†times.pdf】.", "At nine."),
+        (
+            "At nine&#8203;``【oaicite:0】``&#8203;. :contentReference[oaicite:1]{index=1}",
+            "At nine.",
+        ),
+        ("【重要】 At nine.", "【重要】 At nine."),
+    ],
+)
+def test_chatgpt_markers_are_no_part_of_the_text(load, written, shown):
+    chat, _ = load([[chatgpt("c", c=node("b2", "assistant", written))]])
+    assert chat.messages()[-1].text == chat.context(1_000).messages[-1]["content"] == shown
+    assert chat.messages()[-1].raw["chatgpt"]["content"]["parts"] == [written]
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic", "responses", "gemini", "langchain"])
+def test_chatgpt_reasoning_is_kept_and_never_sent(memory, load, format):
+    thoughts = {"content_type": "thoughts", "thoughts": [{"content": "Perhaps a nurse."}]}
+    recap = {"content_type": "reasoning_recap", "content": "Thought for 4s"}
+    more = {
+        "c": node("b2", "assistant", "", content=thoughts),
+        "d": node("c", "assistant", "", content=recap),
+        "e": node("d", "assistant", "You are welcome."),
+    }
+    chat, _ = load([[chatgpt("e", **more)]])
+    sent = str(chat.context(1_000, format=format).messages)
+    assert [word in sent for word in ("nurse", "Thought", "welcome")] == [False, False, True]
+    assert len(memory.grep("nurse")) == 1
+
+
+def test_an_attached_file_is_sent_but_is_not_the_users_words(memory, load):
+    letter = {"file_name": "cv.txt", "extracted_content": "My name is Pavel. I live in Brno."}
+    asked = {"uuid": "1", "sender": "human", "text": "I live in Ghent.", "attachments": [letter]}
+    chat, _ = load([[{"uuid": "c-0b1ea7ed", "chat_messages": [asked]}]])
+    hidden = {"is_visually_hidden_from_conversation": True}
+    load([[chatgpt("c", c=node("b2", "user", "I live in Brno.", metadata=hidden))]], "other.json")
+    profile = " ".join(entry.text for entry in memory.profile())
+    assert ("Ghent" in profile, "Brno" in profile) == (True, False)
+    assert "Brno" in str(chat.context(1_000).messages)

@@ -86,3 +86,15 @@ def test_a_later_system_message_goes_where_the_api_takes_it(chat):
 def test_a_reply_that_is_to_be_continued_ends_in_no_space(chat):
     chat.extend([user("Hi."), assistant("Sure ")])
     assert sent(chat)[-1] == assistant("Sure")
+
+
+def test_cited_text_stays_one_text_with_its_spaces(memory, chat):
+    source = {"type": "web_search_result_location", "url": "https://example.com", "title": "Sky"}
+    cited = {"type": "text", "citations": [source | {"cited_text": "x", "encrypted_index": "x"}]}
+    blocks = [cited | {"text": "Grass is green"}, {"type": "text", "text": " "}]
+    blocks += [cited | {"text": "and wet"}, {"type": "text", "text": "."}]
+    chat.extend([{"role": "user", "content": "Grass?"}, {"role": "assistant", "content": blocks}])
+    assert len(memory.grep("Grass is green and wet.")) == 1
+    assert chat.context(1_000).messages[-1]["content"] == "Grass is green and wet."
+    sent = chat.context(1_000, format="anthropic").messages[-1]["content"]
+    assert sent == [blocks[0], cited | {"text": " and wet"}, blocks[3]]
