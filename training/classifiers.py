@@ -1,20 +1,23 @@
 """Fit a sentence classifier, and report on the part of its text that was set aside.
 
-python -m training.classifiers JOB [--report tuning|test] [--errors]
+python -m training.classifiers JOB [--report tuning|test] [--errors] [--steps N] [--data FOLDER]
 """
 
 import argparse
 import random
 import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from lossless_memory.text.classifier.model import Batch, Classifier, file_of
 from lossless_memory.text.classifier.vectors import word_vectors
+from training import teacher
 from training.jobs import JOBS
-from training.network import Network
+from training.labelled import labels_of
+from training.network import Network, loss
 
 BATCH = 48
 COMMON_PIECES = 1000
@@ -26,21 +29,23 @@ def main():
     parser.add_argument("--report", choices=["tuning", "test"], default="tuning")
     parser.add_argument("--errors", action="store_true", help="print the sentences it gets wrong")
     parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--data", type=Path, help="the folder of data sets, for the teacher")
     given = parser.parse_args()
     job = JOBS[given.job]
     examples = job.examples()
     # The test part is never fitted on. The tuning part is, once the tuning is over.
     fitted = [each for each in examples if each.part not in ("test", given.report)]
-    fit(job, fitted, given.steps).save(file_of(given.job))
     aside = [each for each in examples if each.part == given.report]
+    torch.set_num_threads(1)
+    lessons = teacher.lessons(job, fitted, aside, given.data) if job.taught and given.data else []
+    fit(job, fitted, lessons, given.steps).save(file_of(given.job))
     report(job, Classifier(file_of(given.job)), aside, given.errors)
 
 
-def fit(job, examples, steps):
-    torch.set_num_threads(1)
+def fit(job, examples, lessons, steps):
     torch.manual_seed(0)
     random.seed(0)
-    labels = sorted({label for each in examples for *_, label in each.clauses})
+    labels = labels_of(examples)
     wanted = torch.tensor([label in job.wanted.split() for label in labels])
     counts = Counter(id for each in examples for id in word_vectors().ids(each.text))
     common = [id for id, count in counts.most_common(COMMON_PIECES) if count >= 5]
@@ -49,8 +54,9 @@ def fit(job, examples, steps):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=steps)
     rows = [row for each in examples for row in variants(job, each, labels)]
     for _ in range(steps):
-        pieces, targets = zip(*random.sample(rows, BATCH), strict=True)
-        scores, _ = network(Batch.of(pieces), noise=1.0)
+        batch = random.sample(rows, BATCH) + random.sample(lessons, min(len(lessons), BATCH))
+        pieces, targets = zip(*batch, strict=True)
+        scores = network(Batch.of(pieces), noise=1.0)
         optimizer.zero_grad()
         loss(scores, torch.from_numpy(np.concatenate(targets)), wanted).backward()
         optimizer.step()
@@ -69,12 +75,7 @@ def variants(job, example, labels):
     ]:
         if spans:
             pieces = [word_vectors().ids(retype(example.text[a:b])) for a, b, _ in spans]
-            yield pieces, np.float32([target(job, names, labels) for *_, names in spans])
-
-
-def target(job, names, labels):
-    winners = names.intersection(job.wanted.split()) or names
-    return [(label in winners) / len(winners) for label in labels]
+            yield pieces, np.float32([job.target(names, labels) for *_, names in spans])
 
 
 def unpunctuated(text):
@@ -86,14 +87,6 @@ def mistyped(text):
     n = random.randrange(len(text))
     swapped = text[:n] + text[n + 1 : n + 2] + text[n] + text[n + 2 :]
     return random.choice([swapped, text[:n] + text[n + 1 :]])
-
-
-def loss(scores, targets, wanted):
-    """Cross entropy over the labels, and again over whether the label is a wanted one."""
-    sides = torch.stack([scores[:, side].logsumexp(1) for side in (wanted, ~wanted)], 1)
-    shares = torch.stack([targets[:, side].sum(1) for side in (wanted, ~wanted)], 1)
-    entropy = torch.nn.functional.cross_entropy
-    return entropy(scores, targets, label_smoothing=0.03) + entropy(sides, shares)
 
 
 def report(job, classifier, examples, errors):

@@ -10,19 +10,26 @@ class Job(NamedTuple):
     """`files` names each file of `text/`, with the labels to rename in it.
 
     In a sentence with several labels, the `wanted` ones win, and the report says how well they
-    are told from the rest.
+    are told from the rest. A job that is `taught` also learns from `teacher.py`.
     """
 
     files: Mapping[str, Mapping[str, str]]
     wanted: str
     width: int = 48
+    taught: bool = False
 
     def examples(self):
         return [
-            labelled.parse(line, renamed)
+            example
             for name, renamed in self.files.items()
-            for line in labelled.lines(name)
+            for line in labelled.read(name, renamed)
+            for example in line
         ]
+
+    def target(self, names, labels):
+        """Return each label's share in a sentence whose clauses have these names."""
+        winners = names.intersection(self.wanted.split()) or names
+        return [(label in winners) / len(winners) for label in labels]
 
 
 JOBS = {
@@ -32,10 +39,14 @@ JOBS = {
             "contrasts": {},
             "tastes": {},
             "work": {},
+            "asides": {},
+            "changes": {},
+            "scenes": {},
             "developers": {"routine": "ask"},
         },
         wanted="health rule people home work self owns limit taste plan change",
         width=64,
+        taught=True,
     ),
     "developers": Job({"developers": {}}, wanted="rule plan change"),
     "agents": Job({"agents": {}}, wanted="finding decision correction"),

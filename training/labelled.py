@@ -16,11 +16,8 @@ class Example(NamedTuple):
 
     text: str
     clauses: list[tuple[int, int, str]]
-
-    @property
-    def part(self):
-        """A tenth is for "tuning", a tenth for the final "test", and the rest to "fit"."""
-        return part_of(self.text)
+    part: str
+    """A tenth is for "tuning", a tenth for the final "test", and the rest to "fit"."""
 
     def by_clause(self):
         return [(start, end, {label}) for start, end, label in self.clauses]
@@ -33,12 +30,13 @@ class Example(NamedTuple):
         ]
 
 
-def part_of(text):
-    return {0: "test", 1: "tuning"}.get(zlib.crc32(text.encode()) % 10, "fit")
-
-
-def lines(name):
-    return (FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
+def read(name, renamed=None):
+    """Yield the messages of each line. Those of one line, split by `||`, share their part."""
+    for line in (FOLDER / f"{name}.txt").read_text("utf-8").splitlines():
+        messages = [parse(message, renamed or {}) for message in line.split(" || ")]
+        tenth = zlib.crc32(messages[0][0].encode()) % 10
+        part = {0: "test", 1: "tuning"}.get(tenth, "fit")
+        yield [Example(text, clauses, part) for text, clauses in messages]
 
 
 def parse(line, renamed):
@@ -49,4 +47,8 @@ def parse(line, renamed):
     for label, said in zip(rest[::2], rest[1::2], strict=True):
         clauses.append((len(text), len(text) + len(said.rstrip()), renamed.get(label, label)))
         text += said
-    return Example(text, clauses)
+    return text, clauses
+
+
+def labels_of(examples):
+    return sorted({label for each in examples for *_, label in each.clauses})

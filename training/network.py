@@ -27,7 +27,7 @@ class Network(nn.Module):
         self.label = nn.Linear(width, len(labels))
 
     def forward(self, batch, noise=0.0):
-        """Return the labels' scores, and each sentence's pooled pieces."""
+        """Return the labels' scores for each sentence."""
         ids, lengths = torch.from_numpy(batch.ids), torch.from_numpy(batch.lengths)
         vectors, own_rows = self.vectors[ids], self.own_row[ids]
         if noise:
@@ -46,7 +46,7 @@ class Network(nn.Module):
             alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
         )
         mixed = self.mix(nn.functional.dropout(torch.cat([alone, *around], 1), 0.2 * noise))
-        return self.label(alone + mixed.relu()), pooled
+        return self.label(alone + mixed.relu())
 
     def save(self, file):
         weights = {name: value.numpy().astype("f2") for name, value in self.state_dict().items()}
@@ -56,3 +56,11 @@ class Network(nn.Module):
 def take(rows, *indexes):
     padded = torch.cat([rows, torch.zeros_like(rows[:1])])
     return [padded.index_select(0, torch.from_numpy(index % len(padded))) for index in indexes]
+
+
+def loss(scores, targets, wanted):
+    """Cross entropy over the labels, and again over whether the label is a wanted one."""
+    sides = torch.stack([scores[:, side].logsumexp(1) for side in (wanted, ~wanted)], 1)
+    shares = torch.stack([targets[:, side].sum(1) for side in (wanted, ~wanted)], 1)
+    entropy = torch.nn.functional.cross_entropy
+    return entropy(scores, targets, label_smoothing=0.03) + entropy(sides, shares)
