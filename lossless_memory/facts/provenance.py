@@ -6,7 +6,7 @@ from itertools import islice
 
 import attrs
 
-from lossless_memory.facts.notes.state import NotesAsOf, NoteState, event_of
+from lossless_memory.facts.notes.state import NotesAsOf, NoteState, event_of, timeline_of
 from lossless_memory.facts.notes.supersession import FOREVER
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message, Summary
@@ -59,7 +59,7 @@ def expand(view: View, id: str) -> list[Message]:
 
 def provenance(view: View, as_of: NotesAsOf, id: str) -> Provenance:
     record = as_of.present(view.get(validation.text(id, "An id")))
-    origins, chain = _origins(view, record), _chain(view, id)
+    origins, chain = _origins(view, record), _chain(view, as_of, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
     lines = list(islice(_tree(view, as_of, id), _TREE_LINES + 1))
     if len(lines) > _TREE_LINES:
@@ -78,15 +78,22 @@ def provenance(view: View, as_of: NotesAsOf, id: str) -> Provenance:
 def _origins(view: View, record: Record) -> dict[str, None]:
     """Return the ids of the record's sources, and of what it replaced unless that is restored."""
     state = view.project(NoteState)
-    replaced = [id for id in state.replaced.get(record.id, ()) if state.superseded(id, FOREVER)]
+    replaced = [
+        id
+        for id in state.replaced.get(record.id, ())
+        if state.superseded(id, FOREVER) or state.retired_spans(id, FOREVER)
+    ]
     if isinstance(record, Summary) and record.replaces:
         replaced.append(record.replaces)
     return dict.fromkeys(id for id in (*record.sources, *replaced) if id in view)
 
 
-def _chain(view: View, id: str) -> tuple[Supersession, ...]:
-    records = view.records(event.seq for event in view.project(NoteState).timelines.get(id, ()))
-    return tuple(filter(None, map(event_of, records)))
+def _chain(view: View, as_of: NotesAsOf, id: str) -> tuple[Supersession, ...]:
+    state = view.project(NoteState)
+    keys = [timeline_of(id, span) for span in (None, *state.statements.get(id, ()))]
+    events = sorted(event for key in keys for event in state.timelines.get(key, ()))
+    records = view.records(event.seq for event in events)
+    return tuple(map(as_of.present, filter(None, map(event_of, records))))
 
 
 def _imported(record: Record) -> Iterator[str]:
@@ -125,7 +132,8 @@ def _event_label(event: Supersession) -> str:
     action = "restored" if event.restored else "superseded"
     by = f" by {event.by}" if event.by else ""
     reason = f": {_one_line(event.reason)}" if event.reason else ""
-    return f"{action}{by} on {event.at:%Y-%m-%d %H:%M}{reason}"
+    said = f"“{_one_line(event.statement)}” " if event.statement else ""
+    return f"{said}{action}{by} on {event.at:%Y-%m-%d %H:%M}{reason}"
 
 
 def _one_line(text: str) -> str:

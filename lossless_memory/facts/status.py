@@ -1,10 +1,12 @@
 """The one answer to "does this hold?", for any record at any moment."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
 from lossless_memory.facts.abandoned import abandoned
 from lossless_memory.facts.notes import state
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 
@@ -45,6 +47,19 @@ class Facts(state.NotesAsOf):
     def current_notes(self) -> list[Note]:
         """Return the notes that hold, oldest first."""
         return state.current_notes(self._view, self._when)
+
+    def profile_notes(self) -> Iterator[Note]:
+        """Yield the profile and preference notes that hold, the newest first."""
+        for *_, id in reversed(self._state.for_profile):
+            if self._state.is_current(id, self._moment):
+                yield from self.notes([self._state.entries[id]])
+
+    def retired_statements(self, message: Message) -> list[str]:
+        """Return the parts of a message that were superseded: its statements, or all of it."""
+        if self._state.superseded(message.id, self._moment):
+            return [message.text]
+        spans = self._state.retired_spans(message.id, self._moment)
+        return [message.text[start:end] for start, end in spans]
 
     def pinned_notes(self) -> list[Note]:
         """Return the pinned notes that hold, oldest first."""

@@ -8,16 +8,18 @@ from typing import Any, TypeVar
 import attrs
 
 from lossless_memory.errors import Conflict, InvalidInput
-from lossless_memory.facts.notes.state import NoteState, amended, identity
+from lossless_memory.facts.entries import ProfileEntry
+from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState, Span, amended, identity, timeline_of
 from lossless_memory.facts.notes.supersession import FOREVER, end_of, leads_to
-from lossless_memory.facts.statements.own_words import statements_in
 from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Amendment, Note, Supersession
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
 from lossless_memory.text import times, validation
 
 _MAX_KEY_CHARS = 4096
+_KEPT_BY_CORRECTION = ("kind", "tags", "sources", "metadata", "expires_at", "pinned", "key")
 
 _R = TypeVar("_R", bound=Record)
 
@@ -65,25 +67,56 @@ class NoteChanges:
         return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
     def supersede(
-        self, id: str, by: str | None = None, *, reason: str = "", at: times.When | None = None
+        self,
+        id: str | ProfileEntry,
+        by: str | ProfileEntry | None = None,
+        *,
+        reason: str = "",
+        at: times.When | None = None,
     ) -> Supersession:
-        """Retire a note or a source, in favour of another or of none."""
+        """Retire a note, a source or a statement, in favour of another or of none."""
         reason, moment = validation.text(reason, "reason", blank=True), self._time(at)
-        self._require_supersedable(id)
+        target, span = self._target(id)
+        successor = None
         if by is not None:
-            self._require_supersedable(by)
-            self._refuse_cycle(id, by, times.to_micros(moment))
-        return self.add(Supersession(target=id, by=by, reason=reason, at=moment))
+            successor, other_span = self._target(by)
+            self._refuse_cycle((target, span), (successor, other_span), times.to_micros(moment))
+        event = Supersession(target=target, span=span, by=successor, reason=reason, at=moment)
+        return self.add(event)
 
-    def restore(self, id: str, *, at: times.When | None = None) -> Supersession:
+    def restore(self, id: str | ProfileEntry, *, at: times.When | None = None) -> Supersession:
+        """Undo a supersession, named by its own id or by what it retired."""
         moment = self._time(at)
-        self._require_supersedable(id)
-        if self._state.expired(id, times.to_micros(moment)):
+        event = self._view.get(id) if isinstance(id, str) and id in self._view else None
+        if isinstance(event, Supersession):
+            target, span = event.target, event.span
+        else:
+            target, span = self._target(id)
+        if self._state.expired(target, times.to_micros(moment)):
             raise Conflict(
-                f"The note {id} has expired, and restore undoes only a supersession. "
+                f"The note {target} has expired, and restore undoes only a supersession. "
                 "Remember its text again."
             )
-        return self.add(Supersession(target=id, restored=True, at=moment))
+        return self.add(Supersession(target=target, span=span, restored=True, at=moment))
+
+    def correct(self, id: str | ProfileEntry, text: str, *, reason: str = "") -> Note:
+        """Return a note with this text in place of a note or a statement, alike in all else."""
+        target, span = self._target(id)
+        text, moment = validation.text(text, "The note's text"), times.to_micros(self._now)
+        if isinstance(id, ProfileEntry) and span:
+            self._refuse_superseded(target, moment, span)
+            note = Note(text=text, kind=id.kind, sources=(target,), at=self._now)
+        elif target in self._state.entries:
+            self._refuse_superseded(target, moment)
+            old = self._load(target)
+            kept = {name: getattr(old, name) for name in _KEPT_BY_CORRECTION}
+            note = self._note(text, at=max(old.at, self._now), **kept)
+        else:
+            raise InvalidInput(f"{target} is not a note. Give a note's id, or a ProfileEntry.")
+        reason = validation.text(reason, "reason", blank=True)
+        self.add(note)
+        self.add(Supersession(target=target, span=span, by=note.id, reason=reason, at=note.at))
+        return note
 
     def consolidate(
         self,
@@ -160,7 +193,9 @@ class NoteChanges:
         return next(dated, None) if note.at != self._now else None
 
     def _repeat(self, known: Note, repeat: Note, pinned: bool | None) -> Note:
+        joins_profile = repeat.kind in PROFILE_KINDS and known.kind == "fact"
         change = Amendment(
+            kind=repeat.kind if joins_profile else None,
             target=known.id,
             sources=tuple(dict.fromkeys((known.id, *repeat.sources))),
             tags=repeat.tags,
@@ -204,32 +239,61 @@ class NoteChanges:
         validation.text(id, "An id")
         return self._types.get(id) or self._view.types[self._view.seq(id)]
 
+    def _target(self, named: str | ProfileEntry) -> tuple[str, Span | None]:
+        """Return the id of what can be superseded, with its span if it is one statement."""
+        if not isinstance(named, ProfileEntry):
+            self._require_supersedable(named)
+            return named, None
+        if self._type(named.id) != Message.type:
+            return self._target(named.id)
+        text = self._view.get(named.id).text
+        start = named.start if text.startswith(named.text, named.start) else text.find(named.text)
+        if start < 0 or not named.text:
+            raise InvalidInput(
+                f"The message {named.id} does not say {validation.brief(named.text)}. "
+                "Give an entry as profile() returned it."
+            )
+        return named.id, (start, start + len(named.text))
+
     def _require_supersedable(self, id: str) -> None:
-        if (type := self._type(id)) in (Note.type, Source.type):
+        type = self._type(id)
+        if type in (Note.type, Source.type):
             return
-        if id not in self._view or not statements_in(self._view.get(id)):
+        if id not in self._view or not _may_state(self._view.get(id)):
             raise InvalidInput(
                 f"{id} is a {type}, and only notes, sources and the profile's statements replace "
                 f"one another. Make a note of it first, with remember(text, sources={id!r})."
             )
 
-    def _refuse_cycle(self, id: str, by: str, since: int) -> None:
-        if id == by:
+    def _refuse_cycle(
+        self, old: tuple[str, Span | None], new: tuple[str, Span | None], since: int
+    ) -> None:
+        (id, span), (by, by_span) = old, new
+        if old == new or (id == by and not (span and by_span)):
             raise InvalidInput(f"{id} cannot supersede itself. Name another record, or none.")
         timelines = self._state.timelines
-        if leads_to(timelines, by, id, since, end_of(timelines.get(id, ()), since)):
+        until = end_of(timelines.get(timeline_of(id, span), ()), since)
+        if leads_to(timelines, timeline_of(by, by_span), id, since, until):
             raise Conflict(
                 f"That would make a cycle: {by} is itself superseded by {id}, directly or not, "
                 f"at that time or later. Restore {by} first."
             )
 
-    def _refuse_superseded(self, id: str, since: int) -> None:
+    def _refuse_superseded(self, id: str, since: int, span: Span | None = None) -> None:
         # Later events count too, or a racing consolidation would pass by an earlier clock.
-        if event := self._state.superseded(id, since) or self._state.superseded(id, FOREVER):
-            raise Conflict(
-                f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
-                "Consolidate current notes, or restore this one first."
-            )
+        for moment in (since, FOREVER):
+            event = self._state.statement_superseded(id, span or (0, 0), moment)
+            if event:
+                raise Conflict(
+                    f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
+                    "Name what is current, or restore this one first."
+                )
+
+
+def _may_state(record: Record) -> bool:
+    from lossless_memory.facts.statements import reading  # It loads numpy.
+
+    return isinstance(record, Message) and reading.read([record])[0].chance >= reading.POSSIBLE
 
 
 def check_pinned(pinned: object) -> None:

@@ -18,6 +18,10 @@ from lossless_memory.journal.view import View
 from lossless_memory.text import times
 from lossless_memory.text.words import normalize
 
+PROFILE_KINDS = ("profile", "preference")
+
+Span = tuple[int, int]
+
 _R = TypeVar("_R", bound=Record)
 
 
@@ -35,6 +39,7 @@ class NoteEntry(NamedTuple):
 
     def amended(self, seq: int, change: Amendment) -> "NoteEntry":
         return self._replace(
+            kind=change.kind or self.kind,
             tags=self.tags + change.tags,
             pinned=self.pinned if change.pinned is None else change.pinned,
             expires=times.to_micros(change.expires_at) if change.expires_at else self.expires,
@@ -57,6 +62,7 @@ def amended(note: Record, changes: Iterable[Record]) -> Note:
         assert isinstance(change, Amendment)
         note = attrs.evolve(
             note,
+            kind=change.kind or note.kind,
             tags=tuple(dict.fromkeys(note.tags + change.tags)),
             metadata={**note.metadata, **change.metadata},
             expires_at=change.expires_at or note.expires_at,
@@ -69,8 +75,15 @@ def event_of(record: Record) -> Supersession | None:
     """Return a supersession, or what its tombstone keeps of it."""
     if isinstance(record, Tombstone) and record.was == Supersession.type:
         kept = {**record.remains, "at": datetime.fromisoformat(record.remains["at"])}
+        if "span" in kept:
+            kept["span"] = tuple(kept["span"])
         return Supersession(id=record.target, recorded_at=record.recorded_at, **kept)
     return record if isinstance(record, Supersession) else None
+
+
+def timeline_of(id: str, span: Span | None) -> str:
+    """Return the key of the events of a record, or of one statement in it."""
+    return f"{id} {span[0]}-{span[1]}" if span else id
 
 
 class NoteState:
@@ -84,11 +97,15 @@ class NoteState:
         self.notes_by_source: defaultdict[str, list[str]] = defaultdict(list)
         self.replaced: defaultdict[str, list[str]] = defaultdict(list)
         self.pinned: set[str] = set()
+        self.statements: MutableMapping[str, frozenset[Span]] = {}
+        """Each message of which single statements were superseded or restored, with their spans."""
+        self.for_profile: list[tuple[int, int, str]] = []
+        """The time, `seq` and id of each profile or preference note, in order."""
         # Each note's identity, and each identity's notes in the order in which they end for good.
         self._identities: MutableMapping[str, str | bytes] = {}
         self._by_end: dict[str | bytes, list[tuple[int, str]]] = {}
         self._parent: NoteState | None = None
-        # Each time at which a record may be retired or restored, in order.
+        # Each time at which a record may come to hold or cease to, in order.
         self._transitions: list[tuple[int, str]] = []
         # `_retired` caches the answer for `_moment`. The records in `_dirty` have changed since.
         self._retired: frozenset[int] = frozenset()
@@ -100,6 +117,7 @@ class NoteState:
         fork = NoteState()
         fork.entries = ChainMap({}, self.entries)
         fork.timelines = ChainMap({}, self.timelines)
+        fork.statements = ChainMap({}, self.statements)
         fork._identities = ChainMap({}, self._identities)
         fork._parent = self
         return fork
@@ -124,6 +142,19 @@ class NoteState:
 
     def superseded(self, id: str, moment: int) -> SupersessionEvent | None:
         return in_force(self.timelines.get(id, ()), moment)
+
+    def statement_superseded(self, id: str, span: Span, moment: int) -> SupersessionEvent | None:
+        """Like `superseded` for a part of a message. The last event that covers it decides."""
+        start, end = span
+        spans = [(a, b) for a, b in self.statements.get(id, ()) if a < end and start < b]
+        keys = [id, *(timeline_of(id, each) for each in spans)]
+        events = sorted(event for key in keys for event in self.timelines.get(key, ()))
+        return in_force(events, moment)
+
+    def retired_spans(self, id: str, moment: int) -> list[Span]:
+        """Return where a message has statements that were superseded by themselves."""
+        spans = sorted(self.statements.get(id, ()))
+        return [span for span in spans if self.statement_superseded(id, span, moment)]
 
     def expired(self, id: str, moment: int) -> bool:
         entry = self.entries.get(id)
@@ -152,9 +183,8 @@ class NoteState:
 
     def next_change(self, moment: int) -> int:
         """Return the first time after `moment` at which a record may come to hold, or cease to."""
-        starts = (entry.at for entry in self.entries.values())
-        times_ahead = (at for at in (*starts, *(at for at, _ in self._transitions)) if at > moment)
-        return min(times_ahead, default=FOREVER)
+        ahead = bisect_left(self._transitions, (moment + 1,))
+        return self._transitions[ahead][0] if ahead < len(self._transitions) else FOREVER
 
     def _add_note(self, seq: int, note: Note) -> None:
         at = times.to_micros(note.at)
@@ -162,19 +192,26 @@ class NoteState:
         self._set_entry(
             note.id, NoteEntry(at, seq, note.kind, note.tags, note.key, note.pinned, expires)
         )
+        insort(self._transitions, (at, note.id))
         same = self._identities[note.id] = identity(note.text, note.key)
         insort(self._by_end.setdefault(same, []), (self._end(note.id), note.id))
         for source in note.sources:
             self.notes_by_source[source].append(note.id)
 
     def _set_entry(self, id: str, entry: NoteEntry) -> None:
+        listed = id in self.entries and self.entries[id].kind in PROFILE_KINDS
+        if entry.kind in PROFILE_KINDS and not listed:
+            insort(self.for_profile, (entry.at, entry.seq, id))
         self.entries[id] = entry
         (self.pinned.add if entry.pinned else self.pinned.discard)(id)
         if entry.expires != FOREVER:
             self._add_transition(entry.expires, id)
 
     def _add_event(self, seq: int, record: Supersession) -> None:
-        id, at = record.target, times.to_micros(record.at)
+        id, at = timeline_of(record.target, record.span), times.to_micros(record.at)
+        if record.span:
+            known = self.statements.get(record.target, frozenset())
+            self.statements[record.target] = known | {record.span}
         event = SupersessionEvent(at, seq, record.by, record.restored)
         before = self._end(id)
         self.timelines[id] = tuple(sorted((*self.timelines.get(id, ()), event)))
@@ -186,7 +223,7 @@ class NoteState:
             insort(ordered, (self._end(id), id))
         self._add_transition(at, id)
         if record.by:
-            self.replaced[record.by].append(id)
+            self.replaced[record.by].append(record.target)
 
     def _end(self, id: str) -> int:
         """Return when a note is superseded for good, and no earlier than its own time."""
@@ -217,9 +254,7 @@ class NotesAsOf:
         """Return what a reader of this record should be warned of."""
         state, moment = self._state, self._moment
         if isinstance(record, Message):
-            ids = (record.id, *state.notes_by_source.get(record.id, ()))
-            outdated = any(state.superseded(id, moment) for id in ids)
-            return ("note_superseded",) if outdated else ()
+            return ("note_superseded",) if self._superseded_parts(record.id) else ()
         holds = {
             "superseded": bool(state.superseded(record.id, moment)),
             "expired": state.expired(record.id, moment),
@@ -229,14 +264,21 @@ class NotesAsOf:
 
     def replacements(self, ids: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
         """Yield a message, its superseded note, and what holds in its place with its sources."""
-        state, view = self._state, self._view
-        for id in ids if state.timelines else ():
-            for old in (id, *state.notes_by_source.get(id, ())):
-                if state.superseded(old, self._moment):
-                    new = self._successor(old)
-                    current = [new, *view.get(new).sources] if new and new in view else []
-                    if id not in current:
-                        yield id, old, current
+        if not self._state.timelines:
+            return
+        for id in ids:
+            for old, span in self._superseded_parts(id):
+                new = self._successor(timeline_of(old, span))
+                current = [new, *self._view.get(new).sources] if new and new in self._view else []
+                if id not in current:
+                    yield id, old, current
+
+    def _superseded_parts(self, id: str) -> list[tuple[str, Span | None]]:
+        """Return which are superseded of a message, its statements and the notes made of it."""
+        state, moment = self._state, self._moment
+        ids = (id, *state.notes_by_source.get(id, ()))
+        whole = [(each, None) for each in ids if state.superseded(each, moment)]
+        return [*whole, *((id, span) for span in state.retired_spans(id, moment))]
 
     def _successor(self, id: str) -> str | None:
         """Follow a record's replacements to the one that is not superseded itself."""
@@ -254,6 +296,9 @@ class NotesAsOf:
             shown = amended(record, self._view.records(entry.amendments))
         if hasattr(type(record), "flags") and (flags := self.flags(record)):
             shown = attrs.evolve(shown, flags=flags)
+        if isinstance(record, Supersession) and record.span and record.target in self._view:
+            said = self._view.get(record.target).text[slice(*record.span)]
+            shown = attrs.evolve(record, statement=said)
         return cast(_R, shown)
 
     def notes(self, entries: Iterable[NoteEntry]) -> list[Note]:

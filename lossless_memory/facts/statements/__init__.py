@@ -1,1 +1,1 @@
-"""What users say of themselves that still holds later, found without a model."""
+"""What users say of themselves that may matter later."""

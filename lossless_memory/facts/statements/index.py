@@ -1,41 +1,38 @@
-"""Which messages of a scope hold statements, kept up to date and saved for the next process."""
+"""A sketch of each message that the user typed, kept up to date and saved for the next process."""
 
-import json
+import functools
+import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from lossless_memory.facts.statements import rules
-from lossless_memory.facts.statements.own_words import UserStatement, statements_in
+import numpy as np
+from cachetools import LRUCache
+
+from lossless_memory.facts.statements import reading
+from lossless_memory.facts.statements.reading import Reading
+from lossless_memory.facts.statements.sketch import SKETCH, Sketches, sketch
 from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
+from lossless_memory.text.classifier.model import file_of
 
-_PRODUCER = "statements/1"  # Raise the number when the rules come to find more.
-_SEGMENT_ROWS = 1_000
-
-
-class IndexedStatement(NamedTuple):
-    seq: int
-    conversation: str
-    speaker: str | None
-    said: UserStatement
-    meaning: rules.Meaning
+_VERSION = 2  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
+_SEGMENT_ROWS = 500
+_KEPT_BYTES = 4_000_000
 
 
 class StatementIndex:
-    """The statements in a view's rows, in journal order.
+    """The sketches of a view's messages, in journal order.
 
-    A saved segment lists only the row numbers of the messages that hold one. So it has no
-    content, and a new process reads those few messages in place of all.
+    Saved segments hold sketches and no text, so a new process reads only the messages it shows.
     """
 
     def __init__(self) -> None:
-        self.statements: list[IndexedStatement] = []
-        self._scanned = 0
-        self._unsaved: list[int] = []
-        self._saved: dict[int, tuple[int, list[int]]] | None = None
+        self._rows: Sketches = np.zeros(0, SKETCH)
+        self._size = self._scanned = 0
+        self._saved: dict[int, tuple[int, Sketches]] | None = None
+        self._readings: LRUCache[int, Reading] = LRUCache(_KEPT_BYTES, _cost)
 
     @classmethod
     def catch_up(cls, journal: Journal) -> None:
@@ -54,41 +51,89 @@ class StatementIndex:
             pass
         return index
 
+    @property
+    def sketches(self) -> Sketches:
+        return self._rows[: self._size]
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes + int(self._readings.currsize)
+
+    def on_forget(self, seq: int, tombstone_seq: int) -> None:
+        """Drop the row's sketch alone, since reading all the others again would take long."""
+        self._readings.pop(seq, None)
+        self._saved = None
+        if seq in self.sketches["seq"]:
+            self._rows = self.sketches[self.sketches["seq"] != seq]
+            self._size -= 1
+
+    def readings(self, view: View, seqs: Iterable[int]) -> dict[int, Reading]:
+        """Return the reading of each of these messages."""
+        wanted = list(seqs)
+        found = {seq: self._readings[seq] for seq in wanted if seq in self._readings}
+        missing = [seq for seq in wanted if seq not in found]
+        messages = (each for each in view.records(missing) if isinstance(each, Message))
+        if missing:
+            found |= self._keep(dict(zip(missing, reading.read(messages), strict=True)))
+        return found
+
+    def _keep(self, readings: dict[int, Reading]) -> dict[int, Reading]:
+        self._readings.update({s: r for s, r in readings.items() if _cost(r) <= _KEPT_BYTES})
+        return readings
+
     def _advance(self, store: Store, view: View) -> Segment | None:
         """Read on until the head, or until a new segment is full. Return that segment."""
-        if self._saved is None:
-            self._saved = {
-                rows.start: (rows[-1], json.loads(bytes(parts[0])))
-                for rows, parts in saved_segments.load(store, view, _PRODUCER)
-            }
         while self._scanned < view.head:
-            if self._scanned + 1 in self._saved:
-                last, seqs = self._saved[self._scanned + 1]
-                self._read(view, seqs)
-                self._scanned = last
-                continue
             first = self._scanned - self._scanned % _SEGMENT_ROWS + 1
             rows = range(first, first + _SEGMENT_ROWS)
+            if rows[-1] <= view.head and self._load(store, view, rows):
+                continue
             last = min(rows[-1], view.head)
-            self._unsaved += self._read(view, range(self._scanned + 1, last + 1))
+            self._read(view, range(self._scanned + 1, last + 1))
             self._scanned = last
             if last == rows[-1]:
-                listed, self._unsaved = json.dumps(self._unsaved).encode(), []
-                return saved_segments.seal(_PRODUCER, rows, view.head, [listed])
+                inside = self.sketches[self.sketches["seq"] >= first]
+                return saved_segments.seal(_producer(), rows, view.head, [inside.tobytes()])
         return None
 
-    def _read(self, view: View, seqs: Iterable[int]) -> list[int]:
-        """Take in the statements of these rows, and return the rows that have any."""
-        messages = [seq for seq in seqs if view.types[seq] == Message.type]
-        found = [
-            IndexedStatement(seq, m.conversation, _name(m), said, rules.meaning_of(said.text))
-            for seq, m in zip(messages, view.records(messages), strict=True)
-            if isinstance(m, Message)
-            for said in statements_in(m)
-        ]
-        self.statements += found
-        return sorted({each.seq for each in found})
+    def _load(self, store: Store, view: View, rows: range) -> bool:
+        """Take in the rest of these rows from their saved segment, if there is one."""
+        if self._saved is None:
+            self._saved = {
+                saved.start: (saved[-1], np.frombuffer(parts[0], SKETCH))
+                for saved, parts in saved_segments.load(store, view, _producer(), rows.start - 1)
+            }
+        last, sketches = self._saved.pop(rows.start, (0, self.sketches))
+        if last == rows[-1]:
+            self._add(sketches[sketches["seq"] > self._scanned])
+            self._scanned = last
+        return last == rows[-1]
+
+    def _read(self, view: View, seqs: range) -> None:
+        stored = [seq for seq in seqs if view.types[seq] == Message.type]
+        messages = {
+            seq: message
+            for seq, message in zip(stored, view.records(stored), strict=True)
+            if isinstance(message, Message) and message.author == "user"
+        }
+        readings = dict(zip(messages, reading.read(messages.values()), strict=True))
+        for seq, each in self._keep(readings).items():
+            if each.sentences:
+                self._add(sketch(seq, each))
+
+    def _add(self, sketches: Sketches) -> None:
+        size = self._size + len(sketches)
+        if size > len(self._rows):
+            self._rows = np.concatenate([self.sketches, np.zeros(size, SKETCH)])
+        self._rows[self._size : size] = sketches
+        self._size = size
 
 
-def _name(message: Message) -> str | None:
-    return None if message.speaker == message.author else message.speaker
+@functools.cache
+def _producer() -> str:
+    return f"statements/{_VERSION}-{zlib.crc32(file_of(reading.JOB).read_bytes()):08x}"
+
+
+def _cost(each: Reading) -> int:
+    """Estimate a reading's size in bytes. A sentence's labels take most of it."""
+    return len(each.text) + 1_500 * len(each.sentences)

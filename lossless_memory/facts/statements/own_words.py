@@ -1,121 +1,76 @@
-"""Finding the statements in a message, outside all that the user only quoted or pasted."""
+"""Which parts of a message the user typed: no envelope, attachment, code, tag or quoted block."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lossless_memory.facts.statements import rules
-from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content
-from lossless_memory.messages.formats.neutral import Text
+from lossless_memory.messages.formats.neutral import Instruction, Text, part_text
+from lossless_memory.text import envelopes
 from lossless_memory.text.patterns import lazy_re
 
-_LONGEST_TYPED = 1_500  # Characters. A longer text is taken to be pasted.
-_LONGEST_STATEMENT = 300
+Span = tuple[int, int]
 
-# Tags, such as those around recalled text or a host's reminders. One left open runs to the end.
-_TAGGED = lazy_re(r"<([a-zA-Z][\w:-]*+)[^<>]*+>.*?(?:</\1>|\Z)", re.DOTALL)
-_QUOTED = lazy_re(
-    r"""(```|~~~|\"\"\").*?(?:\1|\Z) | ^(?:>|\ {4}|\t)[^\n]*
-    | "(?=[^"]*\ [^"]*\ )[^"]*(?:"|\Z) | [“«][^”»]*(?:[”»]|\Z) | (?<!\w)['‘]I\b.*?[.!]['’]""",
-    re.DOTALL | re.MULTILINE | re.VERBOSE,
-)
-# From one of these on, the words are a document's, or those of a part that the user plays.
-_DOCUMENT_STARTS = lazy_re(
-    r"""^(?:\#+\ |-{3}|={3}|dear\ |(?:from|to|subject|title):|(?:hi|hello)\ (?!there)\w+,$)
-    | ^(?![^\n]*\b(?:me|preferences|rules|remember)\b)[^\n]*:[ \t]*$
-    | \b(?:said|says|wrote|writes|reads|texted|sent(?:\ me)?(?:\ this)?|told\ me)(?:\ me)?\ ?[:,\n]
-    | \bthis[.?]?[ \t]*\n | \bfrom\ the\ (?:manual|docs|article|book|website)\b
-    | \bwrite\ an?\ (?:story|bio|poem|script)\b
-    | \b(?:pretend|imagine|suppose|role-?play|in\ character|act\ as|forwarded|pasted)\b
-    | \b(?:translate|proofread|rewrite|rephrase|summari[sz]e|edit|correct|fix|improve|review|check
-        |here(?:'s|’s|\ is)|this\ is)\b[^.!?\n]*(?::|\b(?:following|below)\b)
-    | \b(?:this|the\ following|here(?:'s|’s|\ is)\ \w+)\ (?:\w+\ )?(?:e-?mail|letter|essay|text|post
-        |article|message|review|story|poem|bio|paragraph|document|transcript)\b""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-_DOCUMENT_ENDED = lazy_re(
-    r"""\b(?:translate|proofread|rewrite|rephrase|summari[sz]e)\ (?:this|that|it|the\ above)\b
-        (?:\ (?:into|to|in|for)\ \w+)?(?:,?\ please)?\W*\Z
-    | ^(?:sincerely|(?:best|kind)\ regards|regards|best|yours\ \w+),$""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-_SENTENCE = lazy_re(r"[^\s\0*•-](?:\b(?:Dr|Mrs?|Ms|St|e\.g)\.|[^.!?\n\0]|[.!?](?=\S))*+[.!?]?")
-# Where a statement gives way to a request: "I'm vegan, so what should I cook?"
-_REQUEST = lazy_re(
-    r"(?:[,;:]| [-–—]| and| so)(?: so| and| but)? (?=(?:(?:can|could|would|do) you|(?:can|should) i"
-    r"|what|where|how|any|is there|find|suggest|recommend|give me|help me|tell me"
-    r"|(?:i'm|i’m|i am) (?:looking|planning|trying|wondering)|i (?:need|was wondering))\b)",
-    re.IGNORECASE,
-)
-_AND = lazy_re(r"(?:,? (?:and|but)|;) (?=(?:I|my|always|never)\b)|, (?=I['’]m\b)")
-_NEXT_CLAUSE = lazy_re(
-    r"(?:(?:,? (?:and|but|so|because|since|as)|^(?:Since|Because|As)|;) |, (?=I['’]m\b))"
-    r"(?=(?:I|my)\b)"
-)
-_CONDITION = lazy_re(r"\b(?:if|unless|whether|thinks?|thought|wish|claims?|said|says)\b", re.I)
+_OPENING_TAG = lazy_re(r"<([a-zA-Z][\w:-]*+)[^<>]*+>")
+_CLOSING_TAG = lazy_re(r"</[\w:-]++>")
+_SET_APART = lazy_re(r"(```|~~~|\"\"\").*?(?:\1|\Z)|^(?:>|    (?![-*•])|\t)[^\n]*", re.S | re.M)
 
 
-class UserStatement(NamedTuple):
-    """A sentence of a user's, word for word. `start` is its place in the message's text."""
+class OwnWords(NamedTuple):
+    """The stretches of `Message.text` that a person typed, and their name if it is known."""
 
-    text: str
-    topic: str
-    start: int
-
-
-def statements_in(record: Record) -> list[UserStatement]:
-    """Return what a user's message says that will still hold later. Other records have none."""
-    if not isinstance(record, Message) or record.author != "user":
-        return []
-    plain = record.raw.get("content")
-    parts = [Text(plain)] if isinstance(plain, str) else content.parts(record.raw)
-    texts = (part.text for part in parts if isinstance(part, Text))
-    # Most texts have none, and that is quicker to see than what in them was pasted.
-    likely = (text for text in map(_untagged, texts) if any(_statements(text)))
-    return [statement for text in likely for statement in _statements(_unquoted(text))]
+    spans: list[Span]
+    speaker: str | None
 
 
-def _statements(text: str) -> Iterator[UserStatement]:
-    for sentence in _SENTENCE.finditer(text):
-        # A sentence that runs into a quotation would lose its meaning without it.
-        if sentence[0].endswith((".", "!", "?")) or not text.startswith("\0", sentence.end()):
-            yield from _in_sentence(sentence[0].rstrip(), sentence.start())
+def own_words(message: Message) -> OwnWords:
+    speaker = None if message.speaker == message.author else message.speaker
+    spans = []
+    for offset, text in _texts(message):
+        typed = envelopes.unwrap(text)
+        speaker = speaker or typed.sender
+        offset += typed.start
+        for start, end in _outside(list(_tagged(typed.text)), len(typed.text)):
+            blocks = [found.span() for found in _SET_APART.finditer(typed.text[start:end])]
+            first = offset + start
+            spans += [(first + a, first + b) for a, b in _outside(blocks, end - start)]
+    return OwnWords(spans, speaker)
 
 
-def _in_sentence(sentence: str, offset: int) -> Iterator[UserStatement]:
-    """Split a sentence where a new statement begins, so that each can be replaced by itself."""
-    found: list[UserStatement] = []
-    stop = len(sentence)
-    opens = rules.may_open(sentence, 0)
-    joints = _AND if opens else _NEXT_CLAUSE  # A statement keeps its reason.
-    for end, start in reversed([(0, 0), *(joint.span() for joint in joints.finditer(sentence))]):
-        if (rules.may_open(sentence, start) if start else opens) and not _CONDITION.search(
-            sentence, 0, start
-        ):
-            text = _REQUEST.split(sentence[start:stop], maxsplit=1)[0]
-            topic = rules.topic_of(text)
-            if topic and len(text) <= _LONGEST_STATEMENT and not (start and topic == "taste"):
-                found.append(UserStatement(text, topic, offset + start))
-            stop = end
-    return reversed(found)
+def _texts(message: Message) -> Iterator[tuple[int, str]]:
+    """Yield each text part of a user's message, with its place in `Message.text`."""
+    if message.author != "user":
+        return
+    position = 0
+    for part in content.parts(message.raw):
+        text = part_text(part)
+        start = message.text.find(text, position)
+        if start >= 0 and not isinstance(part, Instruction):
+            position = start + len(text)
+            if isinstance(part, Text):
+                yield start, text
 
 
-def _untagged(text: str) -> str:
-    """Return a text with NULs in place of its tagged parts, or nothing if the rest is too long."""
-    text = _TAGGED.sub(_blank, text)
-    return text if len(text) - text.count("\0") <= _LONGEST_TYPED else ""
+def _tagged(text: str) -> Iterator[Span]:
+    """Yield what is between tags, such as a host's reminder.
+
+    A tag that is never closed runs to the end if it begins a line. Otherwise it is `List<String>`.
+    """
+    position, closed = 0, set(_CLOSING_TAG.findall(text))
+    while tag := _OPENING_TAG.search(text, position):
+        position, closing = tag.end(), f"</{tag[1]}>"
+        end = text.find(closing, position) if closing in closed else -1
+        if end >= 0:
+            position = end + len(closing)
+            yield tag.start(), position
+        elif tag.start() == 0 or text[tag.start() - 1] == "\n":
+            yield tag.start(), len(text)
+            return
+        else:
+            closed.discard(closing)
 
 
-def _unquoted(text: str) -> str:
-    """Return a text with NULs in place of all that the user may not have written themselves."""
-    if _DOCUMENT_ENDED.search(text):
-        return ""
-    if document := _DOCUMENT_STARTS.search(text):
-        text = text[: document.start()] + "\0"
-    return _QUOTED.sub(_blank, text)
-
-
-def _blank(found: re.Match[str]) -> str:
-    return "\0" * len(found[0])
+def _outside(spans: list[Span], length: int) -> list[Span]:
+    edges = [0, *(edge for span in spans for edge in span), length]
+    return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]

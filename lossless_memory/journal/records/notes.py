@@ -50,11 +50,16 @@ class Amendment(Record):
     metadata: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     expires_at: datetime | None = None
     pinned: bool | None = None
+    kind: str | None = None
 
 
 @attrs.frozen(kw_only=True)
 class Supersession(Record):
-    """From `at` on, `target` is retired in favour of `by`, if any, or else is `restored`."""
+    """From `at` on, `target` is retired in favour of `by`, if any, or else is `restored`.
+
+    With a `span`, that is only the statement at that place in the text of the message `target`.
+    `statement` has those words, and is not stored.
+    """
 
     type = "supersession"
     prefix = "sup"
@@ -64,6 +69,8 @@ class Supersession(Record):
     by: str | None = None
     reason: str = ""
     restored: bool = False
+    span: tuple[int, int] | None = None
+    statement: str | None = attrs.field(default=None, eq=False, metadata={"transient": True})
 
     @property
     def text(self) -> str:
@@ -76,7 +83,8 @@ class Supersession(Record):
 
     def _tombstone_fields(self) -> Mapping[str, Any]:
         # The reason goes but the effect stays, so forgetting a replacement revives nothing.
-        return {"target": self.target, "restored": self.restored, "at": self.at.isoformat()}
+        effect = {"target": self.target, "restored": self.restored, "at": self.at.isoformat()}
+        return effect | {"span": list(self.span)} if self.span else effect
 
 
 @attrs.frozen(kw_only=True)

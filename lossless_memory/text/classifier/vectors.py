@@ -12,6 +12,7 @@ from lossless_memory.text.words import fold
 
 FILE = Path(__file__).with_name("vectors.npz")
 UNKNOWN = "[UNK]"
+DIMENSIONS = 96
 SCALE = 127
 """The length of each stored vector, whose components are 8-bit integers."""
 

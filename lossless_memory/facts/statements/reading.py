@@ -1,0 +1,191 @@
+"""What the classifier makes of a user's message: which sentences last, and how much they weigh."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from lossless_memory.facts.statements.own_words import OwnWords, Span, own_words
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.text.classifier import Sentence, classifier, sentences
+from lossless_memory.text.patterns import lazy_re
+
+JOB = "statements"
+IMPORTANCE = {
+    "health": 1.0,
+    "rule": 0.9,
+    "limit": 0.8,
+    "change": 0.8,
+    "home": 0.75,
+    "people": 0.75,
+    "work": 0.75,
+    "self": 0.7,
+    "owns": 0.65,
+    "taste": 0.65,
+    "plan": 0.6,
+    "foreign": 0.5,  # The classifier cannot read it, so it may be anything.
+}
+"""The labels that last, with how much it costs to miss one."""
+
+LIKELY = 0.5
+"""A sentence with this chance of lasting is a statement."""
+
+POSSIBLE = 0.15
+"""One with this chance is worth sending, where there is room to spare."""
+
+DOUBT = 0.4
+"""What is left of that chance inside a role-play, or in the middle of a long text."""
+
+_SURE = 0.85  # Above it, differences are noise, and the newer statement should win.
+_WORTH_QUOTING = 0.25
+_SHORT_MESSAGE = 280  # Characters. Its sentences lean on each other, so it is quoted whole.
+_LONG_MESSAGE = 1_500  # Most of such a text was pasted. What is typed is at its ends.
+_ENDS = 2  # Sentences.
+_READ_FIRST, _READ_LAST = 4_000, 1_000  # Characters.
+
+# Where a statement may give way to another, or to a question. The classifier has the last word.
+_JOINT = lazy_re(
+    r"(?:,? (?:and|but)|;) (?=(?:I|im|my|we|always|never)\b)"
+    r"|(?:[,;]| [-–—]|,? so|, (?:and|but)) (?=(?:what|where|which|how|any|can|could|should)\b)",
+    re.IGNORECASE,
+)
+
+
+class Statement(NamedTuple):
+    """A sentence or clause, by its place in `Message.text`, with its likeliest lasting label."""
+
+    start: int
+    end: int
+    topic: str
+
+
+class Reading:
+    """One message's sentences, with each one's chance of mattering later."""
+
+    def __init__(self, message: Message, own: OwnWords, found: list[Sentence]) -> None:
+        self.text, self.conversation = message.text, message.conversation
+        self.speaker, self.sentences = own.speaker, found
+        self.typed = sum(end - start for start, end in own.spans)
+        self.chances = [lasting(sentence) for sentence in found]
+        if self.typed > _LONG_MESSAGE:
+            for n in range(_ENDS, len(found) - _ENDS):
+                self.chances[n] *= DOUBT
+
+    @property
+    def chance(self) -> float:
+        return max(self.chances, default=0.0)
+
+    def most(self, *labels: str) -> float:
+        """Return the highest chance that any one sentence has of these labels."""
+        return max((sentence.chance(*labels) for sentence in self.sentences), default=0.0)
+
+    def weight(self, *, without: str = "") -> float:
+        """Return the weightiest sentence's chance times its importance, from 0 to 1."""
+        pairs = zip(self.sentences, self.chances, strict=True)
+        weights = (min(chance / _SURE, 1) * _importance(each, without) for each, chance in pairs)
+        return max(weights, default=0.0)
+
+    @functools.cached_property
+    def statements(self) -> list[Statement]:
+        """Each likely statement by itself, without the question that it leads up to."""
+        pairs = zip(self.sentences, self.chances, strict=True)
+        likely = [sentence for sentence, chance in pairs if chance >= LIKELY]
+        return [statement for sentence in likely for statement in _clauses(self.text, sentence)]
+
+    def best(self, *labels: str) -> Statement:
+        """Return the sentence that is likeliest to have one of these labels."""
+        sentence = max(self.sentences, key=lambda each: each.chance(*labels))
+        return Statement(sentence.start, sentence.end, topic(sentence))
+
+    @functools.cached_property
+    def quotes(self) -> list[Statement]:
+        """What a model should read of the message: all of a short one, or what lasts of others."""
+        if self.typed <= _SHORT_MESSAGE:
+            return self.whole
+        least = min(_WORTH_QUOTING, self.chance)
+        kept = [chance >= least for chance in self.chances]
+        for n in range(max(n for n, keep in enumerate(kept) if keep)):
+            # The words that introduce a pasted text or a supposition say whose the rest is.
+            if self.sentences[n].chance("other", "play", "scene") >= LIKELY:
+                kept[n] = True
+                break
+        kept[0] |= self.typed > _LONG_MESSAGE
+        return self._joined(kept)
+
+    @functools.cached_property
+    def whole(self) -> list[Statement]:
+        """All that was typed, but for instructions that were for one conversation."""
+        pairs = zip(self.sentences, self.chances, strict=True)
+        return self._joined([each.chance("once") < max(chance, 0.2) for each, chance in pairs])
+
+    def _joined(self, kept: Sequence[bool]) -> list[Statement]:
+        """Return the kept sentences, with those that touch made one."""
+        found: list[Statement] = []
+        about = self.best(*IMPORTANCE).topic if self.sentences else ""
+        for sentence, keep in zip(self.sentences, kept, strict=True):
+            if not keep:
+                continue
+            start = sentence.start
+            if found and not self.text[found[-1].end : start].strip("*•#- \t\r\n"):
+                start = found.pop().start
+            found.append(Statement(start, sentence.end, about))
+        return found
+
+
+def read(messages: Iterable[Message]) -> list[Reading]:
+    """Read messages in one go. One that is not the user's has no sentences."""
+    owned = [(message, own_words(message)) for message in messages]
+    spans = [(each.text, _sentence_spans(each.text, own.spans)) for each, own in owned]
+    found = classifier(JOB).classify_spans(spans) if spans else []
+    return [Reading(message, own, each) for (message, own), each in zip(owned, found, strict=True)]
+
+
+def read_texts(texts: Iterable[str]) -> list[Reading]:
+    """Read texts as if a user had typed each."""
+    return read(Message(conversation="", raw={"role": "user", "content": each}) for each in texts)
+
+
+def lasting(sentence: Sentence) -> float:
+    """Return the chance that a sentence matters later. A hint of health counts double."""
+    return min(sentence.chance(*IMPORTANCE, "health"), 1.0)
+
+
+def topic(sentence: Sentence) -> str:
+    return max(IMPORTANCE, key=sentence.labels.__getitem__)
+
+
+def _importance(sentence: Sentence, without: str) -> float:
+    """Return the importance to expect of a sentence, if it lasts."""
+    labels = sentence.labels
+    total = sum(labels[name] * worth for name, worth in IMPORTANCE.items() if name != without)
+    return total / max(sentence.chance(*IMPORTANCE), 1e-9)
+
+
+def _sentence_spans(text: str, typed: list[Span]) -> list[Span]:
+    if not typed:
+        return []
+    head_end, tail_start = typed[0][0] + _READ_FIRST, typed[-1][1] - _READ_LAST
+    if head_end < tail_start:
+        head = [(start, min(end, head_end)) for start, end in typed if start < head_end]
+        tail = [(max(start, tail_start), end) for start, end in typed if end > tail_start]
+        typed = head + tail
+    return [(at + a, at + b) for at, end in typed for a, b in sentences.split(text[at:end])]
+
+
+def _clauses(text: str, sentence: Sentence) -> Iterator[Statement]:
+    """Split a sentence where another statement begins, so that each can be retired by itself."""
+    joints = [joint.span() for joint in _JOINT.finditer(text, sentence.start, sentence.end)]
+    edges = [sentence.start, *(edge for joint in joints for edge in joint), sentence.end]
+    spans = list(pairwise(edges))[::2]
+    clauses = classifier(JOB).classify_spans([(text, spans)])[0] if joints else [sentence]
+    while len(clauses) > 1 and _only_asks(clauses[-1]):
+        clauses.pop()
+    if all(lasting(clause) >= LIKELY for clause in clauses):
+        yield from (Statement(clause.start, clause.end, topic(clause)) for clause in clauses)
+    else:
+        yield Statement(sentence.start, sentence.end, topic(sentence))
+
+
+def _only_asks(clause: Sentence) -> bool:
+    return clause.label == "ask" and lasting(clause) < _WORTH_QUOTING

@@ -1,0 +1,87 @@
+"""A message in a few numbers: enough to rank it, and to compare it with others, without text."""
+
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossless_memory.facts.statements.reading import IMPORTANCE, Reading
+from lossless_memory.text import english, words
+from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE, word_vectors
+
+TERMS = 16
+TOPICS = tuple(label for label in IMPORTANCE if label != "change")
+SKETCH = np.dtype(
+    [
+        ("seq", "<i8"),
+        ("conversation", "<u4"),  # A hash, as are the speaker and the terms.
+        ("speaker", "<u4"),
+        ("typed", "<u4"),  # Characters.
+        ("chance", "<f4"),
+        ("weight", "<f4"),
+        ("durable", "<f4"),  # The weight that is left once its plans are long past.
+        ("change", "<f4"),
+        ("scene", "<f4"),
+        ("play", "<f4"),
+        ("end", "<f4"),
+        ("topics", "u1", len(TOPICS)),
+        ("terms", "<u2", TERMS),  # Its rarest words, and then zeros.
+        ("rarity", "u1", TERMS),
+        ("vector", "i1", DIMENSIONS),
+    ]
+)
+
+Sketches = NDArray[np.void]
+
+_MIDDLING_RANK = 1_200  # The vocabulary is in order of frequency.
+_COMMON = english.STOP_WORDS | {word.replace("'", "") for word in english.STOP_WORDS}
+
+
+def sketch(seq: int, reading: Reading) -> Sketches:
+    """Return an array of one sketch, of a message that has sentences."""
+    text = " ".join(reading.text[start:end] for start, end, _ in reading.quotes)
+    rarities = rarities_of(text)
+    terms = sorted(rarities, key=rarities.__getitem__, reverse=True)[:TERMS]
+    unused = [0] * (TERMS - len(terms))
+    fields = (
+        seq,
+        _hash(reading.conversation),
+        _hash(reading.speaker or ""),
+        reading.typed,
+        reading.chance,
+        reading.weight(),
+        reading.weight(without="plan"),
+        reading.most("change"),
+        reading.most("scene"),
+        reading.most("scene", "play", "other"),
+        reading.most("end"),
+        [255 * reading.most(label) for label in TOPICS],
+        [1 + term % 0xFFFF for term in terms] + unused,
+        [255 * rarities[term] for term in terms] + unused,
+        _vector(text),
+    )
+    return np.array([fields], SKETCH)
+
+
+def rarities_of(text: str) -> dict[int, float]:
+    """Return the terms of a text's content words, each with its rarity from 0 to 1."""
+    analyzer, ids = words.analyzer("english"), word_vectors().ids
+    content = (word for word in analyzer.words(text) if word not in _COMMON)
+    return {analyzer.term(word): _rarity(sum(ids(word))) for word in content}
+
+
+def _rarity(rank: float) -> float:
+    return rank / (rank + _MIDDLING_RANK)
+
+
+def _vector(text: str) -> NDArray[np.float32]:
+    """Return the sum of a text's word vectors, the rarer counting for more, at a fixed length."""
+    content = (word for word in words.analyzer("english").words(text) if word not in _COMMON)
+    ids = np.array(word_vectors().ids(" ".join(content)))
+    total = (ids / (ids + _MIDDLING_RANK)) @ word_vectors().of(ids)
+    scaled: NDArray[np.float32] = np.round(total * SCALE / max(np.linalg.norm(total), 1e-9))
+    return scaled
+
+
+def _hash(name: str) -> int:
+    return zlib.crc32(name.encode("utf-8", "replace"))
