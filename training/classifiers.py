@@ -19,7 +19,7 @@ from training.jobs import JOBS
 from training.labelled import labels_of
 from training.network import Network, loss
 
-BATCH = 48
+BATCH, TAUGHT_BATCH = 48, 104
 COMMON_PIECES = 1000
 
 
@@ -37,7 +37,7 @@ def main():
     fitted = [each for each in examples if each.part not in ("test", given.report)]
     aside = [each for each in examples if each.part == given.report]
     torch.set_num_threads(1)
-    lessons = teacher.lessons(job, fitted, aside, given.data) if job.taught and given.data else []
+    lessons = teacher.lessons(job, fitted, aside, given.data) if job.taught and given.data else None
     fit(job, fitted, lessons, given.steps).save(file_of(given.job))
     report(job, Classifier(file_of(given.job)), aside, given.errors)
 
@@ -47,21 +47,39 @@ def fit(job, examples, lessons, steps):
     random.seed(0)
     labels = labels_of(examples)
     wanted = torch.tensor([label in job.wanted.split() for label in labels])
-    counts = Counter(id for each in examples for id in word_vectors().ids(each.text))
-    common = [id for id, count in counts.most_common(COMMON_PIECES) if count >= 5]
-    network = Network(labels, common, job.width)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=steps)
+    network = untrained(job, examples, lessons)
+    guess_traits = torch.nn.Linear(job.width, teacher.TRAITS)
+    parameters = [*network.parameters(), *guess_traits.parameters()]
+    optimizer = torch.optim.AdamW(parameters, weight_decay=0.02 if lessons else 0.1, fused=True)
+    rate = 3e-3 if lessons else 5e-3
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps)
     rows = [row for each in examples for row in variants(job, each, labels)]
     for _ in range(steps):
-        batch = random.sample(rows, BATCH) + random.sample(lessons, min(len(lessons), BATCH))
-        pieces, targets = zip(*batch, strict=True)
-        scores = network(Batch.of(pieces), noise=1.0)
+        taught = random.sample(lessons.messages, TAUGHT_BATCH) if lessons else []
+        batch = random.sample(rows, BATCH // 2 if lessons else BATCH) + taught
+        scores, states = network(Batch.of([row[0] for row in batch]), 0.25 if lessons else 1.0)
+        total = loss(scores, stacked(batch, 1), wanted)
+        if taught:
+            traits = stacked(taught, 2)
+            total += 2 * torch.nn.functional.mse_loss(guess_traits(states[-len(traits) :]), traits)
         optimizer.zero_grad()
-        loss(scores, torch.from_numpy(np.concatenate(targets)), wanted).backward()
+        total.backward()
         optimizer.step()
         schedule.step()
     return network
+
+
+def untrained(job, examples, lessons):
+    if lessons:
+        every = list(range(len(lessons.piece_traits)))
+        return Network(labels_of(examples), every, job.width, lessons.piece_traits)
+    counts = Counter(id for each in examples for id in word_vectors().ids(each.text))
+    common = [id for id, count in counts.most_common(COMMON_PIECES) if count >= 5]
+    return Network(labels_of(examples), common, job.width)
+
+
+def stacked(rows, column):
+    return torch.from_numpy(np.concatenate([row[column] for row in rows]))
 
 
 def variants(job, example, labels):
@@ -98,6 +116,8 @@ def report(job, classifier, examples, errors):
     right = np.mean([each.label in names for each, names in zip(found, truths, strict=True)])
     print(f"{len(found)} sentences, {right:.3f} with the right label")
     print(f"wanted: recall {guess[truth].mean():.3f}, precision {truth[guess].mean():.3f}")
+    chances = np.array([each.chance(*wanted) for each in found])
+    print(f"area under the ROC curve: {(chances[truth, None] > chances[~truth]).mean():.3f}")
     for label in classifier.labels:
         has = np.array([label in names for names in truths])
         print(f"  {label}: {guess[has].sum()} of {has.sum()} taken as wanted")

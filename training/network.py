@@ -11,15 +11,19 @@ OWN_DIMENSIONS = 16
 
 
 class Network(nn.Module):
-    def __init__(self, labels, common, width):
+    def __init__(self, labels, common, width, traits=None):
+        """`traits` are a teacher's vectors of the `common` pieces, to start from."""
         super().__init__()
         self.labels, self.common = labels, common
         self.vectors = torch.from_numpy(word_vectors().of(np.arange(len(word_vectors().pieces))))
         self.own_row = torch.zeros(len(self.vectors), dtype=torch.long)
         self.own_row[common] = torch.arange(1, len(common) + 1)
-        self.own = nn.Embedding(len(common) + 1, OWN_DIMENSIONS)
+        dimensions = OWN_DIMENSIONS if traits is None else traits.shape[1]
+        self.own = nn.Embedding(len(common) + 1, dimensions)
         nn.init.normal_(self.own.weight, std=0.05)
-        self.read = nn.Linear(self.vectors.shape[1] + OWN_DIMENSIONS, width)
+        if traits is not None:
+            self.own.weight.data[1:] = torch.from_numpy(traits) * 0.12
+        self.read = nn.Linear(self.vectors.shape[1] + dimensions, width)
         nn.init.normal_(self.read.weight, std=0.4)
         self.convolve = nn.ModuleList(nn.Linear(3 * width, width) for _ in REACHES)
         self.pool = nn.Linear(3 * width, width)
@@ -27,7 +31,7 @@ class Network(nn.Module):
         self.label = nn.Linear(width, len(labels))
 
     def forward(self, batch, noise=0.0):
-        """Return the labels' scores for each sentence."""
+        """Return the labels' scores for each sentence, and what they were made of."""
         ids, lengths = torch.from_numpy(batch.ids), torch.from_numpy(batch.lengths)
         vectors, own_rows = self.vectors[ids], self.own_row[ids]
         if noise:
@@ -46,10 +50,12 @@ class Network(nn.Module):
             alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
         )
         mixed = self.mix(nn.functional.dropout(torch.cat([alone, *around], 1), 0.2 * noise))
-        return self.label(alone + mixed.relu())
+        states = alone + mixed.relu()
+        return self.label(states), states
 
     def save(self, file):
         weights = {name: value.numpy().astype("f2") for name, value in self.state_dict().items()}
+        weights["own.weight"] = np.round(weights["own.weight"] * 32) / 32  # So it compresses.
         np.savez_compressed(file, labels=self.labels, common=np.uint16(self.common), **weights)
 
 

@@ -2,20 +2,22 @@
 
 import json
 import random
-import re
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from lossless_memory.text.classifier import sentences
 from lossless_memory.text.classifier.vectors import word_vectors
+from training.rewording import invent
 from training.labelled import labels_of
 from training.network import loss
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = ("longmemeval", "memora")  # MIT and Apache-2.0.
 EPOCHS = 4
-REWORDINGS = 6
+INVENTED = 110_000
+TRAITS = 32
 LONGEST = 450  # Characters.
 
 
@@ -40,22 +42,50 @@ class Teacher(torch.nn.Module):
         rows = torch.tensor([n for n, (_, spans) in enumerate(messages) for _ in spans])
         spans = torch.tensor([span[:2] for _, spans in messages for span in spans])
         inside = ((ends[rows] > spans[:, :1]) & (ends[rows] <= spans[:, 1:]))[:, :, None]
-        return self.label((tokens[rows] * inside).sum(1) / inside.sum(1).clamp(min=1))
+        return (tokens[rows] * inside).sum(1) / inside.sum(1).clamp(min=1)
+
+
+class Lessons(NamedTuple):
+    """What a teacher hands on. Traits are the main axes of its own picture of a sentence."""
+
+    messages: list
+    """Each one's sentences as piece ids, with their labels' probabilities and their traits."""
+    piece_traits: np.ndarray
 
 
 def lessons(job, examples, aside, data):
-    """Return the pieces and the teacher's labels of the data sets, and of reworded examples."""
+    """Fit a teacher, and have it read the data sets and many rewordings of the examples."""
     torch.manual_seed(0)
     random.seed(0)
     labels = labels_of(examples)
     teacher = fit(job, examples, labels)
     report(job, teacher, aside, labels)
-    texts = {*user_messages(data), *reworded(examples)}
-    messages = [(text, list(sentences.split(text))) for text in sorted(texts)]
-    return [
-        ([word_vectors().ids(text[start:end]) for start, end in spans], chances)
-        for (text, spans), chances in label(teacher, messages)
+    written = [each.text for each in examples]
+    texts = sorted({*written, *user_messages(data), *invent(written, INVENTED)})
+    found = list(label(teacher, [(text, list(sentences.split(text))) for text in texts]))
+    reduce = reducer(np.concatenate([states for *_, states in found[::10]]))
+    messages = [
+        ([word_vectors().ids(text[start:end]) for start, end in spans], chances, reduce(states))
+        for (text, spans), chances, states in found
     ]
+    return Lessons(messages, piece_traits(teacher))
+
+
+def piece_traits(teacher):
+    words = [piece.removeprefix("##") for piece in word_vectors().pieces]
+    found = label(teacher, [(word, [(0, len(word))]) for word in set(words)])
+    states = {word: each[0] for (word, _), _, each in found}
+    table = np.array([states[word] for word in words])
+    return reducer(table)(table)
+
+
+def reducer(states):
+    """Return a function that gives the main components of such states, half whitened."""
+    mean = states.mean(0)
+    variances, axes = np.linalg.eigh(np.cov(states.T))
+    variances, axes = variances[-TRAITS:], axes[:, -TRAITS:]
+    axes = axes / variances**0.25 / np.sqrt(np.mean(variances**0.5))
+    return lambda rows: np.float32((rows - mean) @ axes)
 
 
 def fit(job, examples, labels):
@@ -71,7 +101,7 @@ def fit(job, examples, labels):
     for batch in steps:
         targets = [job.target(names, labels) for _, spans in batch for *_, names in spans]
         optimizer.zero_grad()
-        loss(teacher(batch), torch.tensor(targets), wanted).backward()
+        loss(teacher.label(teacher(batch)), torch.tensor(targets), wanted).backward()
         optimizer.step()
         schedule.step()
     return teacher.eval()
@@ -88,15 +118,17 @@ def batches(messages, size):
 @torch.inference_mode()
 def label(teacher, messages):
     for batch in batches(messages, 96):
-        chances = teacher(batch).softmax(1).split([len(spans) for _, spans in batch])
-        yield from zip(batch, (each.numpy() for each in chances), strict=True)
+        states, cuts = teacher(batch), np.cumsum([len(spans) for _, spans in batch])[:-1]
+        chances = teacher.label(states).softmax(1)
+        parts = (np.split(each.numpy(), cuts) for each in (chances, states))
+        yield from zip(batch, *parts, strict=True)
 
 
 def report(job, teacher, examples, labels):
     wanted = np.isin(labels, job.wanted.split())
     found = list(label(teacher, [(each.text, each.by_sentence()) for each in examples]))
-    guess = np.concatenate([chances[:, wanted].sum(1) >= 0.5 for _, chances in found])
-    targets = [job.target(names, labels) for (_, spans), _ in found for *_, names in spans]
+    guess = np.concatenate([chances[:, wanted].sum(1) >= 0.5 for _, chances, _ in found])
+    targets = [job.target(names, labels) for (_, spans), *_ in found for *_, names in spans]
     truth = np.array(targets)[:, wanted].any(1)
     print(f"teacher: recall {guess[truth].mean():.3f}, precision {truth[guess].mean():.3f}")
 
@@ -107,26 +139,3 @@ def user_messages(data):
             for message in map(json.loads, file.read_bytes().splitlines()):
                 if message["role"] == "user" and len(message["content"]) <= LONGEST:
                     yield message["content"]
-
-
-def reworded(examples):
-    """Yield the examples with some rare words swapped for their like, and some joined in pairs."""
-    table = word_vectors()
-    # The vocabulary begins with its commonest words, which carry the grammar.
-    ids = [id for id, piece in enumerate(table.pieces) if piece.isalpha() and id > 450]
-    words, vectors = [table.pieces[id] for id in ids], table.of(np.array(ids))
-    rows, alike = {word: row for row, word in enumerate(words)}, {}
-
-    def swap(found):
-        word = found[0].lower()
-        if word not in rows or len(word) < 4 or random.random() > 0.45:
-            return found[0]
-        if word not in alike:
-            alike[word] = np.argpartition(-vectors @ vectors[rows[word]], 25)[:25]
-        return words[random.choice(alike[word])]
-
-    for each in examples:
-        for _ in range(REWORDINGS):
-            yield re.sub(r"[A-Za-z']+", swap, each.text)
-        joint = random.choice([", ", " ", ". ", ". "])
-        yield each.text.rstrip(".") + joint + random.choice(examples).text

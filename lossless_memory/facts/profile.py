@@ -1,14 +1,17 @@
 """What is known about the user: their profile and preference notes, and their own statements."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from lossless_memory.facts.entries import ProfileEntry, fitting
+from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens
-from lossless_memory.text import validation
+from lossless_memory.text import times, validation
 
-__all__ = ["ProfileEntry", "entries_in", "fitting", "profile", "ranked_entries"]
+__all__ = ["ProfileEntry", "entries_in", "fitting", "profile", "ranked_entries", "retired_statements"]
 
 _CHARS_PER_TOKEN = 6  # Generous, so that a ranking does not end before the budget does.
 
@@ -53,6 +56,14 @@ def ranked_entries(
         own = view.attach(CachedQuotes, CachedQuotes).get(journal, view, _chars(tokens))
     others = _notes_of(shared, tokens)
     return sorted([*own, *others], key=lambda entry: not entry.weight) if others else own
+
+
+def retired_statements(view: View, message: Message, now: datetime) -> list[str]:
+    """Return the parts of a message that were superseded: single statements, or all of it."""
+    state, moment = view.project(NoteState), times.to_micros(now)
+    if state.superseded(message.id, moment):
+        return [message.text]
+    return [message.text[start:end] for start, end in state.retired_spans(message.id, moment)]
 
 
 def _notes_of(shared: Sequence[Journal], tokens: int | None) -> list[ProfileEntry]:

@@ -6,7 +6,6 @@ from typing import Literal
 
 from lossless_memory.facts.abandoned import abandoned
 from lossless_memory.facts.notes import state
-from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 
@@ -53,13 +52,6 @@ class Facts(state.NotesAsOf):
         for *_, id in reversed(self._state.for_profile):
             if self._state.is_current(id, self._moment):
                 yield from self.notes([self._state.entries[id]])
-
-    def retired_statements(self, message: Message) -> list[str]:
-        """Return the parts of a message that were superseded: its statements, or all of it."""
-        if self._state.superseded(message.id, self._moment):
-            return [message.text]
-        spans = self._state.retired_spans(message.id, self._moment)
-        return [message.text[start:end] for start, end in spans]
 
     def pinned_notes(self) -> list[Note]:
         """Return the pinned notes that hold, oldest first."""
