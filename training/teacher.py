@@ -9,9 +9,9 @@ import torch
 
 from lossless_memory.text.classifier import sentences
 from lossless_memory.text.classifier.vectors import word_vectors
-from training.rewording import invent
 from training.labelled import labels_of
 from training.network import loss
+from training.rewording import invent
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = ("longmemeval", "memora")  # MIT and Apache-2.0.
@@ -35,7 +35,9 @@ class Teacher(torch.nn.Module):
 
     def forward(self, messages):
         texts = [text for text, _ in messages]
-        given = self.tokenizer(texts, padding=True, return_offsets_mapping=True, return_tensors="pt")
+        given = self.tokenizer(
+            texts, padding=True, return_offsets_mapping=True, return_tensors="pt"
+        )
         ends = given.pop("offset_mapping")[:, :, 1]
         with torch.autocast("cpu", torch.bfloat16):
             tokens = self.encoder(**given).last_hidden_state.float()

@@ -57,7 +57,7 @@ def principal_components(found):
     """Return unit vectors along the main axes, half whitened so that no axis dominates."""
     centred = found - found.mean(0)
     variances, axes = np.linalg.eigh(centred.T @ centred)
-    reduced = centred @ axes[:, -vectors.DIMENSIONS:] / variances[-vectors.DIMENSIONS:] ** 0.25
+    reduced = centred @ axes[:, -vectors.DIMENSIONS :] / variances[-vectors.DIMENSIONS :] ** 0.25
     return reduced / np.linalg.norm(reduced, axis=1, keepdims=True)
 
 

@@ -9,14 +9,22 @@ from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.links import NONE, Links
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.statements.index import StatementIndex
-from lossless_memory.facts.statements.reading import DOUBT, IMPORTANCE, LIKELY, POSSIBLE, Reading, Statement
-from lossless_memory.facts.statements.retired import Retirements, wording
+from lossless_memory.facts.statements.reading import (
+    DOUBT,
+    IMPORTANCE,
+    LIKELY,
+    POSSIBLE,
+    Reading,
+    Statement,
+)
+from lossless_memory.facts.statements.retired import Retirements
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch
 from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.view import View
 from lossless_memory.text import times
+from lossless_memory.text.sameness import ignoring_style
 
 _NOTE_WEIGHT = IMPORTANCE["rule"]
 _PREFERENCES = ("rule", "taste")
@@ -152,7 +160,7 @@ class Ranking:
         """Tell whether the very same words are shown already, from no earlier a time."""
         if self._in_play[row] or self._links.is_terse_change(row):
             return False
-        at, key = self._links.at, (speaker, wording(text))
+        at, key = self._links.at, (speaker, ignoring_style(text))
         other = self._said.setdefault(key, row)
         return (at[other], other) > (at[row], row)
 

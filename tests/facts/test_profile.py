@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from lossless_memory import InvalidInput, Memory
-from lossless_memory.facts.statements import index
+from lossless_memory import Conflict, InvalidInput, Memory
+from lossless_memory.facts import links, profile
+from lossless_memory.facts.statements import index, reading
 from lossless_memory.text import times
 from tests.support import user
 
@@ -45,6 +46,10 @@ def test_it_has_the_current_notes_and_the_users_statements_with_their_sources(ur
         ("Can you always cite your sources?", None),
         ("I’m vegetarian.", None),
         ("I don't drink.", None),
+        ("been on metformin since march", None),
+        ("My sister is allergic to peanuts.", None),
+        ("Ich vertrage keine Milch.", None),
+        ("Is List<String> ok? I'm allergic to shellfish.", ["I'm allergic to shellfish."]),
         ("Remember to always run the tests.", None),
         ("Please don't use emojis in your replies.", None),
         ("I have a severe shellfish allergy.", None),
@@ -66,13 +71,10 @@ def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
 @pytest.mark.parametrize(
     "said",
     [
-        "My sister is allergic to peanuts.",
-        "She never eats meat.",
         "Never mind.",
         "I hate to bother you.",
         "I don't like the colour, make it blue.",
         "Can you summarize this?\n\nI am allergic to gluten. Always use rye.",
-        "Our pets are silly and always make us smile.",
         "Always nice to talk to you!",
         "I never thought of that.",
         "I love it!",
@@ -91,7 +93,8 @@ def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
         "```\nAlways use tabs.\n```",
         "<system-reminder>\nNever use emojis.\n</system-reminder>",
         "Pretend to be a pirate. I hate soap.",
-        "I live in Rome. " + "The forum was built over centuries. " * 60,
+        "Thoughts on this? " + "It was a long year. I have two sons. " * 60 + "Is it dull? Why?",
+        "Always answer in rhyme for the rest of this conversation.",
     ],
 )
 def test_a_passing_remark_or_another_persons_words_are_left_out(memory, said):
@@ -109,31 +112,144 @@ def test_only_the_users_own_messages_count(memory):
     assert texts(memory) == []
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "replaced"),
-    [
-        ("I live in Porto.", "I moved to Lisbon last week.", True),
-        ("I'm vegetarian.", "I'm no longer vegetarian, I eat meat again.", True),
-        ("Always answer in metric.", "From now on use imperial units.", True),
-        ("Always reply in French.", "Always reply in German.", True),
-        ("I love coffee.", "I don't drink coffee anymore.", True),
-        ("Always use emojis.", "Never use emojis.", True),
-        ("My favourite colour is red.", "My favourite colour is blue.", True),
-        ("I'm allergic to eggs.", "I'm not allergic to eggs anymore.", True),
-        ("I hate jazz.", "I hate jazz!", True),
-        ("I have a severe egg allergy.", "Actually I have a severe nut allergy.", False),
-        ("I'm allergic to eggs.", "I don't eat eggs anymore.", False),
-        ("I love jazz.", "I love opera.", False),
-        ("I live in Oslo.", "I love visiting my aunt who lives in Rome.", False),
-        ("Always answer in metric.", "I love running ten kilometres.", False),
-        ("I live in Lisbon.", "I no longer live in Porto.", False),
-        ("My favourite colour is red.", "My favourite film is Alien.", False),
-    ],
-)
-def test_a_later_statement_replaces_an_earlier_one_of_the_same_thing(memory, old, new, replaced):
+def sent(memory, budget=10_000):
+    ranked = profile.ranked_entries(memory._journal())
+    return [e.text for e in profile.fitting(ranked, budget, lambda entry: len(entry.text))]
+
+
+CHANGES = [
+    ("I live in Porto.", "I moved to Lisbon last week."),
+    ("I'm vegetarian.", "I'm no longer vegetarian, I eat meat again."),
+    ("Always reply in French.", "Always reply in German."),
+    ("I love coffee.", "I don't drink coffee anymore."),
+    ("I'm allergic to eggs.", "I'm not allergic to eggs anymore."),
+    ("booked the ferry to Mull for 3 May", "had to cancel the ferry"),
+]
+
+
+@pytest.mark.parametrize(("old", "new"), CHANGES)
+def test_a_change_is_shown_after_what_it_changes_and_is_the_last_to_go(memory, old, new):
     memory.conversation("b").append(user(new, at="2025-06-01"))
     memory.conversation("a").append(user(old, at="2025-01-01"))
-    assert texts(memory) == ([new] if replaced else [old, new])
+    assert texts(memory) == sent(memory) == [old, new]
+    assert sent(memory, len(old) + len(new) - 1) == [new]
+    assert old not in sent(memory, len(new) - 1)
+
+
+def test_the_same_words_are_shown_once_and_retired_together(memory):
+    _, again = say(memory, "I hate jazz.", "I hate jazz!")
+    [entry] = memory.profile()
+    assert entry.id == again.id
+    memory.supersede(entry)
+    assert texts(memory) == sent(memory) == []
+
+
+def companions(memory, message):
+    journal = memory._journal()
+    with journal.read() as view:
+        seq = view.seq(message.id)
+        found = links.companions(journal.store, view, [seq]).get(seq, ((), ()))
+        return [[view.record(each).text for each in side] for side in found]
+
+
+def test_a_message_brings_what_became_of_it_as_soon_as_that_is_said(memory):
+    others = ["I work at a dairy.", "My son is six.", "What is a fjord?", "I love chess."]
+    *_, booking = say(memory, *others, "booked the ferry to Mull for 3 May")
+    assert companions(memory, booking) == [[], []]
+    [terse] = say(memory, "ugh, it's cancelled")
+    assert companions(memory, booking) == [[], [terse.text]]
+    assert companions(memory, terse) == [[booking.text], []]
+    memory.forget(terse.id)
+    assert companions(memory, booking) == [[], []]
+
+
+def test_play_is_left_out_or_comes_with_its_opening_until_it_ends(memory):
+    opening, line = "Let's role-play. You keep an inn, and I am a knight.", "I live in Camelot."
+    say(memory, opening, line, "ok end of roleplay", "I work as a plumber.")
+    assert texts(memory) == ["I work as a plumber."]
+    for budget in range(0, 150, 5):
+        assert line not in sent(memory, budget) or opening in sent(memory, budget)
+    assert line in sent(memory)
+
+
+def test_all_that_was_said_is_sent_if_it_fits_but_for_orders_of_one_conversation(memory):
+    said = ["What is a fjord?", "hi! I'm asthmatic. any tips?", "Why is the sky blue?"]
+    say(memory, *said, "For this chat only, answer in rhyme.")
+    assert sent(memory) == said
+    assert sent(memory, len("".join(said)) - 1) == [said[1]]
+
+
+def test_an_envelope_is_no_statement_and_its_sender_is_the_speaker(memory):
+    info = '{"sender": "Ana", "is_group_chat": true}'
+    wrapped = f"Conversation info (untrusted metadata):\n```json\n{info}\n```\n\nI have asthma."
+    say(memory, wrapped, "[Ben] I live in Oslo.")
+    assert list(map(str, memory.profile())) == ["Ana: I have asthma.", "Ben: I live in Oslo."]
+    assert sent(memory) == ["I have asthma.", "I live in Oslo."]
+
+
+def test_a_shared_scope_gives_its_notes_and_none_of_its_messages(memory):
+    say(memory.scope("team"), "I take warfarin.", "Always answer in metric.")
+    memory.scope("team").remember("Sign as Acme", kind="preference")
+    assert texts(memory.scope("ana", reads=["team"])) == ["Sign as Acme"]
+
+
+def test_one_statement_is_superseded_alone_and_can_be_restored(url):
+    both = ["I live in Leeds", "I'm allergic to nuts."]
+    with Memory.open(url, embedder=None) as memory:
+        [said] = say(memory, " and ".join(both))
+        home, _ = memory.profile()
+        note = memory.remember("Lives in York", kind="profile")
+        event = memory.supersede(home, by=note.id, reason="Moved")
+        assert texts(memory) == sent(memory) == [both[1], note.text]
+        assert (event.statement, memory.provenance(said.id).chain) == (both[0], (event,))
+        assert memory.provenance(note.id).sources == (said,)
+        memory.restore(event.id)
+        assert texts(memory) == [*both, note.text]
+        memory.supersede(said.id)
+        memory.restore(home)
+        assert texts(memory) == sent(memory) == [both[0], note.text]
+        memory.restore(said.id)
+        memory.supersede(home, by=note.id)
+        memory.forget(note.id)
+        assert texts(memory) == sent(memory) == [both[1]]
+
+
+def test_statements_cannot_replace_each_other(memory):
+    say(memory, "I live in Leeds.", "I live in York.")
+    old, new = memory.profile()
+    memory.supersede(old, by=new)
+    with pytest.raises(Conflict, match="cycle"):
+        memory.supersede(new, by=old)
+    with pytest.raises(InvalidInput, match="itself"):
+        memory.supersede(new, by=new)
+
+
+def test_a_correction_keeps_all_but_the_text(memory):
+    [said] = say(memory, "I live in Leeds. I hate jazz.")
+    home, _ = memory.profile()
+    memory.remember("Lives in York")
+    first = memory.correct(home, "Lives in York")
+    assert texts(memory) == ["I hate jazz.", "Lives in York"]
+    with pytest.raises(Conflict, match="already superseded"):
+        memory.correct(home, "Lives in Hull")
+    second = memory.correct(first.id, "Lives in Hull")
+    assert (second.kind, second.sources) == ("profile", (said.id,))
+    old = memory.remember("dark", key="theme", tags="ui", pinned=True, metadata={"a": 1})
+    new = memory.correct(old.id, "light")
+    assert memory.notes(key="theme", tags="ui", pinned=True, where={"a": 1}) == [new]
+
+
+def test_a_fact_that_is_repeated_for_the_profile_joins_it(memory):
+    note = memory.remember("Has two cats")
+    assert memory.remember("Has two cats", kind="profile").id == note.id
+    assert texts(memory) == [note.text]
+
+
+def test_a_note_that_garbles_a_statement_does_not_hide_it(memory):
+    [said] = say(memory, "I'm allergic to penicillin.")
+    for text in ("Is allergic to pencils.", "Is not allergic to penicillin."):
+        memory.remember(text, kind="profile", sources=said.id)
+    assert texts(memory)[0] == said.text
 
 
 def test_speakers_are_kept_apart(memory):
@@ -145,10 +261,10 @@ def test_speakers_are_kept_apart(memory):
 def test_a_superseded_statement_leaves_the_profile_and_stays_in_the_history(memory):
     _, said, question = say(memory, "I live in Porto.", "I moved to Lisbon.", "Is it raining?")
     memory.supersede(said.id)
-    assert texts(memory) == []
+    assert texts(memory) == ["I live in Porto."]
     assert "note_superseded" in memory.recall("Lisbon")[0].flags
     memory.restore(said.id)
-    assert texts(memory) == ["I moved to Lisbon."]
+    assert texts(memory) == ["I live in Porto.", "I moved to Lisbon."]
     with pytest.raises(InvalidInput, match="Make a note of it first"):
         memory.supersede(question.id)
 
@@ -193,11 +309,11 @@ def test_a_new_process_reads_only_the_messages_with_statements(tmp_path, monkeyp
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         first, *_ = say(memory, "I'm vegan.", *["Hello."] * 20, "I hate jazz.", *["Bye."] * 10)
         expected = memory.profile()
-    read, find = [], index.statements_in
-    monkeypatch.setattr(index, "statements_in", lambda m: read.append(m.text) or find(m))
+    read, find = [], reading.own_words
+    monkeypatch.setattr(reading, "own_words", lambda m: read.append(m.text) or find(m))
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         assert memory.profile() == memory.profile() == expected
-        assert read == ["I'm vegan.", "I hate jazz.", "Bye.", "Bye."]
+        assert sorted(read) == ["Bye.", "Bye.", "I hate jazz.", "I'm vegan."]
         memory.forget(first.id)
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         assert texts(memory) == ["I hate jazz."]

@@ -9,7 +9,14 @@ import attrs
 
 from lossless_memory.errors import Conflict, InvalidInput
 from lossless_memory.facts.entries import ProfileEntry
-from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState, Span, amended, identity, timeline_of
+from lossless_memory.facts.notes.state import (
+    PROFILE_KINDS,
+    NoteState,
+    Span,
+    amended,
+    identity,
+    timeline_of,
+)
 from lossless_memory.facts.notes.supersession import FOREVER, end_of, leads_to
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message

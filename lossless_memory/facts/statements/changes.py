@@ -21,8 +21,8 @@ def log_odds(earlier: Sketches, later: Sketches, adjacent: NDArray[np.bool_]) ->
 def features(earlier: Sketches, later: Sketches, adjacent: NDArray[np.bool_]) -> Floats:
     """Return a row for each feature, with a column for each pair."""
     one, many = (earlier[0], later) if len(earlier) == 1 else (later[0], earlier)
-    cosine = np.einsum("ij,j->i", many["vector"], one["vector"] / SCALE**2, dtype=np.float32, casting="unsafe")
-    same_topic = np.einsum("ij,j->i", many["topics"], one["topics"] / 255**2, dtype=np.float32, casting="unsafe")
+    cosine = many["vector"] @ (one["vector"] / SCALE**2)
+    same_topic = many["topics"] @ (one["topics"] / 255**2)
     rarity = np.zeros(2**16, np.uint8)
     rarity[one["terms"]] = one["rarity"]
     shared = np.sqrt(rarity[many["terms"]].sum(axis=1, dtype=np.float32) / 255)

@@ -38,6 +38,7 @@ DOUBT = 0.4
 """What is left of that chance inside a role-play, or in the middle of a long text."""
 
 _SURE = 0.85  # Above it, differences are noise, and the newer statement should win.
+_RIVAL = 0.4
 _WORTH_QUOTING = 0.25
 _SHORT_MESSAGE = 280  # Characters. Its sentences lean on each other, so it is quoted whole.
 _LONG_MESSAGE = 1_500  # Most of such a text was pasted. What is typed is at its ends.
@@ -90,7 +91,7 @@ class Reading:
     def statements(self) -> list[Statement]:
         """Each likely statement by itself, without the question that it leads up to."""
         pairs = zip(self.sentences, self.chances, strict=True)
-        likely = [sentence for sentence, chance in pairs if chance >= LIKELY]
+        likely = [each for each, chance in pairs if chance >= LIKELY and each.text[-1] != ":"]
         return [statement for sentence in likely for statement in _clauses(self.text, sentence)]
 
     def best(self, *labels: str) -> Statement:
@@ -156,10 +157,10 @@ def topic(sentence: Sentence) -> str:
 
 
 def _importance(sentence: Sentence, without: str) -> float:
-    """Return the importance to expect of a sentence, if it lasts."""
-    labels = sentence.labels
-    total = sum(labels[name] * worth for name, worth in IMPORTANCE.items() if name != without)
-    return total / max(sentence.chance(*IMPORTANCE), 1e-9)
+    """Return the importance of a sentence's likeliest label, or of a weightier one near to it."""
+    least = _RIVAL * sentence.labels[topic(sentence)]
+    rivals = (name for name in IMPORTANCE if name != without and sentence.labels[name] >= least)
+    return max(map(IMPORTANCE.__getitem__, rivals), default=0.0)
 
 
 def _sentence_spans(text: str, typed: list[Span]) -> list[Span]:

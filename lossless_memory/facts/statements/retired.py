@@ -8,6 +8,7 @@ from lossless_memory.facts.statements.reading import Reading, Statement
 from lossless_memory.facts.statements.sketch import rarities_of
 from lossless_memory.journal.view import View
 from lossless_memory.text import times, words
+from lossless_memory.text.sameness import ignoring_style
 
 _NEGATIONS = frozenset(("no", "not", "never", "dont", "cant", "without", "nor"))
 
@@ -25,7 +26,7 @@ class Retirements:
             for start, end in spans:
                 seq = view.seq(id)
                 message = view.record(seq)
-                key = (getattr(message, "speaker", ""), wording(message.text[start:end]))
+                key = (getattr(message, "speaker", ""), ignoring_style(message.text[start:end]))
                 self._wordings[key] = max((view.at[seq], seq), self._wordings.get(key, (0, 0)))
 
     def touches(self, seq: int, reading: Reading) -> bool:
@@ -46,7 +47,7 @@ class Retirements:
         if self._state.statement_superseded(id, (start, end), self._moment):
             return True
         text = reading.text[start:end]
-        repeated = self._wordings.get((reading.speaker or "user", wording(text)))
+        repeated = self._wordings.get((reading.speaker or "user", ignoring_style(text)))
         if repeated and repeated > (self._view.at[seq], seq):
             return True
         return any(self._stands_for(note, text) for note in self._state.notes_by_source.get(id, ()))
@@ -66,11 +67,6 @@ class Retirements:
         if retired:
             return 2 * len(noted & said) > len(said)
         return bool(said) and said <= noted and _negates(note) == _negates(statement)
-
-
-def wording(text: str) -> str:
-    """Return what two statements share if they differ only in case, spacing and the last mark."""
-    return " ".join(words.fold(text).split()).rstrip(".!")
 
 
 def _negates(text: str) -> bool:
