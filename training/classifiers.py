@@ -16,10 +16,11 @@ from lossless_memory.text.classifier.model import Batch, Classifier, file_of
 from lossless_memory.text.classifier.vectors import word_vectors
 from training import teacher
 from training.jobs import JOBS
-from training.labelled import labels_of
+from training.labelled import framed, labels_of
 from training.network import Network, loss
 
 BATCH, TAUGHT_BATCH = 48, 104
+FRAMED = 1400
 COMMON_PIECES = 1000
 
 
@@ -37,6 +38,9 @@ def main():
     fitted = [each for each in examples if each.part not in ("test", given.report)]
     aside = [each for each in examples if each.part == given.report]
     torch.set_num_threads(1)
+    random.seed(0)
+    if job.frames:
+        fitted += list(framed(job.frames, fitted, job.wanted.split(), FRAMED))
     lessons = teacher.lessons(job, fitted, aside, given.data) if job.taught and given.data else None
     fit(job, fitted, lessons, given.steps).save(file_of(given.job))
     report(job, Classifier(file_of(given.job)), aside, given.errors)

@@ -10,13 +10,15 @@ class Job(NamedTuple):
     """`files` names each file of `text/`, with the labels to rename in it.
 
     In a sentence with several labels, the `wanted` ones win, and the report says how well they
-    are told from the rest. A job that is `taught` also learns from `teacher.py`.
+    are told from the rest. A job that is `taught` also learns from `teacher.py`. `frames`
+    names a file of messages with a gap, for `labelled.framed`.
     """
 
     files: Mapping[str, Mapping[str, str]]
     wanted: str
     width: int = 48
     taught: bool = False
+    frames: str | None = None
 
     def examples(self):
         return [
@@ -42,11 +44,13 @@ JOBS = {
             "asides": {},
             "changes": {},
             "scenes": {},
+            "plain": {},
             "developers": {"routine": "ask"},
         },
         wanted="health rule people home work self owns limit taste plan change",
-        width=64,
+        width=80,
         taught=True,
+        frames="frames",
     ),
     "developers": Job({"developers": {}}, wanted="rule plan change"),
     "agents": Job({"agents": {}}, wanted="finding decision correction"),

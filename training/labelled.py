@@ -1,5 +1,6 @@
 """Reading labelled text: a message to a line, with `[label]` before each sentence or clause."""
 
+import random
 import re
 import zlib
 from pathlib import Path
@@ -52,3 +53,30 @@ def parse(line, renamed):
 
 def labels_of(examples):
     return sorted({label for each in examples for *_, label in each.clauses})
+
+
+def framed(name, examples, wanted, count):
+    """Yield examples in which wanted ones fill the `{}` of each line of a file.
+
+    So the same words are seen as the user's own and as someone else's, and only the frame can tell
+    which. The gap takes the label before it, unless that is `[own]`.
+    """
+    frames = (FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
+    clauses = [
+        (each.text[start:end].rstrip(",; "), label)
+        for each in examples
+        for start, end, label in each.clauses
+        if label in wanted and end - start < 90
+    ]
+    # Short sentences that begin with "I" are the ones that homework and play are full of.
+    weights = [6 if re.match(r"(I|My)\b.{,35}$", text) else 1 for text, _ in clauses]
+    for _ in range(count):
+        frame = random.choice(frames)
+        outer = _LABEL.findall(frame[: frame.index("{}")])[-1]
+        (said, first_label), *rest = random.choices(clauses, weights, k=random.choice([1, 2, 2, 3]))
+        for text, label in rest:
+            joint = random.choice([". ", ". ", " and ", ", "])
+            said = f"{said.rstrip('.')}{joint}[{label if outer == 'own' else outer}] {text}"
+        if not frame.endswith("{}"):
+            said = said.rstrip(".") + "."
+        yield Example(*parse(frame.replace("{}", said), {"own": first_label}), "fit")

@@ -176,7 +176,7 @@ class Links:
     def _follow_threads(
         self, first: int, at: list[int], active: list[bool]
     ) -> tuple[list[int], list[int]]:
-        """Return, for each new row, the one before it in its conversation and its play's opening."""
+        """Return each new row's previous turn, and the opening of its play."""
         previous, opening = [], []
         columns = self.sketches[first:][["conversation", "scene", "play", "end"]].tolist()
         for n, (conversation, scene, play, end) in enumerate(columns):
