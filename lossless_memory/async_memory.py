@@ -234,6 +234,7 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     profile = _threaded(Memory.profile)
     lessons = _threaded(Memory.lessons)
     supersede = _threaded(Memory.supersede)
+    correct = _threaded(Memory.correct)
     restore = _threaded(Memory.restore)
     consolidate = _threaded(Memory.consolidate)
     entities = _threaded(Memory.entities)

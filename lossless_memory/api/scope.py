@@ -71,7 +71,8 @@ class Scope:
         return shared_scopes.holder(self._journal(), self._shared(), id)
 
     def _refuse_shared(self, *ids: object) -> None:
-        shared_scopes.refuse_shared(self._journal(), self._shared(), ids)
+        named = [each.id if isinstance(each, ProfileEntry) else each for each in ids]
+        shared_scopes.refuse_shared(self._journal(), self._shared(), named)
 
     def _entities(self) -> Entities:
         return Entities(self._journal())
@@ -360,10 +361,10 @@ class Scope:
         )
 
     def profile(self, *, budget: int | None = None) -> list[ProfileEntry]:
-        """Return what holds about the user, oldest first. It needs no model.
+        """Return what is known about the user, oldest first. It needs no LLM and no embedder.
 
         That is the current notes of the kinds "profile" and "preference", and the user's own
-        lasting statements, word for word. `budget` keeps the most important that fit those tokens.
+        lasting statements, word for word. `budget` keeps the weightiest that fit those tokens.
         """
         return profile(self._journal(), self._shared(), budget, self._runtime.count)
 
@@ -389,16 +390,26 @@ class Scope:
         )
 
     def supersede(
-        self, id: str, by: str | None = None, *, reason: str = "", at: When | None = None
+        self,
+        id: str | ProfileEntry,
+        by: str | ProfileEntry | None = None,
+        *,
+        reason: str = "",
+        at: When | None = None,
     ) -> Supersession:
-        """Retire a note, a source or a profile entry from `at` on, in favour of `by` if given."""
+        """Retire a note, a source or one statement from `at` on, in favour of `by` if given."""
         self._refuse_shared(id, by)
         return self._notes().change(NoteChanges.supersede, id, by, reason=reason, at=at)
 
-    def restore(self, id: str, *, at: When | None = None) -> Supersession:
-        """Make a superseded note or source current again from `at` on. Its replacement stays."""
+    def restore(self, id: str | ProfileEntry, *, at: When | None = None) -> Supersession:
+        """Undo a supersession from `at` on, by its id or what it retired. The replacement stays."""
         self._refuse_shared(id)
         return self._notes().change(NoteChanges.restore, id, at=at)
+
+    def correct(self, id: str | ProfileEntry, text: str, *, reason: str = "") -> Note:
+        """Supersede a note or a statement by a note that differs only in its text."""
+        self._refuse_shared(id)
+        return self._indexed(self._notes().change(NoteChanges.correct, id, text, reason=reason))
 
     def consolidate(
         self,

@@ -29,7 +29,7 @@ class WordVectors:
     def __init__(self) -> None:
         with np.load(FILE) as stored:
             self.pieces: list[str] = stored["pieces"].tobytes().decode().split("\n")
-            self._table: NDArray[np.int8] = stored["vectors"]
+            self.table: NDArray[np.int8] = stored["vectors"]
         self._ids = dict(zip(self.pieces, range(len(self.pieces)), strict=True))
         self._unknown = self._ids[UNKNOWN]
         self._cached = functools.lru_cache(2**15)(self._cut)
@@ -41,7 +41,7 @@ class WordVectors:
 
     def of(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return a row of about unit length for each piece."""
-        return np.divide(self._table[ids], SCALE, dtype=np.float32)
+        return np.divide(self.table[ids], SCALE, dtype=np.float32)
 
     def _cut(self, word: str) -> tuple[int, ...]:
         """Take the longest known piece from the front, again and again."""
