@@ -39,6 +39,7 @@ def log_with_times() -> None:
     handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler])
     logging.getLogger("lossless_memory.http").setLevel(logging.INFO)
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # It warns of every failed attempt.
 
 
 def in_url(host: str) -> str:
