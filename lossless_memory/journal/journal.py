@@ -40,6 +40,8 @@ class Journal:
         self.store = store
         self.scope = scope
         self.clock = clock
+        self.outdated = False
+        """Whether the store was found to have lost rows that this object had read."""
         self.committed: tuple[range, ...] = ()
         """The latest runs of `seq` numbers that were written through this object."""
         self._config = config or StoreConfig()
@@ -205,9 +207,10 @@ class Journal:
         return rows[overlap:]
 
     def _replaced(self) -> StoreError:
+        self.outdated = True
         return StoreError(
             f"The scope {self.scope!r} no longer has rows that it had before, so its store was "
-            "replaced while open. Nothing was written. Open it again."
+            "replaced, or failed over. Nothing was written. Try again, with a new Conversation."
         )
 
     def _extend(self, view: View, rows: Sequence[Row]) -> None:

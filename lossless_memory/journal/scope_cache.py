@@ -59,7 +59,7 @@ class ScopeCache:
         self.check_open()
         with self._lock:
             journal = self._journals.get(scope)
-            if journal is None:
+            if journal is None or journal.outdated:
                 journal = self._journals[scope] = Journal(
                     self.store,
                     scope,

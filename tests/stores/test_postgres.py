@@ -319,6 +319,16 @@ def test_writes_go_on_once_the_url_leads_to_a_server_that_takes_them(postgres, u
             assert [*add(tried, "s", "a"), *add(idle, "s", "b")] == read_all(idle, "s")
 
 
+def test_a_new_primary_that_lacks_the_last_commit_is_reported_once(postgres, url, schema):
+    with Memory.open(url, embedder=None) as memory, postgres.connect() as db:
+        memory.remember("Replicated.")
+        db.execute(f"DELETE FROM {schema}.journal WHERE id = %s", [memory.remember("Lost.").id])
+        with pytest.raises(StoreError, match="failed over"):
+            memory.remember("Refused.")
+        memory.remember("Later.")
+        assert [note.text for note in memory.notes()] == ["Replicated.", "Later."]
+
+
 def test_a_scope_is_overwritten_under_an_open_worker(postgres, url, schema):
     with closing(open_store(url)) as store, postgres.connect() as db:
         check_overwriting(store)

@@ -5,6 +5,7 @@
 Add a fixture whenever something new is stored. Never change or remove one that was released.
 """
 
+import io
 import json
 import re
 import subprocess
@@ -65,6 +66,7 @@ def converse(memory):
 def take_notes(memory, said):
     tea = memory.remember("likes tea", tags=["drink"], sources=[said.id], metadata={"sure": 0.5})
     memory.remember("likes tea", tags=["hot"], pinned=True)
+    memory.remember("likes tea")
     coffee = memory.remember("likes coffee", kind="profile", expires_at="2999-01-01")
     memory.consolidate([tea.id, coffee.id], "likes hot drinks", reason="both are hot")
     memory.restore(coffee.id)
@@ -123,6 +125,8 @@ def fill(store):
         said = converse(memory)
         derived = what_models_write(said, take_notes(memory, said))
         Journal(store).commit(lambda _: derived)
+        backup.dump(store, dump := io.BytesIO())
+        backup.overwrite(lambda: store, io.BytesIO(dump.getvalue()), "default")
         memory.embed_pending()
     return contents(store)
 
@@ -131,8 +135,11 @@ def write(folder):
     expected = {}
     for backend in ("duckdb", "lancedb"):
         with closing(open_store(url_for(backend, folder))) as store:
-            expected[backend] = expected["dump"] = fill(store)
+            expected[backend] = fill(store)
             backup.dump(store, folder / "dump.jsonl")
+    with closing(open_store("memory://")) as restored:
+        backup.restore(lambda: restored, folder / "dump.jsonl")
+        expected["dump"] = contents(restored)
     with Postgres() as server, closing(open_store(url := server.url(SCHEMA))) as store:
         expected["postgres"] = fill(store)
         command = [find_postgres() / "pg_dump", "--inserts", "--no-owner", url.partition("?")[0]]
