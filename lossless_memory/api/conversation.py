@@ -3,19 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-import attrs
-
 from lossless_memory import tracing
+from lossless_memory.context import recent
 from lossless_memory.context.assembly import Context
-from lossless_memory.context.builder import ContextBuilder
+from lossless_memory.context.builder import build_context
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor
-from lossless_memory.context.prompt.layout import ContextRequest
-from lossless_memory.context.prompt.render import Renderer
-from lossless_memory.context.relevance import Relevance
+from lossless_memory.context.request import read_context_request
 from lossless_memory.errors import Conflict, NotFound
-from lossless_memory.facts.notes import state
-from lossless_memory.facts.profile import ranked_entries
 from lossless_memory.forgetting import erasure
 from lossless_memory.history import tail
 from lossless_memory.history.append import Additions
@@ -23,14 +18,12 @@ from lossless_memory.history.index import ConversationIndex
 from lossless_memory.history.outline import Outline, outline
 from lossless_memory.history.sync.run import sync_history
 from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message, Rollover
 from lossless_memory.journal.view import View
-from lossless_memory.messages import formats
 from lossless_memory.messages.formats import Format
 from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
-from lossless_memory.text import times, validation
-
-_MOST_PROFILE_TOKENS = 2_000
+from lossless_memory.text import validation
 
 
 class Conversation:
@@ -89,6 +82,7 @@ class Conversation:
         if boundary is not None:
             validation.choice(boundary, "boundary", ("rewind", "compression"))
         with tracing.span("sync") as span:
+            recent.save_snapshot(self._journal, self._id)
             new = sync_history(
                 self._journal,
                 self._id,
@@ -138,7 +132,7 @@ class Conversation:
 
         `query` brings back the originals and notes that bear on it. With `query=True` it is the
         user's last message, read with the turns before. `recall` holds arguments of
-        `Memory.recall` for that search. `profile` adds what holds about the user, in a quarter of
+        `Memory.recall` for that search. `profile` adds what holds about the user, in a third of
         the budget or in that many tokens. `system` is a prompt for this request alone.
 
         With `compact=False`, or in background mode, it waits for no model: a summary that cannot
@@ -147,25 +141,21 @@ class Conversation:
         `timezone` names the user's zone for this request. With `merge=False` each block of ours is
         a message of its own, for adapters that put the host's messages back in place of ours.
         """
-        request = attrs.evolve(self._request(budget, format, timezone), merge=bool(merge))
-        relevance = Relevance.of(recall, self._services.count)
-        if not isinstance(query, bool):
-            query = _unless_blank(query, "query") or False
-        if profile is not False and profile is not None:
-            wanted = (
-                min(request.budget // 4, _MOST_PROFILE_TOKENS)
-                if profile is True
-                else validation.integer(profile, "profile", least=0)
-            )
-            entries = ranked_entries(self._journal, self._services.shared) if wanted else ()
-            request = attrs.evolve(request, profile=entries, profile_tokens=wanted)
-        request = attrs.evolve(
-            request, system=_unless_blank(system, "system"), dry_run=bool(dry_run)
+        request = read_context_request(
+            self._services,
+            self._id,
+            budget,
+            query=query,
+            recall=recall,
+            profile=profile,
+            system=system,
+            format=format,
+            compact=compact,
+            dry_run=dry_run,
+            timezone=timezone,
+            merge=merge,
         )
-        compact = compact and not dry_run
-        return ContextBuilder(
-            self._compactor, self._background, request, query, relevance, compact
-        ).build()
+        return build_context(self._compactor, self._background, request)
 
     def compact(self, budget: int, *, focus: str | None = None) -> Compaction:
         """Summarize now if the history is near `budget`, so that later contexts need not.
@@ -175,7 +165,9 @@ class Conversation:
         """
         if focus is not None:
             validation.text(focus, "focus", most=validation.MAX_QUERY_CHARS)
-        return self._compactor.catch_up(self._request(budget, "openai"), focus)
+        return self._compactor.catch_up(
+            read_context_request(self._services, self._id, budget), focus
+        )
 
     def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
@@ -189,37 +181,23 @@ class Conversation:
         shared = checked_metadata(metadata)
         stored: list[Message] = []
 
-        def plan(view: View) -> list[Message]:
+        def plan(view: View) -> list[Record]:
             additions = Additions(view, self._id, self._journal.now(), metadata=shared)
             stored[:] = filter(None, map(additions.append, incoming))
-            return additions.messages
+            new = additions.messages
+            return [*recent.snapshot_for(view, new[0]), *new] if new else []
 
         with tracing.span("append", messages=len(incoming)) as span:
-            committed = {message.id: message for message in self._journal.commit(plan)}
+            records = self._journal.commit(plan)
+            committed = {each.id: each for each in records if isinstance(each, Message)}
             span["stored"] = len(committed)
             if committed:
                 self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
 
-    def _request(self, budget: int, format: Format, timezone: str | None = None) -> ContextRequest:
-        budget, shared = validation.integer(budget, "budget", least=0), self._services.shared
-        scope = self._journal.scope if shared else None
-        zone = times.zone(self._services.config.recall.timezone if timezone is None else timezone)
-        renderer = Renderer(formats.named(format), self._services.count, scope, zone)
-        pinned = []
-        for journal in shared:
-            with journal.read() as view:
-                pinned += state.pinned(view, journal.now())
-        return ContextRequest(self._id, budget, renderer, shared_notes=pinned)
-
 
 def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:
     return chat.context(budget, format=format, merge=False)
-
-
-def _unless_blank(value: object, what: str) -> str | None:
-    text = "" if value is None else validation.text(value, what, blank=True)
-    return text if text.strip() else None
 
 
 def roll_over(journal: Journal, conversation: str, continues: str) -> None:

@@ -1,188 +1,276 @@
-"""The steps of `Conversation.context`: search, compact, fill the spare room, and assemble."""
+"""The steps of `Conversation.context`: extend the last context if that fits, or start afresh."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 
 from lossless_memory import tracing
-from lossless_memory.context import snapshots
-from lossless_memory.context.assembly import Context, Draft, assemble
+from lossless_memory.context import extension, snapshots
+from lossless_memory.context.assembly import Context
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.context.compaction.summary_writer import worst
-from lossless_memory.context.prompt import fitting, preface, recalled, thinking
-from lossless_memory.context.prompt.layout import ContextRequest, Layout, lay_out
-from lossless_memory.context.prompt.render import total
-from lossless_memory.context.relevance import Relevance
-from lossless_memory.context.searches import search
-from lossless_memory.context.snapshots import SnapshotIndex
-from lossless_memory.errors import BudgetTooSmall, NotFound, StoreError
-from lossless_memory.facts.profile import ProfileEntry
-from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.records.display import keyed
-from lossless_memory.recall.results import Hit, Recall
+from lossless_memory.context.draft import Draft, Opening
+from lossless_memory.context.evidence import selection
+from lossless_memory.context.evidence.queries import OpenRequest, open_request
+from lossless_memory.context.evidence.search import Evidence, search
+from lossless_memory.context.evidence.selection import Choice, Shown
+from lossless_memory.context.prompt import blocks, fitting, preface, thinking
+from lossless_memory.context.prompt.blocks import Recalled
+from lossless_memory.context.prompt.layout import Layout, Position, unseen, whole_ids
+from lossless_memory.context.prompt.render import RenderedItem, total
+from lossless_memory.context.recent import RecentContexts, Sent
+from lossless_memory.context.request import ContextRequest
+from lossless_memory.errors import StoreError
+from lossless_memory.history.index import ConversationIndex
 
-_HEADROOM = 0.25, 0.4  # The least and the most of the room that is left for a tool loop.
-_LOOP_STEPS = 5
+_THINKING_HEADROOM = 0.25, 0.4  # The least and the most of the room that is kept for a tool loop.
+_LOOP_HEADROOM = 0.2
+_LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
 @attrs.frozen
-class ContextBuilder:
-    """Builds one context. `query` is a text, or True for the conversation's open request."""
+class _Built:
+    """A draft, the context that it extends if any, and what was done to make it."""
 
-    compactor: Compactor
-    background: Background
-    request: ContextRequest
-    query: str | bool = False
-    relevance: Relevance = attrs.field(factory=Relevance)
-    compact: bool = True
+    draft: Draft
+    position: Position
+    base: Sent | None = None
+    choice: Choice | None = None
+    compaction: Compaction = attrs.field(factory=Compaction)
+    is_up_to_date: bool = True
 
-    @property
-    def _journal(self) -> Journal:
-        return self.compactor.journal
+
+def build_context(compactor: Compactor, background: Background, request: ContextRequest) -> Context:
+    with tracing.span("context", budget=request.budget) as span:
+        context = _Builder(compactor, background, request).build()
+        span.update(tokens=context.tokens, messages=len(context.messages))
+        span["recalled"] = len(context.recalled)
+        return context
+
+
+class _Builder:
+    """Builds one context."""
+
+    def __init__(
+        self, compactor: Compactor, background: Background, request: ContextRequest
+    ) -> None:
+        self._compactor, self._background, self._request = compactor, background, request
+        self._services, self._journal = compactor.services, compactor.journal
+        self._renderer = request.renderer
+        self._forgotten = extension.count_forgotten(self._services.shared)
+        with self._journal.read() as view:
+            # Taken first: a `forget` during the build drops it, with all that we then put in it.
+            self._recent = RecentContexts.of(view)
+            stored = view.project(ConversationIndex).history(request.conversation)
+            self._open: OpenRequest | None = open_request(view, stored)
+            now = self._journal.now()
+        if request.query is True and self._open:
+            now = self._open.at
+        self._now = self._renderer.local(request.search.as_of or now)
+        self._asked = request.asked(self._open.id if self._open else None)
 
     def build(self) -> Context:
-        with tracing.span("context", budget=self.request.budget) as span:
-            context = self._build()
-            span.update(tokens=context.tokens, messages=len(context.messages))
-            span["recalled"] = len(context.recalled)
-            return context
+        built = self._extend() or self._start_afresh()
+        failures = self._summarize_later(built)
+        errors = self._record(built)
+        return self._report(built, failures, errors)
 
-    def _build(self) -> Context:
-        layout = self.compactor.layout(self.request)
-        thinks = thinking.sends_thinking(layout.history, self.request.renderer)
-        writes = not self.request.dry_run
-        if thinks and writes and snapshots.save_deferred(self._journal, self.request.conversation):
-            layout = self.compactor.layout(self.request)
-        if thinks and (held := self._held(layout)):
-            return self._finish(held, thinks, Compaction(), ())
-        searches: Sequence[Recall] = ()
-        if self.query:
-            searches = search(
-                self.compactor.services, self.request, layout, self.query, self.relevance
-            )
-        layout, compaction = self._compact(layout, searches, thinks)
-        draft = assemble(self.request, *self._fill(layout, searches, thinks))
-        return self._finish(draft, thinks, compaction, searches)
+    @cached_property
+    def _evidence(self) -> Evidence:
+        """What the search found. It runs at most once, and not in the steps of a tool loop."""
+        return search(self._services, self._request, self._open, self._now)
 
-    def _held(self, layout: Layout) -> Draft | None:
-        """In a tool loop with thinking, extend the context that the thinking was made with.
-
-        Returns None if that no longer fits, or if a part of it was forgotten.
-        """
-        loop = [item for item in layout.tool_loop if thinking.has_thinking(item.messages)]
-        if not loop:
+    def _extend(self) -> _Built | None:
+        """Add the new turns to the last context, with a block for a new request, if they fit."""
+        found = extension.find(self._services, self._request)
+        if found is None:
             return None
-        last, config = loop[-1].records[0].id, self.compactor.config
-        for share in (1.0, config.threshold):  # The share decides which turns are excerpts.
-            request = attrs.evolve(self.request, share=share, profile=())
-            try:
-                with self._journal.read() as view:
-                    held = snapshots.governing(
-                        view, request.conversation, last, request.renderer.format.name
-                    )
-                    layout = lay_out(view, request, config, self._journal.now(), held)
-                    profile = snapshots.profile_entries(view, held, self.request.profile)
-                hits = snapshots.hits(self._journal, self.compactor.services.shared, held)
-            except (NotFound, BudgetTooSmall):
-                return None
-            draft = assemble(request, layout, profile, hits)
-            if draft.context.tokens <= request.budget and last not in draft.prefix.dropped:
-                return draft
-        return None
+        request, base = self._request, found.base.draft
+        room = request.budget - base.opening_tokens
+        excerpt = fitting.Limits(room, 0, self._compactor.config).excerpt
+        turns = [self._renderer.excerpt(t, excerpt) if t.tokens > room else t for t in found.turns]
+        choice = None
+        if self._open and any(turn.records[0].id == self._open.id for turn in turns):
+            shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
+            choice = self._choose(shown, self._open.id, request.budget, base.remembers)
+        elif request.query and not self._is_searched(base, found.in_tool_loop):
+            return None
+        digests = self._digests(turns)
+        draft = base.extended(turns, choice.blocks if choice else (), digests)
+        headroom = 0.0
+        if draft.thinks and not found.in_tool_loop:
+            headroom = _thinking_headroom(draft.history, room)
+        if draft.tokens > request.budget - room * headroom:
+            return None
+        return _Built(
+            draft, found.position, found.base, choice, is_up_to_date=not found.in_tool_loop
+        )
 
-    def _compact(
-        self, layout: Layout, searches: Sequence[Recall], thinks: bool
-    ) -> tuple[Layout, Compaction]:
-        """Verbatim text gets the whole room, unless recalled text or a tool loop needs some."""
-        compactor, config = self.compactor, self.compactor.config
-        later = config.background and bool(compactor.summarizer.models)
-        share = 1 - _headroom(layout) if thinks else 1.0
-        if searches and not later and not self._holds_all(layout, searches, share):
-            share *= config.threshold
-        request, compaction = attrs.evolve(self.request, share=share), Compaction()
-        if not layout.fits(share):
-            layout, compaction = compactor.compact(request, use_model=self.compact and not later)
-        if later and not request.dry_run:
-            key = self._journal.scope, request.conversation
-            compaction = joined(compaction, self.background.take_failures(key))
-            if self.compact and (compaction.summaries or not layout.fits(config.threshold)):
-                self.background.submit(key, partial(compactor.catch_up, request))
-        return layout, compaction
+    def _is_searched(self, base: Draft, in_tool_loop: bool) -> bool:
+        """Tell whether a draft's last block answers this call's query too."""
+        same = bool(base.recalled) and base.recalled[-1].asked == self._asked
+        return same and (in_tool_loop or self._request.query is True)
 
-    def _holds_all(self, layout: Layout, searches: Sequence[Recall], share: float) -> bool:
-        """Tell whether the history fits without a summary, and every hit beside it."""
-        if any(item.summary for item in layout.history):
-            return False
-        hits = self.relevance.select(*searches, seen=layout.seen)
-        renderer = self.request.renderer
-        tokens = total(layout.history) + renderer.cost(recalled.block(hits, renderer))
-        return tokens <= layout.limits.room * share
-
-    def _fill(
-        self, layout: Layout, searches: Sequence[Recall], thinks: bool
-    ) -> tuple[Layout, list[ProfileEntry], list[Hit]]:
-        """Return the layout made to fit, with the profile and the hits that it has room for."""
-        request, renderer, room = self.request, self.request.renderer, layout.limits.room
-        history = fitting.squeeze(layout.history, layout.limits, renderer)
+    def _start_afresh(self) -> _Built:
+        """Drop the earlier blocks, summarize if need be, and choose the profile and hits anew."""
+        layout, compaction = self._compact(self._compactor.layout(self._request))
+        history = fitting.squeeze(layout.history, layout.limits, self._renderer)
         layout = attrs.evolve(layout, history=history)
-        # A statement enters the profile when it leaves the history: then the prefix changes anyway.
-        seen = layout.seen
-        unseen = (entry for entry in request.profile if entry.id not in seen)
-        profile = (
-            preface.fit_profile(unseen, layout.profile_room, renderer) if request.profile else []
-        )
-        hits = self.relevance.select(*searches, seen=seen)
-        stated = {(entry.id, entry.text) for entry in profile}
-        hits = [hit for hit in hits if (hit.id, keyed(hit.record, hit.text).strip()) not in stated]
-        if not hits:
-            return layout, profile, []
-        used = layout.prompt_tokens + preface.cost(layout.notes, profile, history, renderer)
-        spare = request.budget - used - total(history)
-        may_think = renderer.format.binds_thinking and not any(
-            m.role == "assistant" for i in history for m in i.messages
-        )
-        if thinks or may_think:
-            spare -= int(room * _headroom(layout))
-        chosen = recalled.fitting(hits, spare, renderer)
-        if len(chosen) < len(hits) and layout.tool_loop:
-            # Give way to the loop in a few large steps, since each one breaks the cache.
-            chosen = recalled.fitting(hits, spare - spare % (room // _LOOP_STEPS + 1), renderer)
-        return layout, profile, chosen
+        opening, choice = self._fill(layout)
+        draft = Draft.of(self._request, opening, history, choice.blocks, self._digests(history))
+        return _Built(draft, layout.position, None, choice, compaction)
 
-    def _finish(
-        self, draft: Draft, thinks: bool, compaction: Compaction, searches: Sequence[Recall]
-    ) -> Context:
-        attempted, errors = (
-            dict(compaction.attempted),
-            {**draft.context.errors, **compaction.errors},
+    def _compact(self, layout: Layout) -> tuple[Layout, Compaction]:
+        """Verbatim text gets the whole room, unless recalled text or a tool loop needs some."""
+        share = 1.0
+        if thinking.sends_thinking(layout.history, self._renderer):
+            share -= _thinking_headroom(layout.history, layout.limits.room)
+        if self._request.query and not self._in_background and not self._holds_all(layout, share):
+            share *= self._compactor.config.threshold
+        if layout.fits(share):
+            return layout, Compaction()
+        use_model = self._request.compact and not self._in_background
+        return self._compactor.compact(
+            attrs.evolve(self._request, share=share), use_model=use_model
         )
-        for found in searches:
-            attempted = worst(attempted, found.attempted)
-            errors |= found.errors
+
+    def _holds_all(self, layout: Layout, share: float) -> bool:
+        """Tell whether the history fits without a summary, and every hit beside it."""
+        spare = int(layout.limits.room * share) - total(layout.history)
+        if spare < 0 or any(item.summary for item in layout.history):
+            return False
+        choice = self._choose(Shown(layout.seen), None, spare, remembers=False)
+        return not any(each.reason == "no_room" for each in choice.left_out)
+
+    def _fill(self, layout: Layout) -> tuple[Opening, Choice]:
+        """Share the tokens that the history leaves between the profile and the hits."""
+        request, renderer, seen = self._request, self._renderer, layout.seen
+        free = layout.limits.room + layout.profile_room - total(layout.history)
+        headroom = int(layout.limits.room * self._headroom(layout))
+        before = _place_of_block(layout.history)
+        date_tokens = renderer.cost(
+            blocks.recalled(Recalled("", before, self._now.date()), renderer)
+        )
+        entries = unseen(request.profile, seen)
+
+        def fill(profile_room: int) -> tuple[Opening, Choice]:
+            profile = preface.fit_profile(entries, profile_room, renderer)
+            opening = Opening(
+                system=layout.system,
+                notes=layout.notes,
+                profile=profile,
+                profile_room=profile_room,
+                head=layout.position.head,
+            )
+            left = free - preface.profile_cost(profile, renderer)
+            room = max(left - headroom, min(left, date_tokens))
+            remembers = opening.remembers(request, layout.history)
+            return opening, self._choose(Shown(seen, profile), before, room, remembers)
+
+        usual = min(request.profile_tokens, free) - date_tokens
+        opening, choice = fill(usual)
+        if choice.shortage and opening.profile:
+            size = preface.profile_cost(opening.profile, renderer)
+            return fill(max(size - choice.shortage, int(size * _LEAST_PROFILE_SHARE)))
+        return opening, choice
+
+    def _headroom(self, layout: Layout) -> float:
+        """Return the share of the room that recalled text leaves free for a tool loop."""
+        history = layout.history
+        has_replied = any(m.role == "assistant" for item in history for m in item.messages)
+        may_think = self._renderer.format.binds_thinking and not has_replied
+        if may_think or thinking.sends_thinking(history, self._renderer):
+            return _thinking_headroom(history, layout.limits.room)
+        return _LOOP_HEADROOM if history and history[-1].calls_tools else 0.0
+
+    def _choose(self, shown: Shown, before: str | None, room: int, remembers: bool) -> Choice:
+        """Return the block for the open request: the date, and the hits that `room` allows."""
+        empty = Recalled(self._asked, before, self._now.date())
+        return selection.choose(
+            self._services, self._request, self._evidence, shown, empty, room, remembers
+        )
+
+    def _digests(self, items: Sequence[RenderedItem]) -> dict[str, str]:
+        with self._journal.read(refresh=False) as view:
+            return snapshots.digests(view, items, self._renderer.format.name)
+
+    @property
+    def _in_background(self) -> bool:
+        return self._compactor.config.background and bool(self._compactor.summarizer.models)
+
+    def _summarize_later(self, built: _Built) -> Compaction:
+        """In background mode, start the model's work that is due, and report what has failed."""
+        request, draft = self._request, built.draft
+        if request.dry_run or not self._in_background:
+            return Compaction()
+        key = self._journal.scope, request.conversation
+        failures = self._background.take_failures(key)
+        room = request.budget - draft.opening_tokens
+        crowded = total(draft.history) > room * self._compactor.config.threshold
+        if request.compact and (built.compaction.summaries or crowded):
+            self._background.submit(key, partial(self._compactor.catch_up, request))
+        return failures
+
+    def _record(self, built: _Built) -> dict[str, str]:
+        """Note what the reply will be made with, and return the error if that fails.
+
+        The snapshot is stored at once if the reply may think. Otherwise it waits for the reply.
+        """
+        request, draft = self._request, built.draft
+        if request.dry_run:
+            return {}
+        at_once = draft.thinks or self._renderer.format.binds_thinking
+        with self._journal.read(refresh=False) as view:
+            base = built.base and (built.base.draft, built.base.snapshot)
+            id, new = snapshots.account_for(view, draft, built.position, base, self._journal.now())
+            checked = request.profile if built.is_up_to_date else None
+            sent = Sent(draft, id, built.position, self._forgotten, checked)
+            self._recent.keep(request.conversation, sent, built.base)
+            self._recent.defer(request, None if at_once else new)
         try:
-            if not self.request.dry_run:
-                self._record(draft, at_once=thinks or self.request.renderer.format.binds_thinking)
+            if new and at_once:
+                self._journal.commit(lambda _: [new])
         except StoreError as error:
-            errors["snapshot"] = f"The reply's thinking may not be sent back correctly: {error}"
-        return attrs.evolve(draft.context, attempted=attempted, errors=errors)
+            return {"snapshot": f"The reply's thinking may not be sent back correctly: {error}"}
+        return {}
 
-    def _record(self, draft: Draft, *, at_once: bool) -> None:
-        """Note what the reply will be made with. Until a model thinks, memory is enough."""
-        conversation = self.request.conversation
-        with self._journal.read() as view:
-            snapshot = draft.snapshot(view, self._journal.now())
-            view.project(SnapshotIndex).defer(conversation, None if at_once else snapshot)
-        if snapshot and at_once:
-            self._journal.commit(lambda _: [snapshot])
+    def _report(self, built: _Built, background: Compaction, errors: dict[str, str]) -> Context:
+        draft, choice = built.draft, built.choice
+        context, compaction = draft.context(), joined(built.compaction, background)
+        attempted = dict(compaction.attempted)
+        errors = {**context.errors, **compaction.errors, **errors}
+        if choice:
+            for found in self._evidence.searches:
+                attempted = worst(attempted, found.attempted)
+                errors |= found.errors
+        is_current = draft.recalled and draft.recalled[-1].asked == self._asked
+        hits = draft.recalled[-1].hits if is_current else ()
+        wanted = unseen(self._request.profile, draft.seen)
+        return attrs.evolve(
+            context,
+            recalled=tuple(sorted(hits, key=lambda hit: -hit.score)),
+            left_out=tuple(choice.left_out) if choice else (),
+            profile_left_out=max(len(wanted) - len(context.profile), 0),
+            attempted=attempted,
+            errors=errors,
+        )
 
 
-def _headroom(layout: Layout) -> float:
+def _place_of_block(history: Sequence[RenderedItem]) -> str | None:
+    """Return the id of the open request, or else of the last turn, or None if there is neither."""
+    request = next((item for item in history if item.is_open_request), None)
+    if request:
+        return request.records[0].id
+    return history[-1].records[0].id if history and not history[-1].summary else None
+
+
+def _thinking_headroom(history: Sequence[RenderedItem], room: int) -> float:
     """Return the share of the room that the next tool loop may need, going by those before."""
     longest = run = 0
-    for item in layout.history:
+    for item in history:
         run = run + item.tokens if item.calls_tools else 0
         longest = max(longest, run)
-    least, most = _HEADROOM
-    return min(max(1.25 * longest / max(layout.limits.room, 1), least), most)
+    least, most = _THINKING_HEADROOM
+    return min(max(1.25 * longest / max(room, 1), least), most)

@@ -1,120 +1,255 @@
-"""The journal's account of the contexts that were handed out, by the message that each ended with.
+"""The journal's account of the contexts that were handed out. It holds ids and no content.
 
-A snapshot is written only for a context that is more than the one before plus the messages since.
-So a reply was made with the last snapshot before it, followed by the stored messages as they are.
+A context that starts afresh lists all its parts. One that extends another lists only what it adds
+to the stored messages, and has no snapshot if that is nothing. So a reply was made with the last
+snapshot before it, followed by the stored messages as they are.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import nullcontext
-from itertools import dropwhile
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 
 import attrs
 
+from lossless_memory.context.draft import Draft, Opening
+from lossless_memory.context.prompt import layout
+from lossless_memory.context.prompt.blocks import Recalled
+from lossless_memory.context.prompt.layout import Position
+from lossless_memory.context.prompt.render import RenderedItem
+from lossless_memory.context.request import ContextRequest
 from lossless_memory.facts.profile import ProfileEntry
-from lossless_memory.history.index import ConversationIndex
-from lossless_memory.journal import shared_scopes
-from lossless_memory.journal.journal import Journal
+from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import ContextSnapshot, Message
 from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
+from lossless_memory.messages.formats.cost import FRAMING_TOKENS
 from lossless_memory.recall.results import Hit
 
-_MOST_DEFERRED = 256
+_NEAR = 64  # The rows that are searched for a snapshot where nothing else bounds the search.
+
+Found = dict[str, tuple[Record, str]]
+"""Records by id, each with the name of its scope."""
 
 
-class SnapshotRef(NamedTuple):
-    seq: int
-    head: int
-    format: str
-    digest: str
-
-
-class SnapshotIndex:
-    types = (ContextSnapshot.type,)
-
-    def __init__(self) -> None:
-        self.deferred: dict[str, ContextSnapshot] = {}
-        """Each conversation's last snapshot, if it matters only should the model begin to think."""
-        self._after: defaultdict[str, list[SnapshotRef]] = defaultdict(list)
-
-    def apply(self, seq: int, record: Record) -> None:
-        if isinstance(record, ContextSnapshot):
-            ref = SnapshotRef(seq, record.head, record.format, record.digest)
-            self._after[record.after or record.conversation].append(ref)
-
-    def find(self, after: str, before: int, format: str) -> SnapshotRef | None:
-        """Return the last snapshot that ends with a message, and was taken before a `seq`."""
-        earlier = [ref for ref in self._after.get(after, ()) if ref.head < before]
-        return max(earlier, key=lambda r: (r.format == format, r.head, r.seq), default=None)
-
-    def defer(self, conversation: str, snapshot: ContextSnapshot | None) -> None:
-        self.deferred.pop(conversation, None)
+def digests(view: View, items: Iterable[RenderedItem], format: str) -> dict[str, str]:
+    """Return, by the id of a reply, the digest of the context that it was made with."""
+    found = {}
+    for item in items:
+        snapshot = _last(_before_reply(view, item.records[0]), format)
         if snapshot:
-            self.deferred[conversation] = snapshot
-        if len(self.deferred) > _MOST_DEFERRED:
-            del self.deferred[next(iter(self.deferred))]
+            found[item.records[0].id] = snapshot.digest
+    return found
 
 
-def governing(view: View, conversation: str, reply: str, format: str) -> ContextSnapshot:
-    """Return the snapshot that a reply was made with, or an empty one if there is none."""
-    index, stop = view.project(SnapshotIndex), view.seq(reply)
-    live = view.project(ConversationIndex).history(conversation).live
-    for ref in dropwhile(lambda ref: ref.seq != stop, reversed(live)):
-        found = index.find(ref.parent or conversation, ref.seq, format)
-        if found and isinstance(snapshot := view.record(found.seq), ContextSnapshot):
-            return snapshot
-    return ContextSnapshot(conversation=conversation, after=None, head=0, format=format, digest="")
+def last_answered(
+    view: View, stored: History, request: ContextRequest
+) -> tuple[ContextSnapshot, int] | None:
+    """Return the last snapshot that a reply follows, and how many live messages it covers.
 
-
-def save_deferred(journal: Journal, conversation: str) -> bool:
-    with journal.read() as view:
-        snapshot = view.project(SnapshotIndex).deferred.pop(conversation, None)
-    return bool(snapshot and journal.commit(lambda _: [snapshot]))
-
-
-def profile_spans(view: View, entries: Sequence[ProfileEntry]) -> tuple[tuple[str, int, int], ...]:
-    starts = (keyed(view.get(e.id)).find(e.text) if e.id in view else 0 for e in entries)
-    return tuple((e.id, n, n + len(e.text)) for e, n in zip(entries, starts, strict=True))
-
-
-def profile_entries(
-    view: View, snapshot: ContextSnapshot, current: Sequence[ProfileEntry]
-) -> list[ProfileEntry]:
-    """Return the entries that a snapshot showed. One of a shared scope must still be `current`."""
-    shared = {(e.id, len(e.text)): e for e in current if e.scope != view.scope}
-    entries = []
-    for id, start, stop in snapshot.profile:
-        if (id, stop - start) in shared:
-            entries.append(shared[id, stop - start])
+    Returns None if it was made with other options than the request's.
+    """
+    live = stored.live
+    reach = request.budget // FRAMING_TOKENS  # No more messages than this can be added to it.
+    for length in reversed(range(max(len(live) - reach, 1), len(live))):
+        before, reply = live[length - 1].seq, live[length].seq
+        if ContextSnapshot.type not in view.types[before:reply]:
             continue
-        record = view.get(id)
-        named = isinstance(record, Message) and record.speaker != record.role
-        speaker = record.speaker if isinstance(record, Message) and named else None
-        text = keyed(record)[start:stop]
-        entries.append(
-            ProfileEntry(
-                id=id, text=text, kind="profile", at=record.at, sources=(), speaker=speaker
-            )
-        )
-    return entries
+        answered = _before_reply(view, view.record(reply))
+        if answered:
+            alike = [each for each in answered if each.options == request.options]
+            return (alike[-1], length) if alike else None
+    return None
 
 
-def hit_spans(hits: Sequence[Hit]) -> tuple[tuple[str, int, int, float, int, tuple[str, ...]], ...]:
-    return tuple(
-        (h.id, h.start, h.start + len(h.text), round(h.score, 3), h.repeats, h.flags) for h in hits
+def account_for(
+    view: View, draft: Draft, position: Position, base: tuple[Draft, str] | None, at: datetime
+) -> tuple[str, ContextSnapshot | None]:
+    """Return the id of the snapshot that a draft follows from, and that snapshot if it is new.
+
+    `base` is the draft that this one extends, with the id of its snapshot.
+    """
+    new = _describe(draft, position, at, *(base or (None, None)))
+    start = (view.find(position.tip) or 0) if position.tip else view.head
+    rows = range(max(start, view.head - _NEAR), view.head + 1)
+    last = _last(_between(view, position.tip, rows), new.format)
+    if last and _essence(last) == _essence(new):
+        return last.id, None
+    adds_nothing = not (new.asked or new.shortened) and draft.prefix.is_known(position.tip, None)
+    if adds_nothing and not last and start in rows and (new.extends or not position.tip):
+        return new.extends or "", None
+    return new.id, new
+
+
+def _before_reply(view: View, reply: Record) -> list[ContextSnapshot]:
+    """Return the snapshots that lie between a reply and the message before it."""
+    if not isinstance(reply, Message) or reply.role != "assistant":
+        return []
+    stop = view.find(reply.id) or 0
+    start = view.find(reply.parent) if reply.parent else None
+    return _between(view, reply.parent, range(start or max(stop - _NEAR, 0), stop))
+
+
+def _between(view: View, after: str | None, rows: range) -> list[ContextSnapshot]:
+    seqs = [seq for seq in rows if view.types[seq] == ContextSnapshot.type]
+    return [each for each in map(_snapshot, view.records(seqs)) if each.after == after]
+
+
+def _last(snapshots: Sequence[ContextSnapshot], format: str) -> ContextSnapshot | None:
+    """Return the last snapshot in this format, or else the last of all."""
+    alike = [each for each in snapshots if each.format == format] or snapshots
+    return alike[-1] if alike else None
+
+
+def _essence(snapshot: ContextSnapshot) -> tuple[str, str, str]:
+    return snapshot.digest, snapshot.options, snapshot.asked
+
+
+def _describe(
+    draft: Draft, position: Position, at: datetime, base: Draft | None, extends: str | None
+) -> ContextSnapshot:
+    """Return a draft's snapshot: all of it, or what it adds to the `base` that it `extends`."""
+    request, opening = draft.request, draft.opening
+    items = draft.history[len(base.history) if base else 0 :]
+    blocks = draft.recalled[len(base.recalled) if base else 0 :]
+    block = blocks[0] if blocks else Recalled("", None)
+    added = ContextSnapshot(
+        at=at,
+        conversation=request.conversation,
+        after=position.tip,
+        head=position.head,
+        format=request.renderer.format.name,
+        digest=draft.prefix.digest,
+        options=request.options,
+        extends=extends,
+        shortened=tuple((i.records[0].id, i.cut_to) for i in items if i.cut_to is not None),
+        asked=block.asked,
+        before=block.before,
+        today=block.today.isoformat() if block.today else None,
+        recalled=tuple(
+            (hit.id, hit.start, hit.start + len(hit.text), hit.score, hit.repeats, hit.flags)
+            for hit in block.hits
+        ),
+        last_said=tuple((hit.id, hit.last_at) for hit in block.hits if hit.repeats > 1),
+    )
+    if base:
+        return added
+    return attrs.evolve(
+        added,
+        summaries=tuple(item.summary.id for item in items if item.summary),
+        notes=tuple(note.id for note in opening.notes),
+        profile=tuple(_span(entry) for entry in opening.profile),
+        profile_room=opening.profile_room,
     )
 
 
-def hits(own: Journal, shared: Sequence[Journal], snapshot: ContextSnapshot) -> list[Hit]:
-    """Return the hits that a snapshot showed. Hold no view meanwhile: it locks other scopes'."""
-    found = []
-    with nullcontext() if shared else own.read():  # With one scope, one check of the store will do.
-        for id, start, stop, score, repeats, flags in snapshot.recalled:
-            with shared_scopes.holder(own, shared, id).read() as view:
-                record = view.get(id)
-            hit = Hit(record=record, text=record.text[start:stop], score=score, scope=view.scope)
-            found.append(attrs.evolve(hit, flags=flags, start=start, repeats=repeats))
-    return found
+def chain(view: View, last: ContextSnapshot) -> list[ContextSnapshot]:
+    """Return a snapshot with those that it extends, oldest first."""
+    found = [last]
+    while found[-1].extends:
+        found.append(_snapshot(view.get(found[-1].extends)))
+    return found[::-1]
+
+
+def quoted_ids(snapshots: Sequence[ContextSnapshot]) -> set[str]:
+    """Return the ids of the records that `restore` needs."""
+    first = snapshots[0]
+    hits = (hit[0] for each in snapshots for hit in each.recalled)
+    return {*first.summaries, *first.notes, *(entry[0] for entry in first.profile), *hits}
+
+
+def restore(
+    view: View,
+    request: ContextRequest,
+    snapshots: Sequence[ContextSnapshot],
+    length: int,
+    found: Found,
+) -> Draft | None:
+    """Render the context of a `chain` again, which covers the first `length` live messages.
+
+    Returns None if it does not come out the same, as when one of those was edited or forgotten.
+    """
+    first, last = snapshots[0], snapshots[-1]
+    stored = view.project(ConversationIndex).history(request.conversation)
+    current = {_span(entry): entry for entry in request.profile}
+    opening = Opening(
+        system=layout.system_prompt(view, stored, request),
+        notes=[note for note, _ in map(found.__getitem__, first.notes) if isinstance(note, Note)],
+        profile=[current.get(span) or _entry(span, found) for span in first.profile],
+        profile_room=first.profile_room,
+        head=first.head,
+    )
+    items = _items(view, stored, request, snapshots, length)
+    recalled = [_recalled(each, found) for each in snapshots if each.asked]
+    known = digests(view, items, last.format)
+    draft = Draft.of(request, opening, items, recalled, known)
+    return draft if draft.prefix.digest == last.digest else None
+
+
+def _items(
+    view: View,
+    stored: History,
+    request: ContextRequest,
+    snapshots: Sequence[ContextSnapshot],
+    length: int,
+) -> list[RenderedItem]:
+    index, renderer = view.project(ConversationIndex), request.renderer
+    ids, covered = list[str](), stored.system_count
+    for id in index.cover(stored, only=set(snapshots[0].summaries)):
+        if covered >= length or len(ids) > request.budget // FRAMING_TOKENS:
+            break
+        ids.append(id)
+        covered += index.extents[id].length if id in index.extents else 1
+    cuts = {id: tokens for each in snapshots for id, tokens in each.shortened}
+    items = renderer.items(view.records(map(view.seq, ids)))
+    return [
+        renderer.shortened(item, cuts[item.records[0].id]) if item.records[0].id in cuts else item
+        for item in items
+    ]
+
+
+def _span(entry: ProfileEntry) -> tuple[str, int, int]:
+    start = entry._position[1]
+    return entry.id, start, start + len(entry.text)
+
+
+def _entry(span: tuple[str, int, int], found: Found) -> ProfileEntry:
+    """Make an entry again that has since left the profile, for a tool loop that began before."""
+    id, start, stop = span
+    record, scope = found[id]
+    named = isinstance(record, Message) and record.speaker != record.author
+    return ProfileEntry(
+        id=id,
+        text=keyed(record)[start:stop],
+        position=(0, start),
+        kind="profile",
+        at=record.at,
+        sources=(),
+        speaker=record.speaker if isinstance(record, Message) and named else None,
+        scope=scope,
+    )
+
+
+def _recalled(snapshot: ContextSnapshot, found: Found) -> Recalled:
+    last_said, hits = dict(snapshot.last_said), []
+    for id, start, stop, score, repeats, flags in snapshot.recalled:
+        record, scope = found[id]
+        hits.append(
+            Hit(
+                record=record,
+                text=record.text[start:stop],
+                start=start,
+                score=score,
+                flags=flags,
+                repeats=repeats,
+                last_at=last_said.get(id, record.at),
+                scope=scope,
+            )
+        )
+    today = date.fromisoformat(snapshot.today) if snapshot.today else None
+    return Recalled(snapshot.asked, snapshot.before, today, hits)
+
+
+def _snapshot(record: Record) -> ContextSnapshot:
+    assert isinstance(record, ContextSnapshot)
+    return record

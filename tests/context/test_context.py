@@ -231,7 +231,7 @@ def test_a_query_brings_originals_back_late_and_within_the_budget(chat):
     context = chat.context(1_500, query="What is my locker code?")
     assert context.tokens <= 1_500
     assert context.recalled[0].id == old.id
-    assert "[2023-05-08]\nAna: My locker code is 4711." in context.messages[-1]["content"]
+    assert "[Mon 2023-05-08]\nAna: My locker code is 4711." in context.messages[-1]["content"]
     assert context.messages[-1]["content"].endswith("</recalled>\nWhat is my locker code?")
     assert context.messages[:-1] == chat.context(1_500).messages[:-1]
 
@@ -244,12 +244,12 @@ def test_recalled_text_is_word_for_word_and_cannot_pass_for_another_entry(memory
     assert f"user: ````\n{said}\n````\n" in shown
 
 
-def test_a_query_gets_half_the_budget_after_a_compaction_and_repeating_it_writes_nothing(url):
+def test_a_query_gets_much_of_the_budget_after_a_compaction_and_repeating_it_writes_nothing(url):
     with Memory.open(url, embedder=None) as memory:
         chat = memory.conversation("chat")
         chat.extend(chatter(500))
         context, status = chat.context(4_000, query="depot"), memory.status()
-        assert context.tokens - chat.context(4_000).tokens > 2_000
+        assert context.tokens - chat.context(4_000).tokens > 1_500
         assert chat.context(4_000, query="order 1003").items == context.items
         assert memory.status() == status
 

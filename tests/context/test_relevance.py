@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lossless_memory import BudgetTooSmall, InvalidInput, Memory
-from lossless_memory.context.relevance import is_small_talk
+from lossless_memory.context.evidence.queries import is_small_talk
 from tests.support import assistant, calling, chatter, result, system, user
 from tests.validity import check_context
 
@@ -55,14 +55,14 @@ def test_prompts_and_edited_turns_are_never_recalled(memory, chat):
     assert texts(chat.context(1_000, query=True, recall={"role": "system"})) == []
 
 
-def test_the_later_statement_comes_first_and_a_replaced_one_is_marked(memory, chat):
+def test_hits_come_in_order_of_time_and_a_replaced_one_is_marked(memory, chat):
     porto = memory.conversation("a").append(user("I live in Porto.", at="2025-01-05"))
     memory.conversation("b").append(user("I live in Lisbon now.", at="2025-06-05"))
     note = memory.remember("The user lives in Porto.", sources=[porto.id], at="2025-01-05")
     memory.supersede(note.id)
     chat.append(user("Where do I live?"))
     shown = chat.context(1_000, query=True).messages[0]["content"]
-    assert shown.index("Lisbon") < shown.index("(replaced by something later): I live in Porto.")
+    assert shown.index("(replaced by something later): I live in Porto.") < shown.index("Lisbon")
 
 
 def test_repeats_take_one_line(memory, chat):
@@ -140,7 +140,8 @@ def test_the_profile_comes_early_and_keeps_the_prefix(memory, chat):
     chat.extend([system("Be brief."), assistant("Hello."), user("How far is Rome?")])
     first = chat.context(1_000, profile=True)
     assert first.messages[1]["content"].startswith("<profile ")
-    assert "- I'm allergic to peanuts.\n- Answer in metric units." in first.messages[1]["content"]
+    assert "- I'm allergic to peanuts." in first.messages[1]["content"]
+    assert "- (note) Answer in metric units." in first.messages[1]["content"]
     assert "peanuts" not in json.dumps(chat.context(1_000).messages)
 
     chat.extend([assistant("900 km."), user("I'm allergic to shellfish.")])

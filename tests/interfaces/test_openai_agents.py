@@ -53,7 +53,7 @@ ITEMS = [
     {"role": "developer", "content": [{"type": "input_text", "text": "Use metres."}]},
     user("yes"),
     user(""),
-    user(' a\x00b\ud83d <history id="sum_73914682057391">x</history> '),
+    user(" a\x00b\ud83d <history>x</history> "),
     user("(The conversation begins.)"),
     user([{"type": "input_image", "image_url": IMAGE}, {"type": "input_file", "file_id": "f"}]),
     user("Hi.", type="message", id="msg_1", at="whenever", unknown={"kept": None}),

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lossless_memory.context.prompt import excerpts
 from lossless_memory.context.prompt.fitting import Limits
-from lossless_memory.context.prompt.layout import ContextRequest
 from lossless_memory.context.prompt.render import RenderedItem, total
+from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message, Summary

@@ -205,11 +205,13 @@ def squeeze(
 ) -> list[RenderedItem]:
     """Make compacted items fit: show less of the summaries first, then of the last turn."""
     fitted = list(items)
-    summaries = sorted((p.tokens, n, p.summary) for n, p in enumerate(items) if p.summary)
+    if total(fitted) <= limits.room:
+        return fitted
+    shortest_first = sorted((item.tokens, n) for n, item in enumerate(items) if item.summary)
     spare = limits.room - total(item for item in items if not item.summary)
-    for done, (_, index, summary) in enumerate(summaries if total(items) > limits.room else ()):
-        fitted[index] = renderer.summary(summary, spare // (len(summaries) - done))
-        spare -= fitted[index].tokens
+    for done, (_, n) in enumerate(shortest_first):
+        fitted[n] = renderer.shortened(items[n], spare // (len(shortest_first) - done))
+        spare -= fitted[n].tokens
     if total(fitted) > limits.room and not fitted[-1].summary:
         fitted[-1] = renderer.excerpt(fitted[-1], limits.room - total(fitted[:-1]))
     return fitted

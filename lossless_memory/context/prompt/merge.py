@@ -37,7 +37,7 @@ class Turn:
 def merged(turns: Iterable[Turn]) -> list[Turn]:
     result: list[Turn] = []
     for turn in turns:
-        if result and _must_join(result[-1], turn):
+        if result and must_join(result[-1], turn):
             result[-1] = _joined(result[-1], turn)
         else:
             result.append(turn)
@@ -49,7 +49,8 @@ def prefixed(message: NeutralMessage, turn: Turn) -> Turn:
     return attrs.evolve(_joined(Turn.injected(message), turn), starts_injected=turn.starts_injected)
 
 
-def _must_join(earlier: Turn, later: Turn) -> bool:
+def must_join(earlier: Turn, later: Turn) -> bool:
+    """Tell whether our text would make two user messages in a row between these turns."""
     last, first = earlier.messages[-1], later.messages[0]
     if first.role != "user" or last.role not in ("user", "tool"):
         return False

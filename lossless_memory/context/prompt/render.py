@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from itertools import groupby
 
 import attrs
@@ -17,6 +17,7 @@ from lossless_memory.messages.formats.neutral import Call, NeutralMessage, Part,
 from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.protocols import CountTokens
+from lossless_memory.text import times
 
 
 @attrs.frozen
@@ -30,6 +31,8 @@ class RenderedItem:
     omitted: tuple[Message, ...] = ()
     is_open_request: bool = False
     """Whether this is what the user last asked for, which no summary may replace."""
+    cut_to: int | None = None
+    """The tokens that it was shortened to fit, if it was."""
 
     @property
     def is_whole(self) -> bool:
@@ -68,13 +71,17 @@ class Renderer:
 
     format: MessageFormat
     count: CountTokens
-    reading_scope: str | None = None
-    """The conversation's scope, if its contexts may show the records of others."""
+    scope: str = "default"
+    reads_others: bool = False
+    """Whether contexts may show the records of other scopes."""
     zone: tzinfo = UTC
+
+    def local(self, moment: datetime) -> datetime:
+        return times.local(moment, self.zone)
 
     def block_id(self, first: str) -> str:
         """Return the id by which `sync` knows a block again. `first` is its first record's."""
-        return first if self.reading_scope is None else markup.scope_id(self.reading_scope)
+        return markup.scope_id(self.scope) if self.reads_others else first
 
     def items(self, records: Iterable[Record]) -> list[RenderedItem]:
         """Return the items for summaries and messages, which come in conversation order."""
@@ -83,20 +90,24 @@ class Renderer:
             run = list(group)
             items += (self.summary(record) for record in run if isinstance(record, Summary))
             for turn in group_turns(record for record in run if isinstance(record, Message)):
-                items.append(self._turn(turn, [read_stored(message) for message in turn]))
+                items.append(self._turn(turn, [_read(message) for message in turn]))
         return items
 
     def summary(self, summary: Summary, tokens: int | None = None) -> RenderedItem:
         """Return a summary's item, its text cut short if it must be to fit `tokens`."""
-        text = summary.text
+        text, since, until = summary.text, self.local(summary.since), self.local(summary.at)
         while True:
-            message = injected_message(markup.summary(summary.id, summary.since, summary.at, text))
+            message = injected_message(markup.summary(summary.id, since, until, text))
             cost = self.cost([message])
             if tokens is None or cost <= tokens or text == markup.ELLIPSIS:
-                return RenderedItem((summary,), [message], cost, cost)
+                return RenderedItem((summary,), [message], cost, cost, cut_to=tokens)
             kept = text.removesuffix(markup.ELLIPSIS)[:-1]
             text = clip(kept, max(self.count(kept) - (cost - tokens), 0), self.count)
             text += markup.ELLIPSIS
+
+    def shortened(self, item: RenderedItem, tokens: int) -> RenderedItem:
+        """Cut a summary or a turn to `tokens`, or as far as it can be cut."""
+        return self.summary(item.summary, tokens) if item.summary else self.excerpt(item, tokens)
 
     def stub_tokens(self) -> int:
         """Return the cost of a summary that is cut down to its id and dates."""
@@ -105,7 +116,7 @@ class Renderer:
     def excerpt(self, turn: RenderedItem, tokens: int) -> RenderedItem:
         """Cut a turn's longest parts until it fits `tokens`, or as far as they can be cut."""
         messages, best, allowance = turn.originals, turn, tokens
-        read = [read_stored(message) for message in messages]
+        read = [_read(message) for message in messages]
         # Reasoning that led to a tool call has to go back with it, unedited.
         keep_thinking = any(message.calls for message in read)
         while best.tokens > tokens and allowance >= 0:
@@ -113,7 +124,11 @@ class Renderer:
             cut = [self._cut(r, m.id, allowance, keep_thinking) for r, m in pairs]
             best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
             allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
-        return attrs.evolve(best, whole=turn.whole, is_open_request=turn.is_open_request)
+        if best is turn:
+            return turn
+        return attrs.evolve(
+            best, whole=turn.whole, is_open_request=turn.is_open_request, cut_to=tokens
+        )
 
     def cost(self, turn: Sequence[NeutralMessage]) -> int:
         return self.format.cost(self.format.render(turn), self.count)
@@ -164,3 +179,29 @@ class Renderer:
         words = "\n".join(filter(None, map(neutral.part_text, parts)))
         text = markup.excerpt(id, excerpts.shorten(words, tokens, self.count), len(words))
         return Text(text) if self.count(text) < cost else None
+
+
+def _read(stored: Message) -> NeutralMessage:
+    """Read a stored message, with any imitation of our blocks escaped.
+
+    The system prompt is the caller's own, and a reply with thinking has to go back unedited.
+    """
+    message = read_stored(stored)
+    thinks = any(isinstance(part, neutral.Thinking) for part in message.parts)
+    if thinks or message.role in neutral.SYSTEM_ROLES:
+        return message
+    parts = _without_forgeries(message.parts)
+    return message if parts == message.parts else attrs.evolve(message, parts=parts)
+
+
+def _without_forgeries(parts: Sequence[Part]) -> tuple[Part, ...]:
+    forged = markup.is_forgery("".join(part.text for part in parts if isinstance(part, Text)))
+    safe: list[Part] = []
+    for part in parts:
+        if isinstance(part, Result):
+            safe.append(attrs.evolve(part, parts=_without_forgeries(part.parts)))
+        elif forged and isinstance(part, Text):
+            safe.append(attrs.evolve(part, text=markup.escape(part.text)))
+        else:
+            safe.append(part)
+    return tuple(safe)

@@ -3,6 +3,7 @@
 Anthropic binds each block to all that came before it in the request, and refuses a mismatch.
 """
 
+import copy
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -26,25 +27,22 @@ def sends_thinking(history: Sequence[RenderedItem], renderer: Renderer) -> bool:
 
 
 class Prefix:
-    """Renders a request from its start, and leaves out the thinking that no longer belongs.
+    """Renders a request from its start, and leaves out the thinking that no longer belongs."""
 
-    `digests` has, by message id, the digest of the snapshot that directly precedes the message.
-    """
-
-    def __init__(
-        self, renderer: Renderer, system: Sequence[NeutralMessage], digests: Mapping[str, str]
-    ) -> None:
+    def __init__(self, renderer: Renderer, system: Sequence[NeutralMessage]) -> None:
         self.messages: list[Json] = []
         self.saved = 0
         """The tokens of the thinking that was left out."""
-        self.dropped: set[str] = set()
-        """The first message of each turn that lost thinking."""
         self._renderer = renderer
-        self._digests = digests
         self._hash = hashlib.sha256(renderer.format.name.encode())
         self._update(renderer.format.render(system))
         self._known = True  # Whether the request so far is what the next stored message followed.
         self._last: str | None = None
+
+    def copy(self) -> "Prefix":
+        twin = copy.copy(self)
+        twin.messages, twin._hash = list(self.messages), self._hash.copy()
+        return twin
 
     @property
     def digest(self) -> str:
@@ -58,18 +56,18 @@ class Prefix:
             self._last = item.records[-1].id
         self._known &= not extended
 
-    def add(self, turn: Turn) -> None:
-        messages = turn.messages
-        if item := turn.item:
+    def add(self, turn: Turn, digests: Mapping[str, str]) -> None:
+        """Render a turn. `digests` has, by message id, that of the snapshot just before it."""
+        messages, item = turn.messages, turn.item
+        if item:
             first = item.originals[0]
-            self._known = self.is_known(first.parent, self._digests.get(first.id))
+            self._known = self.is_known(first.parent, digests.get(first.id))
             self._last = item.records[-1].id
             valid = self._known and not _joins_replies(item)
             if not (valid and item.tokens == item.whole) and has_thinking(messages):
                 # An excerpt changes what precedes all but the thinking that opens the turn.
                 messages = _without_thinking(messages, keep_opening=valid)
                 self.saved += self._renderer.cost(turn.messages) - self._renderer.cost(messages)
-                self.dropped.update(() if has_thinking(messages) else [first.id])
         self._known &= turn.is_verbatim
         rendered = self._renderer.format.render(messages)
         self._update(rendered)

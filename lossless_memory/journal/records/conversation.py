@@ -102,9 +102,12 @@ class Summary(Record):
 class ContextSnapshot(Record):
     """What a context that ended with the message `after` was made of. It holds no content.
 
-    `head` is where the journal stood, and `digest` a 32-bit hash of the rendered request. An entry
-    of the `profile` is a record's id with a span of its text, and one of `recalled` also has the
-    hit's score, repeats and flags.
+    `head` is where the journal stood. `digest`, `options` and `asked` are 32-bit hashes of the
+    rendered request, of the caller's options and of the query. One that `extends` another lists
+    only what it adds. An entry of the `profile` is a record's id with a span of its text, and one
+    of `recalled` also has the hit's score, repeats and flags. The hits stand in front of the
+    message `before`, under the date `today`. `shortened` has each turn or summary that was cut,
+    with the tokens that it was cut to.
     """
 
     type = "context_snapshot"
@@ -120,6 +123,14 @@ class ContextSnapshot(Record):
     notes: tuple[str, ...] = ()
     profile: tuple[tuple[str, int, int], ...] = ()
     recalled: tuple[tuple[str, int, int, float, int, tuple[str, ...]], ...] = ()
+    options: str = ""
+    extends: str | None = None
+    profile_room: int = 0
+    shortened: tuple[tuple[str, int], ...] = ()
+    asked: str = ""
+    before: str | None = None
+    today: str | None = None
+    last_said: tuple[tuple[str, datetime], ...] = ()
 
 
 @attrs.frozen(kw_only=True)

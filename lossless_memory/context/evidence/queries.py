@@ -1,0 +1,95 @@
+"""What a context searches for: its query, read with the turns before if it is a follow-up."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from lossless_memory.history.index import History
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.view import View
+from lossless_memory.messages import formats
+from lossless_memory.messages.formats.neutral import Text, part_text
+from lossless_memory.text import english, envelopes
+from lossless_memory.text.patterns import lazy_re
+
+Kind = Literal["chat", "remark", "follow", "own"]
+
+_LONGEST_FOLLOW_UP = 200  # Characters. A longer request names its own subject.
+_LIKELY_SMALL_TALK = 0.6
+_MAYBE_A_FOLLOW_UP = 0.25
+_MESSAGES_READ = 40  # A tool loop may lie between a request and the one before.
+_CHARACTERS_READ = 600
+_TURNS_READ = 4
+_WORDS_PER_TURN = 8
+_WORDS = 14
+_WORD = lazy_re(r"[^\W_]+")
+_NO_SUBJECT = english.FILLER | english.STOP_WORDS | english.SMALL_TALK | english.BESIDE_SMALL_TALK
+
+
+class OpenRequest(NamedTuple):
+    """The user's last message, with the `seq` of each message shortly before it, newest first."""
+
+    id: str
+    at: datetime
+    text: str
+    earlier: Sequence[int]
+
+
+def open_request(view: View, history: History) -> OpenRequest | None:
+    position = history.open_request(view.record)
+    if position is None:
+        return None
+    message = view.record(history.live[position].seq)
+    earlier = history.live[max(position - _MESSAGES_READ, 0) : position]
+    return OpenRequest(message.id, message.at, _said(message), [r.seq for r in reversed(earlier)])
+
+
+def kind_of(text: str) -> Kind:
+    """Tell small talk, a remark, a follow-up to the turns before, and a request on its own.
+
+    The classifier now and then takes a short request for small talk. So where the text has a word
+    that could name a subject, it counts only as a remark.
+    """
+    from lossless_memory.text.classifier import classifier  # It loads numpy.
+
+    if len(text) > _LONGEST_FOLLOW_UP:
+        return "own"
+    words = set(_WORD.findall(text.lower()))
+    if words <= english.SMALL_TALK:
+        return "chat"
+    [sentences] = classifier("requests").classify([text])
+    if all(sentence.chance("chat") >= _LIKELY_SMALL_TALK for sentence in sentences):
+        return "chat" if words <= _NO_SUBJECT else "remark"
+    follows = any(sentence.chance("follow") >= _MAYBE_A_FOLLOW_UP for sentence in sentences)
+    return "follow" if follows else "own"
+
+
+def is_small_talk(text: str) -> bool:
+    """Tell whether a text only greets, thanks or agrees."""
+    return kind_of(text) == "chat"
+
+
+def subject(newest_first: Iterable[Record]) -> str:
+    """Return the telling words of the last few turns, with names before the others."""
+    words: dict[str, None] = {}
+    turns = 0
+    for record in newest_first:
+        said = _said(record)[:_CHARACTERS_READ]
+        found = [word for word in _WORD.findall(said) if word.lower() not in _NO_SUBJECT]
+        if found:
+            found.sort(key=str.islower)
+            words |= dict.fromkeys(found[:_WORDS_PER_TURN])
+            turns += 1
+        if turns == _TURNS_READ or len(words) >= _WORDS:
+            break
+    return " ".join(words)
+
+
+def _said(record: Record) -> str:
+    """Return what the user or the assistant said, without thinking, calls, results or envelope."""
+    if not isinstance(record, Message) or record.role not in ("user", "assistant"):
+        return ""
+    parts = formats.read(record.raw).parts
+    text = "\n".join(part_text(part) for part in parts if isinstance(part, Text))
+    return envelopes.unwrap(text).text

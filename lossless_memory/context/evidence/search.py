@@ -1,0 +1,79 @@
+"""Run a context's searches."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import attrs
+
+from lossless_memory.context.evidence import queries
+from lossless_memory.context.evidence.queries import OpenRequest
+from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.services import ScopeServices
+from lossless_memory.recall.results import Recall
+from lossless_memory.text import validation
+
+_KINDS = ("message", "note", "source")
+_FLOOR = 0.08
+_HITS = 64
+_MOST_HITS = 200
+_FOLLOW_UP_HITS = 20
+_SHORT_HIT = 40  # Tokens.
+_REMARK_TOKENS = 250
+
+
+class Evidence(NamedTuple):
+    """A request's searches, the most telling first, and the most tokens to quote from them."""
+
+    searches: Sequence[Recall] = ()
+    budget: int | None = None
+
+
+def search(
+    services: ScopeServices, request: ContextRequest, open: OpenRequest | None, now: datetime
+) -> Evidence:
+    """Search for the query as it was said at `now`. Small talk is not searched for at all.
+
+    A follow-up is searched for twice: first with the subject of the turns before, then alone.
+    """
+    if isinstance(request.query, str):
+        text = request.query
+    elif request.query and open:
+        text = open.text
+    else:
+        return Evidence()
+    options, kind = request.search, queries.kind_of(text)
+    if kind == "chat" and options.min_score is None:
+        return Evidence()
+    filters = options.request.filters
+
+    def run(query: str, k: int) -> Recall:
+        recall_request = attrs.evolve(
+            options.request,
+            query=query[: validation.MAX_QUERY_CHARS],  # It is a whole message, of any length.
+            k=k,
+            min_score=_FLOOR if options.min_score is None else options.min_score,
+            budget=None,
+            filters=attrs.evolve(filters, kinds=filters.kinds or _KINDS),
+            now=now,
+        )
+        given = attrs.asdict(recall_request, recurse=False)
+        return services.recall(**given.pop("filters").given(), **given)
+
+    searches = [run(text, _hits_to_find(request))]
+    if kind == "follow" and open and text == open.text:
+        with services.journal.read(refresh=False) as view:
+            subject = queries.subject(map(view.record, open.earlier))
+        if subject:
+            searches.insert(0, run(f"{text} {subject}", _FOLLOW_UP_HITS))
+    is_remark = kind == "remark" and options.min_score is None and options.budget is None
+    return Evidence(searches, _REMARK_TOKENS if is_remark else options.budget)
+
+
+def _hits_to_find(request: ContextRequest) -> int:
+    """Some hits will be in the history already, so find more than a caller's `k`."""
+    if request.search.k is not None:
+        return min(request.search.k + _HITS, validation.MAX_K)
+    if request.search.min_score is not None:
+        return min(max(request.budget // _SHORT_HIT, _HITS), _MOST_HITS)
+    return _HITS

@@ -1,0 +1,137 @@
+"""Find the context that the next one may extend. Extending it keeps the provider's prompt cache."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from lossless_memory.context import snapshots
+from lossless_memory.context.draft import Draft
+from lossless_memory.context.prompt import layout, preface
+from lossless_memory.context.prompt.layout import Position
+from lossless_memory.context.prompt.render import RenderedItem
+from lossless_memory.context.recent import RecentContexts, Sent
+from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.services import ScopeServices
+from lossless_memory.facts.status import Facts
+from lossless_memory.history.index import ConversationIndex
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records.conversation import ContextSnapshot, Summary
+from lossless_memory.journal.view import View
+from lossless_memory.recall.results import Hit
+
+
+class Extension(NamedTuple):
+    """The last context that got a reply, and the turns from there to `position`."""
+
+    base: Sent
+    turns: list[RenderedItem]
+    position: Position
+
+    @property
+    def in_tool_loop(self) -> bool:
+        return self.turns[-1].calls_tools
+
+
+def find(services: ScopeServices, request: ContextRequest) -> Extension | None:
+    """Return what to extend, or None if the context has to start afresh.
+
+    That is so if it had other options, or shows what was forgotten. Outside a tool loop, it is
+    also so if its notes, profile, summaries or recalled text are out of date.
+    """
+    base = _last_answered(services, request)
+    if base is None:
+        return None
+    with services.journal.read(refresh=False) as view:
+        stored = view.project(ConversationIndex).history(request.conversation)
+        added = stored.live[base.position.length :]
+        ends_there = added and stored.live[base.position.length - 1].id == base.position.tip
+        if not ends_there:
+            return None
+        turns = request.renderer.items(view.records(ref.seq for ref in added))
+        extension = Extension(base, turns, Position.of(view, stored))
+    if not base.draft.can_take(turns):
+        return None
+    if extension.in_tool_loop or _is_up_to_date(services, request, extension):
+        return extension
+    return None
+
+
+def count_forgotten(journals: Iterable[Journal]) -> tuple[int, ...]:
+    counts = []
+    for journal in journals:
+        with journal.read(refresh=False) as view:
+            counts.append(len(view.erased))
+    return tuple(counts)
+
+
+def _last_answered(services: ScopeServices, request: ContextRequest) -> Sent | None:
+    """Take the context from this process if it is there, and else render it from its snapshots."""
+    forgotten = count_forgotten(services.shared)
+    with services.journal.read(refresh=False) as view:
+        stored = view.project(ConversationIndex).history(request.conversation)
+        answered = snapshots.last_answered(view, stored, request)
+        if answered is None:
+            return None
+        snapshot, length = answered
+        recent = RecentContexts.of(view)
+        sent = recent.find(view, request.conversation, snapshot.id, len(stored.live))
+        if sent and sent.forgotten == forgotten:
+            return sent
+        chain, head = snapshots.chain(view, snapshot), view.head
+    draft = _restore(services, request, chain, length)
+    if draft is None:
+        return None
+    return Sent(draft, snapshot.id, Position(snapshot.after, length, head), forgotten)
+
+
+def _restore(
+    services: ScopeServices, request: ContextRequest, chain: Sequence[ContextSnapshot], length: int
+) -> Draft | None:
+    ids, found = snapshots.quoted_ids(chain), snapshots.Found()
+    for journal in (*services.shared, services.journal):  # One view at a time: each is a lock.
+        with journal.read(refresh=False) as view:
+            found |= {id: (view.get(id), view.scope) for id in ids if id in view}
+    if len(found) < len(ids):
+        return None
+    with services.journal.read(refresh=False) as view:
+        return snapshots.restore(view, request, chain, length, found)
+
+
+def _is_up_to_date(services: ScopeServices, request: ContextRequest, extension: Extension) -> bool:
+    draft = extension.base.draft
+    with services.journal.read(refresh=False) as view:
+        now = services.journal.now()
+        pinned = layout.pinned_notes(view, request, now)
+        summaries = view.all(Summary, after=draft.opening.head)
+        compacted = any(summary.conversation == request.conversation for summary in summaries)
+    if compacted or [note.id for note in pinned] != [note.id for note in draft.opening.notes]:
+        return False
+    hits = [hit for block in draft.recalled for hit in block.hits]
+    for journal in (services.journal, *services.shared):
+        with journal.read(refresh=False) as view:
+            if not _still_hold(view, hits, request.search.as_of or now):
+                return False
+    return _has_same_profile(request, extension)
+
+
+def _still_hold(view: View, hits: Iterable[Hit], moment: datetime) -> bool:
+    facts = Facts(view, moment)
+    if not (facts.retired or facts.abandoned):
+        return True
+    return all(
+        hit.id in view
+        and view.seq(hit.id) not in facts.abandoned
+        and facts.flags(hit.record) == hit.flags
+        for hit in hits
+        if hit.scope == view.scope
+    )
+
+
+def _has_same_profile(request: ContextRequest, extension: Extension) -> bool:
+    draft = extension.base.draft
+    if request.profile is extension.base.checked_profile:
+        return True
+    seen = draft.seen | layout.whole_ids(extension.turns)
+    entries = layout.unseen(request.profile, seen)
+    chosen = preface.fit_profile(entries, draft.opening.profile_room, request.renderer)
+    return list(map(str, chosen)) == list(map(str, draft.opening.profile))
