@@ -21,8 +21,8 @@ from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE
 
 NONE = -1
 
-_LEAST_LOG_ODDS = -2.5
-_MARGIN = 1.5  # A message changes its best match, and those that are this near to it.
+_LEAST_LOG_ODDS = -3.5
+_MARGIN = 2.0  # A message changes its best match, and those that are this near to it.
 _MOST_EARLIER, _MOST_LATER = 3, 2
 _SHORTLIST = 32
 _CHANGE_BONUS = 0.25 * SCALE**2  # For the shortlist, in the units of a product of vectors.

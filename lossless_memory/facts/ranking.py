@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.links import NONE, Links
@@ -18,6 +19,7 @@ from lossless_memory.facts.statements.reading import (
     Statement,
 )
 from lossless_memory.facts.statements.retired import Retirements
+from lossless_memory.facts.statements.sketch import TOPICS
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch
@@ -32,7 +34,9 @@ _STEPS = 20  # Weights are rounded to this many, and of equals the newer comes f
 _MONTH = 30 * 24 * 3600 * 10**6
 _HALF_LIFE = 18  # Months, of a plan's weight.
 _READ_AHEAD = 64
+_LONG_ENTRY = 400  # Characters.
 
+Mask = NDArray[np.bool_]
 _Choose = Callable[[int, Reading], Sequence[Statement]]
 
 
@@ -53,7 +57,7 @@ class Ranking:
     def statements(self, chars: int | None) -> list[ProfileEntry]:
         """Return notes and likely statements, each by itself, until they pass `chars`."""
         sketches = self._links.sketches
-        about_health = sketches["topics"][:, 0] >= 255 * LIKELY
+        about_health = sketches["topics"][:, TOPICS.index("health")] >= 255 * LIKELY
         likely = (sketches["chance"] >= LIKELY) & (about_health | ~self._in_play)
         return up_to(self._ranked(likely, self._statements), chars)
 
@@ -66,21 +70,22 @@ class Ranking:
         entries = up_to(self._ranked(possible, self._quotes), chars)
         if self._links.sketches["typed"].sum() <= chars:
             self._weights[:] = 0
-            for row in self._by_weight(np.ones_like(possible)):
-                entries += self._with_companions(row, self._rest)
+            everything = np.ones_like(possible)
+            for row in self._by_weight(everything):
+                entries += self._with_companions(row, everything, self._rest)
         return entries
 
-    def _weigh(self) -> np.ndarray:
+    def _weigh(self) -> NDArray[np.float32]:
         sketches, months = self._links.sketches, self._links.at // _MONTH
         # Age counts from the last statement, so that the clock alone never changes a request.
         newest = months[sketches["chance"] >= LIKELY].max(initial=0)
         fresh = 0.5 ** (np.maximum(newest - months, 0) / _HALF_LIFE)
         weights = sketches["durable"] + fresh * (sketches["weight"] - sketches["durable"])
         weights[self._in_play] *= DOUBT
-        rounded: np.ndarray = np.maximum(np.round(weights * _STEPS), 1) / _STEPS
+        rounded: NDArray[np.float32] = np.maximum(np.round(weights * _STEPS), 1) / _STEPS
         return rounded
 
-    def _by_weight(self, wanted: np.ndarray) -> Iterator[int]:
+    def _by_weight(self, wanted: Mask) -> Iterator[int]:
         rows = np.flatnonzero(wanted & self._links.active)
         rows = rows[np.lexsort((rows, self._links.at[rows], self._weights[rows]))[::-1]]
         for start in range(0, len(rows), _READ_AHEAD):
@@ -88,16 +93,19 @@ class Ranking:
             self._index.readings(self._view, self._seqs[batch].tolist())
             yield from batch.tolist()
 
-    def _ranked(self, wanted: np.ndarray, choose: _Choose) -> Iterator[ProfileEntry]:
+    def _ranked(self, wanted: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         notes = note_entries(self._view, self._now)
         for row in self._by_weight(wanted):
             if self._weights[row] <= _NOTE_WEIGHT:
                 yield from notes
-            yield from self._with_companions(row, choose)
+            yield from self._with_companions(row, wanted, choose)
         yield from notes
 
-    def _with_companions(self, first: int, choose: _Choose) -> Iterator[ProfileEntry]:
-        """Yield a message's entries after those of all that it needs, and that they need."""
+    def _with_companions(self, first: int, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
+        """Yield a message's entries after those of all that it needs, and that they need.
+
+        What a terse change refers to comes after it, if it is among the rows that may be `shown`.
+        """
         weight = float(self._weights[first])
         stack: list[tuple[int, list[ProfileEntry] | None]] = [(first, None)]
         while stack:
@@ -108,8 +116,8 @@ class Ranking:
                 self._visited.add(row)
                 needed = self._links.later(row) + self._opening(row)
                 entries = self._entries(row, choose, weight, needed)
-                if choose == self._quotes:
-                    stack += [(other, None) for other in self._links.leans_on(row) if entries]
+                if entries:
+                    stack += [(other, None) for other in self._links.leans_on(row) if shown[other]]
                 stack.append((row, entries))
                 stack += [(other, None) for other in needed if entries or row != first]
 
@@ -176,13 +184,11 @@ class CachedQuotes:
     def get(self, journal: Journal, view: View, chars: int) -> list[ProfileEntry]:
         sketches = StatementIndex.of(journal.store, view).sketches
         new, moment = sketches[self._rows :], times.to_micros(journal.now())
-        said = len(new) and (
-            new["chance"].max() >= POSSIBLE or sketches["typed"][: self._rows].sum() <= chars
-        )
+        all_fitted = sketches["typed"][: self._rows].sum() <= chars
+        said = len(new) > 0 and (all_fitted or new["chance"].max() >= POSSIBLE)
         written = any(view.seqs(*NoteState.types, Branch.type, after=self._head))
         if said or written or chars != self._chars or moment not in self._period:
-            entries = Ranking(journal, view).quotes(chars)
-            self._entries = self._entries if entries == self._entries else entries
+            self._entries = Ranking(journal, view).quotes(chars)
             self._period = range(moment, view.project(NoteState).next_change(moment))
         self._chars, self._head, self._rows = chars, view.head, len(sketches)
         return self._entries
@@ -208,7 +214,7 @@ def up_to(entries: Iterable[ProfileEntry], chars: int | None) -> list[ProfileEnt
     taken, total = [], 0
     for entry in entries:
         taken.append(entry)
-        total += min(len(entry.text), 400)
+        total += min(len(entry.text), _LONG_ENTRY)
         if chars is not None and total > chars:
             break
     return taken

@@ -48,6 +48,7 @@ def test_it_has_the_current_notes_and_the_users_statements_with_their_sources(ur
         ("I don't drink.", None),
         ("been on metformin since march", None),
         ("My sister is allergic to peanuts.", None),
+        ("我对花生过敏。", None),
         ("Ich vertrage keine Milch.", None),
         ("Is List<String> ok? I'm allergic to shellfish.", ["I'm allergic to shellfish."]),
         ("Remember to always run the tests.", None),
@@ -72,6 +73,7 @@ def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
     "said",
     [
         "Never mind.",
+        "👍",
         "I hate to bother you.",
         "I don't like the colour, make it blue.",
         "Can you summarize this?\n\nI am allergic to gluten. Always use rye.",

@@ -45,6 +45,9 @@ _LONG_MESSAGE = 1_500  # Most of such a text was pasted. What is typed is at its
 _ENDS = 2  # Sentences.
 _READ_FIRST, _READ_LAST = 4_000, 1_000  # Characters.
 
+_LATIN_WORD = lazy_re(r"[a-zA-Z]+")
+_OTHER_LETTER = lazy_re(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
+
 # Where a statement may give way to another, or to a question. The classifier has the last word.
 _JOINT = lazy_re(
     r"(?:,? (?:and|but)|;) (?=(?:I|im|my|we|always|never)\b)"
@@ -66,9 +69,10 @@ class Reading:
 
     def __init__(self, message: Message, own: OwnWords, found: list[Sentence]) -> None:
         self.text, self.conversation = message.text, message.conversation
-        self.speaker, self.sentences = own.speaker, found
+        self.speaker = own.speaker
+        self.sentences = [_as_foreign(each) if _other_script(each.text) else each for each in found]
         self.typed = sum(end - start for start, end in own.spans)
-        self.chances = [lasting(sentence) for sentence in found]
+        self.chances = [lasting(sentence) for sentence in self.sentences]
         if self.typed > _LONG_MESSAGE:
             for n in range(_ENDS, len(found) - _ENDS):
                 self.chances[n] *= DOUBT
@@ -117,15 +121,14 @@ class Reading:
     @functools.cached_property
     def whole(self) -> list[Statement]:
         """All that was typed, but for instructions that were for one conversation."""
-        pairs = zip(self.sentences, self.chances, strict=True)
-        return self._joined([each.chance("once") < max(chance, 0.2) for each, chance in pairs])
+        return self._joined([True] * len(self.sentences))
 
     def _joined(self, kept: Sequence[bool]) -> list[Statement]:
-        """Return the kept sentences, with those that touch made one."""
+        """Join the kept sentences where they touch. Orders for one conversation are left out."""
         found: list[Statement] = []
         about = self.best(*IMPORTANCE).topic if self.sentences else ""
         for sentence, keep in zip(self.sentences, kept, strict=True):
-            if not keep:
+            if not keep or sentence.chance("once") > max(lasting(sentence), POSSIBLE):
                 continue
             start = sentence.start
             if found and not self.text[found[-1].end : start].strip("*•#- \t\r\n"):
@@ -154,6 +157,17 @@ def lasting(sentence: Sentence) -> float:
 
 def topic(sentence: Sentence) -> str:
     return max(IMPORTANCE, key=sentence.labels.__getitem__)
+
+
+def _other_script(text: str) -> bool:
+    """Tell whether most letters are not Latin. To the classifier they look just like emoji."""
+    if text.isascii():
+        return False
+    return len(_OTHER_LETTER.findall(text)) > 2 + len(_LATIN_WORD.findall(text))
+
+
+def _as_foreign(sentence: Sentence) -> Sentence:
+    return sentence._replace(labels=dict.fromkeys(sentence.labels, 0.0) | {"foreign": 1.0})
 
 
 def _importance(sentence: Sentence, without: str) -> float:

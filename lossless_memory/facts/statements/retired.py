@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState
+from lossless_memory.facts.statements.own_words import own_words
 from lossless_memory.facts.statements.reading import Reading, Statement
-from lossless_memory.facts.statements.sketch import rarities_of
+from lossless_memory.facts.statements.sketch import content_words
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.text import times, words
 from lossless_memory.text.sameness import ignoring_style
@@ -20,14 +22,17 @@ class Retirements:
         self._view, self._state = view, view.project(NoteState)
         self._moment = times.to_micros(now)
         # To retire a statement retires the earlier times that it was said in the same words.
-        self._wordings: dict[tuple[str, str], tuple[int, int]] = {}
+        self._wordings: dict[tuple[str | None, str], tuple[int, int]] = {}
         for id in self._state.statements:
-            spans = self._state.retired_spans(id, self._moment) if id in view else ()
-            for start, end in spans:
-                seq = view.seq(id)
-                message = view.record(seq)
-                key = (getattr(message, "speaker", ""), ignoring_style(message.text[start:end]))
-                self._wordings[key] = max((view.at[seq], seq), self._wordings.get(key, (0, 0)))
+            message = view.get(id) if id in view else None
+            if isinstance(message, Message):
+                self._add_wordings(message)
+
+    def _add_wordings(self, message: Message) -> None:
+        seq = self._view.seq(message.id)
+        for start, end in self._state.retired_spans(message.id, self._moment):
+            key = (own_words(message).speaker, ignoring_style(message.text[start:end]))
+            self._wordings[key] = max((self._view.at[seq], seq), self._wordings.get(key, (0, 0)))
 
     def touches(self, seq: int, reading: Reading) -> bool:
         """Tell whether any part of a message is retired."""
@@ -47,7 +52,7 @@ class Retirements:
         if self._state.statement_superseded(id, (start, end), self._moment):
             return True
         text = reading.text[start:end]
-        repeated = self._wordings.get((reading.speaker or "user", ignoring_style(text)))
+        repeated = self._wordings.get((reading.speaker, ignoring_style(text)))
         if repeated and repeated > (self._view.at[seq], seq):
             return True
         return any(self._stands_for(note, text) for note in self._state.notes_by_source.get(id, ()))
@@ -63,10 +68,14 @@ class Retirements:
         if not retired and not (shown and self._state.is_current(id, self._moment)):
             return False
         note = self._view.get(id).text
-        noted, said = rarities_of(note).keys(), rarities_of(statement).keys()
+        noted, said = _terms(note), _terms(statement)
         if retired:
             return 2 * len(noted & said) > len(said)
         return bool(said) and said <= noted and _negates(note) == _negates(statement)
+
+
+def _terms(text: str) -> set[int]:
+    return set(map(words.analyzer("english").term, content_words(text)))
 
 
 def _negates(text: str) -> bool:

@@ -40,7 +40,8 @@ _COMMON = english.STOP_WORDS | {word.replace("'", "") for word in english.STOP_W
 def sketch(seq: int, reading: Reading) -> Sketches:
     """Return an array of one sketch, of a message that has sentences."""
     text = " ".join(reading.text[start:end] for start, end, _ in reading.quotes)
-    rarities = rarities_of(text)
+    content = content_words(text)
+    rarities = _rarities(content)
     terms = sorted(rarities, key=rarities.__getitem__, reverse=True)[:TERMS]
     unused = [0] * (TERMS - len(terms))
     fields = (
@@ -58,25 +59,24 @@ def sketch(seq: int, reading: Reading) -> Sketches:
         [255 * reading.most(label) for label in TOPICS],
         [1 + term % 0xFFFF for term in terms] + unused,
         [255 * rarities[term] for term in terms] + unused,
-        _vector(text),
+        _vector(content),
     )
     return np.array([fields], SKETCH)
 
 
-def rarities_of(text: str) -> dict[int, float]:
-    """Return the terms of a text's content words, each with its rarity from 0 to 1."""
-    analyzer, ids = words.analyzer("english"), word_vectors().ids
-    content = (word for word in analyzer.words(text) if word not in _COMMON)
-    return {analyzer.term(word): _rarity(sum(ids(word))) for word in content}
+def content_words(text: str) -> list[str]:
+    return [word for word in words.analyzer("english").words(text) if word not in _COMMON]
 
 
-def _rarity(rank: float) -> float:
-    return rank / (rank + _MIDDLING_RANK)
+def _rarities(content: list[str]) -> dict[int, float]:
+    """Return each word's term, with its rarity from 0 to 1."""
+    term, ids = words.analyzer("english").term, word_vectors().ids
+    ranks = {term(word): sum(ids(word)) for word in content}
+    return {term: rank / (rank + _MIDDLING_RANK) for term, rank in ranks.items()}
 
 
-def _vector(text: str) -> NDArray[np.float32]:
-    """Return the sum of a text's word vectors, the rarer counting for more, at a fixed length."""
-    content = (word for word in words.analyzer("english").words(text) if word not in _COMMON)
+def _vector(content: list[str]) -> NDArray[np.float32]:
+    """Return the sum of these words' vectors, the rarer counting for more, at a fixed length."""
     ids = np.array(word_vectors().ids(" ".join(content)))
     total = (ids / (ids + _MIDDLING_RANK)) @ word_vectors().of(ids)
     scaled: NDArray[np.float32] = np.round(total * SCALE / max(np.linalg.norm(total), 1e-9))
