@@ -21,7 +21,7 @@ from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.prompt.layout import Layout, Position, unseen, whole_ids
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.recent import RecentContexts, Sent
-from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.request import ContextRequest, with_profile
 from lossless_memory.errors import StoreError
 from lossless_memory.history.index import ConversationIndex
 
@@ -65,7 +65,7 @@ class _Builder:
             self._recent = RecentContexts.of(view)
             stored = view.project(ConversationIndex).history(request.conversation)
             self._open: OpenRequest | None = open_request(view, stored)
-            now = self._journal.now()
+            self._started = now = self._journal.now()
         if request.query is True and self._open:
             now = self._open.at
         self._now = self._renderer.local(request.search.as_of or now)
@@ -115,6 +115,7 @@ class _Builder:
 
     def _start_afresh(self) -> _Built:
         """Drop the earlier blocks, summarize if need be, and choose the profile and hits anew."""
+        self._request = with_profile(self._services, self._request)
         layout, compaction = self._compact(self._compactor.layout(self._request))
         history = fitting.squeeze(layout.history, layout.limits, self._renderer)
         layout = attrs.evolve(layout, history=history)
@@ -162,6 +163,7 @@ class _Builder:
                 notes=layout.notes,
                 profile=profile,
                 profile_room=profile_room,
+                profile_left_out=max(sum(bool(e.weight) for e in entries) - len(profile), 0),
                 head=layout.position.head,
             )
             left = free - preface.profile_cost(profile, renderer)
@@ -210,7 +212,8 @@ class _Builder:
         room = request.budget - draft.opening_tokens
         crowded = total(draft.history) > room * self._compactor.config.threshold
         if request.compact and (built.compaction.summaries or crowded):
-            self._background.submit(key, partial(self._compactor.catch_up, request))
+            job = partial(self._compactor.catch_up, with_profile(self._services, request))
+            self._background.submit(key, job)
         return failures
 
     def _record(self, built: _Built) -> dict[str, str]:
@@ -225,7 +228,7 @@ class _Builder:
         with self._journal.read(refresh=False) as view:
             base = built.base and (built.base.draft, built.base.snapshot)
             id, new = snapshots.account_for(view, draft, built.position, base, self._journal.now())
-            checked = request.profile if built.is_up_to_date else None
+            checked = self._started if built.is_up_to_date else None
             sent = Sent(draft, id, built.position, self._forgotten, checked)
             self._recent.keep(request.conversation, sent, built.base)
             self._recent.defer(request, None if at_once else new)
@@ -247,12 +250,10 @@ class _Builder:
                 errors |= found.errors
         is_current = draft.recalled and draft.recalled[-1].asked == self._asked
         hits = draft.recalled[-1].hits if is_current else ()
-        wanted = unseen(self._request.profile, draft.seen)
         return attrs.evolve(
             context,
             recalled=tuple(sorted(hits, key=lambda hit: -hit.score)),
             left_out=tuple(choice.left_out) if choice else (),
-            profile_left_out=max(len(wanted) - len(context.profile), 0),
             attempted=attempted,
             errors=errors,
         )

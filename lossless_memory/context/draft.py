@@ -32,6 +32,7 @@ class Opening:
     profile: Sequence[ProfileEntry]
     profile_room: int
     """The tokens that the profile was chosen to fit."""
+    profile_left_out: int
     head: int
 
     def remembers(self, request: ContextRequest, history: Sequence[RenderedItem]) -> bool:
@@ -141,6 +142,7 @@ class Draft:
             items=self._records,
             recalled=(),
             profile=tuple(self.opening.profile),
+            profile_left_out=self.opening.profile_left_out,
             omitted=self._omitted,
             attempted={},
             errors=_format_errors(self._unknown_shapes),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from lossless_memory.context import snapshots
@@ -10,14 +11,17 @@ from lossless_memory.context.prompt import layout, preface
 from lossless_memory.context.prompt.layout import Position
 from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.recent import RecentContexts, Sent
-from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.request import ContextRequest, with_profile
 from lossless_memory.context.services import ScopeServices
+from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import ContextSnapshot, Summary
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 from lossless_memory.recall.results import Hit
+from lossless_memory.text import times
 
 
 class Extension(NamedTuple):
@@ -51,9 +55,9 @@ def find(services: ScopeServices, request: ContextRequest) -> Extension | None:
         extension = Extension(base, turns, Position.of(view, stored))
     if not base.draft.can_take(turns):
         return None
-    if extension.in_tool_loop or _is_up_to_date(services, request, extension):
+    if extension.in_tool_loop or _is_untouched(services, extension):
         return extension
-    return None
+    return extension if _is_up_to_date(services, request, base.draft) else None
 
 
 def count_forgotten(journals: Iterable[Journal]) -> tuple[int, ...]:
@@ -78,7 +82,7 @@ def _last_answered(services: ScopeServices, request: ContextRequest) -> Sent | N
         if sent and sent.forgotten == forgotten:
             return sent
         chain, head = snapshots.chain(view, snapshot), view.head
-    draft = _restore(services, request, chain, length)
+    draft = _restore(services, with_profile(services, request), chain, length)
     if draft is None:
         return None
     return Sent(draft, snapshot.id, Position(snapshot.after, length, head), forgotten)
@@ -97,8 +101,7 @@ def _restore(
         return snapshots.restore(view, request, chain, length, found)
 
 
-def _is_up_to_date(services: ScopeServices, request: ContextRequest, extension: Extension) -> bool:
-    draft = extension.base.draft
+def _is_up_to_date(services: ScopeServices, request: ContextRequest, draft: Draft) -> bool:
     with services.journal.read(refresh=False) as view:
         now = services.journal.now()
         pinned = layout.pinned_notes(view, request, now)
@@ -111,7 +114,7 @@ def _is_up_to_date(services: ScopeServices, request: ContextRequest, extension: 
         with journal.read(refresh=False) as view:
             if not _still_hold(view, hits, request.search.as_of or now):
                 return False
-    return _has_same_profile(request, extension)
+    return _has_same_profile(services, request, draft)
 
 
 def _still_hold(view: View, hits: Iterable[Hit], moment: datetime) -> bool:
@@ -127,11 +130,32 @@ def _still_hold(view: View, hits: Iterable[Hit], moment: datetime) -> bool:
     )
 
 
-def _has_same_profile(request: ContextRequest, extension: Extension) -> bool:
-    draft = extension.base.draft
-    if request.profile is extension.base.checked_profile:
-        return True
-    seen = draft.seen | layout.whole_ids(extension.turns)
-    entries = layout.unseen(request.profile, seen)
-    chosen = preface.fit_profile(entries, draft.opening.profile_room, request.renderer)
-    return list(map(str, chosen)) == list(map(str, draft.opening.profile))
+def _has_same_profile(services: ScopeServices, request: ContextRequest, draft: Draft) -> bool:
+    """Tell whether all that a draft's profile shows still holds, and it lacks nothing new.
+
+    The conversation's own new statements may reorder the rest. That alone is not worth a new start.
+    """
+    ranked, opening = with_profile(services, request).profile, draft.opening
+    if not set(ranked).issuperset(opening.profile):
+        return False
+    with services.journal.read(refresh=False) as view:
+        stored = view.project(ConversationIndex).history(request.conversation)
+        own = {ref.id for ref in takewhile(lambda r: r.seq > opening.head, reversed(stored.live))}
+        entries = layout.unseen(ranked, draft.seen | own)
+        older = {each.id for each in entries if 0 < (view.find(each.id) or 0) <= opening.head}
+    chosen = preface.fit_profile(entries, opening.profile_room, request.renderer)
+    added = set(chosen).difference(opening.profile)
+    return all(each.id in older and not each.id.startswith(Note.prefix) for each in added)
+
+
+def _is_untouched(services: ScopeServices, extension: Extension) -> bool:
+    """Tell whether the scope has gained only the new turns since the base was last checked."""
+    base = extension.base
+    if base.checked_at is None or services.shared:
+        return False
+    with services.journal.read(refresh=False) as view:
+        written = view.types[base.position.head + 1 :]
+        next_change = view.project(NoteState).next_change(times.to_micros(base.checked_at))
+        now = times.to_micros(services.journal.now())
+    new_messages = extension.position.length - base.position.length
+    return len(written) - written.count(ContextSnapshot.type) == new_messages and now < next_change

@@ -3,7 +3,7 @@
 All of it can be made again from the journal's snapshots, and a `forget` drops it.
 """
 
-from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -11,7 +11,6 @@ from cachetools import LRUCache
 from lossless_memory.context.draft import Draft
 from lossless_memory.context.prompt.layout import Position
 from lossless_memory.context.request import ContextRequest
-from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch, ContextSnapshot, Message
@@ -31,8 +30,8 @@ class Sent(NamedTuple):
     position: Position
     forgotten: tuple[int, ...]
     """How many records each shared scope had forgotten by then."""
-    checked_profile: Sequence[ProfileEntry] | None = None
-    """The ranked entries for which the draft's profile is known to be the right choice."""
+    checked_at: datetime | None = None
+    """When all that it shows was known to be up to date, if it was at `position`."""
 
 
 class RecentContexts:

@@ -65,7 +65,7 @@ class ContextRequest:
     search: SearchOptions = attrs.field(factory=SearchOptions)
     system: str | None = None
     profile: Sequence[ProfileEntry] = ()
-    """The weightiest entry first."""
+    """The weightiest entry first. It is empty until `with_profile` loads it."""
     profile_tokens: int = 0
     shared_scopes: tuple[str, ...] = ()
     shared_notes: Sequence[Note] = ()
@@ -105,7 +105,7 @@ def read_context_request(
     timezone: str | None = None,
     merge: bool = True,
 ) -> ContextRequest:
-    """Check the arguments of `Conversation.context`, and load the profile and the shared pins."""
+    """Check the arguments of `Conversation.context`, and load the shared scopes' pinned notes."""
     budget = validation.integer(budget, "budget", least=0)
     zone = times.zone(services.config.recall.timezone if timezone is None else timezone)
     scope, shared = services.journal.scope, services.shared
@@ -117,7 +117,6 @@ def read_context_request(
         query=query if isinstance(query, bool) else _unless_blank(query, "query") or False,
         search=search,
         system=_unless_blank(system, "system"),
-        profile=_ranked_profile(services, search.as_of) if profile_tokens else (),
         profile_tokens=profile_tokens,
         shared_scopes=tuple(journal.scope for journal in shared),
         shared_notes=[note for journal in shared for note in _pinned(journal)],
@@ -127,17 +126,23 @@ def read_context_request(
     )
 
 
+def with_profile(services: ScopeServices, request: ContextRequest) -> ContextRequest:
+    """Load the ranked profile, which a context that only extends the last one does not need."""
+    if not request.profile_tokens:
+        return request
+    entries = ranked_entries(services.journal, services.shared, request.profile_tokens)
+    as_of = request.search.as_of
+    if as_of:
+        entries = [entry for entry in entries if entry.at <= as_of]
+    return attrs.evolve(request, profile=entries)
+
+
 def _profile_tokens(profile: object, budget: int) -> int:
     if profile is True:
         return min(int(budget * _PROFILE_SHARE), _MOST_PROFILE_TOKENS)
     if profile is False or profile is None:
         return 0
     return validation.integer(profile, "profile", least=0)
-
-
-def _ranked_profile(services: ScopeServices, as_of: datetime | None) -> Sequence[ProfileEntry]:
-    entries = ranked_entries(services.journal, services.shared)
-    return [entry for entry in entries if entry.at <= as_of] if as_of else entries
 
 
 def _pinned(journal: Journal) -> list[Note]:

@@ -172,14 +172,16 @@ def restore(
     first, last = snapshots[0], snapshots[-1]
     stored = view.project(ConversationIndex).history(request.conversation)
     current = {_span(entry): entry for entry in request.profile}
+    items = _items(view, stored, request, snapshots, length)
+    wanted = sum(bool(e.weight) for e in layout.unseen(request.profile, layout.whole_ids(items)))
     opening = Opening(
         system=layout.system_prompt(view, stored, request),
         notes=[note for note, _ in map(found.__getitem__, first.notes) if isinstance(note, Note)],
         profile=[current.get(span) or _entry(span, found) for span in first.profile],
         profile_room=first.profile_room,
+        profile_left_out=max(wanted - len(first.profile), 0),
         head=first.head,
     )
-    items = _items(view, stored, request, snapshots, length)
     recalled = [_recalled(each, found) for each in snapshots if each.asked]
     known = digests(view, items, last.format)
     draft = Draft.of(request, opening, items, recalled, known)
@@ -209,8 +211,7 @@ def _items(
 
 
 def _span(entry: ProfileEntry) -> tuple[str, int, int]:
-    start = entry._position[1]
-    return entry.id, start, start + len(entry.text)
+    return entry.id, entry.start, entry.start + len(entry.text)
 
 
 def _entry(span: tuple[str, int, int], found: Found) -> ProfileEntry:
@@ -221,7 +222,7 @@ def _entry(span: tuple[str, int, int], found: Found) -> ProfileEntry:
     return ProfileEntry(
         id=id,
         text=keyed(record)[start:stop],
-        position=(0, start),
+        start=start,
         kind="profile",
         at=record.at,
         sources=(),

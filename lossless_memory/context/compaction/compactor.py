@@ -51,6 +51,11 @@ def joined(earlier: Compaction, later: Compaction) -> Compaction:
     )
 
 
+def _task(earlier: Sequence[RenderedItem]) -> Message | None:
+    """Return the open request if it is among these items, so that what follows is its tool loop."""
+    return next((item.originals[0] for item in earlier if item.is_open_request), None)
+
+
 class _Overtaken(Exception):
     """While records were being summarized, one was forgotten, or another worker finished first."""
 
@@ -158,7 +163,8 @@ class Compactor:
             if summary is None:
                 before = self._before(history[run.start]) if writer.uses_model else []
                 unused = fitting.unused(history, run, layout.limits)
-                summary = writer.write(history[run], request, layout.limits, unused, before)
+                task = _task(history[: run.start])
+                summary = writer.write(history[run], request, layout.limits, unused, before, task)
                 pending.append(summary)
             history[run] = [request.renderer.summary(summary)]
             if writer.uses_model:  # What was paid for is saved at once; the rest, in one commit.

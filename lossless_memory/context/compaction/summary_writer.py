@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lossless_memory.context.prompt import excerpts
 from lossless_memory.context.prompt.fitting import Limits
-from lossless_memory.context.prompt.render import RenderedItem, total
+from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.messages.tokens.estimate import clip
-from lossless_memory.protocols import CountTokens, SummaryRequest
+from lossless_memory.protocols import SummaryRequest
 
 _FAILURES_IN_A_ROW = 2
 _BACKGROUND_TOKENS = 150
+_TASK_TOKENS = 300
 
 
 class SummaryWriter:
@@ -43,20 +44,23 @@ class SummaryWriter:
         limits: Limits,
         unused: int,
         before: Sequence[Message] = (),
+        task: Message | None = None,
     ) -> Summary:
         """Return a summary, not yet committed, that costs less than its sources.
 
         A model also sees an extract of the messages `before`. It is not shown the summary before:
         that would chain each summary to all earlier ones, and one `forget` would erase them all.
+        `task` is the request that a tool loop works on, which tells a model what matters in it.
         """
         count, depth = context.renderer.count, max(item.depth for item in sources) + 1
         before = before if self.uses_model and not depth else ()
+        task = task if self.uses_model and not self._focus else None
         request = SummaryRequest(
-            text=_source_text(sources, limits.leaf, count),
+            text=_source_text(sources, limits.leaf, context.renderer),
             max_tokens=limits.summary_tokens(sources, unused),
             depth=depth,
-            previous=self._extract(context.renderer.items(before), limits) if before else None,
-            focus=self._focus,
+            previous=self._extract(before, limits, context.renderer) if before else None,
+            focus=clip(task.text, _TASK_TOKENS, count) if task else self._focus,
         )
         result = self._summarizer.summarize(request, use_model=self.uses_model)
         if self.uses_model:
@@ -66,7 +70,9 @@ class SummaryWriter:
         self.errors |= result.errors
         self.attempted = worst(self.attempted, result.attempted)
         records = [record for item in sources for record in item.records]
-        seen = () if result.model == self._summarizer.extractive.name else before
+        seen = [] if result.model == self._summarizer.extractive.name else list(before)
+        if task and task not in seen:
+            seen.append(task)
         room = total(sources) - limits.stub - 1
         return Summary(
             conversation=context.conversation,
@@ -83,10 +89,10 @@ class SummaryWriter:
             background=tuple(message.id for message in seen),
         )
 
-    def _extract(self, turns: Sequence[RenderedItem], limits: Limits) -> str:
-        extractive = self._summarizer.extractive
-        text = _source_text(turns, limits.leaf, extractive.count)
-        return extractive.summarize(SummaryRequest(text=text, max_tokens=_BACKGROUND_TOKENS))
+    def _extract(self, messages: Sequence[Message], limits: Limits, renderer: Renderer) -> str:
+        text = _source_text(renderer.items(messages), limits.leaf, renderer)
+        request = SummaryRequest(text=text, max_tokens=_BACKGROUND_TOKENS)
+        return self._summarizer.extractive.summarize(request)
 
 
 def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
@@ -94,19 +100,19 @@ def worst(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str
     return {**earlier, **later, **{name: how for name, how in earlier.items() if how != "ok"}}
 
 
-def _source_text(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> str:
-    return "\n".join(_lines(sources, most, count)).strip()
+def _source_text(sources: Sequence[RenderedItem], most: int, renderer: Renderer) -> str:
+    return "\n".join(_lines(sources, most, renderer)).strip()
 
 
-def _lines(sources: Sequence[RenderedItem], most: int, count: CountTokens) -> Iterator[str]:
+def _lines(sources: Sequence[RenderedItem], most: int, renderer: Renderer) -> Iterator[str]:
     day = None
     for item in sources:
         if item.summary:
             yield f"{item.summary.text}\n"
         for message in item.originals:
-            text = message.text
+            text, at = message.text, renderer.local(message.at)
             if item.whole > most:
-                text = excerpts.shorten(text, most // len(item.records), count)
-            stamp = f"[{message.at:%Y-%m-%d %H:%M}] " if message.at.date() != day else ""
-            day = message.at.date()
+                text = excerpts.shorten(text, most // len(item.records), renderer.count)
+            stamp = f"[{at:%Y-%m-%d %H:%M}] " if at.date() != day else ""
+            day = at.date()
             yield f"{stamp}{markup.indent(f'{message.speaker}: {text}')}"

@@ -1,9 +1,7 @@
 """What a hit brings with it: more of its text, the other half of its exchange, and its sequel."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterator, Sequence
-from datetime import datetime
-from itertools import islice
+from collections.abc import Container, Iterable, Sequence
 
 import attrs
 
@@ -11,6 +9,7 @@ from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
+from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
@@ -18,10 +17,13 @@ from lossless_memory.recall.results import Hit
 from lossless_memory.text import passages
 
 _BEST = 3  # So many hits bring their other passages, and the other half of their exchange.
+_FOLLOWED = 64  # So many hits bring what became of them.
 _CLEAR = 0.5  # If the best hit scores this much, it and its reply come whole.
 _WHOLE_SHARE = 0.25  # Of the budget.
 _COMPANION_SHARE = 0.5  # Of its hit's score.
 _REPLIES_TRIED = 4
+_LONGEST_READ = 4_000  # Characters.
+_MOST_CHARS_PER_TOKEN = 8
 
 
 def completed(
@@ -30,54 +32,75 @@ def completed(
     """Return each hit followed by what it brings, and the `seq` of every record among them."""
     groups: dict[str, list[Hit]] = {hit.id: [] for hit in hits}
     seqs: dict[str, int] = {}
-    for journal in (services.journal, *services.shared) if hits else ():
+    for journal in (services.journal, *services.shared):
+        ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
+        if not ranks:
+            continue
+        _read_statements(journal)
         with journal.read(refresh=False) as view:
-            finder = _Finder(view, request, request.search.as_of or journal.now())
-            for rank, hit in enumerate(hits):
-                if hit.scope == view.scope and hit.id in view:
-                    groups[hit.id] = [q for q in finder.group(hit, rank) if q.id not in seen]
-                    seqs |= {quote.id: view.seq(quote.id) for quote in groups[hit.id]}
+            finder = _Finder(journal, view, request, seen)
+            for rank in ranks:
+                hit = hits[rank]
+                groups[hit.id] = finder.group(hit, rank) if hit.id in view else []
+                seqs |= {quote.id: view.seq(quote.id) for quote in groups[hit.id]}
     return [group for group in groups.values() if group], seqs
+
+
+def _read_statements(journal: Journal) -> None:
+    """Do so before the view is held, so that a long backlog is saved for the next process."""
+    from lossless_memory.facts.statements.index import StatementIndex  # It loads numpy.
+
+    StatementIndex.catch_up(journal)
 
 
 class _Finder:
     """Finds the companions of one scope's hits. Use it only while the view is held."""
 
-    def __init__(self, view: View, request: ContextRequest, moment: datetime) -> None:
-        self._view, self._request, self._facts = view, request, Facts(view, moment)
-        options = request.search
-        filters = options.request.filters.given().keys() - {"as_of"}
-        self._brings_others = not filters and options.k is None
+    def __init__(
+        self, journal: Journal, view: View, request: ContextRequest, seen: Container[str]
+    ) -> None:
+        self._store, self._view, self._request, self._seen = journal.store, view, request, seen
+        self._facts = Facts(view, request.search.as_of or journal.now())
+        # A companion might not pass the caller's filters.
+        self._is_filtered = bool(request.search.request.filters.given().keys() - {"as_of"})
 
-    def group(self, hit: Hit, rank: int) -> Iterator[Hit]:
-        """Yield the quotes for a hit, the most needed first."""
+    def group(self, hit: Hit, rank: int) -> list[Hit]:
+        """Return the quotes for a hit, the most needed first. With a caller's `k` it is alone."""
         if self._request.search.k is not None:
-            yield hit
-            return
-        parts = _parts(hit) if rank < _BEST else [hit]
-        others = list(self._others(hit, rank)) if self._brings_others else []
-        yield from (parts[0], *others, *parts[1:])
+            return [hit]
+        best, *other_parts = _parts(hit) if rank < _BEST else [hit]
+        sequels, exchange = [], []
+        if isinstance(hit.record, Message) and not self._is_filtered:
+            sequels = self._quotes(self._sequels(hit.record), hit) if rank < _FOLLOWED else []
+            exchange = self._quotes(self._exchange(hit.record), hit) if rank < _BEST else []
+        group = [best, *sequels, *exchange, *other_parts]
         if rank == 0 and hit.score >= _CLEAR:
-            yield from self._whole(hit)
-            for other in others:
-                if isinstance(other.record, Message) and other.record.parent == hit.id:
-                    yield from self._whole(other)
+            reply = (
+                exchange if isinstance(hit.record, Message) and hit.record.role == "user" else []
+            )
+            group += filter(None, map(self._whole, [hit, *reply]))
+        return group
 
-    def _others(self, hit: Hit, rank: int) -> Iterator[Hit]:
-        if not isinstance(hit.record, Message):
-            return
-        seqs = self._exchange(hit.record) if rank < _BEST else []
-        for seq in seqs:
-            message = self._view.record(seq)
+    def _quotes(self, seqs: Iterable[int], hit: Hit) -> list[Hit]:
+        """Return the start of each of these messages that may stand beside a hit."""
+        quotes = []
+        for message in self._view.records(s for s in seqs if self._view.ids[s] not in self._seen):
             if isinstance(message, Message) and self._may_quote(message):
-                start, end = passages.split(message.text)[0]
-                yield Hit(
-                    record=message,
-                    text=message.text[start:end],
-                    score=hit.score * _COMPANION_SHARE,
-                    flags=self._facts.flags(message),
-                    scope=hit.scope,
+                _, end = passages.split(message.text[:_LONGEST_READ])[0]
+                score, flags = hit.score * _COMPANION_SHARE, self._facts.flags(message)
+                text = message.text[:end]
+                quotes.append(
+                    Hit(record=message, text=text, score=score, flags=flags, scope=hit.scope)
                 )
+        return quotes
+
+    def _sequels(self, message: Message) -> list[int]:
+        """Return what became of a user's message, and what it refers to without naming it."""
+        from lossless_memory.facts import links  # It loads numpy.
+
+        seq = self._view.seq(message.id)
+        found = links.companions(self._store, self._view, [seq]).get(seq)
+        return [*found.later, *found.earlier] if found else []
 
     def _exchange(self, message: Message) -> list[int]:
         """Return the reply to a user's message, or the message that a reply answers."""
@@ -86,7 +109,7 @@ class _Finder:
             return [view.seq(message.parent)] if message.parent and message.parent in view else []
         refs = view.project(ConversationIndex).history(message.conversation).refs
         start = bisect_right(refs, view.seq(message.id), key=lambda ref: ref.seq)
-        following = islice(refs[start : start + _REPLIES_TRIED], None)
+        following = refs[start : start + _REPLIES_TRIED]
         return [ref.seq for ref in following if ref.parent == message.id and ref.id in view]
 
     def _may_quote(self, message: Message) -> bool:
@@ -97,10 +120,13 @@ class _Finder:
             return False
         return self._facts.status(message.id) not in ("abandoned", "future")
 
-    def _whole(self, hit: Hit) -> Iterator[Hit]:
+    def _whole(self, hit: Hit) -> Hit | None:
+        """Return all of a long record, if it takes no more than its share of the budget."""
         text, most = hit.record.text, self._request.budget * _WHOLE_SHARE
-        if len(hit.text) < len(text) <= 8 * most and self._request.renderer.count(text) <= most:
-            yield attrs.evolve(hit, text=text, start=0)
+        may_fit = len(hit.text) < len(text) <= _MOST_CHARS_PER_TOKEN * most
+        if may_fit and self._request.renderer.count(text) <= most:
+            return attrs.evolve(hit, text=text, start=0)
+        return None
 
 
 def _parts(hit: Hit) -> list[Hit]:
