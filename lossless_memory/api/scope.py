@@ -375,18 +375,17 @@ class Scope:
 
         Each comes with any later words that seem to revise it. A routine prompt gets none. Without
         a query, they are the pinned notes, rules and decisions that any session should know. They
-        fit `budget` tokens, and leave out what is in the text `known`. It needs no model.
+        fit `budget` tokens, and leave out what is in the text `known`. It needs no LLM.
         """
-        from lossless_memory.facts.lessons.selection import lessons  # It loads numpy.
+        from lossless_memory.context.lessons import lessons  # It loads numpy.
 
         wanted = validation.strings(kinds, "kinds")
         return lessons(
-            [self._journal(), *self._shared()],
+            self._runtime.services(self._journal(), self._shared()),
             None if query is None else validation.text(query, "query", blank=True),
             kinds=[validation.choice(kind, "kinds", get_args(Kind)) for kind in wanted],
             budget=validation.integer(budget, "budget", least=0),
             known=validation.text(known, "known", blank=True),
-            count=self._runtime.count,
         )
 
     def supersede(

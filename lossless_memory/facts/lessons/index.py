@@ -1,6 +1,7 @@
 """The lessons of a scope with their words, kept up to date and saved for the next process."""
 
 import json
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -23,13 +24,14 @@ REVISES = 0.5
 _PRODUCER = "lessons/1"  # Raise the number when the classifiers or `reading` change.
 _SEGMENT_ROWS = 500
 _CALLS_NEARBY = 3  # Rows to each side of a message, whose calls tell which files it is about.
+_CHARS_BEFORE, _CHARS_AFTER = 300, 200
 _ENTRY_BYTES = 2_000
 
 
 class Entry(NamedTuple):
     """A lesson in the row `seq`. `terms` are its words', and `around` those of its setting.
 
-    The setting is its paragraph, the request that it answers, and the files being worked on.
+    The setting is the text around it, the request that it answers, and the files being worked on.
     """
 
     seq: int
@@ -60,6 +62,11 @@ class LessonIndex:
     @property
     def nbytes(self) -> int:
         return len(self.entries) * _ENTRY_BYTES
+
+    def in_row(self, seq: int) -> range:
+        """Return the places of a row's lessons."""
+        start = bisect_left(self.entries, seq, key=lambda entry: entry.seq)
+        return range(start, bisect_right(self.entries, seq, key=lambda entry: entry.seq))
 
     @classmethod
     def catch_up(cls, journal: Journal) -> None:
@@ -129,17 +136,16 @@ def _entries_in(view: View, rows: range) -> list[Entry]:
         request = "" if by_user else requests.get(conversation, "")
         for passage in found:
             terms = terms_of(text[passage.start : passage.end])
-            setting = " ".join([_paragraph(text, passage), request, *files])
+            setting = " ".join([_words_around(text, passage), request, *files])
             around = terms_of(setting) - terms
             entries.append(Entry(seq, *passage, conversation, by_user, [*terms], [*around]))
         if by_user:
-            requests[conversation] = text[:300]
+            requests[conversation] = text[:_CHARS_BEFORE]
     return entries
 
 
-def _paragraph(text: str, passage: reading.Passage) -> str:
-    start = max(text.rfind("\n\n", 0, passage.start), passage.start - 300, 0)
-    return text[start : passage.end] + text[passage.end : passage.end + 200].partition("\n\n")[0]
+def _words_around(text: str, passage: reading.Passage) -> str:
+    return text[max(passage.start - _CHARS_BEFORE, 0) : passage.end + _CHARS_AFTER]
 
 
 def _files_near(records: dict[int, Record], seq: int, conversation: str) -> list[str]:

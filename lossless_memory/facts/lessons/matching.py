@@ -9,6 +9,7 @@ from itertools import chain
 
 from lossless_memory.facts.lessons.index import REVISES, Entry, LessonIndex, terms_of
 from lossless_memory.text import english
+from lossless_memory.text.classifier.vectors import word_vectors
 from lossless_memory.text.patterns import lazy_re
 from lossless_memory.text.words import analyzer
 
@@ -20,6 +21,7 @@ never new next now ok old open please problem proceed project push put read read
 review right run same set show start still sure task test thanks update use way work write yes"""
 _EVERYDAY_WEIGHT = 0.3
 _FEWEST_LESSONS = 50  # A word's rarity is judged as if there were at least this many.
+_COMMONEST, _RARE = 30, 8_000  # Ranks among the words of English.
 _NAME_WEIGHT = 1.6  # A file's or a symbol's whole name says more than any word.
 _PARTS_SHARE = 0.8
 _SETTING_SHARE = 0.5
@@ -28,8 +30,9 @@ _WORDS_COUNTED = 6  # The most that a lesson is expected to share with a long pr
 _USUAL_TERMS = 25
 
 # `python -m benchmarks.quality.lessons` shows what these cost and save.
-_LEAST_SCORE = 0.42
-_LEAST_FURTHER_SCORE = 0.35
+_RECALL_WEIGHT = 0.4
+_LEAST_SCORE = 0.6
+_LEAST_FURTHER_SCORE = 0.45
 _SHARE_OF_BEST = 0.55
 
 _MOST_REVISIONS = 2
@@ -42,11 +45,12 @@ _LEAST_SHARED_BY_SEQUEL = 1.2
 _TOKEN = lazy_re(r"\w+(?:[-./:'’]\w+)*")
 
 
-def scores(index: LessonIndex, subject: str) -> dict[int, float]:
+def scores(index: LessonIndex, subject: str, recalled: Mapping[int, float]) -> dict[int, float]:
     """Return a score for each lesson that bears on a subject, by its place in the index.
 
     It grows with the weight of the words that they share, and with that weight's share of the
     subject. So one rare word is enough in a short question, and not in a long request.
+    `recalled` has the scores that recall gives, which see meaning too, but say yes too readily.
     """
     shared: defaultdict[int, float] = defaultdict(float)
     weights = []
@@ -55,7 +59,10 @@ def scores(index: LessonIndex, subject: str) -> dict[int, float]:
         for place, match in matches.items():
             shared[place] += match
     expected = math.sqrt(max(sum(sorted(weights)[-_WORDS_COUNTED:]), 1.0))
-    found = {place: shared[place] / expected * _prior(index.entries[place]) for place in shared}
+    found = {}
+    for place in {*shared, *recalled}:
+        match = shared[place] / expected + _RECALL_WEIGHT * recalled.get(place, 0.0)
+        found[place] = match * _prior(index.entries[place])
     best = max(found.values(), default=0.0)
     least = max(_SHARE_OF_BEST * best, _LEAST_FURTHER_SCORE) if best >= _LEAST_SCORE else math.inf
     return {place: score for place, score in found.items() if score >= least}
@@ -101,17 +108,25 @@ def _revising(index: LessonIndex, place: int) -> Iterator[int]:
 
 def _words_of(index: LessonIndex, subject: str) -> Iterator[tuple[float, Mapping[int, float]]]:
     """Yield the weight of each word of a subject, and how much of it each lesson has."""
-    spellings = {tuple(analyzer("english").terms(token)) for token in _TOKEN.findall(subject)}
-    for whole, *parts in filter(None, spellings):
-        weight = _weight(index, whole)
+    spellings = {tuple(analyzer("english").terms(word)): word for word in _TOKEN.findall(subject)}
+    spellings.pop((), None)
+    for (whole, *parts), word in spellings.items():
+        weight = _weight(index, whole) * (_NAME_WEIGHT if parts else _rarity_in_english(word))
         matches: defaultdict[int, float] = defaultdict(float)
         for part in parts:
             for place, share in _holders(index, part):
                 matches[place] += share * _weight(index, part) * _PARTS_SHARE / len(parts)
-        weight *= _NAME_WEIGHT if parts else 1.0
         for place, share in _holders(index, whole) if weight else ():
             matches[place] = max(matches[place], share * weight)
         yield weight, matches
+
+
+def _rarity_in_english(word: str) -> float:
+    """Return from 0.4 for "since" to 1 for "voltage". Word pieces are numbered by frequency."""
+    pieces = word_vectors().ids(word)
+    if len(pieces) > 1:
+        return 1.0
+    return min(max(math.log(max(pieces[0], 1) / _COMMONEST) / math.log(_RARE / _COMMONEST), 0.4), 1)
 
 
 def _holders(index: LessonIndex, term: int) -> Iterator[tuple[int, float]]:

@@ -23,6 +23,7 @@ _AGENTS_KINDS: Mapping[str, Kind] = {
 
 _LEAST_CHANCE = 0.25
 _UNJUDGED = 0.4  # The worth of what the classifiers cannot judge, such as another language.
+_WITHOUT_REASON = 0.75
 _LONGEST = 420  # Characters in a lesson.
 _LONGEST_TYPED = 4_000  # Most of a longer prompt is pasted, so only its two ends are read.
 _LONGEST_REPLY = 20_000
@@ -60,7 +61,7 @@ def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
     for job, lessons_among in (("developers", _users_lessons), ("agents", _agents_lessons)):
         places = [n for n, (record, _) in enumerate(said) if _job_for(record) == job]
         texts = [(said[n][1], _spans(said[n][1], job)) for n in places]
-        labelled = classifier(job).classify_spans(texts) if texts else []
+        labelled = _labelled(job, texts) if texts else []
         for n, (text, _), judged in zip(places, texts, labelled, strict=True):
             stated = [each for each in judged if not each.text.endswith(("?", "？"))]
             is_known = languages.guess(text) == languages.ENGLISH
@@ -79,6 +80,19 @@ def _job_for(record: Record) -> str | None:
     if not isinstance(record, Message):
         return None
     return "agents" if record.author == "assistant" else "developers"
+
+
+def _labelled(job: str, texts: Sequence[tuple[str, list[tuple[int, int]]]]) -> list[list[Sentence]]:
+    """Label each sentence among its neighbours and by itself. The mean errs less than either."""
+    in_context = classifier(job).classify_spans(texts)
+    singles = [(text, [span]) for text, spans in texts for span in spans]
+    alone = (sentence for [sentence] in classifier(job).classify_spans(singles))
+    return [[_mean(each, next(alone)) for each in its_sentences] for its_sentences in in_context]
+
+
+def _mean(one: Sentence, other: Sentence) -> Sentence:
+    labels = {label: (chance + other.labels[label]) / 2 for label, chance in one.labels.items()}
+    return one._replace(labels=labels)
 
 
 def _spans(text: str, job: str) -> list[tuple[int, int]]:
@@ -126,6 +140,8 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
             passage = passage._replace(kind="decision", worth=_UNJUDGED)
         elif passage.worth < _LEAST_CHANCE or (is_planning and passage.kind == "work"):
             continue
+        elif passage.kind == "decision" and not _REASON.search(sentence.text):
+            passage = passage._replace(worth=passage.worth * _WITHOUT_REASON)
         last_end = sentence.end
         yield passage
 

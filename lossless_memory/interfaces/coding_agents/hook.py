@@ -117,7 +117,8 @@ class Hook:
             parts.append(_briefing(memory, project, log))
         in_context = "\n".join([*parts, prompt, recent.decode(errors="ignore")])
         typed = logs.without_private(logs.without_injected(prompt), typed=True)
-        parts.append(briefing.additions(memory, typed, in_context))
+        query, _ = redact(typed)  # An embedder may be another machine.
+        parts.append(briefing.additions(memory, query, in_context))
         return "\n".join(filter(None, parts))
 
 

@@ -26,6 +26,7 @@ from lossless_memory.interfaces.coding_agents.projects import Projects
 from lossless_memory.interfaces.coding_agents.registry import Registry
 
 _STORE_WAIT = 5.0  # Seconds that a hook waits for another process to let go of the store.
+_VECTORS_WAIT = 0.2  # And for new messages to get their vectors.
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -208,5 +209,6 @@ def serve_project(session: Session, tools_of: Callable[[Memory], Toolset]) -> No
 
 
 def _impatient(config: Config) -> Config:
-    timeout = min(config.store.timeout, _STORE_WAIT)
-    return attrs.evolve(config, store=attrs.evolve(config.store, timeout=timeout))
+    store = attrs.evolve(config.store, timeout=min(config.store.timeout, _STORE_WAIT))
+    recall = attrs.evolve(config.recall, wait=min(config.recall.wait, _VECTORS_WAIT))
+    return attrs.evolve(config, store=store, recall=recall)

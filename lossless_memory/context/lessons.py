@@ -2,23 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
+from lossless_memory.context.services import ScopeServices
 from lossless_memory.facts.lessons import matching
 from lossless_memory.facts.lessons.index import Entry, LessonIndex
 from lossless_memory.facts.lessons.results import Kind, Lesson
 from lossless_memory.facts.lessons.said import subject_of, words_of
 from lossless_memory.facts.status import Facts
-from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import CountTokens
+from lossless_memory.messages.tokens.budget import within
+from lossless_memory.recall.results import Hit
 from lossless_memory.text.patterns import lazy_re
 
 _LABEL_TOKENS = 25  # A record's id, day, branch and speaker.
+_HITS = 30
+_CHARS_COMPARED = 40
 _MOST_MATCHES = 8
 _MOST_STANDING = 80
 _HALF_LIFE = 2_000  # Lessons. After this many more, one counts for half in a briefing.
@@ -47,31 +50,47 @@ class _Thread(NamedTuple):
 
 
 def lessons(
-    journals: Sequence[Journal],
+    services: ScopeServices,
     query: str | None,
     *,
     kinds: Collection[str],
     budget: int,
     known: str,
-    count: CountTokens,
 ) -> list[Lesson]:
     """Do the work of `Memory.lessons`, whose arguments these are."""
     subject = None if query is None else subject_of(query)
     if subject == "":
         return []
+    hits = services.recall(subject, k=_HITS, kinds=("message", "note")) if subject else ()
     threads: list[_Thread] = []
-    for journal in journals:
+    for journal in (services.journal, *services.shared):
         LessonIndex.catch_up(journal)
         with journal.read() as view:
             index, facts = LessonIndex.of(journal.store, view), Facts(view, journal.now())
-            threads += _threads(view, index, facts, subject, kinds)
-    threads.sort(key=lambda thread: -thread.score)
-    new = (thread.quotes for thread in threads if not _is_in(known, thread.quotes[-1].text))
-    return _by_record(_fitting(new, budget, count))
+            if subject is None:
+                scores = _standing(view, index, facts)
+            else:
+                scores = matching.scores(index, subject, _recalled(view, index, hits))
+            threads += _threads(view, index, facts, scores, kinds, standing=subject is None)
+    new: dict[str, list[_Quote]] = {}  # By its first words, so that a repeat is shown once.
+    for thread in sorted(threads, key=lambda thread: -thread.score):
+        if not _is_in(known, thread.quotes[-1].text):
+            new.setdefault(thread.quotes[0].text, thread.quotes)
+
+    def cost(quotes: list[_Quote]) -> int:
+        return sum(services.count(quote.text) + _LABEL_TOKENS for quote in quotes)
+
+    return _by_record(chain.from_iterable(within(new.values(), budget, cost)))
 
 
 def _threads(
-    view: View, index: LessonIndex, facts: Facts, subject: str | None, kinds: Collection[str]
+    view: View,
+    index: LessonIndex,
+    facts: Facts,
+    scores: Mapping[int, float],
+    kinds: Collection[str],
+    *,
+    standing: bool,
 ) -> list[_Thread]:
     """Return the best lessons of one scope that still hold."""
 
@@ -82,12 +101,9 @@ def _threads(
         entry = index.entries[place]
         if kinds and entry.kind not in kinds:
             return False
-        return holds(place) and (subject is not None or not _is_headless(view.record(entry.seq)))
+        return holds(place) and not (standing and _is_headless(view.record(entry.seq)))
 
-    if subject is None:
-        scores, most = _standing(view, index, facts), _MOST_STANDING
-    else:
-        scores, most = matching.scores(index, subject), _MOST_MATCHES
+    most = _MOST_STANDING if standing else _MOST_MATCHES
     ranked = sorted(scores, key=lambda place: (scores[place], place), reverse=True)
     threads = []
     for place in islice(filter(is_wanted, ranked), most):
@@ -95,6 +111,19 @@ def _threads(
         quotes = [_quote(view, index.entries[n]) for n in thread]
         threads.append(_Thread(scores[place], quotes))
     return threads
+
+
+def _recalled(view: View, index: LessonIndex, hits: Iterable[Hit]) -> dict[int, float]:
+    """Give each lesson in a hit's passage that hit's score."""
+    found = {}
+    for hit in hits:
+        places = index.in_row(view.seq(hit.id)) if hit.id in view else ()
+        words = words_of(hit.record) if places else ""
+        for place in places:
+            entry = index.entries[place]
+            if words[entry.start : entry.end][:_CHARS_COMPARED] in hit.text:
+                found[place] = hit.score
+    return found
 
 
 def _standing(view: View, index: LessonIndex, facts: Facts) -> dict[int, float]:
@@ -130,26 +159,11 @@ def _is_in(known: str, text: str) -> bool:
     return all(run in known for run in reversed(telling))
 
 
-def _fitting(threads: Iterator[list[_Quote]], tokens: int, count: CountTokens) -> list[_Quote]:
-    """Take each thread that still fits. Where room is short, the earlier words go first."""
-    kept: dict[str, _Quote] = {}  # By text, so that a repeat is shown once.
-    for thread in threads:
-        for quote in reversed(thread):
-            if quote.text in kept:
-                continue
-            has_label = any(each.record.id == quote.record.id for each in kept.values())
-            cost = count(quote.text) + (0 if has_label else _LABEL_TOKENS)
-            if cost > tokens:
-                break
-            kept[quote.text] = quote
-            tokens -= cost
-    return list(kept.values())
-
-
-def _by_record(quotes: Sequence[_Quote]) -> list[Lesson]:
+def _by_record(quotes: Iterable[_Quote]) -> list[Lesson]:
     """Return one lesson for each record's quotes, oldest first."""
     groups = defaultdict[str, list[_Quote]](list)
-    for quote in sorted(quotes, key=lambda quote: (quote.record.at, quote.seq, quote.start)):
+    distinct = {(quote.record.id, quote.start): quote for quote in quotes}.values()
+    for quote in sorted(distinct, key=lambda quote: (quote.record.at, quote.seq, quote.start)):
         groups[quote.record.id].append(quote)
     found = []
     for first, *rest in groups.values():
