@@ -86,6 +86,13 @@ class LlmConfig:
 
 
 @attrs.frozen(kw_only=True)
+class DreamConfig:
+    background: bool = False
+    messages: int = attrs.field(default=60, validator=ge(1))
+    pause: float = attrs.field(default=120.0, validator=ge(0))
+
+
+@attrs.frozen(kw_only=True)
 class ExportConfig:
     folder: str | None = None
     synthesize: bool = False
@@ -104,6 +111,7 @@ class Config:
     recall: RecallConfig = RecallConfig()
     compaction: CompactionConfig = CompactionConfig()
     llm: LlmConfig = LlmConfig()
+    dream: DreamConfig = DreamConfig()
     export: ExportConfig = ExportConfig()
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from weakref import WeakSet
 
 from lossless_memory.api.conversation import Conversation
-from lossless_memory.config import Config
+from lossless_memory.config import Config, DreamConfig
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compactor
 from lossless_memory.context.services import ScopeServices
@@ -23,6 +23,7 @@ from lossless_memory.models.embedders.factory import EmbedderSource, open_embedd
 from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.models.llm.factory import no_model, open_chains
 from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
+from lossless_memory.synthesis.dream.background import BackgroundDreams
 
 _logger = logging.getLogger("lossless_memory")
 
@@ -69,20 +70,30 @@ class Runtime:
             opened.pop_all()
         self._owns_store = store is None
         self._resumed: WeakSet[Journal] = WeakSet()
+        self.dreams = BackgroundDreams(
+            config.dream if self.chains.synthesis else DreamConfig(),
+            lambda scope: self.services(self.journal(scope)),
+        )
 
     def journal(self, scope: str) -> Journal:
-        """Return a scope's journal. Its first use finishes any purge that was interrupted."""
+        """Return a scope's journal. Its first use takes up an interrupted purge or dream."""
         journal = self.scopes.journal(scope)
         if journal not in self._resumed:
             with journal.read() as view:
                 interrupted = erasure.pending(view)
             self._resumed.add(journal)
+            self.dreams.opened(scope)
             try:
                 if interrupted:
                     erasure.resume(journal)
             except StoreError as error:  # What was forgotten is hidden all the same.
                 _logger.warning("Forgotten records are still in the store's files: %s", error)
         return journal
+
+    def after_write(self, journal: Journal) -> None:
+        """Have what was just committed indexed, and learned from if that is switched on."""
+        self.engine.after_write(journal)
+        self.dreams.written(journal.scope)
 
     def synthesis_chain(self, job: str) -> ModelChain:
         if self.chains.synthesis is None:
@@ -105,7 +116,7 @@ class Runtime:
             count=self.count,
             embedder=self.embedder,
             recall=partial(self.engine.recall, journal, shared=shared),
-            after_write=partial(self.engine.after_write, journal),
+            after_write=partial(self.after_write, journal),
             shared=shared,
         )
 
@@ -118,9 +129,11 @@ class Runtime:
                 steps.callback(self.scopes.store.close)
             steps.callback(self.scopes.close)
             steps.callback(self.engine.close, reversed(self.scopes.loaded()))
+            steps.callback(self.dreams.close)
             steps.callback(self.background.close)
             steps.callback(self.chains.close)
             self.background.closing.set()
+            self.dreams.stop()
 
 
 def _store(url: str | os.PathLike[str] | None, config: Config, store: Store | None) -> Store:

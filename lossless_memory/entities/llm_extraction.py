@@ -1,7 +1,10 @@
 """Having a model find types, aliases and relations. Only what the text bears out is kept."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+import attrs
 
 from lossless_memory.entities.index import SCANNED_TYPES, ModelEntities
 from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
@@ -14,9 +17,9 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.models.llm.chain import ChainFailed, ModelChain
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
-from lossless_memory.models.llm.replies import read_json
+from lossless_memory.models.llm.replies import json_fault, read_json
 from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of
-from lossless_memory.protocols import Prompt, Reply
+from lossless_memory.protocols import Prompt
 
 _SYSTEM = f"""List the people, organizations, places, projects, products and other particular \
 things that the text names, and the relations between them that it states. Spell each name as the \
@@ -30,27 +33,55 @@ _BATCH_TOKENS = 4_000  # With more at once, models skip names and overrun the re
 _REPLY_TOKENS = 3_000
 
 
+@attrs.frozen
+class _Named:
+    name: str = ""
+    type: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class _Link:
+    subject: str = ""
+    predicate: str = ""
+    object: str = ""
+
+
+@attrs.frozen
+class _Findings:
+    """The reply that the model is asked for."""
+
+    entities: tuple[_Named, ...] = ()
+    relations: tuple[_Link, ...] = ()
+
+
 def extract(
     journal: Journal, chain: ModelChain, progress: Callable[[int, int], None] | None = None
 ) -> list[Extraction]:
     """Read what no model has read, a batch to a commit. A batch that fails stays unread."""
     if not _unread(journal):
         return []
-    room = min(_BATCH_TOKENS, chain.input_tokens - estimate_tokens(_SYSTEM + fenced("records", "")))
     stored: list[Extraction] = []
-    failures = []
-    with claimed(journal, "extract entities", seconds=chain.max_seconds) as renew:
+    failures: list[ChainFailed] = []
+
+    def read_all(prompt_tokens: int) -> None:
+        room = min(_BATCH_TOKENS, prompt_tokens - estimate_tokens(_SYSTEM + fenced("records", "")))
+        reply_tokens = min(_REPLY_TOKENS, prompt_tokens // 3)
         unread, done = _unread(journal), 0
+        failures.clear()
         for batch in _batches(journal, unread, room):
             try:
-                stored += _read_batch(journal, chain, batch, room, renew)
+                stored.extend(_read_batch(journal, chain, batch, room, reply_tokens, renew))
             except ChainFailed as failure:
-                if not failure.answered:
+                if failure.fits or not failure.answered:
                     raise
                 failures.append(failure)  # One batch that models trip on must not block the rest.
             done += len(batch)
             if progress:
                 progress(done, len(unread))
+
+    with claimed(journal, "extract entities", seconds=chain.max_seconds) as renew:
+        chain.fitted(read_all)
     if failures:
         raise ModelError(
             f"Entities were stored for {len(stored):,} batches, and {len(failures):,} stay unread "
@@ -90,22 +121,22 @@ def _read_batch(
     chain: ModelChain,
     batch: Mapping[str, str],
     room: int,
+    reply_tokens: int,
     renew: Callable[[], object],
 ) -> list[Extraction]:
     keys = {id: key_of(text) for id, text in batch.items()}
     entities: list[ExtractedEntity] = []
     relations: list[Relation] = []
     rest, model = "\n".join(batch.values()), ""
-    tokens = min(_REPLY_TOKENS, chain.input_tokens // 3)
     while rest.strip():
         part = clip(rest, room, estimate_tokens) or rest[:1]
         text, rest = fenced("records", part), rest[len(part) :]
         schema = _schema(most=len(part) // _CHARS_PER_NAME + 2)
         prompt = Prompt(
-            system=_SYSTEM, text=text, max_tokens=tokens, purpose="entities", schema=schema
+            system=_SYSTEM, text=text, max_tokens=reply_tokens, purpose="entities", schema=schema
         )
-        answer = chain.ask(journal, prompt, reject=_unreadable)
-        named, related = _findings(keys, answer.reply)
+        answer = chain.ask(journal, prompt, reject=partial(json_fault, kind=_Findings))
+        named, related = _borne_out(keys, read_json(answer.reply.text, _Findings))
         entities, relations, model = entities + named, relations + related, answer.model
         renew()
 
@@ -131,46 +162,23 @@ def _schema(most: int) -> Schema:
     return object_of(entities=list_of(entity, most=most), relations=list_of(relation, most=most))
 
 
-def _unreadable(reply: Reply) -> str | None:
-    try:
-        read_json(reply.text, _is_answer)
-    except ModelError:
-        return "unreadable"
-    return None
-
-
-def _is_answer(value: object) -> bool:
-    if isinstance(value, dict):
-        return type(value.get("entities")) is list or all(map(_is_list, value.values()))
-    return _is_list(value)
-
-
-def _is_list(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict | str) for item in value)
-
-
-def _findings(
-    keys: Mapping[str, str], reply: Reply
+def _borne_out(
+    keys: Mapping[str, str], said: _Findings
 ) -> tuple[list[ExtractedEntity], list[Relation]]:
-    said = read_json(reply.text, _is_answer)
-    said = said if isinstance(said, dict) else {"entities": said}
-    # Without "entities", a model has grouped them its own way, such as into people and places.
-    items = said.get("entities", [item for group in said.values() for item in _items(group)])
-    entities = list(filter(None, (_named(keys, item) for item in items)))
+    entities = list(filter(None, (_named(keys, item) for item in said.entities)))
     by_name = {key_of(name): each for each in entities for name in (*each.aliases, each.name)}
-    relations = (_relation(by_name, item) for item in _items(said.get("relations")))
+    relations = (_relation(by_name, item) for item in said.relations)
     return entities, list(filter(None, relations))
 
 
-def _named(keys: Mapping[str, str], item: object) -> ExtractedEntity | None:
-    fields = item if isinstance(item, dict) else {"name": item}
-    names = dict.fromkeys(map(_label, (fields.get("name"), *_items(fields.get("aliases")))))
+def _named(keys: Mapping[str, str], item: _Named) -> ExtractedEntity | None:
+    names = dict.fromkeys(map(_label, (item.name, *item.aliases)))
     naming = {name: ids for name in names if not is_common(name) and (ids := _naming(keys, name))}
     if not naming:
         return None
     name, *aliases = naming
     mentions = tuple(dict.fromkeys(id for ids in naming.values() for id in ids))
-    type = key_of(_label(fields.get("type"))) or "name"
+    type = key_of(_label(item.type)) or "name"
     return ExtractedEntity(name=name, type=type, aliases=tuple(aliases), mentions=mentions)
 
 
@@ -180,10 +188,10 @@ def _naming(keys: Mapping[str, str], name: str) -> list[str]:
     return [id for id, text in keys.items() if whole.search(text)]
 
 
-def _relation(by_name: Mapping[str, ExtractedEntity], item: object) -> Relation | None:
-    fields = item if isinstance(item, dict) else {}
-    subject, object = (by_name.get(key_of(_label(fields.get(x)))) for x in ("subject", "object"))
-    predicate = _label(fields.get("predicate")).lower()
+def _relation(by_name: Mapping[str, ExtractedEntity], item: _Link) -> Relation | None:
+    subject = by_name.get(key_of(_label(item.subject)))
+    object = by_name.get(key_of(_label(item.object)))
+    predicate = _label(item.predicate).lower()
     if not (subject and object and predicate):
         return None
     # Where no record names both, the subject was a pronoun.
@@ -191,10 +199,5 @@ def _relation(by_name: Mapping[str, ExtractedEntity], item: object) -> Relation 
     return Relation(subject=subject.name, predicate=predicate, object=object.name, sources=sources)
 
 
-def _items(value: object) -> Sequence[object]:
-    return value if isinstance(value, list) else [value]
-
-
-def _label(value: object) -> str:
-    usable = isinstance(value, str) and len(value) <= MAX_NAME_CHARS
-    return " ".join(str(value).split()) if usable else ""
+def _label(text: str) -> str:
+    return " ".join(text.split()) if len(text) <= MAX_NAME_CHARS else ""

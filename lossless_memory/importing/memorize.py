@@ -1,10 +1,8 @@
 """Memorizing texts and files."""
 
-import codecs
 import hashlib
 import mimetypes
 import os
-import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -15,21 +13,24 @@ import attrs
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.facts.notes.changes import NoteChanges
-from lossless_memory.facts.notes.state import NotesAsOf, NoteState, identity
+from lossless_memory.facts.notes.state import identity
 from lossless_memory.facts.sources import SourceIndex
+from lossless_memory.facts.status import Facts
+from lossless_memory.importing import documents
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm import failures
-from lossless_memory.text import textfiles, times, validation
+from lossless_memory.text import textfiles, validation
 
 Describer: TypeAlias = Callable[[Path], str]
 
-_SNIFF_BYTES = 8192
-_MEDIA = ("image/", "audio/", "video/", "application/pdf")
-_TEXT_DESPITE_TYPE = (".md", ".markdown", ".rst", ".svg", ".ts", ".mts")
-_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x9f\ufffd]")
+_MEDIA = ("image/", "audio/", "video/")
+_TEXT_DESPITE_TYPE = (".svg", ".ts", ".mts")
+_TEXT_WITHOUT_TYPE = (".md", ".markdown", ".rst")
+_MOST_TEXT_BYTES = 4 * validation.MAX_RECORD_CHARS
+_LONGEST_PATH = 1_000
 _TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
 
 
@@ -49,6 +50,7 @@ def memorize(
     if isinstance(source, os.PathLike):
         new = _read(journal, _file(source), description, describe)
     elif isinstance(source, str):
+        _refuse_path(source)
         new = Source(text=validation.text(source, "The text to memorize"), description=description)
     else:
         raise InvalidInput(
@@ -72,23 +74,34 @@ def memorize(
 
     journal.commit(plan)
     with journal.read() as view:
-        stored = NotesAsOf(view, journal.now()).present(view.get(kept[-1]))
+        stored = Facts(view, journal.now()).present(view.get(kept[-1]))
     assert isinstance(stored, Source)
     return stored
 
 
 def _versions(view: View, new: Source, now: datetime) -> list[Source]:
     """Return the current sources with the same path, or without a path, the same text."""
-    state, moment = view.project(NoteState), times.to_micros(now)
-    new = view.as_stored(new)
+    facts, new = Facts(view, now), view.as_stored(new)
     ids = view.project(SourceIndex).versions.get(identity(new.text, new.path), ())
-    found = (view.get(id) for id in ids if not state.is_retired(id, moment))
+    found = (view.get(id) for id in ids if not facts.is_retired(id))
     return [record for record in found if isinstance(record, Source)]
 
 
 def _repeats(new: Source, old: Source) -> bool:
     same = (new.text, new.sha256) == (old.text, old.sha256)
     return same and new.description in (None, old.description)
+
+
+def _refuse_path(text: str) -> None:
+    """Refuse a string that names a file. A bare word never counts as one."""
+    name = text.strip()
+    if len(name) > _LONGEST_PATH or not any(mark in name.rstrip(".") for mark in "./\\"):
+        return
+    if os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (These raise nothing.)
+        raise InvalidInput(
+            f"{name!r} is the path of a file, and a str is stored as the text itself. To read the "
+            f"file, pass Path({name!r}). To keep its name, put that in a sentence."
+        )
 
 
 def _file(given: os.PathLike[str]) -> Path:
@@ -107,45 +120,48 @@ def _read(
 ) -> Source:
     try:
         with path.open("rb") as file:
-            is_text = _is_text(path, file.read(_SNIFF_BYTES))
-            file.seek(0)
             sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     new = Source(text="", description=description, path=str(path), sha256=sha256)
-    if is_text:
-        validation.integer(
-            size, f"The size of {path}", least=0, most=4 * validation.MAX_RECORD_CHARS
-        )
-        return attrs.evolve(new, text=validation.text(textfiles.read_text(path), str(path)))
-    if description is None:
-        with journal.read() as view:  # Describing may cost money, so it is done once.
-            known = [old for old in _versions(view, new, journal.now()) if old.sha256 == sha256]
-        description = known[-1].description if known else _described(path, describe)
+    with journal.read() as view:
+        versions = _versions(view, new, journal.now())
+    about = description or (versions[-1].description if versions else None)
+    try:
+        return attrs.evolve(new, text=_text_of(path, size, about))
+    except documents.Unreadable as error:
+        if description is None and versions and versions[-1].sha256 == sha256:
+            description = versions[-1].description  # Describing may cost money: do it once.
+        if description is None and describe is None:
+            raise InvalidInput(
+                f"{path} {error}, or say what it holds with description= or describe=. Nothing was "
+                "stored."
+            ) from error
+    if description is None and describe is not None:
+        description = _described(path, describe)
     return attrs.evolve(new, text=description or "", description=description)
 
 
-def _is_text(path: Path, start: bytes) -> bool:
-    """Go by the file's name where that tells, and otherwise by its first bytes.
+def _text_of(path: Path, size: int, description: str | None) -> str:
+    """Return a file's text, or raise `Unreadable` if a description must stand for it."""
+    suffix = path.suffix.lower()
+    if suffix in documents.READERS:
+        text = "\n\n".join(filter(None, [description, documents.read(path)]))
+        return validation.text(text, str(path))
+    kind = _TYPES.guess_type(f"file{suffix}")[0] or ""
+    if kind.startswith(_MEDIA) and suffix not in _TEXT_DESPITE_TYPE:
+        raise documents.Unreadable("is not a text file. Give its text")
+    try:
+        validation.integer(size, f"The size of {path}", least=0, most=_MOST_TEXT_BYTES)
+        text = textfiles.read_text(path)
+    except InvalidInput as error:
+        if kind.startswith("text/") or suffix in _TEXT_WITHOUT_TYPE:
+            raise
+        raise documents.Unreadable("cannot be read as text. Save it as UTF-8") from error
+    return validation.text(text, str(path))
 
-    Text in a legacy encoding counts as text, so that reading it says what is wrong.
-    """
-    kind = _TYPES.guess_type(f"file{path.suffix}")[0] or ""
-    if kind.startswith("text/") or path.suffix.lower() in _TEXT_DESPITE_TYPE:
-        return not start.startswith(b"G@\0")  # A video stream shares `.ts` with TypeScript.
-    if kind.startswith(_MEDIA) or start.startswith(b"%PDF-"):
-        return False
-    decoder = codecs.getincrementaldecoder(textfiles.detect_encoding(start))("replace")
-    text = decoder.decode(start)
-    return len(_NOT_TEXT.findall(text)) <= len(text) // 10
 
-
-def _described(path: Path, describe: Describer | None) -> str:
-    if describe is None:
-        raise InvalidInput(
-            f"{path} is not a text file. Say what it holds with description=, or pass describe=, "
-            "a function that does."
-        )
+def _described(path: Path, describe: Describer) -> str:
     try:
         description = describe(path)
     except Exception as error:

@@ -11,8 +11,8 @@ from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages import content
 from lossless_memory.messages.tokens.estimate import clip
-from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.protocols import CountTokens
+from lossless_memory.text.english import WEEKDAYS
 
 _INSTRUCTIONS = 350  # Tokens, for the longest of our prompts.
 _LONGEST_LABEL = 64
@@ -34,21 +34,40 @@ class PromptItem(NamedTuple):
 
     @classmethod
     def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "PromptItem":
-        local = at.astimezone(zone) if 1 < at.year < 9999 else at
-        label = f"[{id}] {local:%Y-%m-%d %H:%M} {' '.join(what[:_LONGEST_LABEL].split())}: "
-        return cls(id, label, content.without_base64(text))
+        return cls._labelled(id, f"{local(at, zone):%Y-%m-%d %H:%M}", what, text)
+
+    @classmethod
+    def of_day(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo) -> "PromptItem":
+        """Like `dated`, with the weekday in place of the time, to tell "next Friday" by."""
+        day = local(at, zone).date()
+        return cls._labelled(id, f"{WEEKDAYS[day.weekday()][:3].title()} {day}", what, text)
+
+    @classmethod
+    def _labelled(cls, id: str, when: str, what: str, text: str) -> "PromptItem":
+        speaker = " ".join(what[:_LONGEST_LABEL].split())
+        return cls(id, f"[{id}] {when} {speaker}: ", content.without_base64(text))
 
     def __str__(self) -> str:
         return self.label + indent(self.text)
+
+
+def local(at: datetime, zone: tzinfo) -> datetime:
+    """Return a time in a zone, unless it is so far out that the shift would overflow."""
+    return at.astimezone(zone) if 1 < at.year < 9999 else at
+
+
+def today_line(now: datetime, zone: tzinfo) -> str:
+    today = now.astimezone(zone).date()
+    return f"Today is {WEEKDAYS[today.weekday()].title()}, {today}."
 
 
 def listing(items: Iterable[PromptItem]) -> str:
     return "\n".join(map(str, items))
 
 
-def record_tokens(chain: ModelChain) -> int:
-    """Return how many tokens of records go into one prompt."""
-    return max(chain.input_tokens - _INSTRUCTIONS, chain.input_tokens // 2)
+def record_tokens(prompt_tokens: int) -> int:
+    """Return how many tokens of records go into a prompt of this size."""
+    return max(prompt_tokens - _INSTRUCTIONS, prompt_tokens // 2)
 
 
 def batches(

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
-from functools import reduce
+from functools import partial, reduce
 
 import attrs
 
@@ -55,7 +55,7 @@ def synthesize(
     since: times.When | None = None,
     until: times.When | None = None,
     period: str | None = None,
-    timezone: str | tzinfo = "UTC",
+    timezone: str | tzinfo | None = None,
     query: str | None = None,
     k: int = 40,
     ids: str | Iterable[str] | None = None,
@@ -63,7 +63,8 @@ def synthesize(
     question: str | None = None,
 ) -> Synthesis:
     """Return a model's account of a window, or its answer to `question`, citing record ids."""
-    journal, chain, zone = services.journal, services.chains.synthesis, times.zone(timezone)
+    journal, chain = services.journal, services.chains.synthesis
+    zone = times.zone(services.config.recall.timezone if timezone is None else timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
             validation.text(words, what, most=validation.MAX_QUERY_CHARS)
@@ -87,7 +88,7 @@ def synthesize(
         hits = services.recall(
             query, k=k, kinds=WINDOW_TYPES, conversation=conversation, **span._asdict()
         )
-        in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id))
+        in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id, hit.start))
         items = [PromptItem.of(hit.record, hit.text, zone) for hit in in_order]
     if not items:
         failed = "".join(
@@ -96,7 +97,8 @@ def synthesize(
         raise NotFound(
             f"The window holds no messages, notes or sources. Choose a wider one.{failed}"
         )
-    made = _SynthesisJob(journal, chain, services.count, items, question).result()
+    today = batching.today_line(journal.now(), zone)
+    made = _SynthesisJob(journal, chain, services.count, items, question, today).result()
     attempted = {**dict.fromkeys(hits.errors, "error"), **made.attempted}
     return attrs.evolve(made, attempted=attempted, errors={**hits.errors, **made.errors})
 
@@ -155,15 +157,11 @@ class _SynthesisJob:
         count: CountTokens,
         items: Sequence[PromptItem],
         question: str | None,
+        today: str,
     ) -> None:
         self._journal, self._chain, self._count = journal, chain, count
         self._items, self._question = items, question
-        self._task = _ACCOUNT if question is None else _ANSWER + question
-        self._room = batching.record_tokens(chain) - count(question or "")
-        if self._room < batching.record_tokens(chain) // 2:
-            raise InvalidInput(
-                "The question fills the prompt. Shorten it, or raise llm.input_tokens."
-            )
+        self._task = f"{today} {_ACCOUNT if question is None else _ANSWER + question}"
         self._sources = dict.fromkeys(item.id for item in items)
         covered = json.dumps([chain.name, _SYSTEM, self._task, items])
         self._key = hashlib.sha256(covered.encode()).hexdigest()
@@ -186,7 +184,7 @@ class _SynthesisJob:
                         "reply. Try again, or see the models' failures in status()."
                     )
             try:
-                return self._build(renew)
+                return self._chain.fitted(partial(self._build, renew))
             except ChainFailed:
                 failure = FailedSynthesis(job=self._name, at=self._journal.now())
                 self._journal.commit(lambda _: [failure])
@@ -197,36 +195,39 @@ class _SynthesisJob:
         record = NotesAsOf(view, self._journal.now()).present(view.record(seq)) if seq else None
         return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
 
-    def _build(self, renew: Callable[[], bool]) -> Synthesis:
+    def _build(self, renew: Callable[[], bool], prompt_tokens: int) -> Synthesis:
+        room = batching.record_tokens(prompt_tokens) - self._count(self._question or "")
+        if room < batching.record_tokens(prompt_tokens) // 2:
+            raise InvalidInput(
+                "The question fills the prompt. Shorten it, or raise llm.input_tokens."
+            )
         started, lead = time.monotonic(), ""
-        parts = list(batching.batches(self._items, self._room, self._count))
+        parts = list(batching.batches(self._items, room, self._count))
         while len(parts) > 1:
             notes = []
             for part in parts:
-                notes.append(PromptItem("", "- ", self._ask(part, lead + _PART, last=False)))
+                notes.append(PromptItem("", "- ", self._ask(part, lead + _PART, room, last=False)))
                 renew()
-            parts, lead = list(batching.batches(notes, self._room, self._count)), _JOIN
-        text = self._ask(parts[0], lead, last=True)
+            parts, lead = list(batching.batches(notes, room, self._count)), _JOIN
+        text = self._ask(parts[0], lead, room, last=True)
         seconds = round(time.monotonic() - started, 4)
         [stored] = self._journal.commit(lambda view: [self._record(view, text, seconds)])
         return stored
 
-    def _ask(self, items: Sequence[PromptItem], lead: str, *, last: bool) -> str:
+    def _ask(self, items: Sequence[PromptItem], lead: str, room: int, *, last: bool) -> str:
         def read(reply: Reply) -> str:
             return citations.keep_only(replies.prose(reply.text), self._sources)
 
         def reject(reply: Reply) -> str | None:
-            if replies.repeats(reply, prompt) or read(reply) == self._question:
-                return "echo"
+            if replies.copies_prompt(reply, prompt) or read(reply) == self._question:
+                return "copied"
             # Two notes must fit one call, or joining them would never end.
-            if (
-                not last
-                and 2 * (self._count(str(PromptItem("", "- ", read(reply)))) + 1) > self._room
-            ):
+            as_note = str(PromptItem("", "- ", read(reply)))
+            if not last and 2 * (self._count(as_note) + 1) > room:
                 return "too long"
             return None if read(reply) else "empty"
 
-        tokens = min(_MOST_TOKENS, self._room // (2 if last else 3))
+        tokens = min(_MOST_TOKENS, room // (2 if last else 3))
         task = f"{lead}{self._task}\nWrite at most {tokens // 4} words."
         text = f"{fenced('records', batching.listing(items))}\n\n{task}"
         prompt = Prompt(system=_SYSTEM, text=text, max_tokens=tokens, purpose="synthesis")

@@ -175,21 +175,11 @@ def test_a_poor_reply_is_an_error_and_blocks_no_other_batch(poor):
         assert memory.extract_entities() == 1
 
 
-@pytest.mark.parametrize(
-    "nothing", ["[]", "{}", reply(), '{"notes": []}', reply(("Atlantis", "x"))]
-)
+@pytest.mark.parametrize("nothing", ["[]", "{}", reply(), reply(("Atlantis", "x"))])
 def test_a_model_may_find_nothing(nothing):
     with Memory.open("memory://", embedder=None, llm=lambda _: nothing) as memory:
         memory.remember("likes tea")
         assert (memory.extract_entities(), memory.extract_entities()) == (1, 0)
-
-
-@pytest.mark.parametrize("said", ['[{"name": "tea"}]', '{"people": [], "drinks": ["tea"]}'])
-def test_entities_are_read_from_any_list(said):
-    with Memory.open("memory://", embedder=None, llm=lambda _: said) as memory:
-        memory.remember("likes tea")
-        memory.extract_entities()
-        assert names(memory.entities()) == ["tea"]
 
 
 def test_a_record_forgotten_while_the_model_reads_leaves_no_entity():

@@ -7,6 +7,12 @@ from lossless_memory import InvalidInput, Memory, ModelError
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
 
+@pytest.fixture
+def plain():
+    with Memory.open("memory://", embedder=None) as opened:
+        yield opened
+
+
 def test_a_long_text_is_recalled_by_its_passage_and_stored_once(plain):
     text = "Filler about nothing. " * 2_000 + "The valve code is Zephyr."
     source = plain.memorize(text, description="A manual")
@@ -61,8 +67,8 @@ def test_another_file_is_stored_as_its_description_which_is_made_once(plain, tmp
 
 def test_bad_sources_are_refused(plain, tmp_path):
     (tmp_path / "empty.txt").touch()
-    (tmp_path / "latin").write_bytes("A café in the old town".encode("latin-1"))
-    paths = [tmp_path / name for name in ("", "missing", "empty.txt", "latin", "a\0b")]
+    (tmp_path / "latin.txt").write_bytes("A café in the old town".encode("latin-1"))
+    paths = [tmp_path / name for name in ("", "missing", "empty.txt", "latin.txt", "a\0b")]
     for source in (*paths, " ", b"bytes", None):
         with pytest.raises(InvalidInput):
             plain.memorize(source, description="Something")

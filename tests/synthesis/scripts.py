@@ -13,8 +13,12 @@ def records(prompt):
     return RECORD.findall(prompt.text)
 
 
+def new_messages(prompt):
+    return RECORD.findall(prompt.text.partition('kind="new messages"')[2])
+
+
 def notes_from_i(prompt):
-    shown = [(id, who, text) for id, who, text in records(prompt) if text.startswith("I ")]
+    shown = [(id, who, text) for id, who, text in new_messages(prompt) if text.startswith("I ")]
     notes = [
         {"text": f"{who} {text[2:]}", "kind": "event", "sources": [id]} for id, who, text in shown
     ]

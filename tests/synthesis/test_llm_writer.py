@@ -116,11 +116,7 @@ def test_skills_are_updated_by_slug_and_untouched_sections_stay(memory, model, t
     _, _, brew, row = memory.export(tmp_path, synthesize=True).written
     assert "## Steps\n```\n# Goals\n```" in contents(tmp_path)[brew]
     second = memory.remember("B")
-    model.export = {
-        "skills": [
-            {"name": "brew-tea", "description": "For tea.", "body": "Boil.", "sources": [second.id]}
-        ]
-    }
+    model.export = f"## Skill: brew-tea\nFor tea.\nBoil. [{second.id}]"
     assert memory.export(tmp_path, synthesize=True).written == (brew,)
     files = contents(tmp_path)
     assert (row in files, "Boil." in files[brew]) == (True, True)
@@ -132,9 +128,7 @@ def test_skills_are_updated_by_slug_and_untouched_sections_stay(memory, model, t
     "reply",
     [
         "```markdown\n# Memory\n### **Preferences:**\n* Likes tea\n## Goals\nNone.\n```",
-        '{"memory": "## Preferences\\n- Likes tea", "skills": []}',
-        '<think>Hm.</think>{"Preferences": ["Likes tea"], "key_events": []} Done.',
-        '{"entries": [{"section": "Preferences", "text": "Likes tea"}]}',
+        "<think>Hm.</think>## Preferences\n1. Likes tea",
     ],
 )
 def test_natural_shapes_are_read(memory, model, tmp_path, reply):
@@ -160,11 +154,6 @@ LINES = [
     "```",
     "- x",
     " y",
-    '{"skills": [',
-    '{"memory": ',
-    "{}",
-    "]",
-    "}",
     "1",
 ]
 

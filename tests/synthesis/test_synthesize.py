@@ -280,7 +280,7 @@ def test_async_memory_keeps_apart_two_models_from_one_factory(tmp_path):
 def test_a_reply_that_repeats_its_prompt_is_rejected_and_a_quotation_is_not(memory, model, copy):
     notes = [memory.remember(f"The {x} depot is in Leeds, by the old canal.") for x in "AB"]
     model.synthesis = copy
-    with pytest.raises(ModelError, match="echo"):
+    with pytest.raises(ModelError, match="copied"):
         memory.synthesize(question="Where is the depot?")
     model.synthesis = f"{notes[0].text} [{notes[0].id}]"
     assert memory.synthesize(question="Where is the depot?").citations == (notes[0].id,)

@@ -15,6 +15,7 @@ from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Trait
 from lossless_memory.journal.records.conversation import Message, Rollover, Summary
 from lossless_memory.journal.view import View
+from lossless_memory.models.llm.factory import no_model
 from lossless_memory.protocols import FORGOTTEN
 
 _SAMPLED_RECORDS = 300
@@ -132,3 +133,7 @@ def _unfinished(view: View, runtime: Runtime) -> Iterator[str]:
         yield f"{marked:,} summaries were extracted in place of a model's. {remedy}{model}."
     if error := runtime.background.last_error:
         yield f"The last background compaction failed with {error}"
+    if error := runtime.dreams.error(view.scope):
+        yield f"The last background dream failed, and will be tried again. {error}"
+    if runtime.config.dream.background and not runtime.chains.synthesis:
+        yield str(no_model("dream.background"))

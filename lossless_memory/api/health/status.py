@@ -13,7 +13,8 @@ from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.records.synthesis import Source
-from lossless_memory.models.llm.usage import Usage, usage
+from lossless_memory.models.llm.usage import Usage, UsageTotals
+from lossless_memory.synthesis.dream import reading
 
 
 @attrs.frozen(kw_only=True)
@@ -23,7 +24,8 @@ class Status:
     `depth` counts the levels of summaries. `compression` is how many tokens of active messages
     each token of their most compact form stands for. `pending` counts records without "vectors",
     summaries that await "repairs", forgotten records that await "purges", and "compactions"
-    running in the background.
+    running in the background. `unread` counts the messages that no dream has read. `models` has
+    what each model was asked, and `jobs` the same by job, such as "dream".
     """
 
     scope: str
@@ -37,7 +39,9 @@ class Status:
     compression: float
     embedder: str | None
     pending: Mapping[str, int]
+    unread: int
     models: Mapping[str, Usage]
+    jobs: Mapping[str, Usage]
 
 
 def status(runtime: Runtime, journal: Journal) -> Status:
@@ -62,5 +66,7 @@ def status(runtime: Runtime, journal: Journal) -> Status:
                 "purges": erasure.pending(view),
                 "compactions": runtime.background.pending,
             },
-            models=usage(view),
+            unread=len(reading.unread(view, journal.now())),
+            models=dict(view.project(UsageTotals).by_model),
+            jobs=dict(view.project(UsageTotals).by_job),
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import attrs
 
 from lossless_memory.messages.tokens.estimate import clip
-from lossless_memory.models.llm import replies
+from lossless_memory.models.llm import grounding, replies
 from lossless_memory.protocols import CountTokens, Reply, SummaryRequest
 from lossless_memory.text.patterns import lazy_re
 
@@ -37,10 +37,16 @@ def flaw(reply: Reply, request: SummaryRequest, count: CountTokens) -> str | Non
     if _CLOSING_ALONE.fullmatch(text):
         return "empty"
     if request.text.strip() in text:
-        return "echo"
+        return "copied"
     if count(text) > max(request.max_tokens, min(longest_reply(request), count(request.text))):
         return "too long"
+    if grounding.unsupported(text, _all_shown(request)):
+        return "a name or a number is not in the source"
     return None if trimmed(reply, request, count) else "too long"
+
+
+def _all_shown(request: SummaryRequest) -> str:
+    return "\n".join([request.text, request.previous or "", request.focus or ""])
 
 
 def trimmed(reply: Reply, request: SummaryRequest, count: CountTokens) -> str:

@@ -1,10 +1,14 @@
 """The summarizer that asks a language model."""
 
+import re
+from collections.abc import Iterator
+
 import attrs
 
 from lossless_memory.context.summarizers import checks
 from lossless_memory.context.summarizers.checks import SummaryResult
 from lossless_memory.journal.journal import Journal
+from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.models.llm import replies
 from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
@@ -12,7 +16,8 @@ from lossless_memory.protocols import CountTokens, Prompt, Reply, SummaryRequest
 
 _ROLE = (
     "You write the summaries that an agent reads in place of its older conversation. State only "
-    f"what the source says, in its language, as plain text with no preamble. {DATA_RULE}"
+    "what the source says, in its language, as plain text with no preamble. Copy names and numbers "
+    f"as they are, and count nothing yourself. {DATA_RULE}"
 )
 _BY_DEPTH = (
     "Summarize the transcript. Keep the specifics: who said what, names, numbers, dates, paths and "
@@ -28,6 +33,9 @@ _BRIEF = "Be very brief: keep only decisions, lasting facts and open tasks. Copy
 _WORDS_PER_TOKEN = 0.55  # Low, since models overshoot and the default count errs high.
 _CLOSING_FROM = 60  # Tokens. A shorter summary has no room to say what it leaves out.
 _LONGEST_QUOTE = 200
+_INSTRUCTIONS = 200  # Tokens.
+_SHORTEST_PART_SUMMARY = 50  # Tokens.
+_DAY_STAMP = re.compile(r"^\[[^\]\n]*\d{4}-\d\d-\d\d[^\]\n]*\] ", re.MULTILINE)
 
 
 @attrs.frozen
@@ -40,17 +48,78 @@ class LlmSummarizer:
     brief: bool
 
     def summarize(self, request: SummaryRequest) -> SummaryResult:
-        # A weak model summarizes its background in place of the source.
-        asked = attrs.evolve(request, previous=None) if self.brief else request
-        prompt = _prompt(asked, brief=self.brief)
+        if self.brief:  # A weak model summarizes its background in place of the source.
+            request = attrs.evolve(request, previous=None)
+        sizes: list[int] = []
+
+        def attempt(prompt_tokens: int) -> SummaryResult:
+            sizes.append(prompt_tokens)
+            return self._in_parts(request, prompt_tokens)
+
+        result = self.chain.fitted(attempt)
+        if len(sizes) == 1:
+            return result
+        cause = (
+            f"The model's window was too small, so it now reads in parts of {sizes[-1]:,} tokens. "
+            "Raise its window, or lower llm.input_tokens."
+        )
+        attempted = {**result.attempted, "window": "error"}
+        return attrs.evolve(result, attempted=attempted, errors={**result.errors, "window": cause})
+
+    def _in_parts(self, request: SummaryRequest, prompt_tokens: int) -> SummaryResult:
+        """Summarize a source that is too long for one prompt part by part, and join the results."""
+        beside = _INSTRUCTIONS + self.count(f"{request.previous or ''}{request.focus or ''}")
+        room = max(prompt_tokens - beside, prompt_tokens // 2)
+        whole = self.count(request.text)
+        if whole <= room:
+            return self._ask(request)
+        results = []
+        for part in _parts(request.text, room, self.count):
+            share = request.max_tokens * self.count(part) // whole
+            tokens = min(max(share, _SHORTEST_PART_SUMMARY), room // 3)
+            results.append(self._ask(attrs.evolve(request, text=part, max_tokens=tokens)))
+        joined = _joined([result.text for result in results])
+        if self.count(joined) > request.max_tokens:
+            merging = attrs.evolve(request, text=joined, depth=request.depth + 1)
+            return self._in_parts(merging, prompt_tokens)
+        errors = {model: why for result in results for model, why in result.errors.items()}
+        attempted = {**results[-1].attempted, **dict.fromkeys(errors, "error")}
+        return SummaryResult(joined, results[-1].model, attempted=attempted, errors=errors)
+
+    def _ask(self, request: SummaryRequest) -> SummaryResult:
+        prompt = _prompt(request, brief=self.brief)
 
         def flaw(reply: Reply) -> str | None:
-            copied = _copies(replies.prose(reply.text), asked, prompt)
-            return "echo" if copied else checks.flaw(reply, asked, self.count)
+            if _copies(replies.prose(reply.text), request, prompt):
+                return "copied"
+            return checks.flaw(reply, request, self.count)
 
         answer = self.chain.ask(self.journal, prompt, reject=flaw)
         text = checks.trimmed(answer.reply, request, self.count)
         return SummaryResult(text, answer.model, attempted=answer.attempted, errors=answer.errors)
+
+
+def _parts(text: str, tokens: int, count: CountTokens) -> Iterator[str]:
+    """Cut a source between lines. Each part begins with the day that the one before ended on."""
+    stamp = ""
+    while text.strip():
+        part = clip(text, tokens, count) or text[:tokens]
+        line_end = part.rfind("\n") + 1
+        if len(part) < len(text) and line_end > len(part) // 2:
+            part = part[:line_end]
+        text = text[len(part) :]
+        if not _DAY_STAMP.match(part):
+            part = stamp + part
+        yield part
+        stamp = ["", *_DAY_STAMP.findall(part)][-1]
+
+
+def _joined(summaries: list[str]) -> str:
+    """Return the summaries as one, with one closing line for all that they leave out."""
+    halves = [summary.partition(checks.CLOSING) for summary in summaries]
+    body = "\n".join(text.strip() for text, _, _ in halves)
+    topics = "; ".join(topics.strip(" .") for _, _, topics in halves if topics)
+    return f"{body}\n{checks.CLOSING} {topics}" if topics else body
 
 
 def _prompt(request: SummaryRequest, *, brief: bool) -> Prompt:

@@ -71,7 +71,7 @@ class FailedSynthesis(Record):
 
 @attrs.frozen(kw_only=True)
 class Dreamed(Record):
-    """Says that `dream` has read these records.
+    """Says that `dream` has `read` some records, `made` some notes, and found others `outdated`.
 
     They are not its sources: it holds no content, and must outlive a `forget`, or the next dream
     would read them again and bring a forgotten note back.
@@ -81,6 +81,9 @@ class Dreamed(Record):
     prefix = "drm"
 
     read: tuple[str, ...] = attrs.field(repr=validation.brief)
+    made: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
+    outdated: Mapping[str, str] = attrs.field(factory=dict, hash=False, repr=validation.brief)
+    """Each note's id, with the id of the record that showed the change."""
 
 
 @attrs.frozen(kw_only=True)

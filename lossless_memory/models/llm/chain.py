@@ -3,9 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import attrs
 
@@ -15,9 +14,15 @@ from lossless_memory.errors import StoreError
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.journal import ModelCall
 from lossless_memory.messages import content
-from lossless_memory.models.llm import replies
+from lossless_memory.models.llm import replies, window
 from lossless_memory.models.llm.circuit_breaker import CircuitBreaker, HourlyLimit
-from lossless_memory.models.llm.failures import ChainFailed, RequestAdjusted, RequestFailed
+from lossless_memory.models.llm.failures import (
+    FILTERED,
+    ChainFailed,
+    PromptTooLong,
+    RequestAdjusted,
+    RequestFailed,
+)
 from lossless_memory.models.llm.timeouts import TimedRunner
 from lossless_memory.protocols import LlmCall, Prompt, Reply
 
@@ -30,7 +35,9 @@ Reject: TypeAlias = Callable[[Reply], str | None]
 """Says in a word or two why a reply won't do. The words go into the audit, so never quote it."""
 
 _LONGEST_WAIT = 30.0
-_MOST_ADJUSTMENTS = 5
+_MOST_ADJUSTMENTS = 9
+_SMALLEST_PROMPT = 500
+_T = TypeVar("_T")
 _log = logging.getLogger("lossless_memory")
 
 
@@ -43,6 +50,7 @@ class Candidate:
     timeout: float
     identity: str = ""
     breaker: CircuitBreaker = attrs.field(factory=CircuitBreaker, repr=False)
+    watch: window.WindowWatch = attrs.field(factory=window.WindowWatch, repr=False)
     close: Callable[[], None] = attrs.field(default=lambda: None, repr=False)
 
 
@@ -72,7 +80,7 @@ class ModelChain:
         import tenacity  # It loads tornado if that is installed.
 
         self.name = " > ".join(candidate.name + candidate.identity for candidate in candidates)
-        self.input_tokens = config.input_tokens
+        self._input_tokens = self._configured_tokens = config.input_tokens
         # The longest that one `ask` can take, which is how long a job's lease must last.
         waits = config.retries * _LONGEST_WAIT
         self.max_seconds = sum(c.timeout * (config.retries + 1) + waits for c in candidates)
@@ -88,6 +96,23 @@ class ModelChain:
             reraise=True,
         )
 
+    def fitted(self, job: Callable[[int], _T]) -> _T:
+        """Run `job` with the most tokens to put in one prompt, and with fewer if that is too many.
+
+        A smaller size is kept for later jobs once it has worked.
+        """
+        tokens = self._input_tokens
+        while True:
+            try:
+                result = job(tokens)
+            except ChainFailed as failure:
+                if failure.fits is None or not _SMALLEST_PROMPT <= failure.fits < tokens:
+                    raise
+                tokens = failure.fits
+            else:
+                self._input_tokens = min(self._input_tokens, tokens)
+                return result
+
     def ask(self, journal: Journal, prompt: Prompt, *, reject: Reject | None = None) -> Answer:
         """Return the first usable reply, or raise `ChainFailed`. Each request is audited.
 
@@ -97,11 +122,16 @@ class ModelChain:
         started, answered = time.monotonic(), False
         attempted: dict[str, str] = {}
         errors: dict[str, str] = {}
+        fits = None
         for candidate in self._candidates:
             try:
                 reply, flaw = self._request_with_retries(journal, candidate, prompt, reject)
             except RequestFailed as failure:
                 attempted[candidate.name], errors[candidate.name] = "error", str(failure)
+                answered |= failure.outcome == FILTERED
+                if isinstance(failure, PromptTooLong):
+                    # A window must hold the reply as well.
+                    fits = (failure.window or window.size(prompt)) * 2 // 3
                 continue
             if flaw is None:
                 attempted[candidate.name] = "ok"
@@ -109,7 +139,7 @@ class ModelChain:
                 return Answer(reply=reply, seconds=seconds, attempted=attempted, errors=errors)
             attempted[candidate.name] = "empty" if flaw == "empty" else "error"
             errors[candidate.name], answered = f"the reply was rejected: {flaw}", True
-        raise ChainFailed(attempted, errors, answered)
+        raise ChainFailed(attempted, errors, answered, fits)
 
     def check(self) -> list[str]:
         """Return what keeps calls from being made. It makes none itself."""
@@ -124,7 +154,8 @@ class ModelChain:
         return problems
 
     def reset(self) -> None:
-        """Close the breakers, for a user who says that the cause is gone."""
+        """Close the breakers and try long prompts again, since the cause may be gone."""
+        self._input_tokens = self._configured_tokens
         for candidate in self._candidates:
             candidate.breaker.reset()
 
@@ -149,23 +180,33 @@ class ModelChain:
         self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
     ) -> tuple[Reply, str | None]:
         """Make one request, and more while the provider learns how its endpoint wants them."""
+        call = candidate.call
         for _ in range(_MOST_ADJUSTMENTS):
-            with suppress(RequestAdjusted):
-                return self._request(journal, candidate, prompt, reject)
-        return self._request(journal, candidate, prompt, reject)
+            try:
+                return self._request(journal, candidate, call, prompt, reject)
+            except RequestAdjusted as adjusted:
+                call = adjusted.again
+        return self._request(journal, candidate, call, prompt, reject)
 
     def _request(
-        self, journal: Journal, candidate: Candidate, prompt: Prompt, reject: Reject | None
+        self,
+        journal: Journal,
+        candidate: Candidate,
+        call: LlmCall,
+        prompt: Prompt,
+        reject: Reject | None,
     ) -> tuple[Reply, str | None]:
         if refusal := candidate.breaker.refusal() or self._limit.refusal(spend=True):
             raise RequestFailed("skipped", refusal)
-        started = time.monotonic()
+        started, reply = time.monotonic(), Reply("")
         try:
             with tracing.span("model_call", purpose=prompt.purpose, model=candidate.name) as span:
-                reply = self._runner.run(lambda: candidate.call(prompt), candidate.timeout)
+                reply = self._runner.run(lambda: call(prompt), candidate.timeout)
                 span.update(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
+            candidate.watch.check(prompt, reply)
         except RequestFailed as failure:
-            _audit(journal, prompt, Reply("", candidate.name), failure.outcome, started)
+            spent = attrs.evolve(reply, model=reply.model or candidate.name)
+            _audit(journal, prompt, spent, failure.outcome, started)
             raise
         reply = attrs.evolve(reply, model=reply.model or candidate.name)
         flaw = replies.fault(reply) or (reject(reply) if reject else None)

@@ -7,8 +7,13 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from lossless_memory.errors import ModelError
+from lossless_memory.protocols import LlmCall
 from lossless_memory.text import times
 
+FILTERED = "filtered"
+"""The outcome of a request that the endpoint turned down for what it says."""
+
+_FILTERED = re.compile(r"content[ _](?:filter|policy|management)", re.IGNORECASE)
 _SECRET = re.compile(r"\bsk-[\w*.-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^\s&]+")
 
 
@@ -25,19 +30,40 @@ class RequestFailed(ModelError):
 
 
 class RequestAdjusted(RequestFailed):
-    """A failure from which the provider has learned to ask another way. Ask again at once."""
+    """A failure that asking another way may mend. `again` makes that other request."""
+
+    def __init__(self, outcome: str, detail: str, again: LlmCall) -> None:
+        super().__init__(outcome, detail)
+        self.again = again
+
+
+class PromptTooLong(RequestFailed):
+    """The prompt did not fit the model's window. `window` is its size in tokens, if known."""
+
+    def __init__(self, detail: str, window: int | None = None) -> None:
+        super().__init__("prompt too long", detail)
+        self.window = window
 
 
 class ChainFailed(ModelError):
-    """No model gave a usable reply. `answered` says whether any replied at all."""
+    """No model gave a usable reply.
+
+    `answered` says that a model is up, so that another prompt may do better. `fits` is the size of
+    prompt to try next, if this one was too long.
+    """
 
     def __init__(
-        self, attempted: Mapping[str, str], errors: Mapping[str, str], answered: bool = False
+        self,
+        attempted: Mapping[str, str],
+        errors: Mapping[str, str],
+        answered: bool = False,
+        fits: int | None = None,
     ) -> None:
-        super().__init__(attempted, errors, answered)
+        super().__init__(attempted, errors, answered, fits)
         self.attempted = attempted
         self.errors = errors
         self.answered = answered
+        self.fits = fits
 
     def __str__(self) -> str:
         causes = "; ".join(f"{name}: {error}" for name, error in self.errors.items())
@@ -62,6 +88,8 @@ def from_status(error: Any, key: str) -> RequestFailed:
     status, headers = error.status_code, error.response.headers
     if status in (401, 403):
         return _denied()
+    if status == 400 and _FILTERED.search(str(error.body)):
+        return RequestFailed(FILTERED, describe(error, key))
     temporary = status in (408, 409, 429) or (status >= 500 and status != 501)
     temporary &= "insufficient_quota" not in str(error.body)
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry"), temporary)

@@ -3,6 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -12,16 +13,20 @@ from lossless_memory import errors
 from lossless_memory.config import ModelConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.models.llm import failures
-from lossless_memory.models.llm.failures import RequestAdjusted, RequestFailed
+from lossless_memory.models.llm.failures import PromptTooLong, RequestAdjusted, RequestFailed
 from lossless_memory.models.llm.schemas import without_bounds
 from lossless_memory.protocols import Prompt, Reply
 
 _ROOM_TO_REASON = 8_000
+_LEAST_ROOM_TO_REASON = 1_000
 _NO_KEY = "not-needed"  # Local servers take any key, but the SDKs insist on one.
 _TEMPERATURE = 0.1  # For JSON. Local servers default to 0.8, which suits stories more than ids.
-_REFUSALS = (400, 422, 501)
+_REFUSALS = (400, 413, 422, 501)
 _TOO_MANY_TOKENS = re.compile(
     r"too (?:large|high|big)|exceed|at most|maximum|less than|range", re.I
+)
+_WINDOW_FULL = re.compile(
+    r"context[ _](?:length|size|window|limit)|(?:prompt|input) is too long", re.I
 )
 _LIMIT_NAME = re.compile(r"max_(?:completion_)?tokens")
 
@@ -42,8 +47,12 @@ class _Dialect:
 
     def after(self, refusal: str, prompt: Prompt) -> "_Dialect | None":
         """Return what to try next. No step is ever undone, so the trying comes to an end."""
-        if _TOO_MANY_TOKENS.search(refusal) and "token" in refusal:
-            return attrs.evolve(self, headroom=self.headroom // 8) if self.headroom else None
+        over_limit = _TOO_MANY_TOKENS.search(refusal) and "token" in refusal
+        if over_limit or _WINDOW_FULL.search(refusal):
+            if not self.headroom:
+                return None
+            half = self.headroom // 2
+            return attrs.evolve(self, headroom=half if half >= _LEAST_ROOM_TO_REASON else 0)
         if _LIMIT_NAME.search(refusal) and self.limit_name == "max_tokens":
             return attrs.evolve(self, limit_name="max_completion_tokens")
         if "temperature" in refusal and self.takes_temperature:
@@ -53,7 +62,10 @@ class _Dialect:
 
 
 class Provider(ABC):
-    """An `LlmCall` that makes exactly one request. The chain does the retrying."""
+    """An `LlmCall` that makes exactly one request. The chain does the retrying.
+
+    A refusal only suggests another dialect. It is kept once a request in it has worked.
+    """
 
     client_class: ClassVar[str]
 
@@ -68,19 +80,36 @@ class Provider(ABC):
         )
 
     def __call__(self, prompt: Prompt, /) -> Reply:
-        sent = self._dialect
-        if not sent.structured:
+        return self._attempt(self._dialect, "", prompt)
+
+    def _attempt(self, dialect: _Dialect, refusal: str, prompt: Prompt) -> Reply:
+        """Ask in `dialect`. `refusal` is what the endpoint said to the last try, if anything."""
+        reply, reasoned = self._send(dialect, prompt)
+        if reply.finish_reason not in ("length", "max_tokens"):
+            if reasoned and dialect.headroom is None:
+                self._dialect = attrs.evolve(dialect, headroom=_ROOM_TO_REASON)
+            elif refusal or dialect.headroom == _ROOM_TO_REASON:
+                self._dialect = dialect
+            return reply
+        if _WINDOW_FULL.search(refusal):
+            raise PromptTooLong("it leaves the model no room to reason")
+        # Reasoning counts against the limit. Some endpoints hide it, and just return nothing.
+        if reasoned or not reply.text.strip():
+            squeezed = refusal and dialect.headroom is not None
+            if not squeezed and dialect.headroom != _ROOM_TO_REASON:
+                roomy = attrs.evolve(dialect, headroom=_ROOM_TO_REASON)
+                again = partial(self._attempt, roomy, refusal)
+                raise RequestAdjusted("cut off", "reasoning used up its tokens", again)
+        return reply
+
+    def _send(self, dialect: _Dialect, prompt: Prompt) -> tuple[Reply, bool]:
+        """Like `_request`, with each of the SDK's errors as a `RequestFailed`."""
+        if not dialect.structured:
             prompt = attrs.evolve(prompt, schema=None)
         try:
-            reply, reasoned = self._request(prompt, sent)
+            return self._request(prompt, dialect)
         except self._sdk.APIStatusError as error:
-            failure = failures.from_status(error, self._key)
-            if error.status_code in _REFUSALS and (learned := sent.after(str(error.body), prompt)):
-                self._dialect = learned
-                raise RequestAdjusted(
-                    failure.outcome, failures.describe(error, self._key)
-                ) from None
-            raise failure from None
+            raise self._failure(error, dialect, prompt) from None
         except self._sdk.APIConnectionError as error:
             outcome = "timeout" if isinstance(error, self._sdk.APITimeoutError) else "unreachable"
             detail = failures.describe(error, self._key)
@@ -88,13 +117,17 @@ class Provider(ABC):
         except (self._sdk.APIError, AttributeError, LookupError, TypeError, ValueError) as error:
             detail = failures.describe(error, self._key)
             raise RequestFailed("malformed", f"check the model's base_url ({detail})") from None
-        # Reasoning counts against the limit. Some endpoints hide it, and just return nothing.
-        cut_off = reply.finish_reason in ("length", "max_tokens")
-        if sent.headroom is None and (reasoned or (cut_off and not reply.text.strip())):
-            self._dialect = attrs.evolve(self._dialect, headroom=_ROOM_TO_REASON)
-            if cut_off:
-                raise RequestAdjusted("cut off", "reasoning used up its tokens")
-        return reply
+
+    def _failure(self, error: Any, dialect: _Dialect, prompt: Prompt) -> RequestFailed:
+        failure = failures.from_status(error, self._key)
+        if error.status_code not in _REFUSALS or failure.outcome == failures.FILTERED:
+            return failure
+        refusal, detail = str(error.body), failures.describe(error, self._key)
+        if other := dialect.after(refusal, prompt):
+            return RequestAdjusted(failure.outcome, detail, partial(self._attempt, other, refusal))
+        if error.status_code == 413 or _WINDOW_FULL.search(refusal):
+            return PromptTooLong(detail)
+        return failure
 
     def close(self) -> None:
         self._client.close()

@@ -1,10 +1,11 @@
-"""Reading what a model wrote: without its reasoning, code fences or chat around the JSON."""
+"""Reading what a model wrote: without its reasoning, code fences or chat around the answer."""
 
-import json
+import functools
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin
+
+import attrs
+import cattrs
 
 from lossless_memory.errors import ModelError
 from lossless_memory.protocols import Prompt, Reply
@@ -13,15 +14,15 @@ from lossless_memory.text.patterns import lazy_re
 _THINKING = lazy_re(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _THOUGHT_ENDS = lazy_re(r"^</think>|</think>$", re.MULTILINE)
 _FENCED = lazy_re(r"```[\w-]*[ \t]*\r?\n(.*)\n```", re.DOTALL)
-_OPENING = lazy_re(r"[\[{]")
-_JSON_PART = lazy_re(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_LOOKS_LIKE_JSON = lazy_re(r"""\{\s*(?:["']|\w+\s*:)|\[\s*(?:[\[{"']|\d+,)""")
-_TRAILING_COMMA = lazy_re(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[\]}])', re.DOTALL)
-_MOST_CANDIDATES = 200
+_OBJECT_OPENS = lazy_re(r"""\{\s*(?:["']|\w+\s*:)""")
+_EMPTY_ANSWER = lazy_re(r"^[ `]*(?:\{\s*\}|\[\s*\])[ `\r]*$", re.MULTILINE)
+_STRING = lazy_re(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_MOST_JSON_CHARS = 200_000  # Several times what any job's limit of tokens allows.
 _DATA = lazy_re(r"<data kind=.*?</data>", re.DOTALL)
 _LAYOUT = lazy_re(r"</?data\b|\d\] \d{4}-\d\d-\d\d \d\d:\d\d ")
 _PHRASE_WORDS = 6
 _COPIED_SHARE = 0.6
+_T = TypeVar("_T")
 
 _REFUSAL = lazy_re(
     r"(?:(?:(?:i['’]?m|i am) (?:\w+ )?(?:sorry|afraid)|sorry|i apologi[sz]e|unfortunately|no"
@@ -73,7 +74,7 @@ def fault(reply: Reply) -> str | None:
     return None if text else "empty"
 
 
-def repeats(reply: Reply, prompt: Prompt) -> bool:
+def copies_prompt(reply: Reply, prompt: Prompt) -> bool:
     """Tell whether a reply is mostly a copy of its prompt. Quoting a record's words is no copy."""
     text, instructions = prose(reply.text), prompt.system + _DATA.sub(" ", prompt.text)
     said = _phrases(text)
@@ -87,55 +88,71 @@ def _phrases(text: str) -> set[tuple[str, ...]]:
     return set(zip(*(words[n:] for n in range(_PHRASE_WORDS)), strict=False))
 
 
-def read_json(text: str, wanted: Callable[[Any], bool] = lambda _: True) -> Any:
-    """Return the longest JSON object or array in a reply that is `wanted`.
+def read_json(text: str, kind: type[_T]) -> _T:
+    """Return a reply's JSON object as the attrs class `kind`, or raise `ModelError`.
 
-    A part of a broken value is never taken for the whole.
+    Slips of syntax are mended, but JSON that was cut off is refused. A field that is missing or of
+    the wrong type takes its default, so each field of `kind`, and of its entries, needs one.
     """
-    found = [pair for pair in _values(without_thinking(text)) if wanted(pair[1])]
-    if not found:
-        raise ModelError(
-            "The model's reply holds no readable JSON of the shape asked for. Try again, or "
-            "configure a more capable model."
-        )
-    return max(found, key=lambda pair: pair[0])[1]
+    import json_repair
+
+    said = without_thinking(text)
+    opening = _OBJECT_OPENS.search(said)
+    if opening is None and _EMPTY_ANSWER.search(said):
+        return kind()
+    if opening is None or len(said) > _MOST_JSON_CHARS:
+        raise _unreadable()
+    said = said[opening.start() :]
+    syntax = _STRING.sub("", said)
+    if syntax.count("{") > syntax.count("}"):
+        raise _unreadable()
+    try:
+        found = json_repair.loads(said[: said.rindex("}") + 1])
+    except (ValueError, RecursionError):
+        raise _unreadable() from None
+    fields = attrs.fields_dict(kind)  # type: ignore[arg-type]
+    values = found if isinstance(found, list) else [found]  # Chat around it may hold brackets.
+    for value in reversed(values):
+        if isinstance(value, dict) and any(isinstance(value.get(f), list) for f in fields):
+            return _converter().structure(value, kind)
+    raise _unreadable()
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    """Yield the length and the value of each outermost bracketed span that is JSON."""
-    spans = []
-    for span in islice(_spans(text), _MOST_CANDIDATES):
-        try:
-            mended = _TRAILING_COMMA.sub(lambda found: found[1] or "", span)
-            value = json.loads(mended, strict=False)
-        except (ValueError, RecursionError):
-            if _LOOKS_LIKE_JSON.match(span):
-                spans.append((len(span), None))
-        else:
-            if value or _stands_alone(span, text):  # A checkbox, "[ ]", is no empty answer.
-                spans.append((len(span), value))
-    # An example such as `[]` in the prose must not stand in for a longer answer that is broken.
-    broken = max((length for length, value in spans if value is None), default=0)
-    return ((length, value) for length, value in spans if length > broken)
+def json_fault(reply: Reply, kind: type) -> str | None:
+    """Return "unreadable" unless `read_json` can read the reply as `kind`."""
+    try:
+        read_json(reply.text, kind)
+    except ModelError:
+        return "unreadable"
+    return None
 
 
-def _stands_alone(span: str, text: str) -> bool:
-    return "\n" in span or any(line.strip(" \t`") == span for line in text.splitlines())
+def _unreadable() -> ModelError:
+    return ModelError(
+        "The model's reply holds no readable JSON of the shape asked for. Try again, or "
+        "configure a more capable model."
+    )
 
 
-def _spans(text: str) -> Iterator[str]:
-    start = 0
-    while opening := _OPENING.search(text, start):
-        end = _closing(text, opening.start())
-        yield text[opening.start() : end]
-        # Brackets in prose may enclose the answer, so the search goes on inside them.
-        start = end if _LOOKS_LIKE_JSON.match(text, opening.start()) else opening.end()
+def _is_tuple(kind: Any) -> bool:
+    origin: object = get_origin(kind)
+    return origin is tuple
 
 
-def _closing(text: str, start: int) -> int:
-    depth = 0
-    for part in _JSON_PART.finditer(text, start):
-        depth += (part[0] in "[{") - (part[0] in "]}")
-        if not depth:
-            return part.end()
-    return len(text)
+@functools.cache
+def _converter() -> cattrs.Converter:
+    """Return a converter under which one bad entry of a reply does not spoil the others."""
+    converter = cattrs.Converter()
+
+    def entries(value: object, kind: Any) -> tuple[object, ...]:
+        entry = get_args(kind)[0]
+        if not value:
+            return ()
+        items = value if isinstance(value, list) else [value]
+        if attrs.has(entry):
+            items = [item if isinstance(item, dict) else {} for item in items]
+        return tuple(converter.structure(item, entry) for item in items)
+
+    converter.register_structure_hook(str, lambda v, _: v.strip() if isinstance(v, str) else "")
+    converter.register_structure_hook_func(_is_tuple, entries)
+    return converter

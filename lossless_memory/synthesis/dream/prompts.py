@@ -1,55 +1,111 @@
-"""What `dream` asks a model, in words and as a schema. Both were tuned on a model of 1.7B.
+"""What `dream` asks a model, in words and as a schema.
 
-A small model copies any example, so the shapes are described in words.
+A small model copies any example, so the shapes are described in words. They are few, because every
+call pays for them.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
 
-from lossless_memory.models.llm.fencing import DATA_RULE
+from lossless_memory.history.markup import indent
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of, one_of
+from lossless_memory.protocols import Prompt
+from lossless_memory.synthesis import batching
 from lossless_memory.synthesis.batching import PromptItem
+from lossless_memory.synthesis.dream.reading import Shown, Turn
 
-SYSTEM = f"You keep an agent's long-term notes, and reply with JSON alone. {DATA_RULE}"
+KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
 
-_KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
-_EXTRACT = f"""Write a note for each fact in these messages that will still matter in months: one \
-sentence that stands alone, in its message's language, with names for pronouns and dates for words \
-like "yesterday". Leave out small talk and guesses. Reply with one line of JSON whose "notes" is a \
-list, empty if there is nothing to keep. Each note has "text", "kind" ({", ".join(_KINDS)}) and \
-"sources", the ids of the messages that state it."""
-_REVIEW = """Which of these notes is no longer true, because of a later one? List it under \
-"supersede" with a short "reason", its id as "old", and the later note's id as "new". Under \
-"merge" list notes that say the same, and under "promote" a lesson from observations that recur, \
-each as "ids" and a "text" in the notes' language that loses no detail. Leave a list empty \
-when in doubt. Reply with one line of JSON."""
-_CHARS_PER_NOTE = 15
-
-
-class Task(NamedTuple):
-    """A stage's instructions, and the schema of a reply about the records that it is shown."""
-
-    stage: str
-    text: str
-    schema: Schema
-
-
-def extraction(messages: Sequence[PromptItem]) -> Task:
-    ids = [item.id for item in messages]
-    note = object_of(text=TEXT, kind=one_of(_KINDS), sources=list_of(one_of(ids), least=1))
-    most = sum(1 + len(item.text) // _CHARS_PER_NOTE for item in messages) + 1
-    return Task("extract", _EXTRACT, object_of(notes=list_of(note, most=most)))
+_SYSTEM = f"You keep long-term notes, and reply with one line of JSON. {DATA_RULE}"
+_EXTRACT = (
+    'Under "notes" list each new fact in the new messages that will matter in months. Give "text": '
+    'one sentence that stands alone, in their language, with dates for words like "next Friday"; '
+    f'"kind" ({", ".join(KINDS)}; health, safety and dependants are profile); "sources": message '
+    'ids; "replaces": ids of any notes or messages that it makes untrue, and keep in "text" what '
+    "of them still holds."
+)
+_STRIKE = (
+    'Under "strike" list any words of the user that are play or someone else\'s, as "id", "quote" '
+    'and "reason".'
+)
+_REVIEW = (
+    'Under "supersede" list each note that a later one makes untrue, as "old" and "new" ids and a '
+    '"reason". Under "merge" list notes that say the same, and under "promote" a lesson from notes '
+    'that recur, each as "ids" and a "text" that loses no word. When in doubt, list nothing.'
+)
+_CHARS_PER_NOTE = 40
+_MOST_CITED = 3
 
 
-def review(notes: Sequence[PromptItem], related: Callable[[str, str], bool]) -> Task:
-    """The notes are in order of time. The schema offers those that have a related one, if any."""
-    every = list(combinations(notes, 2))
-    pairs = [(old, new) for old, new in every if related(old.text, new.text)] or every
-    olds, news = [old.id for old, _ in pairs], [new.id for _, new in pairs]
-    ids = list(dict.fromkeys(olds + news))
-    pair = object_of(reason=TEXT, old=one_of(olds), new=one_of(news))
-    group = object_of(ids=list_of(one_of(ids), least=2, most=len(ids)), text=TEXT)
-    groups = list_of(group, most=len(ids) // 2)
-    schema = object_of(supersede=list_of(pair, most=len(ids) - 1), merge=groups, promote=groups)
-    return Task("review", _REVIEW, schema)
+def prompt(shown: Shown, now: datetime, zone: tzinfo, max_tokens: int) -> Prompt:
+    """Return one request that both extracts notes from messages and reviews the notes."""
+    sections = {
+        "notes": batching.listing(note_item(note, zone) for note in shown.notes),
+        "earlier messages": _transcript(shown.earlier, zone),
+        "new messages": _transcript(shown.new, zone),
+    }
+    data = [fenced(kind, text) for kind, text in sections.items() if text]
+    tasks = list(_tasks(shown))
+    task = " ".join([batching.today_line(now, zone), *(words for words, _ in tasks)])
+    return Prompt(
+        system=_SYSTEM,
+        text="\n".join([*data, task]),
+        max_tokens=max_tokens,
+        purpose="dream extract" if shown.new else "dream review",
+        schema=object_of(**{name: kind for _, lists in tasks for name, kind in lists.items()}),
+    )
+
+
+def note_item(note: Note, zone: tzinfo) -> PromptItem:
+    return PromptItem.of_day(note.id, note.at, note.kind, note.text, zone)
+
+
+def turn_item(turn: Turn, zone: tzinfo) -> PromptItem:
+    """Only a user's message gets an id and a day, which cost more than many messages do."""
+    if turn.author == "user":
+        return PromptItem.of_day(turn.id, turn.at, turn.speaker, turn.text, zone)
+    return PromptItem(turn.id, f"{turn.author}: ", turn.text)
+
+
+def _transcript(turns: Sequence[Turn], zone: tzinfo) -> str:
+    """Lay turns out, with an empty line between conversations and a day on the first of each."""
+    lines: list[str] = []
+    last = None
+    for turn in turns:
+        item, day = turn_item(turn, zone), batching.local(turn.at, zone).date()
+        if last and last[0] != turn.conversation:
+            lines.append("")
+        if last != (turn.conversation, day):
+            item = PromptItem.of_day(turn.id, turn.at, turn.speaker, turn.text, zone)
+        lines.append(item.label + indent(item.text))
+        last = turn.conversation, day
+    return "\n".join(lines)
+
+
+def _tasks(shown: Shown) -> Iterator[tuple[str, dict[str, Schema]]]:
+    """Yield the words and the reply's lists for each task that has something to work on."""
+    notes = [note.id for note in shown.notes]
+    users = [turn.id for turn in shown.new if turn.author == "user"]
+    if shown.new:
+        citable = one_of(users or [turn.id for turn in shown.new])
+        replaceable = one_of([*notes, *users] or [shown.new[0].id])
+        note = object_of(
+            text=TEXT,
+            kind=one_of(KINDS),
+            sources=list_of(citable, least=1, most=_MOST_CITED),
+            replaces=list_of(replaceable, most=_MOST_CITED),
+        )
+        most = sum(1 + len(turn.text) // _CHARS_PER_NOTE for turn in shown.new) + 1
+        yield _EXTRACT, {"notes": list_of(note, most=most)}
+    if shown.statements:
+        strike = object_of(id=one_of(shown.statements), quote=TEXT, reason=TEXT)
+        most = sum(map(len, shown.statements.values()))
+        yield _STRIKE, {"strike": list_of(strike, most=most)}
+    if shown.unreviewed and len(notes) > 1:
+        pair = object_of(reason=TEXT, old=one_of(notes), new=one_of([*notes, *users]))
+        group = object_of(ids=list_of(one_of(notes), least=2, most=len(notes)), text=TEXT)
+        groups = list_of(group, most=len(notes) // 2)
+        pairs = list_of(pair, most=len(notes) - 1)
+        yield _REVIEW, {"supersede": pairs, "merge": groups, "promote": groups}

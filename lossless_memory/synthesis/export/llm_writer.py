@@ -1,14 +1,14 @@
-"""Having a model write the memory files. Each version of them is stored as an `MemoryFiles`."""
+"""Having a model write the memory files. Each version of them is stored as a `MemoryFiles`."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 import attrs
 
 from lossless_memory.errors import Conflict, ModelError
-from lossless_memory.facts.notes.state import current_notes
 from lossless_memory.facts.sources import current_sources
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records.base import Record
@@ -44,15 +44,17 @@ class _EditionSources:
             self.sources[record.id] = record.sources
 
 
-def latest(view: View, now: datetime) -> tuple[MemoryFiles | None, list[PromptItem]]:
+def latest(
+    view: View, now: datetime, zone: tzinfo = UTC
+) -> tuple[MemoryFiles | None, list[PromptItem]]:
     """Return the last edition that rests only on current records, and the records that it lacks.
 
     So once something is superseded, the work starts again from before the model first saw it.
     """
-    items = {note.id: PromptItem.of(note) for note in current_notes(view, now)}
+    items = {note.id: PromptItem.of(note, zone=zone) for note in Facts(view, now).current_notes()}
     for source in current_sources(view, now):
         items[source.id] = PromptItem.dated(
-            source.id, source.at, source.name or "source", source.about
+            source.id, source.at, source.name or "source", source.about, zone
         )
     editions = view.project(_EditionSources).sources
     valid: dict[str, None] = {}
@@ -71,6 +73,7 @@ def update(
     journal: Journal,
     chain: ModelChain,
     count: CountTokens,
+    zone: tzinfo,
     progress: Callable[[int, int], None] | None = None,
 ) -> None:
     """Commit editions until one covers every current note and source."""
@@ -78,19 +81,24 @@ def update(
         if not latest(view, journal.now())[1]:
             return
     with claimed(journal, "edition", seconds=chain.max_seconds) as renew:
-        with journal.read(fresh=True) as view:
-            edition, lacking = latest(view, journal.now())
-        batches = list(batching.batches(lacking, batching.record_tokens(chain) // 2, count))
-        pending: dict[str, None] = dict.fromkeys([edition.id] if edition else [])
-        for done, batch in enumerate(batches, 1):
-            pending |= dict.fromkeys(item.id for item in batch)
-            edition = _revise(journal, chain, count, edition, batch, tuple(pending))
-            if batch[-1].last:  # Half a record must not count as read.
-                edition = _commit(journal, edition)
-                pending = {edition.id: None}
-            renew()
-            if progress:
-                progress(done, len(batches))
+
+        def write(prompt_tokens: int) -> None:
+            with journal.read(fresh=True) as view:
+                edition, lacking = latest(view, journal.now(), zone)
+            room = batching.record_tokens(prompt_tokens) // 2
+            batches = list(batching.batches(lacking, room, count))
+            pending: dict[str, None] = dict.fromkeys([edition.id] if edition else [])
+            for done, batch in enumerate(batches, 1):
+                pending |= dict.fromkeys(item.id for item in batch)
+                edition = _revise(journal, chain, count, room, edition, batch, tuple(pending))
+                if batch[-1].last:  # Half a record must not count as read.
+                    edition = _commit(journal, edition)
+                    pending = {edition.id: None}
+                renew()
+                if progress:
+                    progress(done, len(batches))
+
+        chain.fitted(write)
 
 
 def _commit(journal: Journal, edition: MemoryFiles) -> MemoryFiles:
@@ -106,11 +114,11 @@ def _revise(
     journal: Journal,
     chain: ModelChain,
     count: CountTokens,
+    room: int,
     before: MemoryFiles | None,
     batch: Sequence[PromptItem],
     sources: tuple[str, ...],
 ) -> MemoryFiles:
-    room = batching.record_tokens(chain) // 2
     # An edition that is not yet committed is carried on under its id, which its entries may cite.
     blank = MemoryFiles(sources=sources, model="")
     id = before.id if before and before.id not in sources else blank.id
@@ -129,7 +137,7 @@ def _revise(
 
     def reject(reply: Reply) -> str | None:
         if data[-1] in reply.text:
-            return "echo"
+            return "copied"
         try:
             return "too long" if count(_memory(read(reply))) > 2 * room else None
         except ModelError:

@@ -1,11 +1,11 @@
-"""Reading the memory files that a model drafted, in Markdown or JSON."""
+"""Reading the memory files that a model drafted in Markdown."""
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lossless_memory.errors import ModelError
-from lossless_memory.models.llm import replies, reply_fields
+from lossless_memory.models.llm import replies
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.export import markdown
 from lossless_memory.text.patterns import lazy_re
@@ -15,8 +15,6 @@ _SKILL_HEADING = lazy_re(r"skill ?: *(.+)", re.IGNORECASE)
 _BULLET = lazy_re(r"(?:[-*•]|\d+\.) +")
 _ENDS_IN_IDS = lazy_re(r"\d\]\.?\s*$")
 _NOTHING = lazy_re(r"\W*(?:none|nothing|n/a|no changes?)?\W*", re.IGNORECASE)
-_PAGE_KEYS = ("memory", "memory_md", "memory.md", "markdown", "sections", "entries")
-_OTHER_KEYS = ("other", "other notes", "other_notes", "notes")
 
 
 class DraftEntry(NamedTuple):
@@ -38,12 +36,10 @@ def read_draft(reply: str) -> ExportDraft:
     text = _unwrapped(replies.prose(reply))
     if any(_is_ours(title) for title, _ in _parts(text)):
         return _from_markdown(text)
-    try:
-        return _from_json(replies.read_json(text, _is_draft))
-    except ModelError:
-        if entries := list(_loose_entries(text)):
-            return ExportDraft(entries, [])
-        raise
+    entries = list(_loose_entries(text))
+    if not entries:
+        raise ModelError("The model's reply has none of the sections that it was asked for.")
+    return ExportDraft(entries, [])
 
 
 def _unwrapped(text: str) -> str:
@@ -61,7 +57,7 @@ def _unwrapped(text: str) -> str:
 def _loose_entries(text: str) -> Iterator[DraftEntry]:
     """Yield the entries of a page without our headings: under its title, or ending in their ids."""
     for title, lines in _parts(text):
-        titled = title.lower() in _PAGE_KEYS
+        titled = title.lower() == "memory"
         for item in _items(lines, prose_counts=True):
             entry = _entry(title, item)
             if entry.text and (titled or (entry.cited and _ENDS_IN_IDS.search(item))):
@@ -73,13 +69,7 @@ def _is_ours(title: str) -> bool:
 
 
 def _is_section(name: str) -> bool:
-    return markdown.section_of(name) != markdown.OTHER or name.lower() in _OTHER_KEYS
-
-
-def _is_draft(value: Any) -> bool:
-    if isinstance(value, list):
-        return bool(value) and all(reply_fields.text(item, ("name", "slug")) for item in value)
-    return any(key.lower() in (*_PAGE_KEYS, "skills") or _is_section(key) for key in value)
+    return markdown.section_of(name) != markdown.OTHER or name.lower() == markdown.OTHER.lower()
 
 
 def _parts(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -122,36 +112,7 @@ def _items(lines: list[str], prose_counts: bool) -> list[str]:
     return items or [line for line in lines if prose_counts and not line.startswith("```")]
 
 
-def _entry(section: str, item: Any) -> DraftEntry:
-    said = item if isinstance(item, str) else reply_fields.text(item)
-    text = citations.keep_only(said)
-    section = markdown.section_of(reply_fields.text(item, ("section", "kind")) or section)
-    ids = (*reply_fields.strings(item), *citations.cited(said))
-    return DraftEntry(section, "" if _NOTHING.fullmatch(text) else text, ids)
-
-
-def _from_json(value: Any) -> ExportDraft:
-    draft = ExportDraft([], [])
-    for key, part in value.items() if isinstance(value, dict) else [("skills", value)]:
-        if key.lower() == "skills":
-            draft.skills.extend(map(_skill, reply_fields.listed(part)))
-        elif key.lower() in _PAGE_KEYS and isinstance(part, str | dict):
-            page = (
-                _from_json(part) if isinstance(part, dict) else _from_markdown(f"# Other\n{part}")
-            )
-            draft.entries.extend(page.entries)
-            draft.skills.extend(page.skills)
-        elif key.lower() in _PAGE_KEYS or _is_section(key):
-            draft.entries.extend(_entry(key, item) for item in reply_fields.listed(part))
-    return draft
-
-
-def _skill(item: Any) -> DraftEntry:
-    name = reply_fields.text(item, ("slug", "name", "title"))
-    about = reply_fields.text(item, ("description",))
-    body = reply_fields.text(item, ("body", "content", "instructions", "text")) or about
-    if not (name and body):
-        raise ModelError("The reply has a skill without a name or a body.")
-    ids = (*reply_fields.strings(item), *citations.cited(body))
-    name, about, body = map(citations.keep_only, (name, about, body))
-    return DraftEntry(name, body, ids, about or body)
+def _entry(heading: str, item: str) -> DraftEntry:
+    text = citations.keep_only(item)
+    said = "" if _NOTHING.fullmatch(text) else text
+    return DraftEntry(markdown.section_of(heading), said, citations.cited(item))

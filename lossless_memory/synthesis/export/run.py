@@ -16,7 +16,7 @@ from lossless_memory.models.llm.factory import no_model
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.reports import Export
-from lossless_memory.text import validation
+from lossless_memory.text import times, validation
 
 _log = logging.getLogger("lossless_memory")
 
@@ -31,11 +31,12 @@ def export(
 ) -> Export:
     """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ."""
     journal, root, failure = services.journal, _root(folder), None
+    zone = times.zone(services.config.recall.timezone)
     if synthesize:
         if services.chains.synthesis is None:
             raise no_model("export(synthesize=True)")
         try:
-            llm_writer.update(journal, services.chains.synthesis, services.count, progress)
+            llm_writer.update(journal, services.chains.synthesis, services.count, zone, progress)
         except (ModelError, Conflict) as error:
             failure = error
     try:

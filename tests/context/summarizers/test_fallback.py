@@ -15,10 +15,12 @@ POOR = {
     "empty": lambda _: "",
     "closing line alone": lambda _: "**Expand for:** names, numbers, dates.",
     "refusal": lambda _: "I won't do that",
-    "echo": lambda asked: asked.text,
+    "copied": lambda asked: asked.text,
     "doubled": lambda asked: asked.text * 2,
     "cut off": lambda _: Reply("Ana planted", finish_reason="length"),
     "error": lambda _: Reply(GOOD, finish_reason="error"),
+    "invented name": lambda _: "Ana planted trees with Marek.",
+    "invented number": lambda _: "Ana planted 9,000 trees.",
     "endless": lambda _: "And more. " * 200,
 }
 
@@ -85,7 +87,7 @@ def test_one_that_raises_is_not_asked_again(role):
 
 
 def test_a_copied_passage_is_no_summary():
-    assert "echo" in summarize(Script(SOURCE[:250])).errors["script"]
+    assert "copied" in summarize(Script(SOURCE[:250])).errors["script"]
 
 
 def test_a_model_that_repeats_the_summary_before_is_asked_again_without_it():

@@ -11,7 +11,7 @@ from lossless_memory.models.llm.chain import ChainFailed
 from lossless_memory.models.llm.circuit_breaker import CircuitBreaker, HourlyLimit
 from lossless_memory.models.llm.factory import open_chains
 from lossless_memory.models.llm.failures import RequestFailed
-from lossless_memory.models.llm.usage import usage
+from lossless_memory.models.llm.usage import UsageTotals
 from lossless_memory.protocols import Prompt, Reply
 
 PROMPT = Prompt(system="Be brief.", text="A secret plan.", max_tokens=50, purpose="test")
@@ -40,7 +40,7 @@ def test_the_next_model_answers_and_each_request_is_audited(journal):
     }
     assert answer.errors["broken"] == "error: RuntimeError: https://***@localhost/v1 refused ***"
     with journal.read() as view:
-        calls, totals = list(view.all(ModelCall)), usage(view)
+        calls, totals = list(view.all(ModelCall)), view.project(UsageTotals).by_model
     assert [call.outcome for call in calls] == ["error", "empty", "error", "ok"]
     assert (totals["good-2"].input_tokens, totals["broken"].failures) == (7, 1)
     assert not any("secret" in row.payload for row in journal.store.read("default", 0, 99))
@@ -55,7 +55,7 @@ def test_a_rejected_reply_fails_the_chain(journal):
 def test_odd_usage_figures_cannot_damage_the_journal(journal):
     chain_of(lambda _: Reply("Fine.", 4, input_tokens="many")).ask(journal, PROMPT)
     with journal.read() as view:
-        assert usage(view)["4"].input_tokens == 0
+        assert view.project(UsageTotals).by_model["4"].input_tokens == 0
 
 
 def test_an_async_function_works_inside_a_running_loop_and_keeps_its_own(journal):

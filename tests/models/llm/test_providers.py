@@ -143,7 +143,7 @@ def test_room_that_the_model_does_not_have_is_given_up(serve, journal):
     server, chain = serve(Say("Fine.", thinking="Hm."), too_large, "Fine.")
     for _ in range(3):
         chain.ask(journal, PROMPT)
-    assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050, 1_050, 1_050]
+    assert [request.body["max_tokens"] for request in server.requests] == [50, 8_050, 4_050, 4_050]
 
 
 def test_a_schema_is_sent_until_the_endpoint_refuses_it(serve, journal):
@@ -152,6 +152,37 @@ def test_a_schema_is_sent_until_the_endpoint_refuses_it(serve, journal):
     for _ in range(3):
         assert chain.ask(journal, prompt).attempted == {"m": "ok"}
     assert ["msg_1" in str(each.body) for each in server.requests] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("refusal", [Fail(400, "Bad input."), Fail(400, code="content_filter")])
+def test_nothing_is_learned_from_a_refusal_that_no_change_mends(serve, journal, refusal):
+    prompt = attrs.evolve(PROMPT, schema=object_of(ids=list_of(one_of(["msg_1"]))))
+    server, chain = serve(refusal)
+    with pytest.raises(ChainFailed):
+        chain.ask(journal, prompt)
+    server.steps = ["{}"]
+    chain.ask(journal, prompt)
+    assert "msg_1" in str(server.requests[-1].body)
+
+
+def test_a_long_prompt_leaves_a_reasoning_model_its_room(provider):
+    cut = {"openai": "length", "anthropic": "max_tokens"}[provider]
+
+    def reasoner(body):
+        if len(str(body["messages"])) // 3 + body["max_tokens"] > 12_000:
+            return Fail(400, "This model's maximum context length is 12000 tokens.")
+        if body["max_tokens"] < 6_000:
+            return Say(thinking="Hm", finish=cut)
+        return Say("They talked.", thinking="Hm.")
+
+    with Loopback(reasoner) as server:
+        config = {"llm": {"chain": [server.model(provider)]}}
+        with Memory.open("memory://", embedder=None, config=config) as memory:
+            for name, words in [("short", 5), ("long", 9_000), ("short again", 6)]:
+                said = memory.conversation(name).append(
+                    {"role": "user", "content": "pear " * words}
+                )
+                assert memory.synthesize(ids=said.id).text == "They talked."
 
 
 def test_an_endpoints_own_names_are_learned_once(provider):
@@ -165,7 +196,7 @@ def test_an_endpoints_own_names_are_learned_once(provider):
         with Memory.open("memory://", embedder=None, config=config) as memory:
             memory.conversation("c").extend(chatter(2))
             assert memory.dream().ok
-    assert len(server.requests) == {"openai": 4, "anthropic": 2}[provider]
+    assert len(server.requests) == {"openai": 3, "anthropic": 1}[provider]
     assert "json_schema" in str(server.requests[-1].body)
 
 

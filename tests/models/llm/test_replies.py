@@ -1,6 +1,7 @@
 import json
 from contextlib import suppress
 
+import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,12 +13,23 @@ from lossless_memory.protocols import Reply
 
 PIECES = [*'{}[]",:\\ \n', "```", "```json\n", "<think>", "</think>", "null", "1", "a", ",]"]
 tricky = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join)
-values = st.recursive(
-    st.none() | st.booleans() | st.integers() | tricky,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(tricky, inner, max_size=3),
-    max_leaves=6,
+texts = tricky.map(str.strip)
+objects = st.fixed_dictionaries(
+    {"notes": st.lists(st.fixed_dictionaries({"text": texts}), max_size=3)}
 )
-objects = st.fixed_dictionaries({"notes": values})
+
+
+@attrs.frozen
+class Entry:
+    text: str = ""
+    ids: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class Answer:
+    notes: tuple[Entry, ...] = ()
+
+
 WRAPPINGS = [
     "@",
     "```json\n@\n```",
@@ -31,14 +43,16 @@ WRAPPINGS = [
 @settings(max_examples=150)
 @given(objects, st.sampled_from(WRAPPINGS), st.sampled_from([None, 2]))
 def test_json_is_read_intact_from_any_wrapping(value, wrapping, indent):
-    assert read_json(wrapping.replace("@", json.dumps(value, indent=indent))) == value
+    assert read_json(wrapping.replace("@", json.dumps(value, indent=indent)), Answer) == Answer(
+        tuple(Entry(**n) for n in value["notes"])
+    )
 
 
 @given(objects, st.data())
 def test_a_part_of_json_that_was_cut_off_is_never_taken_for_the_whole(value, data):
     text = json.dumps(value)
     with pytest.raises(ModelError):
-        read_json(text[: data.draw(st.integers(0, len(text) - 1))])
+        read_json(text[: data.draw(st.integers(0, len(text) - 1))], Answer)
 
 
 @settings(max_examples=150)
@@ -47,7 +61,7 @@ def test_no_reply_raises_anything_else(text):
     assert prose(text) in text
     assert fault(Reply(text)) in (None, "empty")
     with suppress(ModelError):
-        assert isinstance(read_json(text), dict | list)
+        assert isinstance(read_json(text, Answer), Answer)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +72,8 @@ def test_no_reply_raises_anything_else(text):
         "<think>{}",
         "To do:\n- [ ] Buy tea",
         "It uses {} for sets.",
-        "{notes: [], oops}",
-        '{"notes": [{"text": "a"}, oops]}',
+        '{"facts": []}',
+        '{"notes": "none"}',
         'If none, []. {"notes": [{"text": "a"}',
         "[" * 50_000,
         '["' + '\\"' * 50_000,
@@ -69,18 +83,27 @@ def test_no_reply_raises_anything_else(text):
 )
 def test_an_unreadable_reply_is_an_error(text):
     with pytest.raises(ModelError, match="no readable JSON"):
-        read_json(text)
+        read_json(text, Answer)
 
 
 @pytest.mark.parametrize(
     "text", ["[]", "Nothing:\n```json\n[]\n```", "[\n]", "`[]`\r\nThat is all."]
 )
 def test_an_empty_answer_stands_alone(text):
-    assert read_json(text) == []
+    assert read_json(text, Answer) == Answer()
 
 
-def test_small_slips_are_mended():
-    assert read_json('{"a": ["x,]", "two\nlines",],}') == {"a": ["x,]", "two\nlines"]}
+@pytest.mark.parametrize(
+    "text",
+    ['{"notes": [{"text": "a,]", "ids": ["b"],},],}', "{notes: [{'text': 'a,]', 'ids': 'b'}]}"],
+)
+def test_slips_of_syntax_are_mended(text):
+    assert read_json(text, Answer) == Answer((Entry("a,]", ("b",)),))
+
+
+def test_a_bad_entry_leaves_the_others_whole():
+    answer = read_json('{"notes": [7, {"text": 1, "ids": null}, {"text": "a"}]}', Answer)
+    assert answer.notes == (Entry(), Entry(), Entry("a"))
 
 
 def test_only_leading_thoughts_are_dropped():

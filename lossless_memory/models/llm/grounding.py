@@ -1,0 +1,94 @@
+"""Finding the names and numbers in a model's text that its source does not have."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+from lossless_memory.text import dates, english
+from lossless_memory.text.patterns import lazy_re
+from lossless_memory.text.words import fold, words
+
+_NUMBER = lazy_re(r"\d+(?:[,.]\d+)*")
+_THOUSANDS = lazy_re(r"\b(\d+(?:\.\d+)?) ?(?:k|grand|thousand)\b")
+_SPELLED_TENS = lazy_re(rf"\b({'|'.join(english.TENS)})[ -]([a-z]+)")
+_YEAR = lazy_re(r"\b(?:19|20)\d\d\b")
+_LIST_NUMBER = lazy_re(r"^[ \t]*\d+[.)] |\(\d\)", re.MULTILINE)
+_HEADING = lazy_re(
+    r"^[ \t]*(?:#+ .*|[-*\d. ]*\*\*[^*\n]+\*\*|[A-Z][a-z]+(?: \w+){1,3}:)", re.MULTILINE
+)
+_WORD = lazy_re(
+    r"(?P<opens>(?:^|[.!?:;|•\"“(]|\s[-–—]\s)[\W_]{0,9}?)?(?P<word>[^\W\d_]+)", re.MULTILINE
+)
+_PERSON_ACTS = lazy_re(
+    r"['’]s\b| (?:said|says|told|asked|met|wants|wanted|lives|bought|paid|married|likes|owns)\b"
+)
+_ROLES = frozenset({"user", "assistant", "agent", "customer", "client", "team", "tool", "system"})
+_GERMAN = frozenset({"der", "das", "und", "nicht", "ist", "ein", "eine", "mit", "für", "von"})
+_SHARED_START = 4  # Letters, so that "Portugal" bears out "Portuguese".
+_LONGEST_ACRONYM = 3  # Models bring their own, such as "ID" and "USD".
+
+
+def unsupported(text: str, source: str) -> list[str]:
+    """Return the names and numbers in `text` that are not in `source`.
+
+    A date near one of the source's years passes, since models are asked to work such dates out.
+    """
+    return [*_unknown_names(text, source), *_unknown_numbers(text, source)]
+
+
+def names(text: str) -> Iterator[str]:
+    """Yield the words that a capital marks as names. In German, no capital does."""
+    if len(_GERMAN.intersection(text.lower().split())) > 1:
+        return
+    text = _HEADING.sub("", text)
+    for found in _WORD.finditer(text):
+        word = found["word"]
+        if not word[0].isupper() or word.lower() in english.COMMON or word.lower() in _ROLES:
+            continue
+        if word.isupper() and len(word) <= _LONGEST_ACRONYM:
+            continue
+        # Any word has a capital at the start of a sentence, so there the next word must tell.
+        if found["opens"] is None or _PERSON_ACTS.match(text, found.end()):
+            yield word
+
+
+def numbers(text: str) -> set[str]:
+    """Return a text's numbers in one spelling: "1,200.00" is "1200"."""
+    return {_plain(number) for number in _NUMBER.findall(text)}
+
+
+def _unknown_names(text: str, source: str) -> list[str]:
+    known = {word[:_SHARED_START] for word in words(re.sub(r"[\d'’]", " ", source))}
+    return [name for name in names(text) if fold(name)[:_SHARED_START] not in known]
+
+
+def _unknown_numbers(text: str, source: str) -> list[str]:
+    years = {int(year) for year in _YEAR.findall(source)}
+    stated = _LIST_NUMBER.sub(" ", _without_dates(text.lower(), years))
+    return sorted(numbers(stated) - _all_numbers(source.lower(), years))
+
+
+def _without_dates(text: str, years: set[int]) -> str:
+    if not years:
+        return text
+    for (start, end), period in list(dates.find(text, date(max(years), 6, 15))):
+        if min(years) - 1 <= period.first.year <= max(years) + 1:
+            text = text[:start] + " " * (end - start) + text[end:]
+    return text
+
+
+def _all_numbers(source: str, years: set[int]) -> set[str]:
+    """Return each number that a lower-case source gives, in digits, in parts or in words."""
+    found = numbers(source) | {_plain(digits) for digits in re.findall(r"\d+", source)}
+    spelled = english.NUMBERS | english.ORDINALS | {"dozen": 12, "hundred": 100, "thousand": 1000}
+    values = [spelled[word] for word in re.findall("[a-z]+", source) if word in spelled]
+    for tens, unit in _SPELLED_TENS.findall(source):
+        values.append(english.TENS[tens] + spelled.get(unit, 0))
+    values += [round(float(count[:12]) * 1000) for count in _THOUSANDS.findall(source)]
+    values += [year + step for year in years for step in (-1, 1)]
+    return found | set(map(str, values))
+
+
+def _plain(number: str) -> str:
+    whole = re.sub(r"[.,]0{1,2}$", "", number)
+    return re.sub(r"[.,](?=\d{3}(?!\d))", "", whole).replace(",", ".").lstrip("0") or "0"

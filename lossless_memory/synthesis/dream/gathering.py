@@ -1,0 +1,156 @@
+"""Choosing what goes into each of a dream's prompts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
+from itertools import chain, islice
+
+from lossless_memory.context.services import ScopeServices
+from lossless_memory.context.summarizers.extractive import ExtractiveSummarizer
+from lossless_memory.facts.profile import ProfileEntry, ranked_entries
+from lossless_memory.history import markup
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.messages.tokens.estimate import clip
+from lossless_memory.protocols import SummaryRequest
+from lossless_memory.synthesis import batching
+from lossless_memory.synthesis.dream import prompts
+from lossless_memory.synthesis.dream.reading import Shown, Turn, turns_before
+from lossless_memory.synthesis.dream.working_set import WorkingSet
+
+_BATCH_TOKENS = 6_000  # With more at once, models skip facts and overrun the reply.
+_TOOL_TOKENS = 500
+_EARLIER_TURN_TOKENS = 100
+_QUERY_CHARS = 500
+_HITS_PER_QUERY = 3
+# Related notes get what is left of three and a half times the text, but a few always go in.
+_PROMPT_PER_TEXT, _INSTRUCTIONS = 3.5, 280
+_FEWEST_RELATED, _MOST_RELATED = 3, 60
+
+
+class Gatherer:
+    """Cuts messages into batches, and adds to each the turns before it and the related notes."""
+
+    def __init__(self, services: ScopeServices, working: WorkingSet, zone: tzinfo) -> None:
+        self._services, self._working, self._zone = services, working, zone
+        self._journal, self._count = services.journal, services.count
+        self._statements: defaultdict[str, list[ProfileEntry]] = defaultdict(list)
+
+    def batches(
+        self, ids: Iterable[str], prompt_tokens: int
+    ) -> Iterator[tuple[list[Turn], list[str]]]:
+        """Yield runs of turns that fit a prompt, each with the ids of those that end in it."""
+        self._statements.clear()
+        for entry in ranked_entries(self._journal):
+            self._statements[entry.id].append(entry)
+        room = min(_BATCH_TOKENS, batching.record_tokens(prompt_tokens) * 2 // 3)
+        turns: dict[str, Turn] = {}
+
+        def items() -> Iterator[batching.PromptItem]:
+            for turn in self.turns(self._by_conversation(ids)):
+                turns[turn.id] = turn._replace(text="")
+                yield prompts.turn_item(self._condensed(turn), self._zone)
+
+        for batch in batching.batches(items(), room, self._count):
+            parts = [turns[item.id]._replace(text=item.text) for item in batch]
+            yield parts, [item.id for item in batch if item.last]
+
+    def shown(self, turns: Sequence[Turn], unreviewed: Sequence[str], prompt_tokens: int) -> Shown:
+        """Return what to show for these turns, with as many of the unreviewed notes as fit."""
+        new = [turn for turn in turns if turn.text.strip()]
+        used = sum(self._cost(prompts.turn_item(turn, self._zone)) for turn in new)
+        room = min(batching.record_tokens(prompt_tokens) - used, _BATCH_TOKENS)
+        earlier = self._earlier(turns, room // 3)
+        room -= sum(self._cost(prompts.turn_item(turn, self._zone)) for turn in earlier)
+        fresh = self._fitting((self._working.notes[id] for id in unreviewed), room // 2)
+        room -= self._notes_cost(fresh)
+        texts = [turn.text for turn in new if turn.author == "user"] + [n.text for n in fresh]
+        related = self._fitting(islice(self._related(earlier, texts, fresh), _MOST_RELATED), room)
+        if not fresh:
+            affordable = _PROMPT_PER_TEXT * sum(self._count(turn.text) for turn in new)
+            cheap = self._fitting(related, int(affordable) - used - _INSTRUCTIONS)
+            related = related[: max(len(cheap), _FEWEST_RELATED)]
+        ids = (turn.id for turn in (*earlier, *new))
+        return Shown(
+            new=new,
+            earlier=earlier,
+            notes=sorted([*fresh, *related], key=lambda note: note.at),
+            unreviewed=[note.id for note in fresh],
+            statements={id: self._statements[id] for id in ids if id in self._statements},
+        )
+
+    def sources_of(self, note: Note) -> list[Turn]:
+        """Return the user's turns that a note cites."""
+        return [turn for turn in self.turns(note.sources) if turn.author == "user"]
+
+    def turns(self, ids: Iterable[str]) -> Iterator[Turn]:
+        """Yield those of these records that are messages, and not forgotten."""
+        for id in ids:
+            with self._journal.read(refresh=False) as view:
+                record = view.get(id) if id in view else None
+                if not isinstance(record, Message):
+                    continue
+                turn = Turn.of(view, record, self._journal.now())
+            yield turn
+
+    def _by_conversation(self, ids: Iterable[str]) -> Iterator[str]:
+        groups: defaultdict[str, list[str]] = defaultdict(list)
+        for turn in self.turns(ids):
+            groups[turn.conversation].append(turn.id)
+        return chain.from_iterable(groups.values())
+
+    def _condensed(self, turn: Turn) -> Turn:
+        if turn.author != "tool" or len(turn.text) <= 4 * _TOOL_TOKENS:
+            return turn
+        request = SummaryRequest(text="  " + markup.indent(turn.text), max_tokens=_TOOL_TOKENS)
+        return turn._replace(text=ExtractiveSummarizer(self._count).summarize(request))
+
+    def _earlier(self, turns: Sequence[Turn], room: int) -> list[Turn]:
+        """Return the turns just before each conversation's first, as far as they fit."""
+        firsts = {turn.conversation: turn for turn in reversed(turns)}
+        found: list[Turn] = []
+        with self._journal.read(refresh=False) as view:
+            for first in firsts.values():
+                for turn in turns_before(view, first, self._journal.now()):
+                    turn = turn._replace(text=clip(turn.text, _EARLIER_TURN_TOKENS, self._count))
+                    room -= self._cost(prompts.turn_item(turn, self._zone))
+                    if room >= 0:
+                        found.append(turn)
+        return found[::-1]
+
+    def _related(
+        self, earlier: Sequence[Turn], texts: Sequence[str], taken: Sequence[Note]
+    ) -> Iterator[Note]:
+        """Yield the notes of the turns before, then those that recall finds, then the newest."""
+        notes, before = self._working.notes, {turn.id for turn in earlier}
+        newest = sorted(notes.values(), key=lambda note: note.at, reverse=True)
+        anchored = [note.id for note in newest if before.intersection(note.sources)]
+        recalled = self._recalled(texts) if len(notes) > _FEWEST_RELATED else []
+        ranked = dict.fromkeys([*anchored, *recalled, *(note.id for note in newest)])
+        skipped = {note.id for note in taken}
+        return (notes[id] for id in ranked if id in notes and id not in skipped)
+
+    def _recalled(self, texts: Sequence[str]) -> list[str]:
+        queries = (text[:_QUERY_CHARS] for text in texts if text[:_QUERY_CHARS].strip())
+        found = (self._services.recall(q, k=_HITS_PER_QUERY, kinds=Note.type) for q in queries)
+        hits = sorted(chain.from_iterable(found), key=lambda hit: hit.score, reverse=True)
+        return [hit.id for hit in hits]
+
+    def _fitting(self, notes: Iterable[Note], room: int) -> list[Note]:
+        """Return the first notes that fit whole. One that is too long by itself is passed over."""
+        kept: list[Note] = []
+        left = room
+        for note in notes:
+            cost = self._notes_cost([note])
+            if cost <= left:
+                kept.append(note)
+                left -= cost
+            elif cost <= room:
+                break
+        return kept
+
+    def _notes_cost(self, notes: Iterable[Note]) -> int:
+        return sum(self._cost(prompts.note_item(note, self._zone)) for note in notes)
+
+    def _cost(self, item: batching.PromptItem) -> int:
+        return self._count(str(item)) + 1

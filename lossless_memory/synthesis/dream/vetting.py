@@ -1,0 +1,262 @@
+"""Turning a model's proposal into changes. Whatever it proposes, no true fact may be lost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import tzinfo
+from functools import partial
+
+import attrs
+
+from lossless_memory.errors import Conflict
+from lossless_memory.facts import revisions
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.models.llm import grounding
+from lossless_memory.synthesis import batching, citations
+from lossless_memory.synthesis.dream import plans, prompts
+from lossless_memory.synthesis.dream.changes import Change, pin_report
+from lossless_memory.synthesis.dream.proposal import Group, NewNote, Outdated, Proposal, Strike
+from lossless_memory.synthesis.dream.reading import Shown, Turn
+from lossless_memory.synthesis.dream.working_set import WorkingSet
+from lossless_memory.text.sameness import ignoring_style
+
+_PROFILE_KINDS = ("profile", "preference")
+
+
+class Vetting:
+    """Checks one reply against what the model was shown, and applies what passes to `working`.
+
+    `sources_of` returns the user's turns that a note was made from.
+    """
+
+    def __init__(
+        self,
+        shown: Shown,
+        working: WorkingSet,
+        zone: tzinfo,
+        sources_of: Callable[[Note], Sequence[Turn]],
+    ) -> None:
+        self.changes: list[Change] = []
+        self.skipped: list[str] = []
+        self._shown, self._working, self._zone = shown, working, zone
+        self._sources_of = sources_of
+        self._new = {turn.id: turn for turn in shown.new}
+        self._turns = {turn.id: turn for turn in (*shown.earlier, *shown.new)}
+        self._words = {id: citations.words(turn.text) for id, turn in self._turns.items()}
+        self._note_ids = {note.id for note in shown.notes}
+
+    def vet(self, proposal: Proposal) -> None:
+        for strike in proposal.strike:
+            self._try("strike", strike.quote, partial(self._strike, strike))
+        # All notes are added first, so that one can replace another that the reply lists later.
+        successors: list[tuple[NewNote, Note]] = []
+        for new in proposal.notes:
+            self._try("remember", new.text, partial(self._remember, new, successors))
+        for new, note in successors:
+            for old in self._replaced_by(new, note):
+                self._try("supersede", old.text, partial(self._replace, old.id, note))
+        for pair in proposal.supersede:
+            self._try("supersede", pair.old, partial(self._supersede, pair))
+        for group in proposal.merge:
+            self._try("merge", group.text, partial(self._merge, group))
+        for group in proposal.promote:
+            self._try("promote", group.text, partial(self._promote, group))
+
+    def _try(self, action: str, text: str, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Conflict as objection:
+            self.skipped.append(f"{action} {text[:80]!r}: {objection}")
+
+    def _make(self, change: Change) -> None:
+        self._working.apply(change)
+        self.changes.append(change)
+
+    # New notes
+
+    def _remember(self, new: NewNote, successors: list[tuple[NewNote, Note]]) -> None:
+        text = _complete(citations.keep_only(new.text))
+        sources = citations.support(text, (*new.sources, *citations.cited(new.text)), self._words)
+        stated_in = self._stating(text, sources)
+        said = "\n".join(self._turns[id].text for id in sources)
+        if revisions.is_play(stated_in.text, text) or self._was_struck(stated_in, text):
+            raise Conflict("the words that it comes from are play, or someone else's")
+        sources = (
+            *sources,
+            stated_in.id,
+            *self._borrowed_from(text, f"{stated_in.speaker} {said}"),
+        )
+        kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
+        day = batching.local(stated_in.at, self._zone).date()
+        text = plans.with_dates(text, day)
+        planned = plans.last_day(text, day) if kind in plans.KINDS else None
+        is_personal = stated_in.author == "user" and not planned and kind not in _PROFILE_KINDS
+        if is_personal and revisions.bears_on_safety(stated_in.text, text):
+            kind = "profile"
+        change = Change(
+            action="remember",
+            text=text,
+            kind=kind,
+            sources=tuple(dict.fromkeys(sources)),
+            at=stated_in.at,
+            metadata={plans.PLANNED_FOR: planned.isoformat()} if planned else {},
+        )
+        if self._working.is_new(text, stated_in.at):
+            self._make(change)
+        if note := self._working.saying(text):
+            successors.append((new, attrs.evolve(note, sources=change.sources)))
+
+    def _stating(self, text: str, sources: Sequence[str]) -> Turn:
+        """Return the new message that says most of a note. The note dates from that one."""
+        said = citations.words(text)
+
+        def share(id: str) -> int:
+            return len(self._words[id] & said)
+
+        cited = [id for id in sources if id in self._new]
+        if not cited:
+            raise Conflict("no new message bears it out")
+        # A small model cites the wrong message, or more than it drew on.
+        best = max([*reversed(cited), *self._new], key=share)
+        known = any(said <= self._words[turn.id] | {"user"} for turn in self._shown.earlier)
+        if known and not share(best):
+            raise Conflict("only an earlier message says it")
+        return self._new[best]
+
+    def _was_struck(self, turn: Turn, text: str) -> bool:
+        struck = (c.text for c in self.changes if c.action == "strike" and c.id == turn.id)
+        return any(citations.words(statement) & citations.words(text) for statement in struck)
+
+    def _borrowed_from(self, text: str, said: str) -> Iterator[str]:
+        """Yield the records that gave a note its other names and numbers, for `forget` to find."""
+        others = [(turn.id, f"{turn.speaker} {turn.text}") for turn in self._turns.values()]
+        others += [(note.id, note.text) for note in self._shown.notes]
+        years = " ".join({str(turn.at.year) for turn in self._turns.values()})
+        for word in grounding.unsupported(text, f"{said} {years}"):
+            having = (id for id, other in others if not grounding.unsupported(f"a {word}", other))
+            source = next(having, None)
+            if source is None:
+                raise Conflict(f"nothing that the model was shown has {word!r}")
+            yield source
+
+    # Retiring notes
+
+    def _replaced_by(self, new: NewNote, note: Note) -> list[Note]:
+        """Return the notes that a new one names, themselves or by their messages."""
+        notes, named = self._note_ids & {*new.replaces}, self._turns.keys() & {*new.replaces}
+        return [
+            old
+            for old in self._working.notes.values()
+            if old.id != note.id and (old.id in notes or named.intersection(old.sources))
+        ]
+
+    def _replace(self, old_id: str, note: Note) -> None:
+        turns = [self._new[id] for id in note.sources if id in self._new]
+        self._retire(self._current(old_id), self._current(note.id), turns, "")
+
+    def _supersede(self, pair: Outdated) -> None:
+        old = self._current(pair.old, shown=True)
+        if pair.new in self._new:
+            self._retire(old, None, [self._new[pair.new]], pair.reason)
+            return
+        new = self._current(pair.new, shown=True)
+        # A dream's note proves nothing, since a model wrote it. Any other note is its own evidence.
+        own = Turn(new.id, "", None, "user", "user", new.at, new.text)
+        turns = self._sources_of(new) if new.id in self._working.made else [own]
+        self._retire(old, new, turns, pair.reason)
+
+    def _retire(self, old: Note, new: Note | None, turns: Sequence[Turn], reason: str) -> None:
+        """Supersede `old`, if later words of the user's show a change or `new` keeps all of it."""
+        if old is new or (new and old.at > new.at):
+            raise Conflict("a note yields only to a later one")
+        text = new.text if new else ""
+        showing = next((turn for turn in turns if self._shows_end(old, turn, text)), None)
+        if old.pinned:
+            raise Conflict(pin_report(old, showing.id, showing.text) if showing else "it is pinned")
+        if not showing:
+            if not (new and revisions.keeps(old.text, text) and self._working.outlasts(new, old)):
+                raise Conflict("the newer words do not show that it has changed, so both stay")
+            reason = "A later note says all of it."
+        change = Change(
+            action="supersede",
+            id=new.id if new else "",
+            text=text or old.text,
+            replaces=(old.id,),
+            # A reason is kept until the notes are forgotten, so it quotes no message.
+            reason=reason if new and reason else "The user said that it had changed.",
+            at=(showing or new or old).at,
+            evidence=showing.id if showing else None,
+        )
+        self._make(change)
+
+    def _shows_end(self, old: Note, turn: Turn, new: str) -> bool:
+        if turn.author != "user" or turn.at < old.at or turn.id in old.sources:
+            return False
+        if any(source.speaker != turn.speaker for source in self._sources_of(old)):
+            return False
+        turns, index = self._users_turns(turn)
+        follows = index > 0 and turns[index - 1].id in old.sources
+        just_said = follows and old.kind in plans.KINDS
+        return revisions.ends(old.text, turn.text, new=new, just_said=just_said)
+
+    def _users_turns(self, turn: Turn) -> tuple[list[Turn], int]:
+        """Return the user's turns that were shown of one's conversation, and its place there."""
+        same = (each for each in self._turns.values() if each.conversation == turn.conversation)
+        turns = [each for each in same if each.author == "user"]
+        return (turns, turns.index(turn)) if turn in turns else ([turn], 0)
+
+    # Merges, lessons and strikes
+
+    def _merge(self, group: Group) -> None:
+        notes = self._group(group)
+        text = citations.keep_only(group.text) or max((note.text for note in notes), key=len)
+        if any(note.expires_at for note in notes):
+            raise Conflict("a note that expires is not merged")
+        if not revisions.merges([note.text for note in notes], text):
+            raise Conflict("the text would not say just what the notes do, so they stay")
+        self._make(self._working.merged(notes, text))
+
+    def _promote(self, group: Group) -> None:
+        notes, text = self._group(group), _complete(citations.keep_only(group.text))
+        if grounding.unsupported(text, " ".join(note.text for note in notes)):
+            raise Conflict("it has a name or a number that the notes lack")
+        at = max(note.at for note in notes)
+        if self._working.is_new(text, at):
+            ids = tuple(note.id for note in notes)
+            self._make(Change(action="promote", text=text, kind="lesson", sources=ids, at=at))
+
+    def _group(self, group: Group) -> list[Note]:
+        notes = [self._current(id, shown=True) for id in dict.fromkeys(group.ids)]
+        if len(notes) < 2 or any(note.pinned for note in notes):
+            raise Conflict("it takes two notes or more, and none that is pinned")
+        return notes
+
+    def _strike(self, strike: Strike) -> None:
+        quote = ignoring_style(strike.quote).lower()
+        entries = [
+            entry
+            for entry in self._shown.statements.get(strike.id, ())
+            if quote in entry.text.lower() or ignoring_style(entry.text).lower() in quote
+        ]
+        if not entries:
+            raise Conflict("the profile has no such statement")
+        reason = _complete(strike.reason)
+        turns, index = self._users_turns(self._turns[strike.id])
+        if not revisions.not_their_own([turn.text for turn in turns], index):
+            raise Conflict("nothing around it shows that it is play, or someone else's")
+        for entry in entries:
+            change = Change(
+                action="strike", id=entry.id, text=entry.text, reason=reason, entry=entry
+            )
+            if change not in self.changes:
+                self._make(change)
+
+    def _current(self, id: str, *, shown: bool = False) -> Note:
+        if id not in self._working.notes or (shown and id not in self._note_ids):
+            raise Conflict("it names a note that is not current, or that the model was not shown")
+        return self._working.notes[id]
+
+
+def _complete(text: str) -> str:
+    """Return a text that says something. A weak model writes "..." or leaves a field out."""
+    if not any(char.isalnum() for char in text):
+        raise Conflict("the entry is incomplete")
+    return text

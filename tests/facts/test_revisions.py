@@ -1,0 +1,78 @@
+import pytest
+
+from lossless_memory.facts import revisions
+
+# A note, the user's later words, and what a model would put in the note's place. Model-written.
+CHANGED = """
+The user lives in Porto. | I moved to Lisbon. | The user lives in Lisbon.
+Ana lives in Leeds. | we moved to bristol last week | Ana lives in Bristol.
+The user lives in Porto with a dog. | I moved to Lisbon. | The user lives in Lisbon with a dog.
+The user works at Siemens. | I started a new job at Bosch. | The user works at Bosch.
+The user works at Siemens. | I left Siemens last month. | The user left Siemens.
+The user drives a Fiat. | I sold the Fiat. |
+The user's rent is 800 euros. | My rent went up to 950 euros. | The user's rent is 950 euros.
+My dentist is Dr Okafor. | My new dentist is Dr Lind. | My dentist is Dr Lind.
+My phone is a Pixel. | I replaced my phone with an iPhone. | My phone is an iPhone.
+The user is vegetarian. | I'm no longer vegetarian. | The user is not vegetarian.
+The user takes warfarin. | i stopped taking warfarin | The user stopped taking warfarin.
+The user smokes. | I quit smoking. |
+The user booked a trip to Lisbon for November. | the lisbon trip is off | The trip is off.
+The user plays violin and piano. | I stopped playing piano. | The user plays violin.
+"""
+BOTH_HOLD = """
+The user has a dog. | I have a cat. | The user has a cat.
+The user has a dog. | My cat died. | The user's cat died.
+The user has a dog. | I stopped buying dog food online. | The user has no dog.
+Ana is allergic to penicillin. | Ana started a new job at Initech. | Ana works at Initech.
+The user is allergic to milk. | I'm not allergic to oat milk. | The user is not allergic to milk.
+Allergic to shellfish. | I'm no longer allergic to pollen. | Not allergic to pollen or shellfish.
+The user is allergic to Penicillin. | I'm now allergic to Aspirin. | Allergic to Aspirin.
+The user lives in Porto. | I moved to Linux. | The user lives in Linux.
+The user lives in Porto. | I moved the meeting to Friday. | The user lives in Friday.
+The user lives in Porto. | My sister moved to Rome. | The user lives in Rome.
+The user's sister lives in Porto. | I moved to Lisbon. | The user's sister lives in Lisbon.
+Ana lives in Porto. | I moved to Lisbon. | Bo lives in Lisbon.
+The user lives in Porto. | I might move to Lisbon. | The user lives in Lisbon.
+The user was born in Porto. | I left Porto. | The user left Porto.
+The user lives in Porto and has asthma. | I moved to Lisbon. | The user lives in Lisbon.
+The user plays the violin. | I stopped playing piano. | The user stopped playing.
+The user speaks French. | I speak Korean now. | The user speaks Korean.
+The user works at Siemens. | I also started a new job at Bosch. | The user works at Bosch.
+The user takes warfarin. | I haven't stopped taking warfarin. | The user stopped warfarin.
+The user takes warfarin. | should i have stopped taking warfarin? |
+The user's daughter is Mia. | My new daughter is Zoe. | The user's daughter is Zoe.
+The user booked a trip to Lisbon. | the trip to rome is off | The trip is off.
+The user booked a trip to Lisbon. | ugh it's off | The trip is off.
+"""
+
+
+def rows(table):
+    return [[cell.strip() for cell in line.split("|")] for line in table.strip().splitlines()]
+
+
+@pytest.mark.parametrize(("note", "said", "new"), rows(CHANGED))
+def test_plain_words_end_a_note(note, said, new):
+    assert revisions.ends(note, said, new=new)
+
+
+@pytest.mark.parametrize(("note", "said", "new"), rows(BOTH_HOLD))
+def test_other_words_do_not_whatever_would_replace_it(note, said, new):
+    assert not revisions.ends(note, said, new=new)
+    assert not revisions.ends(note, said)
+
+
+@pytest.mark.parametrize(
+    ("notes", "merged", "kept"),
+    [
+        (["Ana has a dog.", "Ana has a cat."], "Ana has a dog and a cat.", True),
+        (["Likes tea", "The user likes green tea"], "Likes green tea", True),
+        (["Ana has a dog.", "Ana has a cat."], "Ana has a cat.", False),
+        (["Never deploy on Fridays.", "Deploy on Fridays."], "Deploy on Fridays.", False),
+        (["Never deploy on Fridays.", "Deploy on Fridays."], "Never deploy on Fridays.", False),
+        (["Ana eats nuts.", "Bo avoids fish."], "Bo eats nuts and Ana avoids fish.", False),
+        (["Takes 5 mg.", "Takes 5 mg daily."], "Takes 50 mg daily.", False),
+        (["Smokes", "Smokes cigars"], "Rarely smokes cigars", False),
+    ],
+)
+def test_a_merge_must_keep_each_note_and_add_nothing(notes, merged, kept):
+    assert revisions.merges(notes, merged) == kept

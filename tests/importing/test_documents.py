@@ -1,0 +1,119 @@
+import re
+from pathlib import Path
+
+import docx
+import pytest
+from pypdf import PdfWriter
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+from lossless_memory import InvalidInput, Memory
+
+
+@pytest.fixture
+def memory():
+    with Memory.open("memory://", embedder=None) as opened:
+        yield opened
+
+
+def named(**fields):
+    return DictionaryObject({NameObject(f"/{key}"): value for key, value in fields.items()})
+
+
+def write_pdf(path, pages, password=None):
+    writer = PdfWriter()
+    font = named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(600, 800), StreamObject()
+        lines = " ".join(f"({line}) Tj T*" for line in text.splitlines())
+        stream.set_data(f"BT /F1 10 Tf 12 TL 20 780 Td {lines} ET".encode())
+        page[NameObject("/Resources")] = named(Font=named(F1=font))
+        page.replace_contents(stream)
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-128")
+    writer.write(path)
+    return path
+
+
+def test_each_passage_of_a_pdf_says_which_page_it_is_from(memory, tmp_path):
+    pages = ["\n".join(f"Clause c{p}x{n} binds both sides." for n in range(50)) for p in range(3)]
+    source = memory.memorize(write_pdf(tmp_path / "Lease.PDF", [*pages, ""]))
+    for page, line in [(0, 0), (1, 27), (1, 49), (2, 13)]:
+        before = memory.recall(f"c{page}x{line}")[0].text.partition(f"c{page}x{line} ")[0]
+        assert re.findall(r"\[Page (\d+)\]", before)[-1] == str(page + 1)
+    assert source.text.endswith("[Page 4] (This page has no text.)")
+
+
+def test_a_pdf_that_opens_without_a_password_is_read(memory, tmp_path):
+    path = write_pdf(tmp_path / "a.pdf", ["Rent is due."], password="")
+    assert memory.memorize(path).text == "[Page 1] Rent is due."
+
+
+def test_a_word_file_keeps_its_words_and_its_tables_rows(memory, tmp_path):
+    document = docx.Document()
+    document.add_heading("Café rota")
+    paragraph = document.add_paragraph("Un")
+    paragraph.add_run("lock").bold = True
+    paragraph.add_run(" at <nine>.")
+    cells = document.add_table(2, 2)._cells
+    for cell, text in zip(cells, ["Day", "Who", "Monday", "Ines"], strict=True):
+        cell.text = text
+    document.save(tmp_path / "rota.docx")
+    text = memory.memorize(tmp_path / "rota.docx").text
+    assert text == "Café rota\n\nUnlock at <nine>.\n\nDay | Who\nMonday | Ines"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
+def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
+    charset = '<meta charset="windows-1252">' if encoding == "windows-1252" else ""
+    page = (
+        f"<html><head>{charset}<title>École</title><style>p{{margin:0}}</style></head><body>"
+        "<script>let a</script><!-- b --><p>Half&nbsp;term starts on <b>15 Feb</b>ruary."
+        '<p style="display:none">Hidden<p>Fee: €5'
+    )
+    (tmp_path / "school.html").write_bytes(page.encode(encoding))
+    text = memory.memorize(tmp_path / "school.html").text
+    assert text == "École\n\nHalf term starts on 15 February.\n\nFee: €5"
+
+
+def test_a_description_is_kept_and_found_beside_the_text(memory, tmp_path):
+    path = write_pdf(tmp_path / "a.pdf", ["Rent is due."])
+    source = memory.memorize(path, description="The flat's lease")
+    assert source.description == "The flat's lease"
+    assert memory.recall("lease")[0].id == memory.recall("rent")[0].id == source.id
+    assert memory.memorize(path) == source
+
+
+def cut_short(path):
+    path.write_bytes(write_pdf(path, ["Rent is due."]).read_bytes()[:300])
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.pdf", lambda path: write_pdf(path, ["", ""]), "scan"),
+        ("a.pdf", lambda path: write_pdf(path, ["Secret"], password="x"), "encrypted"),
+        ("a.pdf", cut_short, "damaged"),
+        ("a.docx", lambda path: path.write_bytes(b"PK\x03\x04 and no more"), "damaged"),
+        ("a.docx", lambda path: path.write_bytes(b"\xd0\xcf\x11\xe0" + bytes(99)), "encrypted"),
+        ("a.docx", lambda path: docx.Document().save(path), "no text"),
+        ("a.html", lambda path: path.write_text("<script>draw()</script>"), "no text"),
+        ("a.html", lambda path: path.write_text("<div>a" * 5_000), "nested too deeply"),
+    ],
+)
+def test_a_document_without_readable_text_needs_a_description(memory, tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(InvalidInput, match=f"{name} .*{cause}.*description="):
+        memory.memorize(tmp_path / name)
+    assert memory.activity() == []
+    assert memory.memorize(tmp_path / name, description="A lease").text == "A lease"
+
+
+def test_a_string_that_is_a_files_path_gets_a_hint(memory, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("lease.md", "milk"):
+        Path(name).write_text("Rent is due.")
+    for path in ("lease.md", str(tmp_path / "milk")):
+        with pytest.raises(InvalidInput, match=r"Path\("):
+            memory.memorize(path)
+    texts = ["milk", "other.md", "See lease.md", "a\0b.md", "x." * 400]
+    assert [memory.memorize(text).text for text in texts] == texts
