@@ -84,7 +84,9 @@ def ends(note: str, said: str, *, new: str = "", just_said: bool = False) -> boo
     """
     for sentence in _sentences(said):
         text = words.fold(sentence.text)
-        if _ADDS.search(text) or _UNSURE.search(text) or sentence.chance("scene", "play", "other") > _SURE:
+        if _ADDS.search(text) or _UNSURE.search(text):
+            continue
+        if sentence.chance("scene", "play", "other") > _SURE:
             continue
         if just_said and _IT_ENDS.search(text):
             return True
