@@ -15,6 +15,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.recall.results import Hit
 from lossless_memory.text import passages
+from lossless_memory.text.sameness import ignoring_style
 
 _BEST = 3  # So many hits bring their other passages, and the other half of their exchange.
 _FOLLOWED = 64  # So many hits bring what became of them.
@@ -85,7 +86,8 @@ class _Finder:
         """Return the start of each of these messages that may stand beside a hit."""
         quotes = []
         for message in self._view.records(s for s in seqs if self._view.ids[s] not in self._seen):
-            if isinstance(message, Message) and self._may_quote(message):
+            is_repeat = hit.repeats > 1 and ignoring_style(message.text) == ignoring_style(hit.text)
+            if isinstance(message, Message) and not is_repeat and self._may_quote(message):
                 _, end = passages.split(message.text[:_LONGEST_READ])[0]
                 score, flags = hit.score * _COMPANION_SHARE, self._facts.flags(message)
                 text = message.text[:end]
