@@ -1,21 +1,27 @@
-"""Finding the messages and notes that repeat a record's words without naming it as a source.
+"""Finding the records that repeat a forgotten one's words without naming it as a source.
 
 `forget` cannot reach these by lineage. The match is by words alone, so a paraphrase is missed.
+An echo only repeats, and may be erased too. A related record may hold another fact, and never is.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from lossless_memory.journal.records.base import Record
+from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.forgetting.rare_strings import is_unmistakable, rare_strings
+from lossless_memory.journal.records import types_with
+from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 from lossless_memory.recall.index.arrays import Ints
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.text import english
+from lossless_memory.text.patterns import lazy_re
 
 _REPLY_STEPS = 4  # A reply comes within so many messages, which leaves room for a tool call.
 _REPLY_CANDIDATES = 32
@@ -25,6 +31,13 @@ _SHARE = 0.5  # Of the weight of the original's words.
 _POINT = 0.25
 _SHARE_OF_A_USER = 0.75  # People stay on a subject in their own words, and that is no echo.
 _MOST_WORDS = 512
+_MOST_SENTENCES = 32
+_CONTENT = types_with(Trait.CONTENT)
+_SENTENCE_END = lazy_re(r"[.!?;]\s|[\n。！？]")
+# Words that frame a fact, or ask to forget it, and add nothing to it.
+_FRAMING = ("user", "forget", "delete", "erase", "said", "told", "fact")
+_SOMEONE_ELSE = ("he", "his", "she", "her", "they", "they're", "their")
+_NEGATIONS = ("no", "not", "never", "don't", "doesn't", "isn't")
 
 
 class _Word(NamedTuple):
@@ -33,17 +46,30 @@ class _Word(NamedTuple):
     weight: float
 
 
-def find(view: View, index: ScopeIndex, ids: Iterable[str]) -> list[str]:
-    """Return the ids of the likely echoes of these records, in the journal's order."""
-    finder, found = _Finder(view, index), set[int]()
+class Echoes(NamedTuple):
+    """The ids of the echoes and of the related records, each in the journal's order."""
+
+    echoes: list[str]
+    related: list[str]
+
+
+def find(view: View, index: ScopeIndex, ids: Iterable[str]) -> Echoes:
+    """Return what repeats these records, or is close to them."""
+    finder = _Finder(view, index)
     named = {view.seq(id) for id in ids if isinstance(id, str) and id in view}
+    echoes, related = set[int](), set[int]()
     for seq in named:
-        echoes = finder.echoes(seq)
-        found |= echoes
-        for source in view.record(seq).sources:  # What a note was made of has replies of its own.
-            if (source_seq := view.find(source)) in echoes:
-                found |= finder.echoes(source_seq)
-    return [view.ids[seq] for seq in sorted(found - named)]
+        found, close = finder.around(seq)
+        # What a note was made of has replies of its own.
+        for source in found.intersection(map(view.find, view.record(seq).sources)):
+            more, also_close = finder.around(source)
+            found, close = found | more, close | also_close
+        echoes |= found
+        related |= close
+    return Echoes(
+        [view.ids[seq] for seq in sorted(echoes - named)],
+        [view.ids[seq] for seq in sorted(related - echoes - named)],
+    )
 
 
 class _Finder:
@@ -53,9 +79,21 @@ class _Finder:
         stop_words = index.analyzer.stop_words
         ordinary = stop_words | english.VAGUE | english.COMMON if stop_words else stop_words
         self._ordinary = set(map(index.analyzer.term, ordinary))
+        self._framing = self._ordinary | set(map(index.analyzer.term, _FRAMING))
 
-    def echoes(self, seq: int) -> set[int]:
+    def around(self, seq: int) -> tuple[set[int], set[int]]:
+        """Return the `seq` of a record's echoes, and of the records that are related to it."""
         original = self._view.record(seq)
+        alike = {n: self._view.record(n) for n in self._with_its_words(original, seq)}
+        related = {n for n, other in alike.items() if self._may_say_else(original, other)}
+        # What answers a message about something else is about that too.
+        subjects = {self._view.ids[n] for n in related}
+        related |= {n for n in alike if any(self._follows(n, id) for id in subjects)}
+        copies, mentions = self._with_its_rare_strings(original)
+        echoes = (alike.keys() - related) | copies
+        return echoes, related | mentions
+
+    def _with_its_words(self, original: Record, seq: int) -> set[int]:
         words = self._words(original.text)
         found = {n for n, share in self._sharing(words) if self._repeats(original, seq, n, share)}
         for reply, picked in self._replies(seq, words).items():
@@ -65,7 +103,62 @@ class _Finder:
                 found.update([reply], (n for n, share in later if share > _SHARE))
             elif self._follows(reply, original.id):
                 found.add(reply)
-        return found
+        for sentence in _sentences(original.text):  # A note may hold one sentence of many.
+            telling = self._words(sentence)
+            if len(telling) > 1:
+                sharing = (n for n, _ in self._sharing(telling))
+                found.update(n for n in sharing if self._view.types[n] == Note.type)
+        return found - {seq}
+
+    def _may_say_else(self, original: Record, other: Record) -> bool:
+        """Tell whether a note or a user's message is more than a sentence of the original again.
+
+        One word more or less can make it another fact, such as the same allergy of a child.
+        """
+        if other.id in original.sources or not (isinstance(other, Note) or _is_users(other)):
+            return False
+        said = [self._gist(text, original) for text in (original.text, *_sentences(original.text))]
+        texts = [other.text] if isinstance(other, Note) else _sentences(other.text)
+        gists = (self._gist(text, other) for text in texts)
+        return not any(gist and gist in said for gist in gists)
+
+    def _gist(self, text: str, record: Record) -> set[int]:
+        """Return the terms of a text's telling words. So is "not", and a user's "he"."""
+        analyzer = self._index.analyzer
+        terms = set(analyzer.terms(text))
+        deciding = (*_NEGATIONS, *_SOMEONE_ELSE) if _is_users(record) else _NEGATIONS
+        return (terms - self._framing) | terms.intersection(map(analyzer.term, deciding))
+
+    def _with_its_rare_strings(self, original: Record) -> tuple[set[int], set[int]]:
+        """Return the records with a copy of a token, then those that may only share a subject."""
+        copies, mentions = set[int](), set[int]()
+        for string in islice(rare_strings(original.text), _MOST_WORDS):
+            holders = self._holders(string)
+            first = next(iter(holders.values()), original)
+            # A string that a tool or the model came up with earlier is not the original's own.
+            is_own = first.id == original.id or not isinstance(first, Message) or _is_users(first)
+            is_token = is_unmistakable(string)
+            for seq, other in holders.items():
+                is_reply = isinstance(other, Message) and not _is_users(other)
+                is_pinned = isinstance(other, Note) and self._is_pinned(other)
+                repeats = is_token or (is_reply and len(holders) <= _BY_CHANCE)
+                is_erasable = isinstance(other, Message | Note) and not is_pinned
+                (copies if is_own and repeats and is_erasable else mentions).add(seq)
+        return copies, mentions
+
+    def _is_pinned(self, note: Note) -> bool:
+        return note.id in self._view.project(NoteState).pinned
+
+    def _holders(self, string: str) -> dict[int, Record]:
+        """Return the messages, notes and sources that hold a string exactly, oldest first."""
+        analyzer, postings = self._index.analyzer, self._index.postings
+        rows = [postings.rows(analyzer.term(word)) for word in set(analyzer.words(string))]
+        # The rarest word is the whole string, which the next finds inside a longer one too.
+        rarest = sorted(filter(len, rows), key=len)[:2]
+        seqs = sorted({seq for each in rarest for seq in self._seqs(each)})
+        seqs = [seq for seq in seqs if self._view.types[seq] in _CONTENT]
+        records = zip(seqs, self._view.records(seqs), strict=True)
+        return {seq: record for seq, record in records if string in record.text}
 
     def _words(self, text: str) -> list[_Word]:
         """Return a text's telling words. Rare ones weigh more, and so do long ones."""
@@ -129,9 +222,13 @@ class _Finder:
         return list(self._index.table.seq[rows].tolist())
 
 
+def _sentences(text: str) -> list[str]:
+    return _SENTENCE_END.split(text, _MOST_SENTENCES)[:_MOST_SENTENCES]
+
+
 def _weight(words: list[_Word]) -> float:
     return sum(word.weight for word in words)
 
 
 def _is_users(record: Record) -> bool:
-    return isinstance(record, Message) and record.role == "user"
+    return isinstance(record, Message) and record.author == "user"

@@ -1,36 +1,32 @@
 """Forgetting: tombstones first, so that nothing is served again, then the bytes on disk."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 
-from lossless_memory.errors import InvalidInput, StoreBusy, StoreError
+from lossless_memory.errors import StoreBusy, StoreError
+from lossless_memory.forgetting.cascade import Selection
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Record, Trait
-from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Purge, Tombstone
+from lossless_memory.journal.records.notes import Supersession
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import SYSTEM_ROLES
-from lossless_memory.protocols import FORGOTTEN
-from lossless_memory.text import times, validation
+from lossless_memory.text import validation
 
-Select: TypeAlias = Callable[[View], Iterable[str]]
-
-_PERMANENT = {FORGOTTEN, *types_with(Trait.PERMANENT)}
-_UNDERIVED = {*_PERMANENT, *types_with(Trait.SOURCELESS)}
 _OUT_OF_REACH = (
     "Exports: files that were written earlier. Export again to update a folder.",
     "Backups, snapshots and other copies of the store, and disk blocks that are free but not yet "
     "overwritten.",
     "Whatever was sent to a model or embedding provider, or handed to your program.",
     "Records that say the same without naming these as sources. Find them with recall and grep.",
-    "Tombstones keep ids and the links between them, types and times, and for a message its role, "
-    "its conversation's id, the caller's id and a 32-bit salted fingerprint.",
+    "Tombstones keep ids and the links between them, types and times. For a message or an "
+    "imported memory they keep the caller's ids, its role, lengths and 32-bit salted fingerprints.",
 )
 
 
@@ -45,10 +41,8 @@ class Receipt:
     out_of_reach: tuple[str, ...] = _OUT_OF_REACH
     echoes: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
     """The ids of records that stay, though they seem to repeat the forgotten words."""
-
-    def _with_echoes(self, ids: Iterable[str]) -> "Receipt":
-        erased = set(self.ids)
-        return attrs.evolve(self, echoes=tuple(id for id in ids if id not in erased))
+    related: tuple[str, ...] = attrs.field(default=(), repr=validation.brief)
+    """The ids of other records that stay: they are close to it, but may hold another fact."""
 
     def __str__(self) -> str:
         erased = ", ".join(f"{type}: {count:,}" for type, count in self.counts.items())
@@ -56,30 +50,40 @@ class Receipt:
         if self.echoes:
             title += "\nThese seem to repeat it, and stay until you forget them: "
             title += " ".join(self.echoes)
+        if self.related:
+            title += "\nThese are close to it, and stay: " + " ".join(self.related)
         return "\n".join([title, "Out of reach:", *(f"- {line}" for line in self.out_of_reach)])
 
 
-def forget(
-    journal: Journal, select: Select, *, swept: bool = False, dry_run: bool = False
+def erase(
+    journal: Journal, select: Callable[[View], Selection], *, dry_run: bool = False
 ) -> Receipt:
-    """Erase the records that `select` names, and all that derives from them.
+    """Erase what `select` chooses. It chooses as the commit is made, so no writer slips between.
 
-    An id that is forgotten already is passed over, so a call that was cut short can be repeated.
+    A call that was cut short can be repeated.
     """
-    return _erase(journal, lambda view: _cascade(view, select(view)), swept, dry_run)
+    receipt: Receipt
 
+    def choose(view: View) -> Selection:
+        nonlocal receipt
+        selection = select(view)
+        kept_by_store: Iterable[str] = getattr(journal.store, "keeps_after_purge", ())
+        receipt = Receipt(
+            ids=tuple(view.ids[seq] for seq in selection.seqs),
+            counts=dict(Counter(view.types[seq] for seq in selection.seqs)),
+            dry_run=bool(dry_run),
+            out_of_reach=(*_OUT_OF_REACH, *kept_by_store),
+            related=selection.related,
+        )
+        return selection
 
-def forget_scope(journal: Journal, *, dry_run: bool = False) -> Receipt:
-    """Erase all the content of the scope."""
-    return _erase(
-        journal, lambda view: list(view.seqs(*set(view.types) - _PERMANENT)), True, dry_run
-    )
-
-
-def older_than(view: View, moment: datetime) -> list[str]:
-    """Return the ids of the messages, notes and sources whose time is before `moment`."""
-    limit = times.to_micros(moment)
-    return [view.ids[seq] for seq in view.seqs(*types_with(Trait.CONTENT)) if view.at[seq] < limit]
+    if dry_run:
+        with journal.read(fresh=True) as view:
+            choose(view)
+    else:
+        journal.commit(lambda view: _records(view, choose(view), journal.now()))
+        resume(journal)
+    return receipt
 
 
 def pending(view: View) -> int:
@@ -104,66 +108,21 @@ def resume(journal: Journal) -> None:
         ) from error
 
 
-def _erase(
-    journal: Journal, choose: Callable[[View], list[int]], swept: bool, dry_run: bool
-) -> Receipt:
-    def plan(view: View) -> list[Tombstone]:
-        seqs, now = choose(view), journal.now()
-        return [
-            # The row's type, since a record of a later version decodes as "unknown".
-            Tombstone(target=r.id, was=view.types[seq], remains=_remains(r, swept), at=now)
-            for seq, r in zip(seqs, view.records(seqs), strict=True)
-        ]
-
-    if dry_run:
-        with journal.read(fresh=True) as view:
-            erased = {view.ids[seq]: view.types[seq] for seq in choose(view)}
-    else:
-        erased = {tombstone.target: tombstone.was for tombstone in journal.commit(plan)}
-        resume(journal)
-    kept_by_store: Iterable[str] = getattr(journal.store, "keeps_after_purge", ())
-    return Receipt(
-        ids=tuple(erased),
-        counts=dict(Counter(erased.values())),
-        dry_run=bool(dry_run),
-        out_of_reach=(*_OUT_OF_REACH, *kept_by_store),
-    )
+def _records(view: View, selection: Selection, now: datetime) -> list[Record]:
+    """Return a tombstone for each selected row, then the restorations."""
+    records: list[Record] = []
+    for seq, record in zip(selection.seqs, view.records(selection.seqs), strict=True):
+        was = view.types[seq]  # Not the record's, since one of a later version is "unknown".
+        remains = _remains(record, selection.swept)
+        records.append(Tombstone(target=record.id, was=was, remains=remains, at=now))
+    records += [Supersession(target=id, restored=True, at=now) for id in selection.restored]
+    return records
 
 
 def _remains(record: Record, swept: bool) -> Mapping[str, Any]:
     """A system prompt's tombstone also says how it went, since a swept one may be stored again."""
     is_prompt = isinstance(record, Message) and record.role in SYSTEM_ROLES
     return {**record._tombstone_fields(), **({"swept": swept} if is_prompt else {})}
-
-
-def _cascade(view: View, ids: Iterable[str]) -> list[int]:
-    """Return, in order, the `seq` of these records and of all that derive from them."""
-    queue = [id for id in ids if _is_erasable(view, id)]
-    derived = defaultdict(list)
-    for record in view.records(view.seqs(*set(view.types) - _UNDERIVED)) if queue else ():
-        for origin in _origins(record):
-            derived[origin].append(record.id)
-    for id in queue:
-        queue.extend(derived.pop(id, ()))
-    return sorted({view.seq(id) for id in queue})
-
-
-def _is_erasable(view: View, id: str) -> bool:
-    if view.find(validation.text(id, "An id")) in view.erased:
-        return False
-    if view.types[view.seq(id)] in _PERMANENT:
-        raise InvalidInput(
-            f"The record {id} is the journal's own bookkeeping. It holds no content, and has to "
-            "stay: leave it out."
-        )
-    return True
-
-
-def _origins(record: Record) -> Iterable[str]:
-    """Return the ids of all that the record's author saw."""
-    if isinstance(record, Summary):
-        return filter(None, (*record.sources, *record.background, record.replaces))
-    return record.sources
 
 
 class _Purges:

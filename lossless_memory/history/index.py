@@ -210,6 +210,16 @@ class ConversationIndex:
             first_kept[name] = -1 if inherits else next(kept, float("inf"))
         return (name for name, first in first_kept.items() if first < float("inf"))
 
+    def last_seq(self, conversation: str) -> int:
+        """Return the row of a conversation's last message, which may be an inherited one."""
+        own = self._events[conversation]
+        events = own.events
+        while not any(isinstance(event, MessageRef) for event in reversed(events)):
+            assert own.continues is not None
+            inherited, own = own.inherited, self._events[own.continues]
+            events = own.events[:inherited]
+        return next(event.seq for event in reversed(events) if isinstance(event, MessageRef))
+
     def ending_in(self, suffix: str) -> list[str]:
         """Return the conversations whose ids end so, be their messages forgotten or not."""
         return [name for name in self._events if name.endswith(suffix)]

@@ -17,6 +17,8 @@ class Outline:
     messages: tuple[str, ...] = attrs.field(repr=validation.brief)
     active: tuple[str, ...] = attrs.field(repr=validation.brief)
     summaries: tuple[str, ...]
+    continues: str | None = None
+    """The id of the conversation that this one carries on."""
 
 
 def outline(view: View, conversation: str) -> Outline:
@@ -28,4 +30,5 @@ def outline(view: View, conversation: str) -> Outline:
         messages=messages,
         active=tuple([ref.id for ref in history.live]),
         summaries=tuple(id for id in cover if id in index.extents),
+        continues=index.continues(conversation),
     )

@@ -97,3 +97,66 @@ def test_the_tool_shows_echoes_and_takes_them(memory, chat):
     assert (plan["echoes"], "echoes" in plan["hint"]) == ([reply.id], True)
     done = tools.call("forget", {"memory_id": said.id, "echoes": True})
     assert (done["ids"], done["echoes"]) == ([said.id, reply.id], [])
+
+
+@pytest.mark.parametrize(
+    ("said", "other"),
+    [
+        ("I'm allergic to peanuts.", "Her son Leo is allergic to peanuts and carries an EpiPen."),
+        ("I'm allergic to peanuts.", "Her son is allergic to peanuts."),
+        ("My son is allergic to peanuts.", "Allergic to peanuts."),
+        ("I'm allergic to peanuts.", "Not allergic to peanuts."),
+        ("I'm allergic to peanuts.", "Allergic to peanuts. Lives in Ghent."),
+        ("我对花生过敏。", "儿子对花生过敏。"),
+    ],
+)
+def test_a_note_that_may_hold_another_fact_is_listed_and_stays(memory, chat, said, other):
+    message, note = chat.append(user(said)), memory.remember(other)
+    receipt = memory.forget(message.id, echoes=True)
+    assert (receipt.ids, receipt.related) == ((message.id,), (note.id,))
+    assert note.id in str(receipt)
+
+
+@pytest.mark.parametrize("who", ["My son", "He"])
+def test_a_later_turn_about_someone_else_stays_with_its_reply(memory, chat, who):
+    said = chat.append(user("I'm allergic to peanuts."))
+    later = [user(f"{who} is allergic to peanuts too."), assistant("So allergic to peanuts as well.")]
+    kept = memory.conversation("later").extend(later)
+    receipt = memory.forget(said.id, echoes=True)
+    assert (receipt.ids, receipt.related) == ((said.id,), tuple(each.id for each in kept))
+
+
+def test_a_note_that_says_one_sentence_of_a_long_message_is_an_echo(memory, chat):
+    said = chat.append(user("Book the ferry to Harwich for Tuesday. I'm allergic to peanuts. Ta!"))
+    note = memory.remember("The user is allergic to peanuts", pinned=True)
+    assert memory.forget(said.id, echoes=True).ids == (said.id, note.id)
+
+
+@pytest.mark.parametrize("token", ["tok_9f8a7b6c5d4e", "ZEBRA-4711-QUARTZ", "4111111111111111"])
+def test_an_exact_copy_of_a_rare_string_is_an_echo_however_far_away(memory, chat, token):
+    filler = " ".join(message["content"] for message in chatter(12))
+    said = chat.append(user(f"{filler} The staging token is {token}. {filler}"))
+    chat.extend(chatter(12, 40))
+    arguments = json.dumps({"command": f"cd shop\nTOKEN={token} ./deploy"})
+    call = chat.append(calling("a", arguments=arguments))
+    assert call.id in memory.forget(said.id, echoes=True).ids
+    assert not memory.grep(token)
+
+
+def test_a_string_that_a_tool_gave_first_is_only_related(memory, chat):
+    *_, output, said = chat.extend(
+        [calling("a"), result("a", "HEAD is 9fceb02d0ae5"), user("Why did 9fceb02d0ae5 break CI?")]
+    )
+    receipt = memory.forget(said.id, echoes=True)
+    assert (receipt.ids, receipt.related) == ((said.id,), (output.id,))
+
+
+def test_a_conversations_receipt_lists_what_repeats_it_elsewhere(memory, chat):
+    chat.extend([user("I have diabetes."), assistant("Noted: you have diabetes.")])
+    note = memory.remember("Has diabetes")
+    assert chat.forget(dry_run=True).echoes == chat.forget().echoes == (note.id,)
+
+
+def test_a_notes_other_versions_are_related(memory):
+    old, new = memory.remember("Porto", key="home"), memory.remember("Lisbon", key="home")
+    assert memory.forget(new.id, dry_run=True).related == (old.id,)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lossless_memory import InvalidInput, Memory, NotFound, StoreError
-from lossless_memory.forgetting import erasure
+from lossless_memory.forgetting import cascade, erasure
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Note
@@ -40,7 +40,7 @@ def test_a_summary_goes_with_its_background_and_with_what_it_replaces(store):
     repaired = summary(two, replaces=second.id)
     journal = Journal(store)
     journal.commit(lambda _: [one, two, first, apart, second, repaired])
-    receipt = erasure.forget(journal, lambda _: [one.id, one.id])
+    receipt = erasure.erase(journal, lambda view: cascade.named(view, [one.id, one.id]))
     assert receipt.ids == (one.id, first.id, second.id, repaired.id)
     assert receipt.counts == {"message": 1, "summary": 3}
 
@@ -60,9 +60,9 @@ def test_the_cascade_takes_in_what_a_rival_commits_meanwhile(store):
     def select(view):
         if view.head == 1:
             rival.commit(lambda _: [Note(text="derived", sources=(note.id,))])
-        return [note.id]
+        return cascade.named(view, [note.id])
 
-    assert erasure.forget(journal, select).counts == {"note": 2}
+    assert erasure.erase(journal, select).counts == {"note": 2}
 
 
 def test_forgetting_a_replacement_revives_nothing_and_takes_the_reason(store, memory):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lossless_memory import Conflict, Memory, Message, Note
+from lossless_memory import Conflict, Memory, Note
 from lossless_memory.adapter import formats
 from tests.support import assistant, calling, result, system, user
 
@@ -22,16 +22,13 @@ def texts(messages):
 @pytest.fixture(params=["today", "earlier release"])
 def release(request, monkeypatch):
     """Also with tombstones as earlier releases wrote them: one fingerprint, and no more."""
+
+    def remains(record, _):
+        fields = {} if isinstance(record, Note) else record._tombstone_fields()
+        return {name: value for name, value in fields.items() if name != "pieces"}
+
     if request.param == "earlier release":
-        kept = ("conversation", "parent", "external_id", "role", "fingerprint")
-        monkeypatch.setattr(
-            "lossless_memory.forgetting.erasure._remains",
-            lambda record, _: {
-                name: value
-                for name, value in record._tombstone_fields().items()
-                if name in kept or not isinstance(record, Message | Note)
-            },
-        )
+        monkeypatch.setattr("lossless_memory.forgetting.erasure._remains", remains)
 
 
 def turn(kind, n):
@@ -182,3 +179,16 @@ def test_a_fork_shares_the_messages_that_it_copies(release, memory, tmp_path):
         branch = memory.conversation(imported.conversation).messages(active=True)
         assert texts(branch) == ["Done.", *own]
     assert not memory.grep("Kestrel")
+
+
+@pytest.mark.parametrize("redact", [False, True])
+def test_a_forgotten_memory_is_not_imported_again_until_it_changes(release, memory, tmp_path, redact):
+    def export(text, day):
+        row = {"id": "a1", "memory": text, "updated_at": f"{day}T10:00:00Z"}
+        return write(tmp_path / "mem0.json", [{"results": [row]}])
+
+    file = export("Uses DB_PASSWORD=Tr0ub4dor9xQ", "2024-01-01")
+    memory.import_file(file, redact=redact)
+    memory.forget(memory.notes()[0].id)
+    assert memory.import_file(file, redact=not redact)[0].added == 0
+    assert memory.import_file(export("Uses a passkey", "2024-02-01"))[0].added == 1

@@ -20,3 +20,10 @@ def test_activity_is_counted_by_day_without_what_was_forgotten(memory, chat):
     memory.remember("A note", at="2024-03-05")
     memory.forget(stored[-1].id)
     assert list(memory.activity_by_day().items()) == [(date(2024, 3, 4), 1), (date(2024, 3, 5), 3)]
+
+
+def test_conversations_say_what_they_continue_and_sort_by_their_last_message(memory):
+    for name, day in [("a", "2024-03-01"), ("b", "2024-01-01"), ("c", "2024-02-01")]:
+        memory.conversation(name).append({"role": "user", "content": name, "at": day})
+    assert memory.conversation("d", continues="b").outline().continues == "b"
+    assert memory.conversations(by_activity=True) == ["a", "c", "d", "b"]

@@ -22,7 +22,7 @@ from lossless_memory import (
     StoreError,
 )
 from lossless_memory.config import StoreConfig
-from lossless_memory.forgetting import erasure
+from lossless_memory.forgetting import cascade, erasure
 from lossless_memory.journal import codec, leases, saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
@@ -131,7 +131,7 @@ def test_a_large_payload_stays_in_the_store_until_it_is_read(store):
 def test_what_another_writer_forgets_is_gone_here_too(store):
     ours = Journal(store)
     secret, _ = say(ours, "secret", "public")
-    erasure.forget(Journal(store), lambda _: [secret.id])
+    erasure.erase(Journal(store), lambda view: cascade.named(view, [secret.id]))
     assert heard(ours) == heard(Journal(store)) == ["public"]
     with ours.read() as view, pytest.raises(NotFound, match="forgotten"):
         view.get(secret.id)

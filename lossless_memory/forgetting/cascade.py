@@ -1,0 +1,171 @@
+"""What a forget takes along: all that derives from its records, unless it stands on its own."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from itertools import chain
+
+import attrs
+
+from lossless_memory.errors import InvalidInput
+from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.notes.supersession import FOREVER
+from lossless_memory.journal.records import types_with
+from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.notes import Amendment, Note, Repeat, Supersession
+from lossless_memory.journal.view import View
+from lossless_memory.protocols import FORGOTTEN
+from lossless_memory.text import sameness, times, validation
+
+_PERMANENT = {FORGOTTEN, *types_with(Trait.PERMANENT)}
+_UNDERIVED = {*_PERMANENT, *types_with(Trait.SOURCELESS)}
+# Earlier releases gave a corrected note no sources, and only this reason says what it is.
+_CORRECTION = "Corrected in the viewer"
+
+
+@attrs.frozen(kw_only=True)
+class Selection:
+    """What one forget does."""
+
+    seqs: list[int]
+    """The rows to erase, in order."""
+    swept: bool = False
+    """Whether they were chosen by conversation, age or scope, and not one by one."""
+    restored: tuple[str, ...] = ()
+    """The notes that hold again, as the note that they were merged into goes."""
+    related: tuple[str, ...] = ()
+    """Records that stay, though they are linked to one that goes."""
+
+
+def named(view: View, ids: Iterable[str], *, swept: bool = False) -> Selection:
+    """Select these records, and what derives from them. One forgotten already is passed over."""
+    erasable = [id for id in ids if _is_erasable(view, id)]
+    if not erasable:
+        return Selection(seqs=[])
+    # Whoever names a note means the fact itself, so nothing that derives from it is spared.
+    said = [id for id in erasable if view.types[view.seq(id)] == Message.type]
+    certain = set(erasable).difference(said)
+    return _Lineage(view, None).select(certain, said, swept=swept)
+
+
+def older_than(view: View, moment: datetime) -> Selection:
+    """Select the messages, notes and sources from before `moment`, and what derives from them."""
+    limit = times.to_micros(moment)
+    old = [view.ids[seq] for seq in view.seqs(*types_with(Trait.CONTENT)) if view.at[seq] < limit]
+    return _Lineage(view, moment).select((), old, swept=True) if old else Selection(seqs=[])
+
+
+def everything(view: View) -> Selection:
+    """Select all the content of the scope."""
+    return Selection(seqs=list(view.seqs(*set(view.types) - _PERMANENT)), swept=True)
+
+
+def _is_erasable(view: View, id: str) -> bool:
+    if view.find(validation.text(id, "An id")) in view.erased:
+        return False
+    if view.types[view.seq(id)] in _PERMANENT:
+        raise InvalidInput(
+            f"The record {id} is the journal's own bookkeeping. It holds no content, and has to "
+            "stay: leave it out."
+        )
+    return True
+
+
+class _Lineage:
+    """Which records derive from which. Repeats from before `oldest` no longer count."""
+
+    def __init__(self, view: View, oldest: datetime | None) -> None:
+        self._view = view
+        self._derived: defaultdict[str, list[str]] = defaultdict(list)
+        self._repeats: defaultdict[str, list[set[str]]] = defaultdict(list)
+        """For each note or source, the origins of each time that it was stored again."""
+        self._orphans: list[str] = []
+        """The notes that outlived a source, and stand only on their repeats."""
+        self._corrected: dict[str, tuple[str, ...]] = {}
+        """The sources that each corrected note should have taken over."""
+        types = (set(view.types) - _UNDERIVED) | {Repeat.type}
+        for record in view.records(view.seqs(*types)):
+            for origin in _origins(record):
+                self._derived[origin].append(record.id)
+            if isinstance(record, Note) and not all(id in view for id in record.sources):
+                self._orphans.append(record.id)
+            elif isinstance(record, Supersession):
+                self._follow_correction(record)
+            elif isinstance(record, Repeat | Amendment) and (not oldest or record.at >= oldest):
+                self._repeats[record.target].append(set(record.origins))
+
+    def select(self, certain: Collection[str], others: Iterable[str], *, swept: bool) -> Selection:
+        """Select `certain` with all that derives from them, and `others` but for what stands."""
+        doomed = self._reach(certain, spared=())
+        roots, spared = [*others, *self._orphans], set[str]()
+        while True:  # Sparing one record may leave the repeat of another standing.
+            reached = self._reach(roots, spared) - doomed
+            gone = doomed | reached
+            standing = {id for id in reached if self._stands(id, gone)}
+            if not standing:
+                break
+            spared |= standing
+        seqs = sorted(map(self._view.seq, gone))
+        restored = self._merged_into(reached, gone)
+        # An orphan that stands has to do with this forget only if one of its repeats falls.
+        untouched = {id for id in self._orphans if gone.isdisjoint(chain(*self._repeats[id]))}
+        related = (*sorted(spared - untouched, key=self._view.seq), *restored)
+        return Selection(seqs=seqs, swept=swept, restored=restored, related=related)
+
+    def _reach(self, roots: Iterable[str], spared: Collection[str]) -> set[str]:
+        reached, waiting = set[str](), list(roots)
+        while waiting:
+            id = waiting.pop()
+            if id not in reached and id not in spared:
+                reached.add(id)
+                waiting += self._derived.get(id, ())
+        return reached
+
+    def _stands(self, id: str, gone: set[str]) -> bool:
+        """Tell whether a record was stored again by hand, or from records that all stay."""
+        return any(
+            origins.isdisjoint(gone) and all(origin in self._view for origin in origins)
+            for origins in self._repeats.get(id, ())
+        )
+
+    def _merged_into(self, erased: set[str], gone: set[str]) -> tuple[str, ...]:
+        """Return the notes that stay, and were retired only because an erased one said the same."""
+        view, state = self._view, self._view.project(NoteState)
+        found = []
+        for id in erased.intersection(state.replaced):
+            successor = state.superseded(id, FOREVER)
+            if successor and not _is_merge(view, id, successor.by, gone):
+                continue  # What they said has been retired or replaced since.
+            for other in dict.fromkeys(state.replaced[id]):
+                event = state.superseded(other, FOREVER)
+                if other in gone or other not in view or not event or event.by != id:
+                    continue
+                if _is_merge(view, other, id, gone):
+                    found.append(other)
+        return tuple(sorted(found, key=view.seq))
+
+    def _follow_correction(self, event: Supersession) -> None:
+        if event.reason == _CORRECTION and event.by and not self._view.get(event.by).sources:
+            old = self._view.get(event.target)
+            self._corrected[event.by] = old.sources or self._corrected.get(old.id, ())
+            for origin in self._corrected[event.by]:
+                self._derived[origin].append(event.by)
+
+
+def _is_merge(view: View, old: str, new: str | None, gone: set[str]) -> bool:
+    """Tell whether a record that goes took another's place by including it, or saying the same."""
+    if new is None or new not in gone:
+        return False
+    merged, included = view.get(new), view.get(old)
+    if not isinstance(included, Note):
+        return False
+    same = sameness.ignoring_style(merged.text) == sameness.ignoring_style(included.text)
+    return same or old in merged.sources
+
+
+def _origins(record: Record) -> Iterable[str]:
+    """Return the ids of all that the record's author saw."""
+    if isinstance(record, Summary):
+        return filter(None, (*record.sources, *record.background, record.replaces))
+    return record.sources

@@ -1,0 +1,95 @@
+"""The calls that forget: what each selects, and what its receipt says will stay."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
+
+import attrs
+
+from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.forgetting import cascade
+from lossless_memory.forgetting.copies import with_copies
+from lossless_memory.forgetting.erasure import Receipt, erase
+from lossless_memory.history.index import ConversationIndex
+from lossless_memory.journal.journal import Journal
+from lossless_memory.journal.records import types_with
+from lossless_memory.journal.records.base import Trait
+from lossless_memory.journal.records.conversation import Message
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.view import View
+
+if TYPE_CHECKING:
+    from lossless_memory.recall.index.scope_index import ScopeIndex
+
+ReadIndex: TypeAlias = Callable[[Journal], AbstractContextManager[tuple[View, "ScopeIndex"]]]
+
+_MOST_SEARCHED = 500  # Of a conversation's messages by the user, the latest.
+
+
+@attrs.frozen
+class Forgetting:
+    """Forgets in one scope. Each call returns a receipt, and with `dry_run` changes nothing."""
+
+    journal: Journal
+    read_index: ReadIndex
+
+    def records(self, ids: Sequence[str], *, echoes: bool, dry_run: bool) -> Receipt:
+        """Erase these records, their copies on other branches, and with `echoes` their echoes."""
+        repeating, related = self._look_around(lambda _: ids)
+        named = [*ids, *repeating] if echoes else ids
+
+        def select(view: View) -> cascade.Selection:
+            return _with_neighbours(view, cascade.named(view, with_copies(view, named)))
+
+        return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
+
+    def conversation(self, id: str, *, dry_run: bool) -> Receipt:
+        """Erase the messages of all branches of a conversation, inherited ones too."""
+
+        def said_by_user(view: View) -> list[str]:
+            refs = view.project(ConversationIndex).history(id).refs
+            records = view.records(ref.seq for ref in reversed(refs))
+            said = (r.id for r in records if isinstance(r, Message) and r.author == "user")
+            return list(islice(said, _MOST_SEARCHED))
+
+        def select(view: View) -> cascade.Selection:
+            ids = [ref.id for ref in view.project(ConversationIndex).history(id).refs]
+            return _with_neighbours(view, cascade.named(view, ids, swept=True))
+
+        repeating, related = self._look_around(said_by_user)
+        return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
+
+    def older_than(self, moment: datetime, *, dry_run: bool) -> Receipt:
+        return erase(self.journal, lambda view: cascade.older_than(view, moment), dry_run=dry_run)
+
+    def everything(self, *, dry_run: bool) -> Receipt:
+        return erase(self.journal, cascade.everything, dry_run=dry_run)
+
+    def _look_around(self, ids: Callable[[View], Sequence[str]]) -> tuple[list[str], list[str]]:
+        from lossless_memory.forgetting import echoes  # It loads numpy.
+
+        with self.read_index(self.journal) as (view, index):
+            return echoes.find(view, index, ids(view))
+
+
+def _with_neighbours(view: View, selection: cascade.Selection) -> cascade.Selection:
+    """Also list what stays beside each erased note: its sources, and its other versions."""
+    state, linked = view.project(NoteState), list(selection.related)
+    for note in view.records(seq for seq in selection.seqs if view.types[seq] == Note.type):
+        linked += note.sources
+        linked += state.replaced.get(note.id, ())
+        linked += [event.by for event in state.timelines.get(note.id, ()) if event.by]
+    content = types_with(Trait.CONTENT)
+    related = [id for id in linked if id in view and view.types[view.seq(id)] in content]
+    return attrs.evolve(selection, related=tuple(related))
+
+
+def _listing(receipt: Receipt, echoes: Sequence[str], related: Sequence[str]) -> Receipt:
+    """Return the receipt with those of the echoes and the related records that stay."""
+    erased = set(receipt.ids)
+    listed = erased.union(echoes)
+    others = dict.fromkeys(id for id in (*receipt.related, *related) if id not in listed)
+    staying = tuple(id for id in echoes if id not in erased)
+    return attrs.evolve(receipt, echoes=staying, related=tuple(others))
