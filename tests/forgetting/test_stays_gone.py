@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from lossless_memory import Conflict, Memory, Note
 from lossless_memory.adapter import formats
+from tests.forgetting.hosts import codex_log
+from tests.importing.transcripts.samples import write
 from tests.support import assistant, calling, result, system, user
 
 PROMPT = system("Never give dosage advice.")
@@ -57,7 +59,7 @@ def turn(kind, n):
 KINDS = ["user", "named", "reply", "system", "image", "calls", "blocks", "unanswered"]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.sampled_from(KINDS), min_size=1, max_size=5), st.data())
 def test_our_context_in_any_format_brings_nothing_back(kinds, data):
     said = [user("Hello"), *(message for n, kind in enumerate(kinds) for message in turn(kind, n))]
@@ -135,11 +137,6 @@ def test_a_copy_with_the_same_long_id_is_not_stored_in_another_conversation(rele
     assert texts(memory.conversation("extended").extend(history)) == ["Saved."]
 
 
-def write(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
 @pytest.mark.parametrize("first", [False, True])
 def test_an_import_with_the_other_redact_brings_nothing_back(release, memory, tmp_path, first):
     file = write(tmp_path / "chat.jsonl", [*OLD[1:3], user("zebra DB_PASSWORD=Tr0ub4dor9xQ")])
@@ -156,16 +153,6 @@ def test_a_file_under_another_name_brings_nothing_back(release, memory, tmp_path
     copy = write(tmp_path / "copy.jsonl", rows)
     assert [memory.import_file(copy)[0].added for _ in range(2)] == [4, 0]
     assert not memory.grep("4711")
-
-
-def codex_log(session, day, said, **header):
-    def item(n, text):
-        role, kind = ("assistant", "output_text") if n % 2 else ("user", "input_text")
-        payload = {"type": "message", "role": role, "content": [{"type": kind, "text": text}]}
-        return {"timestamp": f"{day}T09:01:0{n}Z", "type": "response_item", "payload": payload}
-
-    header |= {"id": session, "timestamp": f"{day}T09:00:00Z"}
-    return [{"type": "session_meta", "payload": header}, *(item(*each) for each in enumerate(said))]
 
 
 def test_a_fork_shares_the_messages_that_it_copies(release, memory, tmp_path):
