@@ -5,6 +5,7 @@ the length and fingerprint of each of its pieces. Earlier releases kept no piece
 """
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
@@ -47,7 +48,8 @@ class Recognizer:
         self._matcher = matcher
         self._by_length: defaultdict[int, list[_Piece]] = defaultdict(list)
         self._without_pieces: list[tuple[MessageRef, str]] = []
-        for ref in refs:
+        self._last_seq = 0
+        for ref in sorted(refs):
             if ref.fingerprint is None:
                 kept = matcher.load(ref)._tombstone_fields()
             else:
@@ -116,13 +118,15 @@ class Recognizer:
         yield Text("\n".join(lines[done:]).strip()) if done else part
 
     def _take(self, entry: HostMessage, piece: str) -> MessageRef | None:
-        """Use up the first stored piece that equals this one, and return its message."""
+        """Use up the next stored piece that equals this one, and return its message."""
         candidates = self._by_length.get(len(piece), [])
-        for each in candidates:
+        ahead = bisect_left(candidates, self._last_seq, key=lambda each: each.ref.seq)
+        for each in (*candidates[ahead:], *candidates[:ahead]):
             if not self._may_be(entry, each.ref, by_assistant=each.by_assistant):
                 continue
             if each.fingerprint == content.fingerprint(piece, salt=each.ref.id):
                 candidates.remove(each)
+                self._last_seq = each.ref.seq
                 return each.ref
         return None
 

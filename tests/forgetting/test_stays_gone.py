@@ -117,6 +117,12 @@ def test_a_new_conversation_may_open_with_a_line_of_the_forgotten_one(release, c
     assert texts(chat.sync([OLD[3]])) == ["My PIN is 4711."]
 
 
+def test_a_stock_reply_to_new_words_is_new(release, chat):
+    chat.sync(OLD[3:])
+    chat.forget()
+    assert texts(chat.sync([user("Keep this."), OLD[4]])) == ["Keep this.", "Saved."]
+
+
 @pytest.mark.parametrize("call", ["append", "extend", "sync"])
 def test_new_words_under_a_forgotten_id_are_stored(release, chat, call):
     old, new = user("An old question.", id="m1"), user("A new question.", id="m1")

@@ -14,6 +14,7 @@ from lossless_memory.messages import formats
 from lossless_memory.messages.formats.neutral import Text
 
 _NEARBY = 16  # Messages.
+_LONGEST_STOCK_REPLY = 12  # Characters.
 
 
 def mark_forgotten(
@@ -44,11 +45,12 @@ def mark_forgotten(
 
     recognizer = Recognizer(matcher, [*forgotten, *neighbours])
     unchanged = {matcher.content_hash(ref) for ref in unmatched if ref.fingerprint is None}
-    rest = [
-        each
-        for entry in sent[match.sent :]
-        for each in _recognized(recognizer, matcher, entry, unchanged)
-    ]
+    rest: list[Entry] = []
+    for entry in sent[match.sent :]:
+        if _needs_no_search(entry, unchanged) or _answers_a_new_message(entry, rest, unchanged):
+            rest.append(entry)
+        elif isinstance(entry, HostMessage):
+            rest += _recognized(recognizer, matcher, entry)
     placed = {*last_call, *(ref for ref in stored if ref.fingerprint and ref.system)}
     marked = [*sent[: match.sent], *_in_stored_order(rest, stored, placed)]
     starts_afresh = not match.sent and all(ref.fingerprint for ref in stored)
@@ -78,18 +80,25 @@ def _is_call(matcher: Matcher, ref: MessageRef) -> bool:
     return ref.fingerprint is None and bool(formats.read(matcher.load(ref).raw).calls)
 
 
-def _recognized(
-    recognizer: Recognizer, matcher: Matcher, entry: Entry, unchanged: set[int]
-) -> list[Entry]:
-    """Return the stored messages that an entry holds, and what it says besides.
-
-    An entry stays as it is if its id, or a content hash in `unchanged`, already tells what it is.
-    """
+def _needs_no_search(entry: Entry, unchanged: set[int]) -> bool:
+    """Tell whether an entry's id, or a content hash in `unchanged`, already says what it is."""
     if not isinstance(entry, HostMessage) or entry.stored_as:
-        return [entry]
+        return True
     is_result = bool(formats.read(entry.incoming.raw).results)
-    if not is_result and not unchanged.isdisjoint(map(hash, entry.signatures)):
-        return [entry]
+    return not is_result and not unchanged.isdisjoint(map(hash, entry.signatures))
+
+
+def _answers_a_new_message(entry: Entry, before: Sequence[Entry], unchanged: set[int]) -> bool:
+    """Tell whether an entry is a reply such as "Done." to new words, which is new itself."""
+    if not isinstance(entry, HostMessage) or entry.role != "assistant":
+        return False
+    said = entry.signatures.given.removeprefix(entry.role).strip()
+    is_stock = len(said) <= _LONGEST_STOCK_REPLY and not any(map(str.isdigit, said))
+    return is_stock and bool(before) and not _needs_no_search(before[-1], unchanged)
+
+
+def _recognized(recognizer: Recognizer, matcher: Matcher, entry: HostMessage) -> list[Entry]:
+    """Return the stored messages that an entry holds, and what it says besides."""
     items = recognizer.read(entry)
     refs = [item for item in items if isinstance(item, MessageRef)]
     if not any(ref.fingerprint for ref in refs):
@@ -128,11 +137,11 @@ def _near_forgotten(refs: Sequence[MessageRef]) -> set[MessageRef]:
 def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bool:
     """Tell a replay of a forgotten conversation from a new one that repeats a line of it.
 
-    A replay has our summary, a forgotten message in its old place, or two of them in a row.
+    A replay has our summary, two forgotten messages in a row, or one in its old place or last.
     """
     if any(isinstance(entry, ReturnedSummary) for entry in marked):
         return True
-    if any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
+    if marked[-1:] == stored[-1:] or any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
         return True
     return any(
         isinstance(first, MessageRef) and isinstance(second, MessageRef)
