@@ -11,7 +11,8 @@ from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor
 from lossless_memory.context.request import read_context_request
 from lossless_memory.errors import Conflict, NotFound
-from lossless_memory.forgetting import erasure
+from lossless_memory.forgetting.erasure import Receipt
+from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.history import tail
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import ConversationIndex
@@ -29,10 +30,13 @@ from lossless_memory.text import validation
 class Conversation:
     """A sequence of messages. Get it from `Memory.conversation`; threads may share it."""
 
-    def __init__(self, id: str, compactor: Compactor, background: Background) -> None:
+    def __init__(
+        self, id: str, compactor: Compactor, background: Background, forgetting: Forgetting
+    ) -> None:
         self._id = validation.name(id, "The conversation's id")
         self._compactor = compactor
         self._background = background
+        self._forgetting = forgetting
         self._services = compactor.services
         self._journal = compactor.services.journal
 
@@ -169,13 +173,9 @@ class Conversation:
             read_context_request(self._services, self._id, budget), focus
         )
 
-    def forget(self, *, dry_run: bool = False) -> erasure.Receipt:
+    def forget(self, *, dry_run: bool = False) -> Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
-
-        def select(view: View) -> list[str]:
-            return [ref.id for ref in view.project(ConversationIndex).history(self._id).refs]
-
-        return erasure.forget(self._journal, select, swept=True, dry_run=dry_run)
+        return self._forgetting.conversation(self._id, dry_run=dry_run)
 
     def _store(self, incoming: Sequence[Incoming], metadata: object = None) -> list[Message]:
         shared = checked_metadata(metadata)

@@ -16,6 +16,7 @@ from lossless_memory.context.summarizers.custom import validate_summarizer
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.errors import InvalidInput, StoreError
 from lossless_memory.forgetting import erasure
+from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import ScopeCache, open_store
 from lossless_memory.messages.tokens.counter import token_counter
@@ -106,7 +107,12 @@ class Runtime:
         return Compactor(services, summarizer, self.background.closing)
 
     def conversation(self, journal: Journal, shared: tuple[Journal, ...], id: str) -> Conversation:
-        return Conversation(id, self.compactor(journal, shared), self.background)
+        return Conversation(
+            id, self.compactor(journal, shared), self.background, self.forgetting(journal)
+        )
+
+    def forgetting(self, journal: Journal) -> Forgetting:
+        return Forgetting(journal, self.engine.read_index)
 
     def services(self, journal: Journal, shared: tuple[Journal, ...] = ()) -> ScopeServices:
         return ScopeServices(

@@ -21,8 +21,8 @@ from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.notes.operations import Notes
 from lossless_memory.facts.profile import ProfileEntry, profile
 from lossless_memory.facts.provenance import Provenance
-from lossless_memory.forgetting import erasure
-from lossless_memory.forgetting.copies import with_copies
+from lossless_memory.forgetting.erasure import Receipt
+from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.growing_log import import_log
 from lossless_memory.importing.importer import Imports, import_paths
@@ -77,6 +77,9 @@ class Scope:
     def _entities(self) -> Entities:
         return Entities(self._journal())
 
+    def _forgetting(self) -> Forgetting:
+        return self._runtime.forgetting(self._journal())
+
     def _notes(self) -> Notes:
         return Notes(self._journal())
 
@@ -105,10 +108,16 @@ class Scope:
             roll_over(journal, id, continues)
         return conversation
 
-    def conversations(self) -> list[str]:
-        """Return the ids of the conversations that hold messages, oldest first."""
+    def conversations(self, *, by_activity: bool = False) -> list[str]:
+        """Return the ids of the conversations that hold messages, oldest first.
+
+        With `by_activity`, the one whose last message is the latest comes first.
+        """
         with self._journal().read() as view:
-            return list(view.project(ConversationIndex))
+            index = view.project(ConversationIndex)
+            if by_activity:
+                return sorted(index, key=lambda id: view.at[index.last_seq(id)])[::-1]
+            return list(index)
 
     def import_file(
         self,
@@ -565,32 +574,25 @@ class Scope:
 
     def forget(
         self, *ids: str, before: When | None = None, echoes: bool = False, dry_run: bool = False
-    ) -> erasure.Receipt:
+    ) -> Receipt:
         """Erase these records, and all that derives from them, from the store's files.
 
         `before`, in place of ids, names all the messages, notes and sources that are older.
         The receipt lists likely echoes: messages and notes that repeat the records' words, such
-        as the assistant's reply. `echoes=True` erases those too.
+        as the assistant's reply. `echoes=True` erases those too, but never the `related` records.
         """
         if not isinstance(echoes, bool):
             raise InvalidInput(f"echoes must be True or False, not {validation.brief(echoes)}.")
         if before is not None:
             if ids or echoes:
                 raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
-            older = partial(erasure.older_than, moment=times.to_utc(before, "before"))
-            return erasure.forget(self._journal(), older, swept=True, dry_run=dry_run)
+            return self._forgetting().older_than(times.to_utc(before, "before"), dry_run=dry_run)
         self._refuse_shared(*ids)
-        journal = self._journal()
-        from lossless_memory.forgetting.echoes import find as find_echoes  # It loads numpy.
+        return self._forgetting().records(ids, echoes=echoes, dry_run=dry_run)
 
-        with self._runtime.engine.read_index(journal) as (view, index):
-            repeating = find_echoes(view, index, ids)
-        select = partial(with_copies, ids=[*ids, *repeating] if echoes else ids)
-        return erasure.forget(journal, select, dry_run=dry_run)._with_echoes(repeating)
-
-    def forget_scope(self, *, dry_run: bool = False) -> erasure.Receipt:
+    def forget_scope(self, *, dry_run: bool = False) -> Receipt:
         """Erase all the content of the scope."""
-        return erasure.forget_scope(self._journal(), dry_run=dry_run)
+        return self._forgetting().everything(dry_run=dry_run)
 
     # Health
 

@@ -52,7 +52,8 @@ def expand(view: View, id: str) -> list[Message]:
         if view.types[seq] == Message.type:
             found.append(seq)
         else:
-            stack.extend(view.seq(source) for source in reversed(view.record(seq).sources))
+            sources = [source for source in view.record(seq).sources if source in view]
+            stack.extend(map(view.seq, reversed(sources)))
     records = view.records(found if view.types[root] == Summary.type else sorted(found))
     return [record for record in records if isinstance(record, Message)]
 

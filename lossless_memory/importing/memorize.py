@@ -62,7 +62,8 @@ def memorize(
         changes, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
         if versions and _repeats(view.as_stored(new), versions[-1]):
             kept.append(versions[-1].id)
-            return []
+            changes.stored_again(versions[-1], journal.now())
+            return changes.records
         about = new.description or (versions[-1].description if versions else None)
         added = changes.add(attrs.evolve(new, description=about, at=journal.now()))
         for old in versions:

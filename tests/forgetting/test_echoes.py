@@ -120,7 +120,10 @@ def test_a_note_that_may_hold_another_fact_is_listed_and_stays(memory, chat, sai
 @pytest.mark.parametrize("who", ["My son", "He"])
 def test_a_later_turn_about_someone_else_stays_with_its_reply(memory, chat, who):
     said = chat.append(user("I'm allergic to peanuts."))
-    later = [user(f"{who} is allergic to peanuts too."), assistant("So allergic to peanuts as well.")]
+    later = [
+        user(f"{who} is allergic to peanuts too."),
+        assistant("So allergic to peanuts as well."),
+    ]
     kept = memory.conversation("later").extend(later)
     receipt = memory.forget(said.id, echoes=True)
     assert (receipt.ids, receipt.related) == ((said.id,), tuple(each.id for each in kept))

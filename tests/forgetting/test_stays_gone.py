@@ -175,7 +175,9 @@ def test_a_fork_shares_the_messages_that_it_copies(release, memory, tmp_path):
 
 
 @pytest.mark.parametrize("redact", [False, True])
-def test_a_forgotten_memory_is_not_imported_again_until_it_changes(release, memory, tmp_path, redact):
+def test_a_forgotten_memory_is_not_imported_again_until_it_changes(
+    release, memory, tmp_path, redact
+):
     def export(text, day):
         row = {"id": "a1", "memory": text, "updated_at": f"{day}T10:00:00Z"}
         return write(tmp_path / "mem0.json", [{"results": [row]}])

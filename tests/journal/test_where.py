@@ -47,8 +47,8 @@ def test_it_applies_before_the_cut_and_to_every_passage_after_a_reopen(disk_url)
         assert "where" in " ".join(memory.recall("pump", where={"site": "s9"}).suggestions)
 
 
-def test_metadata_that_a_repeat_changed_counts(memory):
-    memory.remember("The pump leaks.", metadata={"site": "s1"})
+def test_metadata_that_a_repeat_added_counts(memory):
+    memory.remember("The pump leaks.", metadata={"by": "Ana"})
     memory.remember("The pump leaks.", metadata={"site": "s7"})
     for site, count in (("s1", 0), ("s7", 1)):
         found = (memory.recall("pump", where=(where := {"site": site})), memory.notes(where=where))

@@ -14,6 +14,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Trait
 from lossless_memory.journal.records.conversation import Message, Rollover, Summary
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm.factory import no_model
 from lossless_memory.protocols import FORGOTTEN
@@ -90,6 +91,8 @@ def _references(view: View) -> Iterator[str]:
     seqs = [seq for seq, type in enumerate(view.types) if type != FORGOTTEN]
     for seq, record in zip(seqs, view.records(seqs), strict=True):
         for source in record.sources:
+            if isinstance(record, Note) and view.find(source) in view.erased:
+                continue  # A note that was also stored on its own outlives its source.
             if source not in view or view.seq(source) >= seq:
                 yield (
                     f"The {record.type} {record.id} derives from {source}, which is missing. "

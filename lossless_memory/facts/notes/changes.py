@@ -20,7 +20,7 @@ from lossless_memory.facts.notes.state import (
 from lossless_memory.facts.notes.supersession import FOREVER, end_of, leads_to
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
-from lossless_memory.journal.records.notes import Amendment, Note, Supersession
+from lossless_memory.journal.records.notes import Amendment, Note, Repeat, Supersession
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
 from lossless_memory.text import times, validation
@@ -117,6 +117,7 @@ class NoteChanges:
             self._refuse_superseded(target, moment)
             old = self._load(target)
             kept = {name: getattr(old, name) for name in _KEPT_BY_CORRECTION}
+            kept["sources"] = [source for source in old.sources if source in self._view]
             note = self._note(text, at=max(old.at, self._now), **kept)
         else:
             raise InvalidInput(f"{target} is not a note. Give a note's id, or a ProfileEntry.")
@@ -189,7 +190,14 @@ class NoteChanges:
         return self._view.as_stored(note)
 
     def _duplicate_of(self, note: Note, same: Sequence[str]) -> str | None:
-        """Return the note with this text that is current, or else one with this very time."""
+        """Return the note with this text that is current, or else one with this very time.
+
+        One whose metadata has another value under a key is another note.
+        """
+        if note.metadata:
+            agreeing = {id: _shared_entries(self._load(id), note) for id in same}
+            ranked = sorted(same, key=lambda id: -(agreeing[id] or 0))
+            same = [id for id in ranked if agreeing[id] is not None]
         moment = max(note.at, self._now)
         holds = not note.expires_at or moment < note.expires_at
         current = [id for id in same if self._state.is_current(id, times.to_micros(moment))]
@@ -214,13 +222,22 @@ class NoteChanges:
         result = amended(known, [change])
         if _value(result) != _value(known):
             self.add(change)
+        else:
+            self.stored_again(known, repeat.at, repeat.sources)
         return result
+
+    def stored_again(self, known: Record, at: datetime, sources: tuple[str, ...] = ()) -> None:
+        """Record that a note or a source was given again unchanged, unless that is a replay."""
+        origins = tuple(id for id in sources if id != known.id)
+        if at > known.at or (at < known.at and origins != known.sources):
+            self.add(Repeat(target=known.id, origins=origins, at=at))
 
     def _put_under_key(self, note: Note, versions: Sequence[str]) -> Note:
         """Insert a value into its key's history at its own time, which may be in the past."""
         state, moment = self._state, times.to_micros(note.at)
         held = [id for id in versions if state.is_current(id, moment)]
         if len(held) == 1 and _value(known := self._load(held[0])) == _value(note):
+            self.stored_again(known, note.at, note.sources)
             return known
         later = [(state.entries[id], id) for id in versions if state.entries[id].at > moment]
         self.add(note)
@@ -306,6 +323,14 @@ def _may_state(record: Record) -> bool:
 def check_pinned(pinned: object) -> None:
     if not isinstance(pinned, bool | None):
         raise InvalidInput(f"pinned must be True or False, not {validation.brief(pinned)}.")
+
+
+def _shared_entries(known: Note, repeat: Note) -> int | None:
+    """Return how many entries two notes' metadata share, or None if they differ in one."""
+    keys = known.metadata.keys() & repeat.metadata.keys()
+    first, second = ({key: note.metadata[key] for key in keys} for note in (known, repeat))
+    agree = json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+    return len(keys) if agree else None
 
 
 def _value(note: Note) -> str:

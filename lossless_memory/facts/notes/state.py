@@ -1,6 +1,5 @@
 """Which notes and sources hold at any moment, computed from the journal."""
 
-import hashlib
 from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping
@@ -15,8 +14,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.records.notes import Amendment, Note, Supersession
 from lossless_memory.journal.view import View
-from lossless_memory.text import times
-from lossless_memory.text.words import normalize
+from lossless_memory.text import sameness, times
 
 PROFILE_KINDS = ("profile", "preference")
 
@@ -51,8 +49,7 @@ def identity(text: str, key: str | None) -> str | bytes:
     """Return what two notes share if one repeats the other: the key, or else the text."""
     if key is not None:
         return key
-    same = normalize("NFC", text.strip())
-    return hashlib.blake2b(same.encode("utf-8", "surrogatepass"), digest_size=16).digest()
+    return sameness.digest(sameness.verbatim(text), 16)
 
 
 def amended(note: Record, changes: Iterable[Record]) -> Note:
@@ -294,6 +291,9 @@ class NotesAsOf:
         shown: Any = record
         if (entry := self._state.entries.get(record.id)) and entry.amendments:
             shown = amended(record, self._view.records(entry.amendments))
+        if isinstance(record, Note) and self._view.erased:  # A repeat may outlive a source.
+            sources = tuple(id for id in record.sources if id in self._view)
+            shown = shown if sources == record.sources else attrs.evolve(shown, sources=sources)
         if hasattr(type(record), "flags") and (flags := self.flags(record)):
             shown = attrs.evolve(shown, flags=flags)
         if isinstance(record, Supersession) and record.span and record.target in self._view:

@@ -141,7 +141,9 @@ def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bo
     """
     if any(isinstance(entry, ReturnedSummary) for entry in marked):
         return True
-    if marked[-1:] == stored[-1:] or any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
+    if marked[-1:] == stored[-1:] or any(
+        entry == ref for entry, ref in zip(marked, stored, strict=False)
+    ):
         return True
     return any(
         isinstance(first, MessageRef) and isinstance(second, MessageRef)

@@ -9,6 +9,7 @@ _CLASSES: tuple[type[Record], ...] = (
     journal.Restart,
     *(journal.Tombstone, journal.Purge, journal.Claim, journal.ModelCall, journal.Unknown),
     *(notes.Note, notes.Amendment, notes.Supersession, notes.Extraction),
+    notes.Repeat,
     *(synthesis.Source, synthesis.Synthesis, synthesis.FailedSynthesis),
     *(synthesis.Dreamed, synthesis.MemoryFiles),
 )

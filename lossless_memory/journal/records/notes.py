@@ -7,6 +7,10 @@ from typing import Any
 import attrs
 
 from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.messages import content
+
+IMPORTED_ID = "imported_id"
+"""The key in an imported memory's metadata for its id in the other product, which may be None."""
 
 
 @attrs.frozen(kw_only=True)
@@ -36,6 +40,13 @@ class Note(Record):
         """Whether something else has superseded one of its sources."""
         return "stale" in self.flags
 
+    def _tombstone_fields(self) -> Mapping[str, Any]:
+        if IMPORTED_ID not in self.metadata:  # Only a file's memory can come back unasked.
+            return {}
+        fingerprint = content.fingerprint(self.text, salt=self.id)
+        id = self.metadata[IMPORTED_ID]
+        return {IMPORTED_ID: id if isinstance(id, str) else None, "fingerprint": fingerprint}
+
 
 @attrs.frozen(kw_only=True)
 class Amendment(Record):
@@ -51,6 +62,26 @@ class Amendment(Record):
     expires_at: datetime | None = None
     pinned: bool | None = None
     kind: str | None = None
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """The sources that the repeat gave."""
+        return tuple(id for id in self.sources if id != self.target)
+
+
+@attrs.frozen(kw_only=True)
+class Repeat(Record):
+    """The note or source `target` was stored again, unchanged, from the records in `origins`.
+
+    It holds no content. It lets `target` outlive its own sources and its own age in a `forget`.
+    """
+
+    type = "repeat"
+    prefix = "rep"
+    _traits = Trait.PERMANENT
+
+    target: str
+    origins: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
