@@ -16,6 +16,7 @@ from lossless_memory.errors import InvalidInput, LosslessMemoryError
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
+from lossless_memory.messages.tokens.budget import within
 from lossless_memory.protocols import CountTokens, Embedder, Reranker, Retriever, Store
 from lossless_memory.recall import masks, parsed_query, suggestions
 from lossless_memory.recall.demoted import Demoted, below
@@ -114,31 +115,39 @@ class RecallEngine:
         self, journal: Journal, query: str, *, shared: Sequence[Journal] = (), **options: Any
     ) -> Recall:
         """Do the work of `Memory.recall`, whose arguments these are. It searches `shared` too."""
-        return self.search(journal, read_request(query, **options), shared=shared)
+        with tracing.span("recall", scopes=1 + len(shared)) as span:
+            return self._recall(journal, shared, read_request(query, **options), span)
 
     def search(
         self, journal: Journal, request: RecallRequest, *, shared: Sequence[Journal] = ()
     ) -> Recall:
-        """Return the best hits in a scope and in the `shared` ones, with a report of the search."""
+        """Like `recall`, for a request that has been read already."""
         with tracing.span("recall", scopes=1 + len(shared)) as span:
-            found = self._recall(journal, shared, request)
-            span.update(k=request.k, hits=len(found), errors=len(found.errors))
-            return found
+            return self._recall(journal, shared, request, span)
 
     def _recall(
-        self, journal: Journal, shared: Sequence[Journal], request: RecallRequest
+        self,
+        journal: Journal,
+        shared: Sequence[Journal],
+        request: RecallRequest,
+        span: tracing.Attributes,
     ) -> Recall:
-        hits = self._search(journal, request, report := _Attempts())
+        report = _Attempts()
+        hits = self._search(journal, request, report)
         for other in shared:
-            more = self._search(other, request, theirs := _Attempts())
+            theirs = _Attempts()
+            more = self._search(other, request, theirs)
             report.add(theirs, had_hits=bool(hits), has_hits=bool(more))
             hits = list(heapq.merge(hits, more, key=lambda hit: -hit.score))
         hits = hits[: request.k]
         if request.filters.where:  # The index knows metadata by a hash, which could collide.
             hits = [hit for hit in hits if request.filters.admits_metadata(hit.record)]
-        kept = self._fitting([h for h in hits if h.score >= request.min_score], request.budget)
+        kept = [hit for hit in hits if hit.score >= request.min_score]
+        if request.budget is not None:
+            kept = within(kept, request.budget, lambda hit: self._count(hit.text))
         if hits and not kept:
             report.suggestions.append(suggestions.on_cut(hits, request))
+        span.update(k=request.k, hits=len(kept), errors=len(report.errors))
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
             query=request.query,
@@ -262,14 +271,3 @@ class RecallEngine:
         if mode == "semantic" and not prepared:
             return self._prepare(journal, request, "full_text", report)
         return prepared
-
-    def _fitting(self, hits: Iterable[Hit], budget: int | None) -> list[Hit]:
-        """Take hits from the best down, passing over those that are too long for what is left."""
-        if budget is None:
-            return list(hits)
-        kept = []
-        for hit in hits:
-            if (tokens := self._count(hit.text)) <= budget:
-                kept.append(hit)
-                budget -= tokens
-        return kept

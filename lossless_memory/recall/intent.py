@@ -12,20 +12,15 @@ _WANTS = {
     "money": lazy_re(r"\b(?:spen[dt]|cost|pay|paid|price|budget|money|earn|save)"),
     "error": lazy_re(r"\b(?:errors?|exception|traceback|stack trace|complain\w*|warning)\b"),
     "command": lazy_re(r"\b(?:commands?|tool calls?)\b"),
-    "deed": lazy_re(r"\b(?:did|have|has|had|was|were)\b"),
 }
-_SEVERAL = lazy_re(
-    r"\bhow (?:many|much|often)\b"
-    r"|\b(?:total|altogether|combined|average|all|list|order|every|each)\b"
-    r"|\b(?:what|which) (?:\w+ ){0,3}\w+s (?:has|have|did|does|do|are|were)\b"
-)
+_ASKS_WHAT_HAPPENED = lazy_re(r"\b(?:did|have|has|had|was|were)\b")
 _ADVICE = lazy_re(
     r"\b(?:(?:recommend|suggest)(?:ations?|ions?)?|advice|tips|ideas|should i|best ways?"
     r"|how (?:can|could|do) i|what are some|help me|looking for)\b"
 )
 _WRITING = lazy_re(r"\b(?:write|draft|compose|prepare|summari[sz]e|summary|recap)\b")
 _TO_ASSISTANT = lazy_re(
-    r"\b(?:did you|you (?:\w+ly )?(?:\w+ed|gave|said|told|wrote|sent|found|made)"
+    r"\b(?:did (?:you|u)\b|(?:you|u) (?:\w+ly )?(?:\w+ed|gave|said|told|wrote|sent|found|made)"
     r"|(?:previous|last|earlier) (?:conversation|chat|discussion))\b"
 )
 _I, _WE = lazy_re(r"\b(?:i|my|me|mine)\b"), lazy_re(r"\b(?:we|our|us)\b")
@@ -40,8 +35,6 @@ _PAST = lazy_re(
 class Intent(NamedTuple):
     wants: tuple[str, ...]
     """What an answer would hold, such as a "time", a "name" or an "error"."""
-    several: bool
-    """Whether the answer is put together from several statements, as a count or a list is."""
     advice: bool
     writing: bool
     """Whether it asks for a text to be written, which takes a whole thread."""
@@ -56,14 +49,13 @@ def read_intent(lowered: str, time: TimeReference) -> Intent:
     to_assistant = bool(_TO_ASSISTANT.search(lowered))
     advice = not to_assistant and bool(_ADVICE.search(lowered))
     wants = tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered))
-    writing = "deed" not in wants and bool(_WRITING.search(lowered))
+    writing = bool(_WRITING.search(lowered)) and not _ASKS_WHAT_HAPPENED.search(lowered)
     if to_assistant or advice or _I.search(lowered):
         certainty = 1.0
     else:  # What "we" did, either of us may have said.
         certainty = 0 if _WE.search(lowered) else 0.5 if writing else 0.25
     return Intent(
         wants=("taste",) if advice else wants,
-        several=bool(_SEVERAL.search(lowered)),
         advice=advice,
         writing=writing,
         role="assistant" if to_assistant else "user",

@@ -29,6 +29,9 @@ _VAGUE = 0.4
 class ParsedQuery:
     terms: dict[int, float]
     """The terms to look for, each with how much it counts."""
+    words: tuple[str, ...]
+    """The word that each term was made from."""
+    language: str
     emphasis: float
     """A factor on all the terms, which is small if they only spell a date."""
     vector_emphasis: float
@@ -68,7 +71,8 @@ def parse(
     quoted = quoted if len(quoted) <= _MAX_PHRASES else []
     # Capitals make a name of a stop word: the US, IT.
     kept = {*analyzer.words(" ".join(quoted)), *map(str.lower, _INITIALS.findall(text))}
-    stop_words = languages.stop_words(languages.guess(text)) or analyzer.stop_words
+    language = languages.guess(text)
+    stop_words = languages.stop_words(language) or analyzer.stop_words
     keywords = [word for word in all_words if word not in stop_words or word in kept]
     capitalised = {word.lower() for word in _CAPITALISED.findall(text)}
     names = frozenset(w for w in all_words if w in speakers and (w in keywords or w in capitalised))
@@ -76,16 +80,20 @@ def parse(
     other_words = set(words.words(time.other_words)) if time else all_words.keys()
     dated = set(words.words(lowered)) - other_words if time else set()
     chosen = sorted(keywords or all_words, key=len, reverse=True)[:_MAX_TERMS]
+    by_term = {analyzer.term(word): word for word in chosen}
+    covered = names | dated
     is_statement = "?" not in text
     phrases = quoted or ([text] if is_statement and (" " in text or time) else [])
     return ParsedQuery(
-        terms={analyzer.term(word): _weight(word, names | dated, analyzer) for word in chosen},
+        terms={term: _weight(word, covered, analyzer) for term, word in by_term.items()},
+        words=tuple(by_term.values()),
+        language=language,
         emphasis=_COVERED_ELSEWHERE if dated.issuperset(chosen) else 1.0,
         vector_emphasis=_COVERED_ELSEWHERE if time and not other_words else 1.0,
         identifiers=frozenset(
             analyzer.term(word)
             for word in chosen
-            if (word in capitalised or not word.isalpha()) and word not in names | dated
+            if (word in capitalised or not word.isalpha()) and word not in covered
         ),
         names=names,
         phrases=tuple(filter(None, map(sameness.ignoring_case, phrases))),

@@ -131,7 +131,7 @@ def test_a_model_adds_types_aliases_and_relations_once():
         links = [("bobby", "works at", "Acme"), ("Robert", "visits", "Atlantis")]
         return f"<think>hm</think>```json\n{reply(*entities, relations=links)}\n```"
 
-    with Memory.open("memory://", embedder=None, llm=model) as memory:
+    with Memory.open("memory://", embedder=None, llm=model, retrievers=["fts", "graph"]) as memory:
         said = memory.conversation("c").extend(
             [user("I met Robert"), user("bobby is at acme, he said")]
         )
@@ -192,38 +192,44 @@ def test_a_record_forgotten_while_the_model_reads_leaves_no_entity():
         assert (memory.extract_entities(), memory.entities()) == (0, [])
 
 
-def test_the_graph_recalls_a_record_that_shares_no_word_with_the_query(memory):
+@pytest.fixture
+def with_graph():
+    with Memory.open("memory://", embedder=None, retrievers=["fts", "graph"]) as memory:
+        yield memory
+
+
+def test_the_graph_recalls_a_record_that_shares_no_word_with_the_query(with_graph):
     first, second = user("Ana joined Initech", at="1990-01-01"), user("Initech is in Austin")
-    *_, far = memory.conversation("c").extend([first, *FILLER, second])
-    found = memory.recall("Which city does Ana commute to?")
+    *_, far = with_graph.conversation("c").extend([first, *FILLER, second])
+    found = with_graph.recall("Which city does Ana commute to?")
     assert [hit.text for hit in found][:2] == ["Ana joined Initech", far.text]
     assert found.attempted["graph"] == "ok"
-    assert memory.recall("Initech?").attempted["graph"] == "ok"
+    assert with_graph.recall("Initech?").attempted["graph"] == "ok"
     for query in ("zxqv plorb", "Joined whom?"):
-        assert memory.recall(query).attempted["graph"] == "empty"
-    memory.forget(found[0].id)
-    assert far.id not in [hit.id for hit in memory.recall("Which city does Ana commute to?")]
+        assert with_graph.recall(query).attempted["graph"] == "empty"
+    with_graph.forget(found[0].id)
+    assert far.id not in [hit.id for hit in with_graph.recall("Which city does Ana commute to?")]
 
 
-def test_the_graph_follows_the_links_that_held_at_the_time(memory):
+def test_the_graph_follows_the_links_that_held_at_the_time(with_graph):
     def linked(**filters):
-        found = memory.recall("Which city does Ana commute to?", **filters)
+        found = with_graph.recall("Which city does Ana commute to?", **filters)
         return {hit.text for hit in found if hit.signals.get("graph") and "Ana" not in hit.text}
 
     for text in ("Initech is in Austin", "Hooli is in Oslo"):
-        memory.remember(text, at="2019-01-01")
-    memory.remember("Ana joined Initech", key="job", at="2020-01-01")
+        with_graph.remember(text, at="2019-01-01")
+    with_graph.remember("Ana joined Initech", key="job", at="2020-01-01")
     assert linked() == {"Initech is in Austin"}
-    memory.remember("Ana joined Hooli", key="job", at="2022-01-01")
+    with_graph.remember("Ana joined Hooli", key="job", at="2022-01-01")
     assert linked() == {"Hooli is in Oslo"}
     assert linked(as_of="2021-01-01") == {"Initech is in Austin"}
 
 
-def test_a_name_in_many_records_leads_nowhere_until_they_are_forgotten(memory):
-    said = memory.conversation("c").extend(user(f"Ana is {n}") for n in range(30))
-    assert memory.recall("Who is Ana?").attempted["graph"] == "empty"
-    memory.forget(*(message.id for message in said[1:]))
-    assert memory.recall("Who is Ana?").attempted["graph"] == "ok"
+def test_a_name_in_many_records_leads_nowhere_until_they_are_forgotten(with_graph):
+    said = with_graph.conversation("c").extend(user(f"Ana is {n}") for n in range(30))
+    assert with_graph.recall("Who is Ana?").attempted["graph"] == "empty"
+    with_graph.forget(*(message.id for message in said[1:]))
+    assert with_graph.recall("Who is Ana?").attempted["graph"] == "ok"
 
 
 def test_a_failing_retriever_is_reported_while_the_others_answer():

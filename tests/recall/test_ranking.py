@@ -141,3 +141,13 @@ def test_locomo_evidence_is_found_with_the_embedder(hybrid, data):
     hybrid.conversation("chat").extend(chat.messages)
     assert evaluate(hybrid, chat.questions).recall >= 0.8
     assert hybrid.recall("zxqv plorb").best_score < 0.3
+
+
+def test_without_vectors_a_question_reaches_related_words(memory):
+    cats = user("Our two cats sleep on the radiator.")
+    memory.conversation("chat").extend([*chatter(60), cats, *chatter(60, 61)])
+    found = memory.recall("Do I have any pets?")
+    assert found[0].text == cats["content"]
+    assert found[0].signals["related"] > 0
+    assert not memory.recall("pets")
+    assert not memory.recall("Do I have any pets?", mode="full_text")

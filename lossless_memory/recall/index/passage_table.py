@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, grown
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, Mask, grown, runs
 from lossless_memory.recall.index.segment_format import PassageBatch, RecordLabel
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import words
@@ -16,12 +17,12 @@ MESSAGE, SUMMARY, OTHER = 1, 2, 3
 EARLIER, BEFORE, OWN, AFTER, LATER = range(5)
 """The columns of `PassageTable.neighbours`: two messages back to two messages ahead."""
 _FORM_TRAITS = {
-    "form.asks": PassageTrait.ASKS,
     "form.only_asks": PassageTrait.ONLY_ASKS,
+    "form.time": PassageTrait.TIME,
     "form.tool": PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT,
     "form.thinking": PassageTrait.THINKING,
 }
-FORM = ("form.brief", "form.long", "form.impersonal", "form.opens", *_FORM_TRAITS)
+FORM = ("form.impersonal", "form.opens", *_FORM_TRAITS)
 """The columns of `PassageTable.form`: the signals that do not depend on the question."""
 DAY = 86_400_000_000
 SITTING_PAUSE = DAY // 72
@@ -43,6 +44,33 @@ class Codes(dict[_K, int], Generic[_K]):
     def __missing__(self, key: _K) -> int:
         self[key] = len(self)
         return self[key]
+
+
+class Passages:
+    """The `rows` of all the passages of some records, end to end, for values to be taken at."""
+
+    def __init__(self, table: "PassageTable", first_rows: Ints) -> None:
+        self._counts = table.passage_count.take(first_rows)
+        self.rows, self.starts = first_rows, NO_ROWS
+        self.any_long = bool(np.count_nonzero(self._counts > 1))
+        if self.any_long:
+            self._counts = np.maximum(self._counts, 1)
+            self.rows, self.starts = runs(first_rows, self._counts)
+
+    def combine(self, combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """Return one value for each record, made from those of its passages."""
+        return combine.reduceat(values, self.starts) if self.any_long else values
+
+    def mean(self, values: Floats) -> Floats:
+        return np.asarray(self.combine(np.add, values) / self._counts) if self.any_long else values
+
+    def best(self, values: Floats) -> Ints:
+        """Return the row of each record's passage with the highest value, or the first such."""
+        if not self.any_long:
+            return self.rows
+        highest = self.combine(np.maximum, values).repeat(self._counts)
+        tops = (values == highest).nonzero()[0]
+        return np.asarray(self.rows[tops[tops.searchsorted(self.starts)]])
 
 
 class PassageTable:
@@ -133,6 +161,9 @@ class PassageTable:
         chosen[list(speakers)] = True
         return chosen.take(self.speaker.take(rows))
 
+    def by_assistant(self, rows: Ints) -> Mask:
+        return self._is_assistant.take(self.speaker.take(rows))
+
     def _encode(self, label: RecordLabel) -> tuple[int, int, int, int]:
         known = len(self.speakers)
         speaker = self.speakers[label.role, label.name]
@@ -169,8 +200,6 @@ class PassageTable:
     def _form(self, rows: slice) -> Floats:
         first_rows, traits = self.first_row[rows], self.traits[rows]
         columns = [
-            np.log(25 / np.minimum(self.length[first_rows] + 3, 25)),
-            np.log(np.minimum(self.passage_count[first_rows], 6)),
             traits & PassageTrait.PERSONAL == 0,
             self.neighbours[first_rows, EARLIER] == 0,
             *(traits & trait > 0 for trait in _FORM_TRAITS.values()),
@@ -178,6 +207,7 @@ class PassageTable:
         return np.transpose(np.array(columns) * (self.category[rows] == MESSAGE))
 
     def _update_statistics(self) -> None:
+        self._is_assistant: Mask = np.array([role == "assistant" for role, _ in self.speakers])
         weights = self.category_sizes / (self.category_sizes + 300) * _CATEGORY_WEIGHTS + 1e-9
         self.category_weights: Floats = weights / weights.sum()
         """Each category's share in the scope's statistics. It levels off past 300 passages."""

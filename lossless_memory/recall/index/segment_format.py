@@ -22,7 +22,7 @@ PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
-WORDS_VERSION = 3
+WORDS_VERSION = 4
 """Raise it with any change to passages, terms, traits or the layout of rows."""
 
 _ROW = np.dtype(

@@ -41,8 +41,6 @@ class PassageTrait:
     INSTRUCTION = 1024
     """Its record is a system or developer prompt, or other text that the host wrote."""
     ONLY_ASKS = 2048
-    DEED = 4096
-    """The speaker tells of something that they did."""
     TASTE = 8192
     """The speaker says what they like or dislike."""
     MONEY = 16384
@@ -73,7 +71,6 @@ def of_text(passage: str, text: str) -> int:
     has = {
         PassageTrait.ONLY_ASKS: stripped.endswith(("?", "？"))
         and not _STATEMENT_END.search(stripped),
-        PassageTrait.DEED: english.DEED.search(lowered),
         PassageTrait.TASTE: english.TASTE.search(lowered),
         PassageTrait.MONEY: _MONEY.search(lowered),
         PassageTrait.ASKS: any(mark in text[-200:] for mark in "?？"),

@@ -72,6 +72,13 @@ class Vectors:
             self._mean = np.asarray(weights @ self._sums, np.float32)
         return self._mean
 
+    def products(self, few: Ints, rows: Ints, other: Floats) -> tuple[Floats, Floats]:
+        """Return the dot products of `rows` with each of a `few` rows, and with another vector."""
+        whole, unit = _quantise_one(other)
+        left = np.concatenate([self.values.take(few, 0), whole])
+        dots = _dots(left, self.values.take(rows, 0)) * self.scales.take(rows)
+        return dots[:-1] * self.scales.take(few)[:, None], dots[-1] * unit
+
     def shortlist(self, query: Floats, allowed: Mask, count: int) -> Ints:
         """Return allowed rows that are likely to hold the `count` nearest to a centred query."""
         length = max(_SHORTLIST, 4 * count, self.size // 500)
@@ -92,8 +99,7 @@ class VectorScan:
 
     def __init__(self, vectors: Vectors, query: Floats) -> None:
         self._vectors, self._query = vectors, query
-        self._unit = max(float(abs(query).max()), 1e-30) / 127
-        self._whole = np.rint(query / self._unit).astype(np.int8)[None]
+        self._whole, self._unit = _quantise_one(query)
         self._all = None
         if (size := vectors.size) <= _EXACT_ROWS:
             self._all = self._products(vectors.values[:size], vectors.scales[:size])
@@ -114,8 +120,18 @@ class VectorScan:
         return self._products(self._vectors.values.take(rows, 0), self._vectors.scales.take(rows))
 
     def _products(self, values: NDArray[np.int8], scales: Floats) -> Floats:
-        products = numkong.cdist(self._whole, values, metric="dot", out_dtype="float64")
-        return np.asarray(np.asarray(products)[0] * scales * self._unit)
+        return np.asarray(_dots(self._whole, values)[0] * scales * self._unit)
+
+
+def _quantise_one(vector: Floats) -> tuple[NDArray[np.int8], float]:
+    """Return a vector as one row of int8, and what a step of 1 is worth."""
+    unit = max(float(abs(vector).max()), 1e-30) / 127
+    return np.rint(vector / unit).astype(np.int8)[None], unit
+
+
+def _dots(left: NDArray[np.int8], right: NDArray[np.int8]) -> Floats:
+    """Unlike numpy's products, these wake no BLAS threads, which spin on a busy machine."""
+    return np.asarray(numkong.cdist(left, right, metric="dot", out_dtype="float64"))
 
 
 def load(parts: Sequence[memoryview]) -> tuple[Ints, NDArray[np.int8], Floats]:

@@ -7,10 +7,11 @@ from itertools import chain
 import attrs
 import numpy as np
 
-from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, best, distinct
+from lossless_memory.recall.index.arrays import NO_ROWS, Ints, best, distinct
 from lossless_memory.recall.index.passage_table import BEFORE, MESSAGE, SUMMARY
 from lossless_memory.recall.ranking import second_hop
 from lossless_memory.recall.ranking.features import FeatureExtractor, Signals
+from lossless_memory.recall.retrievers import related_words
 from lossless_memory.recall.retrievers.interface import Proposal
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine, records_with_all
 from lossless_memory.recall.search import Search
@@ -32,7 +33,6 @@ class Candidates:
     first_rows: Ints
     passages: Ints
     signals: Signals
-    gates: Floats
     proposed: Ints
     successors: Mapping[int, Sequence[int]]
     bm25: Bm25 | None
@@ -48,31 +48,43 @@ def gather(search: Search, proposals: Sequence[Proposal]) -> Candidates | None:
         proposals = [*proposals, _with_phrases(search, bm25)]
     if bm25 and search.times:
         proposals = [*proposals, _dated(search, search.times, bm25)]
+    proposals = [each for each in proposals if len(each.rows)]
     found = np.concatenate([NO_ROWS, *(each.rows for each in proposals)])
     anchors = second_hop.choose_anchors(search, found, bm25, cosine)
-    hopped = second_hop.reach(search, anchors, cosine) if anchors else NO_ROWS
     proposed = table.first_row.take(found)
-    neighbours = table.neighbours.take(proposed, axis=0)[:, BEFORE:]
-    rows = distinct(np.concatenate([neighbours.ravel(), table.first_row.take(hopped)]))
-    rows = rows[search.allowed[rows]]
+    related = None if cosine or not bm25 else related_words.for_query(search, bm25)
+    rows = _with_surroundings(search, proposed, related)
     if not len(rows):
         return None
-    if successors := _successors(search, rows, [each for each in (bm25, cosine) if each]):
+    successors = _successors(search, rows, [each for each in (bm25, cosine) if each])
+    if successors:
         proposed = np.array([*proposed.tolist(), *chain.from_iterable(successors.values())])
         rows = distinct(np.concatenate([rows, proposed]))
-    extractor = FeatureExtractor(search, rows)
-    signals, passages = extractor.extract(bm25, cosine, anchors)
+    extractor = FeatureExtractor(search, rows, bm25, cosine)
+    signals = extractor.extract(anchors, related)
     if successors:
         signals["replaced"] = np.isin(rows, list(successors))
     if table.category_sizes[SUMMARY] and (table.category[rows] == MESSAGE).any():
         signals["summary"] = table.category[rows] == SUMMARY  # A handicap against messages.
     for proposal in proposals:
-        for name, scores in proposal.signals.items() if len(proposal.rows) else ():
+        for name, scores in proposal.signals.items():
             signals[name] = np.zeros(len(rows))
             signals[name][rows.searchsorted(proposal.rows)] = scores
-    return Candidates(
-        rows, passages, signals, extractor.gates(), proposed, successors, bm25, cosine
-    )
+    return Candidates(rows, extractor.passages, signals, proposed, successors, bm25, cosine)
+
+
+def _with_surroundings(
+    search: Search,
+    proposed: Ints,
+    related: related_words.RelatedWords | None,
+) -> Ints:
+    """Return the allowed first rows among the proposed records and their neighbours."""
+    table = search.index.table
+    pool = [table.neighbours.take(proposed, axis=0)[:, BEFORE:].ravel()]
+    if related:
+        pool.append(table.first_row.take(related.best_rows))
+    rows = distinct(np.concatenate(pool))
+    return rows[search.allowed[rows]]
 
 
 def _successors(

@@ -1,25 +1,26 @@
 """What the ranker knows of each candidate.
 
-A message rarely holds its own subject, so many signals are about what was said around it.
+A message rarely holds its own subject, so several signals are about what was said around it. Each
+signal is here because it helps on data sets that are left out of the fit: see `--ablate` in
+`benchmarks.quality.fit`.
 """
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lossless_memory.recall.index.arrays import Floats, Ints, runs
-from lossless_memory.recall.index.passage_table import AFTER, BEFORE, EARLIER, FORM, LATER, OWN
+from lossless_memory.recall.excerpts import MEANING_WEIGHT
+from lossless_memory.recall.index.arrays import Floats, Ints
+from lossless_memory.recall.index.passage_table import AFTER, BEFORE, EARLIER, FORM, OWN, Passages
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.recall.ranking.second_hop import Anchors
+from lossless_memory.recall.retrievers.related_words import RelatedWords
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.recall.search import Search
 
 Signals: TypeAlias = dict[str, NDArray[Any]]
 """Each name begins with its family, such as `fts` or `date`, and has a value for each candidate."""
-
-GATES = ("short", "several", "advice", "writing", "long_query")
-"""What a weight may depend on: how short the messages around a candidate are, and the query."""
 
 _ANSWERS = {
     "time": PassageTrait.TIME,
@@ -28,180 +29,193 @@ _ANSWERS = {
     "money": PassageTrait.MONEY,
     "error": PassageTrait.FAILURE,
     "command": PassageTrait.TOOL_CALL,
-    "deed": PassageTrait.DEED,
     "taste": PassageTrait.TASTE,
 }
 _SHORT_MESSAGE = 50  # Words.
-_THREAD_ROWS = 16
-_MISSING_NEIGHBOUR = 0.6  # The share of a record's own match that stands in for one.
-# Priors, such as a message's length or neighbours, help among many messages. In a small scope, and
-# for bare keywords, they are turned down, and the signals named `few` make the match itself decide.
-_FEW_MESSAGES, _LOOKUP_PRIOR = 30, 0.2
-
-_S = TypeVar("_S", bound=np.generic)
+_SMALL_SCOPE = 30  # Messages.
+_KEYWORD_PRIOR = 0.2
+_MISSING_REPLY = 0.6  # The share of a record's own match that stands in for its reply's.
+_DAYS_NEAR = 7
 
 
 class FeatureExtractor:
-    """Measures the records at `first_rows`, each in the middle of five neighbouring messages."""
+    """Measures the records at `first_rows`. `passages` has the row of each one's best passage.
 
-    def __init__(self, search: Search, first_rows: Ints) -> None:
-        self._search, self._query, self._first_rows = search, search.query, first_rows
-        self._table = table = search.index.table
-        around = table.neighbours.take(first_rows, axis=0).T
-        self._absent = around == 0
-        self._rows: Ints = around.ravel()
-        self._starts: Ints | None = None
-        if np.count_nonzero((counts := table.passage_count.take(self._rows)) > 1):
-            self._rows, self._starts = runs(self._rows, np.maximum(counts, 1))
-        self._session = table.session.take(first_rows)
-        self._notes = (self._session == 0).nonzero()[0]  # With sources and summaries.
-        asking = _LOOKUP_PRIOR if search.query.lookup else 1.0
-        self._after_question = (table.traits.take(around[BEFORE]) & PassageTrait.ASKS > 0) * asking
-        few = _FEW_MESSAGES / (table.messages + _FEW_MESSAGES)
-        self._prior = (1 - few) * asking
-        self._few = max(few, (1 - asking) / 2)
+    Priors, such as a message's length or its neighbours, help to choose among many messages. In a
+    small scope, and for bare keywords, they are turned down, and the match itself decides.
+    """
+
+    def __init__(
+        self, search: Search, first_rows: Ints, bm25: Bm25 | None, cosine: Cosine | None
+    ) -> None:
+        self._search, self._query, self._table = search, search.query, search.index.table
+        self._first_rows, self._bm25, self._cosine = first_rows, bm25, cosine
+        self._neighbours = self._table.neighbours.take(first_rows, axis=0).T
+        self._window = Passages(self._table, self._neighbours.ravel())
+        self._own = Passages(self._table, first_rows)
+        self._session = self._table.session.take(first_rows)
+
+        smallness = _SMALL_SCOPE / (self._table.messages + _SMALL_SCOPE)
+        sentence_weight = _KEYWORD_PRIOR if self._query.lookup else 1.0
+        self._prior_weight = (1 - smallness) * sentence_weight
+        self._small_scope_weight = max(smallness, (1 - sentence_weight) / 2)
+        self._shortness = self._measure_shortness()
         # In a pasted page or dialogue, a "when" or a "yesterday" says little of what is wanted.
-        self._cues = 1 - search.query.length
+        self._query_cue_weight = 1 - self._query.length
+        self._sentence_weight = sentence_weight
 
-    def gates(self) -> Floats:
-        """Return a row of ones, and then a row for each of `GATES`."""
-        intent, cues = self._query.intent, self._cues
-        words = self._by_record(np.add, self._table.length.take(self._rows)).sum(axis=0)
-        usual = words / ((5 - self._absent.sum(axis=0)) * _SHORT_MESSAGE)
-        of_query = [intent.several * cues, intent.advice * cues, intent.writing * cues, 1 - cues]
-        gates = np.array([1.0, 0.0, *of_query])[:, None].repeat(len(usual), axis=1)
-        gates[1] = 1 / (1 + usual * usual)
-        return gates
+        nothing = np.zeros(len(self._own.rows))
+        self._words = bm25.score(self._own.rows) if bm25 else nothing
+        self._meanings = cosine.score(self._own.rows) if cosine else nothing
+        self.passages = self._own.best(self._words + MEANING_WEIGHT * self._meanings)
 
-    def extract(
-        self, bm25: Bm25 | None, cosine: Cosine | None, anchors: Anchors | None
-    ) -> tuple[Signals, Ints]:
-        """Return the signals, and the row of each record's best passage."""
-        signals, fit = Signals(), np.zeros(len(self._rows))
-        unlikely = self._unlikely_speaker(bm25)
-        if bm25:
-            fit += (scores := bm25.score(self._rows))
-            signals |= self._near("fts", scores, unlikely) | self._coverage(bm25)
-        if cosine:
-            fit += (cosines := cosine.score(self._rows) * self._query.vector_emphasis)
-            signals |= self._near("vector", cosines, unlikely)
-            signals["vector.few"] = (own := signals["vector"]) * self._few
-            signals["vector.opening"] = self._opening(own, cosines)
-        if bm25 and cosine:  # Meaning counts for most where no word is shared.
-            signals["vector.alone"] = signals["vector"] * np.exp(-signals["fts"])
-        passages = self._best_passages(fit)
-        form = self._table.form.take(passages, axis=0).T * self._prior
-        signals |= dict(zip(FORM, form, strict=True)) | self._date()
-        signals[f"speaker.{'named' if self._query.names else self._query.intent.role}"] = (
-            (1 - unlikely) if self._query.names else unlikely
-        )
-        traits = self._table.traits.take(passages)
-        for want in self._query.intent.wants:
-            signals[f"answer.{want}"] = (traits & _ANSWERS[want] > 0) * (self._prior * self._cues)
+    def extract(self, anchors: Anchors | None, related: RelatedWords | None) -> Signals:
+        signals = Signals()
+        if self._bm25:
+            signals |= self._word_match(self._bm25) | self._coverage(self._bm25)
+        if self._cosine:
+            signals |= self._meaning_match(self._cosine, signals.get("fts"))
+        if related:
+            signals |= self._related_words(related)
+        unlikely = self._unlikely_speaker()
+        signals |= self._speaker(unlikely) | self._form() | self._date()
         if anchors:
-            signals |= self._hop(anchors, passages, cosine, unlikely)
-        return signals, passages
-
-    def _near(self, family: str, scores: Floats, unlikely: Floats) -> Signals:
-        """Return the score of each record, of its neighbours, and of the best of its session."""
-        near = self._by_record(np.maximum, scores)
-        own, asked = near[OWN], near[BEFORE] * self._after_question
-        near = np.where(self._absent, _MISSING_NEIGHBOUR * own, near) * self._prior
-        best = np.zeros(self._table.sessions + 1)
-        np.maximum.at(best, self._session, own)
-        session = (best.take(self._session) - own) * self._prior
-        session[self._notes] = 0
-        return {
-            family: own,
-            f"speaker.{family}": own * unlikely,
-            f"context.{family}_earlier": near[EARLIER],
-            f"context.{family}_asked": asked,
-            f"context.{family}_after": near[AFTER],
-            f"context.{family}_later": near[LATER],
-            f"context.{family}_session": own + session,
-        }
-
-    def _opening(self, own: Floats, cosines: Floats) -> Floats:
-        """Return the cosine of each message's first passage, which tends to hold its subject."""
-        if self._starts is None:
-            return own
-        opening = cosines[self._starts.reshape(5, -1)[OWN]]
-        opening[self._notes] = own[self._notes]
-        return np.asarray(opening)
-
-    def _coverage(self, bm25: Bm25) -> Signals:
-        """Return how much of the query each record holds, alone and with its neighbours."""
-        held = self._by_record(np.bitwise_or, bm25.held.take(self._rows))
-        own, before = held[OWN], held[EARLIER] | held[BEFORE]
-        lead_up = own | before
-        window = lead_up | held[AFTER] | held[LATER]
-        terms = bm25.unpack(np.array([own, own & ~before, lead_up, window]))
-        covered = terms @ bm25.weights
-        covered = covered * self._prior + covered[0] * (1 - self._prior)
-        complete = np.square(np.square(terms[0] @ np.square(bm25.weights)))
-        return {
-            "fts.complete": complete,
-            "fts.few": complete * (1 - self._prior),
-            "fts.fresh": covered[1],
-            "context.lead_up": covered[2],
-            "context.window": covered[3],
-        }
-
-    def _hop(
-        self, anchors: Anchors, passages: Ints, cosine: Cosine | None, unlikely: Floats
-    ) -> Signals:
-        """Return how each record stands to the best matches: after one, or like one."""
-        table, weights = self._table, anchors.weights * self._prior
-        theirs = table.first_row.take(anchors.passages)
-        distance = self._first_rows[:, None] - theirs
-        together = (self._session[:, None] == table.session.take(theirs)) & (self._session > 0)[
-            :, None
-        ]
-        follows = (together & (distance > 0)) * np.exp(np.abs(distance) / -_THREAD_ROWS)
-        signals = {"hop.follows": (follows @ weights) * (1 - unlikely)}
-        if cosine:
-            alike = cosine.likeness(passages, anchors.passages)
-            alike[distance == 0] = 0.5  # An anchor is no evidence for itself.
-            signals["hop.alike"] = alike @ weights
-            signals["hop.elsewhere"] = (alike * ~(together | (distance == 0))) @ weights
+            signals |= self._second_hop(anchors, unlikely)
         return signals
 
-    def _unlikely_speaker(self, bm25: Bm25 | None) -> Floats:
-        names, unlikely = self._query.names, self._search.unlikely_speaker(self._first_rows)
-        if not names:
-            return unlikely * self._prior
-        if bm25 and len(self._notes):  # A note is about those whom it names.
-            terms = map(self._search.index.analyzer.term, names)
-            unlikely[self._notes] = ~bm25.holds(terms, self._first_rows[self._notes])
+    def _measure_shortness(self) -> Floats:
+        """Return nearly 1 where the messages around are short, and nearly 0 where they are long."""
+        lengths = self._table.length.take(self._window.rows)
+        words = self._around(np.add, lengths).sum(axis=0)
+        usual = words / ((self._neighbours > 0).sum(axis=0) * _SHORT_MESSAGE)
+        return np.asarray(1 / (1 + usual * usual))
+
+    def _word_match(self, bm25: Bm25) -> Signals:
+        """Score the words of a record, of the question that it answers, and of its session."""
+        near = self._around(np.maximum, bm25.score(self._window.rows))
+        own = near[OWN]
+        after_question = self._table.traits.take(self._neighbours[BEFORE]) & PassageTrait.ASKS > 0
+        asked = near[BEFORE] * after_question * self._sentence_weight
+        return {
+            "fts": own,
+            "fts.short": own * self._shortness,
+            "fts.long_query": own * self._query.length,
+            "fts.throughout": self._own.mean(self._words),
+            "context.fts_asked": asked * self._shortness,
+            "context.fts_session": self._best_of_session(own) * self._shortness,
+            "context.fts_reply": self._of_reply(near[AFTER], own),
+        }
+
+    def _coverage(self, bm25: Bm25) -> Signals:
+        """Measure how much of the query a record holds: alone, first, and with its neighbours."""
+        held = self._around(np.bitwise_or, bm25.held.take(self._window.rows))
+        new_here = held[OWN] & ~(held[EARLIER] | held[BEFORE])
+        in_window = np.bitwise_or.reduce(held)
+        own, fresh, window = bm25.coverage(np.array([held[OWN], new_here, in_window]))
+        # With the priors turned down, the record's own share stands in for the other two.
+        stand_in = own * (1 - self._prior_weight)
+        window = window * self._prior_weight + stand_in
+        complete = np.square(np.square(own))
+        return {
+            "fts.complete": complete,
+            "fts.small_scope": complete * (1 - self._prior_weight),
+            "fts.fresh": fresh * self._prior_weight + stand_in,
+            "context.window": window * self._shortness,
+        }
+
+    def _meaning_match(self, cosine: Cosine, word_match: Floats | None) -> Signals:
+        """Score the meaning of a record, of the start of its reply, and of its session."""
+        own = self._own.combine(np.maximum, self._meanings)
+        reply = cosine.score(self._neighbours[AFTER])
+        signals = {
+            "vector": own,
+            "vector.small_scope": own * self._small_scope_weight,
+            "context.vector_reply": self._of_reply(reply, own),
+            "context.vector_session": self._best_of_session(own) * self._shortness,
+        }
+        if word_match is not None:  # Meaning counts for most where no word is shared.
+            signals["vector.alone"] = own * np.exp(-word_match)
+        if self._query.intent.advice:
+            signals["vector.advice"] = own * self._query_cue_weight
+        return signals
+
+    def _related_words(self, related: RelatedWords) -> Signals:
+        near = self._around(np.maximum, related.scores.take(self._window.rows)) * self._prior_weight
+        return {"related": near[OWN], "related.around": near.mean(axis=0)}
+
+    def _unlikely_speaker(self) -> Floats:
+        """Return, from 0 to 1, how surely each record is by someone other than the one meant."""
+        unlikely = self._search.unlikely_speaker(self._first_rows)
+        if not self._query.names:
+            return unlikely * self._prior_weight
+        is_note = self._session == 0
+        if self._bm25 and is_note.any():  # A note is about those whom it names.
+            names = map(self._search.index.analyzer.term, self._query.names)
+            unlikely[is_note] = ~self._bm25.holds(names, self._first_rows[is_note])
         return unlikely
 
+    def _speaker(self, unlikely: Floats) -> Signals:
+        intent = self._query.intent
+        if self._query.names:
+            return {"speaker.not_named": unlikely}
+        signals = {f"speaker.not_{intent.role}": unlikely}
+        if intent.advice:
+            signals["speaker.advice"] = unlikely * self._query_cue_weight
+        return signals
+
+    def _form(self) -> Signals:
+        """Describe each passage whatever the query, and say if it has the kind of thing asked."""
+        form = self._table.form.take(self.passages, axis=0).T * self._prior_weight
+        signals = Signals(zip(FORM, form, strict=True))
+        traits = self._table.traits.take(self.passages)
+        weight = self._prior_weight * self._query_cue_weight
+        for want in self._query.intent.wants:
+            signals[f"answer.{want}"] = (traits & _ANSWERS[want] > 0) * weight
+        return signals
+
     def _date(self) -> Signals:
+        """Say how each record stands to the times that the query names."""
         table, times = self._table, self._search.times
         if not times:
             return {}
-        late = times.days_late(table.at[self._first_rows])
-        mentioning = table.first_row[self._search.index.postings.find(self._query.date_terms).row]
-        mentioned = np.isin(self._first_rows, mentioning)
+        days_late = times.days_late(table.at[self._first_rows])
+        mentions = self._search.index.postings.find(self._query.date_terms).row
+        mentioned = np.isin(self._first_rows, table.first_row[mentions])
         # The dates in a request for advice are those of a plan, and not of what was said.
-        cues = 0 if self._query.intent.advice else self._cues
-        near = np.exp(-np.abs(late) / 7) * cues
+        weight = 0 if self._query.intent.advice else self._query_cue_weight
+        near = np.exp(-np.abs(days_late) / _DAYS_NEAR) * weight
         return {
-            "date.within": (late == 0) * cues,
-            "date.few": ((late == 0) | mentioned) * self._few,
-            "date.soon_after": near * (late > 0),
-            "date.soon_before": near * (late < 0) * self._prior,
-            "date.mentioned": mentioned * cues,
+            "date.within": (days_late == 0) * weight,
+            "date.small_scope": ((days_late == 0) | mentioned) * self._small_scope_weight,
+            "date.soon_after": near * (days_late > 0),
+            "date.soon_before": near * (days_late < 0) * self._prior_weight,
+            "date.mentioned": mentioned * weight,
         }
 
-    def _by_record(self, combine: np.ufunc, values: NDArray[_S]) -> NDArray[_S]:
-        """Combine the values of each record's passages. The rows are the five neighbours."""
-        if self._starts is not None:
-            values = combine.reduceat(values, self._starts)
-        return values.reshape(5, -1)
+    def _second_hop(self, anchors: Anchors, unlikely: Floats) -> Signals:
+        """Say how each record stands to the best matches: after one, or like them."""
+        follows = anchors.followed_by(self._first_rows) * (1 - unlikely) * self._prior_weight
+        signals: Signals = {"hop.follows": follows}
+        if self._query.intent.writing:
+            signals["hop.thread"] = follows * self._query_cue_weight
+        if self._cosine:
+            signals["hop.alike"] = (
+                anchors.likeness(self._cosine, self.passages) * self._prior_weight
+            )
+        return signals
 
-    def _best_passages(self, fit: Floats) -> Ints:
-        if (starts := self._starts) is None:
-            return self._first_rows
-        highest = np.repeat(np.maximum.reduceat(fit, starts), np.diff(starts, append=len(fit)))
-        tops = (fit == highest).nonzero()[0]
-        return np.asarray(self._rows[tops[tops.searchsorted(starts.reshape(5, -1)[OWN])]])
+    def _of_reply(self, reply: Floats, own: Floats) -> Floats:
+        """Credit a user's message with its reply's match, since the reply names its subject."""
+        reply = np.where(self._neighbours[AFTER] > 0, reply, _MISSING_REPLY * own)
+        return reply * self._prior_weight * ~self._table.by_assistant(self._first_rows)
+
+    def _best_of_session(self, own: Floats) -> Floats:
+        """Return the best match in each record's session. A note has only its own."""
+        best = np.zeros(self._table.sessions + 1)
+        np.maximum.at(best, self._session, own)
+        gain = (best.take(self._session) - own) * (self._session > 0)
+        return np.asarray(own + gain * self._prior_weight)
+
+    def _around(self, combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """Combine each record's values in the window. The result has a row for each neighbour."""
+        return self._window.combine(combine, values).reshape(self._neighbours.shape)

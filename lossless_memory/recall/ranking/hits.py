@@ -8,8 +8,8 @@ import numpy as np
 
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.recall import excerpts
-from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, runs
-from lossless_memory.recall.index.passage_table import MESSAGE, SUMMARY
+from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints
+from lossless_memory.recall.index.passage_table import MESSAGE, SUMMARY, Passages
 from lossless_memory.recall.masks import Summaries
 from lossless_memory.recall.ranking import order, ranker, repeats
 from lossless_memory.recall.ranking.candidates import Candidates
@@ -17,7 +17,7 @@ from lossless_memory.recall.results import Hit
 from lossless_memory.recall.search import Search
 from lossless_memory.text import times, words
 
-_LEAST_OF_NEIGHBOUR = 0.15  # The total that a record needs if no retriever proposed it.
+_LEAST_OF_NEIGHBOUR = 0.22  # The total that a record needs if no retriever proposed it.
 _FURTHER_EXCERPT = 0.85  # A factor for each earlier one, so that no document takes every place.
 
 
@@ -61,7 +61,7 @@ class Ranked:
 def best_hits(search: Search, candidates: Candidates, count: int) -> Ranked:
     """Return the `count` best hits. Past the first, those below `min_score` are never read."""
     table = search.index.table
-    ranking = ranker.rank(candidates.signals, candidates.gates)
+    ranking = ranker.rank(candidates.signals)
     kept = _worth_a_place(candidates, ranking.total)
     kept = kept[repeats.first_of_each(search, candidates.first_rows.take(kept))]
     rules = [order.current_notes(candidates)]
@@ -136,14 +136,13 @@ def _explain(
     """Keep what the hits' details will need, since the index may change before they are read."""
     table, bm25, cosine = search.index.table, candidates.bm25, candidates.cosine
     explanation = Explanation(ranking, search.index.analyzer.language, search.query.terms)
-    first_rows = table.first_row.take(copies.shown)
-    counts = table.passage_count.take(first_rows)
-    if counts.max(initial=0) < 2:
+    passages = Passages(table, table.first_row.take(copies.shown))
+    if not passages.any_long:
         return explanation
-    rows, starts = runs(first_rows, counts)
+    rows = passages.rows
     return attrs.evolve(
         explanation,
-        first_passages=np.append(starts, len(rows)),
+        first_passages=np.append(passages.starts, len(rows)),
         word_matches=bm25.score(rows) if bm25 else np.zeros(len(rows)),
         meaning_matches=cosine.score(rows) if cosine else np.zeros(len(rows)),
     )

@@ -35,7 +35,7 @@ class LateInteraction:
         hits, first = hits[:CANDIDATES], first.take(np.arange(min(len(hits), CANDIDATES)))
         signals = {"first": first.total, **{f"first.{f}": first.family(f) for f in _FAMILIES}}
         signals |= token_signals(self._embedder, query, hits)
-        second = ranker.rank(signals, np.ones((1, len(hits))), self.name).total
+        second = ranker.rank(signals, self.name).total
         # The weights were fitted on questions that have an answer, so weak matches move less.
         second = first.total + (second - first.total) * first.total.max().clip(0, 1) ** 2
         second = order.lifted(second, first.rules)

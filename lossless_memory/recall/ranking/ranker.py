@@ -1,6 +1,5 @@
 """One linear model over the signals. `python -m benchmarks.quality.fit` writes its weights.
 
-A weight named `signal*gate` is added to that of `signal`, times the gate: see `features.GATES`.
 The weights are scaled so that a total of 1 scores 0.5, and the usual best hit about 0.8.
 """
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints
 from lossless_memory.recall.ranking import order
-from lossless_memory.recall.ranking.features import GATES, Signals
+from lossless_memory.recall.ranking.features import Signals
 
 EXTERNAL = "+"
 """Begins the name of a signal that is the score of a user's or a backend's retriever."""
@@ -58,13 +57,13 @@ class Ranking:
         return {family: round(part, 3) + 0.0 for family, part in sums.items()}  # Never -0.0.
 
 
-def rank(signals: Signals, gates: Floats, model: str | None = None) -> Ranking:
+def rank(signals: Signals, model: str | None = None) -> Ranking:
     """Weigh the signals, by default with the model that was fitted for the scorers among them."""
     with_vectors = "hybrid" if "fts" in signals else "semantic"
     model = model or (with_vectors if "vector" in signals else "full_text")
     names = tuple(signals)
     parts = np.concatenate(list(signals.values()), dtype=float).reshape(len(names), -1)
-    parts *= _weights(model, names)[:, : len(gates)] @ gates
+    parts *= _weights(model, names)
     # Coarsened, so that equal texts tie exactly and journal order decides between them.
     return Ranking(names, parts, parts.sum(axis=0).astype(np.float32))
 
@@ -82,6 +81,5 @@ def _fitted() -> Mapping[str, Mapping[str, float]]:
 @functools.lru_cache(256)
 def _weights(model: str, names: tuple[str, ...]) -> Floats:
     fitted = _fitted()[model]
-    plain = [fitted.get(name, _EXTERNAL_WEIGHT * name.startswith(EXTERNAL)) for name in names]
-    gated = [[fitted.get(f"{name}*{gate}", 0.0) for name in names] for gate in GATES]
-    return np.array([plain, *gated]).T
+    weights = [fitted.get(name, _EXTERNAL_WEIGHT * name.startswith(EXTERNAL)) for name in names]
+    return np.array(weights)[:, None]

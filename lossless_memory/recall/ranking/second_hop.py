@@ -3,23 +3,47 @@
 import attrs
 import numpy as np
 
-from lossless_memory.recall.index.arrays import NO_ROWS, Floats, Ints, distinct
+from lossless_memory.recall.index.arrays import Floats, Ints, distinct
+from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.recall.search import Search
 
-_ANCHORS, _THREAD_PASSAGES, _SIMILAR = 4, 24, 24
+_ANCHORS = 3
+_FADING_PASSAGES = 16
 # Anchors are chosen before the ranker runs, by a rough match: BM25, plus this many cosines, less
 # this for the wrong speaker.
 _COSINES, _WRONG_SPEAKER = 2.5, 0.8
 _GOOD_MATCH = 2.0
+_LIKENESS_TO_ITSELF = 0.5  # An anchor is no evidence for itself, so it counts as a typical one.
 
 
 @attrs.frozen(eq=False)
 class Anchors:
-    """The best few passages, best first. Their `weights` add up to 1, or less if all are weak."""
+    """The best few passages, best first, with `weights` that add up to 1.
 
+    `strength` falls from 1 towards 0 if even the best is a poor match.
+    """
+
+    _table: PassageTable
     passages: Ints
     weights: Floats
+    strength: float
+
+    def followed_by(self, first_rows: Ints) -> Floats:
+        """Return how closely each record follows the anchors in their sessions, from 0 to 1."""
+        table = self._table
+        anchor_rows = table.first_row.take(self.passages)
+        sessions = table.session.take(anchor_rows)
+        distance = first_rows[:, None] - anchor_rows
+        follows = (table.session.take(first_rows)[:, None] == sessions) & (distance > 0)
+        closeness = follows * np.exp(np.abs(distance) / -_FADING_PASSAGES)
+        return np.asarray(np.vecdot(closeness, self.weights * (sessions > 0) * self.strength))
+
+    def likeness(self, cosine: Cosine, passages: Ints) -> Floats:
+        """Return each passage's mean likeness to the anchors."""
+        alike = cosine.likeness(self.passages, passages)
+        alike[self.passages[:, None] == passages] = _LIKENESS_TO_ITSELF
+        return np.asarray(alike.sum(axis=0) * (self.strength / _ANCHORS))
 
 
 def choose_anchors(
@@ -31,21 +55,12 @@ def choose_anchors(
     if not (len(passages) and (bm25 or cosine)):
         return None
     match = -_WRONG_SPEAKER * search.unlikely_speaker(passages)
-    match += bm25.score(passages) if bm25 else 0
-    match += _COSINES * cosine.score(passages) if cosine else 0
+    if bm25:
+        match += bm25.score(passages)
+    if cosine:
+        match += _COSINES * cosine.score(passages)
     top = (-match).argsort(kind="stable")[:_ANCHORS]
-    weights = np.exp(2 * (match[top] - match[top[0]]))
-    strength = min(max(match[top[0]] / _GOOD_MATCH, 0), 1) ** 2
-    return Anchors(passages[top], weights * (strength / weights.sum()))
-
-
-def reach(search: Search, anchors: Anchors, cosine: Cosine | None) -> Ints:
-    """Return passages that go on from the best anchor and, for a count or a list, like ones."""
-    table, best = search.index.table, int(anchors.passages[0])
-    rows = NO_ROWS
-    if session := table.session[table.first_row[best]]:
-        rows = best + (table.session[best : best + _THREAD_PASSAGES] == session).nonzero()[0]
-    if cosine and search.query.intent.several:
-        similar = cosine.top_with(anchors.passages, anchors.weights, search.allowed, _SIMILAR)
-        rows = np.concatenate([rows, similar])
-    return np.asarray(rows[search.unlikely_speaker(rows) < 1])
+    best = float(match[top[0]])
+    weights = np.exp(2 * (match.take(top) - best))
+    strength = min(max(best / _GOOD_MATCH, 0), 1) ** 2
+    return Anchors(table, passages.take(top), weights / weights.sum(), strength)

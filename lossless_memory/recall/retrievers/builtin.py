@@ -42,7 +42,7 @@ class VectorRetriever:
     def propose(self, search: Search, prepared: Floats | None) -> Proposal:
         if prepared is None or not search.index.vectors:
             return Proposal()
-        cosine = Cosine(search.index, search.index.vectors, prepared)
+        cosine = Cosine(search.index, search.index.vectors, prepared, search.query.vector_emphasis)
         return Proposal(_top(search, cosine), cosine=cosine)
 
 

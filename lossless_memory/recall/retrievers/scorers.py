@@ -60,16 +60,16 @@ class Bm25:
         wanted = set(terms)
         return sum(1 << n for n, term in enumerate(self._terms) if term in wanted)
 
-    def unpack(self, held: Ints) -> Floats:
-        """Return 1 or 0 for each term, along a new last axis."""
-        bits = np.unpackbits(held.view(np.uint8), bitorder="little").astype(float)
-        return bits.reshape(*held.shape, -1)[..., : len(self.weights)]
+    def coverage(self, held: Ints) -> Floats:
+        """Return the share of the query, from 0 to 1, that each value of `held` stands for."""
+        bits = np.unpackbits(held.view(np.uint8), bitorder="little").reshape(*held.shape, -1)
+        return np.asarray(np.einsum("...t,t", bits[..., : len(self.weights)], self.weights**2))
 
 
 class Cosine:
     """Cosines after the scope's mean vector is taken away, which removes what all texts share."""
 
-    def __init__(self, index: ScopeIndex, vectors: Vectors, query: Floats) -> None:
+    def __init__(self, index: ScopeIndex, vectors: Vectors, query: Floats, weight: float) -> None:
         mean = vectors.mean(index.table.category_weights)
         shared = float(mean @ mean)
         # Subtract only the query's own share of the mean, or unusual texts would all match.
@@ -77,9 +77,10 @@ class Cosine:
         centred = query - share * mean
         # Divide by the centred lengths of the query and of a typical passage.
         centred /= math.sqrt(max(float(centred @ centred) * (1 - share * shared), 1e-4))
+        centred *= weight
         self._scan = VectorScan(vectors, centred)
         self._offset = max(float(centred @ mean), 0)
-        self._vectors, self._mean, self._query = vectors, mean, centred
+        self._vectors, self._mean, self._shared = vectors, mean, shared
 
     def top(self, allowed: Mask, count: int) -> Ints:
         return self._scan.nearest(allowed, count)
@@ -87,32 +88,21 @@ class Cosine:
     def score(self, rows: Ints) -> Floats:
         return self._scan.dots(rows) - self._offset * self._vectors.filled.take(rows)
 
-    def top_with(self, rows: Ints, weights: Floats, allowed: Mask, count: int) -> Ints:
-        """Like `top`, with the query moved towards some passages."""
-        moved = self._query + weights @ self.centred(self.unit_vectors(rows))
-        return VectorScan(self._vectors, moved).nearest(allowed, count)
+    def likeness(self, few: Ints, rows: Ints) -> Floats:
+        """Return the centred cosine of each of a `few` passages with each of `rows`."""
+        return self.pair_cosines(few, rows)[1]
 
-    def likeness(self, rows: Ints, others: Ints) -> Floats:
-        """Return the centred cosine of each of many `rows` with each of a few `others`."""
-        mean, scales = self._mean, self._vectors.scales.take(rows)
-        theirs = self.centred(self.unit_vectors(others))
-        # Centring each of the rows would take several passes over their vectors.
-        values = self._vectors.values.take(rows, 0).astype(np.float32)
-        dots = np.vecdot(values[:, None], np.concatenate([theirs, mean[None]])) * scales[:, None]
-        squares = np.vecdot(values, values) * scales * scales - 2 * dots[:, -1] + mean @ mean
-        lengths = np.sqrt(np.maximum(squares, 1e-6))
-        filled = self._vectors.filled.take(rows)
-        return np.asarray((dots[:, :-1] - theirs @ mean) * (filled / lengths)[:, None])
-
-    def unit_vectors(self, rows: Ints) -> Floats:
-        return np.asarray(
-            self._vectors.values.take(rows, 0) * self._vectors.scales.take(rows)[:, None]
+    def pair_cosines(self, few: Ints, rows: Ints) -> tuple[Floats, Floats]:
+        """Like `likeness`, with the plain cosines first. A passage with no vector gives 0."""
+        both = np.concatenate([few, rows])
+        plain, with_mean = self._vectors.products(few, both, self._mean)
+        # Centring is done on the products, which spares several passes over the vectors.
+        scale = self._vectors.filled.take(both) / np.sqrt(
+            np.maximum(1 - 2 * with_mean + self._shared, 1e-6)
         )
-
-    def centred(self, vectors: Floats) -> Floats:
-        """Return vectors less the scope's mean, at length 1. A missing vector stays zero."""
-        moved = (vectors - self._mean) * vectors.any(axis=1, keepdims=True)
-        return np.asarray(moved / np.sqrt(np.vecdot(moved, moved) + 1e-9)[:, None])
+        centred = plain - with_mean - (with_mean[: len(few), None] - self._shared)
+        centred *= scale * scale[: len(few), None]
+        return plain[:, len(few) :], centred[:, len(few) :]
 
 
 def records_with_all(

@@ -83,7 +83,7 @@ def test_the_question_that_was_appended_is_not_embedded_again_as_the_query():
         chat, asked = memory.conversation("chat"), [f"Is tram {n} late?" for n in range(20)]
         for question in asked:
             chat.append(user(question))
-            chat.context(2000, query=question)
+            memory.recall(question)
     assert embedder.seen == asked
 
 
