@@ -49,7 +49,7 @@ class EmbedderConfig:
 
 @attrs.frozen(kw_only=True)
 class RecallConfig:
-    retrievers: tuple[str, ...] = ("fts", "vector", "graph")
+    retrievers: tuple[str, ...] = ("fts", "vector")
     language: str = "english"
     timezone: str = "UTC"
     wait: float = attrs.field(default=5.0, validator=ge(0))
