@@ -1,15 +1,47 @@
-"""What the LangChain and Pydantic AI integrations share: store the turns, and build a context."""
+"""What the frameworks' adapters share: store a run's messages, and build a context."""
 
+import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import attrs
 
-from lossless_memory import Context, Conversation, Memory, Toolset
-from lossless_memory.adapter import Json, formats, validation
+from lossless_memory import AsyncMemory, Conversation, Memory, Toolset
+from lossless_memory.adapter import Incoming, Json, formats, times, validation
 from lossless_memory.errors import InvalidInput
-from lossless_memory.messages.validate import admit
+
+
+def as_async(memory: Memory | AsyncMemory) -> AsyncMemory:
+    """Let an adapter take either kind of memory."""
+    return memory if isinstance(memory, AsyncMemory) else AsyncMemory(memory)
+
+
+def subagent_conversation(parent: object, call: str) -> str:
+    """Name a sub-agent's conversation after its parent's, and the call that started it."""
+    digest = hashlib.blake2b(f"{parent} {call}".encode(), digest_size=6).hexdigest()
+    return f"subagent-{digest}" if parent is None else f"{str(parent)[:200]}-subagent-{digest}"
+
+
+@attrs.frozen(kw_only=True)
+class Run:
+    """A framework's run. `handle` is the framework's own object for it, which options are given."""
+
+    handle: object
+    conversation: str
+    is_named: bool = True
+    """If not, `conversation` is only a name to use in case the messages continue none."""
+    is_subagent: bool = False
+
+    def incoming(self, message: object, id: str | None, *, is_prompt: bool) -> Incoming:
+        """Return a framework's message under its id. A sub-agent's prompt is not the user's."""
+        metadata: Json = {"subagent": True} if self.is_subagent else {}
+        if self.is_subagent and is_prompt:
+            metadata["origin"] = "delegation"
+        return Incoming(cast("Json", message), id, metadata=metadata)
 
 
 def _tool_names(tools: bool | str | Iterable[str]) -> bool | Sequence[str]:
@@ -18,19 +50,20 @@ def _tool_names(tools: bool | str | Iterable[str]) -> bool | Sequence[str]:
 
 @attrs.frozen(kw_only=True)
 class AgentMemory:
-    """The options of an integration. `key` tells a message from others with the same words.
-
-    A `run` is the framework's own object for a run, which `scope` is called with.
-    """
+    """The options of an adapter, and what it does with them."""
 
     memory: Memory
     format: formats.Format
-    key: Callable[[Json], object]
     budget: int
     scope: Callable[[Any], str] | None
     profile: bool | int
     recall: Mapping[str, Any] | None
+    timezone: str | Callable[[Any], str | None] | None
     tools: bool | Sequence[str] = attrs.field(converter=_tool_names)
+    _locks: WeakValueDictionary[tuple[str | None, str], threading.Semaphore] = attrs.field(
+        init=False, factory=WeakValueDictionary
+    )
+    _locks_guard: threading.Lock = attrs.field(init=False, factory=threading.Lock)
 
     def __attrs_post_init__(self) -> None:
         validation.integer(self.budget, "budget")
@@ -39,46 +72,56 @@ class AgentMemory:
                 f"scope must be a function, not {validation.brief(self.scope)}. "
                 "For one fixed scope, pass memory.scope(name) as the memory."
             )
+        if self.timezone is not None and not callable(self.timezone):
+            times.zone(self.timezone)
 
-    def chat(self, run: object, conversation: str) -> Conversation:
-        return self._scoped(run).conversation(conversation)
+    def store(self, run: Run, messages: Sequence[Incoming]) -> None:
+        with self._conversation(run, messages) as chat:
+            chat.follow(messages)
 
-    def store(self, chat: Conversation, history: Sequence[object]) -> None:
-        """Store what is new. The framework may hold the whole conversation, or only this run."""
-        last = [self.key(message.raw) for message in chat.messages(active=True, last=1)]
-        new: list[Json] = []
-        for n in reversed(range(len(history))):
-            raw = admit(history[n], f"messages[{n}]").raw
-            if self.key(raw) in last:
-                break
-            new.append(raw)
-        new.reverse()
-        if len(new) < len(history) or all(formats.role(raw) != "assistant" for raw in new):
-            chat.extend(new)
-        else:  # The history was edited or built anew, with other ids: match it by its content.
-            chat.sync([*(raw | {"id": None} if "id" in raw else raw for raw in new[:-1]), new[-1]])
-
-    def context(self, chat: Conversation, system: str | None) -> Context:
-        return chat.context(
-            self.budget,
-            query=True,
-            recall=self.recall,
-            profile=self.profile,
-            system=system or None,
-            format=self.format,
-        )
+    def context(self, run: Run, messages: Sequence[Incoming], system: str) -> list[Any]:
+        """Store the run's messages, and return those to send to the model in their place."""
+        zone = self.timezone(run.handle) if callable(self.timezone) else self.timezone
+        with self._conversation(run, messages) as chat:
+            chat.follow(messages)
+            context = chat.context(
+                self.budget,
+                query=True,
+                recall=self.recall,
+                profile=self.profile,
+                system=system or None,
+                format=self.format,
+                timezone=zone,
+            )
+        return context.messages
 
     def schemas(self) -> list[Json]:
         """Return each tool's `name`, `description` and `parameters`."""
         offered = self._toolset(self.memory, None).schemas() if self.tools else []
         return [schema["function"] for schema in offered]
 
-    def call(self, run: object, conversation: str | None, name: str, arguments: Json) -> str:
-        result = self._toolset(self._scoped(run), conversation).call(name, arguments)
-        return json.dumps(result, ensure_ascii=False)
+    def call(self, run: Run, name: str, arguments: Json) -> str:
+        _, memory = self._scoped(run)
+        toolset = self._toolset(memory, run.conversation if run.is_named else None)
+        return json.dumps(toolset.call(name, arguments), ensure_ascii=False)
 
-    def _scoped(self, run: object) -> Memory:
-        return self.memory.scope(self.scope(run)) if self.scope else self.memory
+    @contextmanager
+    def _conversation(self, run: Run, messages: Sequence[Incoming]) -> Iterator[Conversation]:
+        """Hold a run's conversation, so that a parallel run cannot switch its branch meanwhile."""
+        scope, memory = self._scoped(run)
+        name = run.conversation
+        if not run.is_named and not memory.conversation(name).messages(last=1):
+            name = memory.conversation_of(messages) or name
+        with self._locks_guard:
+            lock = self._locks.setdefault((scope, name), threading.Semaphore())
+        with lock:
+            yield memory.conversation(name)
+
+    def _scoped(self, run: Run) -> tuple[str | None, Memory]:
+        if self.scope is None:
+            return None, self.memory
+        name = self.scope(run.handle)
+        return name, self.memory.scope(name)
 
     def _toolset(self, memory: Memory, conversation: str | None) -> Toolset:
         names = None if isinstance(self.tools, bool) else self.tools

@@ -4,16 +4,15 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from lossless_memory import AsyncMemory, Conversation, Memory
-from lossless_memory.adapter import Json
-from lossless_memory.async_memory import as_async
+from lossless_memory import AsyncMemory, Memory
+from lossless_memory.adapter import Incoming, Json
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run, as_async, subagent_conversation
 
 require("langchain.agents", extra="langchain")
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse  # noqa: E402
-from langchain_core.messages import BaseMessage, SystemMessage  # noqa: E402
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage  # noqa: E402
 from langchain_core.tools import StructuredTool  # noqa: E402
 from langgraph.config import get_config  # noqa: E402
 from langgraph.runtime import Runtime, get_runtime  # noqa: E402
@@ -26,7 +25,8 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
 
     It stores every message, sends the model a context of at most `budget` tokens in place of the
     whole history, and offers the memory's `tools`. The conversation is the run's `thread_id`.
-    `scope` is given the `Runtime`, and returns the name of this user's scope.
+    `scope` is given the `Runtime`, and returns the name of this user's scope. `timezone` is the
+    name of the user's zone, or such a function that returns it.
     """
 
     def __init__(
@@ -38,17 +38,18 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         profile: bool | int = True,
         recall: Mapping[str, Any] | None = None,
         tools: bool | str | Iterable[str] = True,
+        timezone: str | Callable[[Runtime[Any]], str | None] | None = None,
     ) -> None:
         self._async = as_async(memory)
         self._memory = AgentMemory(
-            memory=self._async._plain(),
+            memory=self._async.blocking,
             format="langchain",
-            key=lambda raw: raw.get("id"),  # The agent's state gives every message one.
             budget=budget,
             scope=scope,
             profile=profile,
             recall=recall,
             tools=tools,
+            timezone=timezone,
         )
         self.tools = [self._tool(schema) for schema in self._memory.schemas()]
 
@@ -62,30 +63,24 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(await self._async._run(lambda _: self._with_context(request)))
+        return await handler(await self._async.in_thread(self._with_context, request))
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        self._store(state["messages"], runtime)
+        run = _current_run(runtime, state["messages"])
+        self._memory.store(run, _incoming(run, state["messages"]))
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        await self._async._run(lambda _: self.after_agent(state, runtime))
+        await self._async.in_thread(self.after_agent, state, runtime)
 
     def _with_context(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         history = request.state["messages"]
-        chat = self._store(history, request.runtime)
+        run = _current_run(request.runtime, history)
         system = "\n\n".join(message.text for message in _leading_system(history))
-        return request.override(messages=self._memory.context(chat, system).messages)
-
-    def _store(self, history: Sequence[BaseMessage], runtime: Runtime[Any]) -> Conversation:
-        # Without a thread, a conversation lasts as long as the caller passes its messages on.
-        first = history[0].id if history else "default"
-        chat = self._memory.chat(runtime, _thread_id() or str(first))
-        self._memory.store(chat, history[len(_leading_system(history)) :])
-        return chat
+        return request.override(messages=self._memory.context(run, _incoming(run, history), system))
 
     def _tool(self, schema: Json) -> StructuredTool:
         def call(**arguments: Any) -> str:
-            return self._memory.call(get_runtime(), _thread_id(), schema["name"], arguments)
+            return self._memory.call(_current_run(get_runtime(), ()), schema["name"], arguments)
 
         return StructuredTool(
             name=schema["name"],
@@ -95,9 +90,26 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         )
 
 
-def _thread_id() -> str | None:
-    id = get_config().get("configurable", {}).get("thread_id")
-    return None if id is None else str(id)
+def _current_run(runtime: Runtime[Any], history: Sequence[BaseMessage]) -> Run:
+    config = get_config()
+    thread = config.get("configurable", {}).get("thread_id")
+    # The graphs around this one, as in "tools:ID". An agent with a thread of its own has none.
+    callers, _, _ = config.get("configurable", {}).get("checkpoint_ns", "").rpartition("|")
+    is_subagent = "lc_tool_call_id" in config.get("metadata", {})  # A tool started it.
+    if is_subagent and callers:
+        name = subagent_conversation(thread, callers)
+    elif thread is not None:
+        name = str(thread)
+    else:
+        first = history[0].id if history else "default"
+        return Run(handle=runtime, conversation=str(first), is_named=False, is_subagent=is_subagent)
+    return Run(handle=runtime, conversation=name, is_subagent=is_subagent)
+
+
+def _incoming(run: Run, history: Sequence[BaseMessage]) -> list[Incoming]:
+    """The agent's state gives every message an id."""
+    said = history[len(_leading_system(history)) :]
+    return [run.incoming(each, each.id, is_prompt=isinstance(each, HumanMessage)) for each in said]
 
 
 def _leading_system(history: Sequence[BaseMessage]) -> list[BaseMessage]:

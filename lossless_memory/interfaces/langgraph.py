@@ -8,8 +8,8 @@ from typing import Any
 
 from lossless_memory import AsyncMemory, Memory, Note
 from lossless_memory.adapter import validation
-from lossless_memory.async_memory import as_async
 from lossless_memory.errors import InvalidInput, require
+from lossless_memory.interfaces.agent_memory import as_async
 
 require("langgraph.store.base", extra="langgraph")
 
@@ -45,7 +45,7 @@ class LosslessStore(BaseStore):
 
     def __init__(self, memory: Memory | AsyncMemory, *, scope_from: Sequence[str] = ()) -> None:
         self._async = as_async(memory)
-        self._memory = self._async._plain()
+        self._memory = self._async.blocking
         self._pattern = tuple(scope_from)
         if self._pattern and (self._pattern[-1] != "*" or self._pattern.count("*") > 1):
             raise InvalidInput(
@@ -63,7 +63,7 @@ class LosslessStore(BaseStore):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._async._run(lambda _: self.batch(ops))
+        return await self._async.in_thread(self.batch, ops)
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
@@ -82,12 +82,9 @@ class LosslessStore(BaseStore):
     def _scope_of(self, namespace: Sequence[str]) -> str | None:
         """Return the name of a user's scope, or None for the memory's own."""
         depth = len(self._pattern)
-        named = (
-            depth
-            and len(namespace) >= depth
-            and tuple(namespace[: depth - 1]) == self._pattern[:-1]
-        )
-        return namespace[depth - 1] if named else None
+        if not depth or len(namespace) < depth:
+            return None
+        return namespace[depth - 1] if tuple(namespace[: depth - 1]) == self._pattern[:-1] else None
 
     def _memory_of(self, namespace: Sequence[str]) -> Memory:
         scope = self._scope_of(namespace)
@@ -96,10 +93,10 @@ class LosslessStore(BaseStore):
     def _memories_under(self, prefix: Sequence[str]) -> list[tuple[str | None, Memory]]:
         """Return the scopes that can hold items under a prefix. A short one spans all users."""
         spans = len(prefix) < len(self._pattern) and tuple(prefix) == self._pattern[: len(prefix)]
-        users = (
-            [(name, self._memory.scope(name)) for name in self._memory.scopes()] if spans else []
-        )
-        return [(self._scope_of(prefix), self._memory_of(prefix)), *users]
+        memories = [(self._scope_of(prefix), self._memory_of(prefix))]
+        if spans:
+            memories += [(name, self._memory.scope(name)) for name in self._memory.scopes()]
+        return memories
 
     def _current(self, op: GetOp | PutOp) -> Sequence[Note]:
         """Return a key's notes. `Memory.restore` can make them several, and the last one counts."""
@@ -137,8 +134,11 @@ class LosslessStore(BaseStore):
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         """Return the items through the requested page: recall's hits, then the rest, unscored."""
-        wanted, found = op.offset + op.limit, dict[str | None, SearchItem]()
-        for note, score in self._candidates(op) if wanted else ():
+        wanted = op.offset + op.limit
+        found: dict[str | None, SearchItem] = {}
+        if not wanted:
+            return []
+        for note, score in self._candidates(op):
             if note.key not in found and _fields_match(note.metadata["value"], op.filter or {}):
                 found[note.key] = SearchItem(**_fields(note), score=score)
                 if len(found) == wanted:

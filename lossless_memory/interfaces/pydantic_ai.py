@@ -1,24 +1,28 @@
 """A capability that gives a Pydantic AI agent memory."""
 
+import copy
 import dataclasses
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
-from lossless_memory import AsyncMemory, Conversation, Memory
-from lossless_memory.adapter import Json
-from lossless_memory.async_memory import as_async
+from lossless_memory import AsyncMemory, Memory
+from lossless_memory.adapter import Incoming, Json
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory
-from lossless_memory.messages import content
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run, as_async, subagent_conversation
 
 require("pydantic_ai", extra="pydantic-ai")
 
 from pydantic_ai import AgentRunResult, FunctionToolset, RunContext, Tool  # noqa: E402
+from pydantic_ai._run_context import get_current_run_context  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
 from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
 __all__ = ["LosslessCapability"]
+
+_MADE_UP_ID = re.compile(r"\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}")  # A UUID7, for a run that names none.
 
 
 class LosslessCapability(AbstractCapability[Any]):
@@ -27,6 +31,7 @@ class LosslessCapability(AbstractCapability[Any]):
     It stores every message, sends the model a context of at most `budget` tokens in place of the
     whole history, and offers the memory's `tools`. The conversation is the run's
     `conversation_id`. `scope` is given the `RunContext`, and returns the name of this user's scope.
+    `timezone` is the name of the user's zone, or such a function that returns it.
     """
 
     def __init__(
@@ -38,20 +43,24 @@ class LosslessCapability(AbstractCapability[Any]):
         profile: bool | int = True,
         recall: Mapping[str, Any] | None = None,
         tools: bool | str | Iterable[str] = True,
+        timezone: str | Callable[[RunContext[Any]], str | None] | None = None,
     ) -> None:
         super().__init__()
         self._async = as_async(memory)
         self._memory = AgentMemory(
-            memory=self._async._plain(),
+            memory=self._async.blocking,
             format="pydantic_ai",
-            key=_key,
             budget=budget,
             scope=scope,
             profile=profile,
             recall=recall,
             tools=tools,
+            timezone=timezone,
         )
-        self._tools = FunctionToolset[Any]([self._tool(each) for each in self._memory.schemas()])
+        self._schemas = self._memory.schemas()
+        self._tools = self._toolset()
+        self._caller: RunContext[Any] | None = None
+        """In a sub-agent's run, the context of the tool call that started it."""
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -60,48 +69,75 @@ class LosslessCapability(AbstractCapability[Any]):
     def get_toolset(self) -> FunctionToolset[Any]:
         return self._tools
 
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        caller = get_current_run_context()  # Until this run starts, that of the run around it.
+        if caller is None or caller.tool_name is None:
+            return self
+        delegated = copy.copy(self)
+        delegated._caller = caller
+        delegated._tools = delegated._toolset()
+        return delegated
+
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """Change this request alone, so that the run's `all_messages()` stays whole."""
-
-        def build(_: Memory) -> list[ModelMessage]:
-            chat = self._store(ctx, ctx.messages)
-            prompt = _split_prompt(ctx.messages)[0]
-            return self._memory.context(chat, prompt).messages
-
-        return dataclasses.replace(request_context, messages=await self._async._run(build))
+        run = self._run(ctx)
+        prompt, said = _split_prompt(ctx.messages)
+        sent = await self._async.in_thread(self._memory.context, run, _incoming(run, said), prompt)
+        return dataclasses.replace(request_context, messages=sent)
 
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
-        await self._async._run(lambda _: self._store(ctx, result.all_messages()))
+        run = self._run(ctx)
+        _, said = _split_prompt(result.all_messages())
+        await self._async.in_thread(self._memory.store, run, _incoming(run, said))
         return result
 
-    def _store(self, ctx: RunContext[Any], history: Sequence[ModelMessage]) -> Conversation:
-        chat = self._memory.chat(ctx, ctx.conversation_id or "default")
-        self._memory.store(chat, _split_prompt(history)[1])
-        return chat
+    def _run(self, ctx: RunContext[Any]) -> Run:
+        name = ctx.conversation_id or "default"
+        if self._caller is not None:
+            if name == self._caller.conversation_id:  # It was given its parent's id or messages.
+                name = subagent_conversation(name, str(ctx.run_id))
+            return Run(handle=ctx, conversation=name, is_subagent=True)
+        is_fork = any(message.conversation_id not in (None, name) for message in ctx.messages)
+        is_named = is_fork or not _MADE_UP_ID.fullmatch(name)
+        return Run(handle=ctx, conversation=name, is_named=is_named)
+
+    def _toolset(self) -> FunctionToolset[Any]:
+        return FunctionToolset[Any]([self._tool(schema) for schema in self._schemas])
 
     def _tool(self, schema: Json) -> Tool[Any]:
         def call(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return self._memory.call(ctx, ctx.conversation_id, schema["name"], arguments)
+            return self._memory.call(self._run(ctx), schema["name"], arguments)
 
         described = schema["name"], schema["description"], schema["parameters"]
         return Tool.from_schema(call, *described, takes_ctx=True)
 
 
-def _key(raw: Json) -> object:
-    """Messages have no id, but their runs have, and the parts of a request have times."""
-    times = [part.get("timestamp") for part in raw.get("parts", ())]
-    stamp = raw.get("timestamp") if raw.get("kind") == "response" else None
-    return raw.get("run_id"), stamp, times, content.signature(raw)
+def _incoming(run: Run, history: Sequence[ModelMessage]) -> list[Incoming]:
+    """Messages have no id, so each gets one of its run's id and its time. Rebuilt ones get none."""
+    seen = Counter[str]()
+    incoming = []
+    for message in history:
+        # A request is stamped again when it is sent again, but its parts are not.
+        stamped = message.parts[0] if message.kind == "request" and message.parts else message
+        time = getattr(stamped, "timestamp", None)
+        key = f"{message.run_id}/{message.kind}/{time.timestamp() if time else ''}"
+        seen[key] += 1
+        id = f"{key}/{seen[key]}" if message.run_id else None
+        is_prompt = any(part.part_kind == "user-prompt" for part in message.parts)
+        incoming.append(run.incoming(message, id, is_prompt=is_prompt))
+    return incoming
 
 
 def _split_prompt(history: Sequence[ModelMessage]) -> tuple[str, Sequence[ModelMessage]]:
     """Take the system prompt off. Each run without a history has it anew, so it is not stored."""
-    if not history or not isinstance(first := history[0], ModelRequest):
+    first = history[0] if history else None
+    if not isinstance(first, ModelRequest):
         return "", history
     prompt = "\n\n".join(p.content for p in first.parts if isinstance(p, SystemPromptPart))
     rest = [part for part in first.parts if not isinstance(part, SystemPromptPart)]
-    return prompt, [dataclasses.replace(first, parts=rest), *history[1:]] if rest else history[1:]
+    opening = [dataclasses.replace(first, parts=rest)] if rest else []
+    return prompt, [*opening, *history[1:]]

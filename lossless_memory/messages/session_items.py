@@ -1,10 +1,11 @@
-"""Store a session's items as messages, and get the very same items back."""
+"""Store the items of an Agents SDK session as messages, and get the very same items back."""
 
 import copy
 from collections.abc import Iterable, Sequence
 
-from lossless_memory import Message
-from lossless_memory.adapter import Json, formats, validation
+from lossless_memory.messages import formats
+from lossless_memory.messages.content import Json
+from lossless_memory.text import validation
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.formats.call_ids import IdField
 from lossless_memory.messages.formats.neutral import NeutralMessage, joined_text
@@ -50,15 +51,16 @@ def to_messages(items: object) -> list[Incoming]:
     return [Incoming(item if _is_message(item) else _wrapped(item)) for item in copied]
 
 
-def held_by(message: Message) -> list[Json]:
+def held_by(raw: Json) -> list[Json]:
     """Return a message's items. One that was stored in another format is translated."""
-    items = FORMAT.render([formats.read(message.raw)])
+    message = formats.read(raw)
+    items = FORMAT.render([message])
     return items or [{"role": "user" if message.role == "tool" else message.role, "content": ""}]
 
 
-def is_encrypted(message: Message) -> bool:
+def is_encrypted(raw: Json) -> bool:
     """Tell whether a message holds an envelope of the SDK's `EncryptedSession`."""
-    return any("__enc__" in item for item in _stored_items(message.raw))
+    return any("__enc__" in item for item in _stored_items(raw))
 
 
 def _is_message(item: Json) -> bool:

@@ -5,13 +5,10 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from lossless_memory import AsyncMemory, Conversation, Memory, Message
-from lossless_memory.adapter import Json, validation
-from lossless_memory.api.conversation import unmerged_context
-from lossless_memory.async_memory import as_async
+from lossless_memory import AsyncMemory, Memory, Message
+from lossless_memory.adapter import Json, formats, session_items, validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.interfaces.openai_agents import items as responses
-from lossless_memory.messages.formats import Format
+from lossless_memory.interfaces.agent_memory import as_async
 
 require("agents", extra="agents")
 
@@ -39,7 +36,8 @@ class LosslessSession:
     ) -> None:
         self.session_id = session_id
         self.session_settings = _settings(session_settings)
-        self._chat = as_async(memory).conversation(session_id)
+        self._memory = as_async(memory)
+        self._chat = self._memory.blocking.conversation(session_id)
         self._budget = None if budget is None else validation.integer(budget, "budget")
         # A pop puts back the other items of the last message, and nothing may come in between.
         self._writing = threading.Lock()
@@ -52,54 +50,52 @@ class LosslessSession:
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None:
             validation.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
-
-        def read(chat: Conversation) -> list[Json]:
-            if limit is not None:
-                stored = _items(chat.messages(active=True, last=max(limit, 0)))
-                return stored[max(len(stored) - limit, 0) :]
-            # Ciphertext cannot be summarized, and `EncryptedSession` skips what is not its own.
-            encrypted = any(map(responses.is_encrypted, chat.messages(active=True, last=1)))
-            if encrypted or self._budget is None:
-                return _items(chat.messages(active=True))
-            return unmerged_context(chat, self._budget, cast("Format", responses.FORMAT)).messages
-
-        return cast("list[TResponseInputItem]", await self._chat._run(read))
+        return cast("list[TResponseInputItem]", await self._memory.in_thread(self._read, limit))
 
     async def add_items(self, items: list["TResponseInputItem"]) -> None:
         """Store Responses items, all or none."""
-
-        def add(chat: Conversation) -> None:
-            with self._writing:
-                chat.extend(responses.to_messages(items))
-
-        await self._chat._run(add)
+        await self._memory.in_thread(self._add, items)
 
     async def pop_item(self) -> "TResponseInputItem | None":
         """Take the last item off the history and return it. The journal keeps it."""
-
-        def pop(chat: Conversation) -> Json | None:
-            with self._writing:
-                if not (message := chat.pop()):
-                    return None
-                *rest, last = responses.held_by(message)
-                if rest:
-                    chat.extend(responses.to_messages(rest))
-                return last
-
-        return cast("TResponseInputItem | None", await self._chat._run(pop))
+        return cast("TResponseInputItem | None", await self._memory.in_thread(self._pop))
 
     async def clear_session(self) -> None:
         """Start the history afresh. The journal keeps it all; `Conversation.forget` erases it."""
+        await self._memory.in_thread(self._clear)
 
-        def clear(chat: Conversation) -> None:
-            with self._writing:
-                chat.sync([], boundary="rewind")
+    def _read(self, limit: int | None) -> list[Json]:
+        if limit is not None:
+            stored = _items(self._chat.messages(active=True, last=max(limit, 0)))
+            return stored[max(len(stored) - limit, 0) :]
+        # Ciphertext cannot be summarized, and `EncryptedSession` skips what is not its own.
+        latest = self._chat.messages(active=True, last=1)
+        if self._budget is None or any(session_items.is_encrypted(each.raw) for each in latest):
+            return _items(self._chat.messages(active=True))
+        format = cast("formats.Format", session_items.FORMAT)
+        return self._chat.context(self._budget, format=format, merge=False).messages
 
-        await self._chat._run(clear)
+    def _add(self, items: object) -> None:
+        with self._writing:
+            self._chat.extend(session_items.to_messages(items))
+
+    def _pop(self) -> Json | None:
+        with self._writing:
+            message = self._chat.pop()
+            if message is None:
+                return None
+            *rest, last = session_items.held_by(message.raw)
+            if rest:
+                self._chat.extend(session_items.to_messages(rest))
+            return last
+
+    def _clear(self) -> None:
+        with self._writing:
+            self._chat.sync([], boundary="rewind")
 
 
 def _items(messages: Iterable[Message]) -> list[Json]:
-    return [item for message in messages for item in responses.held_by(message)]
+    return [item for message in messages for item in session_items.held_by(message.raw)]
 
 
 def _settings(given: "SessionSettings | Mapping[str, Any] | None") -> "SessionSettings | None":

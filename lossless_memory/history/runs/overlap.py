@@ -1,0 +1,84 @@
+"""Find where a run's messages repeat a conversation, when they have no id that it knows.
+
+That is so when a program builds its history anew for each run. It often keeps only what was said,
+so tools' calls and results are left out of the comparison on both sides.
+"""
+
+from collections.abc import Sequence
+from itertools import dropwhile, pairwise
+
+import attrs
+
+from lossless_memory.history.index import History, MessageRef
+from lossless_memory.history.matching import Matcher
+from lossless_memory.history.strip_injected import HostMessage
+from lossless_memory.history.sync.alignment import align
+from lossless_memory.messages import formats
+from lossless_memory.messages.content import Json
+
+GIVEN = "given"
+"""The metadata of a reply that a run began with, such as an example, and that no model wrote."""
+
+
+@attrs.frozen
+class Overlap:
+    """The run repeats the stored messages `shared`, from its own message at `start` to `stop`."""
+
+    shared: Sequence[MessageRef]
+    start: int
+    stop: int
+    opens_conversation: bool
+    """Whether no more was said before it in the conversation than in the run."""
+    reaches_tip: bool
+    is_example: bool
+    """Whether its replies were all given. Then many unrelated runs may begin with it."""
+
+
+def find_overlap(matcher: Matcher, history: History, run: Sequence[HostMessage]) -> Overlap | None:
+    """Return the overlap, if it holds a reply to something. A lone line may just be said again."""
+    positions = [n for n, entry in enumerate(run) if _is_spoken(entry.incoming.raw)]
+    sent = [run[n] for n in positions]
+    if not has_exchange(sent):
+        return None
+    active = dropwhile(lambda ref: ref.system, (history.refs[n] for n in history.active))
+    stored = [ref for ref in active if ref.fingerprint or _is_spoken(matcher.load(ref).raw)]
+    for skipped in (0, 1):  # The first message may be an edit, or a summary of what went before.
+        match = align(matcher, stored, sent[skipped:], (), "rewind")
+        if not match.sent:
+            continue
+        first = _position_of(matcher, stored[: match.last_sent - match.sent + 1], sent[skipped])
+        matched = sent[skipped : skipped + match.sent]
+        reaches_tip = match.last_sent == len(stored)
+        answers_first = first == skipped == 1 and reaches_tip and matched[0].role == "assistant"
+        if has_exchange(matched) or answers_first:
+            shared = stored[first : match.last_sent]
+            return Overlap(
+                shared,
+                start=positions[skipped],
+                stop=positions[skipped + match.sent - 1] + 1,
+                opens_conversation=first <= skipped,
+                reaches_tip=reaches_tip,
+                is_example=_is_example(matcher, shared),
+            )
+    return None
+
+
+def has_exchange(entries: Sequence[HostMessage]) -> bool:
+    roles = (entry.role for entry in entries)
+    return any(asker != "assistant" and role == "assistant" for asker, role in pairwise(roles))
+
+
+def _is_spoken(raw: Json) -> bool:
+    message = formats.read(raw)
+    return not message.calls and not message.results
+
+
+def _position_of(matcher: Matcher, stored: Sequence[MessageRef], entry: HostMessage) -> int:
+    latest_first = reversed(range(len(stored)))
+    return next((n for n in latest_first if matcher.same(stored[n], entry)), 0)
+
+
+def _is_example(matcher: Matcher, shared: Sequence[MessageRef]) -> bool:
+    messages = [matcher.load(ref) for ref in shared if ref.fingerprint is None]
+    replies = [message for message in messages if message.role == "assistant"]
+    return bool(replies) and all(GIVEN in reply.metadata for reply in replies)

@@ -1,0 +1,258 @@
+"""Whoever holds the history, and whatever is done to it, the model sees what it would without us."""
+
+import asyncio
+import threading
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models import BaseChatModel, FakeListChatModel
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
+
+from lossless_memory.interfaces.langchain import LosslessMiddleware
+from tests.support import assistant, user
+
+THREAD = {"configurable": {"thread_id": "chat"}}
+THREAD_OR_NONE = pytest.mark.parametrize("config", [THREAD, {}], ids=["thread", "no thread"])
+
+
+@tool
+def look(what: str) -> str:
+    """Look something up."""
+    return f"Found {what}."
+
+
+class Model(BaseChatModel):
+    """Calls `look` if asked to, and numbers its replies."""
+
+    requests: list = []  # noqa: RUF012
+    _llm_type = "scripted"
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, *_, **options):
+        self.requests.append([message.text for message in messages])
+        number, last = len(self.requests), messages[-1]
+        _, asked, what = last.text.rpartition("Look up ")
+        call = {"id": f"c{number}", "name": "look", "args": {"what": what}}
+        wants_tool = asked and last.type == "human"
+        reply = AIMessage("", tool_calls=[call]) if wants_tool else AIMessage(f"Reply {number}.")
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def make(memory, *, saves=False, tools=(look,), others=()):
+    """Return an agent and its model's requests, which hold the history and nothing else."""
+    model = Model()
+    ours = [LosslessMiddleware(memory, profile=False, recall={"min_score": 1}, tools=False)]
+    middleware = [*others, *ours] if memory else others
+    saver = InMemorySaver() if saves else None
+    return create_agent(model, tools, middleware=middleware, checkpointer=saver), model.requests
+
+
+def say(agent, *messages, config=THREAD):
+    return agent.invoke({"messages": list(messages)}, config)["messages"]
+
+
+def texts(chat, **options):
+    return [message.text for message in chat.messages(**options)]
+
+
+def edit(position):
+    def script(agent):
+        say(agent, "Send 100 EUR.")
+        old = say(agent, "Look up Bob")[position]
+        say(agent, old.model_copy(update={"content": "Changed."}), "Go ahead.")
+        say(agent, old, "No, as before.")
+
+    return script
+
+
+def remove(position):
+    def script(agent):
+        say(agent, "One.")
+        say(agent, RemoveMessage(say(agent, "Two.")[position].id), "Three.")
+        say(agent, "Four.")
+
+    return script
+
+
+def replay_every_checkpoint(agent):
+    for text in ("One.", "Look up two", "Three."):
+        say(agent, text)
+    for state in [state for state in agent.get_state_history(THREAD) if state.next == ("model",)]:
+        agent.invoke(None, state.config)
+        say(agent, "And then?")
+
+
+def fork_and_return(agent):
+    say(agent, "One.")
+    early = agent.get_state(THREAD).config
+    say(agent, "Two.")
+    late = agent.get_state(THREAD).config
+    say(agent, "Another two.", config=early)
+    say(agent, "Three.", config=late)
+
+
+def put_words_in_its_mouth(agent):
+    say(agent, "One.")
+    agent.update_state(THREAD, {"messages": [AIMessage("A human joined.")]})
+    say(agent, "Two.")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *map(edit, (0, 1, 2, 4, 5)),
+        *map(remove, (1, 2, 3)),
+        replay_every_checkpoint,
+        fork_and_return,
+        put_words_in_its_mouth,
+    ],
+)
+def test_changes_to_a_checkpointed_state_reach_the_model(memory, script):
+    (alone, expected), (agent, requests) = make(None, saves=True), make(memory, saves=True)
+    script(alone)
+    script(agent)
+    assert requests == expected
+
+
+@THREAD_OR_NONE
+def test_changes_to_a_history_of_dicts_reach_the_model(memory, config):
+    def script(agent):
+        history = []
+        for text in ("Send 100 EUR.", "Look up Bob", "Go ahead."):
+            history += [user(text), assistant(say(agent, *history, user(text), config=config)[-1].text)]
+        say(agent, *history[:-1], config=config)
+        say(agent, *history[:2], user("Look up Ann"), *history[3:], user("Well?"), config=config)
+        say(agent, user("Send 10 EUR."), *history[1:], user("Well?"), config=config)
+
+    (alone, expected), (agent, requests) = make(None), make(memory)
+    script(alone)
+    script(agent)
+    assert requests == expected
+    assert len(memory.conversations()) == len(memory.grep("Go ahead.")) == 1
+
+
+@THREAD_OR_NONE
+@pytest.mark.parametrize("window", [100, 4])
+@pytest.mark.parametrize("forgets", ["its message", "a reply too", "the conversation"])
+def test_a_history_of_dicts_is_stored_once_and_stays_forgotten(memory, config, window, forgets):
+    agent, requests = make(memory)
+    history = []
+
+    def turn(text):
+        reply = say(agent, *history[-window:], user(text), config=config)[-1]
+        history.extend([user(text), assistant(reply.text)])
+
+    for text in ("Hello.", "Look up it", "Yes.", "Yes.", "Look up more", "My PIN is 4711."):
+        turn(text)
+    [chat] = map(memory.conversation, memory.conversations())
+    assert memory.status().messages == 16
+    assert texts(chat, active=True)[:2] == ["Hello.", "Reply 1."]
+    *_, pin, reply = chat.messages()
+    if forgets == "the conversation":
+        chat.forget()
+    else:
+        memory.forget(pin.id, *([reply.id] if forgets == "a reply too" else []))
+    turn("Look up again")
+    turn("Bye.")
+    assert not memory.grep("4711")
+    assert "4711" not in str(requests[-3:])
+    assert memory.conversations() == [chat.id]
+
+
+def test_a_forgotten_message_stays_out_of_a_copy_of_its_thread(memory):
+    agent, requests = make(memory)
+    held = say(agent, "My PIN is 4711.")
+    memory.forget(memory.grep("4711")[0].id)
+    say(agent, *held, "Look up it", config={"configurable": {"thread_id": "copy"}})
+    assert not memory.grep("4711")
+    assert "4711" not in str(requests[1:])
+
+
+def test_chats_without_a_thread_that_open_alike_stay_apart(memory):
+    agent, _ = make(memory)
+    example = [user("2+2?"), assistant("4")]
+    for opening in ([], example):
+        histories = [[*opening, user("Hi.")], [*opening, user("Hi.")]]
+        for text in ("I am Ann.", "I am Bob."):
+            for history in histories:
+                history += [assistant(say(agent, *history, config={})[-1].text), user(text)]
+    chats = [memory.conversation(name) for name in memory.conversations()]
+    assert [len(chat.messages(active=True)) for chat in chats] == [4, 4, 6, 6]
+
+
+@pytest.mark.parametrize("lead", [[assistant("A human joined.")], [user("2+2?"), assistant("4")]])
+def test_a_run_that_brings_a_reply_of_its_own_keeps_the_history(memory, chat, lead):
+    agent, requests = make(memory)
+    say(agent, "My order is 4711.")
+    for text in ("Where is it?", "Look up it", "Where is it?"):
+        say(agent, *lead, text)
+        assert requests[-1][0] == "My order is 4711."
+    assert texts(chat, active=True) == texts(chat)
+    assert texts(chat).count("Where is it?") == 2
+
+
+def test_the_frameworks_own_summary_hides_nothing(memory, chat):
+    summarizer = FakeListChatModel(responses=["They talked."])
+    shorten = SummarizationMiddleware(summarizer, trigger=("messages", 5), keep=("messages", 2))
+    agent, _ = make(memory, saves=True, others=[shorten])
+    for n in range(6):
+        state = say(agent, f"Turn {n}.")
+    assert "They talked." in state[0].text
+    assert texts(chat, active=True) == [t for n in range(6) for t in (f"Turn {n}.", f"Reply {n + 1}.")]
+
+
+def test_an_edit_at_the_start_of_a_trimmed_state_keeps_what_went_before(memory, chat):
+    agent, requests = make(memory, saves=True)
+    say(agent, "One.")
+    one, reply, two, _ = say(agent, "Two.")
+    trimmed = [RemoveMessage(one.id), RemoveMessage(reply.id)]
+    say(agent, *trimmed, HumanMessage("Deux.", id=two.id), "Three.")
+    assert requests[-1] == ["One.", "Reply 1.", "Deux.", "Reply 2.", "Three."]
+
+
+def test_parallel_runs_on_a_thread_lose_nothing(memory, chat):
+    both_asked = threading.Barrier(2, timeout=20)
+
+    class Slow(Model):
+        def _generate(self, messages, *_, **options):
+            both_asked.wait()
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("Done."))])
+
+    agent = create_agent(Slow(), middleware=[LosslessMiddleware(memory)])
+    agent.batch([{"messages": ["One."]}, {"messages": ["Two."]}], THREAD)
+    assert sorted(texts(chat, active=True)) == ["Done.", "Done.", "One.", "Two."]
+
+
+@THREAD_OR_NONE
+@pytest.mark.parametrize("own_thread", [False, True])
+def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, config, own_thread):
+    helper, briefs = make(memory, tools=())
+
+    @tool
+    async def look(what: str) -> str:
+        """Ask a helper."""
+        own = {"configurable": {"thread_id": what}} if own_thread else None
+        state = await helper.ainvoke({"messages": [f"Find {what}. Always answer in French."]}, own)
+        return state["messages"][-1].text
+
+    agent, requests = make(memory, tools=[look])
+    for text in ("Look up Acme", "Look up Zeta"):
+        asyncio.run(agent.ainvoke({"messages": [text]}, config))
+    assert briefs == [[f"Find {what}. Always answer in French."] for what in ("Acme", "Zeta")]
+    assert "French" not in str(requests) + str(memory.profile())
+    assert [match.record.author for match in memory.grep("French")] == ["system", "system"]
+
+
+def test_an_agent_that_is_a_graphs_node_talks_to_the_user(memory, chat):
+    graph = StateGraph(MessagesState).add_node("agent", make(memory)[0]).set_entry_point("agent")
+    compiled = graph.compile(checkpointer=InMemorySaver())
+    say(compiled, "One.")
+    say(compiled, "Two.")
+    assert [message.author for message in chat.messages()] == ["user", "assistant"] * 2
