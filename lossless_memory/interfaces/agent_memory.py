@@ -10,14 +10,9 @@ from weakref import WeakValueDictionary
 
 import attrs
 
-from lossless_memory import AsyncMemory, Conversation, Memory, Toolset
+from lossless_memory import Conversation, Memory, Toolset
 from lossless_memory.adapter import Incoming, Json, formats, times, validation
 from lossless_memory.errors import InvalidInput
-
-
-def as_async(memory: Memory | AsyncMemory) -> AsyncMemory:
-    """Let an adapter take either kind of memory."""
-    return memory if isinstance(memory, AsyncMemory) else AsyncMemory(memory)
 
 
 def subagent_conversation(parent: object, call: str) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from lossless_memory import AsyncMemory, Memory
+from lossless_memory import AsyncMemory, Memory, MemoryThreads
 from lossless_memory.adapter import Incoming, Json
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory, Run, as_async, subagent_conversation
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_conversation
 
 require("langchain.agents", extra="langchain")
 
@@ -40,9 +40,9 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         tools: bool | str | Iterable[str] = True,
         timezone: str | Callable[[Runtime[Any]], str | None] | None = None,
     ) -> None:
-        self._async = as_async(memory)
+        self._threads = MemoryThreads(memory)
         self._memory = AgentMemory(
-            memory=self._async.blocking,
+            memory=self._threads.memory,
             format="langchain",
             budget=budget,
             scope=scope,
@@ -63,14 +63,14 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(await self._async.in_thread(self._with_context, request))
+        return await handler(await self._threads.run(self._with_context, request))
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         run = _current_run(runtime, state["messages"])
         self._memory.store(run, _incoming(run, state["messages"]))
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        await self._async.in_thread(self.after_agent, state, runtime)
+        await self._threads.run(self.after_agent, state, runtime)
 
     def _with_context(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         history = request.state["messages"]

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from lossless_memory import AsyncMemory, Memory, Note
+from lossless_memory import AsyncMemory, Memory, MemoryThreads, Note
 from lossless_memory.adapter import validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.interfaces.agent_memory import as_async
 
 require("langgraph.store.base", extra="langgraph")
 
@@ -44,8 +43,8 @@ class LosslessStore(BaseStore):
     """
 
     def __init__(self, memory: Memory | AsyncMemory, *, scope_from: Sequence[str] = ()) -> None:
-        self._async = as_async(memory)
-        self._memory = self._async.blocking
+        self._threads = MemoryThreads(memory)
+        self._memory = self._threads.memory
         self._pattern = tuple(scope_from)
         if self._pattern and (self._pattern[-1] != "*" or self._pattern.count("*") > 1):
             raise InvalidInput(
@@ -63,7 +62,7 @@ class LosslessStore(BaseStore):
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._async.in_thread(self.batch, ops)
+        return await self._threads.run(self.batch, ops)
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):

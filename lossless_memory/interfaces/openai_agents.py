@@ -5,10 +5,9 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from lossless_memory import AsyncMemory, Memory, Message
+from lossless_memory import AsyncMemory, Memory, MemoryThreads, Message
 from lossless_memory.adapter import Json, formats, session_items, validation
 from lossless_memory.errors import InvalidInput, require
-from lossless_memory.interfaces.agent_memory import as_async
 
 require("agents", extra="agents")
 
@@ -36,8 +35,8 @@ class LosslessSession:
     ) -> None:
         self.session_id = session_id
         self.session_settings = _settings(session_settings)
-        self._memory = as_async(memory)
-        self._chat = self._memory.blocking.conversation(session_id)
+        self._threads = MemoryThreads(memory)
+        self._chat = self._threads.memory.conversation(session_id)
         self._budget = None if budget is None else validation.integer(budget, "budget")
         # A pop puts back the other items of the last message, and nothing may come in between.
         self._writing = threading.Lock()
@@ -50,19 +49,19 @@ class LosslessSession:
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None:
             validation.integer(limit, "limit", least=-sys.maxsize)  # Below 1, the SDK expects none.
-        return cast("list[TResponseInputItem]", await self._memory.in_thread(self._read, limit))
+        return cast("list[TResponseInputItem]", await self._threads.run(self._read, limit))
 
     async def add_items(self, items: list["TResponseInputItem"]) -> None:
         """Store Responses items, all or none."""
-        await self._memory.in_thread(self._add, items)
+        await self._threads.run(self._add, items)
 
     async def pop_item(self) -> "TResponseInputItem | None":
         """Take the last item off the history and return it. The journal keeps it."""
-        return cast("TResponseInputItem | None", await self._memory.in_thread(self._pop))
+        return cast("TResponseInputItem | None", await self._threads.run(self._pop))
 
     async def clear_session(self) -> None:
         """Start the history afresh. The journal keeps it all; `Conversation.forget` erases it."""
-        await self._memory.in_thread(self._clear)
+        await self._threads.run(self._clear)
 
     def _read(self, limit: int | None) -> list[Json]:
         if limit is not None:

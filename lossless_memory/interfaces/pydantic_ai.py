@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from lossless_memory import AsyncMemory, Memory
+from lossless_memory import AsyncMemory, Memory, MemoryThreads
 from lossless_memory.adapter import Incoming, Json
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory, Run, as_async, subagent_conversation
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_conversation
 
 require("pydantic_ai", extra="pydantic-ai")
 
@@ -46,9 +46,9 @@ class LosslessCapability(AbstractCapability[Any]):
         timezone: str | Callable[[RunContext[Any]], str | None] | None = None,
     ) -> None:
         super().__init__()
-        self._async = as_async(memory)
+        self._threads = MemoryThreads(memory)
         self._memory = AgentMemory(
-            memory=self._async.blocking,
+            memory=self._threads.memory,
             format="pydantic_ai",
             budget=budget,
             scope=scope,
@@ -84,7 +84,7 @@ class LosslessCapability(AbstractCapability[Any]):
         """Change this request alone, so that the run's `all_messages()` stays whole."""
         run = self._run(ctx)
         prompt, said = _split_prompt(ctx.messages)
-        sent = await self._async.in_thread(self._memory.context, run, _incoming(run, said), prompt)
+        sent = await self._threads.run(self._memory.context, run, _incoming(run, said), prompt)
         return dataclasses.replace(request_context, messages=sent)
 
     async def after_run(
@@ -92,7 +92,7 @@ class LosslessCapability(AbstractCapability[Any]):
     ) -> AgentRunResult[Any]:
         run = self._run(ctx)
         _, said = _split_prompt(result.all_messages())
-        await self._async.in_thread(self._memory.store, run, _incoming(run, said))
+        await self._threads.run(self._memory.store, run, _incoming(run, said))
         return result
 
     def _run(self, ctx: RunContext[Any]) -> Run:
