@@ -81,9 +81,9 @@ class AgentMemory:
             chat.follow(messages)
             context = chat.context(
                 self.budget,
-                query=True,
+                query=not run.is_subagent,  # Its parent has said what it needs to know.
                 recall=self.recall,
-                profile=self.profile,
+                profile=False if run.is_subagent else self.profile,
                 system=system or None,
                 format=self.format,
                 timezone=zone,

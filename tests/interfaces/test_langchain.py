@@ -27,7 +27,7 @@ class Model(BaseChatModel):
     def _generate(self, messages, *_, **options):
         check_langchain(messages)
         self.requests.append(messages)
-        _, asked, text = messages[-1].text.rpartition("Note: ")
+        _, asked, text = messages[-1].text.splitlines()[-1].partition("Note: ")
         call = {"id": "c1", "name": "remember", "args": {"content": text}}
         reply = (
             AIMessage("", tool_calls=[call])
@@ -78,6 +78,6 @@ def test_tools_profile_and_recall_stay_in_the_users_scope(memory):
 def test_options_are_checked_at_once(memory):
     assert [tool.name for tool in LosslessMiddleware(memory, tools="recall").tools] == ["recall"]
     assert LosslessMiddleware(memory, tools=False).tools == []
-    for bad in ({"scope": "ann"}, {"tools": ["recal"]}, {"budget": "much"}):
+    for bad in ({"scope": "ann"}, {"tools": ["recal"]}, {"budget": "much"}, {"timezone": "Mars"}):
         with pytest.raises(InvalidInput):
             LosslessMiddleware(memory, **bad)

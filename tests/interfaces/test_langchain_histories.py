@@ -1,4 +1,4 @@
-"""Whoever holds the history, and whatever is done to it, the model sees what it would without us."""
+"""Whatever is done to the history, the model sees what it would without the middleware."""
 
 import asyncio
 import threading
@@ -48,8 +48,8 @@ class Model(BaseChatModel):
 def make(memory, *, saves=False, tools=(look,), others=()):
     """Return an agent and its model's requests, which hold the history and nothing else."""
     model = Model()
-    ours = [LosslessMiddleware(memory, profile=False, recall={"min_score": 1}, tools=False)]
-    middleware = [*others, *ours] if memory else others
+    quiet = {"profile": False, "recall": {"min_score": 1}, "tools": False}
+    middleware = [*others, LosslessMiddleware(memory, **quiet)] if memory else others
     saver = InMemorySaver() if saves else None
     return create_agent(model, tools, middleware=middleware, checkpointer=saver), model.requests
 
@@ -233,7 +233,8 @@ def test_parallel_runs_on_a_thread_lose_nothing(memory, chat):
 @THREAD_OR_NONE
 @pytest.mark.parametrize("own_thread", [False, True])
 def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, config, own_thread):
-    helper, briefs = make(memory, tools=())
+    model = Model()
+    helper, briefs = create_agent(model, middleware=[LosslessMiddleware(memory)]), model.requests
 
     @tool
     async def look(what: str) -> str:

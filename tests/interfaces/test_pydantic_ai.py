@@ -14,7 +14,7 @@ def model(requests):
         check_pydantic_ai(messages)
         requests.append((messages, info.instructions))
         last = messages[-1].parts[-1]
-        _, asked, text = last.content.rpartition("Note: ")
+        _, asked, text = last.content.splitlines()[-1].partition("Note: ")
         notes = asked and last.part_kind == "user-prompt"
         return ModelResponse(
             [ToolCallPart("remember", {"content": text}) if notes else TextPart("Done.")]

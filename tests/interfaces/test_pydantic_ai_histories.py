@@ -1,0 +1,135 @@
+"""Whatever is done to the history, the model sees what it would without the capability."""
+
+import asyncio
+import dataclasses
+
+import pytest
+from pydantic_ai import Agent, ModelMessagesTypeAdapter, ModelRequest, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+from lossless_memory.interfaces.pydantic_ai import LosslessCapability
+
+QUIET = {"profile": False, "recall": {"min_score": 1}, "tools": False}
+
+
+def look(what: str) -> str:
+    """Look something up."""
+    return f"Found {what}."
+
+
+def make(memory, tools=(look,), options=QUIET):
+    """Return an agent that calls `look` if asked to, and its model's requests."""
+    requests = []
+
+    def answer(messages, info):
+        requests.append([getattr(part, "content", "") for each in messages for part in each.parts])
+        _, asked, what = requests[-1][-1].rpartition("Look up ")
+        call = ToolCallPart("look", {"what": what}, f"c{len(requests)}")
+        return ModelResponse([call if asked else TextPart(f"Reply {len(requests)}.")])
+
+    capabilities = [LosslessCapability(memory, **options)] if memory else []
+    model = FunctionModel(answer)
+    return Agent(model, system_prompt="Be brief.", tools=tools, capabilities=capabilities), requests
+
+
+def talk(agent):
+    history = []
+    for text in ("Send 100 EUR.", "Look up Bob", "Go ahead."):
+        history = agent.run_sync(text, message_history=history).all_messages()
+    return history
+
+
+def regenerate_each_reply(agent):
+    history = talk(agent)
+    for stop in (7, 5, 3, 1, 7):
+        again = agent.run_sync(message_history=history[:stop]).all_messages()
+        agent.run_sync("And then?", message_history=again)
+
+
+def edit_each_message(agent):
+    history = talk(agent)
+    for position in (0, 1, 4, 7):
+        *kept, last = history[position].parts
+        parts = [*kept, dataclasses.replace(last, content="Changed.")]
+        edited = [*history]
+        edited[position] = dataclasses.replace(history[position], parts=parts)
+        agent.run_sync("Well?", message_history=edited)
+
+
+def save_load_and_branch(agent):
+    saved = ModelMessagesTypeAdapter.dump_json(talk(agent))
+    for stop in (8, 2, 6):
+        history = ModelMessagesTypeAdapter.validate_json(saved)[:stop]
+        agent.run_sync(f"Look up {stop}", message_history=history)
+
+
+@pytest.mark.parametrize("script", [regenerate_each_reply, edit_each_message, save_load_and_branch])
+def test_changes_to_the_history_reach_the_model(memory, script):
+    (alone, expected), (agent, requests) = make(None), make(memory)
+    script(alone)
+    script(agent)
+    assert requests == expected
+    assert len(memory.conversations()) == len(memory.grep("Go ahead.")) == 1
+
+
+@pytest.mark.parametrize("conversation", ["chat", None])
+def test_a_rebuilt_history_is_stored_once_and_stays_forgotten(memory, conversation):
+    agent, requests = make(memory)
+    said = []
+
+    def turn(text):
+        history = [
+            message
+            for asked, reply in said
+            for message in (ModelRequest.user_text_prompt(asked), ModelResponse([TextPart(reply)]))
+        ]
+        result = agent.run_sync(text, message_history=history, conversation_id=conversation)
+        said.append((text, result.output))
+
+    for text in ("My PIN is 4711.", "Look up it", "Yes.", "Yes."):
+        turn(text)
+    assert (len(memory.conversations()), memory.status().messages) == (1, 10)
+    memory.forget(memory.grep("4711")[0].id)
+    turn("Look up more")
+    assert not memory.grep("4711")
+    assert "4711" not in str(requests[-2:])
+
+
+def test_a_fork_is_a_conversation_of_its_own_without_what_was_forgotten(memory):
+    agent, requests = make(memory)
+    history = talk(agent)
+    memory.forget(memory.grep("100 EUR")[0].id)
+    agent.run_sync("Look up Ann", message_history=history, conversation_id="new")
+    assert len(memory.conversations()) == 2
+    assert not memory.grep("100 EUR")
+    assert "100 EUR" not in str(requests[-2:])
+
+
+def test_parallel_runs_from_one_history_each_get_their_own_request(memory):
+    agent, requests = make(memory)
+    history = talk(agent)
+
+    async def ask_all():
+        await asyncio.gather(*(agent.run(f"Q{n}?", message_history=history) for n in range(6)))
+
+    asyncio.run(ask_all())
+    assert sorted(sent[-2:] for sent in requests[4:]) == [["Reply 4.", f"Q{n}?"] for n in range(6)]
+
+
+@pytest.mark.parametrize("shares_id", [False, True])
+def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, chat, shares_id):
+    helper, briefs = make(memory, tools=(), options={})
+
+    async def look(what: str) -> str:
+        """Ask a helper."""
+        brief = f"Find {what}. Always answer in French."
+        return (await helper.run(brief, conversation_id="chat" if shares_id else None)).output
+
+    agent, _ = make(memory, tools=[look])
+    for text in ("Look up Acme", "Look up Zeta"):
+        agent.run_sync(text, conversation_id="chat")
+    assert briefs == [["Be brief.", f"Find {w}. Always answer in French."] for w in ("Acme", "Zeta")]
+    assert "French" not in str(memory.profile())
+    assert len(chat.messages()) == len(chat.messages(active=True)) == 8
+    helper.run_sync("I live in Ghent.")
+    assert memory.grep("Ghent")[0].record.author == "user"
