@@ -49,8 +49,10 @@ def find_overlap(matcher: Matcher, history: History, run: Sequence[HostMessage])
         first = _position_of(matcher, stored[: match.last_sent - match.sent + 1], sent[skipped])
         matched = sent[skipped : skipped + match.sent]
         reaches_tip = match.last_sent == len(stored)
-        answers_first = first == skipped == 1 and reaches_tip and matched[0].role == "assistant"
-        if has_exchange(matched) or answers_first:
+        # The first reply alone may be a stock phrase, unless the rest looks like a history too.
+        is_first_reply = first == skipped == 1 and matched[0].role == "assistant"
+        is_edit_of_first = is_first_reply and (reaches_tip or has_exchange(sent[2:]))
+        if has_exchange(matched) or is_edit_of_first:
             shared = stored[first : match.last_sent]
             return Overlap(
                 shared,
