@@ -35,6 +35,7 @@ def credsweeper(*, model):
         sweeper.scan([StringContentProvider(text.splitlines())], progress_callback=None)
         sweeper.post_processing(progress_callback=None)
         found = sweeper.credential_manager.get_credentials()
+        found = [each for each in found if each.rule_name != "UUID"]  # Logs are full of them.
         return _result([line.value for each in found for line in each.line_data_list])
 
     return scan

@@ -3,16 +3,16 @@
 import copy
 from collections.abc import Iterable, Sequence
 
+from lossless_memory.errors import InvalidInput
 from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json
-from lossless_memory.text import validation
-from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.formats.call_ids import IdField
 from lossless_memory.messages.formats.neutral import NeutralMessage, joined_text
 from lossless_memory.messages.formats.openai import is_chat_message
 from lossless_memory.messages.formats.responses import ITEMS, Responses
 from lossless_memory.messages.turns import pair
 from lossless_memory.messages.validate import Incoming
+from lossless_memory.text import validation
 
 
 class SessionFormat(Responses):

@@ -38,7 +38,11 @@ def with_pydantic_ai(memory, keeps_history, **options):
 @pytest.mark.parametrize("keeps_history", [False, True])
 @pytest.mark.parametrize("adapter", [with_langchain, with_pydantic_ai])
 def test_each_request_begins_with_the_last_so_that_a_cache_holds(memory, adapter, keeps_history):
-    facts = ["I am allergic to peanuts.", "My ketch is called Marlin.", "The boiler is due in June."]
+    facts = [
+        "I am allergic to peanuts.",
+        "My ketch is called Marlin.",
+        "The boiler is due in June.",
+    ]
     memory.conversation("earlier").extend(map(user, facts))
     say, requests = adapter(memory, keeps_history)
     for text in ("When is the boiler due?", "Look up my ketch", "I moved to Porto.", "Thanks."):

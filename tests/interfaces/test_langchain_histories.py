@@ -126,7 +126,10 @@ def test_changes_to_a_history_of_dicts_reach_the_model(memory, config):
     def script(agent):
         history = []
         for text in ("Send 100 EUR.", "Look up Bob", "Go ahead."):
-            history += [user(text), assistant(say(agent, *history, user(text), config=config)[-1].text)]
+            history += [
+                user(text),
+                assistant(say(agent, *history, user(text), config=config)[-1].text),
+            ]
         say(agent, *history[:-1], config=config)
         say(agent, *history[:2], user("Look up Ann"), *history[3:], user("Well?"), config=config)
         say(agent, user("Send 10 EUR."), *history[1:], user("Well?"), config=config)
@@ -205,7 +208,9 @@ def test_the_frameworks_own_summary_hides_nothing(memory, chat):
     for n in range(6):
         state = say(agent, f"Turn {n}.")
     assert "They talked." in state[0].text
-    assert texts(chat, active=True) == [t for n in range(6) for t in (f"Turn {n}.", f"Reply {n + 1}.")]
+    assert texts(chat, active=True) == [
+        t for n in range(6) for t in (f"Turn {n}.", f"Reply {n + 1}.")
+    ]
 
 
 def test_an_edit_at_the_start_of_a_trimmed_state_keeps_what_went_before(memory, chat):
@@ -232,7 +237,9 @@ def test_parallel_runs_on_a_thread_lose_nothing(memory, chat):
 
 @THREAD_OR_NONE
 @pytest.mark.parametrize("own_thread", [False, True])
-def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, config, own_thread):
+def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(
+    memory, config, own_thread
+):
     model = Model()
     helper, briefs = create_agent(model, middleware=[LosslessMiddleware(memory)]), model.requests
 

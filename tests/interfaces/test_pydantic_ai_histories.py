@@ -4,7 +4,14 @@ import asyncio
 import dataclasses
 
 import pytest
-from pydantic_ai import Agent, ModelMessagesTypeAdapter, ModelRequest, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai import (
+    Agent,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+)
 from pydantic_ai.models.function import FunctionModel
 
 from lossless_memory.interfaces.pydantic_ai import LosslessCapability
@@ -117,7 +124,9 @@ def test_parallel_runs_from_one_history_each_get_their_own_request(memory):
 
 
 @pytest.mark.parametrize("shares_id", [False, True])
-def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, chat, shares_id):
+def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(
+    memory, chat, shares_id
+):
     helper, briefs = make(memory, tools=(), options={})
 
     async def look(what: str) -> str:
@@ -128,7 +137,9 @@ def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memo
     agent, _ = make(memory, tools=[look])
     for text in ("Look up Acme", "Look up Zeta"):
         agent.run_sync(text, conversation_id="chat")
-    assert briefs == [["Be brief.", f"Find {w}. Always answer in French."] for w in ("Acme", "Zeta")]
+    assert briefs == [
+        ["Be brief.", f"Find {w}. Always answer in French."] for w in ("Acme", "Zeta")
+    ]
     assert "French" not in str(memory.profile())
     assert len(chat.messages()) == len(chat.messages(active=True)) == 8
     helper.run_sync("I live in Ghent.")

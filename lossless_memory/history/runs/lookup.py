@@ -14,7 +14,7 @@ _MOST_COMPARED = 32  # Conversations.
 
 
 def conversation_of(view: View, run: Sequence[Incoming]) -> str | None:
-    """Return the conversation that shares most with a run, and of equals the one that ends there."""
+    """Return the conversation that shares most with a run. Of equals, one that ends there wins."""
     entries = by_content(view, run)
     if not has_exchange(entries):
         return None
