@@ -264,3 +264,14 @@ def test_an_agent_that_is_a_graphs_node_talks_to_the_user(memory, chat):
     say(compiled, "One.")
     say(compiled, "Two.")
     assert [message.author for message in chat.messages()] == ["user", "assistant"] * 2
+
+
+@THREAD_OR_NONE
+def test_a_caller_that_rewords_each_reply_stores_each_request_once(memory, config):
+    agent, requests = make(memory)
+    history = []
+    for n in range(4):
+        history.append(user(f"Turn {n}."))
+        history.append(assistant(f"**{say(agent, *history, config=config)[-1].text}**"))
+    assert requests[-1] == [message["content"] for message in history[:-1]]
+    assert len(memory.grep("Turn")) == 4

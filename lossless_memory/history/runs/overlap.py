@@ -19,6 +19,8 @@ from lossless_memory.messages.content import Json
 GIVEN = "given"
 """The metadata of a reply that a run began with, such as an example, and that no model wrote."""
 
+_MOST_SKIPPED = 8  # Messages.
+
 
 @attrs.frozen
 class Overlap:
@@ -42,27 +44,37 @@ def find_overlap(matcher: Matcher, history: History, run: Sequence[HostMessage])
         return None
     active = dropwhile(lambda ref: ref.system, (history.refs[n] for n in history.active))
     stored = [ref for ref in active if ref.fingerprint or _is_spoken(matcher.load(ref).raw)]
-    for skipped in (0, 1):  # The first message may be an edit, or a summary of what went before.
+    for skipped in range(min(len(sent), _MOST_SKIPPED)):  # The first may be edits, or a summary.
         match = align(matcher, stored, sent[skipped:], (), "rewind")
         if not match.sent:
             continue
         first = _position_of(matcher, stored[: match.last_sent - match.sent + 1], sent[skipped])
-        matched = sent[skipped : skipped + match.sent]
-        reaches_tip = match.last_sent == len(stored)
-        # The first reply alone may be a stock phrase, unless the rest looks like a history too.
-        is_first_reply = first == skipped == 1 and matched[0].role == "assistant"
-        is_edit_of_first = is_first_reply and (reaches_tip or has_exchange(sent[2:]))
-        if has_exchange(matched) or is_edit_of_first:
-            shared = stored[first : match.last_sent]
-            return Overlap(
-                shared,
-                start=positions[skipped],
-                stop=positions[skipped + match.sent - 1] + 1,
-                opens_conversation=first <= skipped,
-                reaches_tip=reaches_tip,
-                is_example=_is_example(matcher, shared),
-            )
+        stop = skipped + match.sent
+        edits_opening = first == skipped and _is_edited_opening(len(stored), sent, skipped)
+        if not (has_exchange(sent[skipped:stop]) or edits_opening):
+            continue
+        if first >= skipped and matcher.same(stored[first - skipped], sent[0]):
+            first, skipped = first - skipped, 0  # It starts earlier, and has an edit in between.
+        shared = stored[first : match.last_sent]
+        return Overlap(
+            shared,
+            start=positions[skipped],
+            stop=positions[stop - 1] + 1,
+            opens_conversation=first <= skipped,
+            reaches_tip=match.last_sent == len(stored),
+            is_example=_is_example(matcher, shared),
+        )
     return None
+
+
+def _is_edited_opening(stored: int, sent: Sequence[HostMessage], matched: int) -> bool:
+    """Tell whether one of the first two messages, in its old place, is evidence enough.
+
+    It is if the conversation has no more than those, or if it is the reply of a longer history.
+    """
+    if matched > 1 or sent[1].role != "assistant":
+        return False
+    return stored == 2 or (matched == 1 and has_exchange(sent[2:]))
 
 
 def has_exchange(entries: Sequence[HostMessage]) -> bool:
