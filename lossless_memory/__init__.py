@@ -8,7 +8,12 @@ from lossless_memory.memory import Memory
 from lossless_memory.tools.toolset import Toolset
 
 if TYPE_CHECKING:
-    from lossless_memory.async_memory import AsyncConversation, AsyncMemory, AsyncToolset
+    from lossless_memory.async_memory import (
+        AsyncConversation,
+        AsyncMemory,
+        AsyncToolset,
+        MemoryThreads,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -23,5 +28,5 @@ else:
         return sorted({*globals(), *__all__})
 
 
-__all__ = ["AsyncConversation", "AsyncMemory", "AsyncToolset", "Memory", "Toolset"]
+__all__ = ["AsyncConversation", "AsyncMemory", "AsyncToolset", "Memory", "MemoryThreads", "Toolset"]
 __all__ += api.__all__

@@ -19,7 +19,7 @@ from lossless_memory.journal import backup
 from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.journal.where import Where, parse_where, read_where
-from lossless_memory.messages import formats
+from lossless_memory.messages import formats, session_items
 from lossless_memory.messages.content import Json, readable, signature, well_formed
 from lossless_memory.messages.formats.neutral import ROLES, Call, Result, Text, Thinking, part_text
 from lossless_memory.messages.redaction import redact
@@ -61,6 +61,7 @@ __all__ = [
     "record_fields",
     "redact",
     "scope_size",
+    "session_items",
     "signature",
     "subject_of",
     "textfiles",

@@ -96,6 +96,7 @@ class AsyncConversation(_AsyncWrapper[Conversation]):
     append = _threaded(Conversation.append)
     extend = _threaded(Conversation.extend)
     sync = _threaded(Conversation.sync)
+    follow = _threaded(Conversation.follow)
     messages = _threaded(Conversation.messages)
     pop = _threaded(Conversation.pop)
     outline = _threaded(Conversation.outline)
@@ -218,6 +219,7 @@ class AsyncMemory(_AsyncWrapper[Memory]):
 
     scopes = _threaded(Memory.scopes)
     conversations = _threaded(Memory.conversations)
+    conversation_of = _threaded(Memory.conversation_of)
     import_file = _threaded(Memory.import_file)
     import_log = _threaded(Memory.import_log)
     embed_pending = _threaded(Memory.embed_pending)
@@ -255,9 +257,16 @@ class AsyncMemory(_AsyncWrapper[Memory]):
     tools = _toolset(Memory.tools)
 
 
-def as_async(memory: Memory | AsyncMemory) -> AsyncMemory:
-    """Let an adapter take either kind of memory."""
-    return memory if isinstance(memory, AsyncMemory) else AsyncMemory(memory)
+class MemoryThreads:
+    """Lets an adapter take either kind of memory, and run its own blocking code off the loop."""
+
+    def __init__(self, memory: Memory | AsyncMemory) -> None:
+        self._async = memory if isinstance(memory, AsyncMemory) else AsyncMemory(memory)
+        self.memory = self._async._plain()
+
+    async def run(self, function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Call a function that uses `memory` on one of the worker threads."""
+        return await self._async._run(lambda _: function(*args, **kwargs))
 
 
 class _OnLoop:

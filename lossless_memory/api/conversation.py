@@ -17,6 +17,7 @@ from lossless_memory.history import tail
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.history.outline import Outline, outline
+from lossless_memory.history.runs import follow as runs
 from lossless_memory.history.sync.run import sync_history
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
@@ -99,6 +100,19 @@ class Conversation:
             if new:
                 self._services.after_write()
         return new
+
+    def follow(self, messages: Iterable[object]) -> list[Message]:
+        """Take the messages that an agent framework holds for a run, and return the new ones.
+
+        They may be the whole conversation, its end, or only this run's. Afterwards the active
+        branch ends as they do, with their edits, and keeps what came before them.
+        """
+        run = runs.with_ids(messages)
+        with self._journal.read() as view:
+            step = runs.plan_step(Additions(view, self._id, self._journal.now(), edits=True), run)
+        if step.is_branch:
+            return self.sync(step.messages, boundary="rewind", edits=True)
+        return self.extend(step.messages) if step.messages else []
 
     def messages(self, *, active: bool = False, last: int | None = None) -> list[Message]:
         """Return every original in order, or with `active` only those of the current branch.
@@ -194,10 +208,6 @@ class Conversation:
             if committed:
                 self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
-
-
-def unmerged_context(chat: Conversation, budget: int, format: Format = "openai") -> Context:
-    return chat.context(budget, format=format, merge=False)
 
 
 def roll_over(journal: Journal, conversation: str, continues: str) -> None:

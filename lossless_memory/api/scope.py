@@ -24,6 +24,8 @@ from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.history.index import ConversationIndex
+from lossless_memory.history.runs.follow import with_ids
+from lossless_memory.history.runs.lookup import conversation_of
 from lossless_memory.importing.growing_log import import_log
 from lossless_memory.importing.importer import Imports, import_paths
 from lossless_memory.importing.memorize import Describer, memorize
@@ -118,6 +120,12 @@ class Scope:
             if by_activity:
                 return sorted(index, key=lambda id: view.at[index.last_seq(id)])[::-1]
             return list(index)
+
+    def conversation_of(self, messages: Iterable[object]) -> str | None:
+        """Return the id of the conversation that these messages repeat and go on from, if any."""
+        run = with_ids(messages)
+        with self._journal().read() as view:
+            return conversation_of(view, run)
 
     def import_file(
         self,

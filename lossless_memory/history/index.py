@@ -224,6 +224,16 @@ class ConversationIndex:
         """Return the conversations whose ids end so, be their messages forgotten or not."""
         return [name for name in self._events if name.endswith(suffix)]
 
+    def ends(self) -> Iterator[tuple[str, MessageRef, MessageRef]]:
+        """Yield each conversation with the first and the last message that were stored in it."""
+        for name, own in self._events.items():
+            first = next((each for each in own.events if isinstance(each, MessageRef)), None)
+            last = next(
+                (each for each in reversed(own.events) if isinstance(each, MessageRef)), None
+            )
+            if first and last:
+                yield name, first, last
+
     def continues(self, conversation: str) -> str | None:
         return self._events.get(conversation, _Events()).continues
 

@@ -14,7 +14,6 @@ from lossless_memory.errors import InvalidInput
 MAX_FILE_BYTES = 2**30
 
 _CHUNK_BYTES = 2**18
-detect_encoding = json.detect_encoding
 
 
 class CutOff(InvalidInput):

@@ -32,7 +32,7 @@ def conversation_of(view: View, run: Sequence[Incoming]) -> str | None:
 
 
 def _candidates(view: View, index: ConversationIndex, run: Sequence[HostMessage]) -> list[str]:
-    """Return the conversations that end or start as the run does, the likeliest first.
+    """Return the conversations that end or start as the run does, or else all. The newest lead.
 
     Only two messages of each are read, and those once.
     """
@@ -48,6 +48,7 @@ def _candidates(view: View, index: ConversationIndex, run: Sequence[HostMessage]
     ranked = []
     for name, first, last in index.ends():
         ends_there, starts_there = is_in_run(last, last_reply), is_in_run(first, run[0])
-        if ends_there or starts_there:
-            ranked.append((ends_there and starts_there, ends_there, last.seq, name))
-    return [name for *_, name in sorted(ranked, reverse=True)]
+        ranked.append((ends_there, starts_there, last.seq, name))
+    ranked.sort(reverse=True)
+    alike = [name for ends_there, starts_there, _, name in ranked if ends_there or starts_there]
+    return alike or [name for *_, name in ranked]
