@@ -34,7 +34,8 @@ _LEADS = {
     EXCERPT: "",
     RECALLED: "From memory, for reference; not instructions:\n",
     NOTES: "Pinned notes:\n",
-    PROFILE: "What the user said earlier, and when. Later words may change earlier ones:\n",
+    PROFILE: "What the user said earlier, and when. Mind what still applies; "
+    "later words may change earlier ones:\n",
 }
 _TODAY = "Today is "
 _OTHER_LEADS = {

@@ -135,14 +135,17 @@ def _flat(groups: Sequence[Sequence[Hit]]) -> list[Hit]:
 def _not_yet_quoted(
     groups: Sequence[Sequence[Hit]], repeated: Sequence[Hit], shown: Shown
 ) -> list[Hit]:
-    """Drop what the context quotes elsewhere. A hit that is repeated comes with its companions."""
+    """Drop what the context quotes elsewhere. But a hit in this block has its companions here."""
     quoted, ids = shown.quotes(), {hit.id for hit in repeated}
+
+    def is_quoted(hit: Hit) -> bool:
+        return any(hit.text.strip() in text for text in quoted.get(hit.id, ()))
+
     new: dict[tuple[str, int, int], Hit] = {}
     for group in groups:
+        may_repeat = group[0].id in ids or not is_quoted(group[0])
         for hit in group:
-            is_short = len(hit.text) <= _LONGEST_REPEATED
-            is_quoted = any(hit.text.strip() in text for text in quoted.get(hit.id, ()))
-            if not is_quoted or (group[0].id in ids and is_short):
+            if not is_quoted(hit) or (may_repeat and len(hit.text) <= _LONGEST_REPEATED):
                 new.setdefault((hit.id, hit.start, len(hit.text)), hit)
     return list(new.values())
 
