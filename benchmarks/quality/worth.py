@@ -3,7 +3,8 @@
     python -m benchmarks.quality.worth [--cache FOLDER]
 
 It fits on LongMemEval and Memora. For each least chance per token, it then shows the evidence that
-every set keeps, and the tokens that this takes.
+every set keeps, and the tokens that this takes. The set "unanswered" puts LongMemEval's questions
+to a haystack that lacks their answer. Fitting on it too would starve terse requests.
 """
 
 import argparse
@@ -17,25 +18,30 @@ from lossless_memory import Memory
 from lossless_memory.context.evidence import worth
 from lossless_memory.messages.tokens.estimate import estimate_tokens
 
-FITTED, JUDGED = ("longmemeval", "memora"), ("locomo", "prefeval")
-LEAST_CHANCES = (3e-5, 5e-5, 1e-4, 1.5e-4, 2e-4, 3e-4, 5e-4)
+UNANSWERED = "unanswered"
+FITTED, JUDGED = ("longmemeval", "memora"), ("locomo", "prefeval", UNANSWERED)
+LEAST_CHANCES = (1e-5, 2e-5, 5e-5, 1e-4, 2e-4)
 HITS = 64
 
 
 def measured(options: argparse.Namespace, name: str) -> np.ndarray:
     """Return a row for each hit: its features, its tokens, and its share of the set's evidence."""
-    embedder, rows, asked = Remembering.of_set(options.cache, name), [], 0
-    for labelled in datasets.load(options.data, name):
+    source = "longmemeval" if name == UNANSWERED else name
+    haystacks = datasets.load(options.data, source)
+    embedder, rows, asked = Remembering.of_set(options.cache, source), [], 0
+    for n, labelled in enumerate(haystacks):
+        questions = haystacks[n - 1].questions if name == UNANSWERED else labelled.questions
         with Memory.open("memory://", embedder=embedder) as memory:
             memory.conversation("chat").extend(labelled.messages)
             memory.embed_pending()
-            for question in labelled.questions:
-                evidence, asked = set(question["evidence"]), asked + 1
+            for question in questions:
+                evidence = set() if name == UNANSWERED else set(question["evidence"])
                 hits = memory.recall(question["question"], k=HITS, as_of=question.get("asked_at"))
                 for rank, hit in enumerate(hits, 1):
-                    share = (hit.record.external_id in evidence) / len(evidence)
+                    share = 1 / len(evidence) if hit.record.external_id in evidence else 0
                     features = worth.features(hit.score, hits[0].score, rank)
                     rows.append([*features, estimate_tokens(hit.text), share, 1])
+            asked += len(questions)
     table = np.array(rows)
     table[:, -2:] /= asked
     return table
@@ -69,7 +75,7 @@ def main() -> None:
             cells.append(
                 f"{name} {share[kept].sum():.3f} in {(tokens * per_question)[kept].sum():5.0f}"
             )
-        print(f"{least:7.0e}", *cells, sep="   ")
+        print(f"{least:7.1e}", *cells, sep="   ")
 
 
 if __name__ == "__main__":

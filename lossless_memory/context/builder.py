@@ -65,6 +65,7 @@ class _Builder:
             self._recent = RecentContexts.of(view)
             stored = view.project(ConversationIndex).history(request.conversation)
             self._open: OpenRequest | None = open_request(view, stored)
+            self._answered = snapshots.last_answered(view, stored, request)
             self._started = now = self._journal.now()
         if request.query is True and self._open:
             now = self._open.at
@@ -80,11 +81,13 @@ class _Builder:
     @cached_property
     def _evidence(self) -> Evidence:
         """What the search found. It runs at most once, and not in the steps of a tool loop."""
-        return search(self._services, self._request, self._open, self._now)
+        return search(
+            self._services, self._request, self._open, self._now, sparing=bool(self._answered)
+        )
 
     def _extend(self) -> _Built | None:
         """Add the new turns to the last context, with a block for a new request, if they fit."""
-        found = extension.find(self._services, self._request)
+        found = self._answered and extension.find(self._services, self._request, self._answered)
         if found is None:
             return None
         request, base = self._request, found.base.draft

@@ -13,6 +13,7 @@ from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.recent import RecentContexts, Sent
 from lossless_memory.context.request import ContextRequest, with_profile
 from lossless_memory.context.services import ScopeServices
+from lossless_memory.context.snapshots import Answered
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
@@ -36,13 +37,13 @@ class Extension(NamedTuple):
         return self.turns[-1].calls_tools
 
 
-def find(services: ScopeServices, request: ContextRequest) -> Extension | None:
+def find(services: ScopeServices, request: ContextRequest, answered: Answered) -> Extension | None:
     """Return what to extend, or None if the context has to start afresh.
 
-    That is so if it had other options, or shows what was forgotten. Outside a tool loop, it is
+    That is so if the answered context shows what was forgotten. Outside a tool loop, it is
     also so if its notes, profile, summaries or recalled text are out of date.
     """
-    base = _last_answered(services, request)
+    base = _draft_of(services, request, answered)
     if base is None:
         return None
     with services.journal.read(refresh=False) as view:
@@ -68,14 +69,11 @@ def count_forgotten(journals: Iterable[Journal]) -> tuple[int, ...]:
     return tuple(counts)
 
 
-def _last_answered(services: ScopeServices, request: ContextRequest) -> Sent | None:
+def _draft_of(services: ScopeServices, request: ContextRequest, answered: Answered) -> Sent | None:
     """Take the context from this process if it is there, and else render it from its snapshots."""
     forgotten = count_forgotten(services.shared)
     with services.journal.read(refresh=False) as view:
         stored = view.project(ConversationIndex).history(request.conversation)
-        answered = snapshots.last_answered(view, stored, request)
-        if answered is None:
-            return None
         snapshot, length = answered
         recent = RecentContexts.of(view)
         sent = recent.find(view, request.conversation, snapshot.id, len(stored.live))

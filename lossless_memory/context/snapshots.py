@@ -7,6 +7,7 @@ snapshot before it, followed by the stored messages as they are.
 
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
+from typing import NamedTuple
 
 import attrs
 
@@ -32,6 +33,13 @@ Found = dict[str, tuple[Record, str]]
 """Records by id, each with the name of its scope."""
 
 
+class Answered(NamedTuple):
+    """A context that got a reply, and how many of the live messages it covers."""
+
+    snapshot: ContextSnapshot
+    length: int
+
+
 def digests(view: View, items: Iterable[RenderedItem], format: str) -> dict[str, str]:
     """Return, by the id of a reply, the digest of the context that it was made with."""
     found = {}
@@ -42,13 +50,8 @@ def digests(view: View, items: Iterable[RenderedItem], format: str) -> dict[str,
     return found
 
 
-def last_answered(
-    view: View, stored: History, request: ContextRequest
-) -> tuple[ContextSnapshot, int] | None:
-    """Return the last snapshot that a reply follows, and how many live messages it covers.
-
-    Returns None if it was made with other options than the request's.
-    """
+def last_answered(view: View, stored: History, request: ContextRequest) -> Answered | None:
+    """Return the last snapshot that a reply follows, unless it had other options than these."""
     live = stored.live
     reach = request.budget // FRAMING_TOKENS  # No more messages than this can be added to it.
     for length in reversed(range(max(len(live) - reach, 1), len(live))):
@@ -58,7 +61,7 @@ def last_answered(
         answered = _before_reply(view, view.record(reply))
         if answered:
             alike = [each for each in answered if each.options == request.options]
-            return (alike[-1], length) if alike else None
+            return Answered(alike[-1], length) if alike else None
     return None
 
 

@@ -14,12 +14,13 @@ from lossless_memory.recall.results import Recall
 from lossless_memory.text import validation
 
 _KINDS = ("message", "note", "source")
-_FLOOR = 0.08
-_HITS = 64
+_FLOOR = 0.05
+_HITS, _HITS_WHEN_SPARING = 100, 32
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 20
 _SHORT_HIT = 40  # Tokens.
-_REMARK_TOKENS = 250
+_NO_MATCH = 0.2  # Nonsense seldom scores more than this.
+_IDLE_TOKENS = 250  # For a remark, and for a request that nothing matches.
 
 
 class Evidence(NamedTuple):
@@ -27,10 +28,17 @@ class Evidence(NamedTuple):
 
     searches: Sequence[Recall] = ()
     budget: int | None = None
+    sparing: bool = False
+    """Whether a hit must be likelier, since it would stay and bring the next fresh start nearer."""
 
 
 def search(
-    services: ScopeServices, request: ContextRequest, open: OpenRequest | None, now: datetime
+    services: ScopeServices,
+    request: ContextRequest,
+    open: OpenRequest | None,
+    now: datetime,
+    *,
+    sparing: bool,
 ) -> Evidence:
     """Search for the query as it was said at `now`. Small talk is not searched for at all.
 
@@ -60,20 +68,22 @@ def search(
         given = attrs.asdict(recall_request, recurse=False)
         return services.recall(**given.pop("filters").given(), **given)
 
-    searches = [run(text, _hits_to_find(request))]
+    searches = [run(text, _hits_to_find(request, sparing))]
     if kind == "follow" and open and text == open.text:
         with services.journal.read(refresh=False) as view:
             subject = queries.subject(map(view.record, open.earlier))
         if subject:
             searches.insert(0, run(f"{text} {subject}", _FOLLOW_UP_HITS))
-    is_remark = kind == "remark" and options.min_score is None and options.budget is None
-    return Evidence(searches, _REMARK_TOKENS if is_remark else options.budget)
+    is_idle = kind == "remark" or max(found.best_score for found in searches) < _NO_MATCH
+    if is_idle and options.min_score is None and options.budget is None:
+        return Evidence(searches, _IDLE_TOKENS, sparing)
+    return Evidence(searches, options.budget, sparing)
 
 
-def _hits_to_find(request: ContextRequest) -> int:
+def _hits_to_find(request: ContextRequest, sparing: bool) -> int:
     """Some hits will be in the history already, so find more than a caller's `k`."""
     if request.search.k is not None:
         return min(request.search.k + _HITS, validation.MAX_K)
     if request.search.min_score is not None:
         return min(max(request.budget // _SHORT_HIT, _HITS), _MOST_HITS)
-    return _HITS
+    return _HITS_WHEN_SPARING if sparing else _HITS

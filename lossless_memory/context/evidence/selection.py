@@ -22,7 +22,6 @@ from lossless_memory.recall.results import DEMOTED_FLAGS, Hit, Recall
 _REPEATED = 3  # So many of the best hits stand beside the request even if they were quoted before.
 _ESSENTIAL = 10  # The profile gives way to so many of the best quotes.
 _LONGEST_REPEATED = 400  # Characters.
-_LABEL_TOKENS = 3
 
 
 @attrs.frozen
@@ -79,7 +78,9 @@ def choose(
     rankings = []
     for found in evidence.searches:
         hits = list(_quotable(found))
-        likely = hits if options.min_score is not None else worth.likely(hits, tokens)
+        likely = hits
+        if options.min_score is None:
+            likely = worth.likely(hits, tokens, sparing=evidence.sparing)
         hits = keep([hit for hit in hits if hit.id not in shown.seen], hits, "in_context")
         rankings.append(keep([hit for hit in likely if hit.id not in shown.seen], hits, "weak"))
     hits = _interleaved(rankings)
@@ -97,7 +98,7 @@ def choose(
         return renderer.cost(blocks.recalled(block(taken), renderer))
 
     def take(allowance: int) -> list[Hit]:
-        return within(quotes, allowance, lambda hit: tokens(hit) + _LABEL_TOKENS)
+        return within(quotes, allowance, blocks.line_cost(renderer))
 
     taken = keep(blocks.filled(room, take, cost) if quotes else [], quotes, "no_room")
     shortage = cost(quotes[:_ESSENTIAL]) - room if len(taken) < len(quotes) else 0

@@ -10,16 +10,18 @@ LABEL_TOKENS = 15
 """What a hit costs beside its text: its speaker, and its share of a heading."""
 
 # `python -m benchmarks.quality.worth` fits the weights, and shows what each least chance keeps.
-_WEIGHTS = (-3.0, 11.5, -7.5, -0.45)
-_LEAST_CHANCE_PER_TOKEN = 5e-5
+_WEIGHTS = (-1.73, 9.78, -6.88, -0.46)
+_LEAST_CHANCE_PER_TOKEN = 2e-5
+_LEAST_WHEN_SPARING = 1e-4
 
 
-def likely(hits: Sequence[Hit], tokens: Callable[[Hit], int]) -> list[Hit]:
+def likely(hits: Sequence[Hit], tokens: Callable[[Hit], int], *, sparing: bool) -> list[Hit]:
     """Return those of a search's hits, best first, whose chance pays for their length."""
+    least = _LEAST_WHEN_SPARING if sparing else _LEAST_CHANCE_PER_TOKEN
     kept = []
     for rank, hit in enumerate(hits, 1):
         odds = math.exp(sum(map(mul, _WEIGHTS, features(hit.score, hits[0].score, rank))))
-        if odds / (1 + odds) >= _LEAST_CHANCE_PER_TOKEN * (tokens(hit) + LABEL_TOKENS):
+        if odds / (1 + odds) >= least * (tokens(hit) + LABEL_TOKENS):
             kept.append(hit)
     return kept
 

@@ -19,6 +19,8 @@ from lossless_memory.recall.results import Hit
 
 _REMARKS = {"note_superseded": "replaced by something later"}
 _PAUSE = timedelta(minutes=30)  # After a longer one, a quote gets a heading of its own.
+_LABEL_TOKENS = 3
+_LEAST_STEP = 0.97
 
 _T = TypeVar("_T")
 
@@ -61,10 +63,24 @@ def recalled(block: Recalled, renderer: Renderer) -> list[NeutralMessage]:
     return [injected_message(markup.recalled(id, lines, block.today))]
 
 
+def line_cost(renderer: Renderer) -> Callable[[ProfileEntry | Hit], int]:
+    """Return an estimate of each next line's tokens, which charges a day's heading to its first."""
+    days: set[date] = set()
+    heading = renderer.count(f"[{markup.day(date.max)}]\n")
+
+    def cost(line: ProfileEntry | Hit) -> int:
+        day = renderer.local(line.at).date()
+        is_first = day not in days
+        days.add(day)
+        return renderer.count(line.text) + _LABEL_TOKENS + heading * is_first
+
+    return cost
+
+
 def filled(room: int, take: Callable[[int], list[_T]], cost: Callable[[list[_T]], int]) -> list[_T]:
     """Return what `take` chooses under the largest allowance tried whose whole block fits `room`.
 
-    `take` counts only the items' own text. Tags, headings and remarks show in the block's `cost`.
+    `take` only estimates each item's share. The block's `cost` has its tags and remarks as well.
     """
     allowance = room
     while allowance > 0:
@@ -72,7 +88,7 @@ def filled(room: int, take: Callable[[int], list[_T]], cost: Callable[[list[_T]]
         tokens = cost(taken)
         if tokens <= room:
             return taken
-        allowance = allowance * room // tokens
+        allowance = int(allowance * min(room / tokens, _LEAST_STEP))
     return []
 
 

@@ -10,8 +10,6 @@ from lossless_memory.journal.records import display
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages.formats.neutral import NeutralMessage
 
-_BULLET_TOKENS = 2
-
 
 def opener(history: Sequence[RenderedItem], renderer: Renderer) -> list[NeutralMessage]:
     """Return what some formats need before a history that the assistant begins."""
@@ -52,6 +50,6 @@ def fit_profile(
     """Return the weightiest entries whose block fits `room`, oldest first."""
 
     def take(tokens: int) -> list[ProfileEntry]:
-        return profile.fitting(ranked, tokens, lambda e: renderer.count(e.text) + _BULLET_TOKENS)
+        return profile.fitting(ranked, tokens, blocks.line_cost(renderer))
 
     return blocks.filled(room, take, lambda entries: profile_cost(entries, renderer))

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions, and the role and content that other formats share with it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages.formats import call_ids, exports, media
@@ -78,6 +78,9 @@ class OpenAI(MessageFormat):
 
     def call_id(self, id: str, own: bool) -> str:
         return call_ids.shortened(id, self.longest_id)
+
+    def with_unique_ids(self, messages: Iterable[Json]) -> list[Json]:
+        return list(messages)
 
     def write(self, turn: Sequence[NeutralMessage]) -> list[Json]:
         messages = []
