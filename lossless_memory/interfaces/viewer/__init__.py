@@ -15,7 +15,13 @@ _MAX_BODY_BYTES = 1024 * 1024
 
 
 def serve(
-    memory: Memory, *, port: int, token: str | None, read_only: bool, ready: Callable[[str], object]
+    memory: Memory,
+    *,
+    port: int,
+    token: str | None,
+    read_only: bool,
+    ready: Callable[[str], object],
+    reads: tuple[str, ...] = (),
 ) -> None:
     """Serve on loopback until interrupted. `ready` is given the address to open."""
     for module in ("starlette", "jinja2"):
@@ -24,6 +30,6 @@ def serve(
 
     policy = Policy.of(token, (), (), _MAX_BODY_BYTES, read_only)
     query = f"/?{urlencode({'token': token})}" if token else ""
-    app = build(memory, memory.status().scope, policy)
+    app = build(memory, memory.status().scope, policy, reads)
     with listening.listen("127.0.0.1", port, lambda url: ready(url + query)) as listener:
         listening.run(app, listener)

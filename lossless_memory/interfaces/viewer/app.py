@@ -1,6 +1,7 @@
 """The viewer's routes: each guards a request, runs a page or an action, and renders the outcome."""
 
 import logging
+import secrets
 from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl
@@ -20,16 +21,18 @@ from lossless_memory.interfaces.http.statuses import status_of
 from lossless_memory.interfaces.viewer import display
 from lossless_memory.interfaces.viewer.actions import ACTIONS
 from lossless_memory.interfaces.viewer.guard import COOKIE, HEADERS, Guard
+from lossless_memory.interfaces.viewer.once import Once
 from lossless_memory.interfaces.viewer.pages import PAGES
 from lossless_memory.interfaces.viewer.visit import Visit
 
 _FILES = {"/style.css": "text/css", "/icon.svg": "image/svg+xml"}
+_WITH_PICKER = ("/context", "/search")
 
 _logger = logging.getLogger("lossless_memory")
 
 
-def build(memory: Memory, scope: str, policy: Policy) -> Starlette:
-    """Return the ASGI app, which opens on `scope`."""
+def build(memory: Memory, scope: str, policy: Policy, reads: tuple[str, ...] = ()) -> Starlette:
+    """Return the ASGI app, which opens on `scope`. Each scope also `reads` those."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -39,7 +42,7 @@ def build(memory: Memory, scope: str, policy: Policy) -> Starlette:
         lstrip_blocks=True,
     )
     templates.filters.update(display.FILTERS)
-    viewer = _Viewer(memory, scope, Guard(policy), templates)
+    viewer = _Viewer(memory, scope, reads, Guard(policy), Once(), templates)
     return Starlette(routes=[Route("/{path:path}", viewer.answer, methods=["GET", "POST"])])
 
 
@@ -47,7 +50,9 @@ def build(memory: Memory, scope: str, policy: Policy) -> Starlette:
 class _Viewer:
     memory: Memory
     scope: str
+    reads: tuple[str, ...]
     guard: Guard
+    once: Once
     templates: jinja2.Environment
 
     async def answer(self, request: Request) -> Response:
@@ -61,11 +66,13 @@ class _Viewer:
         return response
 
     async def _route(self, request: Request) -> Response:
-        visit = Visit(self.memory, self.scope, request.scope["path"], dict(request.query_params))
+        path, fields = request.scope["path"], dict(request.query_params)
+        visit = Visit(self.memory, self.scope, path, fields, self.reads)
         if refusal := self.guard.refusal(request):
             return self._refuse(refusal)
         if request.method == "POST":
-            if (body := await self._body(request)) is None:
+            body = await self._body(request)
+            if body is None:
                 return self._refuse(self.guard.policy.too_large)
             posted = attrs.evolve(visit, fields=dict(parse_qsl(body, keep_blank_values=True)))
             return await run_in_threadpool(self._act, posted)
@@ -91,10 +98,13 @@ class _Viewer:
         if visit.path not in PAGES:
             return self._render("base", visit, 404, error="There is no such page.")
         page = PAGES[visit.path]
+        shown: dict[str, Any] = {"choices": []}
         try:
-            return self._render(page.__name__, visit, 200, **page(visit))
+            if visit.path in _WITH_PICKER:
+                shown["choices"] = visit.memory.conversations(by_activity=True)
+            return self._render(page.__name__, visit, 200, **shown, **page(visit))
         except LosslessMemoryError as error:
-            return self._render(page.__name__, visit, status_of(error), error=str(error))
+            return self._render(page.__name__, visit, status_of(error), **shown, error=str(error))
 
     def _act(self, visit: Visit) -> Response:
         """Run an action and go to its result. After an error, offer to send the form again."""
@@ -105,7 +115,7 @@ class _Viewer:
             # Only our own page gets its form back, or another site could fill one in for the user.
             return self._render("base", visit, 403, error=stale, typed=visit.text("text"))
         try:
-            return RedirectResponse(ACTIONS[visit.path](visit), 303)
+            return RedirectResponse(self.once.run(ACTIONS[visit.path], visit), 303)
         except LosslessMemoryError as error:
             return self._render("retry", visit, status_of(error), error=str(error))
 
@@ -119,6 +129,7 @@ class _Viewer:
             {"error": None, **shown},
             visit=visit,
             form_key=self.guard.form_key,
+            once=secrets.token_urlsafe(8),
             writable=not self.guard.policy.read_only,
         )
         return HTMLResponse(well_formed(page).replace("\0", "\ufffd"), status)

@@ -17,6 +17,10 @@ class Bar:
     until: date
     count: int
 
+    @property
+    def last(self) -> date:
+        return self.until - timedelta(days=1)
+
 
 def bars(by_day: Mapping[date, int]) -> list[Bar]:
     """Return bars of equal length that cover the days, with empty ones for the gaps."""

@@ -1,12 +1,11 @@
-"""Turn records into plain values for the templates, which do all the escaping."""
+"""The filters that turn values into words for the templates, which do all the escaping."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NamedTuple
 
 from lossless_memory import Message, Note, Record
-from lossless_memory.adapter import Call, Result, Thinking, formats, part_text
+from lossless_memory.interfaces.viewer import marks
 
 _SIGNALS = {
     "fts": "same words",
@@ -18,45 +17,24 @@ _SIGNALS = {
     "date": "when it was said",
     "answer": "kind of answer",
     "form": "length and form",
+    "hop": "related to a better match",
+    "replaced": "replaces a matching note",
+    "summary": "only a summary",
 }
-
-
-class ShownPart(NamedTuple):
-    """A part of a message. One with a `label` is folded under it."""
-
-    label: str | None
-    text: str
-
-
-def parts(message: Message | dict[str, Any]) -> Iterator[ShownPart]:
-    """Split a stored message, or one of a context, into its text, thinking, calls and results."""
-    raw = message.raw if isinstance(message, Message) else message
-    for part in formats.read(raw).parts:
-        match part:
-            case Call(name=name, arguments=arguments):
-                yield ShownPart(f"Calls {name}", arguments)
-            case Result():
-                yield ShownPart("Tool result", part_text(part))
-            case Thinking() if text := part_text(part):
-                yield ShownPart("Thinking", text)
-            case _ if text := part_text(part):
-                yield ShownPart(None, text)
-
-
-def marked(text: str, spans: Sequence[tuple[int, int]]) -> Iterator[tuple[str, bool]]:
-    """Yield the stretches of a text, each with whether it lies in one of the spans."""
-    done = 0
-    for start, end in spans:
-        if done <= start < len(text):
-            yield from ((text[done:start], False), (text[start:end], True))
-            done = end
-    yield text[done:], False
+_FLAGS = {
+    "note_superseded": "its note was replaced",
+    "superseded": "retired",
+    "stale": "its source was replaced",
+    "instruction": "a system prompt",
+    "memory_tool": "the memory's own tool",
+    "abandoned": "on another branch",
+}
 
 
 def author(record: Record) -> str:
     if isinstance(record, Message):
         return record.speaker
-    return f"{record.kind} note" if isinstance(record, Note) else record.type
+    return f"{record.kind} note" if isinstance(record, Note) else record.type.replace("_", " ")
 
 
 def when(moment: datetime) -> str:
@@ -68,13 +46,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 FILTERS: dict[str, Callable[..., object]] = {
+    "around": marks.around,
+    "as_mark": marks.to_address,
+    "as_spans": marks.from_address,
     "author": author,
+    "clipped": clipped,
     "counted": counted,
+    "flag": lambda name: _FLAGS.get(name, name.replace("_", " ")),
     "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
-    "marked": marked,
     "number": "{:,}".format,
-    "parts": parts,
+    "part_of": marks.part_of,
     "signal": lambda name: _SIGNALS.get(name, name.replace("_", " ")),
+    "stretches": marks.stretches,
     "when": when,
 }

@@ -3,6 +3,8 @@
 import re
 import shutil
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from lossless_memory import Memory
 from tests.interfaces.cli.conftest import COMMAND
 from tests.interfaces.viewer.conftest import HOSTILE, populate
-from tests.support import unavailable, user
+from tests.support import assistant, unavailable, url_for, user
 
 pytestmark = pytest.mark.slow
 
@@ -29,11 +31,14 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def served(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("viewer")
+def served(request, browser, tmp_path_factory):
+    folder, backend = tmp_path_factory.mktemp("viewer"), getattr(request, "param", "duckdb")
+    url = url_for(backend, folder)
+    if backend == "postgres":
+        url = request.getfixturevalue("postgres").url(folder.name)
     (config := folder / "config.toml").write_text('[embedder]\nprovider = "none"\n')
-    options = ["--url", folder / "store.duckdb", "--config", config, "--port", "0", "--no-browser"]
-    with Memory.open(folder / "store.duckdb", embedder=None) as memory:
+    options = ["--url", url, "--config", config, "--port", "0", "--no-browser", "--reads", "team"]
+    with Memory.open(url, embedder=None) as memory:
         world = populate(memory)
         with subprocess.Popen([*COMMAND, "ui", *options], stdout=subprocess.PIPE, text=True) as ui:
             try:
@@ -57,9 +62,10 @@ def page(browser, served):
     page.close()
 
 
-def follow(page, name, role="link"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name).first.click()
+def follow(within, name, role="link"):
+    target = within.get_by_role(role, name=name).first
+    with target.page.expect_navigation():
+        target.click()
 
 
 def test_overview(page, served):
@@ -67,6 +73,7 @@ def test_overview(page, served):
     assert page.locator(".chart rect").count() > 1
     follow(page, "Check every record")
     assert "No problem was found" in page.inner_text("main")
+    assert "reads team" in page.inner_text(".scope")
     follow(page, "other")
     follow(page, "Notes")
     assert "Belongs to another scope" in page.inner_text("main")
@@ -80,14 +87,15 @@ def test_conversation(page, served):
     follow(page, "more on other branches")
     follow(page, "First")
     assert "regenerated" in page.inner_text(".abandoned")
-    output = page.locator("details", has_text="Tool result")
+    output = page.locator("details", has_text="Result of look_up")
     assert not output.locator("pre").is_visible()
     output.locator("summary").click()
     assert output.locator("pre").inner_text() == HOSTILE
-    for summary in page.locator(".tree summary").all():
-        summary.click()
+    follow(page, "Its summaries")
     follow(page, "Open the originals")
     assert "The door code is 7391" in page.inner_text("#sources")
+    follow(page, "Its place among the summaries")
+    assert "Open the originals" in page.inner_text(":target")
 
 
 def test_context(page):
@@ -98,6 +106,7 @@ def test_context(page):
     assert page.locator(".tokens .part-recalled").count() == 1
     assert "order 1040" in page.locator(".hit").first.inner_text()
     assert "same words" in page.locator(".why").first.inner_text()
+    assert page.locator("#recalled").bounding_box()["y"] < page.locator("#sent").bounding_box()["y"]
 
 
 def test_search_by_keyboard(page):
@@ -128,3 +137,40 @@ def test_notes(page, served):
     assert "Drinks tea" in page.inner_text("main")
     follow(page, "Forget for good", "button")
     assert memory.grep("tea") == []
+
+
+@pytest.mark.parametrize("served", ["duckdb", "lancedb", "postgres"], indirect=True)
+def test_correcting_and_then_forgetting_beside_a_live_writer(page, served):
+    memory, stop = served.memory.scope("live"), threading.Event()
+    memory.conversation("first").append(user("I'm allergic to peanuts. I live in Porto."))
+
+    def write():
+        written = []
+        while not written or not stop.wait(0.05):
+            written.append(memory.conversation("busy").append(assistant(f"Step {len(written)}.")))
+        return written
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            page.goto(f"{served.address}/?scope=live")
+            follow(page.locator("article", has_text="Porto"), "Source and correction")
+            page.locator(":target textarea").fill("I live in Faro.")
+            follow(page.locator(":target"), "Save the correction", "button")
+            assert "I live in Porto." in page.inner_text("main")
+            follow(page, "Overview")
+            shown = page.locator("#profile .text").all_inner_texts()
+            assert shown == ["I'm allergic to peanuts.", "I live in Faro."]
+            follow(page, "Source and correction")
+            follow(page, "Forget…")
+            assert "Faro" in page.inner_text("#going")
+            page.get_by_role("button", name="Forget for good").dblclick(no_wait_after=True)
+            assert "It was forgotten" in page.get_by_role("status").inner_text()
+            follow(page, "Conversations")
+            follow(page, "busy")
+        finally:
+            stop.set()
+    page.reload()
+    assert writer.result()[-1].text in page.inner_text("main")
+    assert memory.conversation("busy").messages() == writer.result()
+    assert memory.grep("Faro") == memory.grep("Porto") == memory.profile() == []

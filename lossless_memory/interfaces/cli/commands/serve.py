@@ -103,7 +103,7 @@ def _opened(session: Session) -> Iterator[Memory]:
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @_token
 @_read_only
-def ui(session: Session, port: int, no_browser: bool, token: str | None, read_only: bool) -> None:
+def ui(session: Session, no_browser: bool, **settings: Any) -> None:
     """See and correct what is remembered, in a browser."""
     from lossless_memory.interfaces import viewer
 
@@ -114,4 +114,4 @@ def ui(session: Session, port: int, no_browser: bool, token: str | None, read_on
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     with _closing_on_sigterm():
-        viewer.serve(session.open(), port=port, token=token, read_only=read_only, ready=ready)
+        viewer.serve(session.open(), reads=session.reads, ready=ready, **settings)
