@@ -4,6 +4,7 @@ No call leaves state in its session, not even a prepared statement, so a pooler 
 may give each transaction another one.
 """
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -72,6 +73,7 @@ class Pool:
             "autocommit": True,
             "prepare_threshold": None,
         }
+        self._last_outage = (-math.inf, "")  # When the server could not be reached, and why.
         self._check_reachable()  # The pool would retry a wrong password, and hide the cause.
         self._pool = ConnectionPool(
             connection_class=_TimedConnection,
@@ -111,6 +113,11 @@ class Pool:
         self._pool.close()
 
     def _take(self, started: float) -> _TimedConnection:
+        patience = backend.outage_wait.get()
+        noticed, message = self._last_outage
+        # Calls on one scope queue behind each other, and must not each wait anew.
+        if patience < math.inf and started - noticed < _RETRY_SECONDS:
+            raise StoreError(message)
         while True:
             try:
                 with suppress(PoolTimeout):
@@ -120,7 +127,7 @@ class Pool:
             except PoolClosed:
                 raise backend.closed(self._url) from None
             waited = time.monotonic() - started
-            if waited > min(self._timeout, backend.outage_wait.get()):
+            if waited > min(self._timeout, patience):
                 self._check_reachable()
             if waited > self._timeout:
                 raise StoreBusy(
@@ -139,8 +146,10 @@ class Pool:
             remedy for words, remedy in _CONNECT_REMEDIES.items() if re.search(words, cause)
         )
         remedy = next(remedies, "Check the host and the port, and that the server is running.")
+        message = f"Cannot connect to {self._url}: {cause}. {remedy}"
+        self._last_outage = (time.monotonic(), message)
         # Not chained: the frames of psycopg's error hold the password, and some tools print them.
-        raise StoreError(f"Cannot connect to {self._url}: {cause}. {remedy}")
+        raise StoreError(message)
 
     def _explain(self, error: psycopg.Error, *, lost: bool) -> StoreError:
         if isinstance(error, errors.QueryCanceled | errors.LockNotAvailable):

@@ -22,6 +22,7 @@ from tests.support import user
 def test_an_outage_is_a_503_that_names_no_database_and_then_heals(postgres):
     # A call in Python would wait an hour for the server. The client gives up after a minute.
     config, said = {"store": {"timeout": 3_600}}, {"messages": [user("Said once.")]}
+    path = "/v1/conversations/c/messages"
     with (
         Memory.open(postgres.url("outage"), embedder=None, config=config) as memory,
         running(create_app(memory)) as client,
@@ -29,7 +30,9 @@ def test_an_outage_is_a_503_that_names_no_database_and_then_heals(postgres):
         assert client.get("/ready").is_success
         postgres.stop()
         try:
-            answers = [client.post("/v1/conversations/c/messages", json=said), client.get("/ready")]
+            with ThreadPoolExecutor(80) as pool:  # At a second each, the last would time out.
+                answers = list(pool.map(lambda _: client.post(path, json=said), range(80)))
+            answers.append(client.get("/ready"))
             assert client.get("/health").is_success
         finally:
             postgres.start()
@@ -37,7 +40,7 @@ def test_an_outage_is_a_503_that_names_no_database_and_then_heals(postgres):
             assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
             assert not re.search(f"127.0|{postgres.port}|postgres|outage", answer.text)
         eventually(lambda: client.get("/ready").is_success)
-        assert client.post("/v1/conversations/c/messages", json=said).status_code == 201
+        assert client.post(path, json=said).status_code == 201
         assert len(memory.conversation("c").messages()) == 1
 
 
