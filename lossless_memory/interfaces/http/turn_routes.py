@@ -113,6 +113,7 @@ class ForgetReceipt(BaseModel):
     dry_run: bool
     out_of_reach: list[str]
     echoes: list[str]
+    related: list[str]
 
 
 @reading.get("/conversations", response_model=ConversationIds)

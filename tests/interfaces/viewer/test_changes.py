@@ -94,7 +94,7 @@ def test_a_preview_shows_what_stays(memory, chat, client):
     client.submit("/forget", id=said.id, echoes=1, preview=field(preview, "preview"))
     assert memory.grep(token) == []
     new = memory.correct(memory.remember("PIN 4711").id, "No digits")
-    assert re.search("its earlier version .* PIN 4711", words(client.page("/forget", id=new.id)))
+    assert re.search("What stays .* PIN 4711", words(client.page("/forget", id=new.id)))
 
 
 @pytest.mark.parametrize(

@@ -158,9 +158,11 @@ def test_a_shared_scope_shows_as_it_does_for_the_agent(memory):
 
 @pytest.mark.parametrize("mode", ["exact", "hybrid"])
 def test_a_search_names_the_filter_that_hid_its_matches(client, mode):
-    hidden = client.page("/search", q="door code", mode=mode, role="user", since="2025-01-01")
+    hidden = client.page("/search", q="door code", mode=mode, role="user", since="2999-01-01")
     assert "this filter hides them: From." in words(hidden)
     assert "7391" in client.follow(hidden, "Search without it")
+    together = client.page("/search", q="door code", mode=mode, role="user", since="2025-01-01")
+    assert "these filters hide them: Role, From." in words(together)  # A summary is that new.
     nonsense = words(client.page("/search", q="zxqv plorb", mode=mode, role="user"))
     assert re.search("No record holds|Nothing matches well", nonsense)
     assert "hides" not in nonsense

@@ -244,6 +244,9 @@ def _show_receipt(memory: Memory, receipt: Receipt) -> None:
         remedy = "Add --echoes to take them too" if receipt.dry_run else "Forget them by their ids"
         say((f"These seem to repeat it, and stay. {remedy}:", "bold"))
         _preview(memory, receipt.echoes)
+    if receipt.related:
+        say(("These are close to it, and stay. Forget them by their ids:", "bold"))
+        _preview(memory, receipt.related)
 
 
 def _preview(memory: Memory, ids: Sequence[str]) -> None:

@@ -9,11 +9,10 @@ _SHOWN_FIRST = [kind.prefix for kind in (Note, Source, Message, Summary)]
 
 
 def forget(visit: Visit) -> Shown:
-    """Show all that would go, and what is tied to it or repeats it and would stay."""
+    """Show all that would go, and what repeats it or is close to it and would stay."""
     receipt = erase(visit, dry_run=True)
     going = sorted(receipt.ids, key=lambda id: (id != visit.text("id"), _place(id)))
-    kin = _kin(visit, receipt)
-    staying = list(dict.fromkeys([*kin, *receipt.echoes]))
+    staying = [*receipt.echoes, *receipt.related]
     paging = Paging.of(visit, len(going))
     staying_paging = Paging.of(visit, len(staying), field="staying_page")
     return {
@@ -23,7 +22,6 @@ def forget(visit: Visit) -> Shown:
         "paging": paging,
         "staying": list(visit.records(staying[staying_paging.window])),
         "staying_paging": staying_paging,
-        "kin": kin,
         "also_shortened": _also_shortened(visit, receipt),
     }
 
@@ -47,20 +45,6 @@ def digest(receipt: Receipt) -> str:
 def _place(id: str) -> int:
     prefix = id.partition("_")[0]
     return _SHOWN_FIRST.index(prefix) if prefix in _SHOWN_FIRST else len(_SHOWN_FIRST)
-
-
-def _kin(visit: Visit, receipt: Receipt) -> dict[str, str]:
-    """Return the records that stay though they are tied to the named one, each with its tie."""
-    id = visit.text("id")
-    if id is None or id not in receipt.ids:
-        return {}
-    provenance = visit.memory.provenance(id)
-    own_sources = provenance.record.sources
-    ties = {event.by: "replaced it" for event in provenance.chain if event.by}
-    for origin in provenance.sources:
-        ties[origin.id] = "its source" if origin.id in own_sources else "its earlier version"
-    going = set(receipt.ids)
-    return {other: tie for other, tie in ties.items() if other not in going}
 
 
 def _also_shortened(visit: Visit, receipt: Receipt) -> dict[str, int]:
