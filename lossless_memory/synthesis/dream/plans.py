@@ -17,16 +17,28 @@ _RELATIVE = re.compile(
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def with_dates(text: str, said_on: date) -> str:
-    """Put the date after words such as "next Friday", unless the model has given one."""
+def relative_days(text: str, said_on: date) -> dict[str, dates.Period]:
+    """Return the phrases such as "next friday" in a text, in lower case, with what they mean."""
     lowered = text.lower()
-    if _ISO_DAY.search(text) or len(lowered) != len(text):
+    found = ((lowered[start:end], period) for (start, end), period in dates.find(lowered, said_on))
+    return {phrase: period for phrase, period in found if _RELATIVE.match(phrase)}
+
+
+def with_dates(text: str, said_on: date) -> str:
+    """Put the date after each relative day, unless the model has given one."""
+    phrases = relative_days(text, said_on)
+    if not phrases or _ISO_DAY.search(text):
         return text
-    for (start, end), period in reversed(list(dates.find(lowered, said_on))):
-        if _RELATIVE.match(lowered[start:end]):
-            days = " to ".join(map(str, dict.fromkeys([period.first, period.last])))
-            text = f"{text[:end]} ({days}){text[end:]}"
-    return text
+
+    def dated(found: re.Match[str]) -> str:
+        period = phrases.get(found[0].lower())
+        if period is None:
+            return found[0]
+        days = " to ".join(map(str, dict.fromkeys([period.first, period.last])))
+        return f"{found[0]} ({days})"
+
+    longest_first = sorted(map(re.escape, phrases), key=len, reverse=True)
+    return re.sub(rf"\b(?:{'|'.join(longest_first)})\b", dated, text, flags=re.IGNORECASE)
 
 
 def last_day(text: str, said_on: date) -> date | None:

@@ -21,7 +21,7 @@ KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
 _SYSTEM = f"You keep long-term notes, and reply with one line of JSON. {DATA_RULE}"
 _EXTRACT = (
     'Under "notes" list each new fact in the new messages that will matter in months. Give "text": '
-    'one sentence that stands alone, in their language, with dates for words like "next Friday"; '
+    'one sentence that stands alone, in their language, with any day that it names as a date; '
     f'"kind" ({", ".join(KINDS)}; health, safety and dependants are profile); "sources": message '
     'ids; "replaces": ids of any notes or messages that it makes untrue, and keep in "text" what '
     "of them still holds."

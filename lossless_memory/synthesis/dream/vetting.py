@@ -86,6 +86,9 @@ class Vetting:
         )
         kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
         day = batching.local(stated_in.at, self._zone).date()
+        for phrase in plans.relative_days(text, day):
+            if phrase.split()[-1][:3] not in said.lower() + stated_in.text.lower():
+                raise Conflict(f"its messages do not say {phrase!r}")
         text = plans.with_dates(text, day)
         planned = plans.last_day(text, day) if kind in plans.KINDS else None
         is_personal = stated_in.author == "user" and not planned and kind not in _PROFILE_KINDS
