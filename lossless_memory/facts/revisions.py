@@ -5,7 +5,7 @@ no unless the words are plain, and in a language other than English it always do
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ _LEAST_CHANGE = 0.3
 _LEAST_PLACE_COSINE = 0.2
 _SURE, _LIKELY, _POSSIBLE = 0.85, 0.5, 0.15
 _TURNS_OF_PLAY = 3
+_NOT_MEANT = ("scene", "play", "other")
 
 _WORD = lazy_re(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:'[a-z]+)?|[,;:.!?]")
 _CALLED_OFF = r"(?:cancell?ed|called off|not happening|fell through|(?:is|are|'s|its) (?:all )?off)"
@@ -86,7 +87,7 @@ def ends(note: str, said: str, *, new: str = "", just_said: bool = False) -> boo
         text = words.fold(sentence.text)
         if _ADDS.search(text) or _UNSURE.search(text):
             continue
-        if sentence.chance("scene", "play", "other") > _SURE:
+        if sentence.chance(*_NOT_MEANT) > _SURE:
             continue
         if just_said and _IT_ENDS.search(text):
             return True
@@ -116,11 +117,15 @@ def merges(notes: Sequence[str], new: str) -> bool:
     return all(keeps(note, new) for note in notes) and known.issuperset(_meaningful(new))
 
 
-def not_their_own(turns: Sequence[str], index: int) -> bool:
-    """Tell whether a user's `turns` show that the one at `index` is play, or someone else's."""
-    scene = turns[max(index - _TURNS_OF_PLAY, 0) : index + 2]
-    frame = turns[max(index - 1, 0) : index + 2]
-    return _shows(_PLAY, scene) or _shows(_OTHER_VOICE, frame)
+def not_their_own(turns: Sequence[str]) -> set[int]:
+    """Return the places of a user's turns that are near a sign of play, or of another's words."""
+    places: set[int] = set()
+    for place, text in enumerate(turns):
+        if _shows(_PLAY, text):
+            places.update(range(place - 1, place + _TURNS_OF_PLAY + 1))
+        elif _shows(_OTHER_VOICE, text):
+            places.update(range(place - 1, place + 2))
+    return places.intersection(range(len(turns)))
 
 
 def is_play(said: str, note: str) -> bool:
@@ -135,9 +140,9 @@ def bears_on_safety(said: str, note: str) -> bool:
 
 
 def _sentences(text: str) -> list["Sentence"]:
-    from lossless_memory.text.classifier import classifier
+    from lossless_memory.facts.statements.reading import read_texts
 
-    return classifier("statements").classify([text])[0]
+    return read_texts([text])[0].sentences
 
 
 def _says_change(sentence: "Sentence") -> bool:
@@ -145,14 +150,12 @@ def _says_change(sentence: "Sentence") -> bool:
     return bool(plainly) or sentence.chance("change") >= _LEAST_CHANGE
 
 
-def _shows(cue: re.Pattern[str], texts: Iterable[str]) -> bool:
+def _shows(cue: re.Pattern[str], text: str) -> bool:
     """Tell whether a sentence has the cue, in a sense that the classifier bears out."""
-    for text in texts:
-        for sentence in _sentences(text):
-            is_borne_out = sentence.chance("scene", "play", "other", "change") >= _POSSIBLE
-            if is_borne_out and cue.search(words.fold(sentence.text)):
-                return True
-    return False
+    if not cue.search(words.fold(text)):
+        return False
+    cued = (each for each in _sentences(text) if cue.search(words.fold(each.text)))
+    return any(each.chance(*_NOT_MEANT, "end") >= _LIKELY for each in cued)
 
 
 def _drawn_on(said: str, note: str) -> list["Sentence"]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
-from lossless_memory.history.markup import indent
+from lossless_memory.history.markup import day, indent
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.display import keyed
@@ -13,6 +13,7 @@ from lossless_memory.messages import content
 from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.protocols import CountTokens
 from lossless_memory.text.english import WEEKDAYS
+from lossless_memory.text.times import local
 
 _INSTRUCTIONS = 350  # Tokens, for the longest of our prompts.
 _LONGEST_LABEL = 64
@@ -39,8 +40,7 @@ class PromptItem(NamedTuple):
     @classmethod
     def of_day(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo) -> "PromptItem":
         """Like `dated`, with the weekday in place of the time, to tell "next Friday" by."""
-        day = local(at, zone).date()
-        return cls._labelled(id, f"{WEEKDAYS[day.weekday()][:3].title()} {day}", what, text)
+        return cls._labelled(id, day(local(at, zone).date()), what, text)
 
     @classmethod
     def _labelled(cls, id: str, when: str, what: str, text: str) -> "PromptItem":
@@ -49,11 +49,6 @@ class PromptItem(NamedTuple):
 
     def __str__(self) -> str:
         return self.label + indent(self.text)
-
-
-def local(at: datetime, zone: tzinfo) -> datetime:
-    """Return a time in a zone, unless it is so far out that the shift would overflow."""
-    return at.astimezone(zone) if 1 < at.year < 9999 else at
 
 
 def today_line(now: datetime, zone: tzinfo) -> str:

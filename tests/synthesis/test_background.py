@@ -51,15 +51,16 @@ def test_with_no_pause_it_waits_until_enough_is_unread_and_no_turn_waits_for_it(
         assert (len(memory.notes()), len(model.prompts)) == (3, 1)
 
 
-def test_what_close_cuts_short_is_taken_up_by_the_next_open(disk_url, model, caplog):
+def test_what_close_cuts_short_is_taken_up_by_the_next_open(tmp_path, model, caplog):
+    url = tmp_path / "a.duckdb"
     asked, never = threading.Event(), threading.Event()
     model.extract = lambda _: asked.set() or never.wait(60)
-    with opened(disk_url, model) as memory:
+    with opened(url, model) as memory:
         memory.conversation("c").append(user("I row."))
         assert asked.wait(60)
     never.set()
     model.extract = notes_from_i
-    with opened(disk_url, model) as memory:
+    with opened(url, model) as memory:
         eventually(memory.notes)
     assert "dream" not in caplog.text
 

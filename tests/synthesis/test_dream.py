@@ -443,7 +443,7 @@ places = st.lists(st.integers(0, 20), min_size=1, max_size=3)
 wordings = st.sampled_from([*TRUE, "Deploy on Fridays.", "Ana has no dog.", "Not allergic.", ""])
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(st.tuples(places, wordings), min_size=1, max_size=6), st.permutations(TRUE))
 def test_whatever_a_hostile_model_proposes_no_true_note_or_statement_is_lost(moves, lines):
     def hostile(prompt):

@@ -50,6 +50,21 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
 
+@pytest.mark.parametrize("synthesize", [False, True])
+def test_the_page_has_the_whole_profile_with_the_users_own_days(model, tmp_path, synthesize):
+    config = {"recall": {"timezone": "Pacific/Auckland"}}
+    with Memory.open("memory://", embedder=None, llm=model, config=config) as memory:
+        lines = ["I'm allergic to peanuts.", "I live in Porto.", "I moved to Lisbon last week."]
+        said = [{"role": "user", "content": line, "at": "2024-03-07T20:00Z"} for line in lines]
+        memory.conversation("c").extend(said)
+        quoted = [entry.text for entry in memory.profile()]
+        memory.remember("Likes tea", kind="preference")
+        memory.export(tmp_path, synthesize=synthesize)
+    page = contents(tmp_path)["MEMORY.md"]
+    assert re.findall(r"“(.*)” .2024-03-08", page) == quoted != []
+    assert "Likes tea" in page
+
+
 def test_the_files_show_current_notes_with_their_ids(filled, tmp_path):
     source = filled.memorize("A long manual.", description="The kettle's manual")
     for kind in ("fact", "event", "goal", "preference"):

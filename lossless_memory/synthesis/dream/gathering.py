@@ -7,7 +7,8 @@ from itertools import chain, islice
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.extractive import ExtractiveSummarizer
-from lossless_memory.facts.profile import ProfileEntry, ranked_entries
+from lossless_memory.facts import revisions
+from lossless_memory.facts.profile import ProfileEntry, entries_in
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
@@ -15,7 +16,7 @@ from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.protocols import SummaryRequest
 from lossless_memory.synthesis import batching
 from lossless_memory.synthesis.dream import prompts
-from lossless_memory.synthesis.dream.reading import Shown, Turn, turns_before
+from lossless_memory.synthesis.dream.reading import Shown, Turn, turns_before, users_turns
 from lossless_memory.synthesis.dream.working_set import WorkingSet
 
 _BATCH_TOKENS = 6_000  # With more at once, models skip facts and overrun the reply.
@@ -34,15 +35,11 @@ class Gatherer:
     def __init__(self, services: ScopeServices, working: WorkingSet, zone: tzinfo) -> None:
         self._services, self._working, self._zone = services, working, zone
         self._journal, self._count = services.journal, services.count
-        self._statements: defaultdict[str, list[ProfileEntry]] = defaultdict(list)
 
     def batches(
         self, ids: Iterable[str], prompt_tokens: int
     ) -> Iterator[tuple[list[Turn], list[str]]]:
         """Yield runs of turns that fit a prompt, each with the ids of those that end in it."""
-        self._statements.clear()
-        for entry in ranked_entries(self._journal):
-            self._statements[entry.id].append(entry)
         room = min(_BATCH_TOKENS, batching.record_tokens(prompt_tokens) * 2 // 3)
         turns: dict[str, Turn] = {}
 
@@ -70,13 +67,12 @@ class Gatherer:
             affordable = _PROMPT_PER_TEXT * sum(self._count(turn.text) for turn in new)
             cheap = self._fitting(related, int(affordable) - used - _INSTRUCTIONS)
             related = related[: max(len(cheap), _FEWEST_RELATED)]
-        ids = (turn.id for turn in (*earlier, *new))
         return Shown(
             new=new,
             earlier=earlier,
             notes=sorted([*fresh, *related], key=lambda note: note.at),
             unreviewed=[note.id for note in fresh],
-            statements={id: self._statements[id] for id in ids if id in self._statements},
+            statements=self._doubtful([*earlier, *new]),
         )
 
     def sources_of(self, note: Note) -> list[Turn]:
@@ -92,6 +88,21 @@ class Gatherer:
                     continue
                 turn = Turn.of(view, record, self._journal.now())
             yield turn
+
+    def _doubtful(self, turns: Sequence[Turn]) -> dict[str, list[ProfileEntry]]:
+        """Return the statements that a model may strike, since the turns around them allow it."""
+        ids: set[str] = set()
+        for conversation in {turn.conversation for turn in turns}:
+            own = users_turns(turns, conversation)
+            ids.update(own[n].id for n in revisions.not_their_own([turn.typed for turn in own]))
+        found: dict[str, list[ProfileEntry]] = {}
+        if ids:
+            with self._journal.read() as view:
+                entries = entries_in(self._journal, view)
+            for entry in entries:
+                if entry.id in ids:
+                    found.setdefault(entry.id, []).append(entry)
+        return found
 
     def _by_conversation(self, ids: Iterable[str]) -> Iterator[str]:
         groups: defaultdict[str, list[str]] = defaultdict(list)

@@ -15,13 +15,14 @@ from lossless_memory.protocols import Prompt
 from lossless_memory.synthesis import batching
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.synthesis.dream.reading import Shown, Turn
+from lossless_memory.text import times
 
 KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
 
 _SYSTEM = f"You keep long-term notes, and reply with one line of JSON. {DATA_RULE}"
 _EXTRACT = (
     'Under "notes" list each new fact in the new messages that will matter in months. Give "text": '
-    'one sentence that stands alone, in their language, with any day that it names as a date; '
+    "one sentence that stands alone, in their language, with any day that it names as a date; "
     f'"kind" ({", ".join(KINDS)}; health, safety and dependants are profile); "sources": message '
     'ids; "replaces": ids of any notes or messages that it makes untrue, and keep in "text" what '
     "of them still holds."
@@ -74,7 +75,7 @@ def _transcript(turns: Sequence[Turn], zone: tzinfo) -> str:
     lines: list[str] = []
     last = None
     for turn in turns:
-        item, day = turn_item(turn, zone), batching.local(turn.at, zone).date()
+        item, day = turn_item(turn, zone), times.local(turn.at, zone).date()
         if last and last[0] != turn.conversation:
             lines.append("")
         if last != (turn.conversation, day):

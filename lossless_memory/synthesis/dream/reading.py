@@ -1,10 +1,11 @@
 """Which messages a dream has yet to read, and what it may learn from each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from lossless_memory.facts.profile import ProfileEntry, retired_statements
+from lossless_memory.facts.statements.own_words import own_words
 from lossless_memory.facts.status import Facts
 from lossless_memory.history import markup
 from lossless_memory.journal.records.base import Record
@@ -27,15 +28,25 @@ class Turn(NamedTuple):
     speaker: str
     at: datetime
     text: str
+    typed: str
+    """The part of it that the user typed, without attachments. Only this can retire a note."""
 
     @classmethod
     def of(cls, view: View, message: Message, now: datetime) -> "Turn":
         text = "" if message.author in SYSTEM_ROLES else _without_injected(view, message.text)
+        own = own_words(message)
+        typed = "\n".join(message.text[start:end] for start, end in own.spans)
         for statement in retired_statements(view, message, now):
-            text = text.replace(statement, "")
-        who = message.author, message.speaker
+            text, typed = text.replace(statement, ""), typed.replace(statement, "")
         return cls(
-            message.id, message.conversation, message.parent, *who, min(message.at, now), text
+            id=message.id,
+            conversation=message.conversation,
+            parent=message.parent,
+            author=message.author,
+            speaker=own.speaker or message.speaker,
+            at=min(message.at, now),
+            text=text,
+            typed=typed,
         )
 
 
@@ -47,7 +58,7 @@ class Shown(NamedTuple):
     notes: Sequence[Note]
     unreviewed: Sequence[str]
     statements: Mapping[str, Sequence[ProfileEntry]]
-    """The profile's entries in these messages, by message id."""
+    """The profile's entries in those messages that may be play or someone else's, by id."""
 
 
 class DreamLog:
@@ -97,6 +108,10 @@ def turns_before(view: View, turn: Turn, now: datetime) -> Iterator[Turn]:
         turn = Turn.of(view, parent, now)
         if turn.text.strip() and turn.author != "tool":
             yield turn
+
+
+def users_turns(turns: Iterable[Turn], conversation: str) -> list[Turn]:
+    return [turn for turn in turns if turn.conversation == conversation and turn.author == "user"]
 
 
 def _without_injected(view: View, text: str) -> str:

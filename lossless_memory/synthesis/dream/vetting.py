@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
+from itertools import pairwise
 
 import attrs
 
@@ -10,12 +11,13 @@ from lossless_memory.errors import Conflict
 from lossless_memory.facts import revisions
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.models.llm import grounding
-from lossless_memory.synthesis import batching, citations
+from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
 from lossless_memory.synthesis.dream.changes import Change, pin_report
 from lossless_memory.synthesis.dream.proposal import Group, NewNote, Outdated, Proposal, Strike
-from lossless_memory.synthesis.dream.reading import Shown, Turn
+from lossless_memory.synthesis.dream.reading import Shown, Turn, users_turns
 from lossless_memory.synthesis.dream.working_set import WorkingSet
+from lossless_memory.text import times
 from lossless_memory.text.sameness import ignoring_style
 
 _PROFILE_KINDS = ("profile", "preference")
@@ -77,7 +79,7 @@ class Vetting:
         sources = citations.support(text, (*new.sources, *citations.cited(new.text)), self._words)
         stated_in = self._stating(text, sources)
         said = "\n".join(self._turns[id].text for id in sources)
-        if revisions.is_play(stated_in.text, text) or self._was_struck(stated_in, text):
+        if revisions.is_play(stated_in.typed, text) or self._was_struck(stated_in, text):
             raise Conflict("the words that it comes from are play, or someone else's")
         sources = (
             *sources,
@@ -85,14 +87,14 @@ class Vetting:
             *self._borrowed_from(text, f"{stated_in.speaker} {said}"),
         )
         kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
-        day = batching.local(stated_in.at, self._zone).date()
+        day = times.local(stated_in.at, self._zone).date()
         for phrase in plans.relative_days(text, day):
             if phrase.split()[-1][:3] not in said.lower() + stated_in.text.lower():
                 raise Conflict(f"its messages do not say {phrase!r}")
         text = plans.with_dates(text, day)
         planned = plans.last_day(text, day) if kind in plans.KINDS else None
-        is_personal = stated_in.author == "user" and not planned and kind not in _PROFILE_KINDS
-        if is_personal and revisions.bears_on_safety(stated_in.text, text):
+        is_personal = not planned and kind not in _PROFILE_KINDS
+        if is_personal and revisions.bears_on_safety(stated_in.typed, text):
             kind = "profile"
         change = Change(
             action="remember",
@@ -126,7 +128,7 @@ class Vetting:
 
     def _was_struck(self, turn: Turn, text: str) -> bool:
         struck = (c.text for c in self.changes if c.action == "strike" and c.id == turn.id)
-        return any(citations.words(statement) & citations.words(text) for statement in struck)
+        return any(_overlap(statement, text) for statement in struck)
 
     def _borrowed_from(self, text: str, said: str) -> Iterator[str]:
         """Yield the records that gave a note its other names and numbers, for `forget` to find."""
@@ -162,7 +164,7 @@ class Vetting:
             return
         new = self._current(pair.new, shown=True)
         # A dream's note proves nothing, since a model wrote it. Any other note is its own evidence.
-        own = Turn(new.id, "", None, "user", "user", new.at, new.text)
+        own = Turn(new.id, "", None, "user", "user", new.at, new.text, new.text)
         turns = self._sources_of(new) if new.id in self._working.made else [own]
         self._retire(old, new, turns, pair.reason)
 
@@ -195,16 +197,10 @@ class Vetting:
             return False
         if any(source.speaker != turn.speaker for source in self._sources_of(old)):
             return False
-        turns, index = self._users_turns(turn)
-        follows = index > 0 and turns[index - 1].id in old.sources
+        own = users_turns(self._turns.values(), turn.conversation)
+        follows = any(one.id in old.sources and other is turn for one, other in pairwise(own))
         just_said = follows and old.kind in plans.KINDS
-        return revisions.ends(old.text, turn.text, new=new, just_said=just_said)
-
-    def _users_turns(self, turn: Turn) -> tuple[list[Turn], int]:
-        """Return the user's turns that were shown of one's conversation, and its place there."""
-        same = (each for each in self._turns.values() if each.conversation == turn.conversation)
-        turns = [each for each in same if each.author == "user"]
-        return (turns, turns.index(turn)) if turn in turns else ([turn], 0)
+        return revisions.ends(old.text, turn.typed, new=new, just_said=just_said)
 
     # Merges, lessons and strikes
 
@@ -240,22 +236,26 @@ class Vetting:
             if quote in entry.text.lower() or ignoring_style(entry.text).lower() in quote
         ]
         if not entries:
-            raise Conflict("the profile has no such statement")
+            raise Conflict("it is no statement of the profile that has a sign of play near it")
         reason = _complete(strike.reason)
-        turns, index = self._users_turns(self._turns[strike.id])
-        if not revisions.not_their_own([turn.text for turn in turns], index):
-            raise Conflict("nothing around it shows that it is play, or someone else's")
         for entry in entries:
-            change = Change(
-                action="strike", id=entry.id, text=entry.text, reason=reason, entry=entry
-            )
-            if change not in self.changes:
-                self._make(change)
+            struck = Change(action="strike", id=entry.id, text=entry.text, entry=entry)
+            if all(change.entry != entry for change in self.changes):
+                self._make(attrs.evolve(struck, reason=reason))
+            for note in list(self._working.notes.values()):
+                is_ours = note.id in self._working.made and not note.pinned
+                if is_ours and entry.id in note.sources and _overlap(note.text, entry.text):
+                    gone = Change(action="supersede", id="", text=note.text, replaces=(note.id,))
+                    self._make(attrs.evolve(gone, reason=reason))
 
     def _current(self, id: str, *, shown: bool = False) -> Note:
         if id not in self._working.notes or (shown and id not in self._note_ids):
             raise Conflict("it names a note that is not current, or that the model was not shown")
         return self._working.notes[id]
+
+
+def _overlap(one: str, other: str) -> bool:
+    return bool(citations.words(one) & citations.words(other) - {"user"})
 
 
 def _complete(text: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, tzinfo
 
 from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.facts.sources import SourceListing
@@ -12,6 +13,7 @@ from lossless_memory.journal.records.synthesis import Skill, Statement
 from lossless_memory.messages import content
 from lossless_memory.synthesis.export import slugs
 from lossless_memory.text.patterns import lazy_re
+from lossless_memory.text.times import local
 
 OTHER = "Other Notes"
 _SECTIONS = {
@@ -39,18 +41,18 @@ def section_of(kind: str) -> str:
 
 
 def from_notes(
-    notes: Iterable[Note], said: Iterable[ProfileEntry] = ()
+    notes: Iterable[Note], said: Iterable[ProfileEntry] = (), zone: tzinfo = UTC
 ) -> tuple[list[Statement], list[Skill]]:
     """Return the entries of MEMORY.md, oldest first, and the notes that are skills.
 
     `said` has the user's own statements, which are shown as quotations.
     """
-    dated = [(entry.at, _quotation(entry)) for entry in said]
+    dated = [(entry.at, _quotation(entry, zone)) for entry in said]
     skills: dict[str, Skill] = {}
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
         if note.kind.lower() not in _SKILL_KINDS:
-            text = f"{keyed(note).strip()} ({note.at.date()})"
+            text = f"{keyed(note).strip()} ({local(note.at, zone).date()})"
             entry = Statement(section=section_of(note.kind), text=text, sources=ids)
             dated.append((note.at, entry))
             continue
@@ -62,8 +64,9 @@ def from_notes(
     return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])], list(skills.values())
 
 
-def _quotation(entry: ProfileEntry) -> Statement:
-    text = f"“{entry.text}” ({', '.join(filter(None, (entry.speaker, str(entry.at.date()))))})"
+def _quotation(entry: ProfileEntry, zone: tzinfo) -> Statement:
+    day = str(local(entry.at, zone).date())
+    text = f"“{entry.text}” ({', '.join(filter(None, (entry.speaker, day)))})"
     return Statement(section=section_of(entry.kind), text=text, sources=entry.sources)
 
 

@@ -3,13 +3,14 @@
 import logging
 import os
 from collections.abc import Callable
+from datetime import tzinfo
 from pathlib import Path
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
-from lossless_memory.facts.notes.state import current_notes
-from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.profile import entries_in, fitting
 from lossless_memory.facts.sources import current_sources
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm.factory import no_model
@@ -43,7 +44,7 @@ def export(
         # Rendered under the lock, so that an older state never overwrites a newer one.
         with folders.opened(root, journal.scope, force=bool(force)) as target:
             with journal.read(fresh=True) as view:
-                rendered = _render(journal, view, synthesize=bool(synthesize) and not failure)
+                rendered = _render(journal, view, zone, synthesize=bool(synthesize) and not failure)
                 forgotten = len(view.erased)
             if failure and target.forgotten == forgotten:
                 raise failure
@@ -91,10 +92,13 @@ def _root(folder: str | os.PathLike[str]) -> Path:
     raise InvalidInput(f"Cannot export to {given!r}: {cause}. Name a folder.")
 
 
-def _render(journal: Journal, view: View, *, synthesize: bool) -> dict[str, str]:
+def _render(journal: Journal, view: View, zone: tzinfo, *, synthesize: bool) -> dict[str, str]:
     now = journal.now()
-    if synthesize and (edition := llm_writer.latest(view, now)[0]):
-        return markdown.render(current_sources(view, now), edition.statements, edition.skills)
-    said = [entry for entry in entries_in(journal, view) if entry.id in entry.sources]
-    entries, skills = markdown.from_notes(current_notes(view, now), said)
+    profile = fitting(entries_in(journal, view), None, lambda _: 0)  # All of it, oldest first.
+    said = [entry for entry in profile if entry.id in entry.sources]
+    edition = llm_writer.latest(view, now)[0] if synthesize else None
+    notes = () if edition else Facts(view, now).current_notes()
+    entries, skills = markdown.from_notes(notes, said, zone)
+    if edition:
+        entries, skills = [*edition.statements, *entries], list(edition.skills)
     return markdown.render(current_sources(view, now), entries, skills)
