@@ -8,6 +8,8 @@ first. All are model-written. Prompts and checks were tuned on `--tuning`, and n
 import argparse
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from lossless_memory import Memory
 
@@ -68,13 +70,14 @@ def last_day(context, fact, unless=None):
 
 def run(scope, story, *, both_hold):
     old, new, question = story
+    reports = []
     for month, facts in ((1, [old, UNRELATED]), (8, [new])):
         scope.conversation(f"month-{month}").extend(
             {"role": "user", "content": fact.replace("*", ""), "at": f"2024-0{month}-05"}
             for fact in facts
         )
         report = scope.dream()
-        print(report, flush=True)
+        reports.append(str(report))
     chat = scope.conversation("today")
     chat.append({"role": "user", "content": question})
     context = "\n".join(message["content"] for message in chat.context(2_000, query=True).messages)
@@ -99,20 +102,20 @@ def run(scope, story, *, both_hold):
     else:
         is_later = last_day(context, new) > last_day(context, old, unless=new)
         outcome["The context shows the later fact as the later"] = is_later
-    print(f"{context}\n{outcome}\n", flush=True)
+    print("\n".join([*reports, context, str(outcome), ""]), flush=True)
     return outcome
 
 
-def score(memory, *, tuning):
+def score(memory, *, tuning, at_once):
     tables = (TUNING_BOTH_HOLD, TUNING_CHANGED) if tuning else (BOTH_HOLD, CHANGED)
     rows = []
     for title, table in zip(("Both hold", "One changed"), tables, strict=True):
         stories = [line.split(" | ") for line in table.strip().splitlines()]
+        scopes = [memory.scope(f"{title} {number}") for number in range(len(stories))]
         totals = Counter()
-        for number, story in enumerate(stories):
-            scope = memory.scope(f"{title} {number}")
-            for name, holds in run(scope, story, both_hold=title == "Both hold").items():
-                totals[name] += holds
+        with ThreadPoolExecutor(at_once) as pool:
+            for outcome in pool.map(partial(run, both_hold=title == "Both hold"), scopes, stories):
+                totals.update({name: int(holds) for name, holds in outcome.items()})
         rows += [f"| {title} | {name} | {n} of {len(stories)} |" for name, n in totals.items()]
     print("| Stories | Outcome | Count |\n|---|---|---|", *rows, sep="\n")
 
@@ -122,10 +125,11 @@ def main():
     parser.add_argument("--base-url", required=True, help="an OpenAI-compatible server")
     parser.add_argument("--model", default="smollm2:1.7b")
     parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--at-once", type=int, default=1, help="stories to run side by side")
     args = parser.parse_args()
     model = {"provider": "openai", "model": args.model, "base_url": args.base_url, "timeout": 3_600}
     with Memory.open("memory://", config={"llm": {"chain": [model]}}) as memory:
-        score(memory, tuning=args.tuning)
+        score(memory, tuning=args.tuning, at_once=args.at_once)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ no unless the words are plain, and in a language other than English it always do
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, combinations, takewhile
 from typing import TYPE_CHECKING
 
 from lossless_memory.text import english, words
@@ -19,6 +19,7 @@ _LEAST_CHANGE = 0.3
 _LEAST_PLACE_COSINE = 0.2
 _SURE, _LIKELY, _POSSIBLE = 0.85, 0.5, 0.15
 _TURNS_OF_PLAY = 3
+_MOST_CLAUSES = 30
 _NOT_MEANT = ("scene", "play", "other")
 
 _WORD = lazy_re(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:'[a-z]+)?|[,;:.!?]")
@@ -73,8 +74,7 @@ _NO_SUBJECT = english.STOP_WORDS | _listed(
     passed away cancelled canceled off happening fell last ago yesterday today week month year"""
 )
 _LIGHT_VERBS = "drive work live take use own like love play eat drink keep"
-_NEGATIONS = _listed("no not never without nor")
-_GRAMMAR = _listed("a an the i my me user user's is am are has have and also their his her . , !")
+_GRAMMAR = _listed("a an the i my me user user's is am are has have also")
 
 
 def ends(note: str, said: str, *, new: str = "", just_said: bool = False) -> bool:
@@ -103,18 +103,18 @@ def may_end_something(said: str) -> bool:
     return any(map(_says_change, _sentences(said)))
 
 
-def keeps(note: str, new: str) -> bool:
-    """Tell whether `new` says all that `note` does: the same words in order, with the same sign."""
-    old_words, new_words = _meaningful(note), _meaningful(new)
-    remaining = iter(new_words)
-    same_sign = _signs(note) == _signs(new)
-    return same_sign and all(word in remaining for word in old_words)
-
-
 def merges(notes: Sequence[str], new: str) -> bool:
-    """Tell whether `new` keeps each of the notes, and adds nothing to them."""
-    known = {word for note in notes for word in _meaningful(note)}
-    return all(keeps(note, new) for note in notes) and known.issuperset(_meaningful(new))
+    """Tell whether `new` says just what the notes do, as in "has a dog and a cat".
+
+    A word more within a clause is too many: "allergic to oat milk" loses "allergic to milk".
+    """
+    clauses = _clauses(new)
+    wanted = [list(chain.from_iterable(_clauses(note))) for note in notes]
+    known = set(chain.from_iterable(wanted))
+    adds_nothing = known.issuperset(chain.from_iterable(clauses))
+    if len(clauses) > _MOST_CLAUSES or not adds_nothing:
+        return False
+    return all(_states(clauses, note) for note in wanted)
 
 
 def not_their_own(turns: Sequence[str]) -> set[int]:
@@ -182,7 +182,7 @@ def _calls_off(note: str, said: str) -> bool:
 
 def _names_the_end(note: str, said: str, new: str) -> bool:
     """Tell whether all that the note would lose is said to have ended: "I sold the Fiat"."""
-    if not _ENDS.search(said) or _signs(note) or not _names_nothing_else(note, said):
+    if not _ENDS.search(said) or _ENDS.search(words.fold(note)) or not _names_nothing_else(note, said):
         return False
     named = _terms(note) & _terms(said) - _terms(_LIGHT_VERBS)
     return bool(named) and _lost(note, said, new) <= _terms(_LIGHT_VERBS)
@@ -249,11 +249,6 @@ def _subject_name(note: str) -> frozenset[int]:
     return _terms(first[0]) if first else frozenset()
 
 
-def _signs(text: str) -> list[str]:
-    folded = words.fold(text)
-    return sorted({*_ENDS.findall(folded), *_NEGATIONS.intersection(_words(folded))})
-
-
 def _words(text: str) -> list[str]:
     return _WORD.findall(words.fold(text))
 
@@ -265,7 +260,19 @@ def _terms(text: str) -> frozenset[int]:
     return frozenset(stem(word) for word in named if word not in _NO_SUBJECT)
 
 
-def _meaningful(text: str) -> list[int]:
-    stem = words.analyzer("english").term
-    tokens = re.findall(r"[\w'+#]+|[<>=%$€£]", words.fold(text))
-    return [stem(token) for token in tokens if token not in _GRAMMAR]
+def _clauses(text: str) -> list[list[str]]:
+    """Return the words of each clause of a text, without those of mere grammar."""
+    parts = re.split(r"\band\b|[,;.!](?:\s|$)", words.fold(text))
+    tokens = (re.findall(r"[\w'+#]+|[<>=%$€£?-]", part) for part in parts)
+    return [[token for token in part if token not in _GRAMMAR] for part in tokens]
+
+
+def _states(clauses: Sequence[list[str]], note: list[str]) -> bool:
+    """Tell whether a note is a run of whole clauses, which may share an earlier one's opening."""
+    for first, last in combinations(range(len(clauses) + 1), 2):
+        run = list(chain.from_iterable(clauses[first:last]))
+        opening = note[: max(len(note) - len(run), 0)]
+        is_shared = not opening or any(each[: len(opening)] == opening for each in clauses[:first])
+        if run and is_shared and opening + run == note:
+            return True
+    return False

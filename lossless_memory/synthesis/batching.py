@@ -44,11 +44,15 @@ class PromptItem(NamedTuple):
 
     @classmethod
     def _labelled(cls, id: str, when: str, what: str, text: str) -> "PromptItem":
-        speaker = " ".join(what[:_LONGEST_LABEL].split())
-        return cls(id, f"[{id}] {when} {speaker}: ", content.without_base64(text))
+        return cls(id, f"[{id}] {when} {label(what)}: ", content.without_base64(text))
 
     def __str__(self) -> str:
         return self.label + indent(self.text)
+
+
+def label(name: str) -> str:
+    """Return a speaker's or a kind's name, short and on one line."""
+    return " ".join(name[:_LONGEST_LABEL].split())
 
 
 def today_line(now: datetime, zone: tzinfo) -> str:

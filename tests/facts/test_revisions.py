@@ -65,7 +65,9 @@ def test_other_words_do_not_whatever_would_replace_it(note, said, new):
     ("notes", "merged", "kept"),
     [
         (["Ana has a dog.", "Ana has a cat."], "Ana has a dog and a cat.", True),
-        (["Likes tea", "The user likes green tea"], "Likes green tea", True),
+        (["Likes tea", "The user likes green tea"], "Likes green tea", False),
+        (["Likes tea", "The user likes tea."], "Likes tea", True),
+        (["Ana smokes.", "Ana's sister smokes."], "Ana's sister smokes.", False),
         (["Ana has a dog.", "Ana has a cat."], "Ana has a cat.", False),
         (["Never deploy on Fridays.", "Deploy on Fridays."], "Deploy on Fridays.", False),
         (["Never deploy on Fridays.", "Deploy on Fridays."], "Never deploy on Fridays.", False),

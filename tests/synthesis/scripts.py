@@ -5,7 +5,7 @@ import re
 
 from lossless_memory import Reply
 
-RECORD = re.compile(r"^\[(\w+)\] \S+ \S+ ([^:]+): (.*)$", re.MULTILINE)
+RECORD = re.compile(r"^\[(\w+)\] (?:\S+ \d\S+ )?([^:]+): (.*)$", re.MULTILINE)
 
 
 def records(prompt):

@@ -22,6 +22,7 @@ _WORD = lazy_re(
 _PERSON_ACTS = lazy_re(
     r"['’]s\b| (?:said|says|told|asked|met|wants|wanted|lives|bought|paid|married|likes|owns)\b"
 )
+_LONG_NAME = lazy_re(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+)+")
 _ROLES = frozenset({"user", "assistant", "agent", "customer", "client", "team", "tool", "system"})
 _GERMAN = frozenset({"der", "das", "und", "nicht", "ist", "ein", "eine", "mit", "für", "von"})
 _SHARED_START = 4  # Letters, so that "Portugal" bears out "Portuguese".
@@ -59,6 +60,11 @@ def numbers(text: str) -> set[str]:
 
 def _unknown_names(text: str, source: str) -> list[str]:
     known = {word[:_SHARED_START] for word in words(re.sub(r"[\d'’]", " ", source))}
+    # A source's "sf" bears out "San Francisco".
+    for name in _LONG_NAME.findall(text):
+        initials = "".join(word[0] for word in name.lower().split())
+        if initials in known and initials not in english.STOP_WORDS:
+            known.update(fold(word)[:_SHARED_START] for word in name.split())
     return [name for name in names(text) if fold(name)[:_SHARED_START] not in known]
 
 

@@ -114,10 +114,10 @@ class BackgroundDreams:
         report = run.dream(services, cancel=self._closing)
         if report.changes:
             services.after_write()
-        if report.ok:
+        if report.ok or report.read:
             self._troubles.pop(scope, None)
-            if report.read:  # More may have come while the scope was resting.
-                self._schedule(scope, _GLANCE)
+        if report.read:  # More may have come while the scope was resting.
+            self._schedule(scope, _GLANCE)
         return "; ".join(report.errors.values()) or None
 
     def _seconds_until_ready(self, services: ScopeServices) -> float:

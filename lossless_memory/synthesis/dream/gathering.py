@@ -25,8 +25,8 @@ _EARLIER_TURN_TOKENS = 100
 _QUERY_CHARS = 500
 _HITS_PER_QUERY = 3
 # Related notes get what is left of three and a half times the text, but a few always go in.
-_PROMPT_PER_TEXT, _INSTRUCTIONS = 3.5, 280
-_FEWEST_RELATED, _MOST_RELATED = 3, 60
+_PROMPT_PER_TEXT, _INSTRUCTIONS = 3.3, 240
+_FEWEST_RELATED, _MOST_RELATED = 2, 60
 
 
 class Gatherer:
@@ -46,7 +46,7 @@ class Gatherer:
         def items() -> Iterator[batching.PromptItem]:
             for turn in self.turns(self._by_conversation(ids)):
                 turns[turn.id] = turn._replace(text="")
-                yield prompts.turn_item(self._condensed(turn), self._zone)
+                yield prompts.turn_item(self._condensed(turn))
 
         for batch in batching.batches(items(), room, self._count):
             parts = [turns[item.id]._replace(text=item.text) for item in batch]
@@ -55,10 +55,10 @@ class Gatherer:
     def shown(self, turns: Sequence[Turn], unreviewed: Sequence[str], prompt_tokens: int) -> Shown:
         """Return what to show for these turns, with as many of the unreviewed notes as fit."""
         new = [turn for turn in turns if turn.text.strip()]
-        used = sum(self._cost(prompts.turn_item(turn, self._zone)) for turn in new)
+        used = sum(self._cost(prompts.turn_item(turn)) for turn in new)
         room = min(batching.record_tokens(prompt_tokens) - used, _BATCH_TOKENS)
         earlier = self._earlier(turns, room // 3)
-        room -= sum(self._cost(prompts.turn_item(turn, self._zone)) for turn in earlier)
+        room -= sum(self._cost(prompts.turn_item(turn)) for turn in earlier)
         fresh = self._fitting((self._working.notes[id] for id in unreviewed), room // 2)
         room -= self._notes_cost(fresh)
         texts = [turn.text for turn in new if turn.author == "user"] + [n.text for n in fresh]
@@ -66,7 +66,7 @@ class Gatherer:
         if not fresh:
             affordable = _PROMPT_PER_TEXT * sum(self._count(turn.text) for turn in new)
             cheap = self._fitting(related, int(affordable) - used - _INSTRUCTIONS)
-            related = related[: max(len(cheap), _FEWEST_RELATED)]
+            related = related[: max(len(cheap), _FEWEST_RELATED + len(earlier))]
         return Shown(
             new=new,
             earlier=earlier,
@@ -124,7 +124,7 @@ class Gatherer:
             for first in firsts.values():
                 for turn in turns_before(view, first, self._journal.now()):
                     turn = turn._replace(text=clip(turn.text, _EARLIER_TURN_TOKENS, self._count))
-                    room -= self._cost(prompts.turn_item(turn, self._zone))
+                    room -= self._cost(prompts.turn_item(turn))
                     if room >= 0:
                         found.append(turn)
         return found[::-1]

@@ -9,6 +9,7 @@ from datetime import datetime, tzinfo
 
 from lossless_memory.history.markup import indent
 from lossless_memory.journal.records.notes import Note
+from lossless_memory.messages import content
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of, one_of
 from lossless_memory.protocols import Prompt
@@ -19,18 +20,14 @@ from lossless_memory.text import times
 
 KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
 
-_SYSTEM = f"You keep long-term notes, and reply with one line of JSON. {DATA_RULE}"
+_SYSTEM = f"You keep long-term notes. Reply in JSON. {DATA_RULE}"
 _EXTRACT = (
-    'Under "notes" list each new fact in the new messages that will matter in months. Give "text": '
-    "one sentence that stands alone, in their language, with any day that it names as a date; "
-    f'"kind" ({", ".join(KINDS)}; health, safety and dependants are profile); "sources": message '
-    'ids; "replaces": ids of any notes or messages that it makes untrue, and keep in "text" what '
-    "of them still holds."
+    'Under "notes" list each lasting fact in the new messages: "text" (one sentence that stands '
+    f'alone, in their language, with days as dates), "kind" ({", ".join(KINDS)}; health and '
+    'dependants are profile), "sources" (message ids) and "replaces" (ids of what it makes untrue; '
+    "keep in the text what still holds)."
 )
-_STRIKE = (
-    'Under "strike" list any words of the user that are play or someone else\'s, as "id", "quote" '
-    'and "reason".'
-)
+_STRIKE = 'Under "strike" list user words that are play or another\'s: "id", "quote", "reason".'
 _REVIEW = (
     'Under "supersede" list each note that a later one makes untrue, as "old" and "new" ids and a '
     '"reason". Under "merge" list notes that say the same, and under "promote" a lesson from notes '
@@ -63,11 +60,11 @@ def note_item(note: Note, zone: tzinfo) -> PromptItem:
     return PromptItem.of_day(note.id, note.at, note.kind, note.text, zone)
 
 
-def turn_item(turn: Turn, zone: tzinfo) -> PromptItem:
-    """Only a user's message gets an id and a day, which cost more than many messages do."""
-    if turn.author == "user":
-        return PromptItem.of_day(turn.id, turn.at, turn.speaker, turn.text, zone)
-    return PromptItem(turn.id, f"{turn.author}: ", turn.text)
+def turn_item(turn: Turn) -> PromptItem:
+    """Only a user's message gets its id, which costs more than many messages do."""
+    speaker = batching.label(turn.speaker)
+    label = f"[{turn.id}] {speaker}: " if turn.author == "user" else f"{turn.author}: "
+    return PromptItem(turn.id, label, content.without_base64(turn.text))
 
 
 def _transcript(turns: Sequence[Turn], zone: tzinfo) -> str:
@@ -75,7 +72,7 @@ def _transcript(turns: Sequence[Turn], zone: tzinfo) -> str:
     lines: list[str] = []
     last = None
     for turn in turns:
-        item, day = turn_item(turn, zone), times.local(turn.at, zone).date()
+        item, day = turn_item(turn), times.local(turn.at, zone).date()
         if last and last[0] != turn.conversation:
             lines.append("")
         if last != (turn.conversation, day):

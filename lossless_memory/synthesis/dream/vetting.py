@@ -169,7 +169,7 @@ class Vetting:
         self._retire(old, new, turns, pair.reason)
 
     def _retire(self, old: Note, new: Note | None, turns: Sequence[Turn], reason: str) -> None:
-        """Supersede `old`, if later words of the user's show a change or `new` keeps all of it."""
+        """Supersede `old`, if later words of the user's show a change in it."""
         if old is new or (new and old.at > new.at):
             raise Conflict("a note yields only to a later one")
         text = new.text if new else ""
@@ -177,18 +177,16 @@ class Vetting:
         if old.pinned:
             raise Conflict(pin_report(old, showing.id, showing.text) if showing else "it is pinned")
         if not showing:
-            if not (new and revisions.keeps(old.text, text) and self._working.outlasts(new, old)):
-                raise Conflict("the newer words do not show that it has changed, so both stay")
-            reason = "A later note says all of it."
+            raise Conflict("the newer words do not show that it has changed, so both stay")
         change = Change(
             action="supersede",
             id=new.id if new else "",
             text=text or old.text,
             replaces=(old.id,),
-            # A reason is kept until the notes are forgotten, so it quotes no message.
+            # With no new note, forgetting the message would not reach a reason that quotes it.
             reason=reason if new and reason else "The user said that it had changed.",
-            at=(showing or new or old).at,
-            evidence=showing.id if showing else None,
+            at=showing.at,
+            evidence=showing.id,
         )
         self._make(change)
 

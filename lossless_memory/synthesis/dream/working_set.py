@@ -72,18 +72,12 @@ class WorkingSet:
         outdated = said in self._retired_at and self._retired_at[said] >= at
         return not (self._ids_by_text[said] or outdated)
 
-    @staticmethod
-    def outlasts(keeper: Note, other: Note) -> bool:
-        """Tell whether one note has all of another's tags and metadata, and does not expire."""
-        same = other.metadata in ({}, keeper.metadata)
-        return same and set(keeper.tags) >= set(other.tags) and not keeper.expires_at
-
     def merged(self, notes: Sequence[Note], text: str) -> Change:
         """Return the merge of some notes. One that says it all already keeps its id."""
         reason = "They say the same."
         for keeper in notes:
             says_it = ignoring_style(keeper.text) == ignoring_style(text)
-            if says_it and all(self.outlasts(keeper, note) for note in notes):
+            if says_it and all(_covers(keeper, note) for note in notes):
                 others = tuple(note.id for note in notes if note is not keeper)
                 kept = Change(action="merge", id=keeper.id, text=keeper.text, kind=keeper.kind)
                 return attrs.evolve(kept, replaces=others, reason=reason)
@@ -95,3 +89,8 @@ class WorkingSet:
     def _retire(self, text: str, at: datetime) -> None:
         said = ignoring_style(text)
         self._retired_at[said] = max(at, self._retired_at.get(said, at))
+
+
+def _covers(keeper: Note, other: Note) -> bool:
+    """Tell whether one note has all of another's tags and metadata."""
+    return other.metadata in ({}, keeper.metadata) and set(keeper.tags) >= set(other.tags)
