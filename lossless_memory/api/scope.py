@@ -89,7 +89,7 @@ class Scope:
         return self._runtime.services(self._journal())
 
     def _indexed(self, written: _T) -> _T:
-        self._runtime.engine.after_write(self._journal())
+        self._runtime.after_write(self._journal())
         return written
 
     # Conversations
@@ -146,7 +146,7 @@ class Scope:
             raise InvalidInput("conversation= takes one file. Join the files, or leave it out.")
         read = partial(read_file, conversation=conversation)
         imported = import_paths([given], read, lambda *_: journal, redact=redact)
-        self._runtime.engine.after_write(journal)
+        self._runtime.after_write(journal)
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.
                 self.embed_pending(progress=progress)
@@ -176,7 +176,7 @@ class Scope:
 
         imported = import_log(as_path(path), journal_of, checked_metadata(metadata))
         for journal in written:
-            self._runtime.engine.after_write(journal)
+            self._runtime.after_write(journal)
         return imported
 
     def embed_pending(self, *, progress: Progress | None = None) -> int:
@@ -508,8 +508,9 @@ class Scope:
     ) -> Source:
         """Store a text (a `str`) or a file (a `Path`), and return it.
 
-        A file that is not text is stored as its `description`, or as what `describe(path)` says of
-        it. What is stored already is returned as it is; a path's new content supersedes its old.
+        Text, PDF, Word and HTML files are read. Any other, or one with no readable text, is stored
+        as its `description`, or as what `describe(path)` says of it. What is stored already is
+        returned as it is; a path's new content supersedes its old.
         """
         stored = memorize(self._services(), source, description=description, describe=describe)
         export_as_configured(self._services())
@@ -523,7 +524,7 @@ class Scope:
         since: When | None = None,
         until: When | None = None,
         period: str | None = None,
-        timezone: str | tzinfo = "UTC",
+        timezone: str | tzinfo | None = None,
         query: str | None = None,
         k: int = 40,
         ids: Strings | None = None,
@@ -535,7 +536,7 @@ class Scope:
         The window is `since` to `until`, a named `period` in `timezone`, or `hours` on either side
         of `around`, a record's id or a time; by default, all time. `query` keeps its `k` nearest
         records, and `conversation` that conversation's messages. `ids` names the records outright.
-        The same window and question give a cached result.
+        `timezone` is by default `recall.timezone`. A result is cached for the day.
         """
         ids = None if ids is None else validation.strings(ids, "ids")
         self._refuse_shared(around, *(ids or ()))
@@ -555,7 +556,7 @@ class Scope:
         )
 
     def dream(self, *, dry_run: bool = False, progress: Progress | None = None) -> Dream:
-        """Extract notes and entities from unread messages, then merge, supersede and promote notes.
+        """Learn notes from the unread messages, and retire those that the user's words have ended.
 
         Without a model it only merges notes that say the very same. After a dry run, the next dream
         on this memory applies that plan, and does not ask the model again.

@@ -77,7 +77,7 @@ def lcm_synthesize_around(
     windowK: Annotated[int, Arg("Records nearest the topic.", least=1, most=200, clamp=True)] = 40,
     since: Since = None,
     before: Before = None,
-    timezone: Annotated[str, Arg("Such as Europe/Lisbon.")] = "UTC",
+    timezone: Annotated[str | None, Arg("Such as Europe/Lisbon.")] = None,
     conversationId: ConversationId = None,
     allConversations: AllConversations = False,
 ) -> Json:

@@ -40,6 +40,10 @@ def _show_status(figures: Status) -> None:
         "embedder": figures.embedder or "none",
         "pending": pending or "nothing",
     }
+    if dreams := figures.jobs.get("dream"):
+        tokens = dreams.input_tokens + dreams.output_tokens
+        rows["dreams"] = f"{count(dreams.calls, 'call')}, {count(tokens, 'token')}"
+    rows["unread by dream"] = figures.unread
     terminal.table((), [((label, "dim"), value) for label, value in rows.items()])
     if figures.models:
         say()

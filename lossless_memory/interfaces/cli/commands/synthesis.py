@@ -17,7 +17,7 @@ from lossless_memory.interfaces.cli.terminal import count, hint, say
 @command("Knowledge")
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("-t", "--text", help="A text, in place of files.")
-@click.option("-d", "--description", help="What it holds. A file that is not text needs one.")
+@click.option("-d", "--description", help="What it holds. An image, a sound or a scan needs one.")
 def memorize(
     session: Session, files: Sequence[Path], text: str | None, description: str | None
 ) -> None:
@@ -42,7 +42,7 @@ def _show_sources(sources: Sequence[Source]) -> None:
 @command("Knowledge")
 @click.argument("question", required=False)
 @click.option("--period", help='As in "today", "last week" or "last 6 hours".')
-@click.option("--timezone", default="UTC", show_default=True, help="Where the period's days begin.")
+@click.option("--timezone", help="Where days begin. By default, recall.timezone.")
 @options.period
 @click.option("--around", metavar="ID", help="The hours around this record.")
 @click.option("--hours", type=float, help="How many, on either side.  [default: 12]")
