@@ -182,16 +182,17 @@ def _calls_off(note: str, said: str) -> bool:
 
 def _names_the_end(note: str, said: str, new: str) -> bool:
     """Tell whether all that the note would lose is said to have ended: "I sold the Fiat"."""
-    if not _ENDS.search(said) or _ENDS.search(words.fold(note)) or not _names_nothing_else(note, said):
+    already_negative = _ENDS.search(words.fold(note))
+    if already_negative or not _ENDS.search(said) or not _names_nothing_else(note, said):
         return False
-    named = _terms(note) & _terms(said) - _terms(_LIGHT_VERBS)
+    named = (_terms(note) & _terms(said)) - _terms(_LIGHT_VERBS)
     return bool(named) and _lost(note, said, new) <= _terms(_LIGHT_VERBS)
 
 
 def _swaps(note: str, said: str, new: str) -> bool:
     """Tell whether something of which there is only one got another value, which `new` has."""
     folded = words.fold(note)
-    if not _terms(new) & _terms(said) - _terms(note):
+    if not (_terms(new) & _terms(said)) - _terms(note):
         return False
     home, moved = _MOVED_TO.search(folded), _MOVED_TO.search(said)
     job = re.search(r"\b(?:works?|job) (?:at|for) (\w+)", folded)
