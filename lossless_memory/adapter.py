@@ -8,6 +8,7 @@ from lossless_memory.api.health.sizes import ScopeSize, scope_size
 from lossless_memory.api.imports import import_files
 from lossless_memory.api.scope import Scope
 from lossless_memory.api.serialize import record_fields, to_json
+from lossless_memory.api.statements import pick_statement
 from lossless_memory.backend.local_files import atomic_write, local_path
 from lossless_memory.backend.outage import outage_wait
 from lossless_memory.config import load_config, without_password
@@ -56,6 +57,7 @@ __all__ = [
     "outage_wait",
     "parse_where",
     "part_text",
+    "pick_statement",
     "read_where",
     "readable",
     "record_fields",

@@ -301,3 +301,11 @@ def test_a_passage_of_a_document_comes_with_its_headings(memory):
     pressures = {hit["headings"][-1]: hit["content"] for hit in found if " bar" in hit["content"]}
     assert "1 bar" in pressures["Model Alder"]
     assert "2 bar" in pressures["Model Birch"]
+
+
+def test_superseding_one_statement_leaves_the_others_of_its_message(memory, chat):
+    said = chat.append(user("I live in Leeds. I am allergic to penicillin."))
+    tools = memory.tools()
+    assert "exactly one" in tools.call("supersede", {"memory_id": said.id})["error"]
+    tools.call("supersede", {"memory_id": said.id, "statement": "live in leeds"})
+    assert [entry.text for entry in memory.profile()] == ["I am allergic to penicillin."]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated
 
-from lossless_memory.adapter import Json, record_fields, times
+from lossless_memory.adapter import Json, pick_statement, record_fields, times
 from lossless_memory.api import ProfileEntry, Record, Supersession
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.recall import Tags, Type
@@ -95,9 +95,11 @@ def supersede(
     memory_id: MemoryId,
     superseded_by: Annotated[str | None, Arg("Its replacement's id.", ("by",))] = None,
     reason: Reason = "",
+    statement: Annotated[str | None, Arg("Its words, if the id has several entries.")] = None,
 ) -> Json:
     """Mark a note or profile entry as no longer true. Remember its replacement first."""
-    return _event(bound.memory.supersede(memory_id, superseded_by, reason=reason))
+    retired = pick_statement(bound.memory, memory_id, statement)
+    return _event(bound.memory.supersede(retired, superseded_by, reason=reason))
 
 
 @tools.add("reads")
@@ -153,6 +155,9 @@ def forget(
     if receipt.echoes:
         remedy = "pass echoes=true" if dry_run else "forget each by its id"
         answer["hint"] = f"The echoes seem to repeat it, and stay. If they should go too, {remedy}."
+    if receipt.related:
+        answer["related"] = receipt.related
+        answer["related_hint"] = "These are alike, and stay. They may hold another fact: read them."
     return answer | {"out_of_reach": receipt.out_of_reach}
 
 

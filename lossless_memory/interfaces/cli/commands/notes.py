@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from lossless_memory import Memory, Note, NotFound, ProfileEntry, Receipt, StoreError
-from lossless_memory.adapter import times
+from lossless_memory.adapter import pick_statement, times
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
@@ -82,13 +82,17 @@ def _show_profile(entries: Sequence[ProfileEntry]) -> None:
 @command("Notes")
 @click.argument("id")
 @click.option("--by", metavar="ID", help="The note that replaces it, if any.")
+@click.option("--statement", metavar="WORDS", help="Which one, if a message holds several.")
 @options.reason
 @options.at
-def supersede(session: Session, id: str, by: str | None, **details: Any) -> None:
-    """Retire a note. It stays in the history."""
-    event = session.open().supersede(id, by, **details)
+def supersede(
+    session: Session, id: str, by: str | None, statement: str | None, **details: Any
+) -> None:
+    """Retire a note, or a statement of the profile. It stays in the history."""
+    memory = session.open()
+    event = memory.supersede(pick_statement(memory, id, statement), by, **details)
     done = f"Superseded {id} by {by}." if by else f"Superseded {id}."
-    session.answer(event, lambda _: say(done, (" `reinstate` undoes this.", "dim")))
+    session.answer(event, lambda _: say(done, (f" `reinstate {event.id}` undoes this.", "dim")))
 
 
 @command("Notes")
