@@ -17,7 +17,8 @@ _SIGNALS = {
     "date": "when it was said",
     "answer": "kind of answer",
     "form": "length and form",
-    "hop": "related to a better match",
+    "hop": "tied to a top match",
+    "related": "related words",
     "replaced": "replaces a matching note",
     "summary": "only a summary",
 }

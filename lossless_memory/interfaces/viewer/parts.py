@@ -29,8 +29,9 @@ def of_each(messages: Iterable[Json]) -> list[list[ShownPart]]:
                 parts.append(ShownPart(_readable(part.arguments), f"Calls {part.name}"))
             elif isinstance(part, Result):
                 parts.append(_result(part, calls.get(part.call_id)))
-            elif text := part_text(part):
-                parts.append(ShownPart(text, "Thinking" if isinstance(part, Thinking) else None))
+            elif part_text(part).strip():
+                label = "Thinking" if isinstance(part, Thinking) else None
+                parts.append(ShownPart(part_text(part), label))
         shown.append(parts)
     return shown
 

@@ -19,6 +19,7 @@ from tests.interfaces.servers.test_http_scopes import ENTRY, eventually
 from tests.support import user
 
 
+@pytest.mark.slow
 def test_an_outage_is_a_503_that_names_no_database_and_then_heals(postgres):
     # A call in Python would wait an hour for the server. The client gives up after a minute.
     config, said = {"store": {"timeout": 3_600}}, {"messages": [user("Said once.")]}

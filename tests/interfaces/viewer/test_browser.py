@@ -88,9 +88,9 @@ def test_conversation(page, served):
     follow(page, "First")
     assert "regenerated" in page.inner_text(".abandoned")
     output = page.locator("details", has_text="Result of look_up")
-    assert not output.locator("pre").is_visible()
+    assert not output.locator("pre").last.is_visible()
     output.locator("summary").click()
-    assert output.locator("pre").inner_text() == HOSTILE
+    assert output.locator("pre").last.inner_text() == HOSTILE
     follow(page, "Its summaries")
     follow(page, "Open the originals")
     assert "The door code is 7391" in page.inner_text("#sources")

@@ -186,7 +186,7 @@ def test_the_context_page_says_which_hit_did_not_fit(memory):
     memory.conversation("old").append(user(f"The boiler code is 7391. {'It hums a lot. ' * 40}"))
     chat.append(user("Hello.", name="Zoë"))
     page = words(Client(memory).page("/context", conversation="c", q="boiler code", budget=60))
-    assert re.search("1 hit : did not fit .* 7391.* It needs about .* is sent user Zoë", page)
+    assert re.search("1 hit : did not fit .* 7391.* takes about .* is sent user Zoë", page)
 
 
 def test_each_result_is_shown_with_its_call(memory):
