@@ -98,6 +98,12 @@ def ends(note: str, said: str, *, new: str = "", just_said: bool = False) -> boo
     return False
 
 
+def says_ended(text: str) -> bool:
+    """Tell whether a text has a word of denial or ending, such as "no longer" or "cancelled"."""
+    folded = words.fold(text)
+    return bool(_ENDS.search(folded) or _PLAN_ENDS.search(folded))
+
+
 def may_end_something(said: str) -> bool:
     """Tell whether any sentence speaks of a change, as a quick first test of many texts."""
     return any(map(_says_change, _sentences(said)))
@@ -182,8 +188,7 @@ def _calls_off(note: str, said: str) -> bool:
 
 def _names_the_end(note: str, said: str, new: str) -> bool:
     """Tell whether all that the note would lose is said to have ended: "I sold the Fiat"."""
-    already_negative = _ENDS.search(words.fold(note))
-    if already_negative or not _ENDS.search(said) or not _names_nothing_else(note, said):
+    if says_ended(note) or not _ENDS.search(said) or not _names_nothing_else(note, said):
         return False
     named = (_terms(note) & _terms(said)) - _terms(_LIGHT_VERBS)
     return bool(named) and _lost(note, said, new) <= _terms(_LIGHT_VERBS)

@@ -13,7 +13,7 @@ import attrs
 from lossless_memory.context.compaction.summary_writer import worst
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
@@ -82,7 +82,7 @@ def synthesize(
             items = [PromptItem.of(record, zone=zone) for record in named]
     elif query is None:
         with journal.read() as view:
-            records = _within(view, span, conversation, NotesAsOf(view, journal.now()).retired)
+            records = _within(view, span, conversation, Facts(view, journal.now()))
         items = [PromptItem.of(record, zone=zone) for record in records]
     else:
         hits = services.recall(
@@ -124,12 +124,13 @@ def _span(
 
 
 def _within(
-    view: View, span: time_window.Span, conversation: str | None, retired: frozenset[int]
+    view: View, span: time_window.Span, conversation: str | None, facts: Facts
 ) -> list[Record]:
     seqs, micros = list(view.seqs(*WINDOW_TYPES)), span.micros()
     if conversation is not None:
         seqs = [ref.seq for ref in view.project(ConversationIndex).history(conversation).live]
-    dated = ((view.at[seq], seq) for seq in seqs if view.at[seq] in micros and seq not in retired)
+    gone = facts.retired | facts.abandoned
+    dated = ((view.at[seq], seq) for seq in seqs if view.at[seq] in micros and seq not in gone)
     return list(view.records(seq for _, seq in sorted(dated)))
 
 
@@ -192,7 +193,7 @@ class _SynthesisJob:
 
     def _cached(self, view: View) -> Synthesis | None:
         seq = view.project(_SynthesisCache).ready.get(self._key)
-        record = NotesAsOf(view, self._journal.now()).present(view.record(seq)) if seq else None
+        record = Facts(view, self._journal.now()).present(view.record(seq)) if seq else None
         return attrs.evolve(record, cached=True) if isinstance(record, Synthesis) else None
 
     def _build(self, renew: Callable[[], bool], prompt_tokens: int) -> Synthesis:

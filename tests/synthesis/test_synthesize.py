@@ -22,6 +22,13 @@ def days(memory, count=5):
     return [message.id for message in memory.conversation("c").extend(said)]
 
 
+def test_a_turn_that_was_edited_away_is_in_no_window(memory, model):
+    for text in ("I live in Austria.", "Sorry, wrong window."):
+        memory.conversation("c").sync([{"role": "user", "content": text}])
+    memory.synthesize()
+    assert "Austria" not in model.prompts[0].text
+
+
 def test_each_kind_of_window_selects_its_records(memory):
     ids = days(memory)
     today = memory.conversation("other").append(user("Sunny now.")).id

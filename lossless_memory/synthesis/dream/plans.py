@@ -14,6 +14,7 @@ KINDS = ("goal", "event")
 _RELATIVE = re.compile(
     r"next|last|this|today|tonight|tomorrow|yesterday|day (?:before|after)|.* ago"
 )
+_WEEKDAY = re.compile(r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\b")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -22,6 +23,11 @@ def relative_days(text: str, said_on: date) -> dict[str, dates.Period]:
     lowered = text.lower()
     found = ((lowered[start:end], period) for (start, end), period in dates.find(lowered, said_on))
     return {phrase: period for phrase, period in found if _RELATIVE.match(phrase)}
+
+
+def names_a_day(text: str, said_on: date) -> bool:
+    lowered = text.lower()
+    return any(dates.find(lowered, said_on)) or bool(_WEEKDAY.search(lowered))
 
 
 def with_dates(text: str, said_on: date) -> str:

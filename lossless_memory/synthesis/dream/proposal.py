@@ -2,6 +2,8 @@
 
 import attrs
 
+from lossless_memory.errors import Conflict
+
 
 @attrs.frozen
 class NewNote:
@@ -46,3 +48,10 @@ class Proposal:
     supersede: tuple[Outdated, ...] = ()
     merge: tuple[Group, ...] = ()
     promote: tuple[Group, ...] = ()
+
+
+def complete(text: str) -> str:
+    """Return a field that says something. A weak model writes "..." or leaves a field out."""
+    if not any(char.isalnum() for char in text):
+        raise Conflict("the entry is incomplete")
+    return text

@@ -1,6 +1,6 @@
 """Turning a model's proposal into changes. Whatever it proposes, no true fact may be lost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from functools import partial
 from itertools import pairwise
@@ -12,15 +12,20 @@ from lossless_memory.facts import revisions
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
-from lossless_memory.synthesis.dream import plans, prompts
+from lossless_memory.synthesis.dream import plans
 from lossless_memory.synthesis.dream.changes import Change, pin_report
-from lossless_memory.synthesis.dream.proposal import Group, NewNote, Outdated, Proposal, Strike
+from lossless_memory.synthesis.dream.new_notes import NewNotes
+from lossless_memory.synthesis.dream.proposal import (
+    Group,
+    NewNote,
+    Outdated,
+    Proposal,
+    Strike,
+    complete,
+)
 from lossless_memory.synthesis.dream.reading import Shown, Turn, users_turns
 from lossless_memory.synthesis.dream.working_set import WorkingSet
-from lossless_memory.text import times
 from lossless_memory.text.sameness import ignoring_style
-
-_PROFILE_KINDS = ("profile", "preference")
 
 
 class Vetting:
@@ -38,11 +43,11 @@ class Vetting:
     ) -> None:
         self.changes: list[Change] = []
         self.skipped: list[str] = []
-        self._shown, self._working, self._zone = shown, working, zone
+        self._shown, self._working = shown, working
+        self._new_notes = NewNotes(shown, zone)
         self._sources_of = sources_of
         self._new = {turn.id: turn for turn in shown.new}
         self._turns = {turn.id: turn for turn in (*shown.earlier, *shown.new)}
-        self._words = {id: citations.words(turn.text) for id, turn in self._turns.items()}
         self._note_ids = {note.id for note in shown.notes}
 
     def vet(self, proposal: Proposal) -> None:
@@ -75,72 +80,14 @@ class Vetting:
     # New notes
 
     def _remember(self, new: NewNote, successors: list[tuple[NewNote, Note]]) -> None:
-        text = _complete(citations.keep_only(new.text))
-        sources = citations.support(text, (*new.sources, *citations.cited(new.text)), self._words)
-        stated_in = self._stating(text, sources)
-        said = "\n".join(self._turns[id].text for id in sources)
-        if revisions.is_play(stated_in.typed, text) or self._was_struck(stated_in, text):
-            raise Conflict("the words that it comes from are play, or someone else's")
-        sources = (
-            *sources,
-            stated_in.id,
-            *self._borrowed_from(text, f"{stated_in.speaker} {said}"),
-        )
-        kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
-        day = times.local(stated_in.at, self._zone).date()
-        for phrase in plans.relative_days(text, day):
-            if phrase.split()[-1][:3] not in said.lower() + stated_in.text.lower():
-                raise Conflict(f"its messages do not say {phrase!r}")
-        text = plans.with_dates(text, day)
-        planned = plans.last_day(text, day) if kind in plans.KINDS else None
-        is_personal = not planned and kind not in _PROFILE_KINDS
-        if is_personal and revisions.bears_on_safety(stated_in.typed, text):
-            kind = "profile"
-        change = Change(
-            action="remember",
-            text=text,
-            kind=kind,
-            sources=tuple(dict.fromkeys(sources)),
-            at=stated_in.at,
-            metadata={plans.PLANNED_FOR: planned.isoformat()} if planned else {},
-        )
-        if self._working.is_new(text, stated_in.at):
+        change = self._new_notes.change_for(new)
+        for struck in self.changes:
+            if struck.entry and struck.id in change.sources and _overlap(struck.text, change.text):
+                raise Conflict("the words that it comes from were struck")
+        if self._working.is_new(change):
             self._make(change)
-        if note := self._working.saying(text):
+        if note := self._working.saying(change.text):
             successors.append((new, attrs.evolve(note, sources=change.sources)))
-
-    def _stating(self, text: str, sources: Sequence[str]) -> Turn:
-        """Return the new message that says most of a note. The note dates from that one."""
-        said = citations.words(text)
-
-        def share(id: str) -> int:
-            return len(self._words[id] & said)
-
-        cited = [id for id in sources if id in self._new]
-        if not cited:
-            raise Conflict("no new message bears it out")
-        # A small model cites the wrong message, or more than it drew on.
-        best = max([*reversed(cited), *self._new], key=share)
-        known = any(said <= self._words[turn.id] | {"user"} for turn in self._shown.earlier)
-        if known and not share(best):
-            raise Conflict("only an earlier message says it")
-        return self._new[best]
-
-    def _was_struck(self, turn: Turn, text: str) -> bool:
-        struck = (c.text for c in self.changes if c.action == "strike" and c.id == turn.id)
-        return any(_overlap(statement, text) for statement in struck)
-
-    def _borrowed_from(self, text: str, said: str) -> Iterator[str]:
-        """Yield the records that gave a note its other names and numbers, for `forget` to find."""
-        others = [(turn.id, f"{turn.speaker} {turn.text}") for turn in self._turns.values()]
-        others += [(note.id, note.text) for note in self._shown.notes]
-        years = " ".join({str(turn.at.year) for turn in self._turns.values()})
-        for word in grounding.unsupported(text, f"{said} {years}"):
-            having = (id for id, other in others if not grounding.unsupported(f"a {word}", other))
-            source = next(having, None)
-            if source is None:
-                raise Conflict(f"nothing that the model was shown has {word!r}")
-            yield source
 
     # Retiring notes
 
@@ -212,13 +159,13 @@ class Vetting:
         self._make(self._working.merged(notes, text))
 
     def _promote(self, group: Group) -> None:
-        notes, text = self._group(group), _complete(citations.keep_only(group.text))
+        notes, text = self._group(group), complete(citations.keep_only(group.text))
         if grounding.unsupported(text, " ".join(note.text for note in notes)):
             raise Conflict("it has a name or a number that the notes lack")
-        at = max(note.at for note in notes)
-        if self._working.is_new(text, at):
-            ids = tuple(note.id for note in notes)
-            self._make(Change(action="promote", text=text, kind="lesson", sources=ids, at=at))
+        ids, at = tuple(note.id for note in notes), max(note.at for note in notes)
+        lesson = Change(action="promote", text=text, kind="lesson", sources=ids, at=at)
+        if self._working.is_new(lesson):
+            self._make(lesson)
 
     def _group(self, group: Group) -> list[Note]:
         notes = [self._current(id, shown=True) for id in dict.fromkeys(group.ids)]
@@ -235,7 +182,7 @@ class Vetting:
         ]
         if not entries:
             raise Conflict("it is no statement of the profile that has a sign of play near it")
-        reason = _complete(strike.reason)
+        reason = complete(strike.reason)
         for entry in entries:
             struck = Change(action="strike", id=entry.id, text=entry.text, entry=entry)
             if all(change.entry != entry for change in self.changes):
@@ -254,10 +201,3 @@ class Vetting:
 
 def _overlap(one: str, other: str) -> bool:
     return bool(citations.words(one) & citations.words(other) - {"user"})
-
-
-def _complete(text: str) -> str:
-    """Return a text that says something. A weak model writes "..." or leaves a field out."""
-    if not any(char.isalnum() for char in text):
-        raise Conflict("the entry is incomplete")
-    return text

@@ -63,9 +63,9 @@ class WorkingSet:
         ids = self._ids_by_text[ignoring_style(text)] & self.notes.keys()
         return self.notes[min(ids)] if ids else None
 
-    def is_new(self, text: str, at: datetime) -> bool:
-        """Tell whether words said `at` are worth a note. One that they repeat is redated."""
-        said = ignoring_style(text)
+    def is_new(self, change: Change) -> bool:
+        """Tell whether a change's words are worth a note. One that they repeat is redated."""
+        said, at = ignoring_style(change.text), change.at or self._now
         for id in self._ids_by_text[said] & self.notes.keys():
             self.notes[id] = attrs.evolve(self.notes[id], at=max(self.notes[id].at, at))
         # Words from before a note was superseded or expired are no reason to bring it back.
