@@ -17,6 +17,11 @@ The user is vegetarian. | I'm no longer vegetarian. | The user is not vegetarian
 The user takes warfarin. | i stopped taking warfarin | The user stopped taking warfarin.
 The user smokes. | I quit smoking. |
 The user booked a trip to Lisbon for November. | the lisbon trip is off | The trip is off.
+The user has a dog named Rex. | Rex died last week | The user's dog Rex died.
+The user works at Lidl. | I don't work at Lidl anymore |
+The user takes sertraline. | the doctor took me off sertraline |
+The user uses Vim. | I switched from Vim to Helix. | The user uses Helix.
+The user's sister lives in Porto. | My sister moved to Rome. | The user's sister lives in Rome.
 The user plays violin and piano. | I stopped playing piano. | The user plays violin.
 """
 BOTH_HOLD = """
@@ -42,6 +47,17 @@ The user takes warfarin. | I haven't stopped taking warfarin. | The user stopped
 The user takes warfarin. | should i have stopped taking warfarin? |
 The user's daughter is Mia. | My new daughter is Zoe. | The user's daughter is Zoe.
 The user booked a trip to Lisbon. | the trip to rome is off | The trip is off.
+The user has a dog. | my dog is not eating now |
+The user has a dog. | the dog is off his food |
+The user has a cat. | The cat stopped eating |
+The user takes warfarin. | I'm not taking warfarin today, ran out |
+The user takes warfarin. | I left my warfarin at home |
+The user takes warfarin. | My dad stopped taking warfarin. |
+The user lives in Porto. | Tom moved to Lisbon | Tom lives in Lisbon.
+The user's car is a Fiat. | my car is making a new noise | The user's car makes a noise.
+The user's rent is 800. | my rent is due now | The user's rent is due.
+The user works at Siemens. | I applied for a new job at Bosch | The user applied at Bosch.
+Juni turns 3 in July. | gave my bib up, july is off |
 The user booked a trip to Lisbon. | ugh it's off | The trip is off.
 """
 
@@ -52,12 +68,12 @@ def rows(table):
 
 @pytest.mark.parametrize(("note", "said", "new"), rows(CHANGED))
 def test_plain_words_end_a_note(note, said, new):
-    assert revisions.ends(note, said, new=new)
+    assert revisions.ends(note, said, new=new, plan="trip" in note)
 
 
 @pytest.mark.parametrize(("note", "said", "new"), rows(BOTH_HOLD))
 def test_other_words_do_not_whatever_would_replace_it(note, said, new):
-    assert not revisions.ends(note, said, new=new)
+    assert not revisions.ends(note, said, new=new, plan=True)
     assert not revisions.ends(note, said)
 
 

@@ -14,7 +14,7 @@ _SPELLED_TENS = lazy_re(rf"\b({'|'.join(english.TENS)})[ -]([a-z]+)")
 _YEAR = lazy_re(r"\b(?:19|20)\d\d\b")
 _LIST_NUMBER = lazy_re(r"^[ \t]*\d+[.)] |\(\d\)", re.MULTILINE)
 _HEADING = lazy_re(
-    r"^[ \t]*(?:#+ .*|[-*\d. ]*\*\*[^*\n]+\*\*|[A-Z][a-z]+(?: \w+){1,3}:)", re.MULTILINE
+    r"^[ \t]*(?:#+ .*|[-*\d. ]*\*\*[^*\n]+\*\*|[-\d. ]*[A-Z]\w+(?: \w+){1,3}:)", re.MULTILINE
 )
 _WORD = lazy_re(
     r"(?P<opens>(?:^|[.!?:;|•\"“(]|\s[-–—]\s)[\W_]{0,9}?)?(?P<word>[^\W\d_]+)", re.MULTILINE

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from lossless_memory.errors import Conflict
-from lossless_memory.facts import revisions
+from lossless_memory.facts import endings, revisions
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
@@ -67,7 +67,7 @@ class NewNotes:
 
     def _restates_older(self, text: str, origin: Turn) -> bool:
         """Tell whether a note is mostly an older record, with nothing that its message adds."""
-        if revisions.says_ended(text):
+        if endings.is_negative(text):
             return False
         said, heard = _words(text), self._words[origin.id]
         said -= _words(origin.speaker)

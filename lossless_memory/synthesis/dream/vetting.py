@@ -144,8 +144,8 @@ class Vetting:
             return False
         own = users_turns(self._turns.values(), turn.conversation)
         follows = any(one.id in old.sources and other is turn for one, other in pairwise(own))
-        just_said = follows and old.kind in plans.KINDS
-        return revisions.ends(old.text, turn.typed, new=new, just_said=just_said)
+        is_plan = old.kind in plans.KINDS
+        return revisions.ends(old.text, turn.typed, new=new, plan=is_plan, last=follows)
 
     # Merges, lessons and strikes
 
