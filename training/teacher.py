@@ -16,7 +16,7 @@ from training.rewording import invent
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = ("longmemeval", "memora")  # MIT and Apache-2.0.
 EPOCHS = 3
-INVENTED = 90_000
+INVENTED = 50_000
 TRAITS = 32
 LONGEST = 450  # Characters.
 
