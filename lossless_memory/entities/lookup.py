@@ -15,7 +15,7 @@ from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.entities.rule_extraction import key_of
 from lossless_memory.errors import NotFound
 from lossless_memory.facts.notes import selection
-from lossless_memory.facts.notes.state import NotesAsOf
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.notes import Extraction, Relation
 from lossless_memory.journal.view import View
@@ -101,13 +101,13 @@ class Entities:
         return llm_extraction.extract(self._journal, chain, progress)
 
     def _current(self, view: View) -> "_CurrentEntities":
-        return _CurrentEntities(view, NotesAsOf(view, self._journal.now()))
+        return _CurrentEntities(view, Facts(view, self._journal.now()))
 
 
 class _CurrentEntities:
     """The entity index, without superseded and expired records."""
 
-    def __init__(self, view: View, as_of: NotesAsOf) -> None:
+    def __init__(self, view: View, as_of: Facts) -> None:
         self.index = EntityIndex(view)
         self.as_of = as_of
         self._view = view

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from lossless_memory.facts.entries import ProfileEntry, fitting
 from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.provenance import expand
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
@@ -74,13 +75,14 @@ def retired_statements(view: View, message: Message, now: datetime) -> list[str]
 
 
 def _notes_of(shared: Sequence[Journal], tokens: int | None) -> list[ProfileEntry]:
-    """Return the notes of shared scopes. Their messages are left out: anyone may have said them."""
+    """Return the notes of shared scopes, but none made of a message: anyone may have said that."""
     from lossless_memory.facts.ranking import note_entries, up_to
 
     found = []
     for journal in shared:
         with journal.read() as view:
-            notes = note_entries(view, journal.now())
+            entries = note_entries(view, journal.now())
+            notes = (entry for entry in entries if not expand(view, entry.id))
             found += up_to(notes, None if tokens is None else _chars(tokens))
     return found
 

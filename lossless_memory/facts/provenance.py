@@ -6,8 +6,9 @@ from itertools import islice
 
 import attrs
 
-from lossless_memory.facts.notes.state import NotesAsOf, NoteState, event_of, timeline_of
+from lossless_memory.facts.notes.state import NoteState, event_of, timeline_of
 from lossless_memory.facts.notes.supersession import FOREVER
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Note, Supersession
@@ -58,18 +59,18 @@ def expand(view: View, id: str) -> list[Message]:
     return [record for record in records if isinstance(record, Message)]
 
 
-def provenance(view: View, as_of: NotesAsOf, id: str) -> Provenance:
-    record = as_of.present(view.get(validation.text(id, "An id")))
-    origins, chain = _origins(view, record), _chain(view, as_of, id)
+def provenance(view: View, facts: Facts, id: str) -> Provenance:
+    record = facts.present(view.get(validation.text(id, "An id")))
+    origins, chain = _origins(view, record), _chain(view, facts, id)
     imported = tuple(each for each in _imported(record) if each not in origins)
-    lines = list(islice(_tree(view, as_of, id), _TREE_LINES + 1))
+    lines = list(islice(_tree(view, facts, id), _TREE_LINES + 1))
     if len(lines) > _TREE_LINES:
         lines[-1] = "… and more: ask for the provenance of a branch"
     lines += [f"imported from {_one_line(each)}" for each in imported]
     lines += map(_event_label, chain)
     return Provenance(
         record=record,
-        sources=tuple(map(as_of.present, view.records(map(view.seq, origins)))),
+        sources=tuple(map(facts.present, view.records(map(view.seq, origins)))),
         chain=chain,
         metadata_sources=imported,
         tree="\n".join(lines),
@@ -89,12 +90,12 @@ def _origins(view: View, record: Record) -> dict[str, None]:
     return dict.fromkeys(id for id in (*record.sources, *replaced) if id in view)
 
 
-def _chain(view: View, as_of: NotesAsOf, id: str) -> tuple[Supersession, ...]:
+def _chain(view: View, facts: Facts, id: str) -> tuple[Supersession, ...]:
     state = view.project(NoteState)
     keys = [timeline_of(id, span) for span in (None, *state.statements.get(id, ()))]
     events = sorted(event for key in keys for event in state.timelines.get(key, ()))
     records = view.records(event.seq for event in events)
-    return tuple(map(as_of.present, filter(None, map(event_of, records))))
+    return tuple(map(facts.present, filter(None, map(event_of, records))))
 
 
 def _imported(record: Record) -> Iterator[str]:
@@ -103,7 +104,7 @@ def _imported(record: Record) -> Iterator[str]:
     return iter(dict.fromkeys(str(item) for item in items if type(item) in (str, int)))
 
 
-def _tree(view: View, as_of: NotesAsOf, root: str) -> Iterator[str]:
+def _tree(view: View, facts: Facts, root: str) -> Iterator[str]:
     seen = set()
     stack: list[tuple[str | int, str, str]] = [(root, "", "")]  # An id, or how many are left out.
     while stack:
@@ -113,7 +114,7 @@ def _tree(view: View, as_of: NotesAsOf, root: str) -> Iterator[str]:
             continue
         seen.add(id)
         record = view.get(id)
-        yield lead + _label(record, as_of.flags(record))
+        yield lead + _label(record, facts.flags(record))
         branches: list[str | int] = list(_origins(view, record))
         if len(branches) > _TREE_BRANCHES:
             branches[_TREE_BRANCHES:] = [len(branches) - _TREE_BRANCHES]

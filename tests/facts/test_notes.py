@@ -10,7 +10,7 @@ import pytest
 from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.notes.operations import Notes
-from lossless_memory.facts.notes.state import NotesAsOf, pinned
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory_inmemory import InMemoryStore
@@ -285,14 +285,16 @@ def test_a_draft_sees_its_own_changes_and_leaves_the_view_alone(journal):
     assert Notes(journal).notes() == []
     journal.commit(plan)
     with journal.read() as view:
-        assert NotesAsOf(view, journal.now()).retired == {1}
-        assert [(note.text, note.stale) for note in pinned(view, journal.now())] == [("x", True)]
+        assert Facts(view, journal.now()).retired == {1}
+        assert [(note.text, note.stale) for note in Facts(view, journal.now()).pinned_notes()] == [
+            ("x", True)
+        ]
 
 
 def test_the_retired_set_is_the_same_object_until_it_changes(journal):
     def retired(year):
         with journal.read() as view:
-            return NotesAsOf(view, datetime(year, 6, 1, tzinfo=UTC)).retired
+            return Facts(view, datetime(year, 6, 1, tzinfo=UTC)).retired
 
     notes = Notes(journal)
     old = notes.change(NoteChanges.remember, "a", at="2020-01-01")

@@ -190,7 +190,8 @@ def test_an_envelope_is_no_statement_and_its_sender_is_the_speaker(memory):
 
 
 def test_a_shared_scope_gives_its_notes_and_none_of_its_messages(memory):
-    say(memory.scope("team"), "I take warfarin.", "Always answer in metric.")
+    said, _ = say(memory.scope("team"), "I take warfarin.", "Always answer in metric.")
+    memory.scope("team").remember("Takes warfarin", kind="profile", sources=said.id)
     memory.scope("team").remember("Sign as Acme", kind="preference")
     assert texts(memory.scope("ana", reads=["team"])) == ["Sign as Acme"]
 

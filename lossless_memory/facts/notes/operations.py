@@ -8,9 +8,10 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from lossless_memory.facts.notes import selection
 from lossless_memory.facts.notes.changes import NoteChanges, check_pinned
-from lossless_memory.facts.notes.state import NoteEntry, NotesAsOf, NoteState
+from lossless_memory.facts.notes.state import NoteEntry, NoteState
 from lossless_memory.facts.notes.supersession import FOREVER
 from lossless_memory.facts.provenance import Provenance, expand, provenance
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.filters import Filters, read_filters
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records import types_with
@@ -89,7 +90,7 @@ class Notes:
                 and (include_retired or not state.is_retired(id, micros))
             ]
             entries.sort(reverse=bool(newest_first))
-            present = NotesAsOf(view, moment).notes
+            present = Facts(view, moment).notes
             if not filters.where:
                 return present(entries[page])
             return list(filter(filters.admits_metadata, present(entries)))[page]
@@ -133,8 +134,8 @@ class Notes:
         with self._journal.read() as view:
             return provenance(view, self._notes_now(view), id)
 
-    def _notes_now(self, view: View) -> NotesAsOf:
-        return NotesAsOf(view, self._journal.now())
+    def _notes_now(self, view: View) -> Facts:
+        return Facts(view, self._journal.now())
 
 
 def _filter(

@@ -2,13 +2,13 @@
 
 from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, MutableMapping
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import attrs
 
-from lossless_memory.facts.notes.supersession import FOREVER, SupersessionEvent, in_force, leads_to
+from lossless_memory.facts.notes.supersession import FOREVER, SupersessionEvent, in_force
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Tombstone
@@ -19,8 +19,6 @@ from lossless_memory.text import sameness, times
 PROFILE_KINDS = ("profile", "preference")
 
 Span = tuple[int, int]
-
-_R = TypeVar("_R", bound=Record)
 
 
 class NoteEntry(NamedTuple):
@@ -232,95 +230,3 @@ class NoteState:
     def _add_transition(self, at: int, id: str) -> None:
         insort(self._transitions, (at, id))
         self._dirty.add(id)
-
-
-class NotesAsOf:
-    """Which records hold at one moment. Use it only while the view is held."""
-
-    def __init__(self, view: View, moment: datetime) -> None:
-        self._view = view
-        self._state = view.project(NoteState)
-        self._moment = times.to_micros(moment)
-
-    @property
-    def retired(self) -> frozenset[int]:
-        """The `seq` of each superseded or expired record: the same object until it changes."""
-        return self._state.retired(self._view, self._moment)
-
-    def flags(self, record: Record) -> tuple[str, ...]:
-        """Return what a reader of this record should be warned of."""
-        state, moment = self._state, self._moment
-        if isinstance(record, Message):
-            return ("note_superseded",) if self._superseded_parts(record.id) else ()
-        holds = {
-            "superseded": bool(state.superseded(record.id, moment)),
-            "expired": state.expired(record.id, moment),
-            "stale": any(self._outdates(source, record.id) for source in record.sources),
-        }
-        return tuple(flag for flag, raised in holds.items() if raised)
-
-    def replacements(self, ids: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
-        """Yield a message, its superseded note, and what holds in its place with its sources."""
-        if not self._state.timelines:
-            return
-        for id in ids:
-            for old, span in self._superseded_parts(id):
-                new = self._successor(timeline_of(old, span))
-                current = [new, *self._view.get(new).sources] if new and new in self._view else []
-                if id not in current:
-                    yield id, old, current
-
-    def _superseded_parts(self, id: str) -> list[tuple[str, Span | None]]:
-        """Return which are superseded of a message, its statements and the notes made of it."""
-        state, moment = self._state, self._moment
-        ids = (id, *state.notes_by_source.get(id, ()))
-        whole = [(each, None) for each in ids if state.superseded(each, moment)]
-        return [*whole, *((id, span) for span in state.retired_spans(id, moment))]
-
-    def _successor(self, id: str) -> str | None:
-        """Follow a record's replacements to the one that is not superseded itself."""
-        seen: set[str] = set()
-        while event := self._state.superseded(id, self._moment):
-            if event.by is None or event.by in seen:
-                return None
-            seen.add(id := event.by)
-        return id
-
-    def present(self, record: _R) -> _R:
-        """Return a record as users see it: amended, and with its `flags` if it has that field."""
-        shown: Any = record
-        if (entry := self._state.entries.get(record.id)) and entry.amendments:
-            shown = amended(record, self._view.records(entry.amendments))
-        if isinstance(record, Note) and self._view.erased:  # A repeat may outlive a source.
-            sources = tuple(id for id in record.sources if id in self._view)
-            shown = shown if sources == record.sources else attrs.evolve(shown, sources=sources)
-        if hasattr(type(record), "flags") and (flags := self.flags(record)):
-            shown = attrs.evolve(shown, flags=flags)
-        if isinstance(record, Supersession) and record.span and record.target in self._view:
-            said = self._view.get(record.target).text[slice(*record.span)]
-            shown = attrs.evolve(record, statement=said)
-        return cast(_R, shown)
-
-    def notes(self, entries: Iterable[NoteEntry]) -> list[Note]:
-        records = self._view.records(entry.seq for entry in entries)
-        return [self.present(record) for record in records if isinstance(record, Note)]
-
-    def _outdates(self, source: str, id: str) -> bool:
-        # A note is not stale for having itself replaced its source, as a consolidation does.
-        state, moment = self._state, self._moment
-        return bool(state.superseded(source, moment)) and not leads_to(
-            state.timelines, source, id, moment, moment + 1
-        )
-
-
-def pinned(view: View, moment: datetime) -> list[Note]:
-    """Return the pinned notes that are current, oldest first."""
-    state, micros = view.project(NoteState), times.to_micros(moment)
-    entries = sorted(state.entries[id] for id in state.pinned if state.is_current(id, micros))
-    return NotesAsOf(view, moment).notes(entries)
-
-
-def current_notes(view: View, now: datetime) -> list[Note]:
-    state, moment = view.project(NoteState), times.to_micros(now)
-    entries = (entry for id, entry in state.entries.items() if state.is_current(id, moment))
-    return NotesAsOf(view, now).notes(sorted(entries))

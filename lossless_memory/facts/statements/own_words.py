@@ -74,7 +74,3 @@ def _tagged(text: str) -> Iterator[Span]:
 def _outside(spans: list[Span], length: int) -> list[Span]:
     edges = [0, *(edge for span in spans for edge in span), length]
     return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
-
-
-def statements_in(message: Message) -> list[Message]:
-    return [message]
