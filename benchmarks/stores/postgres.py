@@ -36,13 +36,13 @@ def recall(memory):
     assert memory.recall("ferry")
 
 
-def fill(url, scopes):
+def fill(url, scopes, messages=MESSAGES):
     """Give each scope the same conversation. Copying rows is quicker than appending them."""
     with closing(open_store("memory://")) as model, closing(open_store(url)) as store:
         with Memory.open(store=model, embedder=None) as memory:
-            for _ in range(MESSAGES):
+            for _ in range(messages):
                 append(memory)
-        rows = model.read("default", 0, MESSAGES)
+        rows = model.read("default", 0, messages)
         for scope in scopes:
             store.commit(scope, rows, 0)
 

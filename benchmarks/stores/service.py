@@ -3,7 +3,7 @@
 python -m benchmarks.stores.service     # needs PostgreSQL; see tests/harness/postgres_server.py
 
 A turn stores the user's message, fetches a context with recall and the profile, and stores the
-reply. Each is the first in a scope that holds 20 messages. While they go on, the database is
+reply. Each is the first in a scope that holds 4 messages. While they go on, the database is
 killed and started again, the server is restarted, and every token is replaced. Nothing is embedded,
 which would add the same time to both sides.
 """
@@ -23,11 +23,13 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from benchmarks.speed.timing import report
-from benchmarks.stores.postgres import MESSAGES, fill
+from benchmarks.stores.postgres import fill
 from lossless_memory import Memory
 from tests.harness.postgres_server import Postgres
 from tests.harness.seaweed import HOST, free_ports
 
+MESSAGES = 4  # In each scope at the start. The fewer, the more the cost of HTTP shows.
+COMPARED = 10  # One in so many turns is made in Python too.
 QUESTION = {"role": "user", "content": "When does the ferry to Porto leave?", "id": "question"}
 REPLY = {"role": "assistant", "content": "At nine on Monday.", "id": "reply"}
 OPTIONS = {"budget": 4_000, "query": True, "profile": True}
@@ -122,7 +124,8 @@ def run(postgres, service, memory, scopes):
             service.replace_tokens()
             report(new_tokens_work_after_ms=milliseconds(service.post, scope, "context", OPTIONS))
         over_http.append(milliseconds(http_turn, service, scope))
-        in_python.append(milliseconds(python_turn, memory, f"python-{scope}"))
+        if number % COMPARED == 0:
+            in_python.append(milliseconds(python_turn, memory, f"python-{scope}"))
     crashing.join()
     for percentile in (50, 95):
         http, python = (
@@ -148,7 +151,8 @@ def main():
     arguments = parser.parse_args()
     scopes = [f"user-{number}" for number in range(arguments.scopes)]
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
-        fill(postgres.url(), [*scopes, *(f"python-{scope}" for scope in scopes)])
+        twins = [f"python-{scope}" for scope in scopes[::COMPARED]]
+        fill(postgres.url(), [*scopes, *twins], MESSAGES)
         service = Service(postgres.url(), Path(folder), scopes, arguments.workers)
         service.replace_tokens()
         service.start()
