@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 from types import FunctionType, MethodType
 
@@ -102,7 +103,8 @@ def lines():
             elif module == "lossless_memory.adapter":
                 yield name + signature(thing) if inspect.isfunction(thing) else name
             else:
-                yield name + signature(thing) if callable(thing) else f"{name} = {thing!r}"
+                value = re.sub(" at 0x[0-9a-f]+", "", repr(thing))  # It differs in each run.
+                yield name + signature(thing) if callable(thing) else f"{name} = {value}"
     yield "\n# Commands"
     yield from (" ".join([each.name, *usage(each)]) for each in (root, *root.commands.values()))
     yield "\n# Settings"
