@@ -17,6 +17,7 @@ from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.errors import InvalidInput, StoreError
 from lossless_memory.forgetting import erasure
 from lossless_memory.forgetting.operations import Forgetting
+from lossless_memory.history.index import save_index
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import ScopeCache, open_store
 from lossless_memory.messages.tokens.counter import token_counter
@@ -94,6 +95,7 @@ class Runtime:
     def after_write(self, journal: Journal) -> None:
         """Have what was just committed indexed, and learned from if that is switched on."""
         self.engine.after_write(journal)
+        save_index(journal)
         self.dreams.written(journal.scope)
 
     def synthesis_chain(self, job: str) -> ModelChain:

@@ -119,12 +119,13 @@ class _Builder:
     def _start_afresh(self) -> _Built:
         """Drop the earlier blocks, summarize if need be, and choose the profile and hits anew."""
         self._request = with_profile(self._services, self._request)
+        skimmed = self._compactor.skim(self._request, use_model=self._waits_for_model)
         layout, compaction = self._compact(self._compactor.layout(self._request))
         history = fitting.squeeze(layout.history, layout.limits, self._renderer)
         layout = attrs.evolve(layout, history=history)
         opening, choice = self._fill(layout)
         draft = Draft.of(self._request, opening, history, choice.blocks, self._digests(history))
-        return _Built(draft, layout.position, None, choice, compaction)
+        return _Built(draft, layout.position, None, choice, joined(skimmed, compaction))
 
     def _compact(self, layout: Layout) -> tuple[Layout, Compaction]:
         """Verbatim text gets the whole room, unless recalled text or a tool loop needs some."""
@@ -135,9 +136,8 @@ class _Builder:
             share *= self._compactor.config.threshold
         if layout.fits(share):
             return layout, Compaction()
-        use_model = self._request.compact and not self._in_background
         return self._compactor.compact(
-            attrs.evolve(self._request, share=share), use_model=use_model
+            attrs.evolve(self._request, share=share), use_model=self._waits_for_model
         )
 
     def _holds_all(self, layout: Layout, share: float) -> bool:
@@ -204,6 +204,10 @@ class _Builder:
     @property
     def _in_background(self) -> bool:
         return self._compactor.config.background and bool(self._compactor.summarizer.models)
+
+    @property
+    def _waits_for_model(self) -> bool:
+        return self._request.compact and not self._in_background
 
     def _summarize_later(self, built: _Built) -> Compaction:
         """In background mode, start the model's work that is due, and report what has failed."""

@@ -1,6 +1,7 @@
 """Which messages each conversation has, which of them are active, and what summarizes them."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -8,12 +9,17 @@ from typing import NamedTuple
 import attrs
 from cachetools import LRUCache
 
+from lossless_memory.history import saved_refs
+from lossless_memory.journal import saved_segments
+from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover, Summary
 from lossless_memory.journal.records.journal import Tombstone
+from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
 from lossless_memory.messages.formats.neutral import Text
 from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.protocols import Segment, Store
 
 _CACHED_HISTORIES = 256
 
@@ -69,19 +75,31 @@ class History:
         self._request: int | None = None
         self._searched = 0
 
-    def apply(self, event: MessageRef | Branch) -> None:
-        if isinstance(event, Branch):
-            self._switch_to(event)
+    def follow(self, events: Iterable[MessageRef | Branch]) -> None:
+        added: list[MessageRef] = []
+        for event in events:
+            if isinstance(event, MessageRef):
+                added.append(event)
+            else:
+                self._add(added)
+                self._switch_to(event)
+                added = []
+        self._add(added)
+
+    def _add(self, refs: Sequence[MessageRef]) -> None:
+        if not refs:
             return
-        index, id = len(self.refs), event.external_id
-        if id is not None:
-            if id in self.by_external_id:
-                self._earlier_versions.setdefault(id, []).append(self.by_external_id[id])
-            self.by_external_id[id] = index
-        start = self.spans.pop()[0] if self.spans and self.spans[-1][1] == index else index
-        self.spans.append((start, index + 1))
-        self.active.append(index)
-        self.refs.append(event)
+        first, stop = len(self.refs), len(self.refs) + len(refs)
+        for index, ref in enumerate(refs, first):
+            id = ref.external_id
+            if id is not None:
+                if id in self.by_external_id:
+                    self._earlier_versions.setdefault(id, []).append(self.by_external_id[id])
+                self.by_external_id[id] = index
+        start = self.spans.pop()[0] if self.spans and self.spans[-1][1] == first else first
+        self.spans.append((start, stop))
+        self.active += range(first, stop)
+        self.refs += refs
 
     def versions(self, external_id: str) -> list[MessageRef]:
         """Return the messages under one of the caller's ids, oldest first."""
@@ -178,11 +196,16 @@ class ConversationIndex:
         self._histories: LRUCache[str, tuple[History, int]] = LRUCache(_CACHED_HISTORIES)
         self._starting_at: defaultdict[str, list[str]] = defaultdict(list)
         self._newest: dict[Extent, str] = {}
+        self._unsaved: deque[tuple[int, str, str | None, str | None, bool]] = deque()
 
     def apply(self, seq: int, record: Record) -> None:
         match record:
             case Message():
-                self._events[record.conversation].events.append(MessageRef.of(seq, record))
+                ref = MessageRef.of(seq, record)
+                self._events[record.conversation].events.append(ref)
+                self._unsaved.append(
+                    (seq, record.conversation, ref.parent, ref.external_id, ref.system)
+                )
             case Tombstone(was=Message.type, remains=kept):
                 place = seq, record.target, kept["parent"], kept["external_id"]
                 ref = MessageRef(*place, kept["role"] in SYSTEM_ROLES, kept["fingerprint"])
@@ -196,6 +219,40 @@ class ConversationIndex:
                 self._histories.pop(record.continues, None)
             case Summary():
                 self._add_summary(record)
+
+    def resume(self, store: Store, view: View) -> int:
+        """Take in the rows up to the last saved block, decoding only the messages not in one."""
+        done = 0
+        for rows, places in saved_refs.load(store, view):
+            ids = map(view.ids.__getitem__, places.seqs)
+            columns = places.seqs, ids, places.parents, places.external_ids, places.system
+            refs = list(map(MessageRef, *columns))
+            others = sorted(set(range(done + 1, rows.stop)).difference(places.seqs))
+            others = [seq for seq in others if view.types[seq] in self.types or seq in view.erased]
+            start = 0
+            for seq, record in zip(others, view.records(others), strict=True):
+                stop = bisect_left(places.seqs, seq)
+                self._add_refs(places.conversations[start:stop], refs[start:stop])
+                self.apply(seq, record)
+                start = stop
+            self._add_refs(places.conversations[start:], refs[start:])
+            done = rows[-1]
+        return done
+
+    def take_unsaved(self, view: View) -> Segment | None:
+        """Return the next full block that was read from the rows, and count it as saved."""
+        unsaved = self._unsaved
+        rows = saved_refs.block_of(unsaved[0][0]) if unsaved else None
+        if rows is None or rows[-1] > view.head:
+            return None
+        taken = []
+        while unsaved and unsaved[0][0] in rows:
+            taken.append(unsaved.popleft())
+        return saved_refs.seal(view, saved_refs.Places(*zip(*taken, strict=True)))
+
+    def _add_refs(self, conversations: Sequence[str], refs: Sequence[MessageRef]) -> None:
+        for conversation, ref in zip(conversations, refs, strict=True):
+            self._events[conversation].events.append(ref)
 
     def __contains__(self, conversation: object) -> bool:
         return conversation in self._events
@@ -243,8 +300,7 @@ class ConversationIndex:
         own = self._events[conversation]
         kept = self._histories.pop(conversation, None)  # So that a failure leaves none half built.
         history, applied = kept or (self._inherit(own), 0)
-        for event in own.events[applied:]:
-            history.apply(event)
+        history.follow(own.events[applied:])
         self._histories[conversation] = history, len(own.events)
         return history
 
@@ -278,6 +334,8 @@ class ConversationIndex:
         return None if found in sources else found
 
     def _extent(self, sources: Sequence[str]) -> Extent:
+        if self.extents.keys().isdisjoint(sources):
+            return Extent(sources[0], sources[-1], len(sources), sum(map(hash, sources)))
         parts = [self.extents.get(id) or Extent(id, id, 1, hash(id)) for id in sources]
         length, checksum = sum(p.length for p in parts), sum(p.checksum for p in parts)
         return Extent(parts[0].first, parts[-1].last, length, checksum)
@@ -297,10 +355,19 @@ class ConversationIndex:
             lineage.append(own.events[:inherited])
         history = History()
         for events in reversed(lineage):
-            for event in events:
-                history.apply(event)
+            history.follow(events)
         history.inherited = len(history.refs)
         return history
+
+
+def save_index(journal: Journal) -> None:
+    """After a write of messages, save the blocks that it has filled."""
+    while True:
+        with journal.read(refresh=False) as view:
+            is_due = view.head >= saved_refs.BLOCK and view.types[-1] == Message.type
+            segment = view.project(ConversationIndex).take_unsaved(view) if is_due else None
+        if segment is None or not saved_segments.save(journal, segment):
+            return
 
 
 def _is_request(record: Record) -> bool:

@@ -48,6 +48,14 @@ class Projection(Protocol):
 
 
 @runtime_checkable
+class Resumable(Projection, Protocol):
+    """A projection that can start from what an earlier process saved."""
+
+    def resume(self, store: Store, view: "View") -> int:
+        """Take in the first rows, and return the `seq` of the last of them, or 0."""
+
+
+@runtime_checkable
 class OutlivesForget(Protocol):
     """Attached state that removes a forgotten row itself, where starting afresh would cost more."""
 
@@ -158,6 +166,8 @@ class View:
         """Return this view's one instance of a projection, brought up to date."""
         # Popped first, so that a projection which fails midway is built afresh the next time.
         projection, applied = self._projections.pop(kind, None) or (kind(), 0)
+        if not applied and isinstance(projection, Resumable):
+            applied = projection.resume(self._store, self)
         if applied < self.head:
             seqs = list(self._seqs_of(projection.types, applied))
             for seq, record in zip(seqs, self.records(seqs), strict=True):

@@ -9,6 +9,7 @@ import attrs
 
 from lossless_memory import tracing
 from lossless_memory.config import CompactionConfig
+from lossless_memory.context.compaction import backlog
 from lossless_memory.context.compaction.summary_writer import SummaryWriter, worst
 from lossless_memory.context.prompt import fitting
 from lossless_memory.context.prompt.layout import Layout, lay_out
@@ -76,6 +77,19 @@ class Compactor:
     def config(self) -> CompactionConfig:
         return self.services.config.compaction
 
+    def skim(self, request: ContextRequest, *, use_model: bool) -> Compaction:
+        """Summarize the old part of a bulk load from samples, unless a model is to read it all."""
+        writer = SummaryWriter(self.summarizer, use_model=use_model)
+        if writer.uses_model or request.dry_run:
+            return Compaction()
+        with self.journal.read(refresh=False) as view:
+            stored = view.project(ConversationIndex).history(request.conversation)
+            sizes = request.budget, self.config.leaf_tokens
+            runs = list(backlog.sampled_runs(view, stored, *sizes, request.renderer))
+        with suppress(_Overtaken):  # Then the usual compaction does what is left.
+            writer.saved += self._commit([writer.skim(run, request) for run in runs])
+        return self._finish(writer)
+
     def layout(self, request: ContextRequest) -> Layout:
         with self.journal.read() as view:
             return lay_out(view, request, self.config, self.journal.now())
@@ -98,7 +112,9 @@ class Compactor:
     def catch_up(self, request: ContextRequest, focus: str | None = None) -> Compaction:
         """Compact ahead of need, and have the model rewrite the extracts that a context shows."""
         request = attrs.evolve(request, share=self.config.threshold)
+        skimmed = self.skim(request, use_model=True)
         layout, done = self.compact(request, use_model=True, focus=focus)
+        done = joined(done, skimmed)
         if any(summary.needs_repair for summary in done.summaries):  # The model has just failed.
             return done
         shown = (item.summary.id for item in layout.history if item.summary)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from lossless_memory.context.compaction.backlog import Run
 from lossless_memory.context.prompt import excerpts
 from lossless_memory.context.prompt.fitting import Limits
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
@@ -15,6 +16,7 @@ from lossless_memory.protocols import SummaryRequest
 _FAILURES_IN_A_ROW = 2
 _BACKGROUND_TOKENS = 150
 _TASK_TOKENS = 300
+_SKIMMED_TOKENS = 100
 
 
 class SummaryWriter:
@@ -87,6 +89,25 @@ class SummaryWriter:
             model=str(result.model),
             needs_repair=result.needs_repair,
             background=tuple(message.id for message in seen),
+        )
+
+    def skim(self, run: Run, context: ContextRequest) -> Summary:
+        """Return a leaf, not yet committed, that is extracted from a sample of its messages."""
+        text = _source_text(context.renderer.items(run.sample), _SKIMMED_TOKENS, context.renderer)
+        request = SummaryRequest(text=text, max_tokens=_SKIMMED_TOKENS)
+        result = self._summarizer.summarize(request, use_model=False)
+        self.attempted = worst(self.attempted, result.attempted)
+        return Summary(
+            conversation=context.conversation,
+            text=result.text,
+            sources=run.ids,
+            depth=0,
+            since=run.since,
+            at=run.until,
+            messages=len(run.ids),
+            budget=context.budget,
+            model=str(result.model),
+            needs_repair=result.needs_repair,
         )
 
     def _extract(self, messages: Sequence[Message], limits: Limits, renderer: Renderer) -> str:

@@ -18,6 +18,7 @@ from lossless_memory.text import passages
 from lossless_memory.text.sameness import ignoring_style
 
 _BEST = 3  # So many hits bring their other passages, and the other half of their exchange.
+_FOLLOWED = 24  # So many bring what became of them. Each takes a search of its own.
 _CLEAR = 0.5  # If the best hit scores this much, it and its reply come whole.
 _WHOLE_SHARE = 0.25  # Of the budget.
 _COMPANION_SHARE = 0.5  # Of its hit's score.
@@ -71,7 +72,7 @@ class _Finder:
         best, *other_parts = _parts(hit) if rank < _BEST else [hit]
         sequels, exchange = [], []
         if isinstance(hit.record, Message) and not self._is_filtered:
-            sequels = self._quotes(self._sequels(hit.record), hit)
+            sequels = self._quotes(self._sequels(hit.record), hit) if rank < _FOLLOWED else []
             exchange = self._quotes(self._exchange(hit.record), hit) if rank < _BEST else []
         group = [best, *sequels, *exchange, *other_parts]
         if rank == 0 and hit.score >= _CLEAR:
