@@ -133,12 +133,13 @@ class RecallEngine:
         span: tracing.Attributes,
     ) -> Recall:
         report = _Attempts()
-        hits = self._search(journal, request, report)
-        for other in shared:
-            theirs = _Attempts()
-            more = self._search(other, request, theirs)
-            report.add(theirs, had_hits=bool(hits), has_hits=bool(more))
-            hits = list(heapq.merge(hits, more, key=lambda hit: -hit.score))
+        with self._indexer.patience():
+            hits = self._search(journal, request, report)
+            for other in shared:
+                theirs = _Attempts()
+                more = self._search(other, request, theirs)
+                report.add(theirs, had_hits=bool(hits), has_hits=bool(more))
+                hits = list(heapq.merge(hits, more, key=lambda hit: -hit.score))
         hits = hits[: request.k]
         if request.filters.where:  # The index knows metadata by a hash, which could collide.
             hits = [hit for hit in hits if request.filters.admits_metadata(hit.record)]

@@ -18,6 +18,10 @@ def is_folder(model: str) -> bool:
     return model.startswith(("/", ".", "~")) or os.path.isdir(model)  # noqa: PTH112 - Never raises.
 
 
+class LocalEmbedder:
+    """Runs in this process, so it cannot stall. Only loading or fetching its model takes long."""
+
+
 class LazyModel(Generic[_T]):
     """Calls `load` once, when the model is first needed. `what` begins the error's message."""
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from lossless_memory.config import EmbedderConfig
 from lossless_memory.messages import content
 from lossless_memory.models.embedders import hub
-from lossless_memory.models.embedders.loading import LazyModel, is_folder
+from lossless_memory.models.embedders.loading import LazyModel, LocalEmbedder, is_folder
 from lossless_memory.models.embedders.recipe import (
     POOLING_FILE,
     PROMPTS_FILE,
@@ -43,7 +43,7 @@ _S = TypeVar("_S")
 _T = TypeVar("_T")
 
 
-class OnnxEmbedder:
+class OnnxEmbedder(LocalEmbedder):
     """Pools a transformer's token vectors, as the model's own files or the settings say.
 
     Each text runs alone, on one thread. In a batch, dynamic quantisation would make its vector

@@ -13,7 +13,7 @@ from lossless_memory import errors
 from lossless_memory.config import EmbedderConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages import content
-from lossless_memory.models.embedders.loading import LazyModel
+from lossless_memory.models.embedders.loading import LazyModel, LocalEmbedder
 from lossless_memory.text import validation
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _MOST_WINDOWS = 16
 _DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # The default, before its ONNX export.
 
 
-class SentenceTransformerEmbedder:
+class SentenceTransformerEmbedder(LocalEmbedder):
     """Runs any sentence-transformers model, with its own pooling and prompts."""
 
     def __init__(self, model: str, config: EmbedderConfig) -> None:

@@ -6,18 +6,21 @@ import math
 import threading
 import time
 import zlib
-from collections import Counter, OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import attrs
+import cachetools
 import numpy as np
 
 from lossless_memory import tracing
 from lossless_memory.errors import ModelError
 from lossless_memory.messages import content
 from lossless_memory.models.embedders.factory import FunctionEmbedder
+from lossless_memory.models.embedders.loading import LocalEmbedder
 from lossless_memory.protocols import ConcurrentEmbedder, Embedder, QueryEmbedder
+from lossless_memory.recall.index import deadline
 from lossless_memory.recall.index.arrays import Floats
 
 _log = logging.getLogger(__name__)
@@ -26,6 +29,7 @@ _PROBE = "On Monday 3 friends said that they like tea, dogs, the sea and a quick
 _RECENT_TEXTS = 4096
 _SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_SECONDS = 8, 256, 0.7
 _TURN_SECONDS = 3.0  # A call that takes longer is taken to hang, and holds up no other.
+_MOST_HANGING = 8  # Calls. With more, a recall does not try, since each keeps a thread.
 
 
 @attrs.frozen(eq=False)
@@ -46,6 +50,14 @@ class VectorSpace:
         return bool(alike) and self.dimension in (0, dimension)
 
 
+@attrs.frozen(eq=False)
+class _Call:
+    """A call to the embedder that is under way."""
+
+    background: bool
+    started: float = attrs.field(factory=time.monotonic)
+
+
 class CheckedEmbedder:
     """Checks and normalises an embedder's vectors, and keeps those of the latest texts.
 
@@ -61,17 +73,24 @@ class CheckedEmbedder:
         """How many texts it embeds in a fraction of a second, so that no one waits long for it."""
         self._for_queries = embedder if isinstance(embedder, QueryEmbedder) else None
         self._thread_safe = isinstance(embedder, ConcurrentEmbedder) and embedder.thread_safe
+        self.may_stall = not isinstance(embedder, LocalEmbedder)
         self._paces = deque([0.0], maxlen=2)
         self._warned = False
         self._changed = threading.Condition()
-        self._calls: Counter[bool] = Counter()  # Those under way, by whether in the background.
-        # By digest, so that no text is kept. None marks one that is being embedded.
-        self._recent: OrderedDict[bytes, Floats | None] = OrderedDict()
+        self._calls: set[_Call] = set()
+        # Both hold digests, so that no text is kept.
+        self._recent: cachetools.FIFOCache[bytes, Floats] = cachetools.FIFOCache(_RECENT_TEXTS)
+        self._under_way: set[bytes] = set()
 
     @property
     def seconds_per_text(self) -> float:
         """The better of the last two batches, since the first also loads the model."""
         return min(self._paces)
+
+    def calls_older_than(self, seconds: float) -> int:
+        """Return how many calls have been under way for that long."""
+        with self._changed:
+            return sum(time.monotonic() - call.started > seconds for call in self._calls)
 
     def identify(self, *, background: bool = False) -> None:
         """Complete `space` with the probe vector, if the embedder is a plain function."""
@@ -90,24 +109,22 @@ class CheckedEmbedder:
         """Return the texts' vectors. A recent text is not embedded again, even by two threads."""
         keys = [_digest(text) for text in texts]
         with self._changed:
-            self._changed.wait_for(
-                lambda: all(self._recent.get(key, 0) is not None for key in keys), _TURN_SECONDS
-            )
-            known = {key: v for key in keys if (v := self._recent.get(key)) is not None}
+            patience = min(_TURN_SECONDS, deadline.seconds_left())
+            self._changed.wait_for(lambda: self._under_way.isdisjoint(keys), patience)
+            known = {key: self._recent[key] for key in keys if key in self._recent}
             new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
-            self._recent.update(dict.fromkeys(new))
-        try:
-            if new:
+            self._under_way.update(new)
+        if new:
+            made = {}
+            try:
                 vectors = self._call(self.embedder.embed, list(new.values()), background=background)
-                known.update(zip(new, vectors, strict=True))
-        finally:
-            with self._changed:
-                for key in keys:
-                    self._recent.pop(key, None)
-                self._recent.update(known)
-                while len(self._recent) > _RECENT_TEXTS:
-                    self._recent.popitem(last=False)
-                self._changed.notify_all()
+                made = dict(zip(new, vectors, strict=True))
+            finally:
+                with self._changed:
+                    self._under_way.difference_update(new)
+                    self._recent.update(made)
+                    self._changed.notify_all()
+            known |= made
         return np.array([known[key] for key in keys])
 
     def embed_query(self, text: str) -> Floats:
@@ -137,10 +154,17 @@ class CheckedEmbedder:
     def _call(
         self, embed: Callable[[list[str]], object], texts: list[str], *, background: bool = False
     ) -> Floats:
-        try:
+        def ask() -> tuple[object, float]:
             with self._turn(background=background), tracing.span("embedding", texts=len(texts)):
                 started = time.monotonic()
                 answer = embed([content.well_formed(text) for text in texts])
+                return answer, time.monotonic() - started
+
+        try:
+            limited = deadline.seconds_left() < math.inf
+            if limited and self.calls_older_than(_TURN_SECONDS) >= _MOST_HANGING:
+                raise deadline.Overdue
+            answer, seconds = deadline.call(ask)
             vectors = _checked(answer, len(texts), self.space.dimension)
         except Exception as error:  # The embedder is the user's code, and the failure is reported.
             raise ModelError(self._report(error)) from error
@@ -148,27 +172,35 @@ class CheckedEmbedder:
         if not self.space.dimension:
             self.space = attrs.evolve(self.space, dimension=vectors.shape[1])
         if len(texts) > self.batch_size // 2:
-            self._adapt(len(texts), time.monotonic() - started)
+            self._adapt(len(texts), seconds)
         return vectors
 
     @contextmanager
     def _turn(self, *, background: bool) -> Iterator[None]:
         """Keep our thread's calls apart from the program's, which may know nothing of threads."""
-        if self._thread_safe:
-            yield
-            return
+        call = _Call(background)
         with self._changed:
-            if background:
-                self._changed.wait_for(lambda: not self._calls[False], _TURN_SECONDS)
-            self._calls[background] += 1
+            if not self._thread_safe:
+                self._wait_for_other_side(call)
+            self._calls.add(call)
         try:
-            with self._changed:
-                self._changed.wait_for(lambda: background or not self._calls[True], _TURN_SECONDS)
             yield
         finally:
             with self._changed:
-                self._calls[background] -= 1
+                self._calls.remove(call)
                 self._changed.notify_all()
+
+    def _wait_for_other_side(self, call: _Call) -> None:
+        """Wait, for a moment at most, for the other side's calls to end or be taken to hang."""
+        if not call.background:
+            self._calls.add(call)  # So that our thread starts no further call meanwhile.
+        while others := [
+            each.started for each in self._calls if each.background != call.background
+        ]:
+            seconds = min(max(others), call.started) + _TURN_SECONDS - time.monotonic()
+            if seconds <= 0:
+                return
+            self._changed.wait(seconds)
 
     def _adapt(self, count: int, seconds: float) -> None:
         self._paces.append(seconds / count)
@@ -179,7 +211,9 @@ class CheckedEmbedder:
 
     def _report(self, error: Exception) -> str:
         problem = str(error)
-        if not isinstance(error, ModelError):
+        if isinstance(error, deadline.Overdue):
+            problem = f"The embedder {self.space.name} did not answer within recall.wait."
+        elif not isinstance(error, ModelError):
             problem = (
                 f"The embedder {self.space.name} failed: {type(error).__name__}: {error!s:.200}."
             )

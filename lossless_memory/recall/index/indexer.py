@@ -8,7 +8,7 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from lossless_memory.errors import IncompatibleStore, ModelError
 from lossless_memory.journal import saved_segments, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
+from lossless_memory.recall.index import deadline
 from lossless_memory.recall.index.arrays import Ints, Mask, distinct
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
@@ -27,8 +28,8 @@ from lossless_memory.text import times, words
 
 Progress: TypeAlias = Callable[[int, int], None] | None
 
-# A recall always waits for this many passages, unless the embedder hangs.
-_SHORT_BACKLOG, _SHORT_BACKLOG_SECONDS = 32, 30.0
+# However low `recall.wait` is, the query and a short backlog get this long.
+_SHORT_BACKLOG, _LEAST_WAIT = 32, 0.5
 _FEW_ROWS = 32
 _SAVE_DELAY = 0.25  # Seconds, so that a burst of writes shares one save.
 _OTHERS_DELAY = 5_000_000  # Microseconds that another process has to embed what it wrote.
@@ -48,6 +49,11 @@ class Indexer:
         self._embedder = embedder
         self._wait = wait
         self._worker = IndexWorker(self._background_step)
+
+    def patience(self) -> AbstractContextManager[None]:
+        """Limit how long the embedder may keep one recall waiting, over all its calls."""
+        may_stall = self._embedder and self._embedder.may_stall
+        return deadline.after(max(self._wait, _LEAST_WAIT) if may_stall else math.inf)
 
     @contextmanager
     def read(
@@ -107,12 +113,12 @@ class Indexer:
     def close(self, journals: Iterable[Journal]) -> None:
         """Finish a short backlog and save. Past a moment, only a lot of work is worth a write."""
         self._worker.close(_CLOSE_EMBED_SECONDS)
-        deadline = time.monotonic() + _CLOSE_SAVE_SECONDS
+        hurry_at = time.monotonic() + _CLOSE_SAVE_SECONDS
         for journal in journals:
             with journal.read(refresh=False) as view:
                 index = view.attach(self, IndexHolder).index
                 unsaved = len(index.embedded.unsaved) if index else 0
-            if time.monotonic() < deadline or unsaved > _SHORT_BACKLOG:
+            if time.monotonic() < hurry_at or unsaved > _SHORT_BACKLOG:
                 self._save(journal, ScopeIndex.take_unsaved)
 
     def pending(self, journal: Journal) -> int:
@@ -163,11 +169,12 @@ class Indexer:
         with suppress(ModelError):  # What is still lacking is reported with the hits.
             while left := self._backlog(journal, head):
                 short = left <= _SHORT_BACKLOG
-                allowed = max(self._wait, _SHORT_BACKLOG_SECONDS) if short else self._wait
-                seconds = started + allowed - time.monotonic()
+                allowed = max(self._wait, _LEAST_WAIT) if short else self._wait
+                seconds = min(started + allowed - time.monotonic(), deadline.seconds_left())
+                stalled = self._embedder.may_stall and self._embedder.calls_older_than(allowed)
                 # The estimate is rough, so only a backlog that is clearly too long is not tried.
                 hopeless = not short and left * self._embedder.seconds_per_text > 1.5 * seconds
-                if seconds <= 0 or hopeless:
+                if seconds <= 0 or hopeless or stalled:
                     break
                 self._embed_batch(journal, head, timeout=seconds)
         self._worker.submit(journal)

@@ -10,7 +10,7 @@ from lossless_memory.errors import ModelError
 from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import Passage, Query, Retriever, Store, StoreIndex
-from lossless_memory.recall.index import segment_format
+from lossless_memory.recall.index import deadline, segment_format
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer
 from lossless_memory.recall.ranking.ranker import EXTERNAL
@@ -58,7 +58,8 @@ class StoreIndexRetriever:
         if target.needs_vectors and not embedder:
             raise ModelError("This retriever needs vectors. Open the memory with an embedder.")
         space = f"v{segment_format.VERSION}" + (f"_{embedder.key()}" if embedder else "")
-        self._catch_up(journal, target, space, embedder)
+        with deadline.after(math.inf):  # No thread feeds this index, so a recall has to finish it.
+            self._catch_up(journal, target, space, embedder)
         # The index knows nothing of the filters, so it is asked for plenty.
         limit = validation.MAX_K if request.filters.given() else request.candidates
         vector = embedder.embed_query(request.query) if embedder else None

@@ -171,3 +171,23 @@ def test_a_script_exits_while_its_embedder_hangs_and_loses_nothing(tmp_path, end
     assert (run.returncode, run.stderr) == (0, "")
     with Memory.open(tmp_path / "m.duckdb", embedder=Hashing()) as memory:
         assert texts(memory.recall("tram", mode="semantic")) == ["a tram"]
+
+
+@pytest.mark.parametrize("stalls_on", ["tram", "ferry", ""], ids=["a message", "the query", "all"])
+def test_a_stalled_embedder_does_not_hold_a_recall(stalls_on):
+    """The embedder is released only afterwards, so a recall that waited for it would never end."""
+    release, real = threading.Event(), Hashing()
+
+    def embed(texts):
+        if any(stalls_on in text for text in texts):
+            assert release.wait(60)
+        return real.embed(texts)
+
+    with Memory.open("memory://", embedder=embed, config={"recall": {"wait": 0.1}}) as memory:
+        say(memory, "a tram to the harbour")
+        found = memory.recall("harbour ferry")
+        assert texts(found) == ["a tram to the harbour"]
+        assert "recall.wait" in str(found.errors) or "no vector yet" in found.suggestions[0]
+        release.set()
+        assert memory.embed_pending() == 0
+        assert memory.recall("harbour ferry").attempted["vector"] == "ok"
