@@ -35,9 +35,9 @@ FITTED_ON = {"longmemeval": 1.0, "memora": 1.3, "madial": 0.7, "locomo": 1.5}
 # The labelled haystacks are long, with no notes, summaries or tools, so these are set by judgement.
 FIXED = {"phrase": 1.6, "summary": -0.6, "replaced": -0.15, "graph": 0.05}
 FIXED |= {"fts.small_scope": 1.4, "vector.small_scope": 1.7, "date.small_scope": 1.0}
-FIXED |= {"fts.complete": 0.4}  # Or a likely neighbour would pass the very words asked for.
 FIXED |= {"form.tool": -0.5, "form.thinking": -0.6, "answer.error": 0.55, "answer.command": 0.55}
 _USUAL_BEST = 2.0
+_LEAST_FOR_ALL_WORDS = 0.4  # With less, a likely neighbour passes the very words asked for.
 _MADE_UP, _MADE_UP_WEIGHT = 8, 0.7
 _SHRINKAGE, _SECOND_PASS_SHRINKAGE = 30, 8
 # The best few wrong hits are often right but not labelled, so the second round leaves them out.
@@ -158,7 +158,10 @@ def fit(examples: list[Example], names: list[str]) -> dict[str, float]:
         _SHRINKAGE,
     )
     unit = np.median([(x @ weights).max() for x in xs]) / _USUAL_BEST
-    return FIXED | dict(zip(names, (weights / unit).tolist(), strict=True))
+    fitted = dict(zip(names, (weights / unit).tolist(), strict=True))
+    if "fts.complete" in fitted:
+        fitted["fts.complete"] = max(fitted["fts.complete"], _LEAST_FOR_ALL_WORDS)
+    return FIXED | fitted
 
 
 def _rivals(example: Example, totals: np.ndarray) -> np.ndarray:

@@ -64,11 +64,15 @@ class Passages:
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.combine(np.add, values) / self._counts) if self.any_long else values
 
+    def spread(self, values: Floats) -> Floats:
+        """Give each passage its record's value."""
+        return values.repeat(self._counts) if self.any_long else values
+
     def best(self, values: Floats) -> Ints:
         """Return the row of each record's passage with the highest value, or the first such."""
         if not self.any_long:
             return self.rows
-        highest = self.combine(np.maximum, values).repeat(self._counts)
+        highest = self.spread(self.combine(np.maximum, values))
         tops = (values == highest).nonzero()[0]
         return np.asarray(self.rows[tops[tops.searchsorted(self.starts)]])
 

@@ -66,7 +66,7 @@ class FeatureExtractor:
 
         nothing = np.zeros(len(self._own.rows))
         self._words = bm25.score(self._own.rows) if bm25 else nothing
-        self._meanings = cosine.score(self._own.rows) if cosine else nothing
+        self._meanings = cosine.score_all(self._own) if cosine else nothing
         self.passages = self._own.best(self._words + MEANING_WEIGHT * self._meanings)
 
     def extract(self, anchors: Anchors | None, related: RelatedWords | None) -> Signals:

@@ -144,7 +144,7 @@ def _explain(
         explanation,
         first_passages=np.append(passages.starts, len(rows)),
         word_matches=bm25.score(rows) if bm25 else np.zeros(len(rows)),
-        meaning_matches=cosine.score(rows) if cosine else np.zeros(len(rows)),
+        meaning_matches=cosine.score_all(passages) if cosine else np.zeros(len(rows)),
     )
 
 

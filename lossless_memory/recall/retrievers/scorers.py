@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best, distinct
+from lossless_memory.recall.index.passage_table import Passages
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.index.vectors import Vectors, VectorScan
 from lossless_memory.recall.parsed_query import ParsedQuery
@@ -87,6 +88,15 @@ class Cosine:
 
     def score(self, rows: Ints) -> Floats:
         return self._scan.dots(rows) - self._offset * self._vectors.filled.take(rows)
+
+    def score_all(self, passages: Passages) -> Floats:
+        """Score whole records. A passage with no vector gets the mean of its record's others."""
+        scores = self.score(passages.rows)
+        if not passages.any_long:
+            return scores
+        filled = self._vectors.filled.take(passages.rows)
+        usual = passages.mean(scores) / np.maximum(passages.mean(filled.astype(float)), 1e-9)
+        return np.where(filled, scores, passages.spread(usual))
 
     def likeness(self, few: Ints, rows: Ints) -> Floats:
         """Return the centred cosine of each of a `few` passages with each of `rows`."""
