@@ -41,7 +41,8 @@ def main():
     random.seed(0)
     if job.frames:
         fitted += list(framed(job.frames, fitted, job.wanted.split(), FRAMED))
-    lessons = teacher.lessons(job, fitted, aside, given.data) if job.taught and given.data else None
+    is_taught = job.taught and (given.data or not job.sets)
+    lessons = teacher.lessons(job, fitted, aside, given.data) if is_taught else None
     fit(job, fitted, lessons, given.steps).save(file_of(given.job))
     report(job, Classifier(file_of(given.job)), aside, given.errors)
 

@@ -19,6 +19,11 @@ class Job(NamedTuple):
     width: int = 48
     taught: bool = False
     frames: str | None = None
+    epochs: int = 3
+    """The teacher's."""
+    invented: int = 50_000
+    """How many rewordings the teacher labels, beside the users' messages in `sets`."""
+    sets: tuple[str, ...] = ("longmemeval", "memora")  # MIT and Apache-2.0.
 
     def examples(self):
         return [
@@ -33,6 +38,8 @@ class Job(NamedTuple):
         winners = names.intersection(self.wanted.split()) or names
         return [(label in winners) / len(winners) for label in labels]
 
+
+SMALL = {"taught": True, "epochs": 5, "invented": 20_000, "sets": ()}
 
 JOBS = {
     "statements": Job(
@@ -52,6 +59,6 @@ JOBS = {
         taught=True,
         frames="frames",
     ),
-    "developers": Job({"developers": {}}, wanted="rule plan change"),
-    "agents": Job({"agents": {}}, wanted="finding decision correction"),
+    "developers": Job({"developers": {}}, wanted="rule plan change", **SMALL),
+    "agents": Job({"agents": {}}, wanted="finding decision correction built", **SMALL),
 }

@@ -14,9 +14,6 @@ from training.network import loss
 from training.rewording import invent
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SETS = ("longmemeval", "memora")  # MIT and Apache-2.0.
-EPOCHS = 3
-INVENTED = 50_000
 TRAITS = 32
 LONGEST = 450  # Characters.
 
@@ -63,7 +60,7 @@ def lessons(job, examples, aside, data):
     teacher = fit(job, examples, labels)
     report(job, teacher, aside, labels)
     written = [each.text for each in examples]
-    texts = sorted({*written, *user_messages(data), *invent(written, INVENTED)})
+    texts = sorted({*written, *user_messages(job, data), *invent(written, job.invented)})
     found = list(label(teacher, [(text, list(sentences.split(text))) for text in texts]))
     reduce = reducer(np.concatenate([states for *_, states in found[::10]]))
     messages = [
@@ -94,7 +91,7 @@ def fit(job, examples, labels):
     teacher = Teacher(labels).train()
     wanted = torch.tensor([label in job.wanted.split() for label in labels])
     messages = [(each.text, each.by_sentence()) for each in examples]
-    steps = [batch for _ in range(EPOCHS) for batch in batches(messages, 32)]
+    steps = [batch for _ in range(job.epochs) for batch in batches(messages, 32)]
     groups = [{"params": part.parameters()} for part in (teacher.encoder, teacher.label)]
     optimizer = torch.optim.AdamW(groups, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -135,8 +132,8 @@ def report(job, teacher, examples, labels):
     print(f"teacher: recall {guess[truth].mean():.3f}, precision {truth[guess].mean():.3f}")
 
 
-def user_messages(data):
-    for name in SETS:
+def user_messages(job, data):
+    for name in job.sets:
         for file in sorted((data / "recall" / name).glob("*.messages.jsonl")):
             for message in map(json.loads, file.read_bytes().splitlines()):
                 if message["role"] == "user" and len(message["content"]) <= LONGEST:

@@ -21,8 +21,8 @@ from lossless_memory.text import words
 REVISES = 0.5
 """From this chance on, a lesson is taken to revise an earlier one."""
 
-_PRODUCER = "lessons/1"  # Raise the number when the classifiers or `reading` change.
-_SEGMENT_ROWS = 500
+_PRODUCER = "lessons/2"  # Raise the number when the classifiers or `reading` change.
+_SEGMENT_ROWS = 200
 _CALLS_NEARBY = 3  # Rows to each side of a message, whose calls tell which files it is about.
 _CHARS_BEFORE, _CHARS_AFTER = 300, 200
 _ENTRY_BYTES = 2_000

@@ -35,6 +35,8 @@ _LEAST_SCORE = 0.6
 _LEAST_FURTHER_SCORE = 0.45
 _SHARE_OF_BEST = 0.55
 
+_MOST_ABOUT_FILES = 3
+_SURE = 0.6
 _MOST_REVISIONS = 2
 _LESSONS_AHEAD = 6
 _ROWS_AHEAD = 80
@@ -42,6 +44,7 @@ _BARE_TERMS = 12  # As in "I was wrong, it is the other way round".
 _LEAST_SHARED_NEARBY = 0.6
 _LEAST_SHARED_BY_SEQUEL = 1.2
 
+_FILE_NAME = lazy_re(r"(?<![\w.-])\.?(\w[\w.-]{1,80}\.[A-Za-z]\w{0,7})\b")
 _TOKEN = lazy_re(r"\w+(?:[-./:'’]\w+)*")
 
 
@@ -65,7 +68,19 @@ def scores(index: LessonIndex, subject: str, recalled: Mapping[int, float]) -> d
         found[place] = match * _prior(index.entries[place])
     best = max(found.values(), default=0.0)
     least = max(_SHARE_OF_BEST * best, _LEAST_FURTHER_SCORE) if best >= _LEAST_SCORE else math.inf
-    return {place: score for place, score in found.items() if score >= least}
+    kept = {place: score for place, score in found.items() if score >= least}
+    about_files = sorted(_about_files(index, subject), key=lambda place: found.get(place, 0.0))
+    for place in about_files[-_MOST_ABOUT_FILES:]:
+        kept[place] = max(found.get(place, 0.0), _SHARE_OF_BEST * best, _LEAST_SCORE)
+    return kept
+
+
+def _about_files(index: LessonIndex, subject: str) -> set[int]:
+    """Return the sure lessons that name a file of the subject, or were learned at work on it."""
+    names = _FILE_NAME.findall(subject)
+    terms = [term for name in names for term in analyzer("english").terms(name)[:1]]
+    places = {place for term in terms for place, _ in _holders(index, term)}
+    return {place for place in places if index.entries[place].worth >= _SURE}
 
 
 def _prior(entry: Entry) -> float:

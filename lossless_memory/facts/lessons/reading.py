@@ -135,7 +135,8 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
             is_planning = True
             follows_lesson = last_end is not None and _on_one_line(text, last_end, sentence.start)
             is_remedy = follows_lesson and not _LOOKING.search(sentence.text)
-            if not (is_remedy or _REASON.search(sentence.text)):
+            explains = " — " in sentence.text and passage.worth >= _UNJUDGED
+            if not (is_remedy or explains or _REASON.search(sentence.text)):
                 continue
             passage = passage._replace(kind="decision", worth=_UNJUDGED)
         elif passage.worth < _LEAST_CHANCE or (is_planning and passage.kind == "work"):

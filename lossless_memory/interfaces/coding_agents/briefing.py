@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from lossless_memory import Lesson, Memory, Message
+from lossless_memory import Lesson, Memory, Message, ProfileEntry
 from lossless_memory.adapter import clip, estimate_tokens, logs, well_formed, words_of
 from lossless_memory.interfaces.coding_agents.left_off import Exchange, left_off
 
@@ -15,9 +15,11 @@ _ADVICE = (
 )
 
 # In tokens.
-_PROFILE, _RULES, _DECISIONS, _ADDITIONS = 120, 1_000, 300, 800
+_PROFILE, _RULES, _DECISIONS, _ADDITIONS = 1_000, 1_000, 300, 800
 _LINE, _LONG_LINE = 60, 200
 
+_PROFILE_ENTRIES = 4
+_FIRST_PERSON = re.compile(r"\b(?:i ?['’]?m|i am|i['’]ve|i have|i (?:use|work|live)|my)\b", re.I)
 _TAG = re.compile(
     rf"<(?=\s*/?\s*(?:{logs.INJECTED_TAG}|hook_context|system-reminder)\b)", re.IGNORECASE
 )
@@ -31,11 +33,11 @@ def briefing(memory: Memory, branch: str | None, conversation: str | None) -> st
     rules = memory.lessons(kinds=("note", "rule", "refusal", "correction"), budget=_RULES)
     decisions = memory.lessons(kinds="decision", budget=_DECISIONS, known=_texts(rules))
     shown = {lesson.id for lesson in (*rules, *decisions)}
-    profile = [entry for entry in memory.profile(budget=_PROFILE) if entry.id not in shown]
+    profile = [entry for entry in _about_the_user(memory) if entry.id not in shown]
     exchanges = left_off(memory, branch, conversation)
     sections = {
         "The user's rules and pinned notes:": map(_lesson, rules),
-        "About the user:": (f"- [{entry.id}] {_one_line(str(entry))}" for entry in profile),
+        "About the user:": map(_profile_entry, profile),
         "Decisions:": map(_lesson, decisions),
         "Where the work left off, latest first:": (
             _exchange(each, _LINE if n else _LONG_LINE) for n, each in enumerate(exchanges)
@@ -48,6 +50,18 @@ def additions(memory: Memory, prompt: str, in_context: str) -> str:
     """Return what was learned that bears on a prompt and is not `in_context` yet, or ""."""
     lessons = memory.lessons(prompt, budget=_ADDITIONS, known=in_context)
     return _wrapped(_ADDITIONS_LEAD, list(map(_lesson, lessons)))
+
+
+def _about_the_user(memory: Memory) -> list[ProfileEntry]:
+    """Return the weightiest of the profile. Among prompts, only "I" or "my" tells of a person."""
+    entries = memory.profile(budget=_PROFILE)
+    personal = [e for e in entries if e.id.startswith("note_") or _FIRST_PERSON.search(e.text)]
+    weightiest = sorted(personal, key=lambda entry: -entry.weight)[:_PROFILE_ENTRIES]
+    return sorted(weightiest, key=lambda entry: entry.at)
+
+
+def _profile_entry(entry: ProfileEntry) -> str:
+    return f"- [{entry.id}, {entry.at.astimezone():%Y-%m-%d}] {_start_of(str(entry), _LINE)}"
 
 
 def _texts(lessons: Sequence[Lesson]) -> str:

@@ -5,20 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from lossless_memory import Conflict, Imports, InvalidInput, Memory
+from lossless_memory.adapter import conversation_of_log
 from lossless_memory.interfaces.coding_agents.hosts import Host
 from lossless_memory.interfaces.coding_agents.project import Project, project_of, read_line
 from lossless_memory.interfaces.coding_agents.projects import Projects
 
 
 def store_new(memory: Memory, projects: Projects, log: Path, cwd: str) -> Imports:
-    """Store what a log has gained. Where it names no project that is there, that of `cwd` does."""
+    """Store what a log has gained. A turn whose folder is gone counts as said in `cwd`."""
     folder = _folder_beside(log) or cwd
-    fallback = project_of(folder)
+    start, conversation = project_of(folder), conversation_of_log(log)
 
     def scope_of(metadata: Mapping[str, Any]) -> str | None:
-        return projects.scope_to_store(projects.said_in(metadata) or fallback)
+        project = projects.said_in(metadata) or start
+        return projects.scope_to_store(project, start, conversation)
 
-    place = {"folder": folder, "branch": fallback.branch}
+    place = {"folder": folder, "branch": start.branch}
     known = {key: value for key, value in place.items() if value}
     return memory.import_log(log, scope_of=scope_of, metadata=known)
 
@@ -46,10 +48,8 @@ class PastLogs:
         """Store each log in turn. A bad one is listed in the result, and the rest go in."""
         done = Imports()
         for count, log in enumerate(logs, 1):
-            folder = _folder_beside(log)
-            place = {"folder": folder} if folder else {}
             try:
-                imported = self._memory.import_log(log, scope_of=self._scope_of, metadata=place)
+                imported = self._store_one(log)
             except (InvalidInput, Conflict) as error:
                 done.errors[str(log)] = str(error)
             else:
@@ -58,22 +58,32 @@ class PastLogs:
             progress(count, len(logs))
         return done
 
-    def _scope_of(self, metadata: Mapping[str, Any]) -> str | None:
+    def _store_one(self, log: Path) -> Imports:
+        conversation, folder = conversation_of_log(log), _folder_beside(log)
+        turns: list[Project] = []
+
+        def scope_of(metadata: Mapping[str, Any]) -> str | None:
+            turns.append(self._project_of(metadata))
+            project = turns[-1]
+            scope = self._projects.scope_to_store(project, turns[0], conversation)
+            if scope is None:
+                self.excluded.add(str(project.root))
+                return None
+            if not project.or_start(turns[0]).root.exists():
+                self.gone.add(str(project.root))
+            self.scopes.add(scope)
+            return scope
+
+        place = {"folder": folder} if folder else {}
+        return self._memory.import_log(log, scope_of=scope_of, metadata=place)
+
+    def _project_of(self, metadata: Mapping[str, Any]) -> Project:
         if "folder" not in metadata:
             raise InvalidInput(
                 "It does not say which project it is of. Run `lossless-memory import --project "
                 "FOLDER` on it."
             )
-        found = self._projects.said_in(metadata)
-        project: Project = found or project_of(metadata["folder"])
-        scope = self._projects.scope_to_store(project)
-        if scope is None:
-            self.excluded.add(str(project.root))
-            return None
-        if found is None:
-            self.gone.add(str(project.root))
-        self.scopes.add(scope)
-        return scope
+        return self._projects.said_in(metadata) or project_of(metadata["folder"])
 
 
 def _folder_beside(log: Path) -> str:

@@ -76,6 +76,7 @@ class Hook:
                     self._store(memory, pending, keep=is_own)
         if job == "store":
             return ""
+        project = project.or_start(project_of(own[0].cwd)) if own else project
         scoped = Projects(memory, self._choice).memory_of(project)
         log = next((Path(each.log) for each in own if Path(each.log).is_file()), None)
         if job == "brief":

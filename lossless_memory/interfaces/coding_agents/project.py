@@ -39,6 +39,11 @@ class Project:
         """The scope of a lone folder. Version 0.2 named a repository's in this way too."""
         return f"{self.name}-{short_hash(os.path.normcase(self.root))}"
 
+    def or_start(self, start: "Project") -> "Project":
+        """Return a session's `start` in place of a lone folder within it, else this project."""
+        is_within = self.git is None and self.root.is_relative_to(start.root)
+        return start if is_within else self
+
     def origin(self) -> str:
         """Return a hash of where the repository was cloned from, or "" if from no server."""
         remotes = dict(_REMOTE_URL.findall(read_line(self.git / "config"))) if self.git else {}
@@ -67,7 +72,9 @@ class Project:
                 timeout=_GIT_SECONDS,
                 check=True,
             )
-        except (OSError, subprocess.SubprocessError):
+        except subprocess.TimeoutExpired:  # A stand-in, or every hook would wait again.
+            return self.clone()
+        except (OSError, subprocess.CalledProcessError):
             return ""
         return short_hash(done.stdout.decode().strip())
 

@@ -45,9 +45,22 @@ class Projects:
             self._scopes[project.root] = self._registry.scopes_of(project, stored)
         return self._scopes[project.root]
 
-    def scope_to_store(self, project: Project) -> str | None:
-        """Return the scope for what was said in a project, or None if it is left out."""
-        return None if self.is_excluded(project) else self.scopes_of(project)[0]
+    def scope_to_store(
+        self, project: Project, start: Project, conversation: str | None
+    ) -> str | None:
+        """Return the scope for what was said in a project, or None if it is left out.
+
+        `start` is where the session began. A conversation stays in the scope that has it, which
+        knows what of it was forgotten.
+        """
+        if self.is_excluded(project):
+            return None
+        own, *others = self.scopes_of(project.or_start(start))
+        holders = (name for name in others if self._holds(name, conversation))
+        return next(holders, own)
+
+    def _holds(self, scope: str, conversation: str | None) -> bool:
+        return conversation in self._memory.scope(scope).conversations()
 
     def is_excluded(self, project: Project) -> bool:
         if project.root not in self._excluded:
@@ -63,7 +76,7 @@ class Projects:
 
     def _find(self, folder: str, branch: str, url: str) -> Project | None:
         project = project_of(folder)
-        if project.git or project.root.exists():
+        if project.git or project.root.exists() or self.is_excluded(project):
             return project
         for former in (project.root, *project.root.parents):
             if self._registry.has_seen(former):

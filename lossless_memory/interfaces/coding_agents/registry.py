@@ -81,8 +81,10 @@ class Registry:
         return scopes
 
     def link(self, scope: str, project: Project) -> None:
-        """Note that a scope holds a project's memory."""
-        self._link(scope, self._identify(project))
+        """Note that a scope holds a project's memory. One from elsewhere comes after its own."""
+        identity = self._identify(project)
+        is_own = scope == project.scope_by_path
+        self._link(scope, identity if is_own else attrs.evolve(identity, clone=""))
 
     def strays(self, stored: Collection[str]) -> list[str]:
         """Return the scopes that are named after a path, and not yet linked to their project."""

@@ -54,7 +54,10 @@ class ProjectServer:
     def close(self) -> None:
         """Store what the logs have gained since their last hook."""
         self._closing.set()
-        self._background.shutdown()
+        try:
+            self._background.shutdown()
+        finally:  # Claude Code follows its SIGINT with a SIGTERM, which ends the first wait.
+            self._background.shutdown()
 
     def _answer(self, payload: Mapping[str, Any]) -> Json:
         host = HOSTS.get(str(payload.get("host")))

@@ -74,7 +74,10 @@ class Setup:
 def plan(host: Host, setup: Setup | None) -> list[FileChange]:
     """Return the changes that make the host run us in this way, or with None not at all."""
     edits = defaultdict[Path, list[_Edit]](list)
-    edits[host.path(host.hooks_file)].append(lambda found: _set_hooks(found, host, setup))
+    options, additions = (setup.options, setup.additions) if setup else (None, False)
+    edits[host.path(host.hooks_file)].append(
+        lambda found: _set_hooks(found, host, options, additions=additions)
+    )
     edits[host.path(host.servers_file)].append(lambda found: _set_server(found, host, setup))
     changes = (_change(path, some) for path, some in edits.items())
     return [change for change in changes if change.before != change.after]
@@ -86,9 +89,11 @@ def _program() -> list[str]:
     return [script] if script else [sys.executable, "-P", "-m", "lossless_memory.interfaces.cli"]
 
 
-def _set_hooks(settings: Settings, host: Host, setup: Setup | None) -> None:
+def _set_hooks(
+    settings: Settings, host: Host, options: Sequence[str] | None, *, additions: bool = True
+) -> None:
     """Put in the hooks that we want, and take out any others of ours."""
-    wanted = _hooks(host, setup) if setup else {}
+    wanted = {} if options is None else _hooks(host, options, additions)
     hooks = _section(settings, "hooks", dict)
     was_empty = "hooks" in settings and not hooks
     in_use = [event for event, groups in hooks.items() if isinstance(groups, list)]
@@ -102,18 +107,18 @@ def _set_hooks(settings: Settings, host: Host, setup: Setup | None) -> None:
     _put(settings, "hooks", hooks, keep=was_empty)
 
 
-def _hooks(host: Host, setup: Setup) -> dict[str, Settings]:
+def _hooks(host: Host, options: Sequence[str], additions: bool) -> dict[str, Settings]:
     """Return the hook for each event: a call to our running server if it can be, or a command."""
     hooks: dict[str, Settings] = {}
     for event, job in host.events.items():
-        if job == "recall" and not setup.additions:
+        if job == "recall" and not additions:
             continue
         if event in host.served:
             fields = ("hook_event_name", "cwd", "transcript_path", *host.served[event])
             given = {"host": host.name, **{field: f"${{{field}}}" for field in fields}}
             hooks[event] = {"type": "mcp_tool", "server": SERVER, "tool": HOOK_TOOL, "input": given}
         else:
-            words = [*_program(), "hook", host.name, *setup.options]
+            words = [*_program(), "hook", host.name, *options]
             hooks[event] = {"type": "command", **_command(host, words)}
         hooks[event]["timeout"] = (SECONDS[job] + _SPARE_SECONDS) * host.timeout_units_per_second
     return hooks

@@ -178,3 +178,24 @@ def test_a_removed_worktree_is_traced_to_its_repository(
     git(shop, "branch", "cart")
     found = worktrees.repository_of(tmp_path / "a/b" / gone, branch, url, [])
     assert (found and found.root) == (shop if is_found else None)
+
+
+def test_a_scope_of_a_removed_worktree_joins_its_repository_and_keeps_what_it_forgot(
+    new_repo, hook, cli, knows, tmp_path
+):
+    shop, gone = new_repo("web"), tmp_path / "web-worktrees" / "cart"
+    log = write(tmp_path / "a.jsonl", chain(user("walrus"), assistant("otter"), cwd=str(gone)))
+    store_by_path(gone, log)
+    store_by_path(shop, write(tmp_path / "b.jsonl", chain(user("narwhal"), cwd=str(shop))))
+    [match] = cli.json("grep", "otter", "--project", gone)
+    cli("forget", match["id"], "--project", gone, "--yes")
+    hook("claude-code", "Stop", log, cwd=shop)
+    assert (knows(shop, "walrus"), knows(shop, "otter")) == (True, False)
+    assert cli.json("grep", "narwhal", "--project", shop.rename(tmp_path / "moved"))
+
+
+def test_a_session_outside_git_keeps_its_project_in_a_subfolder(hook, cli, tmp_path):
+    (inner := tmp_path / "notes" / "drafts").mkdir(parents=True)
+    hook("claude-code", "SessionStart", log := tmp_path / "s.jsonl", cwd=inner.parent)
+    hook("claude-code", "Stop", write(log, chain(user("walrus"), cwd=str(inner))), cwd=inner)
+    assert cli.json("grep", "walrus", "--project", inner.parent)

@@ -38,5 +38,6 @@ def test_what_one_run_decides_is_in_the_next_runs_request(cli, setup, home, repo
     assert json.dumps(last).count(DECISION) > json.dumps(asked).count(DECISION)  # From the server.
     said = cli.json("grep", "one laptop", "--project", repo)
     assert [match["record"]["author"] for match in said] == ["assistant", "tool"]
-    assert cli.json("grep", question, "--project", repo, "--role", "user")
+    authors = [match["record"]["author"] for match in cli.json("grep", question, "--project", repo)]
+    assert authors == ["user" if name == "gemini" else "system"]  # The others mark a headless run.
     assert "No problems" in cli("doctor", "--project", repo)

@@ -1,10 +1,15 @@
 import json
 import shlex
+import subprocess
+import sys
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 from lossless_memory import InvalidInput
+from lossless_memory.adapter import load_config
+from lossless_memory.interfaces.coding_agents import variables
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS
 from lossless_memory.interfaces.coding_agents.settings import Setup, plan
 from tests.importing.transcripts.samples import chain, codex_log, gemini_log, jsonl
@@ -76,6 +81,86 @@ def test_a_linked_file_stays_linked_with_its_mode(home):
     (home / ".gemini/settings.json").symlink_to(real)
     apply("gemini", [])
     assert ("hook gemini" in real.read_text(), real.stat().st_mode & 0o777) == (True, 0o640)
+
+
+SETTINGS_MODULE = "lossless_memory.interfaces.coding_agents.settings"
+
+
+def hooks(host, setup):
+    """Return the one hook for each event that `setup` would write."""
+    groups = json.loads(plan(HOSTS[host], setup)[0].after)["hooks"]
+    return {event: group["hooks"][0] for event, [group] in groups.items()}
+
+
+def test_the_hooks_of_version_0_2_are_replaced(home):
+    old = [{"hooks": [{"type": "command", "command": "/bin/lossless-memory hook gemini --url a"}]}]
+    put(home, {".gemini/settings.json": json.dumps({"hooks": {"PreCompress": old}})})
+    assert list(hooks("gemini", Setup(additions=False))) == ["SessionStart", "AfterAgent"]
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+def test_only_a_sessions_start_waits_for_a_new_process(host):
+    types = {event: hook["type"] for event, hook in hooks(host, Setup()).items()}
+    assert (types.pop("SessionStart"), set(types.values())) == ("command", {"mcp_tool"})
+
+
+def test_a_program_that_is_gone_does_not_block_gemini(monkeypatch, home):
+    monkeypatch.setattr(f"{SETTINGS_MODULE}._program", lambda: [str(home / "gone")])
+    command = hooks("gemini", Setup())["BeforeAgent"]["command"]
+    assert subprocess.run(["bash", "-c", command], capture_output=True).returncode == 1
+
+
+def test_on_windows_each_host_gets_its_own_shells_spelling(monkeypatch):
+    program = r"C:\Users\Ann O'Neil\lossless-memory.exe"
+    monkeypatch.setattr(f"{SETTINGS_MODULE}._program", lambda: [program])
+    monkeypatch.setattr(f"{SETTINGS_MODULE}.os", SimpleNamespace(name="nt", getpid=lambda: 1))
+    claude, codex, gemini = (hooks(host, Setup())["SessionStart"] for host in SETTINGS)
+    assert (claude["command"], claude["args"]) == (program, ["hook", "claude-code"])
+    assert codex["command"] == f'"{program}" hook codex'
+    assert gemini["command"].startswith(r"& 'C:\Users\Ann O''Neil\lossless-memory.exe' 'hook'")
+    assert all(apply(host, []) and apply(host, None) for host in SETTINGS)
+    assert not any(apply(host, None) for host in SETTINGS)
+
+
+def test_the_server_gets_the_variables_it_needs_by_name_alone(home, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "made-up")
+    model = {"provider": "openai", "model": "m", "api_key_env": "MODEL_KEY"}
+    needed = variables.needed_by(load_config({"llm": {"chain": [model]}}), "postgresql://db/a")
+    codex, gemini = (plan(HOSTS[host], Setup([], needed))[-1].after for host in ("codex", "gemini"))
+    listed = tomllib.loads(codex)["mcp_servers"]["lossless-memory"]["env_vars"]
+    assert {"MODEL_KEY", "PGPASSWORD", "XDG_DATA_HOME", "LOSSLESS_MEMORY_EMBEDDER__PROVIDER"} < {
+        *listed
+    }
+    assert json.loads(gemini)["mcpServers"]["lossless-memory"]["env"]["MODEL_KEY"] == "${MODEL_KEY}"
+    assert "made-up" not in codex + gemini
+
+
+@pytest.mark.slow
+def test_setup_reads_all_of_codexs_logs_and_names_what_it_left(cli, setup, home, repo):
+    zstd = pytest.importorskip(
+        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    )
+    logs = {name: codex_log(("user", name), cwd=str(repo)) for name in ("archived", "packed")}
+    logs["astray"] = codex_log(("user", "astray"), cwd="/no/such/folder")
+    for name, lines in logs.items():
+        lines[0]["payload"]["id"] = name
+    files = {
+        "archived_sessions/a.jsonl": jsonl(logs["archived"]),
+        "sessions/b.jsonl": jsonl(logs["astray"]),
+        "sessions/empty.jsonl": "",
+        "sessions/torn.jsonl.zst": "Not packed.",
+    }
+    put(home / ".codex", files)
+    (home / ".codex/sessions/c.jsonl.zst").write_bytes(
+        zstd.compress(jsonl(logs["packed"]).encode())
+    )
+    done = setup("codex", "--yes", "--reads", "team")
+    assert all(word in done.stderr for word in ("empty.jsonl", "torn.jsonl", "/no/such/folder"))
+    assert {each["text"] for each in cli.json("grep", "a", "--project", repo)} == {
+        "archived",
+        "packed",
+    }
+    assert all("--reads" in text for text in settings(home).values())
 
 
 @pytest.mark.slow
