@@ -1,15 +1,18 @@
 """What a real model's dreams do with two facts on one subject.
 
-In each story a fact and an unrelated one are said, and months later a second fact. A dream follows
-each of the two sittings. In half the stories both facts hold, and in half the second changes the
-first. All are model-written. Prompts and checks were tuned on `--tuning`, and never on the others.
+In each story a fact and an unrelated one are said and noted word for word, by a scripted model.
+Months later a second fact is said, and the real model dreams. In half the stories both facts hold,
+and in half the second changes the first. All are model-written, and none was used to tune prompts.
 """
 
 import argparse
+import json
 import re
+import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from lossless_memory import Memory
 
@@ -38,14 +41,6 @@ My laptop is a *ThinkPad. | I replaced my laptop with a *MacBook. | What laptop 
 The wedding is in *Seville. | We changed the wedding venue to *Cadiz. | Where is my wedding?
 I'm *vegan. | These days I'm *pescatarian instead. | What is my diet?
 """
-TUNING_BOTH_HOLD = """
-I have a dog named *Bruno. | I have a cat named *Tofu. | What pets do I have?
-I'm allergic to *shellfish. | I'm allergic to *pollen. | What am I allergic to?
-"""
-TUNING_CHANGED = """
-I live in *Porto. | I moved to *Lisbon. | Where do I live?
-My rent is *800 euros. | My rent went up to *950 euros. | What is my rent?
-"""
 UNRELATED = "I play the *cello."
 DAY = re.compile(r"2024-0\d-05")
 
@@ -68,16 +63,34 @@ def last_day(context, fact, unless=None):
     return max(days)
 
 
-def run(scope, story, *, both_hold):
+def stories(table):
+    return [line.split(" | ") for line in table.strip().splitlines()]
+
+
+def say(scope, month, *facts):
+    scope.conversation(f"month-{month}").extend(
+        {"role": "user", "content": fact.replace("*", ""), "at": f"2024-0{month}-05"}
+        for fact in facts
+    )
+
+
+def copying_model(prompt):
+    said = re.findall(r"^\[(\w+)\] .*?user: (.*)$", prompt.text, re.MULTILINE)
+    return json.dumps({"notes": [{"text": text, "sources": [id]} for id, text in said]})
+
+
+def first_sitting(url):
+    with Memory.open(url, embedder=None, llm=copying_model) as memory:
+        for old, _, question in stories(BOTH_HOLD) + stories(CHANGED):
+            say(memory.scope(question), 1, old, UNRELATED)
+            assert len(memory.scope(question).dream().changes) == 2
+
+
+def second_sitting(memory, story, *, both_hold):
     old, new, question = story
-    reports = []
-    for month, facts in ((1, [old, UNRELATED]), (8, [new])):
-        scope.conversation(f"month-{month}").extend(
-            {"role": "user", "content": fact.replace("*", ""), "at": f"2024-0{month}-05"}
-            for fact in facts
-        )
-        report = scope.dream()
-        reports.append(str(report))
+    scope = memory.scope(question)
+    say(scope, 8, new)
+    report = scope.dream()
     chat = scope.conversation("today")
     chat.append({"role": "user", "content": question})
     context = "\n".join(message["content"] for message in chat.context(2_000, query=True).messages)
@@ -90,6 +103,7 @@ def run(scope, story, *, both_hold):
         return has(retired, fact) and not has(current, fact)
 
     outcome = {
+        "The reply was usable": report.ok,
         "The later fact has a note": has(current, new),
         "The model tried to retire a note": bool(retired) or "supersede" in str(report.skipped),
         "The earlier note is retired": lost(old),
@@ -102,21 +116,18 @@ def run(scope, story, *, both_hold):
     else:
         is_later = last_day(context, new) > last_day(context, old, unless=new)
         outcome["The context shows the later fact as the later"] = is_later
-    print("\n".join([*reports, context, str(outcome), ""]), flush=True)
+    print("\n".join([str(report), context, str(outcome), ""]), flush=True)
     return outcome
 
 
-def score(memory, *, tuning, at_once):
-    tables = (TUNING_BOTH_HOLD, TUNING_CHANGED) if tuning else (BOTH_HOLD, CHANGED)
+def score(memory, at_once):
     rows = []
-    for title, table in zip(("Both hold", "One changed"), tables, strict=True):
-        stories = [line.split(" | ") for line in table.strip().splitlines()]
-        scopes = [memory.scope(f"{title} {number}") for number in range(len(stories))]
-        totals = Counter()
+    for title, table in (("Both hold", BOTH_HOLD), ("One changed", CHANGED)):
+        run, totals = partial(second_sitting, memory, both_hold=table is BOTH_HOLD), Counter()
         with ThreadPoolExecutor(at_once) as pool:
-            for outcome in pool.map(partial(run, both_hold=title == "Both hold"), scopes, stories):
+            for outcome in pool.map(run, stories(table)):
                 totals.update({name: int(holds) for name, holds in outcome.items()})
-        rows += [f"| {title} | {name} | {n} of {len(stories)} |" for name, n in totals.items()]
+        rows += [f"| {title} | {name} | {n} of 10 |" for name, n in totals.items()]
     print("| Stories | Outcome | Count |\n|---|---|---|", *rows, sep="\n")
 
 
@@ -124,12 +135,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base-url", required=True, help="an OpenAI-compatible server")
     parser.add_argument("--model", default="smollm2:1.7b")
-    parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--at-once", type=int, default=1, help="stories to run side by side")
     args = parser.parse_args()
     model = {"provider": "openai", "model": args.model, "base_url": args.base_url, "timeout": 3_600}
-    with Memory.open("memory://", config={"llm": {"chain": [model]}}) as memory:
-        score(memory, tuning=args.tuning, at_once=args.at_once)
+    with tempfile.TemporaryDirectory() as folder:
+        url = Path(folder, "stories.duckdb")
+        first_sitting(url)
+        with Memory.open(url, config={"llm": {"chain": [model]}}) as memory:
+            score(memory, args.at_once)
 
 
 if __name__ == "__main__":
