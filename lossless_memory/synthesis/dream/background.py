@@ -111,7 +111,7 @@ class BackgroundDreams:
         if wait > 0:
             self._schedule(scope, wait)
             return None
-        report = run.dream(services, cancel=self._closing)
+        report = run.learn(services, cancel=self._closing)
         if report.changes:
             services.after_write()
         if report.ok or report.read:

@@ -1,8 +1,10 @@
 """`dream`: learn notes from unread messages, and keep the notes in order."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Event
+
+import attrs
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, NotFound
@@ -33,13 +35,36 @@ def dream(
     *,
     dry_run: bool = False,
     progress: Callable[[int, int], None] | None = None,
+) -> Dream:
+    """Run one dream, and report as well each pinned note that later words contradict."""
+    report = learn(services, dry_run=bool(dry_run), progress=progress)
+    journal = services.journal
+    with journal.read() as view:
+        pins = Facts(view, journal.now()).pinned_notes()
+        entries = entries_in(journal, view) if pins else ()
+    unreported = [pin for pin in pins if not any(pin.id in why for why in report.skipped)]
+    warnings = upkeep.contradicted_pins(unreported, entries)
+    return attrs.evolve(report, skipped=(*report.skipped, *warnings))
+
+
+def learn(
+    services: ScopeServices,
+    *,
+    dry_run: bool = False,
+    progress: Callable[[int, int], None] | None = None,
     cancel: Event | None = None,
 ) -> Dream:
-    """Run one dream. If another holds the scope, wait until it ends or `cancel` is set."""
-    chain, run = services.chains.synthesis, _DreamRun(services, bool(dry_run), progress)
-    if chain is None or dry_run or not run.needs_model():
-        return run.perform()
-    with claimed(services.journal, JOB, seconds=chain.max_seconds, cancel=cancel) as renew:
+    """Make a dream's changes. If another holds the scope, wait until it ends or `cancel` is set."""
+    chain, journal = services.chains.synthesis, services.journal
+    with journal.read(fresh=True) as view:
+        has_unread = bool(reading.unread(view, journal.now()))
+    if chain is None or dry_run:
+        return _DreamRun(services, dry_run, progress).perform()
+    if not has_unread:
+        run = _DreamRun(services, False, progress)
+        if not run.needs_model():
+            return run.perform()
+    with claimed(journal, JOB, seconds=chain.max_seconds, cancel=cancel) as renew:
         # From the start, since another dream may have done the work meanwhile.
         return _DreamRun(services, False, progress, renew).perform()
 
@@ -88,7 +113,7 @@ class _DreamRun:
         self._plan.steps = self._steps if self._dry_run else ()
         return Dream(
             changes=tuple(change for step in self._steps for change in step.changes),
-            skipped=tuple(dict.fromkeys([*self._skipped, *self._contradicted_pins()])),
+            skipped=tuple(dict.fromkeys(self._skipped)),
             read=self._total - len(self._unread),
             unread=len(self._unread),
             dry_run=self._dry_run,
@@ -207,13 +232,6 @@ class _DreamRun:
             self._unread.pop(id, None)
         if step.changes or step.stage not in self._attempted:
             self._attempted[step.stage] = "ok" if step.changes else "empty"
-
-    def _contradicted_pins(self) -> Iterable[str]:
-        with self._journal.read() as view:
-            pins = Facts(view, self._journal.now()).pinned_notes()
-            entries = entries_in(self._journal, view) if pins else ()
-        reports = upkeep.contradicted_pins(pins, entries)
-        return (why for id, why in reports.items() if not any(id in s for s in self._skipped))
 
 
 def _flaw(prompt: Prompt, reply: Reply) -> str | None:

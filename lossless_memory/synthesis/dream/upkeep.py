@@ -55,8 +55,8 @@ def passed_plans(working: WorkingSet, today: date) -> Iterator[Change]:
             yield attrs.evolve(change, reason="Its day has passed.")
 
 
-def contradicted_pins(pins: Sequence[Note], entries: Sequence[ProfileEntry]) -> dict[str, str]:
-    """Return a report on each pinned note that a later entry of the profile ends, by its id."""
+def contradicted_pins(pins: Sequence[Note], entries: Sequence[ProfileEntry]) -> list[str]:
+    """Return a report on each pinned note that a later entry of the profile ends."""
     reports = {}
     for entry in sorted(entries, key=lambda entry: entry.at):
         if revisions.may_end_something(entry.text):
@@ -64,7 +64,7 @@ def contradicted_pins(pins: Sequence[Note], entries: Sequence[ProfileEntry]) -> 
                 if entry.at > pin.at and revisions.ends(pin.text, entry.text, new=entry.text):
                     why = pin_report(pin, entry.id, entry.text)
                     reports[pin.id] = f"supersede {pin.text[:80]!r}: {why}"
-    return reports
+    return list(reports.values())
 
 
 def _lost_its_source(view: View, facts: Facts, note: Note) -> bool:
