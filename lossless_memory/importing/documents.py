@@ -11,7 +11,7 @@ from lossless_memory.text.patterns import lazy_re
 
 # Under half a passage of the index, and whole sentences where that is possible.
 _BLOCK = lazy_re(r".{1,380}(?:[.!?]\s|。|\Z)|.{1,380}\s|.{1,380}", re.DOTALL)
-_MOST_XML_BYTES = 4 * validation.MAX_RECORD_CHARS
+_MOST_MARKUP_BYTES = 4 * validation.MAX_RECORD_CHARS
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"  # What Word wraps a file in to give it a password.
 
 
@@ -62,8 +62,8 @@ def _word(path: Path) -> str:
         if file.read(len(_OFFICE_CONTAINER)) == _OFFICE_CONTAINER:
             raise _encrypted()
         parts = zipfile.ZipFile(file).infolist()
-        if sum(p.file_size for p in parts if p.filename.endswith(".xml")) > _MOST_XML_BYTES:
-            raise Unreadable(f"unpacks to over {_MOST_XML_BYTES:,} bytes, the limit. Split it up")
+        if sum(p.file_size for p in parts if p.filename.endswith(".xml")) > _MOST_MARKUP_BYTES:
+            raise _too_large()
         page = mammoth.convert_to_html(file, convert_image=lambda _: [])
     return _visible_text(page.value)
 
@@ -71,6 +71,8 @@ def _word(path: Path) -> str:
 def _html(path: Path) -> str:
     import chardet
 
+    if path.stat().st_size > _MOST_MARKUP_BYTES:
+        raise _too_large()
     data = path.read_bytes()
     encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     return _visible_text(data.decode(encoding or "utf-8"))
@@ -103,6 +105,10 @@ def _visible_text(html: str) -> str:
     text = f"{(tree.findtext('head/title') or '').strip()}\n\n{text}".replace("\xa0", " ")
     lines = "\n".join(line.rstrip() for line in text.splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip()
+
+
+def _too_large() -> Unreadable:
+    return Unreadable(f"has over {_MOST_MARKUP_BYTES:,} bytes of markup, the limit. Split it up")
 
 
 def _encrypted() -> Unreadable:

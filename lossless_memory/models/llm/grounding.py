@@ -12,6 +12,7 @@ _NUMBER = lazy_re(r"\d+(?:[,.]\d+)*")
 _THOUSANDS = lazy_re(r"\b(\d+(?:\.\d+)?) ?(?:k|grand|thousand)\b")
 _SPELLED_TENS = lazy_re(rf"\b({'|'.join(english.TENS)})[ -]([a-z]+)")
 _YEAR = lazy_re(r"\b(?:19|20)\d\d\b")
+_DAY_OF_ANY_MONTH = lazy_re(r"\b[0-3]?\d\.? (?:de )?[^\W\d]{3,10} (?:de )?(\d{4})\b")
 _LIST_NUMBER = lazy_re(r"^[ \t]*\d+[.)] |\(\d\)", re.MULTILINE)
 _HEADING = lazy_re(
     r"^[ \t]*(?:#+ .*|[-*\d. ]*\*\*[^*\n]+\*\*|[-\d. ]*[A-Z]\w+(?: \w+){1,3}:)", re.MULTILINE
@@ -59,13 +60,18 @@ def numbers(text: str) -> set[str]:
 
 
 def _unknown_names(text: str, source: str) -> list[str]:
-    known = {word[:_SHARED_START] for word in words(re.sub(r"[\d'’]", " ", source))}
-    # A source's "sf" bears out "San Francisco".
-    for name in _LONG_NAME.findall(text):
+    said = set(words(re.sub(r"[\d'’]", " ", source)))
+    for name in _LONG_NAME.findall(text):  # A source's "sf" bears out "San Francisco".
         initials = "".join(word[0] for word in name.lower().split())
-        if initials in known and initials not in english.STOP_WORDS:
-            known.update(fold(word)[:_SHARED_START] for word in name.split())
-    return [name for name in names(text) if fold(name)[:_SHARED_START] not in known]
+        if initials in said and initials not in english.STOP_WORDS:
+            said.update(words(name))
+    starts = {word[:length] for word in said for length in (_SHARED_START - 1, _SHARED_START)}
+    return [name for name in names(text) if _start(name) not in starts]
+
+
+def _start(name: str) -> str:
+    """Return the part of a name that stays as it is inflected."""
+    return fold(name)[: _SHARED_START if len(name) > _SHARED_START else _SHARED_START - 1]
 
 
 def _unknown_numbers(text: str, source: str) -> list[str]:
@@ -80,7 +86,8 @@ def _without_dates(text: str, years: set[int]) -> str:
     for (start, end), period in list(dates.find(text, date(max(years), 6, 15))):
         if min(years) - 1 <= period.first.year <= max(years) + 1:
             text = text[:start] + " " * (end - start) + text[end:]
-    return text
+    # In other languages, the form of a date must do: "7 mars 2024".
+    return _DAY_OF_ANY_MONTH.sub(lambda found: " " if int(found[1]) in years else found[0], text)
 
 
 def _all_numbers(source: str, years: set[int]) -> set[str]:

@@ -12,6 +12,7 @@ assistant: Booking reservation_id ZFA04Y for Zoë, with a budget of 5k."""
         "Ana paid 1200 for 25 chairs from a Portuguese shop on Thursday, 7 March 2024.",
         "## Key Points\n1. **Open Tasks:** Delivery is pending.\nExpand for: Prices, dates.",
         "Furniture was bought (2024-03-07). Reservation ID ZFA04Y is Zoe's, within 5,000 USD.",
+        "Ana a payé les chaises au Portugal le 7 mars 2024.",
         "Ana kaufte die Stühle und zahlte mit der Karte.",
     ],
 )
