@@ -4,6 +4,7 @@ These are guesses. They decide what is shown beside what, and never that somethi
 """
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numkong
@@ -23,7 +24,7 @@ NONE = -1
 
 _LEAST_LOG_ODDS = -3.5
 _MARGIN = 2.0  # A message changes its best match, and those that are this near to it.
-_MOST_EARLIER, _MOST_LATER = 3, 2
+_MOST_EARLIER, _MOST_LATER, _MOST_TRIED = 3, 2, 4
 _SHORTLIST = 32
 _CHANGE_BONUS = 0.25 * SCALE**2  # For the shortlist, in the units of a product of vectors.
 _LEAST_CHANCE = 0.25  # Of lasting, for a message that changes another.
@@ -97,9 +98,9 @@ class Links:
     def later(self, row: int) -> list[int]:
         """Return the likeliest messages to say what became of this one, oldest first."""
         if row not in self._later:
-            scored = self._scores(row, forward=True)
-            chosen = (other for other in scored if row in self._changed_by(other))
-            best = [other for _, other in zip(range(_MOST_LATER), chosen, strict=False)]
+            candidates = islice(self._scores(row, forward=True), _MOST_TRIED)
+            chosen = (other for other in candidates if row in self._changed_by(other))
+            best = islice(chosen, _MOST_LATER)
             self._later[row] = sorted(best, key=lambda other: (self.at[other], other))
         return self._later[row]
 

@@ -17,7 +17,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.text.classifier.model import file_of
 
-_VERSION = 2  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
+_VERSION = 3  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
 _SEGMENT_ROWS = 500
 _KEPT_BYTES = 4_000_000
 

@@ -81,15 +81,20 @@ class Reading:
     def chance(self) -> float:
         return max(self.chances, default=0.0)
 
-    def most(self, *labels: str) -> float:
-        """Return the highest chance that any one sentence has of these labels."""
-        return max((sentence.chance(*labels) for sentence in self.sentences), default=0.0)
+    def most(self, label: str) -> float:
+        """Return the highest chance that any one sentence has of a label."""
+        return max([sentence.labels[label] for sentence in self.sentences], default=0.0)
 
-    def weight(self, *, without: str = "") -> float:
-        """Return the weightiest sentence's chance times its importance, from 0 to 1."""
-        pairs = zip(self.sentences, self.chances, strict=True)
-        weights = (min(chance / _SURE, 1) * _importance(each, without) for each, chance in pairs)
-        return max(weights, default=0.0)
+    def weights(self) -> tuple[float, float]:
+        """Return the best sentence's chance times its importance, with plans and without them."""
+        now = durable = 0.0
+        for sentence, chance in zip(self.sentences, self.chances, strict=True):
+            sure = min(chance / _SURE, 1)
+            for label in _likeliest(sentence):
+                now = max(now, sure * IMPORTANCE[label])
+                if label != "plan":
+                    durable = max(durable, sure * IMPORTANCE[label])
+        return now, durable
 
     @functools.cached_property
     def statements(self) -> list[Statement]:
@@ -170,11 +175,10 @@ def _as_foreign(sentence: Sentence) -> Sentence:
     return sentence._replace(labels=dict.fromkeys(sentence.labels, 0.0) | {"foreign": 1.0})
 
 
-def _importance(sentence: Sentence, without: str) -> float:
-    """Return the importance of a sentence's likeliest label, or of a weightier one near to it."""
+def _likeliest(sentence: Sentence) -> list[str]:
+    """Return a sentence's likeliest lasting label, with those that come near to it."""
     least = _RIVAL * sentence.labels[topic(sentence)]
-    rivals = (name for name in IMPORTANCE if name != without and sentence.labels[name] >= least)
-    return max(map(IMPORTANCE.__getitem__, rivals), default=0.0)
+    return [label for label in IMPORTANCE if sentence.labels[label] >= least]
 
 
 def _sentence_spans(text: str, typed: list[Span]) -> list[Span]:

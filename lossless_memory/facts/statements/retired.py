@@ -75,7 +75,7 @@ class Retirements:
 
 
 def _terms(text: str) -> set[int]:
-    return set(map(words.analyzer("english").term, content_words(text)))
+    return {word.term for word in content_words(text)}
 
 
 def _negates(text: str) -> bool:

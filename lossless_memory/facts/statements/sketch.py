@@ -1,6 +1,8 @@
 """A message in a few numbers: enough to rank it, and to compare it with others, without text."""
 
+import functools
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +43,7 @@ def sketch(seq: int, reading: Reading) -> Sketches:
     """Return an array of one sketch, of a message that has sentences."""
     text = " ".join(reading.text[start:end] for start, end, _ in reading.quotes)
     content = content_words(text)
-    rarities = _rarities(content)
+    rarities = {word.term: word.rarity for word in content}
     terms = sorted(rarities, key=rarities.__getitem__, reverse=True)[:TERMS]
     unused = [0] * (TERMS - len(terms))
     fields = (
@@ -50,11 +52,10 @@ def sketch(seq: int, reading: Reading) -> Sketches:
         _hash(reading.speaker or ""),
         reading.typed,
         reading.chance,
-        reading.weight(),
-        reading.weight(without="plan"),
+        *reading.weights(),
         reading.most("change"),
         reading.most("scene"),
-        reading.most("scene", "play", "other"),
+        max(map(reading.most, ("scene", "play", "other"))),
         reading.most("end"),
         [255 * reading.most(label) for label in TOPICS],
         [1 + term % 0xFFFF for term in terms] + unused,
@@ -64,22 +65,34 @@ def sketch(seq: int, reading: Reading) -> Sketches:
     return np.array([fields], SKETCH)
 
 
-def content_words(text: str) -> list[str]:
-    return [word for word in words.analyzer("english").words(text) if word not in _COMMON]
+class Word(NamedTuple):
+    """A word that is not a function word. Its `rarity` is from 0 to 1."""
+
+    term: int
+    rarity: float
+    pieces: list[int]
 
 
-def _rarities(content: list[str]) -> dict[int, float]:
-    """Return each word's term, with its rarity from 0 to 1."""
-    term, ids = words.analyzer("english").term, word_vectors().ids
-    ranks = {term(word): sum(ids(word)) for word in content}
-    return {term: rank / (rank + _MIDDLING_RANK) for term, rank in ranks.items()}
+def content_words(text: str) -> list[Word]:
+    return [word for chunk in text.split() for word in _words_in(chunk)]
 
 
-def _vector(content: list[str]) -> NDArray[np.float32]:
+@functools.lru_cache(2**14)
+def _words_in(chunk: str) -> list[Word]:
+    analyzer, found = words.analyzer("english"), []
+    for word in analyzer.words(chunk):
+        if word not in _COMMON:
+            pieces = word_vectors().ids(word)
+            rarity = sum(pieces) / (sum(pieces) + _MIDDLING_RANK)
+            found.append(Word(analyzer.term(word), rarity, pieces))
+    return found
+
+
+def _vector(content: list[Word]) -> NDArray[np.float32]:
     """Return the sum of these words' vectors, the rarer counting for more, at a fixed length."""
-    ids = np.array(word_vectors().ids(" ".join(content)))
+    ids = np.array([id for word in content for id in word.pieces], np.intp)
     total = (ids / (ids + _MIDDLING_RANK)) @ word_vectors().of(ids)
-    scaled: NDArray[np.float32] = np.round(total * SCALE / max(np.linalg.norm(total), 1e-9))
+    scaled: NDArray[np.float32] = np.round(total * (SCALE / max(np.linalg.norm(total), 1e-9)))
     return scaled
 
 

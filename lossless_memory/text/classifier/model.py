@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,7 +38,7 @@ class Sentence(NamedTuple):
 
     def chance(self, *labels: str) -> float:
         """Return the probability that one of these labels is the right one."""
-        return sum(self.labels[label] for label in labels)
+        return sum(map(self.labels.__getitem__, labels))
 
 
 class Batch(NamedTuple):
@@ -84,7 +85,16 @@ class Classifier:
         common = arrays.pop("common")
         self._own_row = np.zeros(len(word_vectors().pieces), np.intp)
         self._own_row[common] = np.arange(1, len(common) + 1)
-        self._weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        self._own = arrays.pop("own.weight")
+        weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        layers = {name.rpartition(".")[0] for name in weights}
+        self._layers = {
+            name: (
+                numkong.dots_pack(weights[f"{name}.weight"], dtype="float32"),
+                weights[f"{name}.bias"],
+            )
+            for name in layers
+        }
 
     def classify(self, texts: Iterable[str]) -> list[list[Sentence]]:
         """Return the sentences of each text. Many texts in one call are quicker."""
@@ -105,7 +115,7 @@ class Classifier:
         return found
 
     def _probabilities(self, batch: Batch) -> Floats:
-        own = self._weights["own.weight"][self._own_row[batch.ids]]
+        own = self._own[self._own_row[batch.ids]]
         pieces = self._layer("read", word_vectors().of(batch.ids), own)
         for n, reach in enumerate(REACHES):
             sides = _take(pieces, batch.piece_neighbours(-reach), batch.piece_neighbours(reach))
@@ -123,8 +133,10 @@ class Classifier:
         return odds
 
     def _layer(self, name: str, *inputs: Floats) -> Floats:
-        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        outputs: Floats = np.concatenate(inputs, axis=1) @ weight.T + bias
+        weight, bias = self._layers[name]
+        # Unlike numpy's product, this wakes no BLAS threads, which spin on a busy machine.
+        products = numkong.dots_packed(np.concatenate(inputs, axis=1), weight)
+        outputs: Floats = np.asarray(products, np.float32) + bias
         return outputs
 
 

@@ -32,16 +32,18 @@ class WordVectors:
             self.table: NDArray[np.int8] = stored["vectors"]
         self._ids = dict(zip(self.pieces, range(len(self.pieces)), strict=True))
         self._unknown = self._ids[UNKNOWN]
-        self._cached = functools.lru_cache(2**15)(self._cut)
+        self._cached = functools.lru_cache(2**15)(self._cut_chunk)
 
     def ids(self, text: str) -> list[int]:
         """Return the numbers of a text's pieces. There is always at least one."""
-        words = _WORD_OR_MARK.findall(fold(text))
-        return list(chain.from_iterable(map(self._cached, words))) or [self._unknown]
+        return list(chain.from_iterable(map(self._cached, fold(text).split()))) or [self._unknown]
 
     def of(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return a row of about unit length for each piece."""
         return np.divide(self.table[ids], SCALE, dtype=np.float32)
+
+    def _cut_chunk(self, chunk: str) -> tuple[int, ...]:
+        return tuple(chain.from_iterable(map(self._cut, _WORD_OR_MARK.findall(chunk))))
 
     def _cut(self, word: str) -> tuple[int, ...]:
         """Take the longest known piece from the front, again and again."""
