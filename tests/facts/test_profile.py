@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from lossless_memory import Conflict, InvalidInput, Memory
 from lossless_memory.facts import links, profile
 from lossless_memory.facts.statements import index, reading
+from lossless_memory.recall.index import indexer
 from lossless_memory.text import times
 from tests.support import user
 
@@ -320,6 +322,17 @@ def test_a_new_process_reads_only_the_messages_with_statements(tmp_path, monkeyp
         memory.forget(first.id)
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         assert texts(memory) == ["I hate jazz."]
+
+
+def test_a_bulk_load_is_read_before_any_request_needs_it(memory, monkeypatch):
+    monkeypatch.setattr(indexer, "_BULK_ROWS", 40)
+    monkeypatch.setattr(indexer, "WORDS_TO_SAVE", 1)
+    monkeypatch.setattr(index, "_SEGMENT_ROWS", 10)
+    say(memory, *["Hello."] * 50)
+    deadline = time.monotonic() + 30
+    while len(list(memory._store().segments("default", index._producer(), 0))) < 5:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_the_memory_file_has_the_statements_without_a_model(memory, tmp_path):

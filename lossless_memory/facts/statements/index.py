@@ -37,12 +37,17 @@ class StatementIndex:
     @classmethod
     def catch_up(cls, journal: Journal) -> None:
         """Read a long backlog a segment at a time, letting other threads in between."""
-        while True:
-            with journal.read() as view:
-                segment = view.attach(cls, cls)._advance(journal.store, view)
-            if segment is None:
-                return
+        while cls.read_segment(journal):
+            pass
+
+    @classmethod
+    def read_segment(cls, journal: Journal) -> bool:
+        """Read on by one segment at most, and save it if it is full. Tell whether it was."""
+        with journal.read() as view:
+            segment = view.attach(cls, cls)._advance(journal.store, view)
+        if segment:
             saved_segments.save(journal, segment)
+        return segment is not None
 
     @classmethod
     def of(cls, store: Store, view: View) -> "StatementIndex":

@@ -15,6 +15,7 @@ import numpy as np
 
 from lossless_memory.backend import Segment
 from lossless_memory.errors import IncompatibleStore, ModelError
+from lossless_memory.facts.statements.index import StatementIndex
 from lossless_memory.journal import saved_segments, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
@@ -31,6 +32,8 @@ Progress: TypeAlias = Callable[[int, int], None] | None
 # However low `recall.wait` is, the query and a short backlog get this long.
 _SHORT_BACKLOG, _LEAST_WAIT = 32, 0.5
 _FEW_ROWS = 32
+_BULK_ROWS = 4_000  # So many would keep the first request for a profile waiting for seconds.
+_PAUSE = 0.01  # Seconds between segments of statements, in which others get the scope.
 _SAVE_DELAY = 0.25  # Seconds, so that a burst of writes shares one save.
 _OTHERS_DELAY = 5_000_000  # Microseconds that another process has to embed what it wrote.
 _CLOSE_EMBED_SECONDS, _CLOSE_SAVE_SECONDS = 1.0, 0.25
@@ -49,6 +52,7 @@ class Indexer:
         self._embedder = embedder
         self._wait = wait
         self._worker = IndexWorker(self._background_step)
+        self._statements_worker = IndexWorker(_read_statements)
 
     def patience(self) -> AbstractContextManager[None]:
         """Limit how long the embedder may keep one recall waiting, over all its calls."""
@@ -83,6 +87,8 @@ class Indexer:
             save = holder.index and holder.index.unsaved_words >= WORDS_TO_SAVE
         if save:
             self._save(journal, ScopeIndex.take_unsaved_words)
+            if behind >= _BULK_ROWS:
+                self._statements_worker.submit(journal)
         if self._embedder:
             self._worker.submit(journal)
 
@@ -94,6 +100,8 @@ class Indexer:
         with self.read(journal) as (view, index):
             head = view.head
             index.embedded.retry_refused()
+        if head >= _BULK_ROWS:
+            StatementIndex.catch_up(journal)
         if not self._embedder:
             return 0
         total = left = self._backlog(journal, head)
@@ -112,6 +120,7 @@ class Indexer:
 
     def close(self, journals: Iterable[Journal]) -> None:
         """Finish a short backlog and save. Past a moment, only a lot of work is worth a write."""
+        self._statements_worker.close(0)
         self._worker.close(_CLOSE_EMBED_SECONDS)
         hurry_at = time.monotonic() + _CLOSE_SAVE_SECONDS
         for journal in journals:
@@ -280,3 +289,7 @@ def _without_others_recent(journal: Journal, view: View, index: ScopeIndex, rows
         return rows
     recent = times.to_micros(journal.now()) - _OTHERS_DELAY
     return rows[ours | (seqs < bisect_left(view.recorded_at, recent))]
+
+
+def _read_statements(journal: Journal) -> float | None:
+    return _PAUSE if StatementIndex.read_segment(journal) else None
