@@ -7,8 +7,8 @@ may give each transaction another one.
 import math
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 import psycopg
@@ -26,6 +26,7 @@ _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.25
 _CANCEL_SECONDS = 2.0
+_PROBE_SECONDS = 2
 _CONFLICTS = (errors.DeadlockDetected, errors.SerializationFailure)
 # libpq gives no error code for a failed connection, only the server's or PgBouncer's words.
 _CONNECT_REMEDIES = {
@@ -44,16 +45,24 @@ _REMEDIES: dict[type[psycopg.Error], str] = {
 
 
 class _TimedConnection(psycopg.Connection[tuple[Any, ...]]):
-    """Cancels a statement that takes too long. The server's own limits are session state."""
+    """Cancels a statement that takes too long. The server's own limits are session state.
 
-    seconds: float | None = None
+    After the caller's `outage_wait` it gives up early, if the server answers nobody else either.
+    """
+
+    seconds: float = math.inf
+    server_is_silent: Callable[[], bool]
 
     def wait(self, gen: PQGen[_T], interval: float = 0.1, timeout: float | None = None) -> _T:
-        try:
-            return super().wait(gen, interval, self.seconds)
-        except psycopg.OperationalError:
-            if not self._running():
-                raise
+        patience = min(self.seconds, backend.outage_wait.get())
+        with self._unless_still_running():
+            return super().wait(gen, interval, None if patience == math.inf else patience)
+        if patience < self.seconds:
+            if self.server_is_silent():
+                self.pgconn.finish()
+                raise psycopg.OperationalError("it does not answer")
+            with self._unless_still_running():
+                return super().wait(gen, interval, self.seconds - patience)
         try:
             self.cancel_safe(timeout=_CANCEL_SECONDS)
             return super().wait(gen, interval, _CANCEL_SECONDS)
@@ -61,8 +70,22 @@ class _TimedConnection(psycopg.Connection[tuple[Any, ...]]):
             if self._running():  # The server is silent, so the connection counts as lost.
                 self.pgconn.finish()
 
+    @contextmanager
+    def _unless_still_running(self) -> Iterator[None]:
+        """Go on after the block if its wait ran out."""
+        try:
+            yield
+        except psycopg.OperationalError:
+            if not self._running():
+                raise
+
     def _running(self) -> bool:
         return self.pgconn.transaction_status == TransactionStatus.ACTIVE
+
+
+class _Probe(psycopg.Connection[tuple[Any, ...]]):
+    def wait(self, gen: PQGen[_T], interval: float = 0.1, timeout: float | None = None) -> _T:
+        return super().wait(gen, interval, _PROBE_SECONDS)
 
 
 class Pool:
@@ -104,7 +127,10 @@ class Pool:
                 again = db.closed or isinstance(error, _CONFLICTS)
                 if read_only and not reconnected:
                     again = reconnected = True
-                if not again or time.monotonic() - started > self._timeout:
+                waited = time.monotonic() - started
+                if db.closed and waited > backend.outage_wait.get():
+                    raise self._outage(str(self._explain(error, lost=True))) from error
+                if not again or waited > self._timeout:
                     raise self._explain(error, lost=db.closed) from error
             finally:
                 self._pool.putconn(db)
@@ -122,7 +148,7 @@ class Pool:
             try:
                 with suppress(PoolTimeout):
                     db = self._pool.getconn(_RETRY_SECONDS)
-                    db.seconds = self._timeout
+                    db.seconds, db.server_is_silent = self._timeout, self._is_silent
                     return db
             except PoolClosed:
                 raise backend.closed(self._url) from None
@@ -146,10 +172,22 @@ class Pool:
             remedy for words, remedy in _CONNECT_REMEDIES.items() if re.search(words, cause)
         )
         remedy = next(remedies, "Check the host and the port, and that the server is running.")
-        message = f"Cannot connect to {self._url}: {cause}. {remedy}"
-        self._last_outage = (time.monotonic(), message)
         # Not chained: the frames of psycopg's error hold the password, and some tools print them.
-        raise StoreError(message)
+        raise self._outage(f"Cannot connect to {self._url}: {cause}. {remedy}")
+
+    def _is_silent(self) -> bool:
+        """Tell whether a new connection gets no answer. A pooler may accept one all the same."""
+        settings = {**self._settings, "connect_timeout": _PROBE_SECONDS}
+        try:
+            with closing(_Probe.connect(**settings)) as db:
+                db.execute("SELECT 1")
+        except psycopg.Error as error:
+            return "too many" not in str(error)
+        return False
+
+    def _outage(self, message: str) -> StoreError:
+        self._last_outage = (time.monotonic(), message)
+        return StoreError(message)
 
     def _explain(self, error: psycopg.Error, *, lost: bool) -> StoreError:
         if isinstance(error, errors.QueryCanceled | errors.LockNotAvailable):

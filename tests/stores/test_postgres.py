@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -25,7 +25,7 @@ from lossless_memory import (
     StoreBusy,
     StoreError,
 )
-from lossless_memory.backend import StoreConfig
+from lossless_memory.backend import StoreConfig, outage_wait
 from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing import StoreConformance
@@ -244,6 +244,26 @@ def test_a_server_that_falls_silent_is_an_error_and_not_a_hang(postgres, schema,
             with pytest.raises(StoreError, match="whole or not at all"):
                 store.commit("s", make_rows(0, "a"), 0)
         assert direct.head("s") == 0
+
+
+@pytest.mark.slow
+def test_a_caller_in_a_hurry_waits_for_a_slow_statement_but_not_a_silent_server(
+    postgres, schema, relay
+):
+    def add_in_a_hurry(text):
+        outage_wait.set(0.05)
+        return add(store, "s", text)
+
+    url, config = postgres.url(schema, port=relay.port), StoreConfig(timeout=3_600)
+    with closing(open_store(url, config)) as store, ThreadPoolExecutor(1) as pool:
+        with postgres.connect() as db, db.transaction():
+            db.execute(f"LOCK {schema}.journal")
+            slow = pool.submit(add_in_a_hurry, "slow")
+            assert not wait([slow], 1).done
+        assert slow.result() == read_all(store, "s")
+        relay.silent = True
+        with pytest.raises(StoreError, match="does not answer"):
+            pool.submit(add_in_a_hurry, "refused").result(60)
 
 
 def test_the_tables_can_be_partitioned_by_scope(postgres, url, schema):
