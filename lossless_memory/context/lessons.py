@@ -20,13 +20,14 @@ from lossless_memory.recall.results import Hit
 from lossless_memory.text.patterns import lazy_re
 
 _LABEL_TOKENS = 25  # A record's id, day, branch and speaker.
+_TEMPLATE_WORDS, _TEMPLATE_SHARE = 15, 0.75
 _HITS = 30
 _CHARS_COMPARED = 40
 _MOST_MATCHES = 8
 _MOST_STANDING = 80
 _HALF_LIFE = 2_000  # Lessons. After this many more, one counts for half in a briefing.
 # The least worth of a standing lesson, by its kind.
-_LEAST_STANDING = {"rule": 0.4, "refusal": 0.0, "correction": 0.6, "decision": 0.6}
+_LEAST_STANDING = {"rule": 0.4, "refusal": 0.0, "correction": 0.8, "decision": 0.6}
 _AGENTS_LEAST_STANDING = 0.8
 _AGENTS_SHARE = 0.7
 _LONGEST_SHOWN = 700  # Characters of a note, or of what was typed in a refusal.
@@ -62,6 +63,7 @@ def lessons(
     if subject == "":
         return []
     hits = services.recall(subject, k=_HITS, kinds=("message", "note")) if subject else ()
+    subject = subject and _without_template(subject, hits)
     threads: list[_Thread] = []
     for journal in (services.journal, *services.shared):
         LessonIndex.catch_up(journal)
@@ -81,6 +83,21 @@ def lessons(
         return sum(services.count(quote.text) + _LABEL_TOKENS for quote in quotes)
 
     return _by_record(chain.from_iterable(within(new.values(), budget, cost)))
+
+
+def _without_template(subject: str, hits: Iterable[Hit]) -> str:
+    """Keep only the new words of a long prompt that the user has sent before with others in it."""
+    words = subject.split()
+    if len(words) < _TEMPLATE_WORDS:
+        return subject
+    prompts = (
+        hit for hit in hits if isinstance(hit.record, Message) and hit.record.author == "user"
+    )
+    earlier = [set(hit.text.split()) for hit in prompts]
+    alike = [each for each in earlier if len(each & {*words}) >= _TEMPLATE_SHARE * len({*words})]
+    if len(alike) < 2:
+        return subject
+    return " ".join(word for word in words if not all(word in each for each in alike))
 
 
 def _threads(

@@ -18,10 +18,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.text import words
 
-REVISES = 0.5
-"""From this chance on, a lesson is taken to revise an earlier one."""
-
-_PRODUCER = "lessons/2"  # Raise the number when the classifiers or `reading` change.
+_PRODUCER = "lessons/3"  # Raise the number when the classifiers or `reading` change.
 _SEGMENT_ROWS = 200
 _CALLS_NEARBY = 3  # Rows to each side of a message, whose calls tell which files it is about.
 _CHARS_BEFORE, _CHARS_AFTER = 300, 200
@@ -108,7 +105,7 @@ class LessonIndex:
     def _add(self, entries: Iterable[Entry]) -> None:
         for place, entry in enumerate(entries, len(self.entries)):
             self.entries.append(entry)
-            if entry.revises >= REVISES:
+            if entry.revises >= reading.REVISES:
                 self.revising.append(place)
             for term in entry.terms:
                 self.holding[term].append(place)

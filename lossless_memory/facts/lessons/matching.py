@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from lossless_memory.facts.lessons.index import REVISES, Entry, LessonIndex, terms_of
+from lossless_memory.facts.lessons.index import Entry, LessonIndex, terms_of
+from lossless_memory.facts.lessons.reading import REVISES
 from lossless_memory.text import english
 from lossless_memory.text.classifier.vectors import word_vectors
 from lossless_memory.text.patterns import lazy_re
@@ -108,7 +109,7 @@ def _revising(index: LessonIndex, place: int) -> Iterator[int]:
         later = index.entries[other]
         if later.seq == entry.seq or (entry.by_user and not later.by_user):
             continue
-        shared = sum(weights.get(term, 0.0) for term in later.terms)
+        shared = sum(weights[term] for term in weights.keys() & later.terms)
         in_session = later.conversation == entry.conversation
         if later.revises < REVISES:
             is_revision = in_session and shared >= max(_LEAST_SHARED_BY_SEQUEL, total / 3)

@@ -12,6 +12,9 @@ from lossless_memory.text import languages
 from lossless_memory.text.classifier import Sentence, classifier, sentences
 from lossless_memory.text.patterns import lazy_re
 
+REVISES = 0.5
+"""From this chance on, a lesson is taken to revise an earlier one."""
+
 # The labels of each classifier that mark a lesson, and its kind.
 _USERS_KINDS: Mapping[str, Kind] = {"rule": "rule", "plan": "decision", "change": "correction"}
 _AGENTS_KINDS: Mapping[str, Kind] = {
@@ -21,23 +24,28 @@ _AGENTS_KINDS: Mapping[str, Kind] = {
     "built": "work",
 }
 
-_LEAST_CHANCE = 0.25
+_LEAST_CHANCE = 0.35
+_FEWEST_WORDS, _IN_TOO_FEW_WORDS = 3, 0.45  # The classifier is too sure of a word or two.
 _UNJUDGED = 0.4  # The worth of what the classifiers cannot judge, such as another language.
-_WITHOUT_REASON = 0.75
+_WITHOUT_REASON = 0.75  # The share of its worth that a decision then keeps.
 _LONGEST = 420  # Characters in a lesson.
 _LONGEST_TYPED = 4_000  # Most of a longer prompt is pasted, so only its two ends are read.
 _LONGEST_REPLY = 20_000
 _NOT_PROSE = lazy_re(
     r"(?ms)^[ \t]*(?:```.*?(?:^[ \t]*```|\Z)|(?:>|#+ )[^\n]*|\*\*[^*\n]*[^*\n.!]\*\*:?$)"
 )
+_LIST_MARK = lazy_re(r"[ \t]*(?:[-*•]|\d+[.)]) ")
 _NEXT_STEP = lazy_re(
     r"(?i)(?:(?:ok|okay|good|great|right|so|but|and|also|now|next|first|then|finally)\W+)*"
     r"(?:let me|let['’]s|i['’]ll|i will|i['’]m going to|(?:i )?(?:also )?need to)\b"
-    r"|(?:now|next|first|also|then),? (?!(?:it|they|that|this|both|we|you)\b)[a-z]"
+    r"|(?:now|next|first|also|then),? (?!(?:it|they|that|this|both|we|you|\w+ed|\w+[^s\W]s)\b)[a-z]"
 )
 _LOOKING = lazy_re(
     r"(?i)\b(?:me|s|ll|to|now|also) (?:check|look|see|read|verify|confirm|search|find|(?:re-?)?run"
     r"|test|try|wait|explore|investigate|examine|start|continue|commit|push|close|work)\b"
+)
+_CHANGED = lazy_re(
+    r"(?i)\b(?:fixed|resolved|removed|deleted|replaced|renamed|moved|reverted|switched|no longer)\b"
 )
 _REASON = lazy_re(r"(?i)\b(?:because|since|instead|rather than|so that|as it|otherwise)\b")
 
@@ -118,15 +126,19 @@ def _all_of(stated: Sequence[Sentence]) -> list[Passage]:
 
 
 def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
-    passages = (_judged(sentence, _USERS_KINDS) for sentence in stated)
-    return (passage for passage in passages if passage.worth >= _LEAST_CHANCE)
+    for sentence in stated:
+        passage = _judged(sentence, _USERS_KINDS)
+        if len(sentence.text.split()) < _FEWEST_WORDS:
+            passage = passage._replace(worth=passage.worth * _IN_TOO_FEW_WORDS)
+        if passage.worth >= _LEAST_CHANCE:
+            yield passage
 
 
 def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
     """Yield an agent's lessons. A step that it announces is one only with a reason or a cause.
 
     That is so if it says why, or if it acts on the lesson just before it. A list that follows an
-    announcement is a plan, and not yet work.
+    announcement or an offer is a plan, and not yet work.
     """
     last_end, is_planning = None, False
     for sentence in stated:
@@ -139,12 +151,20 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
             if not (is_remedy or explains or _REASON.search(sentence.text)):
                 continue
             passage = passage._replace(kind="decision", worth=_UNJUDGED)
-        elif passage.worth < _LEAST_CHANCE or (is_planning and passage.kind == "work"):
+        elif passage.worth < _LEAST_CHANCE:
+            is_planning = is_planning or sentence.label == "offer"
+            continue
+        elif is_planning and passage.kind in ("work", "decision") and _is_item(text, sentence):
             continue
         elif passage.kind == "decision" and not _REASON.search(sentence.text):
             passage = passage._replace(worth=passage.worth * _WITHOUT_REASON)
         last_end = sentence.end
         yield passage
+
+
+def _is_item(text: str, sentence: Sentence) -> bool:
+    line_start = text.rfind("\n", 0, sentence.start) + 1
+    return bool(_LIST_MARK.match(text, line_start))
 
 
 def _on_one_line(text: str, end: int, start: int) -> bool:
@@ -164,7 +184,11 @@ def _joined(text: str, passages: Iterable[Passage]) -> list[Passage]:
         joined[-1] = surest._replace(start=last.start, end=passage.end, revises=revises)
     # "I was wrong" often has a line to itself, and what is right comes after it.
     so_far = accumulate((each.revises for each in joined), max)
-    return [each._replace(revises=most) for each, most in zip(joined, so_far, strict=True)]
+    revising = []
+    for passage, most in zip(joined, so_far, strict=True):
+        reports_change = _CHANGED.search(text, passage.start, passage.end)
+        revising.append(passage._replace(revises=max(most, REVISES) if reports_change else most))
+    return revising
 
 
 def _fit_together(text: str, first: Passage, second: Passage) -> bool:
