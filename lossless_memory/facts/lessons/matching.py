@@ -113,6 +113,8 @@ def _revising(index: LessonIndex, place: int) -> Iterator[int]:
         in_session = later.conversation == entry.conversation
         if later.revises < REVISES:
             is_revision = in_session and shared >= max(_LEAST_SHARED_BY_SEQUEL, total / 3)
+        elif later.revises == REVISES:  # It only reports a change, as so much work does.
+            is_revision = shared >= max(_LEAST_SHARED_BY_SEQUEL, total / 6)
         elif in_session and later.seq - entry.seq <= _ROWS_AHEAD:
             is_bare = other == following and len(later.terms) <= _BARE_TERMS
             is_revision = is_bare or shared >= _LEAST_SHARED_NEARBY

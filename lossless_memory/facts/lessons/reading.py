@@ -34,6 +34,7 @@ _LONGEST_REPLY = 20_000
 _NOT_PROSE = lazy_re(
     r"(?ms)^[ \t]*(?:```.*?(?:^[ \t]*```|\Z)|(?:>|#+ )[^\n]*|\*\*[^*\n]*[^*\n.!]\*\*:?$)"
 )
+_PROPOSALS = lazy_re(r"(?i)\b(?:ideas|options|suggestions|next steps|plan)\b[^.]{0,60}:$")
 _LIST_MARK = lazy_re(r"[ \t]*(?:[-*•]|\d+[.)]) ")
 _NEXT_STEP = lazy_re(
     r"(?i)(?:(?:ok|okay|good|great|right|so|but|and|also|now|next|first|then|finally)\W+)*"
@@ -143,6 +144,9 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
     last_end, is_planning = None, False
     for sentence in stated:
         passage = _judged(sentence, _AGENTS_KINDS)
+        if _PROPOSALS.search(sentence.text):
+            is_planning = True
+            continue
         if _NEXT_STEP.match(sentence.text):
             is_planning = True
             follows_lesson = last_end is not None and _on_one_line(text, last_end, sentence.start)
