@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import takewhile
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 
@@ -28,6 +28,13 @@ _OUT_OF_REACH = (
     "Tombstones keep ids and the links between them, types and times. For a message or an "
     "imported memory they keep the caller's ids, its role, lengths and 32-bit salted fingerprints.",
 )
+
+
+@runtime_checkable
+class _KeepsAfterPurge(Protocol):
+    """A store whose purge cannot clear every copy, and that says which remain."""
+
+    keeps_after_purge: Iterable[str]
 
 
 @attrs.frozen(kw_only=True)
@@ -67,7 +74,8 @@ def erase(
     def choose(view: View) -> Selection:
         nonlocal receipt
         selection = select(view)
-        kept_by_store: Iterable[str] = getattr(journal.store, "keeps_after_purge", ())
+        store = journal.store
+        kept_by_store = store.keeps_after_purge if isinstance(store, _KeepsAfterPurge) else ()
         receipt = Receipt(
             ids=tuple(view.ids[seq] for seq in selection.seqs),
             counts=dict(Counter(view.types[seq] for seq in selection.seqs)),

@@ -122,9 +122,9 @@ class Recognizer:
         candidates = self._by_length.get(len(piece), [])
         ahead = bisect_left(candidates, self._last_seq, key=lambda each: each.ref.seq)
         for each in (*candidates[ahead:], *candidates[:ahead]):
-            if not self._may_be(entry, each.ref, by_assistant=each.by_assistant):
+            if each.fingerprint != content.fingerprint(piece, salt=each.ref.id):
                 continue
-            if each.fingerprint == content.fingerprint(piece, salt=each.ref.id):
+            if self._may_be(entry, each.ref, by_assistant=each.by_assistant):
                 candidates.remove(each)
                 self._last_seq = each.ref.seq
                 return each.ref
@@ -132,11 +132,13 @@ class Recognizer:
 
     def _take_whole(self, entry: HostMessage, part: Part) -> MessageRef | None:
         """Like `_take`, for a tombstone without pieces whose message was just this part."""
-        said = content.part_signature(part) if self._without_pieces else ""
+        if not self._without_pieces:
+            return None
+        said = formats.original_ids(content.part_signature(part))
         for ref, role in self._without_pieces:
-            if not self._may_be(entry, ref, by_assistant=role == "assistant"):
+            if not self._matcher.same_content(ref, [f"{role}\n{said}"]):
                 continue
-            if self._matcher.same_content(ref, [f"{role}\n{formats.original_ids(said)}"]):
+            if self._may_be(entry, ref, by_assistant=role == "assistant"):
                 self._without_pieces.remove((ref, role))
                 return ref
         return None

@@ -158,7 +158,7 @@ class History:
         """Return where in `live` the user last said something. A tool's result does not count."""
         live = self.live
         added = reversed(range(self._searched, len(live)))
-        self._request = next((n for n in added if _is_request(load(live[n].seq))), self._request)
+        self._request = next((n for n in added if is_request(load(live[n].seq))), self._request)
         self._searched = len(live)
         return self._request
 
@@ -370,7 +370,8 @@ def save_index(journal: Journal) -> None:
             return
 
 
-def _is_request(record: Record) -> bool:
+def is_request(record: Record) -> bool:
+    """Tell whether a record is a message in which the user says something."""
     if not isinstance(record, Message) or record.role != "user":
         return False
     message = formats.read(record.raw)

@@ -10,6 +10,7 @@ from lossless_memory import Conflict, Memory, Note
 from lossless_memory.adapter import formats
 from tests.forgetting.hosts import codex_log
 from tests.importing.transcripts.samples import write
+from tests.messages.formats.histories import Exchange, written
 from tests.support import assistant, calling, result, system, user
 
 PROMPT = system("Never give dosage advice.")
@@ -74,6 +75,19 @@ def test_our_context_in_any_format_brings_nothing_back(kinds, data):
         assert texts(chat.sync([*held, assistant("New")])) == ["New"]
         assert chat.sync([*held, assistant("New")]) == []
         assert chat.messages(active=True)[:-1] == left
+
+
+@pytest.mark.parametrize("format", ["openai", "gemini"])
+@pytest.mark.parametrize("doomed", [(2,), (3,), (6,), (6, 8)])
+def test_reasoning_items_around_a_forgotten_message_keep_their_place(memory, chat, format, doomed):
+    first = Exchange("Tides?", "At noon.", [[("c1", "tides", "High.")]], thinks=True)
+    said = written("responses", first, Exchange("Winds?", "Calm.", thinks=True))
+    stored = chat.extend(said)[1:]
+    held = chat.context(9_000, format=format).messages
+    memory.forget(*(stored[n].id for n in doomed))
+    left = chat.messages(active=True)
+    assert texts(chat.sync([*held, user("New")])) == ["New"]
+    assert chat.messages(active=True)[:-1] == left
 
 
 @pytest.mark.parametrize("format", formats.JSON_FORMATS)

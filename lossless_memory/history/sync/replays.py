@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 from lossless_memory.history.append import Additions
 from lossless_memory.history.forgotten import Recognizer
-from lossless_memory.history.index import MessageRef
+from lossless_memory.history.index import MessageRef, is_request
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary, split
 from lossless_memory.history.sync.alignment import Match
@@ -38,7 +38,7 @@ def mark_forgotten(
     # The turns around a forgotten message can no longer be rendered, so they go by pieces too.
     # So does a call that was just matched, as it may come back as several entries.
     last_call = [ref for ref in just_matched[-1:] if _is_call(matcher, ref)]
-    near = _near_forgotten([*just_matched, *unmatched])
+    near = _near_forgotten(matcher, [*just_matched, *unmatched])
     neighbours = [ref for ref in (*last_call, *unmatched) if ref in near]
     if not forgotten and not neighbours:
         return sent
@@ -84,8 +84,10 @@ def _needs_no_search(entry: Entry, unchanged: set[int]) -> bool:
     """Tell whether an entry's id, or a content hash in `unchanged`, already says what it is."""
     if not isinstance(entry, HostMessage) or entry.stored_as:
         return True
-    is_result = bool(formats.read(entry.incoming.raw).results)
-    return not is_result and not unchanged.isdisjoint(map(hash, entry.signatures))
+    message = formats.read(entry.incoming.raw)
+    if message.calls or message.results:
+        return False
+    return not unchanged.isdisjoint(map(hash, entry.signatures))
 
 
 def _answers_a_new_message(entry: Entry, before: Sequence[Entry], unchanged: set[int]) -> bool:
@@ -125,13 +127,20 @@ def _forgotten_on_other_branches(additions: Additions, *, anywhere: bool) -> lis
     return [ref for ref in others if anywhere or ref.parent == history.tip]
 
 
-def _near_forgotten(refs: Sequence[MessageRef]) -> set[MessageRef]:
-    """Return the messages that are not forgotten, but close to one that is."""
-    near: set[int] = set()
-    for position, ref in enumerate(refs):
-        if ref.fingerprint:
-            near.update(range(position - _NEARBY, position + _NEARBY))
-    return {ref for n, ref in enumerate(refs) if n in near and ref.fingerprint is None}
+def _near_forgotten(matcher: Matcher, refs: Sequence[MessageRef]) -> set[MessageRef]:
+    """Return the messages between two requests of the user, wherever one of them is forgotten."""
+    near: set[MessageRef] = set()
+    if not any(ref.fingerprint for ref in refs):
+        return near
+
+    def is_live_request(ref: MessageRef) -> bool:
+        return ref.fingerprint is None and is_request(matcher.load(ref))
+
+    for _, group in groupby(refs, is_live_request):
+        run = list(group)
+        if any(ref.fingerprint for ref in run):
+            near.update(ref for ref in run if ref.fingerprint is None)
+    return near
 
 
 def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bool:

@@ -10,7 +10,7 @@ from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import Entry, HostMessage
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content, formats
-from lossless_memory.messages.formats.neutral import Result
+from lossless_memory.messages.formats.neutral import Call, Result, Thinking
 from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.text import sameness
 
@@ -37,6 +37,10 @@ def match_turn(
 
     The turn may have begun among the `in_a_row` messages before, which matched one by one.
     """
+    entry, ahead = sent[matched], stored[position : position + _LONGEST_TURN]
+    is_further_on = isinstance(entry, MessageRef) and entry in ahead
+    if is_further_on and _may_be_left_out(matcher.load(stored[position])):
+        return Counts(position + 1, matched)
     reach = min(in_a_row, _LONGEST_TURN)
     so_far = stored[position - reach : position + 1]
     ends = []
@@ -57,7 +61,13 @@ def match_turn(
         may_have_begun_earlier = is_reply(entries[0]) or _is_result(entries[0])
         if back and not may_have_begun_earlier:
             break
-    return max(ends, key=lambda end: (end.sent, end.stored), default=None)
+
+    def merit(end: Counts) -> tuple[int, int, int]:
+        """Prefer the most entries, then the fewest forgotten messages, which may yet follow."""
+        passed = sum(ref.fingerprint is not None for ref in stored[position : end.stored])
+        return end.sent, -passed, end.stored
+
+    return max(ends, key=merit, default=None)
 
 
 def _shapes(
@@ -148,6 +158,11 @@ def _merged_count(matcher: Matcher, refs: Sequence[MessageRef], role: str, signa
 
 def _words(signature: str, role: str) -> str:
     return sameness.ignoring_whitespace(signature.removeprefix(role))
+
+
+def _may_be_left_out(message: Message) -> bool:
+    """Tell whether a message has only reasoning, calls or results, which a context may drop."""
+    return all(isinstance(part, Thinking | Call | Result) for part in content.parts(message.raw))
 
 
 def _ends_mid_turn(matcher: Matcher, refs: Sequence[MessageRef]) -> bool:
