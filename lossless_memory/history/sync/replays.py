@@ -31,7 +31,7 @@ def mark_forgotten(
     just_matched = stored[max(match.last_sent - _NEARBY, 0) : match.last_sent]
     unmatched = stored[match.last_sent :]
 
-    # A context may have moved a system message behind what followed it.
+    # 1. What to look for. A context may have moved a system message behind what followed it.
     forgotten = [ref for ref in just_matched if ref.fingerprint and ref.system]
     forgotten += [ref for ref in unmatched if ref.fingerprint]
     forgotten += _forgotten_on_other_branches(additions, anywhere=match.stored < len(stored))
@@ -43,18 +43,39 @@ def mark_forgotten(
     if not forgotten and not neighbours:
         return sent
 
+    # 2. Put refs in their place. A forgotten system message needs none: it stays where it is.
     recognizer = Recognizer(matcher, [*forgotten, *neighbours])
-    unchanged = {matcher.content_hash(ref) for ref in unmatched if ref.fingerprint is None}
-    rest: list[Entry] = []
-    for entry in sent[match.sent :]:
-        if _needs_no_search(entry, unchanged) or _answers_a_new_message(entry, rest, unchanged):
-            rest.append(entry)
-        elif isinstance(entry, HostMessage):
-            rest += _recognized(recognizer, matcher, entry)
+    rest = _with_refs(recognizer, matcher, sent[match.sent :], unmatched)
     placed = {*last_call, *(ref for ref in stored if ref.fingerprint and ref.system)}
     marked = [*sent[: match.sent], *_in_stored_order(rest, stored, placed)]
+
+    # 3. After a whole conversation was forgotten, a new one may say a line of it again.
     starts_afresh = not match.sent and all(ref.fingerprint for ref in stored)
-    return sent if starts_afresh and not _is_old_history(marked, stored) else marked
+    if starts_afresh and not _is_old_history(marked, stored):
+        return sent
+    return marked
+
+
+def _with_refs(
+    recognizer: Recognizer,
+    matcher: Matcher,
+    entries: Sequence[Entry],
+    unmatched: Sequence[MessageRef],
+) -> list[Entry]:
+    """Return the entries with a ref in place of each stored message that is recognised in them."""
+    unchanged = {matcher.content_hash(ref) for ref in unmatched if ref.fingerprint is None}
+    found: list[Entry] = []
+    follows_new_words = False
+    for entry in entries:
+        if not isinstance(entry, HostMessage) or _is_known(entry, unchanged):
+            found.append(entry)
+            follows_new_words = False
+        elif follows_new_words and _is_stock_reply(entry):
+            found.append(entry)
+        else:
+            found += _recognized(recognizer, matcher, entry)
+            follows_new_words = isinstance(found[-1], HostMessage)
+    return found
 
 
 def _in_stored_order(
@@ -80,9 +101,9 @@ def _is_call(matcher: Matcher, ref: MessageRef) -> bool:
     return ref.fingerprint is None and bool(formats.read(matcher.load(ref).raw).calls)
 
 
-def _needs_no_search(entry: Entry, unchanged: set[int]) -> bool:
-    """Tell whether an entry's id, or a content hash in `unchanged`, already says what it is."""
-    if not isinstance(entry, HostMessage) or entry.stored_as:
+def _is_known(entry: HostMessage, unchanged: set[int]) -> bool:
+    """Tell whether an entry's id, or for a text a hash in `unchanged`, already says what it is."""
+    if entry.stored_as:
         return True
     message = formats.read(entry.incoming.raw)
     if message.calls or message.results:
@@ -90,13 +111,11 @@ def _needs_no_search(entry: Entry, unchanged: set[int]) -> bool:
     return not unchanged.isdisjoint(map(hash, entry.signatures))
 
 
-def _answers_a_new_message(entry: Entry, before: Sequence[Entry], unchanged: set[int]) -> bool:
-    """Tell whether an entry is a reply such as "Done." to new words, which is new itself."""
-    if not isinstance(entry, HostMessage) or entry.role != "assistant":
-        return False
+def _is_stock_reply(entry: HostMessage) -> bool:
+    """Tell whether an entry is a reply such as "Done.", which a model may say at any time."""
     said = entry.signatures.given.removeprefix(entry.role).strip()
-    is_stock = len(said) <= _LONGEST_STOCK_REPLY and not any(map(str.isdigit, said))
-    return is_stock and bool(before) and not _needs_no_search(before[-1], unchanged)
+    is_short = len(said) <= _LONGEST_STOCK_REPLY
+    return entry.role == "assistant" and is_short and not any(map(str.isdigit, said))
 
 
 def _recognized(recognizer: Recognizer, matcher: Matcher, entry: HostMessage) -> list[Entry]:
@@ -150,9 +169,9 @@ def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bo
     """
     if any(isinstance(entry, ReturnedSummary) for entry in marked):
         return True
-    if marked[-1:] == stored[-1:] or any(
-        entry == ref for entry, ref in zip(marked, stored, strict=False)
-    ):
+    if marked[-1:] == stored[-1:]:
+        return True
+    if any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
         return True
     return any(
         isinstance(first, MessageRef) and isinstance(second, MessageRef)
