@@ -68,6 +68,16 @@ def test_each_spelling_loses_its_secret_and_nothing_else(value):
     assert [text.replace("[REDACTED:secret]", "§") for text in redacted] == lines
 
 
+@pytest.mark.parametrize("line", ["GITHUB_TOKEN={}", "  password: {}\n", "mysql -p{} shop"])
+def test_a_plain_word_goes_where_nothing_else_can_stand(line):
+    assert redact(line.format("swordfish")) == (line.format("[REDACTED:secret]"), 1)
+
+
+def test_base64_in_a_url_goes_with_its_slashes():
+    url = "redis://:{}@cache/0 and http://localhost:4000/{}/@me"
+    assert redact(url.format(f"a/{RANDOM}", RANDOM)) == (url.format("[REDACTED:secret]", RANDOM), 1)
+
+
 def test_fields_keys_and_arguments_of_json():
     given = {
         "env": [

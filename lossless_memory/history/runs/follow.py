@@ -45,7 +45,7 @@ def plan_step(additions: Additions, run: Sequence[Incoming]) -> Step:
     if not known:
         return _plan_by_content(additions, run)
     first, last = known[0], known[-1]
-    if first and _is_stand_in(additions, run[:first], run[first]):
+    if first and _is_stand_in(additions, run[:first], run[first:]):
         run, first, last = run[first:], 0, last - first
     old, new = run[: last + 1], run[last + 1 :]
     if _only_continues(additions, old, new):
@@ -65,7 +65,9 @@ def _plan_by_content(additions: Additions, run: Sequence[Incoming]) -> Step:
         return Step(given, is_branch=False)
     if overlap.is_example and replies[-1] < overlap.stop:
         return Step(run[replies[-1] + 1 :], is_branch=False)
-    messages = [entry.incoming for entry in entries]
+    # The new request keeps its id, by which the rest of the run finds its place.
+    request = max(overlap.stop, replies[-1] + 1)
+    messages = [*(entry.incoming for entry in entries[:request]), *run[request:]]
     if overlap.opens_conversation:
         return Step(messages, is_branch=True)
     earlier = _earlier_than(additions, overlap.shared[0])
@@ -90,13 +92,17 @@ def _is_final_reply(message: Incoming) -> bool:
     return read.role == "assistant" and not read.calls
 
 
-def _is_stand_in(additions: Additions, leading: Sequence[Incoming], first_known: Incoming) -> bool:
-    """Tell whether a run's leading messages stand for more stored ones, which then stay.
+def _is_stand_in(additions: Additions, leading: Sequence[Incoming], rest: Sequence[Incoming]) -> bool:
+    """Tell whether a run's leading messages only stand for stored ones, which then stay.
 
-    They are a framework's summary, or examples that each run begins with.
+    They do if they are fewer, as a framework's summary is. And if the first known message is the
+    run's own request, they were compared when that was stored.
     """
-    ref = additions.find(first_known.external_id)
-    return ref is not None and len(_ancestors(additions, ref)) > len(leading)
+    ref = additions.find(rest[0].external_id)
+    if ref is not None and len(_ancestors(additions, ref)) > len(leading):
+        return True
+    authors = (_checked(message).role for message in rest)
+    return next(authors) == "user" and "user" not in authors
 
 
 def _earlier_than_edit(additions: Additions, first: Incoming) -> list[Incoming]:

@@ -11,14 +11,19 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming
 
 _MOST_COMPARED = 32  # Conversations.
+_SHORTEST_UNIQUE_ID = 16
 
 
 def conversation_of(view: View, run: Sequence[Incoming]) -> str | None:
     """Return the conversation that shares most with a run. Of equals, one that ends there wins."""
+    index = view.project(ConversationIndex)
+    ids = {each.external_id for each in run if len(each.external_id or "") >= _SHORTEST_UNIQUE_ID}
+    for name, _, last in index.ends():
+        if last.external_id in ids:
+            return name
     entries = by_content(view, run)
     if not has_exchange(entries):
         return None
-    index = view.project(ConversationIndex)
     best, best_fit = None, (0, False)
     for name in _candidates(view, index, entries)[:_MOST_COMPARED]:
         history = index.history(name)

@@ -40,5 +40,7 @@ def find(text: str) -> Iterator[Secret]:
         leads += _PIPED.finditer(text)
     for lead in filter(None, leads):
         value = value_at(text, lead.end())
-        if value and not value.text.startswith("-") and strength(value.text) >= Strength.WORD:
+        if value is None or (value.text.startswith("-") and not value.is_quoted):
+            continue
+        if strength(value.text) >= Strength.WORD:
             yield value.secret

@@ -43,6 +43,7 @@ _NAMES = {
 }
 _HARMLESS = lazy_re(
     r"""(?:page|next|continuation|cursor|sync|progress|idempotency)_?token$
+    | (?:^|_)(?:start|end|stop|bos|eos|eof|pad|unk|sep|cls|mask|error|name)_token$
     | (?:^|_)(?:has|is|use|no|show|hide|forgot|reset|change|existing)_(?:password|secret)$
     | (?:publi|cache|primary|foreign|sort|partition|idempotency|object|storage)\w*_key$""",
     re.VERBOSE,
@@ -71,7 +72,7 @@ _LINK = lazy_re(
 _IDENTIFIER = lazy_re(r"[&*@:!]?[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+[!?:]?")
 _NAME_OF_A_SECRET = lazy_re(r"(?:Key|Token|Auth|_key|_token|_secret|[pP]assword)s?\d?$")
 _PLAIN_WORD = lazy_re(r"[a-z]{6,}+[!?]?")
-_NEXT_SETTING = lazy_re(r"-|[A-Za-z_.-]++=")
+_NEXT_SETTING = lazy_re(r"--?[A-Za-z\d-]{1,24}+(?:=|$)|[A-Za-z_.-]++=")
 _EXPRESSION = lazy_re(r"[(\[!&*]*+[A-Za-z_][\w.:?>-]*+[(\[<]|[(\[]|[-=>|]+$")
 
 
@@ -106,6 +107,8 @@ def needed_under(name: str) -> Strength | None:
     snake = _VARIANT.sub("", _WORD_BREAK.sub("_", name).lower())
     if _HARMLESS.search(snake):
         return None
+    if name.isupper() and snake.endswith("_token"):
+        return Strength.WORD
     for needed, names in _NAMES.items():
         if names.search(snake):
             return needed

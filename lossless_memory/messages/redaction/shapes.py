@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from lossless_memory.messages.redaction.values import Secret, Strength, strength
 from lossless_memory.text.patterns import lazy_re
@@ -45,6 +46,8 @@ _PRIVATE_KEY = lazy_re(
     re.DOTALL,
 )
 _URL_PASSWORD = lazy_re(r"://[^\s/:@\"']{0,200}+:([^\s/\"'\\]{1,200})@(?=[\w\[])")
+# Base64 has slashes, and people paste it unescaped. A port and a path start with a number.
+_URL_KEY = lazy_re(r"://[\w.-]{0,200}+:(?!\d++/)([A-Za-z\d+/]{20,200}+={0,2})@(?=[\w\[])")
 _BEARER = lazy_re(r"(?:Bearer|bearer|BEARER) ([\w.~+/|-]{12,}+=*)")
 
 
@@ -58,6 +61,6 @@ def find(text: str) -> Iterator[Secret]:
     for found in _URL_PASSWORD.finditer(text):
         if strength(found[1]) >= Strength.WORD:
             yield Secret(*found.span(1))
-    for found in _BEARER.finditer(text):
+    for found in chain(_URL_KEY.finditer(text), _BEARER.finditer(text)):
         if strength(found[1]) >= Strength.PASSWORD:
             yield Secret(*found.span(1))

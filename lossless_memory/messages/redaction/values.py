@@ -51,7 +51,8 @@ _VALUE = lazy_re(
 _NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|</|/>|\)[.\]][\w(]")
 _STAND_IN = lazy_re(
     r"""\$[({] | \$[A-Z_][A-Z\d_]*$ | \$[A-Za-z_][A-Za-z_.:>-]*\d?(?:$|\[) | \$\d$
-    | [#%]?\{ | <.*>$ | <[A-Za-z_-]*$ | \[[A-Za-z_ ]*\]?$ | %\(?\w*\)?[sv]$ | %\w+%$
+    | [#%]?\{+(?:[\w\s.\[\]()|:$'-]*+(?:\}|$))
+    | <.*>$ | <[A-Za-z_-]*$ | \[[A-Za-z_ ]*\]?$ | %\(?\w*\)?[sv]$ | %\w+%$
     | (?:~|\.{1,2})/ | /[a-z]{2,}/ | [A-Z]:\\ | [a-z]{2,10}:// | [\^~]?\d+\.\d+\.\d+
     | .{0,2}$ | [\W_]*$ | .{0,12}(?:\.{3}|…|\*{3}|[xX]{4})[xX*.]*$
     | (?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin|required|optional
@@ -64,7 +65,7 @@ _WORDS = lazy_re(rf"(?:{_WORD}\d*+(?:[-_./:, ]++|$))*+", re.ASCII)
 _LETTERS_THEN_DIGITS = lazy_re(r"[A-Za-z]{3,}+[_-]?\d++")
 _LETTER = lazy_re(r"[A-Za-z]")
 _ODD_CHARACTER = lazy_re(r"[\d!@#$%^&*+=]|[a-z][A-Z][a-z]?[A-Z]")
-_NO_PART_OF_A_KEY = lazy_re(r"[^\x21-\x7e]|[<>]|\(\)")
+_NO_PART_OF_A_KEY = lazy_re(r"[^\x21-\x7e]|<[\w/]+>|\(\)")
 _SHORTEST_PASSWORD, _SHORTEST_KEY, _LONGEST_NUMBERED_WORD = 6, 8, 15
 
 
