@@ -48,7 +48,7 @@ _VALUE = lazy_re(
     re.VERBOSE,
 )
 # What follows a bare value in a query, a connection string, a call or markup.
-_NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|</|/>|\)[.\]][\w(]")
+_NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|,(?=[a-z][A-Za-z]{2,40}+:)|</|/>|\)[.\]][\w(]")
 _STAND_IN = lazy_re(
     r"""\$[({] | \$[A-Z_][A-Z\d_]*$ | \$[A-Za-z_][A-Za-z_.:>-]*\d?(?:$|\[) | \$\d$
     | [#%]?\{+(?:[\w\s.\[\]()|:$'-]*+(?:\}|$))
@@ -60,7 +60,8 @@ _STAND_IN = lazy_re(
     | (?i:(?:your|enter|insert|replace|paste)[a-z_ -]*(?:key|token|secret|password|here|me))$""",
     re.VERBOSE,
 )
-_WORD = r"[a-z]{0,24}+(?:[A-Z]{1,5}+[a-z]{2,24}+)*+[A-Z]{0,24}+"  # Or several, in camel case.
+# A word, or several in camel case.
+_WORD = r"[a-z]{0,24}+(?:[A-Z]{1,5}+[a-z]{2,24}+|To|Of|In|By|Id|Is)*+[A-Z]{0,24}+"
 _WORDS = lazy_re(rf"(?:{_WORD}\d*+(?:[-_./:, ]++|$))*+", re.ASCII)
 _LETTERS_THEN_DIGITS = lazy_re(r"[A-Za-z]{3,}+[_-]?\d++")
 _LETTER = lazy_re(r"[A-Za-z]")
