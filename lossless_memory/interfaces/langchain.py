@@ -80,7 +80,8 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
 
     def _tool(self, schema: Json) -> StructuredTool:
         def call(**arguments: Any) -> str:
-            return self._memory.call(_current_run(get_runtime(), ()), schema["name"], arguments)
+            run = _current_run(get_runtime(), (), in_own_tool=True)
+            return self._memory.call(run, schema["name"], arguments)
 
         return StructuredTool(
             name=schema["name"],
@@ -90,12 +91,16 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         )
 
 
-def _current_run(runtime: Runtime[Any], history: Sequence[BaseMessage]) -> Run:
+def _current_run(
+    runtime: Runtime[Any], history: Sequence[BaseMessage], *, in_own_tool: bool = False
+) -> Run:
     config = get_config()
     thread = config.get("configurable", {}).get("thread_id")
     # The graphs around this one, as in "tools:ID". An agent with a thread of its own has none.
     callers, _, _ = config.get("configurable", {}).get("checkpoint_ns", "").rpartition("|")
     is_subagent = "lc_tool_call_id" in config.get("metadata", {})  # A tool started it.
+    if in_own_tool:  # There that mark is this very call's.
+        is_subagent = any(node.partition(":")[0] == "tools" for node in callers.split("|"))
     if is_subagent and callers:
         name = subagent_conversation(thread, callers)
     elif thread is not None:

@@ -6,6 +6,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
 
 from lossless_memory import InvalidInput
 from lossless_memory.interfaces.langchain import LosslessMiddleware
@@ -81,3 +82,19 @@ def test_options_are_checked_at_once(memory):
     for bad in ({"scope": "ann"}, {"tools": ["recal"]}, {"budget": "much"}, {"timezone": "Mars"}):
         with pytest.raises(InvalidInput):
             LosslessMiddleware(memory, **bad)
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+def test_tools_work_on_the_threads_conversation(memory, is_node):
+    class Greps(Model):
+        def _generate(self, messages, *_, **options):
+            call = {"id": "c1", "name": "lcm_grep", "args": {"pattern": "ketch"}}
+            asked = messages[-1].type == "human"
+            reply = AIMessage("", tool_calls=[call]) if asked else AIMessage(messages[-1].text)
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    agent = create_agent(Greps(), middleware=[LosslessMiddleware(memory, tools="lcm_grep")])
+    if is_node:
+        agent = StateGraph(MessagesState).add_node("a", agent).set_entry_point("a").compile()
+    memory.conversation("chat").append(user("My ketch is called Marlin."))
+    assert "Marlin" in agent.invoke({"messages": ["Its name?"]}, THREAD)["messages"][-1].text

@@ -92,7 +92,9 @@ def _is_final_reply(message: Incoming) -> bool:
     return read.role == "assistant" and not read.calls
 
 
-def _is_stand_in(additions: Additions, leading: Sequence[Incoming], rest: Sequence[Incoming]) -> bool:
+def _is_stand_in(
+    additions: Additions, leading: Sequence[Incoming], rest: Sequence[Incoming]
+) -> bool:
     """Tell whether a run's leading messages only stand for stored ones, which then stay.
 
     They do if they are fewer, as a framework's summary is. And if the first known message is the

@@ -48,7 +48,9 @@ _VALUE = lazy_re(
     re.VERBOSE,
 )
 # What follows a bare value in a query, a connection string, a call or markup.
-_NEXT_FIELD = lazy_re(r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|,(?=[a-z][A-Za-z]{2,40}+:)|</|/>|\)[.\]][\w(]")
+_NEXT_FIELD = lazy_re(
+    r"[&;,](?=[A-Za-z_][\w.-]{0,40}+=)|,(?=[a-z][A-Za-z]{2,40}+:)|</|/>|\)[.\]][\w(]"
+)
 _STAND_IN = lazy_re(
     r"""\$[({] | \$[A-Z_][A-Z\d_]*$ | \$[A-Za-z_][A-Za-z_.:>-]*\d?(?:$|\[) | \$\d$
     | [#%]?\{+(?:[\w\s.\[\]()|:$'-]*+(?:\}|$))
