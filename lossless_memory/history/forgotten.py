@@ -23,7 +23,7 @@ from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import times
 
 _SHORTEST_INSIDE = 4  # Characters. A shorter piece counts only as a whole part.
-_SHORTEST_UNIQUE_ID = 16  # Shorter ids, such as "m1", recur from one conversation to the next.
+SHORTEST_UNIQUE_ID = 16  # Shorter ids, such as "m1", recur from one conversation to the next.
 # What a format writes before a message, for want of a field for its speaker or its role.
 _LABEL = re.compile(r"\S{1,64}:|\[\w+ message\]")
 
@@ -217,5 +217,5 @@ class _Tombstones:
         self.by_time: dict[int, list[MessageRef]] = {}
         for ref in view.project(ConversationIndex).forgotten:
             self.by_time.setdefault(view.at[ref.seq], []).append(ref)
-            if len(ref.external_id or "") >= _SHORTEST_UNIQUE_ID:
+            if len(ref.external_id or "") >= SHORTEST_UNIQUE_ID:
                 self.by_id.setdefault(ref.external_id, []).append(ref)

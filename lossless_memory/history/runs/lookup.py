@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lossless_memory.history.forgotten import SHORTEST_UNIQUE_ID
 from lossless_memory.history.index import ConversationIndex, History, MessageRef
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.runs.follow import by_content
@@ -11,13 +12,12 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming
 
 _MOST_COMPARED = 32  # Conversations.
-_SHORTEST_UNIQUE_ID = 16
 
 
 def conversation_of(view: View, run: Sequence[Incoming]) -> str | None:
     """Return the conversation that shares most with a run. Of equals, one that ends there wins."""
     index = view.project(ConversationIndex)
-    ids = {each.external_id for each in run if len(each.external_id or "") >= _SHORTEST_UNIQUE_ID}
+    ids = {each.external_id for each in run if len(each.external_id or "") >= SHORTEST_UNIQUE_ID}
     for name, _, last in index.ends():
         if last.external_id in ids:
             return name
