@@ -37,61 +37,50 @@ def haystacks(options: argparse.Namespace, name: str) -> Iterator[tuple[Memory, 
     for labelled in datasets.load(options.data, name):
         with Memory.open("memory://", embedder=embedder) as memory:
             memory.conversation("chat").extend(labelled.messages)
+            memory.embed_pending()
             yield memory, labelled._replace(questions=labelled.questions[:: options.every])
     embedder.save()
 
 
 def locomo(options: argparse.Namespace) -> None:
-    held, idle, extended = [], [], []
+    held, idle = [], []
     for memory, labelled in haystacks(options, "locomo"):
         said = {message["id"]: words(message["content"]) for message in labelled.messages}
         for question in labelled.questions:
             text = shown(memory.conversation("chat").context(4_000, query=question["question"]))
             held.append(fmean(said[id] in text for id in set(question["evidence"])))
         idle += (memory.conversation("new").context(8_000, query=query).tokens for query in IDLE)
-        extended += replay(labelled.messages[:: options.every], 4_000)
-    print(f"LoCoMo's evidence in context(4000, query=...): {fmean(held):.3f}")
-    print(
-        f"Tokens that small talk and nonsense add to 8,000: {fmean(idle):.0f}, at most {max(idle)}"
-    )
-    print(f"LoCoMo's contexts that extend the previous one, with a profile: {fmean(extended):.1%}")
+    print(f"LoCoMo's evidence in context(4000, query=...): {fmean(held):.3f} of {len(held)}")
+    print(f"Small talk and nonsense add {fmean(idle):.0f} tokens, and at most {max(idle)}")
 
 
-def replay(messages: list[dict], budget: int) -> Iterator[bool]:
-    """Yield for each message whether its context begins with the whole previous one."""
-    with Memory.open("memory://", embedder=None) as memory:
-        chat, previous = memory.conversation("chat"), []
-        for message in messages:
-            chat.append(message)
-            if not message.get("tool_calls"):
-                sent = chat.context(budget, profile=True).messages
-                yield sent[: len(previous)] == previous
-                previous = sent
+def longmemeval(options: argparse.Namespace) -> None:
+    held, tokens = zip(*turns(options, "longmemeval", 8_000), strict=True)
+    print(f"LongMemEval's evidence in the README's turn: {fmean(held):.3f} of {len(held)}")
+    print(f"  in a mean of {fmean(tokens):.0f} tokens")
 
 
 def prefeval(options: argparse.Namespace) -> None:
-    """A preference counts if its message is recalled, or if the profile quotes from it."""
-    held, tokens = [], []
-    for memory, labelled in haystacks(options, "prefeval"):
+    held, tokens = zip(*turns(options, "prefeval", 2_000), strict=True)
+    print(f"PrefEval's preferences in that turn at 2,000: {fmean(map(bool, held)):.3f}")
+    print(f"  of {len(held)}, in a mean of {fmean(tokens):.0f} tokens")
+
+
+def turns(options: argparse.Namespace, name: str, budget: int) -> Iterator[tuple[float, int]]:
+    """Yield the share of each question's evidence that is quoted from, and the context's size."""
+    for memory, labelled in haystacks(options, name):
         ids = {m.external_id: m.id for m in memory.conversation("chat").messages()}
         for question in labelled.questions:
-            context = memory.conversation("new").context(
-                2_000, query=question["question"], profile=True
-            )
-            text = shown(context)
-            found = {hit.id for hit in context.recalled}
-            found.update(entry.id for entry in memory.profile() if words(entry.text) in text)
-            held.append(any(ids[id] in found for id in question["evidence"]))
-            tokens.append(context.tokens)
-    print(f"PrefEval's preferences in context(2000, query=..., profile=True): {fmean(held):.3f}")
-    print(f"  in a median of {median(tokens):.0f} tokens")
+            asked = {"query": question["question"], "recall": {"as_of": question.get("asked_at")}}
+            context = memory.conversation("new").context(budget, profile=True, **asked)
+            quoted = {each.id for each in (*context.recalled, *context.profile)}
+            yield fmean(ids[id] in quoted for id in set(question["evidence"])), context.tokens
 
 
 def airline(options: argparse.Namespace) -> None:
     lines = (options.data / "transcripts" / "openai-airline.jsonl").read_bytes().splitlines()
-    kept, tokens, extended = [], [], []
+    kept, tokens = [], []
     for messages in (json.loads(line)["messages"] for line in lines[:: options.every]):
-        extended += replay(messages, 4_000)
         given = CUSTOMER_ID.search(" ".join(m["content"] for m in messages if m["role"] == "user"))
         with Memory.open("memory://", embedder=None) as memory:
             memory.conversation("chat").extend(messages)
@@ -101,11 +90,10 @@ def airline(options: argparse.Namespace) -> None:
             tokens.append(context.tokens)
     print(f"Compacted airline chats that keep the customer's id: {sum(kept)} of {len(kept)}")
     print(f"  in a median of {median(tokens):.0f} of 4,000 tokens")
-    print(f"Airline contexts that extend the previous one: {fmean(extended):.1%}")
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (locomo, prefeval, airline)}
+    measures = {measure.__name__: measure for measure in (locomo, longmemeval, prefeval, airline)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(measures))
     parser.add_argument("--data", type=Path, default=datasets.DATA)

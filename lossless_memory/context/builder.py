@@ -12,10 +12,9 @@ from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.context.compaction.summary_writer import worst
 from lossless_memory.context.draft import Draft, Opening
-from lossless_memory.context.evidence import selection
 from lossless_memory.context.evidence.queries import OpenRequest, open_request
-from lossless_memory.context.evidence.search import Evidence, search
-from lossless_memory.context.evidence.selection import Choice, Shown
+from lossless_memory.context.evidence.search import search
+from lossless_memory.context.evidence.selection import Choice, Selector, Shown
 from lossless_memory.context.prompt import blocks, fitting, preface, thinking
 from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.prompt.layout import Layout, Position, unseen, whole_ids
@@ -27,6 +26,7 @@ from lossless_memory.history.index import ConversationIndex
 
 _THINKING_HEADROOM = 0.25, 0.4  # The least and the most of the room that is kept for a tool loop.
 _LOOP_HEADROOM = 0.2
+_LEAST_SPARE_SHARE = 0.05  # Of the room, that a new request's block must have.
 _LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
@@ -79,37 +79,43 @@ class _Builder:
         return self._report(built, failures, errors)
 
     @cached_property
-    def _evidence(self) -> Evidence:
-        """What the search found. It runs at most once, and not in the steps of a tool loop."""
-        return search(
-            self._services, self._request, self._open, self._now, sparing=bool(self._answered)
-        )
+    def _selector(self) -> Selector:
+        """The search runs at most once, and not in the steps of a tool loop."""
+        services, request, sparing = self._services, self._request, bool(self._answered)
+        evidence = search(services, request, self._open, self._now, sparing=sparing)
+        return Selector(services, request, evidence)
 
     def _extend(self) -> _Built | None:
-        """Add the new turns to the last context, with a block for a new request, if they fit."""
+        """Add the new turns to the last context, and a block for a new request, if they fit."""
         found = self._answered and extension.find(self._services, self._request, self._answered)
         if found is None:
             return None
-        request, base = self._request, found.base.draft
-        room = request.budget - base.opening_tokens
-        excerpt = fitting.Limits(room, 0, self._compactor.config).excerpt
-        turns = [self._renderer.excerpt(t, excerpt) if t.tokens > room else t for t in found.turns]
+        base, in_loop = found.base.draft, found.in_tool_loop
+        room = self._request.budget - base.opening_tokens
+        turns = [self._excerpt_if_over(turn, room) for turn in found.turns]
+        spare = self._request.budget - base.tokens - total(turns)
+        if not in_loop and (base.thinks or thinking.sends_thinking(turns, self._renderer)):
+            spare -= int(room * _thinking_headroom([*base.history, *turns], room))
+        if spare < 0:
+            return None
         choice = None
         if self._open and any(turn.records[0].id == self._open.id for turn in turns):
+            if self._request.query and spare < room * _LEAST_SPARE_SHARE:
+                return None
             shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
-            choice = self._choose(shown, self._open.id, request.budget, base.remembers)
-        elif request.query and not self._is_searched(base, found.in_tool_loop):
+            choice = self._choose(shown, self._open.id, spare, base.remembers)
+            if choice.shortage:
+                return None
+        elif self._request.query and not self._is_searched(base, in_loop):
             return None
-        digests = self._digests(turns)
-        draft = base.extended(turns, choice.blocks if choice else (), digests)
-        headroom = 0.0
-        if draft.thinks and not found.in_tool_loop:
-            headroom = _thinking_headroom(draft.history, room)
-        if draft.tokens > request.budget - room * headroom:
-            return None
-        return _Built(
-            draft, found.position, found.base, choice, is_up_to_date=not found.in_tool_loop
-        )
+        draft = base.extended(turns, choice.blocks if choice else (), self._digests(turns))
+        return _Built(draft, found.position, found.base, choice, is_up_to_date=not in_loop)
+
+    def _excerpt_if_over(self, turn: RenderedItem, room: int) -> RenderedItem:
+        """A turn that no context could hold whole is no reason to start afresh."""
+        if turn.tokens <= room:
+            return turn
+        return self._renderer.excerpt(turn, fitting.Limits(room, 0, self._compactor.config).excerpt)
 
     def _is_searched(self, base: Draft, in_tool_loop: bool) -> bool:
         """Tell whether a draft's last block answers this call's query too."""
@@ -146,7 +152,7 @@ class _Builder:
         if spare < 0 or any(item.summary for item in layout.history):
             return False
         choice = self._choose(Shown(layout.seen), None, spare, remembers=False)
-        return not any(each.reason == "no_room" for each in choice.left_out)
+        return all(each.reason != "no_room" for each in choice.left_out)
 
     def _fill(self, layout: Layout) -> tuple[Opening, Choice]:
         """Share the tokens that the history leaves between the profile and the hits."""
@@ -193,9 +199,7 @@ class _Builder:
     def _choose(self, shown: Shown, before: str | None, room: int, remembers: bool) -> Choice:
         """Return the block for the open request: the date, and the hits that `room` allows."""
         empty = Recalled(self._asked, before, self._now.date())
-        return selection.choose(
-            self._services, self._request, self._evidence, shown, empty, room, remembers
-        )
+        return self._selector.choose(shown, empty, room, remembers)
 
     def _digests(self, items: Sequence[RenderedItem]) -> dict[str, str]:
         with self._journal.read(refresh=False) as view:
@@ -252,7 +256,7 @@ class _Builder:
         attempted = dict(compaction.attempted)
         errors = {**context.errors, **compaction.errors, **errors}
         if choice:
-            for found in self._evidence.searches:
+            for found in self._selector.evidence.searches:
                 attempted = worst(attempted, found.attempted)
                 errors |= found.errors
         is_current = draft.recalled and draft.recalled[-1].asked == self._asked

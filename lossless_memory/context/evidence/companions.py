@@ -1,7 +1,7 @@
 """What a hit brings with it: more of its text, the other half of its exchange, and its sequel."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -19,7 +19,7 @@ from lossless_memory.text.sameness import ignoring_style
 
 _BEST = 3  # So many hits bring their other passages, and the other half of their exchange.
 _FOLLOWED = 24  # So many bring what became of them. Each takes a search of its own.
-_CLEAR = 0.5  # If the best hit scores this much, it and its reply come whole.
+_CLEAR_SCORE, _CLEAR_LEAD = 0.4, 0.05
 _WHOLE_SHARE = 0.25  # Of the budget.
 _COMPANION_SHARE = 0.5  # Of its hit's score.
 _REPLIES_TRIED = 4
@@ -27,24 +27,28 @@ _LONGEST_READ = 4_000  # Characters.
 _MOST_CHARS_PER_TOKEN = 8
 
 
-def completed(
-    services: ScopeServices, request: ContextRequest, hits: Sequence[Hit], seen: Container[str]
-) -> tuple[list[list[Hit]], dict[str, int]]:
-    """Return each hit followed by what it brings, and the `seq` of every record among them."""
-    groups: dict[str, list[Hit]] = {hit.id: [] for hit in hits}
-    seqs: dict[str, int] = {}
-    for journal in (services.journal, *services.shared):
-        ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
-        if not ranks:
-            continue
-        _read_statements(journal)
-        with journal.read(refresh=False) as view:
-            finder = _Finder(journal, view, request, seen)
-            for rank in ranks:
-                hit = hits[rank]
-                groups[hit.id] = finder.group(hit, rank) if hit.id in view else []
-                seqs |= {quote.id: view.seq(quote.id) for quote in groups[hit.id]}
-    return [group for group in groups.values() if group], seqs
+class Companions:
+    """Finds what each hit of one request brings. `seqs` has the row of every record that it met."""
+
+    def __init__(self, services: ScopeServices, request: ContextRequest) -> None:
+        self.seqs: dict[str, int] = {}
+        self._journals, self._request = (services.journal, *services.shared), request
+
+    def of(self, hits: Sequence[Hit]) -> list[list[Hit]]:
+        """Return each hit's quotes, the most needed first. Pass the best hit first."""
+        groups: dict[str, list[Hit]] = {hit.id: [] for hit in hits}
+        for journal in self._journals:
+            ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
+            if not ranks:
+                continue
+            _read_statements(journal)
+            with journal.read(refresh=False) as view:
+                finder = _Finder(journal, view, self._request)
+                for rank in ranks:
+                    id = hits[rank].id
+                    groups[id] = finder.group(hits, rank) if id in view else []
+                    self.seqs |= {quote.id: view.seq(quote.id) for quote in groups[id]}
+        return [group for group in groups.values() if group]
 
 
 def _read_statements(journal: Journal) -> None:
@@ -57,43 +61,46 @@ def _read_statements(journal: Journal) -> None:
 class _Finder:
     """Finds the companions of one scope's hits. Use it only while the view is held."""
 
-    def __init__(
-        self, journal: Journal, view: View, request: ContextRequest, seen: Container[str]
-    ) -> None:
-        self._store, self._view, self._request, self._seen = journal.store, view, request, seen
+    def __init__(self, journal: Journal, view: View, request: ContextRequest) -> None:
+        self._store, self._view, self._request = journal.store, view, request
         self._facts = Facts(view, request.search.as_of or journal.now())
         # A companion might not pass the caller's filters.
         self._is_filtered = bool(request.search.request.filters.given().keys() - {"as_of"})
 
-    def group(self, hit: Hit, rank: int) -> list[Hit]:
-        """Return the quotes for a hit, the most needed first. With a caller's `k` it is alone."""
+    def group(self, hits: Sequence[Hit], rank: int) -> list[Hit]:
+        """Return the quotes for the hit at `rank`. With a caller's `k`, it stands alone."""
+        hit = hits[rank]
         if self._request.search.k is not None:
             return [hit]
         best, *other_parts = _parts(hit) if rank < _BEST else [hit]
-        sequels, exchange = [], []
+        sequels, exchange = list[Hit](), list[Hit]()
         if isinstance(hit.record, Message) and not self._is_filtered:
-            sequels = self._quotes(self._sequels(hit.record), hit) if rank < _FOLLOWED else []
-            exchange = self._quotes(self._exchange(hit.record), hit) if rank < _BEST else []
+            if rank < _FOLLOWED:
+                sequels = self._quotes(self._sequels(hit.record), hit)
+            if rank < _BEST:
+                exchange = self._quotes(self._exchange(hit.record), hit)
         group = [best, *sequels, *exchange, *other_parts]
-        if rank == 0 and hit.score >= _CLEAR:
-            reply = (
-                exchange if isinstance(hit.record, Message) and hit.record.role == "user" else []
-            )
-            group += filter(None, map(self._whole, [hit, *reply]))
+        if rank == 0 and _is_clear_answer(hits, exchange):
+            group += filter(None, map(self._whole, [hit, *exchange]))
         return group
 
     def _quotes(self, seqs: Iterable[int], hit: Hit) -> list[Hit]:
         """Return the start of each of these messages that may stand beside a hit."""
         quotes = []
-        for message in self._view.records(s for s in seqs if self._view.ids[s] not in self._seen):
-            is_repeat = hit.repeats > 1 and ignoring_style(message.text) == ignoring_style(hit.text)
-            if isinstance(message, Message) and not is_repeat and self._may_quote(message):
-                _, end = passages.split(message.text[:_LONGEST_READ])[0]
-                score, flags = hit.score * _COMPANION_SHARE, self._facts.flags(message)
-                text = message.text[:end]
-                quotes.append(
-                    Hit(record=message, text=text, score=score, flags=flags, scope=hit.scope)
-                )
+        for message in self._view.records(seqs):
+            if not isinstance(message, Message) or not self._may_quote(message):
+                continue
+            if hit.repeats > 1 and ignoring_style(message.text) == ignoring_style(hit.text):
+                continue
+            _, end = passages.split(message.text[:_LONGEST_READ])[0]
+            quote = Hit(
+                record=message,
+                text=message.text[:end],
+                score=hit.score * _COMPANION_SHARE,
+                flags=self._facts.flags(message),
+                scope=hit.scope,
+            )
+            quotes.append(quote)
         return quotes
 
     def _sequels(self, message: Message) -> list[int]:
@@ -118,7 +125,7 @@ class _Finder:
         """Tell whether a message is something said, and on an active branch at this moment."""
         if message.author not in ("user", "assistant") or not message.text.strip():
             return False
-        if formats.read(message.raw).calls:
+        if message.author == "assistant" and formats.read(message.raw).calls:
             return False
         return self._facts.status(message.id) not in ("abandoned", "future")
 
@@ -129,6 +136,13 @@ class _Finder:
         if may_fit and self._request.renderer.count(text) <= most:
             return attrs.evolve(hit, text=text, start=0)
         return None
+
+
+def _is_clear_answer(hits: Sequence[Hit], exchange: Sequence[Hit]) -> bool:
+    """Tell whether the best hit is good, and ahead of all others but those of its own exchange."""
+    best, own = hits[0], {each.id for each in exchange}
+    rival = max((hit.score for hit in hits[1:] if hit.id not in own), default=0.0)
+    return best.score >= max(_CLEAR_SCORE, rival + _CLEAR_LEAD)
 
 
 def _parts(hit: Hit) -> list[Hit]:

@@ -17,7 +17,7 @@ Kind = Literal["chat", "remark", "follow", "own"]
 
 _LONGEST_FOLLOW_UP = 200  # Characters. A longer request names its own subject.
 _LIKELY_SMALL_TALK = 0.6
-_MAYBE_A_FOLLOW_UP = 0.25
+_LIKELY_FOLLOW_UP = 0.5
 _MESSAGES_READ = 40  # A tool loop may lie between a request and the one before.
 _CHARACTERS_READ = 600
 _TURNS_READ = 4
@@ -61,7 +61,7 @@ def kind_of(text: str) -> Kind:
     [sentences] = classifier("requests").classify([text])
     if all(sentence.chance("chat") >= _LIKELY_SMALL_TALK for sentence in sentences):
         return "chat" if words <= _NO_SUBJECT else "remark"
-    follows = any(sentence.chance("follow") >= _MAYBE_A_FOLLOW_UP for sentence in sentences)
+    follows = any(sentence.chance("follow") >= _LIKELY_FOLLOW_UP for sentence in sentences)
     return "follow" if follows else "own"
 
 

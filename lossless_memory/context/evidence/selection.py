@@ -1,13 +1,15 @@
 """Choose which hits, and which parts of them, a request's block quotes."""
 
 from collections.abc import Container, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import attrs
 
 from lossless_memory.context.assembly import LeftOut, Reason
-from lossless_memory.context.evidence import companions, worth
+from lossless_memory.context.evidence import worth
+from lossless_memory.context.evidence.companions import Companions
 from lossless_memory.context.evidence.search import Evidence
 from lossless_memory.context.prompt import blocks
 from lossless_memory.context.prompt.blocks import Recalled
@@ -20,8 +22,9 @@ from lossless_memory.messages.tokens.budget import within
 from lossless_memory.recall.results import DEMOTED_FLAGS, Hit, Recall
 
 _REPEATED = 3  # So many of the best hits stand beside the request even if they were quoted before.
-_ESSENTIAL = 10  # The profile gives way to so many of the best quotes.
 _LONGEST_REPEATED = 400  # Characters.
+_ESSENTIAL, _ESSENTIAL_SHARE = 8, 0.75  # So many hits at most, with this share of the best score.
+_TAG_TOKENS = 80  # What a block takes beside its lines, at most.
 
 
 @attrs.frozen
@@ -32,8 +35,12 @@ class Shown:
     profile: Sequence[ProfileEntry] = ()
     recalled: Sequence[Recalled] = ()
 
-    def quotes(self) -> dict[str, list[str]]:
-        """Return the texts that the profile and the blocks quote, by their records' ids."""
+    def quotes(self, hit: Hit) -> bool:
+        """Tell whether the profile or an earlier block has all of a hit's words."""
+        return any(hit.text.strip() in text for text in self._quoted.get(hit.id, ()))
+
+    @cached_property
+    def _quoted(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for entry in self.profile:
             found.setdefault(entry.id, []).append(entry.text)
@@ -48,66 +55,104 @@ class Choice(NamedTuple):
     blocks: Sequence[Recalled]
     left_out: Sequence[LeftOut]
     shortage: int
-    """How many more tokens the best quotes would need."""
+    """How many more tokens the hits that are nearly as good as the best would need."""
 
 
-def choose(
-    services: ScopeServices,
-    request: ContextRequest,
-    evidence: Evidence,
-    shown: Shown,
-    empty: Recalled,
-    room: int,
-    remembers: bool,
-) -> Choice:
-    """Fill an `empty` block with the hits that are worth their tokens, as far as `room` allows.
+class Selector:
+    """Chooses a request's quotes. One build may ask again, once the context shows other things."""
 
-    Without hits it gives the date alone, if the context `remembers` and has not given it yet.
-    """
-    renderer, options = request.renderer, request.search
-    left_out: list[LeftOut] = []
+    def __init__(
+        self, services: ScopeServices, request: ContextRequest, evidence: Evidence
+    ) -> None:
+        self.evidence = evidence
+        self._request, self._renderer = request, request.renderer
+        self._companions = Companions(services, request)
+        self._left_out: dict[str, LeftOut] = {}
 
-    def tokens(hit: Hit) -> int:
-        return renderer.count(hit.text)
+    def choose(self, shown: Shown, empty: Recalled, room: int, remembers: bool) -> Choice:
+        """Fill an `empty` block with the hits that are worth their tokens, within `room`.
 
-    def keep(kept: list[Hit], among: Sequence[Hit], reason: Reason) -> list[Hit]:
-        ids = set(map(id, kept))
-        left_out.extend(LeftOut(hit, reason, tokens(hit)) for hit in among if id(hit) not in ids)
+        Without hits it gives the date alone, if the context `remembers` and has not given it yet.
+        """
+        self._left_out = {}
+        hits = self._worthwhile(shown.seen)
+        quotes = self._quotes(hits, shown, room)
+        taken = self._fitting(quotes, empty, room)
+        told = any(earlier.today == empty.today for earlier in shown.recalled)
+        if taken or (remembers and not told and self._cost(empty, []) <= room):
+            chosen = [self._block(empty, taken)]
+        else:
+            chosen = [attrs.evolve(empty, today=None)] if self._request.query else []
+        for quote in taken:
+            self._left_out.pop(quote.id, None)
+        left_out = sorted(self._left_out.values(), key=lambda each: -each.hit.score)
+        return Choice(chosen, left_out, self._shortage(hits, bool(taken)))
+
+    def _worthwhile(self, seen: Container[str]) -> list[Hit]:
+        """Return the hits that are new to the model and likely enough, best first."""
+        options, rankings = self._request.search, []
+        for found in self.evidence.searches:
+            hits = likely = list(_quotable(found))
+            if options.min_score is None:
+                likely = worth.likely(hits, self._tokens, sparing=self.evidence.sparing)
+            new = self._keep([hit for hit in hits if hit.id not in seen], hits, "in_context")
+            rankings.append(self._keep([hit for hit in likely if hit.id not in seen], new, "weak"))
+        hits = _interleaved(rankings)
+        return self._keep(hits[: options.k], hits, "limit")
+
+    def _quotes(self, hits: Sequence[Hit], shown: Shown, room: int) -> list[Hit]:
+        """Return the hits with their companions, but for what the context quotes elsewhere."""
+        may_fit = within(hits, room, lambda hit: 0 if shown.quotes(hit) else self._tokens(hit))
+        groups = self._companions.of(self._keep(may_fit, hits, "no_room"))
+        quotes: dict[tuple[str, int, int], Hit] = {}
+        for rank, group in enumerate(groups):
+            # A hit that this block quotes has its companions beside it, wherever else they are.
+            may_repeat = rank < _REPEATED or not shown.quotes(group[0])
+            for hit in group:
+                is_repeated = may_repeat and len(hit.text) <= _LONGEST_REPEATED
+                if hit.id not in shown.seen and (is_repeated or not shown.quotes(hit)):
+                    quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
+        return self._keep(list(quotes.values()), [group[0] for group in groups], "in_context")
+
+    def _fitting(self, quotes: list[Hit], empty: Recalled, room: int) -> list[Hit]:
+        if self.evidence.budget is not None:
+            quotes = self._keep(within(quotes, self.evidence.budget, self._tokens), quotes, "limit")
+        if not quotes:
+            return []
+
+        def take(allowance: int) -> list[Hit]:
+            return within(quotes, allowance, blocks.line_cost(self._renderer))
+
+        taken = blocks.filled(room, take, partial(self._cost, empty))
+        return self._keep(taken, quotes, "no_room")
+
+    def _shortage(self, hits: Sequence[Hit], has_block: bool) -> int:
+        cost, tokens = blocks.line_cost(self._renderer), 0
+        for hit in hits[:_ESSENTIAL]:
+            left_out = self._left_out.get(hit.id)
+            is_essential = hit.score >= _ESSENTIAL_SHARE * hits[0].score
+            if is_essential and left_out and left_out.reason == "no_room":
+                tokens += cost(hit)
+        return tokens + _TAG_TOKENS if tokens and not has_block else tokens
+
+    def _keep(self, kept: list[Hit], among: Sequence[Hit], reason: Reason) -> list[Hit]:
+        """Return `kept`, and note why the other hits were left out."""
+        ids = {hit.id for hit in kept}
+        for hit in among:
+            if hit.id not in ids:
+                self._left_out[hit.id] = LeftOut(hit, reason, self._tokens(hit))
         return kept
 
-    rankings = []
-    for found in evidence.searches:
-        hits = list(_quotable(found))
-        likely = hits
-        if options.min_score is None:
-            likely = worth.likely(hits, tokens, sparing=evidence.sparing)
-        hits = keep([hit for hit in hits if hit.id not in shown.seen], hits, "in_context")
-        rankings.append(keep([hit for hit in likely if hit.id not in shown.seen], hits, "weak"))
-    hits = _interleaved(rankings)
-    hits = keep(hits[: options.k], hits, "limit")
-    groups, seqs = companions.completed(services, request, hits, shown.seen)
-    quotes = keep(_not_yet_quoted(groups, hits[:_REPEATED], shown), _flat(groups), "in_context")
-    if evidence.budget is not None:
-        quotes = keep(within(quotes, evidence.budget, tokens), quotes, "limit")
-
-    def block(taken: list[Hit]) -> Recalled:
-        in_order = sorted(taken, key=lambda hit: (hit.at, hit.scope, seqs[hit.id], hit.start))
+    def _block(self, empty: Recalled, quotes: Sequence[Hit]) -> Recalled:
+        seqs = self._companions.seqs
+        in_order = sorted(quotes, key=lambda hit: (hit.at, hit.scope, seqs[hit.id], hit.start))
         return attrs.evolve(empty, hits=_joined(in_order))
 
-    def cost(taken: list[Hit]) -> int:
-        return renderer.cost(blocks.recalled(block(taken), renderer))
+    def _cost(self, empty: Recalled, quotes: Sequence[Hit]) -> int:
+        return self._renderer.cost(blocks.recalled(self._block(empty, quotes), self._renderer))
 
-    def take(allowance: int) -> list[Hit]:
-        return within(quotes, allowance, blocks.line_cost(renderer))
-
-    taken = keep(blocks.filled(room, take, cost) if quotes else [], quotes, "no_room")
-    shortage = cost(quotes[:_ESSENTIAL]) - room if len(taken) < len(quotes) else 0
-    told = any(earlier.today == empty.today for earlier in shown.recalled)
-    if taken or (remembers and not told and cost([]) <= room):
-        chosen = [block(taken)]
-    else:
-        chosen = [attrs.evolve(empty, today=None)] if request.query else []
-    return Choice(chosen, _best_first(left_out, taken), max(shortage, 0))
+    def _tokens(self, hit: Hit) -> int:
+        return self._renderer.count(hit.text)
 
 
 def _quotable(found: Recall) -> Iterator[Hit]:
@@ -129,28 +174,6 @@ def _interleaved(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
     return list(hits.values())
 
 
-def _flat(groups: Sequence[Sequence[Hit]]) -> list[Hit]:
-    return list(chain.from_iterable(groups))
-
-
-def _not_yet_quoted(
-    groups: Sequence[Sequence[Hit]], repeated: Sequence[Hit], shown: Shown
-) -> list[Hit]:
-    """Drop what the context quotes elsewhere. But a hit in this block has its companions here."""
-    quoted, ids = shown.quotes(), {hit.id for hit in repeated}
-
-    def is_quoted(hit: Hit) -> bool:
-        return any(hit.text.strip() in text for text in quoted.get(hit.id, ()))
-
-    new: dict[tuple[str, int, int], Hit] = {}
-    for group in groups:
-        may_repeat = group[0].id in ids or not is_quoted(group[0])
-        for hit in group:
-            if not is_quoted(hit) or (may_repeat and len(hit.text) <= _LONGEST_REPEATED):
-                new.setdefault((hit.id, hit.start, len(hit.text)), hit)
-    return list(new.values())
-
-
 def _joined(in_order: Sequence[Hit]) -> list[Hit]:
     """Make one quote of those parts of a record that touch or overlap."""
     quotes: list[Hit] = []
@@ -166,11 +189,3 @@ def _joined(in_order: Sequence[Hit]) -> list[Hit]:
 
 def _end(hit: Hit) -> int:
     return hit.start + len(hit.text)
-
-
-def _best_first(left_out: Sequence[LeftOut], taken: Sequence[Hit]) -> list[LeftOut]:
-    """List each record that is not quoted once, with the last reason that it met."""
-    by_id = {each.hit.id: each for each in left_out}
-    for hit in taken:
-        by_id.pop(hit.id, None)
-    return sorted(by_id.values(), key=lambda each: -each.hit.score)
