@@ -40,6 +40,9 @@ class Job(NamedTuple):
 
 
 SMALL = {"taught": True, "epochs": 5, "invented": 20_000, "sets": ()}
+_NO_SMALL_TALK = """ask change health home limit other owns passing people plan play rule scene self
+    taste work world"""
+AS_REQUESTS = dict.fromkeys(_NO_SMALL_TALK.split(), "own") | {"once": "follow"}
 
 JOBS = {
     "statements": Job(
@@ -61,4 +64,7 @@ JOBS = {
     ),
     "developers": Job({"developers": {}}, wanted="rule plan change", **SMALL),
     "agents": Job({"agents": {}}, wanted="finding decision correction built", **SMALL),
+    "requests": Job(
+        {"requests": {}, "everyday": AS_REQUESTS, "tastes": AS_REQUESTS}, wanted="chat", width=32
+    ),
 }

@@ -23,8 +23,7 @@ from lossless_memory.recall.results import DEMOTED_FLAGS, Hit, Recall
 
 _REPEATED = 3  # So many of the best hits stand beside the request even if they were quoted before.
 _LONGEST_REPEATED = 400  # Characters.
-_ESSENTIAL, _ESSENTIAL_SHARE = 8, 0.75  # So many hits at most, with this share of the best score.
-_TAG_TOKENS = 80  # What a block takes beside its lines, at most.
+_ESSENTIAL, _ESSENTIAL_SHARE = 6, 0.75  # So many hits at most, with this share of the best score.
 
 
 @attrs.frozen
@@ -101,17 +100,23 @@ class Selector:
         return self._keep(hits[: options.k], hits, "limit")
 
     def _quotes(self, hits: Sequence[Hit], shown: Shown, room: int) -> list[Hit]:
-        """Return the hits with their companions, but for what the context quotes elsewhere."""
+        """Return the hits with their companions, but for what the context quotes elsewhere.
+
+        The companions of the lesser hits come last, so they are the first to go if room is short.
+        """
         may_fit = within(hits, room, lambda hit: 0 if shown.quotes(hit) else self._tokens(hit))
         groups = self._companions.of(self._keep(may_fit, hits, "no_room"))
-        quotes: dict[tuple[str, int, int], Hit] = {}
+        first, last = list[Hit](), list[Hit]()
         for rank, group in enumerate(groups):
             # A hit that this block quotes has its companions beside it, wherever else they are.
             may_repeat = rank < _REPEATED or not shown.quotes(group[0])
             for hit in group:
                 is_repeated = may_repeat and len(hit.text) <= _LONGEST_REPEATED
                 if hit.id not in shown.seen and (is_repeated or not shown.quotes(hit)):
-                    quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
+                    (first if rank < _ESSENTIAL or hit is group[0] else last).append(hit)
+        quotes: dict[tuple[str, int, int], Hit] = {}
+        for hit in (*first, *last):
+            quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
         return self._keep(list(quotes.values()), [group[0] for group in groups], "in_context")
 
     def _fitting(self, quotes: list[Hit], empty: Recalled, room: int) -> list[Hit]:
@@ -133,7 +138,7 @@ class Selector:
             is_essential = hit.score >= _ESSENTIAL_SHARE * hits[0].score
             if is_essential and left_out and left_out.reason == "no_room":
                 tokens += cost(hit)
-        return tokens + _TAG_TOKENS if tokens and not has_block else tokens
+        return tokens + blocks.TAG_TOKENS if tokens and not has_block else tokens
 
     def _keep(self, kept: list[Hit], among: Sequence[Hit], reason: Reason) -> list[Hit]:
         """Return `kept`, and note why the other hits were left out."""

@@ -19,7 +19,9 @@ from lossless_memory.recall.results import Hit
 
 _REMARKS = {"note_superseded": "replaced by something later"}
 _PAUSE = timedelta(minutes=30)  # After a longer one, a quote gets a heading of its own.
-_LABEL_TOKENS = 3
+_BULLET_TOKENS, _SPEAKER_TOKENS = 3, 7
+TAG_TOKENS = 55
+"""About what a block takes beside its lines."""
 _LEAST_STEP = 0.97
 
 _T = TypeVar("_T")
@@ -72,7 +74,8 @@ def line_cost(renderer: Renderer) -> Callable[[ProfileEntry | Hit], int]:
         day = renderer.local(line.at).date()
         is_first = day not in days
         days.add(day)
-        return renderer.count(line.text) + _LABEL_TOKENS + heading * is_first
+        label = _SPEAKER_TOKENS if isinstance(line, Hit) else _BULLET_TOKENS
+        return renderer.count(line.text) + label + heading * is_first
 
     return cost
 
@@ -82,7 +85,7 @@ def filled(room: int, take: Callable[[int], list[_T]], cost: Callable[[list[_T]]
 
     `take` only estimates each item's share. The block's `cost` has its tags and remarks as well.
     """
-    allowance = room
+    allowance = room - TAG_TOKENS
     while allowance > 0:
         taken = take(allowance)
         tokens = cost(taken)
