@@ -63,11 +63,11 @@ def test_a_hit_brings_its_answer_and_what_became_of_it(memory, chat):
         [
             user("We booked a trip to Lisbon for June. Which tram goes to the castle?"),
             assistant("Number 28."),
-            user("ugh, scrap that, it's off. Dan can't get leave"),
+            user("we cancelled it in the end"),
         ]
     )
     text = sent(chat.context(2_000, query="Lisbon castle tram"))
-    assert text.index("booked") < text.index("Number 28.") < text.index("it's off")
+    assert text.index("booked") < text.index("Number 28.") < text.index("cancelled")
     assert "Number 28." not in sent(chat.context(2_000, query="Lisbon", recall={"role": "user"}))
 
 

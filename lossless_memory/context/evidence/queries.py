@@ -70,13 +70,17 @@ def is_small_talk(text: str) -> bool:
     return kind_of(text) == "chat"
 
 
+def subject_words(text: str) -> list[str]:
+    """Return the words that tell what a text is about, in order."""
+    return [word for word in _WORD.findall(text) if word.lower() not in _NO_SUBJECT]
+
+
 def subject(newest_first: Iterable[Record]) -> str:
     """Return the telling words of the last few turns, with names before the others."""
     words: dict[str, None] = {}
     turns = 0
     for record in newest_first:
-        said = _said(record)[:_CHARACTERS_READ]
-        found = [word for word in _WORD.findall(said) if word.lower() not in _NO_SUBJECT]
+        found = subject_words(_said(record)[:_CHARACTERS_READ])
         if found:
             found.sort(key=str.islower)
             words |= dict.fromkeys(found[:_WORDS_PER_TURN])

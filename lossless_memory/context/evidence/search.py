@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import attrs
-
 from lossless_memory.context.evidence import queries
 from lossless_memory.context.evidence.queries import OpenRequest
 from lossless_memory.context.request import ContextRequest
@@ -42,7 +40,8 @@ def search(
 ) -> Evidence:
     """Search for the query as it was said at `now`. Small talk is not searched for at all.
 
-    A follow-up is searched for twice: first with the subject of the turns before, then alone.
+    A follow-up is searched for twice: alone, and with the subject of the turns before. That search
+    comes first if the follow-up names no subject of its own.
     """
     if isinstance(request.query, str):
         text = request.query
@@ -53,27 +52,26 @@ def search(
     options, kind = request.search, queries.kind_of(text)
     if kind == "chat" and options.min_score is None:
         return Evidence()
-    filters = options.request.filters
+    filters = {"kinds": _KINDS} | options.request.filters.given()
 
     def run(query: str, k: int) -> Recall:
-        recall_request = attrs.evolve(
-            options.request,
-            query=query[: validation.MAX_QUERY_CHARS],  # It is a whole message, of any length.
+        return services.recall(
+            query[: validation.MAX_QUERY_CHARS],  # It is a whole message, of any length.
             k=k,
             min_score=_FLOOR if options.min_score is None else options.min_score,
-            budget=None,
-            filters=attrs.evolve(filters, kinds=filters.kinds or _KINDS),
+            deep=options.request.deep,
+            mode=options.request.mode,
             now=now,
+            **filters,
         )
-        given = attrs.asdict(recall_request, recurse=False)
-        return services.recall(**given.pop("filters").given(), **given)
 
     searches = [run(text, _hits_to_find(request, sparing))]
     if kind == "follow" and open and text == open.text:
         with services.journal.read(refresh=False) as view:
             subject = queries.subject(map(view.record, open.earlier))
         if subject:
-            searches.insert(0, run(f"{text} {subject}", _FOLLOW_UP_HITS))
+            place = 1 if queries.subject_words(text) else 0
+            searches.insert(place, run(f"{text} {subject}", _FOLLOW_UP_HITS))
     is_idle = kind == "remark" or max(found.best_score for found in searches) < _NO_MATCH
     if is_idle and options.min_score is None and options.budget is None:
         return Evidence(searches, _IDLE_TOKENS, sparing)
