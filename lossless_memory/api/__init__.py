@@ -6,9 +6,9 @@ from lossless_memory.api.evaluation.run import evaluate
 from lossless_memory.api.health.doctor import Diagnosis
 from lossless_memory.api.health.status import Status
 from lossless_memory.config import Config
-from lossless_memory.context.assembly import Context
 from lossless_memory.context.compaction.compactor import Compaction
 from lossless_memory.context.prompt.excerpts import Page
+from lossless_memory.context.result import Context, LeftOut
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import (
     BudgetTooSmall,
@@ -74,6 +74,7 @@ __all__ = [
     "Imports",
     "IncompatibleStore",
     "InvalidInput",
+    "LeftOut",
     "Lesson",
     "LlmCall",
     "LosslessMemoryError",

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from lossless_memory import tracing
 from lossless_memory.context import recent
-from lossless_memory.context.assembly import Context
 from lossless_memory.context.builder import build_context
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor
 from lossless_memory.context.request import read_context_request
+from lossless_memory.context.result import Context
 from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.forgetting.operations import Forgetting

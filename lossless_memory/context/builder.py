@@ -7,7 +7,6 @@ import attrs
 
 from lossless_memory import tracing
 from lossless_memory.context import extension, snapshots
-from lossless_memory.context.assembly import Context
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.context.compaction.summary_writer import worst
@@ -21,6 +20,7 @@ from lossless_memory.context.prompt.layout import Layout, Position, unseen, whol
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.recent import RecentContexts, Sent
 from lossless_memory.context.request import ContextRequest, with_profile
+from lossless_memory.context.result import Context
 from lossless_memory.errors import StoreError
 from lossless_memory.history.index import ConversationIndex
 

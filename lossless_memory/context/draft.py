@@ -6,13 +6,13 @@ from typing import get_args
 
 import attrs
 
-from lossless_memory.context.assembly import Context
 from lossless_memory.context.prompt import blocks, merge, preface, thinking
 from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.prompt.layout import SystemPrompt, whole_ids
 from lossless_memory.context.prompt.merge import Turn
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.result import Context
 from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Note

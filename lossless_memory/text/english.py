@@ -175,11 +175,3 @@ BESIDE_SMALL_TALK = _words(
     weather weekend work worked works worries"""
 )
 """These name no subject next to small talk: "good morning", "thanks, that works"."""
-
-QUESTION_WORDS = _words("how what when where which who whom whose why")
-
-BACK_REFERENCES = _words(
-    """again another both else former he her hers him his instead it its latter more one ones other
-    same she that their theirs them then there these they this those too"""
-)
-"""Words whose meaning lies in an earlier turn."""

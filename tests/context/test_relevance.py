@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lossless_memory import BudgetTooSmall, InvalidInput, Memory
-from lossless_memory.context.evidence.queries import is_small_talk
+from lossless_memory.context.evidence.queries import kind_of
 from tests.support import assistant, calling, chatter, result, system, user
 from tests.validity import check_context
 
@@ -28,7 +28,7 @@ def test_small_talk_recalls_nothing(memory, chat, text):
     "text", ["ok, when does she get here?", "Thanks Marta", "weekend", "hi, who am I?", "no 7"]
 )
 def test_a_question_or_a_subject_is_no_small_talk(text):
-    assert not is_small_talk(text)
+    assert kind_of(text) != "chat"
 
 
 @pytest.mark.parametrize("text", ["I see", "love it", "what's new?", "Good night, sleep well"])

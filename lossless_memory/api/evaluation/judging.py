@@ -2,7 +2,7 @@
 
 import re
 
-from lossless_memory.context.assembly import Context
+from lossless_memory.context.result import Context
 from lossless_memory.journal.journal import Journal
 from lossless_memory.messages import content
 from lossless_memory.models.llm.chain import ModelChain

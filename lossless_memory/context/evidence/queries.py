@@ -65,11 +65,6 @@ def kind_of(text: str) -> Kind:
     return "follow" if follows else "own"
 
 
-def is_small_talk(text: str) -> bool:
-    """Tell whether a text only greets, thanks or agrees."""
-    return kind_of(text) == "chat"
-
-
 def subject_words(text: str) -> list[str]:
     """Return the words that tell what a text is about, in order."""
     return [word for word in _WORD.findall(text) if word.lower() not in _NO_SUBJECT]

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import attrs
 
-from lossless_memory.context.assembly import LeftOut, Reason
 from lossless_memory.context.evidence import worth
 from lossless_memory.context.evidence.companions import Companions
 from lossless_memory.context.evidence.search import Evidence
 from lossless_memory.context.prompt import blocks
 from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.request import ContextRequest
+from lossless_memory.context.result import LeftOut, Reason
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.journal.records.conversation import Message
