@@ -27,9 +27,9 @@ def import_(
     """Store transcripts. Importing one again adds only what is new.
 
     Reads JSON or JSON Lines of providers' messages; the logs of Claude Code, Codex, Gemini CLI,
-    OpenCode and OpenClaw; the exports of ChatGPT, claude.ai and mem0; and ShareGPT data. A folder
-    stands for all such files in it, and - for stdin. A bad file among many is reported, and the
-    rest are stored.
+    OpenCode and OpenClaw; the exports of ChatGPT and claude.ai, zipped or not, and of mem0; and
+    ShareGPT data. A folder stands for its JSON files, and - for stdin. A bad file among many is
+    reported, and the rest are stored.
     """
     if conversation is not None and (len(files) > 1 or files[0].expanduser().is_dir()):
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
