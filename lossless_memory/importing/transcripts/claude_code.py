@@ -65,7 +65,8 @@ class _Queue:
         self._dequeued_unseen = False
 
     def operate(self, entry: Entry) -> None:
-        operation, prompt = entry.fields.get("operation"), entry.fields.get("content")
+        operation = entry.fields.get("operation")
+        prompt = logs.without_private(entry.fields.get("content"), typed=True)
         if operation == "enqueue":
             self._add(entry, prompt)
         elif operation == "dequeue" and not self._typed:
@@ -75,6 +76,7 @@ class _Queue:
 
     def attach(self, entry: Entry, prompt: object) -> None:
         """Note that a prompt reached the model in the middle of a turn."""
+        prompt = logs.without_private(prompt, typed=True)
         if logs.first_text(prompt) not in self._typed:
             self._add(entry, prompt)
             self._outline.detached.update(self._waiting)

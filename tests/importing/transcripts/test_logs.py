@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.importing.transcripts.samples import chain, codex_log, gemini_log, output, said, use
+from tests.importing.transcripts.samples import (
+    chain,
+    codex_log,
+    gemini_log,
+    output,
+    queue,
+    said,
+    use,
+)
 from tests.support import assistant, user
 
 INJECTED = "<lossless-memory>\nAn old fact.\n</lossless-memory>"
@@ -154,6 +162,7 @@ def test_real_logs_make_whole_contexts(memory, data, folder, typed):
 
 PROMPTED = {
     "claude-code": lambda text: chain(user(text)),
+    "queued": lambda text: [queue("enqueue", text), queue("dequeue"), *chain(user(text))],
     "codex": lambda text: codex_log(("user", text)),
     "gemini": lambda text: gemini_log(("user", text)),
 }
