@@ -2,19 +2,18 @@
 
 import json
 import logging
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.importer import Imports, import_spool
-from lossless_memory.importing.transcripts import claude_code, codex, gemini_cli, logs
+from lossless_memory.importing.transcripts import claude_code, codex, compressed, gemini_cli, logs
 from lossless_memory.importing.transcripts.base import (
     IncomingNote,
     Reader,
@@ -154,6 +153,9 @@ def _store(spool: Spool, parts: list[_Part]) -> Imports:
 
 def _entries(log: Path, start: int = 0) -> Iterator[Entry]:
     """Yield a log's whole lines after the byte `start`. A host's crash may have left a bad one."""
+    if log.suffix == compressed.SUFFIX:
+        yield from compressed.entries(log)
+        return
     if log.suffix == ".json":
         yield from read_entries(textfiles.read_chunks(log), log)
         return
@@ -174,19 +176,6 @@ def _lines(log: Path, start: int) -> Iterator[bytes]:
             if start:
                 file.seek(start)
                 file.readline()
-            yield from _unpacked(file, log) if log.suffix == ".zst" else file
+            yield from file
     except OSError as error:
         raise InvalidInput(f"Cannot read {log}: {error.strerror}. Check the path.") from error
-
-
-def _unpacked(file: IO[bytes], log: Path) -> Iterator[bytes]:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-
-    try:
-        with zstd.open(file) as unpacked:
-            yield from unpacked
-    except (zstd.ZstdError, EOFError) as error:
-        raise InvalidInput(f"Cannot unpack {log}: {error}. Restore it, or delete it.") from error

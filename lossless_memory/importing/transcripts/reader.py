@@ -16,6 +16,7 @@ from lossless_memory.importing.transcripts import (
     claude_ai,
     claude_code,
     codex,
+    compressed,
     gemini_cli,
     mem0,
     openclaw,
@@ -48,7 +49,7 @@ READERS: list[Reader] = [
 ]
 """An entry goes to the first reader that matches it."""
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonl.zst")
 _SHAPES = (
     'Each line or item must be a message with a "role" or a conversation with "messages", unless '
     "the file is a log or an export that `lossless-memory import --help` lists."
@@ -61,7 +62,7 @@ class NotATranscript(InvalidInput):
 
 def files_in(folder: Path) -> list[Path]:
     """Return the JSON files in a folder and its subfolders, oldest first."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
+    found = (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES))
     files = [path for path in found if path.is_file() and not path.name.startswith("._")]
     return sorted(files, key=lambda path: (path.stat().st_mtime, path))
 
@@ -83,6 +84,8 @@ def read_file(
         validation.name(conversation, "The conversation's id")
     if not opened and archive.is_archive(file):
         entries = archive.entries(file)
+    elif not opened and file.suffix == compressed.SUFFIX:
+        entries = compressed.entries(file)
     else:
         entries = read_entries(textfiles.read_chunks(file, opened), file)
     spool = collect(_items(entries), file, conversation)

@@ -160,6 +160,7 @@ def test_setup_reads_all_of_codexs_logs_and_names_what_it_left(cli, setup, home,
         "archived",
         "packed",
     }
+    assert "packed" in cli.run("import", home / ".codex/sessions", "--url", home / "b.duckdb").out
     assert all("--reads" in text for text in settings(home).values())
 
 
