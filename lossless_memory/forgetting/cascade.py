@@ -95,14 +95,18 @@ class _Lineage:
             elif isinstance(record, Repeat | Amendment) and (not oldest or record.at >= oldest):
                 self._repeats[record.target].append(set(record.origins))
 
-    def select(self, certain: Collection[str], others: Iterable[str], *, swept: bool) -> Selection:
+    def select(
+        self, certain: Collection[str], others: Collection[str], *, swept: bool
+    ) -> Selection:
         """Select `certain` with all that derives from them, and `others` but for what stands."""
         doomed = self._reach(certain, spared=())
         roots, spared = [*others, *self._orphans], set[str]()
         while True:  # Sparing one record may leave the repeat of another standing.
             reached = self._reach(roots, spared) - doomed
             gone = doomed | reached
-            standing = {id for id in reached if self._stands(id, gone)}
+            # Whoever names a message means its words, so a note of them needs a better reason.
+            meant = set() if swept else self._reach(others, spared)
+            standing = {id for id in reached if self._stands(id, gone, needs_pin=id in meant)}
             if not standing:
                 break
             spared |= standing
@@ -122,12 +126,14 @@ class _Lineage:
                 waiting += self._derived.get(id, ())
         return reached
 
-    def _stands(self, id: str, gone: set[str]) -> bool:
-        """Tell whether a record was stored again by hand, or from records that all stay."""
-        return any(
-            origins.isdisjoint(gone) and all(origin in self._view for origin in origins)
-            for origins in self._repeats.get(id, ())
-        )
+    def _stands(self, id: str, gone: set[str], *, needs_pin: bool) -> bool:
+        """Tell whether a record was stored again: from records that all stay, or by hand."""
+        by_hand_counts = not needs_pin or id in self._view.project(NoteState).pinned
+        for origins in self._repeats.get(id, ()):
+            all_stay = origins.isdisjoint(gone) and all(each in self._view for each in origins)
+            if all_stay and (origins or by_hand_counts):
+                return True
+        return False
 
     def _merged_into(self, erased: set[str], gone: set[str]) -> tuple[str, ...]:
         """Return the notes that stay, and were retired only because an erased one said the same."""

@@ -6,6 +6,7 @@ its dry run listed. A write is stored or refused, never dropped.
 
 import re
 import tempfile
+import uuid
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,11 +35,11 @@ picks = st.integers(0, 99)
 class Forgetting(RuleBasedStateMachine):
     """Each thing that is said has a mark of its own, by which its copies are counted."""
 
-    def __init__(self, backend):
+    def __init__(self, new_url):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        url = url_for(backend, Path(self.folder.name))
-        self.where = {"store": InMemoryStore()} if backend == "memory" else {"url": url}
+        url = new_url(Path(self.folder.name))
+        self.where = {"store": InMemoryStore()} if url == "memory://" else {"url": url}
         self.memory = None
         self.kept, self.gone = Counter(), []
 
@@ -129,7 +130,12 @@ def marks(text):
     return re.findall(r"mark\d+z", text)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_promises_hold_over_every_way_in(backend):
+@pytest.mark.parametrize("backend", [*BACKENDS, "postgres"])
+def test_promises_hold_over_every_way_in(backend, request):
+    def new_url(folder):
+        if backend == "postgres":
+            return request.getfixturevalue("postgres").url(f"forgetting_{uuid.uuid4().hex}")
+        return url_for(backend, folder)
+
     runs = settings(max_examples=30 if backend == "memory" else 2, stateful_step_count=12)
-    run_state_machine_as_test(lambda: Forgetting(backend), settings=runs)
+    run_state_machine_as_test(lambda: Forgetting(new_url), settings=runs)

@@ -58,6 +58,24 @@ def test_a_note_that_was_pinned_by_hand_outlives_its_conversation(memory, chat):
     assert [note.id for note in memory.notes(pinned=True)] == [pinned.id]
 
 
+def test_a_note_outlives_a_named_message_by_a_pin_or_another_source(memory, chat):
+    said, other = chat.extend([user("No penicillin!"), user("Still none.")])
+    repeats = {"bare": {}, "pinned": {"pinned": True}, "other source": {"sources": other.id}}
+    for text, again in repeats.items():
+        memory.remember(text, sources=said.id)
+        memory.remember(text, **again)
+    memory.forget(said.id)
+    assert texts(memory) == ["pinned", "other source"]
+
+
+def test_a_spared_note_outlives_later_forgets(memory, chat):
+    memory.remember(TEXT, sources=chat.append(user("No penicillin!")).id)
+    memory.remember(TEXT)
+    chat.forget()
+    receipt = memory.forget(chat.append(user("Something else.")).id)
+    assert (len(receipt.ids), receipt.related, texts(memory)) == (1, (), [TEXT])
+
+
 def test_a_repeat_that_derives_from_the_note_does_not_save_it(memory, chat):
     note = memory.remember(TEXT, sources=chat.append(user("No penicillin!")).id)
     memory.remember(TEXT, sources=memory.remember("A lesson.", sources=note.id).id)
