@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from lossless_memory import Memory
 from tests.interfaces import test_langchain_histories as langchain
 from tests.interfaces import test_pydantic_ai_histories as pydantic_ai
 from tests.support import user
@@ -64,3 +65,13 @@ def test_dates_are_in_the_users_time_zone(memory, adapter, zone_of, is_fixed, zo
     say, requests = adapter(memory, False, timezone=zone if is_fixed else zone_of)
     say("When is my dentist visit?", zone)
     assert f"2026-03-{day}" in str(requests[-1])
+
+
+@pytest.mark.parametrize("keeps_history", [False, True])
+@pytest.mark.parametrize("adapter", [with_langchain, with_pydantic_ai])
+def test_a_redacted_message_is_known_again(adapter, keeps_history):
+    with Memory.open("memory://", embedder=None, config={"redact": True}) as memory:
+        say, _ = adapter(memory, keeps_history)
+        for text in ("Look up DB_PASSWORD=swordfish", "Thanks."):
+            say(text)
+        assert (memory.status().messages, memory.grep("swordfish")) == (6, [])

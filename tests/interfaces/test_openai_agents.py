@@ -316,3 +316,23 @@ def test_a_budget_that_nothing_fits_is_an_error(memory):
     run(session.add_items([user("Far more than five tokens. " * 20)]))
     with pytest.raises(BudgetTooSmall):
         run(session.get_items())
+
+
+def test_redaction_covers_every_item_of_a_run():
+    key = "ghp_" + "q7Zk2Lw9Xb4Nc8Vd" * 2
+
+    @function_tool
+    def look_up(password: str) -> str:
+        return f"export GITHUB_TOKEN={key}"
+
+    asks = function_call("look_up", {"password": "swordfish"}, call_id="c1")
+    model = ScriptedModel([[asks], [assistant_message(f"It is {key}.")]])
+    agent = Agent(name="a", model=model, tools=[look_up])
+    with Memory.open("memory://", embedder=None, config={"redact": True}) as memory:
+        session = LosslessSession("s", memory)
+        run(Runner.run(agent, f"Is it {key}?", session=session))
+        run(session.add_items([{"type": "invented_next_year", "value": [key]}]))
+        stored = [str(message.raw) for message in memory.conversation("s").messages()]
+    assert ["[REDACTED:" in raw for raw in stored] == [True] * 5
+    assert key not in str(stored)
+    assert "swordfish" not in str(stored)
