@@ -43,13 +43,8 @@ def purge(shared: SharedConnection, scope: str, seqs: Collection[int]) -> None:
         with shared.lend(db):
             copy.begin()
             inode = shared.path.stat().st_ino
-        for table in _BYTES if database.size(shared.path) > _SLICE_BYTES else ():
-            more = True
-            while more:
-                with shared.lend(db):
-                    more = copy.read_slice(table)
-                copy.write_slice(table)
-                copy.free_memory()
+        if database.size(shared.path) > _SLICE_BYTES:
+            _copy_in_slices(shared, db, copy)
         with shared.lend(db, checkpoint=True):
             if shared.path.stat().st_ino != inode or not copy.finish():
                 raise StoreBusy(f"Another program changed {shared.path} meanwhile. Try again.")
@@ -160,11 +155,23 @@ class _Copy:
         return int(number or 0)
 
 
+def _copy_in_slices(shared: SharedConnection, db: Connection, copy: _Copy) -> None:
+    """Copy what the store holds so far, and let other calls in between the slices."""
+    for table in _BYTES:
+        more = True
+        while more:
+            with shared.lend(db):
+                more = copy.read_slice(table)
+            copy.write_slice(table)
+            copy.free_memory()
+
+
 def _stops(row_groups: list[tuple[int, int]]) -> Iterator[int]:
     """Yield the end of each light row group, and small steps through heavy and later rows."""
     end = 0
     for rows, size in row_groups:
         if size > 2 * database.HEAVY_GROUP_BYTES:
             yield from range(end + _HEAVY_ROWS, end + rows, _HEAVY_ROWS)
-        yield (end := end + rows)
+        end += rows
+        yield end
     yield from count(end + _HEAVY_ROWS, _HEAVY_ROWS)

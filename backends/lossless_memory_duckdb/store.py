@@ -52,8 +52,9 @@ class DuckDBStore:
         return self.last_row(scope)[0]
 
     def last_row(self, scope: str) -> tuple[int, str]:
-        if last := self._shared.known_last_row(scope):
-            return last
+        known = self._shared.known_last_row(scope)
+        if known:
+            return known
         with self._shared.use() as db:
             return self._last_row(db, scope)
 

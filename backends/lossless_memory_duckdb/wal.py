@@ -23,7 +23,8 @@ def check(wal: Path) -> None:
         data = wal.read_bytes()
     except FileNotFoundError:
         return
-    if lost := data.count(_END_OF_COMMIT, _readable_end(data)):
+    lost = data.count(_END_OF_COMMIT, _readable_end(data))
+    if lost:
         raise IncompatibleStore(
             f"The log {wal} is damaged, so that the store's last {lost:,} commits cannot be read. "
             "It was left as it is. Restore the store from a backup, or move that file away to go "

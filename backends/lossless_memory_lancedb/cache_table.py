@@ -23,9 +23,9 @@ class CacheTable:
     def add(self, rows: pa.Table) -> Table:
         if self.table is None:
             self.table = self._location.create(self._db, self._name, rows.schema)
-        elif missing := [
-            field for field in rows.schema if field.name not in self.table.schema.names
-        ]:
+        known = self.table.schema.names
+        missing = [field for field in rows.schema if field.name not in known]
+        if missing:
             self.table.add_columns(missing)
         self.table.add(rows)
         return self.table
@@ -55,8 +55,9 @@ class CacheTable:
         if self.table is None:  # A killed creation or drop may have left files.
             self._db.drop_table(self._name, ignore_missing=True)
             return
-        for index in self.table.list_indices() if erasing else ():
-            self.table.drop_index(index.name)
+        if erasing:
+            for index in self.table.list_indices():
+                self.table.drop_index(index.name)
         self.table.optimize(
             cleanup_older_than=NO_RETENTION,
             delete_unverified=erasing or self._location.folder is not None,

@@ -89,7 +89,8 @@ class Location:
         while True:
             page = db.list_tables(page_token=token, limit=10_000)
             names += page.tables
-            if not (token := page.page_token):
+            token = page.page_token
+            if not token:
                 return sorted(names)
 
     def names_in(self, path: str) -> list[str]:
@@ -115,7 +116,8 @@ class Location:
                 name, data, schema, storage_options=self._options, initial_bases=bases
             )
         except (ValueError, RuntimeError, OSError):
-            if (table := self.open(db, name)) is None:
+            table = self.open(db, name)
+            if table is None:
                 raise
             return table
 
@@ -137,7 +139,8 @@ class Location:
         for name, value in [*self._options.items(), *os.environ.items()]:
             if len(value) > 3 and re.search("secret|token|key|password", name, re.I):
                 cause = cause.replace(value, "***")
-        if answer := _S3_ANSWER.search(cause):
+        answer = _S3_ANSWER.search(cause)
+        if answer:
             cause = f"the server answered {answer[1]}: {answer[2]}"
         return cause[:500].rstrip(".")
 

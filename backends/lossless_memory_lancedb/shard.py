@@ -61,7 +61,8 @@ class Shard:
         return JournalTable(self._location, self._db, self._scope)
 
     def last_row(self) -> tuple[int, str]:
-        if (before := self._committing_on) is not None:  # Don't wait for our own commit.
+        before = self._committing_on
+        if before is not None:  # Don't wait for our own commit.
             return before if self._lock else self._last_row_on_s3()
         token, last = self._known
         with suppress(OSError):  # The locked read that follows reports it.

@@ -1,10 +1,10 @@
 """The `Store` calls, each handed to its scope's shard."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from cachetools import LRUCache
 from lancedb.expr import col
 
 from lossless_memory.backend import Row, Segment, closed
@@ -22,7 +22,7 @@ class LanceDBStore:
     def __init__(self, location: Location) -> None:
         self._location = location
         self._lock = threading.Lock()
-        self._shards: OrderedDict[str, Shard] = OrderedDict()  # The last one used is last.
+        self._shards: LRUCache[str, Shard] = LRUCache(_OPEN_SHARDS)
         self._names: dict[str, str] = {}  # By key. A scope that has rows keeps them.
         self._closed = False
 
@@ -36,7 +36,8 @@ class LanceDBStore:
         for key in keys:
             if key not in self._names:
                 shard = Shard(self._location, key)
-                if (scope := shard.read(name, None)) is not None:
+                scope = shard.read(name, None)
+                if scope is not None:
                     self._names[key] = scope
                 shard.close()
         return sorted(self._names[key] for key in keys if key in self._names)
@@ -90,8 +91,6 @@ class LanceDBStore:
     def _shard(self, scope: str) -> Shard:
         with self._lock:
             self._check_open()
-            shard = self._shards.pop(scope, None) or Shard(self._location, key_of(scope), scope)
-            self._shards[scope] = shard
-            if len(self._shards) > _OPEN_SHARDS:
-                self._shards.popitem(last=False)
-            return shard
+            if scope not in self._shards:
+                self._shards[scope] = Shard(self._location, key_of(scope), scope)
+            return self._shards[scope]

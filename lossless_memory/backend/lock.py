@@ -110,7 +110,8 @@ class FileLock:
             self._release()
 
     def _acquire(self, deadline: float, *, write: bool) -> None:
-        if (pause := self._not_before - time.monotonic()) > 0:
+        pause = self._not_before - time.monotonic()
+        if pause > 0:
             time.sleep(pause)
         self._open(write=write)
         while not self._try_lock(write=write):

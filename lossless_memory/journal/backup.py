@@ -104,7 +104,8 @@ def copy(
 
 def _heads(store: Store, scopes: Collection[str] | None) -> dict[str, int]:
     names = store.scopes() if scopes is None else validation.strings(scopes, "scopes")
-    return {name: head for name in names if (head := store.head(validation.name(name, "A scope")))}
+    heads = {name: store.head(validation.name(name, "A scope")) for name in names}
+    return {name: head for name, head in heads.items() if head}
 
 
 def _choose(heads: dict[str, int], scopes: Collection[str] | None) -> dict[str, int]:
@@ -234,7 +235,8 @@ def _pages(rows: Iterable[Row]) -> Iterator[list[Row]]:
 def _commit(store: Store, scope: str, page: list[Row]) -> None:
     # A forget can overtake a copy: what it names may be in this page, or in the target already.
     forgotten = set(filter(None, map(_target, page)))
-    if late := [row.seq for row in store.fetch(scope, forgotten) if row.type != FORGOTTEN]:
+    late = [row.seq for row in store.fetch(scope, forgotten) if row.type != FORGOTTEN]
+    if late:
         store.purge(scope, late)
     rows = [row.blanked() if row.id in forgotten else row for row in page]
     try:

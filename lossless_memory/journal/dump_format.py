@@ -64,7 +64,8 @@ def _checked_lines(lines: Iterable[bytes], name: str) -> Iterator[tuple[int, dic
     """Yield the lines between the header and the end. Blank lines and CRLF are no damage."""
     digest, number, begun, ended = hashlib.sha256(), 0, False, False
     for number, raw in enumerate(lines, 1):
-        if not (line := raw.removeprefix(codecs.BOM_UTF8).strip()):
+        line = raw.removeprefix(codecs.BOM_UTF8).strip()
+        if not line:
             continue
         if not begun and not line.startswith(SIGNATURE):
             break
@@ -74,7 +75,8 @@ def _checked_lines(lines: Iterable[bytes], name: str) -> Iterator[tuple[int, dic
         if not begun:
             check_format(validation.integer(fields.get("format"), "A dump's format"), name)
             begun = True
-        elif ended := "sha256" in fields:
+        elif "sha256" in fields:
+            ended = True
             if fields["sha256"] != digest.hexdigest():
                 raise _damaged(name, number, "the lines before this one do not match its checksum")
         else:

@@ -68,7 +68,8 @@ class _Viewer:
     async def _route(self, request: Request) -> Response:
         path, fields = request.scope["path"], dict(request.query_params)
         visit = Visit(self.memory, self.scope, path, fields, self.reads)
-        if refusal := self.guard.refusal(request):
+        refusal = self.guard.refusal(request)
+        if refusal:
             return self._refuse(refusal)
         if request.method == "POST":
             body = await self._body(request)

@@ -30,7 +30,8 @@ class Guard:
     def refusal(self, request: Request) -> Refusal | None:
         headers = dict(request.headers)
         # A browser cannot send a bearer token, so it comes in the first address, then in a cookie.
-        if token := request.query_params.get("token") or request.cookies.get(COOKIE):
+        token = request.query_params.get("token") or request.cookies.get(COOKIE)
+        if token:
             headers["authorization"] = f"Bearer {token}"
         address = str((request.scope.get("server") or [""])[0])
         refusal = self.policy.refusal("/", headers, address, writes=request.method == "POST")

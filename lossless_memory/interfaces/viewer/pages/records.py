@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from lossless_memory import Memory, Message, Note, NotFound, Record, Summary, Supersession
+from lossless_memory import (
+    Memory,
+    Message,
+    Note,
+    NotFound,
+    ProfileEntry,
+    Record,
+    Summary,
+    Supersession,
+)
 from lossless_memory.adapter import validation
 from lossless_memory.interfaces.viewer import marks
 from lossless_memory.interfaces.viewer.pages.conversations import summaries_above
@@ -55,7 +64,7 @@ def _holder(visit: Visit, id: str) -> str:
     )
 
 
-def _statements(memory: Memory, record: Record) -> Sequence[object]:
+def _statements(memory: Memory, record: Record) -> list[ProfileEntry]:
     if not (isinstance(record, Message) and record.author == "user"):
         return []
     return [entry for entry in memory.profile() if entry.id == record.id]
