@@ -1,8 +1,8 @@
 """The systems that are compared, behind one interface and on one embedder.
 
-Each opens a folder, `add`s messages, gets `ready`, and gives the ids of its ten best hits. The
-peers are given each message after its speaker's name, which is how we embed it too. LanceDB
-indexes a message's `words` in place of that, if it has any.
+Each opens a folder, `add`s messages, gets `ready`, and gives the ids of its best hits among those
+said by `as_of`. The peers are given each message after its speaker's name, which is how we embed it
+too. LanceDB indexes a message's `words` in place of that, if it has any.
 """
 
 import logging
@@ -11,10 +11,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from lossless_memory import Embedder, Memory
+from lossless_memory.text import times
 
 
 def spoken(message: dict) -> str:
     return f"{message['name']}: {message['content']}" if "name" in message else message["content"]
+
+
+def seconds(at: str) -> float:
+    return times.to_utc(at, "at").timestamp()
 
 
 class Ours:
@@ -28,8 +33,8 @@ class Ours:
     def ready(self) -> None:
         pass
 
-    def search(self, query: str) -> list[str]:
-        return [hit.record.external_id for hit in self.memory.recall(query)]
+    def search(self, query: str, as_of: str | None = None, k: int = 10) -> list[str]:
+        return [hit.record.external_id for hit in self.memory.recall(query, as_of=as_of, k=k)]
 
     def close(self) -> None:
         self.memory.close()
@@ -54,7 +59,8 @@ class LanceHybrid:
         vectors = self._embedder.embed(texts)
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
         words = [each.get("words", text) for each, text in zip(messages, texts, strict=True)]
-        rows = pa.table({"id": [each["id"] for each in messages], "text": words, "vector": column})
+        ids, at = [each["id"] for each in messages], [seconds(each["at"]) for each in messages]
+        rows = pa.table({"id": ids, "text": words, "said_at": at, "vector": column})
         if self._table is None:
             self._table = self._database.create_table("messages", rows)
         else:
@@ -66,19 +72,23 @@ class LanceHybrid:
         self._table.create_index("text", config=FTS())
         self._table.create_index("vector", config=HnswSq(distance_type="cosine"))
 
-    def search(self, query: str) -> list[str]:
+    def search(self, query: str, as_of: str | None = None, k: int = 10) -> list[str]:
         search = self._table.search(query_type="hybrid").distance_type("cosine")
         search = search.vector(self._embedder.embed([query])[0]).text(query.replace('"', " "))
-        return search.select(["id", "text"]).limit(10).to_arrow()["id"].to_pylist()
+        if as_of:
+            search = search.where(f"said_at <= {seconds(as_of)}", prefilter=True)
+        return search.select(["id", "text"]).limit(k).to_arrow()["id"].to_pylist()
 
     def close(self) -> None:
         pass
 
 
 class LanceFullText(LanceHybrid):
-    def search(self, query: str) -> list[str]:
+    def search(self, query: str, as_of: str | None = None, k: int = 10) -> list[str]:
         search = self._table.search(query.replace('"', " "), query_type="fts")
-        return search.select(["id", "_score"]).limit(10).to_arrow()["id"].to_pylist()
+        if as_of:
+            search = search.where(f"said_at <= {seconds(as_of)}", prefilter=True)
+        return search.select(["id", "_score"]).limit(k).to_arrow()["id"].to_pylist()
 
 
 class Mem0:
@@ -107,13 +117,15 @@ class Mem0:
     def add(self, messages: list[dict]) -> None:
         for message in messages:
             said = [{"role": message["role"], "content": spoken(message)}]
-            self._memory.add(said, user_id="user", infer=False, metadata={"key": message["id"]})
+            metadata = {"key": message["id"], "said_at": seconds(message["at"])}
+            self._memory.add(said, user_id="user", infer=False, metadata=metadata)
 
     def ready(self) -> None:
         pass
 
-    def search(self, query: str) -> list[str]:
-        found = self._memory.search(query, top_k=10, filters={"user_id": "user"}, threshold=0)
+    def search(self, query: str, as_of: str | None = None, k: int = 10) -> list[str]:
+        filters = {"user_id": "user"} | ({"said_at": {"lte": seconds(as_of)}} if as_of else {})
+        found = self._memory.search(query, top_k=k, filters=filters, threshold=0)
         return [each["metadata"]["key"] for each in found["results"]]
 
     def close(self) -> None:

@@ -67,7 +67,12 @@ def ask(memory: Memory, chat: Labelled, question: dict, **options: object) -> di
 def with_context(messages: list[dict], key: str) -> list[dict]:
     """Give a peer what our ranker also sees: under `key`, the date and the previous turn too."""
     return [
-        {"id": message["id"], "role": message["role"], "content": spoken(message)}
+        {
+            "id": message["id"],
+            "role": message["role"],
+            "at": message["at"],
+            "content": spoken(message),
+        }
         | {key: f"{datetime.fromisoformat(message['at']):%d %B %Y}\n{before}\n{spoken(message)}"}
         for before, message in zip(["", *map(spoken, messages)], messages, strict=False)
     ]
@@ -79,7 +84,7 @@ def peer(make: type, key: str | None, chat: Labelled, embedder: Remembering, _: 
         system.add(with_context(chat.messages, key) if key else chat.messages)
         system.ready()
         for each in chat.questions:
-            yield recall_at(chat, each, system.search(each["question"]))
+            yield recall_at(chat, each, system.search(each["question"], each.get("asked_at")))
         system.close()
 
 
@@ -152,7 +157,7 @@ TRIALS: dict[str, Callable[[Labelled, Remembering, Path], Shares]] = {
     "mem0": partial(peer, SYSTEMS["mem0"], None),
     "mem0-context": partial(peer, SYSTEMS["mem0"], "content"),
     "no-embedder": partial(configured, {"embedder": None}),
-    "no-graph": partial(configured, {"retrievers": ["fts", "vector"]}),
+    "with-graph": partial(configured, {"retrievers": ["fts", "vector", "graph"]}),
     "lancedb-indexes": partial(
         configured, {"url": "lancedb://{}/store", "retrievers": ["lancedb_fts", "lancedb_vector"]}
     ),
@@ -177,7 +182,8 @@ def main() -> None:
                     for figure, value in figures.items():
                         columns[figure].append(value)
             means = {figure: round(statistics.fmean(each), 3) for figure, each in columns.items()}
-            print(json.dumps({"trial": trial, "set": name} | means), flush=True)
+            head = {"trial": trial, "set": name, "questions": len(columns["@10"])}
+            print(json.dumps(head | means), flush=True)
             embedder.save()
 
 

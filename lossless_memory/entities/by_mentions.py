@@ -38,8 +38,8 @@ class EntitiesByMentions:
         if not head:
             self._times, self._ranks, self._order = {}, {}, []
             reclassified = set(index)
-        elif retired is not self._retired and (moved := retired ^ self._retired):
-            for record in view.records(moved):
+        elif retired is not self._retired:
+            for record in view.records(retired ^ self._retired):
                 reclassified.update(map(index.by_models.resolve, names_of(record)))
                 reclassified.update(index.by_models.named_in(record.id))
         for key in mentioned | reclassified:
@@ -79,9 +79,10 @@ class EntitiesByMentions:
         """Return the entities that were mentioned in a period, the most mentioned then first."""
         if period == selection.ALWAYS:
             return iter(self)
-        ranks = [
-            (bisect_left(moments, period.start) - bisect_left(moments, period.stop), name, key)
-            for _, name, key in self._order
-            if (moments := self._times[key])[-1] >= period.start
-        ]
+        ranks = []
+        for _, name, key in self._order:
+            moments = self._times[key]
+            if moments[-1] >= period.start:
+                count = bisect_left(moments, period.stop) - bisect_left(moments, period.start)
+                ranks.append((-count, name, key))
         return (key for count, _, key in sorted(ranks) if count < 0)

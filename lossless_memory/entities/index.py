@@ -115,7 +115,8 @@ class _RuleEntities:
         self._new_words: set[str] = set()
 
     def apply(self, seq: int, record: Record) -> None:
-        self._lower_case.update(words := lower_case_words(record))
+        words = lower_case_words(record)
+        self._lower_case.update(words)
         self._new_words |= words
         here = []
         for key, found in names_of(record).items():

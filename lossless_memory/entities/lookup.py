@@ -154,7 +154,9 @@ class _CurrentEntities:
         done = set()
         for key in queue:
             done.add(key)
-            for other, relation in self._links(key) if distances[key] < depth else ():
+            if distances[key] >= depth:
+                continue
+            for other, relation in self._links(key):
                 if other not in distances and len(distances) < limit:
                     distances[other] = distances[key] + 1
                     queue.append(other)

@@ -128,7 +128,9 @@ def _speaker(record: Record) -> str:
 
 def _codes_in(word: str) -> Iterator[Mention]:
     bare = word.rstrip(".,;:!?")
-    for match in () if bare.isalpha() and bare[1:].islower() else _CODE.finditer(word):
+    if bare.isalpha() and bare[1:].islower():
+        return
+    for match in _CODE.finditer(word):
         name = match[0].rstrip(".,;:!?")
         is_field = word.startswith(('":', "':"), match.end())  # JSON's keys are in every record.
         if len(name) <= MAX_NAME_CHARS and not is_field:

@@ -51,7 +51,8 @@ def grep(
     for record in _records(journal, filters):
         if role in (None, getattr(record, "author", None)) and filters.admits_metadata(record):
             text, started = record.text, time.monotonic()
-            if spans := _spans_in_json(compiled, text, max(left, 1e-6) if regex else None):
+            spans = _spans_in_json(compiled, text, max(left, 1e-6) if regex else None)
+            if spans:
                 matches.append(Match(record=record, spans=spans))
             left -= time.monotonic() - started
     return matches
@@ -89,7 +90,8 @@ def _spans_in_json(
 ) -> tuple[tuple[int, int], ...]:
     """Find the pattern in the text as it is, and in what its JSON escapes stand for."""
     spans = _spans(pattern, text, timeout)
-    if not depth or not (inner := unescape(text)):
+    inner = unescape(text) if depth else None
+    if not inner:
         return spans
     escaped = _spans_in_json(pattern, inner.text, timeout, depth - 1)
     found = [*spans, *((inner.original(start), inner.original(end)) for start, end in escaped)]

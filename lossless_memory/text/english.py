@@ -59,13 +59,6 @@ AROUND_TALKING = _words(
 )
 """These add no subject to such a question."""
 
-DEED = re.compile(
-    r"\b(?:i|we)(?:['’]ve| have| had| just| also| even| already| \w+ly){0,4} (?:\w+ed|went|got|had"
-    r"|made|took|met|saw|ran|won|lost|bought|found|left|began|sent|wrote|spent|paid|did|been|read"
-    r"|ate|gave|sold|drove|flew)\b"
-)
-"""Finds, in lower-case text, a speaker telling what they did."""
-
 TASTE = re.compile(
     r"\b(?:i|we)(?:['’](?:m|ve|d|re))?(?: (?:\w+ly|am|have|been|just|also|do|not|don['’]t|can['’]t"
     r"|always|never|much|quite|so|a big|a huge)){0,4} (?:like[sd]?|love[sd]?|enjoy\w*|prefer\w*"

@@ -29,8 +29,10 @@ class Unescaped:
 
 def unescape(text: str) -> Unescaped | None:
     """Return `text` with its JSON escapes read, or None if it has none."""
+    if "\\" not in text:
+        return None
     parts, ends, original_ends = [], [0], [0]
-    for found in _ESCAPE.finditer(text) if "\\" in text else ():
+    for found in _ESCAPE.finditer(text):
         parts += [text[original_ends[-1] : found.start()], json.loads(f'"{found[0]}"')]
         ends.append(ends[-1] + found.start() - original_ends[-1] + 1)
         original_ends.append(found.end())

@@ -120,8 +120,8 @@ def guess(text: str) -> str:
     # A capital after the first word marks a name, such as Los Angeles or MIT.
     found = {words.fold(word) for n, word in enumerate(written) if not n or word.islower()}
     in_english = len(found & english.STOP_WORDS - _IN_ANY)
-    for name, letters in () if plain else _SCRIPTS.items():
-        if len(letters.findall(text)) > 1 + len(written) // 2 + 4 * in_english:
+    for name, letters in _SCRIPTS.items():
+        if not plain and len(letters.findall(text)) > 1 + len(written) // 2 + 4 * in_english:
             return name
     votes = Counter({name: len(found & LANGUAGES[name].stop_words) for name in _TELLING})
     name, count = max(votes.items(), key=lambda vote: (bool(found & _TELLING[vote[0]]), vote[1]))

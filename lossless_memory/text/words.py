@@ -82,9 +82,11 @@ def _forms(token: str) -> Iterator[str]:
     for part in parts[::2]:
         if len(parts) > 1:
             yield fold(part).removesuffix("'s")
-        if len(humps := _HUMP.split(part)) > 1:
+        humps = _HUMP.split(part)
+        if len(humps) > 1:
             yield from (fold(hump).removesuffix("'s") for hump in humps)
-    if "'" in whole and whole.index("'") <= 2 < len(elided := whole.partition("'")[2]):
+    article, _, elided = whole.partition("'")
+    if len(article) <= 2 < len(elided):
         yield elided  # l'hôtel, O'Brien
 
 

@@ -16,14 +16,15 @@ _log = logging.getLogger("lossless_memory")
 def fetch(model: str, names: Sequence[str], timeout: float) -> Path | None:
     """Return the first of these files that the cache has, or else that the Hub has."""
     pinned = _PINNED.get(model)
-    if pinned and (usual := _snapshot_folder(model, pinned) / names[0]).is_file():
-        return usual
+    if pinned:
+        usual = _snapshot_folder(model, pinned) / names[0]
+        if usual.is_file():
+            return usual
     hub = _client()
     for revision in dict.fromkeys([pinned, None]):
         for name in names:
-            if isinstance(
-                cached := hub.try_to_load_from_cache(model, name, revision=revision), str
-            ):
+            cached = hub.try_to_load_from_cache(model, name, revision=revision)
+            if isinstance(cached, str):
                 return Path(cached)
     for name in names:
         if latest := _commit(model, name, None, timeout):

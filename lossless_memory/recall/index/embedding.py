@@ -194,10 +194,10 @@ class CheckedEmbedder:
         """Wait, for a moment at most, for the other side's calls to end or be taken to hang."""
         if not call.background:
             self._calls.add(call)  # So that our thread starts no further call meanwhile.
-        while others := [
-            each.started for each in self._calls if each.background != call.background
-        ]:
-            seconds = min(max(others), call.started) + _TURN_SECONDS - time.monotonic()
+        while True:
+            others = [each.started for each in self._calls if each.background != call.background]
+            latest = min(max(others, default=-math.inf), call.started)
+            seconds = latest + _TURN_SECONDS - time.monotonic()
             if seconds <= 0:
                 return
             self._changed.wait(seconds)

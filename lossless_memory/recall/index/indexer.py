@@ -205,7 +205,8 @@ class Indexer:
         self._embedder.identify()
         with self.read(journal, refresh=False) as (view, index):
             rows = index.embedded.to_embed()
-            if len(others := rows[~_written_here(journal, index.table.seq[rows])]):
+            others = rows[~_written_here(journal, index.table.seq[rows])]
+            if len(others):
                 index.embedded.load(view, others)
             elif len(rows) and not index.embedded.searched:  # Ours may be from before an eviction.
                 index.embedded.load(view, rows)
@@ -245,7 +246,8 @@ class Indexer:
                 return None
             # Between two of our commits lies another's: that process will want these vectors.
             delay = 0.0 if len(journal.committed) > 1 else _SAVE_DELAY
-            if (left := index.embedded.unsaved_since + delay - time.monotonic()) > 0:
+            left = index.embedded.unsaved_since + delay - time.monotonic()
+            if left > 0:
                 return left
         self._save(journal, ScopeIndex.take_unsaved_vectors)
         return None
@@ -285,7 +287,8 @@ def _written_here(journal: Journal, seqs: Ints) -> Mask:
 def _without_others_recent(journal: Journal, view: View, index: ScopeIndex, rows: Ints) -> Ints:
     """Leave out what another process has just written, since it is embedding that itself."""
     seqs = index.table.seq[rows]
-    if (ours := _written_here(journal, seqs)).all():
+    ours = _written_here(journal, seqs)
+    if ours.all():
         return rows
     recent = times.to_micros(journal.now()) - _OTHERS_DELAY
     return rows[ours | (seqs < bisect_left(view.recorded_at, recent))]

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from itertools import pairwise
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,18 @@ _DEMOTED = PassageTrait.INSTRUCTION | PassageTrait.OWN_TOOL
 _SAVED = ("seq", "at", "text_key", "start", "end", "length", "traits")
 
 _K = TypeVar("_K", bound=Hashable)
+
+
+class _LatestMessage(NamedTuple):
+    """A conversation's latest message, and its `position` in its session, from 1."""
+
+    row: int
+    at: int
+    session: int
+    position: int
+
+
+_NO_MESSAGE = _LatestMessage(0, 0, 0, 0)
 
 
 class Codes(dict[_K, int], Generic[_K]):
@@ -102,20 +115,24 @@ class PassageTable:
         self.category_sizes, self._terms = np.zeros((2, 4))
         self.demoted: Ints = NO_ROWS
         """The passages of system prompts, and of calls to our own tools and their results."""
-        self._latest: dict[int, tuple[int, int, int, int]] = {}
+        self._latest: dict[int, _LatestMessage] = {}
         self._update_statistics()
 
     @property
     def nbytes(self) -> int:
         return self.size * sum(int(getattr(self, name).strides[0]) for name in self._columns)
 
+    def reserve(self, size: int) -> None:
+        """Make room for this many rows, so that a large scope's columns are not copied often."""
+        if size > len(self.seq):
+            for name in self._columns:
+                setattr(self, name, grown(getattr(self, name), size))
+
     def extend(self, batch: PassageBatch) -> None:
         if not len(batch.rows):
             return
         new = slice(self.size, self.size + len(batch.rows))
-        if new.stop > len(self.seq):
-            for name in self._columns:
-                setattr(self, name, grown(getattr(self, name), new.stop))
+        self.reserve(new.stop)
         for name in _SAVED:
             getattr(self, name)[new] = batch.rows[name]
         codes = np.array([self._encode(label) for label in batch.labels])[batch.rows["label"]]
@@ -181,23 +198,38 @@ class PassageTable:
         return category, group, self.conversations[label.conversation], speaker
 
     def _link_messages(self, first_rows: Ints) -> None:
-        befores, sessions = [], []
-        columns = np.array([first_rows, self.conversation[first_rows], self.at[first_rows]])
-        for first_row, conversation, at in columns.T.tolist():
-            before, then, session, count = self._latest.get(conversation, (0, at, 0, 0))
-            if abs(at - then) > _SESSION_GAP:
-                before = 0
-            paused = abs(at - then) > SITTING_PAUSE and count >= _SHORTEST_SESSION
-            if not before or paused or count == _LONGEST_SESSION:
-                self.sessions += 1
-                session, count = self.sessions, 0
-            self._latest[conversation] = first_row, at, session, count + 1
-            befores.append(before)
-            sessions.append(session)
-        neighbours = self.neighbours
-        neighbours[first_rows, BEFORE], self.session[first_rows] = befores, sessions
-        neighbours[first_rows, EARLIER] = earlier = neighbours[befores, BEFORE]
-        neighbours[befores, AFTER] = neighbours[earlier, LATER] = first_rows
+        """Give new messages their sessions and neighbours, one unbroken stretch at a time."""
+        if not len(first_rows):
+            return
+        conversation, at = self.conversation.take(first_rows), self.at.take(first_rows)
+        breaks = (conversation[1:] != conversation[:-1]) | (abs(at[1:] - at[:-1]) > SITTING_PAUSE)
+        edges = [0, *(breaks.nonzero()[0] + 1).tolist(), len(first_rows)]
+        rows, times, conversations = first_rows.tolist(), at.tolist(), conversation.tolist()
+        befores = [0, *rows[:-1]]
+        sessions: list[int] = []
+        for start, stop in pairwise(edges):
+            latest = self._latest.get(conversations[start], _NO_MESSAGE)
+            pause = abs(times[start] - latest.at)
+            befores[start] = latest.row if pause <= _SESSION_GAP else 0
+            rested = pause > SITTING_PAUSE and latest.position >= _SHORTEST_SESSION
+            # A session that has ended is treated as full.
+            position = _LONGEST_SESSION if rested or not befores[start] else latest.position
+            session = latest.session
+            while len(sessions) < stop:
+                if position == _LONGEST_SESSION:
+                    self.sessions += 1
+                    session, position = self.sessions, 0
+                taken = min(stop - len(sessions), _LONGEST_SESSION - position)
+                sessions += [session] * taken
+                position += taken
+            latest = _LatestMessage(rows[stop - 1], times[stop - 1], session, position)
+            self._latest[conversations[start]] = latest
+        before, neighbours = np.array(befores), self.neighbours
+        self.session[first_rows] = sessions
+        neighbours[first_rows, BEFORE] = before
+        earlier = neighbours[before, BEFORE]
+        neighbours[first_rows, EARLIER] = earlier
+        neighbours[before, AFTER] = neighbours[earlier, LATER] = first_rows
         neighbours[0] = 0
         self.messages += len(first_rows)
 

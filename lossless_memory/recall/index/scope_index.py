@@ -65,6 +65,7 @@ class ScopeIndex:
         if self.head == view.head:
             return
         if not self.head or view.head - self.head >= WORDS_TO_SAVE:
+            self.table.reserve(view.head)
             for seqs, parts in saved_segments.load(self._store, view, self._producer, self.head):
                 self._derive(view, seqs.start - 1)
                 if self.head < seqs.start:
@@ -77,7 +78,8 @@ class ScopeIndex:
     def texts(self, view: View, rows: Ints) -> list[str]:
         """Return these passages as they are embedded."""
         seqs = self.table.seq[rows].tolist()
-        records = dict(zip(unique := list(set(seqs)), view.records(unique), strict=True))
+        unique = list(set(seqs))
+        records = dict(zip(unique, view.records(unique), strict=True))
         spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
         embedded = segment_format.embedded_text
         return [embedded(records[n], records[n].text[start:end]) for n, start, end in spans]

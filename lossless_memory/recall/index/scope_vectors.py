@@ -47,7 +47,8 @@ class ScopeVectors:
 
     def missing(self) -> Ints:
         """Return the rows that lack their vector, in order."""
-        if self._checked_rows < (size := self._table.size):
+        size = self._table.size
+        if self._checked_rows < size:
             wanted = self._table.traits[self._checked_rows : size] & PassageTrait.EMBEDDED
             new = np.flatnonzero(wanted) + self._checked_rows
             self._missing, self._checked_rows = np.concatenate([self._missing, new]), size
@@ -111,7 +112,10 @@ class ScopeVectors:
 
     def take_unsaved(self, head: int) -> Segment | None:
         """Return the next segment to save, and count it as saved."""
-        if not self.matrix or not (seqs := self._next_unsaved(head) or self._next_merge(head)):
+        if not self.matrix:
+            return None
+        seqs = self._next_unsaved(head) or self._next_merge(head)
+        if not seqs:
             return None
         rows = self._table.rows(seqs)
         self.unsaved.difference_update(rows)
@@ -140,7 +144,8 @@ class ScopeVectors:
     def _next_merge(self, head: int) -> range | None:
         while self._saved_blocks:
             block = self._saved_blocks.pop()
-            if len(self._segments[block]) > 1 and (whole := self._mergeable(block, head)):
+            whole = self._mergeable(block, head)
+            if whole and len(self._segments[block]) > 1:
                 return whole
         return None
 
@@ -167,7 +172,8 @@ class ScopeVectors:
             self.matrix = vectors.Vectors(values.shape[1])
             self.matrix.resize(self._table.size)
         # An earlier version embedded more passages. Using those would change the ranking.
-        if not (wanted := self._table.traits[rows] & PassageTrait.EMBEDDED > 0).all():
+        wanted = self._table.traits[rows] & PassageTrait.EMBEDDED > 0
+        if not wanted.all():
             rows, values, scales = rows[wanted], values[wanted], scales[wanted]
         self.matrix.put(rows, values, scales, self._table.category[rows])
 

@@ -133,10 +133,13 @@ def _is_ours(part: Part, text: str, message: Message, find: Callable[[str], Reco
 
 def _name_of_call(id: str, message: Message, find: Callable[[str], Record | None]) -> str:
     for _ in range(_FURTHEST_CALL):
-        if not isinstance(earlier := find(message.parent or ""), Message):
+        earlier = find(message.parent or "")
+        if not isinstance(earlier, Message):
             break
         message = earlier
-        for part in content.parts(message.raw) if message.role == "assistant" else ():
+        if message.role != "assistant":
+            continue
+        for part in content.parts(message.raw):
             if isinstance(part, Call) and part.id == id:
                 return part.name
     return ""

@@ -49,7 +49,8 @@ class Vectors:
         self.scales, self.filled = grown(self.scales, size), grown(self.filled, size)
 
     def put(self, rows: Ints, values: NDArray[np.int8], scales: Floats, categories: Ints) -> None:
-        if not (new := ~self.filled[rows]).all():
+        new = ~self.filled[rows]
+        if not new.all():
             rows, values, scales, categories = rows[new], values[new], scales[new], categories[new]
         if not len(rows):
             return
@@ -57,7 +58,8 @@ class Vectors:
         self.count += len(rows)
         for category in set(categories.tolist()):
             chosen = categories == category
-            self._sums[category] += values[chosen].sum(axis=0, dtype=np.int32)
+            theirs = values if chosen.all() else values[chosen]
+            self._sums[category] += theirs.sum(axis=0, dtype=np.int32)
             self._scale_sums[category] += (scales[chosen] * 2**24).astype(np.int64).sum()
             self._counts[category] += chosen.sum()
         self._mean = None
@@ -100,8 +102,8 @@ class VectorScan:
     def __init__(self, vectors: Vectors, query: Floats) -> None:
         self._vectors, self._query = vectors, query
         self._whole, self._unit = _quantise_one(query)
-        self._all = None
-        if (size := vectors.size) <= _EXACT_ROWS:
+        self._all, size = None, vectors.size
+        if size <= _EXACT_ROWS:
             self._all = self._products(vectors.values[:size], vectors.scales[:size])
 
     def nearest(self, allowed: Mask, count: int) -> Ints:

@@ -7,6 +7,7 @@ token that is most like it in each passage, so that "sports" finds "kickboxing".
 import re
 from collections.abc import Sequence
 
+import numkong
 import numpy as np
 
 from lossless_memory.errors import ModelError
@@ -20,7 +21,7 @@ from lossless_memory.recall.results import Hit
 
 _SHARPNESS = 8.0
 _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
-_FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer")
+_FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer", "hop", "form")
 
 
 class LateInteraction:
@@ -32,8 +33,10 @@ class LateInteraction:
     def rescore(self, query: str, hits: Sequence[Hit], first: ranker.Ranking) -> Floats:
         if self._embedder is None:
             raise ModelError("deep=True needs a reranker, or an ONNX embedder such as the default.")
-        hits, first = hits[:CANDIDATES], first.take(np.arange(min(len(hits), CANDIDATES)))
-        signals = {"first": first.total, **{f"first.{f}": first.family(f) for f in _FAMILIES}}
+        hits = hits[:CANDIDATES]
+        first = first.take(np.arange(len(hits)))
+        signals: Signals = {"first": first.total}
+        signals |= {f"first.{family}": first.family(family) for family in _FAMILIES}
         signals |= token_signals(self._embedder, query, hits)
         second = ranker.rank(signals, self.name).total
         # The weights were fitted on questions that have an answer, so weak matches move less.
@@ -44,25 +47,24 @@ class LateInteraction:
 
 def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
     texts = [segment_format.embedded_text(hit.record, hit.text) for hit in hits]
-    asked, *passages = map(
-        _without_marks, embedder.embed_tokens([_in_first_person(query, hits), *texts])
-    )
+    embedded = embedder.embed_tokens([_in_first_person(query, hits), *texts])
+    asked, *passages = map(_without_marks, embedded)
     # How near each token of the question comes to any token of each passage.
-    near = np.array([(_unit(asked) @ _unit(each).T).max(axis=1) for each in passages])
+    near = np.array([_cosines(asked, passage).max(axis=1) for passage in passages])
     positions = {hit.id: n for n, hit in enumerate(hits)}
     parents = [positions.get(getattr(hit.record, "parent", ""), n) for n, hit in enumerate(hits)]
     # A token that few passages come near says the most, as a rare word does.
     common = np.exp(_SHARPNESS * (near - near.max(axis=0))).mean(axis=0)
     weights = np.log(1.5 / (common + 0.05)) * np.linalg.norm(asked, axis=1)
     weights /= weights.sum()
-    pooled = _unit(np.array([each.mean(axis=0) for each in passages]))
+    pooled = np.array([passage.mean(axis=0) for passage in passages])
     return {
-        "tokens": near @ weights,
+        "tokens": np.vecdot(near, weights),
         "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
-        "tokens.spread": ((near - near.mean(axis=0)) / (near.std(axis=0) + 0.05)) @ weights,
-        "tokens.exchange": np.maximum(near, near[parents]) @ weights,
-        "tokens.alike": np.minimum(near, _ALIKE) @ weights,
-        "whole": pooled @ _unit(asked.mean(axis=0)),
+        "tokens.spread": np.vecdot((near - near.mean(axis=0)) / (near.std(axis=0) + 0.05), weights),
+        "tokens.exchange": np.vecdot(np.maximum(near, near[parents]), weights),
+        "tokens.alike": np.vecdot(np.minimum(near, _ALIKE), weights),
+        "whole": _cosines(asked.mean(axis=0)[None], pooled)[0],
     }
 
 
@@ -79,5 +81,8 @@ def _without_marks(tokens: Floats) -> Floats:
     return tokens[1:-1] if len(tokens) > 2 else tokens
 
 
-def _unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+def _cosines(left: Floats, right: Floats) -> Floats:
+    """Compare each row with each. Unlike numpy's product, this wakes no BLAS threads."""
+    left, right = np.ascontiguousarray(left, np.float32), np.ascontiguousarray(right, np.float32)
+    distances = numkong.cdist(left, right, metric="angular", out_dtype="float64")
+    return np.asarray(1 - np.asarray(distances))

@@ -41,7 +41,7 @@ class Anchors:
 
     def likeness(self, cosine: Cosine, passages: Ints) -> Floats:
         """Return each passage's mean likeness to the anchors."""
-        alike = cosine.likeness(self.passages, passages)
+        _, alike = cosine.pair_cosines(self.passages, passages)
         alike[self.passages[:, None] == passages] = _LIKENESS_TO_ITSELF
         return np.asarray(alike.sum(axis=0) * (self.strength / _ANCHORS))
 

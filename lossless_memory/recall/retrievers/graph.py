@@ -4,13 +4,14 @@ It keeps no index. The word index says which few records hold a name, and only t
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from itertools import islice
+
+import cachetools
 
 from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import key_of, names_in
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.records.base import Record
 from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.interface import Proposal, propose_records
 from lossless_memory.recall.retrievers.scorers import records_with_all
@@ -45,26 +46,11 @@ class GraphRetriever:
 
 
 class _LookupCache:
-    """What earlier queries looked up. It is a projection so that a `forget` empties it."""
-
-    types = ()
+    """What earlier queries looked up. A `forget` drops it."""
 
     def __init__(self) -> None:
-        self.hubs: set[str] = set()
-        self.names: dict[int, tuple[str, ...]] = {}
-        # Unlike those, `holders` is right only while the journal stands at `head`.
-        self.holders: dict[str, Sequence[int]] = {}
-        self.head = 0
-
-    def apply(self, seq: int, record: Record) -> None:
-        """No record changes it."""
-
-    def trim(self, head: int) -> None:
-        if self.head != head:
-            self.holders, self.head = {}, head
-        for kept in (self.hubs, self.names, self.holders):
-            if len(kept) > _CACHED:
-                kept.clear()
+        self.hubs: MutableMapping[str, bool] = cachetools.FIFOCache(_CACHED)
+        self.names: MutableMapping[int, tuple[str, ...]] = cachetools.FIFOCache(_CACHED)
 
 
 class _Walk:
@@ -75,8 +61,7 @@ class _Walk:
         self._index = search.index
         self._facts = search.facts
         self._described = view.project(ModelEntities)
-        self._cache = view.project(_LookupCache)
-        self._cache.trim(view.head)
+        self._cache = view.attach(_LookupCache, _LookupCache)
 
     def around(self, text: str) -> Iterator[tuple[list[int], float]]:
         """Yield the mentions of each entity in a text and next to one, with what they are worth."""
@@ -108,21 +93,22 @@ class _Walk:
         """Return the records that name an entity, or none if it is a hub."""
         seqs: set[int] = set()
         for spelling in self._described.spellings(key):
-            if (holders := self._holders(spelling)) is None:
+            holders = self._holders(spelling)
+            if holders is None:
                 return []
             read = self._described.mentions.get(spelling, ())[: _HUB + 1]
             seqs.update(holders, map(self._view.seq, read))
         return sorted(seqs) if len(seqs) <= _HUB else []
 
     def _holders(self, spelling: str) -> Sequence[int] | None:
-        cache = self._cache
-        if spelling not in cache.hubs and spelling not in cache.holders:
-            rows = records_with_all(self._index, self._index.analyzer.terms(spelling), _HUB)
-            if rows is None:
-                cache.hubs.add(spelling)
-            else:
-                cache.holders[spelling] = self._index.table.seq[rows].tolist()
-        return cache.holders.get(spelling)
+        """Return the records that hold a name's words, or None if it is a hub."""
+        if spelling in self._cache.hubs:
+            return None
+        rows = records_with_all(self._index, self._index.analyzer.terms(spelling), _HUB)
+        if rows is None:
+            self._cache.hubs[spelling] = True
+            return None
+        return list(self._index.table.seq[rows].tolist())
 
     def _links(self, seed: str, direct: Sequence[int]) -> dict[str, float]:
         """Return the entities next to one, stated and then latest first, each with its worth."""
@@ -130,7 +116,7 @@ class _Walk:
         for subject, object, relation in islice(self._described.relations_of(seed), _HUB):
             if self._valid(map(self._view.seq, relation.sources[-_HUB:])):
                 links[subject] = links[object] = _STATED
-        for seq in reversed(self._valid(direct)[-_SCANNED:] if direct else ()):
+        for seq in reversed(self._valid(direct)[-_SCANNED:]):
             for key in self._names(seq):
                 links.setdefault(self._described.resolve(key), _TOGETHER)
         return links

@@ -18,7 +18,8 @@ _ENTRY_POINTS = "lossless_memory.retrievers"
 
 def as_list(wanted: object) -> list[Any]:
     items = [wanted] if isinstance(wanted, str) or hasattr(wanted, "retrieve") else wanted
-    if not isinstance(items, Iterable) or not (listed := list(items)):
+    listed = list(items) if isinstance(items, Iterable) else []
+    if not listed:
         raise InvalidInput('retrievers must list at least one, such as "fts".')
     return listed
 

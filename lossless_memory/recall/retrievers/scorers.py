@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lossless_memory.recall.index.arrays import Floats, Ints, Mask, best, distinct
-from lossless_memory.recall.index.passage_table import Passages
+from lossless_memory.recall.index.passage_table import Passages, PassageTable
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.index.vectors import Vectors, VectorScan
 from lossless_memory.recall.parsed_query import ParsedQuery
@@ -25,23 +25,18 @@ class Bm25:
     """
 
     def __init__(self, index: ScopeIndex, query: ParsedQuery) -> None:
-        table, terms = index.table, len(query.terms)
+        table = index.table
         self._terms = list(query.terms)
         term, row, times = index.postings.find(self._terms)
         category = table.category.take(row)
-        # Frequencies are averaged over the categories, so that many notes leave rare words rare.
-        counts = np.bincount(term * 4 + category, minlength=terms * 4).reshape(terms, 4)
-        sizes = table.category_sizes + _UNSEEN_PASSAGES
-        frequency = (counts + 0.5) @ (table.category_weights / sizes)
-        rarity = -np.log(frequency) * list(query.terms.values())
-        self.weights: Floats = rarity * (query.emphasis / (math.sqrt(rarity @ rarity) or 1))
+        self.weights = _term_weights(table, query, term, category)
         slopes = _SATURATION * _LENGTH_EFFECT / table.usual_lengths
         least = _SATURATION * (1 - _LENGTH_EFFECT)
         damping = table.length.take(row) * slopes.take(category) + least
         worth = (self.weights * (1 + _SATURATION)).take(term) * times / (times + damping)
         # With no postings, `bincount` gives integers.
         self.scores: Floats = np.bincount(row, worth, table.size).astype(float, copy=False)
-        self.held: Ints = np.zeros(table.size, np.min_scalar_type(2**terms - 1))
+        self.held: Ints = np.zeros(table.size, np.min_scalar_type(2 ** len(self._terms) - 1))
         """For each passage, a bit for each term that it holds."""
         np.add.at(self.held, row, (1 << term).astype(self.held.dtype))
 
@@ -65,6 +60,17 @@ class Bm25:
         """Return the share of the query, from 0 to 1, that each value of `held` stands for."""
         bits = np.unpackbits(held.view(np.uint8), bitorder="little").reshape(*held.shape, -1)
         return np.asarray(np.einsum("...t,t", bits[..., : len(self.weights)], self.weights**2))
+
+
+def _term_weights(table: PassageTable, query: ParsedQuery, term: Ints, category: Ints) -> Floats:
+    """Weigh the query's terms by their rarity, given the term and category of each occurrence."""
+    terms, categories = len(query.terms), len(table.category_sizes)
+    counts = np.bincount(term * categories + category, minlength=terms * categories)
+    # Frequencies are averaged over the categories, so that many notes leave rare words rare.
+    shares = table.category_weights / (table.category_sizes + _UNSEEN_PASSAGES)
+    frequency = (counts.reshape(terms, categories) + 0.5) @ shares
+    rarity = -np.log(frequency) * list(query.terms.values())
+    return np.asarray(rarity * (query.emphasis / (math.sqrt(rarity @ rarity) or 1)))
 
 
 class Cosine:
@@ -98,12 +104,11 @@ class Cosine:
         usual = passages.mean(scores) / np.maximum(passages.mean(filled.astype(float)), 1e-9)
         return np.where(filled, scores, passages.spread(usual))
 
-    def likeness(self, few: Ints, rows: Ints) -> Floats:
-        """Return the centred cosine of each of a `few` passages with each of `rows`."""
-        return self.pair_cosines(few, rows)[1]
-
     def pair_cosines(self, few: Ints, rows: Ints) -> tuple[Floats, Floats]:
-        """Like `likeness`, with the plain cosines first. A passage with no vector gives 0."""
+        """Return the plain and the centred cosine of each of a `few` passages with each of `rows`.
+
+        A passage with no vector gives 0.
+        """
         both = np.concatenate([few, rows])
         plain, with_mean = self._vectors.products(few, both, self._mean)
         # Centring is done on the products, which spares several passes over the vectors.

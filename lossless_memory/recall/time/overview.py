@@ -63,7 +63,8 @@ def _on_days(search: Search, rows: Ints, period: Period) -> Ints:
     for reading in readings:
         for hours in filter(None, (reference.hours, (0, 24))):
             start, end = ranges.of_period(reading, search.now.tzinfo, hours)
-            if (inside := (at >= start) & (at < end)).any():
+            inside = (at >= start) & (at < end)
+            if inside.any():
                 return rows[inside]
     return NO_ROWS
 

@@ -101,7 +101,8 @@ def in_current_sitting(table: PassageTable, rows: Ints, numbers: Ints, now: date
 
 def in_sittings(wanted: Sittings, table: PassageTable, allowed: Mask, now: datetime) -> Ints:
     """Return the first rows of the messages in some sittings."""
-    if not len(rows := messages(table, allowed)):
+    rows = messages(table, allowed)
+    if not len(rows):
         return rows
     numbers = number_sittings(table, rows)
     ended = ~in_current_sitting(table, rows, numbers, now)
@@ -122,6 +123,7 @@ def in_sittings(wanted: Sittings, table: PassageTable, allowed: Mask, now: datet
 def _moment(day: date, hour: int, zone: tzinfo | None) -> int:
     # Zones overflow in the first and the last year that a date can have.
     midnight = datetime(day.year, day.month, day.day, tzinfo=zone if 1 < day.year < 9999 else UTC)
-    return times.to_micros(midnight + timedelta(hours=hour, microseconds=-1 if hour else 0)) + bool(
-        hour
-    )
+    if not hour:
+        return times.to_micros(midnight)
+    # The end of the very last day is no `datetime`, but the microsecond before it is.
+    return times.to_micros(midnight + timedelta(hours=hour, microseconds=-1)) + 1
