@@ -2,7 +2,7 @@
 
 In each story a fact and an unrelated one are said and noted word for word, by a scripted model.
 Months later a second fact is said, and the real model dreams. In half the stories both facts hold,
-and in half the second changes the first. All are model-written, and none was used to tune prompts.
+and in half the second changes the first. All are model-written.
 """
 
 import argparse
@@ -122,7 +122,7 @@ def second_sitting(memory, story, *, both_hold):
 
 def score(memory, at_once):
     rows = []
-    for title, table in (("Both hold", BOTH_HOLD), ("One changed", CHANGED)):
+    for title, table in (("One changed", CHANGED), ("Both hold", BOTH_HOLD)):
         run, totals = partial(second_sitting, memory, both_hold=table is BOTH_HOLD), Counter()
         with ThreadPoolExecutor(at_once) as pool:
             for outcome in pool.map(run, stories(table)):

@@ -78,7 +78,14 @@ def test_its_off_retires_the_plan_of_the_turn_before(memory, model):
     assert texts(memory, kinds="event") == []
 
 
-@pytest.mark.parametrize("text", ["The rent is 800 euros.", "The user pays a rent of 800."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The rent is 800 euros.",
+        "The user pays a rent of 800.",
+        "Wed 2020-01-01 fact: My rent is 800 euros.",
+    ],
+)
 def test_an_old_fact_is_not_noted_again_under_the_date_of_its_change(memory, model, text):
     old = memory.remember("My rent is 800 euros.", at="2020-01-01")
     said(memory, "My rent went up to 950 euros.")

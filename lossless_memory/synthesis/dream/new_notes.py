@@ -1,5 +1,6 @@
 """Checking a proposed note against the messages, and giving it its sources, date and kind."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
@@ -13,6 +14,7 @@ from lossless_memory.synthesis.dream.proposal import NewNote, complete
 from lossless_memory.synthesis.dream.reading import Shown, Turn
 from lossless_memory.text import times
 
+_LABEL = re.compile(r"^(?:\w{3} \d{4}-\d\d-\d\d \w+|user): ")  # A small model copies the prompt's.
 _PROFILE_KINDS = ("profile", "preference")
 
 
@@ -27,7 +29,7 @@ class NewNotes:
 
     def change_for(self, new: NewNote) -> Change:
         """Return the change that makes a note, or raise `Conflict` if no message bears it out."""
-        text = complete(citations.keep_only(new.text))
+        text = complete(_LABEL.sub("", citations.keep_only(new.text)))
         cited = citations.support(text, (*new.sources, *citations.cited(new.text)), self._words)
         origin = self._origin(text, cited)
         sources = list(dict.fromkeys([*cited, origin.id]))
@@ -76,7 +78,7 @@ class NewNotes:
         for known in map(_words, older):
             borrows = (said & known) - heard
             adds = (said & heard) - known
-            if borrows and not adds and 2 * len(said & known) >= len(said):
+            if borrows and not adds and 2 * len(said & known) >= min(len(said), len(known)):
                 return True
         return False
 
@@ -94,4 +96,4 @@ class NewNotes:
 
 
 def _words(text: str) -> frozenset[str]:
-    return (citations.words(text) | grounding.numbers(text)) - {"user"}
+    return (citations.words(text) | grounding.numbers(text)) - {"user", "0"}

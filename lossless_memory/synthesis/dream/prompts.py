@@ -22,16 +22,16 @@ KINDS = ("profile", "preference", "goal", "event", "fact", "skill")
 
 _SYSTEM = f"You keep long-term notes. Reply in JSON. {DATA_RULE}"
 _EXTRACT = (
-    'Under "notes" list each lasting fact in the new messages: "text" (one sentence that stands '
-    f'alone, in their language, with days as dates), "kind" ({", ".join(KINDS)}; health and '
-    'dependants are profile), "sources" (message ids) and "replaces" (ids of what it makes untrue; '
-    "keep in the text what still holds)."
+    'Under "notes" list each lasting fact in the new messages only: "sources" (message ids), '
+    '"text" (one sentence that stands alone, in their language, with days as dates), "kind" '
+    f'({", ".join(KINDS)}; health and dependants are profile) and "replaces" (ids of what it makes '
+    "untrue; keep in the text what still holds)."
 )
 _STRIKE = 'Under "strike" list user words that are play or another\'s: "id", "quote", "reason".'
 _REVIEW = (
-    'Under "supersede" list each note that a later one makes untrue, as "old" and "new" ids and a '
-    '"reason". Under "merge" list notes that say the same, and under "promote" a lesson from notes '
-    'that recur, each as "ids" and a "text" that loses no word. When in doubt, list nothing.'
+    'Under "supersede" list each known note that a later one makes untrue, as "old" and "new" ids '
+    'and a "reason". Under "merge" list notes that say the same, and under "promote" a lesson '
+    'from notes that recur, each as "ids" and a "text" that loses no word. In doubt, list nothing.'
 )
 _CHARS_PER_NOTE = 40
 _MOST_CITED = 3
@@ -40,7 +40,7 @@ _MOST_CITED = 3
 def prompt(shown: Shown, now: datetime, zone: tzinfo, max_tokens: int) -> Prompt:
     """Return one request that both extracts notes from messages and reviews the notes."""
     sections = {
-        "notes": batching.listing(note_item(note, zone) for note in shown.notes),
+        "already known": batching.listing(note_item(note, zone) for note in shown.notes),
         "earlier messages": _transcript(shown.earlier, zone),
         "new messages": _transcript(shown.new, zone),
     }
@@ -90,9 +90,10 @@ def _tasks(shown: Shown) -> Iterator[tuple[str, dict[str, Schema]]]:
         citable = one_of(users or [turn.id for turn in shown.new])
         replaceable = one_of([*notes, *users] or [shown.new[0].id])
         note = object_of(
+            # With the id first, a small model writes of that message, and not of what is known.
+            sources=list_of(citable, least=1, most=_MOST_CITED),
             text=TEXT,
             kind=one_of(KINDS),
-            sources=list_of(citable, least=1, most=_MOST_CITED),
             replaces=list_of(replaceable, most=_MOST_CITED),
         )
         most = sum(1 + len(turn.text) // _CHARS_PER_NOTE for turn in shown.new) + 1
