@@ -19,10 +19,13 @@ def with_copies(view: View, ids: Iterable[str]) -> list[str]:
     for record in (view.get(id) for id in ids if id in view):
         if isinstance(record, Message) and record.external_id is None:
             by_conversation[record.conversation].add(record.id)
+    if not by_conversation:
+        return ids
     index = view.project(ConversationIndex)
-    for conversation in index if by_conversation else ():  # Each comes before its successors.
+    for conversation in index:  # Each comes before its successors.
         by_conversation[conversation] |= by_conversation[index.continues(conversation) or ""]
-        if wanted := by_conversation[conversation]:
+        wanted = by_conversation[conversation]
+        if wanted:
             ids += _copies(view, index.history(conversation), wanted)
     return ids
 

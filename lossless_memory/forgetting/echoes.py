@@ -165,7 +165,10 @@ class _Finder:
         analyzer, words = self._index.analyzer, []
         by_term = {analyzer.term(word): word for word in analyzer.words(text)}
         for term, word in list(by_term.items())[:_MOST_WORDS]:
-            if term not in self._ordinary and len(rows := self._index.postings.rows(term)):
+            if term in self._ordinary:
+                continue
+            rows = self._index.postings.rows(term)
+            if len(rows):
                 rarity = math.log((self._passages + 20) / len(rows))
                 words.append(_Word(rows, rarity * min(len(word), 12)))
         return [word for word in words if len(word.rows) <= max(_FEW, self._passages / 2)] or words

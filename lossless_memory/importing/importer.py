@@ -185,7 +185,8 @@ def _check_ids(journal: Journal, spool: Spool) -> None:
             additions = Additions(view, transcript.structure.name, journal.now(), from_file=True)
             for message in spool.messages(transcript):
                 reconciled(additions, message, editable=False)
-                if id := message.external_id:
+                id = message.external_id
+                if id:
                     said = hash(content.signature(message.raw))
                     if seen.setdefault(id, said) != said:
                         raise id_conflict(additions.conversation, message)

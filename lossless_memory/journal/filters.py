@@ -39,7 +39,8 @@ class Filters:
         return conditions(self.where)
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name in _NAMES if (value := getattr(self, name))}
+        values = {name: getattr(self, name) for name in _NAMES}
+        return {name: value for name, value in values.items() if value}
 
     def span(self) -> range:
         """Return the times, in microseconds, that pass."""
@@ -93,7 +94,8 @@ def read_filters(
     )
     if filters.since and filters.until and filters.since > filters.until:
         raise InvalidInput(f"since ({filters.since}) is after until ({filters.until}). Swap them.")
-    if empty := filters.why_empty():
+    empty = filters.why_empty()
+    if empty:
         _logger.warning("%s", empty)
     return filters
 

@@ -185,7 +185,8 @@ class Journal:
     def _load_snapshots(self, view: View, head: int) -> None:
         try:
             for first, columns in view_snapshots.load(self.store, view, head):
-                while (gap := first - 1 - view.head) > 0:
+                while view.head + 1 < first:
+                    gap = first - 1 - view.head
                     self._extend(view, self._read_after(view, min(_PAGE, gap)))
                 if first == view.head + 1:
                     view.extend_unread(columns)

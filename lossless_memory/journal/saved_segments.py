@@ -58,7 +58,8 @@ def load(
             spanned = forgotten[
                 bisect_left(forgotten, segment.first) : bisect_right(forgotten, segment.last)
             ]
-            if stale := [seq for seq in spanned if view.erased[seq] > segment.head]:
+            stale = [seq for seq in spanned if view.erased[seq] > segment.head]
+            if stale:
                 leaked += stale
             elif segment.head <= view.head and (parts := unseal(segment)) is not None:
                 yield range(segment.first, segment.last + 1), parts

@@ -19,7 +19,8 @@ def holder(own: Journal, shared: Sequence[Journal], id: object) -> Journal:
 def refuse_shared(own: Journal, shared: Sequence[Journal], ids: Iterable[object]) -> None:
     """Explain why a write cannot name a shared record. It would fail anyway, as an unknown id."""
     for id in ids:
-        if (journal := holder(own, shared, id)) is not own:
+        journal = holder(own, shared, id)
+        if journal is not own:
             raise NotFound(
                 f"The record {id} is in the scope {journal.scope!r}, which {own.scope!r} only "
                 "reads. It cannot be changed, forgotten or used as a source here: leave it out."

@@ -228,7 +228,8 @@ class View:
 
     def _seqs_by_id(self) -> dict[str, int]:
         """It is built on demand, since a recall in a large scope may need no id at all."""
-        if (first := self._ids_indexed + 1) < len(self.ids):
+        first = self._ids_indexed + 1
+        if first < len(self.ids):
             self._seqs.update(zip(self.ids[first:], range(first, len(self.ids)), strict=True))
             self._ids_indexed = self.head
         return self._seqs
@@ -275,9 +276,11 @@ class View:
         for seq in seqs:
             if self._payloads[seq] == _UNREAD:
                 loaded |= self._read_page(seq)
-        if large := [self.ids[seq] for seq in seqs if seq not in loaded]:
+        large = [self.ids[seq] for seq in seqs if seq not in loaded]
+        if large:
             rows = self._store.fetch(self.scope, large)
-            if absent := set(large).difference(row.id for row in rows):
+            absent = set(large).difference(row.id for row in rows)
+            if absent:
                 raise IncompatibleStore(
                     f"The journal of the scope {self.scope!r} is damaged: the row of "
                     f"{min(absent)} is missing. Restore the store from a backup."

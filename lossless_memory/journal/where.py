@@ -57,7 +57,8 @@ def parse_where(texts: Iterable[str]) -> Where:
         elif equals and key:
             given = {key: [value]}
             with suppress(ValueError, RecursionError):
-                if _is_scalar(typed := json.loads(value)):
+                typed = json.loads(value)
+                if _is_scalar(typed):
                     given[key].append(typed)
         else:
             raise InvalidInput(f"where must be KEY=VALUE, not {validation.brief(text)}.")

@@ -26,7 +26,8 @@ def parts(message: Json) -> Sequence[Part]:
 
 def readable(message: Json) -> str:
     """Return a message's words, tool calls included, with binary data left out."""
-    if isinstance(text := message.get("content"), str) and formats.PLAIN_KEYS.issuperset(message):
+    text = message.get("content")
+    if isinstance(text, str) and formats.PLAIN_KEYS.issuperset(message):
         return without_base64(text)  # The usual message, which each hit of each recall asks for.
     return formats.detect(message).text(message)
 

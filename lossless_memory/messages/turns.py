@@ -52,9 +52,12 @@ class _Step:
         """Follow a message, and tell whether it continues the step or starts the next."""
         answers = any(_call_of(result, self._waiting) for result in message.results)
         continues = answers or bool(self._waiting and message.calls) or self._same_reply(message)
-        self._waiting = [*(self._waiting if continues else ()), *message.calls]
+        if not continues:
+            self._waiting = []
+        self._waiting += message.calls
         for result in message.results:
-            if call := _call_of(result, self._waiting):
+            call = _call_of(result, self._waiting)
+            if call:
                 self._waiting.remove(call)
         self._last = message
         return continues
@@ -108,7 +111,8 @@ def _follow_running(message: NeutralMessage, running: set[str]) -> None:
     for part in message.parts:
         if isinstance(part, Opaque):
             running.discard(part.closes or "")
-            running.update([part.opens] if part.opens else ())
+            if part.opens:
+                running.add(part.opens)
         elif isinstance(part, Result):
             (running.add if part.running else running.discard)(part.call_id)
 
@@ -174,7 +178,8 @@ def _paired_parts(step: Sequence[NeutralMessage], running: set[str]) -> dict[int
     uses: Counter[str] = Counter()
     paired: dict[int, Part] = {}
     for result in (result for message in step for result in message.results):
-        if call := _call_of(result, waiting):
+        call = _call_of(result, waiting)
+        if call:
             waiting = [other for other in waiting if other is not call]
             uses[call.id] += 1
             shared = call_ids.numbered(call.id or "call", uses[call.id])
