@@ -26,7 +26,6 @@ from lossless_memory.history.index import ConversationIndex
 
 _THINKING_HEADROOM = 0.25, 0.4  # The least and the most of the room that is kept for a tool loop.
 _LOOP_HEADROOM = 0.2
-_LEAST_SPARE_SHARE = 0.05  # Of the room, that a new request's block must have.
 _LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
@@ -81,8 +80,8 @@ class _Builder:
     @cached_property
     def _selector(self) -> Selector:
         """The search runs at most once, and not in the steps of a tool loop."""
-        services, request, sparing = self._services, self._request, bool(self._answered)
-        evidence = search(services, request, self._open, self._now, sparing=sparing)
+        services, request, running = self._services, self._request, bool(self._answered)
+        evidence = search(services, request, self._open, self._now, running=running)
         return Selector(services, request, evidence)
 
     def _extend(self) -> _Built | None:
@@ -100,8 +99,6 @@ class _Builder:
             return None
         choice = None
         if self._open and any(turn.records[0].id == self._open.id for turn in turns):
-            if self._request.query and spare < room * _LEAST_SPARE_SHARE:
-                return None
             shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
             choice = self._choose(shown, self._open.id, spare, base.remembers)
             if choice.shortage:

@@ -170,3 +170,9 @@ def test_a_bulk_load_is_skimmed_between_turns(memory, chat):
     assert "invoices" in json.dumps(context.messages)
     whole = chat.context(1_000_000)
     assert (len(whole.items), whole.omitted) == (2_021, ())
+
+
+def test_the_reply_before_a_request_outlasts_a_compaction(chat):
+    draft = assistant("Dear Sam, the roof is mended at last. " * 30)
+    chat.extend([*chatter(201), draft, user("Make it shorter.")])
+    assert draft in chat.context(1_100, query=True).messages

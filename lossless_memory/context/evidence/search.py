@@ -13,7 +13,8 @@ from lossless_memory.text import validation
 
 _KINDS = ("message", "note", "source")
 _FLOOR = 0.05
-_HITS, _HITS_WHEN_SPARING = 100, 32
+_HITS, _RUNNING_HITS = 100, 32
+_RUNNING_SHARE, _LEAST_ALLOWANCE = 0.08, 900
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 20
 _SHORT_HIT = 40  # Tokens.
@@ -26,8 +27,8 @@ class Evidence(NamedTuple):
 
     searches: Sequence[Recall] = ()
     budget: int | None = None
-    sparing: bool = False
-    """Whether a hit must be likelier, since it would stay and bring the next fresh start nearer."""
+    allowance: int | None = None
+    """About the most for a running conversation's block, which stays and fills the budget."""
 
 
 def search(
@@ -36,7 +37,7 @@ def search(
     open: OpenRequest | None,
     now: datetime,
     *,
-    sparing: bool,
+    running: bool,
 ) -> Evidence:
     """Search for the query as it was said at `now`. Small talk is not searched for at all.
 
@@ -65,7 +66,7 @@ def search(
             **filters,
         )
 
-    searches = [run(text, _hits_to_find(request, sparing))]
+    searches = [run(text, _hits_to_find(request, running))]
     if kind == "follow" and open and text == open.text:
         with services.journal.read(refresh=False) as view:
             subject = queries.subject(map(view.record, open.earlier))
@@ -73,15 +74,16 @@ def search(
             place = 1 if queries.subject_words(text) else 0
             searches.insert(place, run(f"{text} {subject}", _FOLLOW_UP_HITS))
     is_idle = kind == "remark" or max(found.best_score for found in searches) < _NO_MATCH
-    if is_idle and options.min_score is None and options.budget is None:
-        return Evidence(searches, _IDLE_TOKENS, sparing)
-    return Evidence(searches, options.budget, sparing)
+    if (options.k, options.min_score, options.budget) != (None, None, None):
+        return Evidence(searches, options.budget)
+    allowance = max(int(request.budget * _RUNNING_SHARE), _LEAST_ALLOWANCE) if running else None
+    return Evidence(searches, _IDLE_TOKENS if is_idle else None, allowance)
 
 
-def _hits_to_find(request: ContextRequest, sparing: bool) -> int:
+def _hits_to_find(request: ContextRequest, running: bool) -> int:
     """Some hits will be in the history already, so find more than a caller's `k`."""
     if request.search.k is not None:
         return min(request.search.k + _HITS, validation.MAX_K)
     if request.search.min_score is not None:
         return min(max(request.budget // _SHORT_HIT, _HITS), _MOST_HITS)
-    return _HITS_WHEN_SPARING if sparing else _HITS
+    return _RUNNING_HITS if running else _HITS

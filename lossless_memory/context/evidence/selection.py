@@ -75,8 +75,10 @@ class Selector:
         """
         self._left_out = {}
         hits = self._worthwhile(shown.seen)
-        quotes = self._quotes(hits, shown, room)
-        taken = self._fitting(quotes, empty, room)
+        allowance = min(room, self.evidence.allowance or room)
+        quotes = self._quotes(hits, shown, allowance)
+        longest = max(map(self._tokens, quotes), default=0)  # Such as a whole document.
+        taken = self._fitting(quotes, empty, min(room, allowance + longest))
         told = any(earlier.today == empty.today for earlier in shown.recalled)
         if taken or (remembers and not told and self._cost(empty, []) <= room):
             chosen = [self._block(empty, taken)]
@@ -85,7 +87,8 @@ class Selector:
         for quote in taken:
             self._left_out.pop(quote.id, None)
         left_out = sorted(self._left_out.values(), key=lambda each: -each.hit.score)
-        return Choice(chosen, left_out, self._shortage(hits, bool(taken)))
+        shortage = self._shortage(hits, bool(taken)) if allowance == room else 0
+        return Choice(chosen, left_out, shortage)
 
     def _worthwhile(self, seen: Container[str]) -> list[Hit]:
         """Return the hits that are new to the model and likely enough, best first."""
@@ -93,29 +96,27 @@ class Selector:
         for found in self.evidence.searches:
             hits = likely = list(_quotable(found))
             if options.min_score is None:
-                likely = worth.likely(hits, self._tokens, sparing=self.evidence.sparing)
+                likely = worth.likely(hits, self._tokens, sparing=bool(self.evidence.allowance))
             new = self._keep([hit for hit in hits if hit.id not in seen], hits, "in_context")
             rankings.append(self._keep([hit for hit in likely if hit.id not in seen], new, "weak"))
         hits = _interleaved(rankings)
         return self._keep(hits[: options.k], hits, "limit")
 
     def _quotes(self, hits: Sequence[Hit], shown: Shown, room: int) -> list[Hit]:
-        """Return the hits with their companions, but for what the context quotes elsewhere.
-
-        The companions of the lesser hits come last, so they are the first to go if room is short.
-        """
+        """Return the hits and their companions, the most needed first, less what is shown."""
         may_fit = within(hits, room, lambda hit: 0 if shown.quotes(hit) else self._tokens(hit))
         groups = self._companions.of(self._keep(may_fit, hits, "no_room"))
-        first, last = list[Hit](), list[Hit]()
+        ranked = []
         for rank, group in enumerate(groups):
             # A hit that this block quotes has its companions beside it, wherever else they are.
             may_repeat = rank < _REPEATED or not shown.quotes(group[0])
             for hit in group:
                 is_repeated = may_repeat and len(hit.text) <= _LONGEST_REPEATED
                 if hit.id not in shown.seen and (is_repeated or not shown.quotes(hit)):
-                    (first if rank < _ESSENTIAL or hit is group[0] else last).append(hit)
+                    is_companion = rank > 0 and hit is not group[0]
+                    ranked.append(((rank >= _ESSENTIAL, is_companion), hit))
         quotes: dict[tuple[str, int, int], Hit] = {}
-        for hit in (*first, *last):
+        for _, hit in sorted(ranked, key=lambda pair: pair[0]):
             quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
         return self._keep(list(quotes.values()), [group[0] for group in groups], "in_context")
 

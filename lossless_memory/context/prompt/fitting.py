@@ -140,7 +140,9 @@ def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[Render
     """
     older = items[: _recent_start(items, int(limits.room * limits.share * _KEPT))]
     size = (limits.room - total(item for item in older if item.is_open_request)) * limits.share
-    start = _recent_start(items, int(size * _KEPT))
+    # A request such as "make it shorter" needs the reply before it word for word.
+    exchange = total(items[-2:]) if items and items[-1].is_open_request else 0
+    start = _recent_start(items, int(max(size * _KEPT, exchange if exchange <= size / 2 else 0)))
     return items[:start], int(max(size * _KEPT, size * _FILLED - total(items[start:])))
 
 
