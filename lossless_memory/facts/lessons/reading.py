@@ -13,7 +13,7 @@ from lossless_memory.text.classifier import Sentence, classifier, sentences
 from lossless_memory.text.patterns import lazy_re
 
 REVISES = 0.5
-"""From this chance on, a lesson is taken to revise an earlier one."""
+"""A lesson at this chance reports a change, and one above it takes something back."""
 
 # The labels of each classifier that mark a lesson, and its kind.
 _USERS_KINDS: Mapping[str, Kind] = {"rule": "rule", "plan": "decision", "change": "correction"}
@@ -34,8 +34,9 @@ _LONGEST_REPLY = 20_000
 _NOT_PROSE = lazy_re(
     r"(?ms)^[ \t]*(?:```.*?(?:^[ \t]*```|\Z)|(?:>|#+ )[^\n]*|\*\*[^*\n]*[^*\n.!]\*\*:?$)"
 )
-_PROPOSALS = lazy_re(r"(?i)\b(?:ideas|options|suggestions|next steps|plan)\b[^.]{0,60}:$")
 _LIST_MARK = lazy_re(r"[ \t]*(?:[-*•]|\d+[.)]) ")
+# How agents introduce a list of proposals, and announce a step, which may be only to look.
+_PROPOSALS = lazy_re(r"(?i)\b(?:ideas|options|suggestions|next steps|plan)\b[^.]{0,60}:$")
 _NEXT_STEP = lazy_re(
     r"(?i)(?:(?:ok|okay|good|great|right|so|but|and|also|now|next|first|then|finally)\W+)*"
     r"(?:let me|let['’]s|i['’]ll|i will|i['’]m going to|(?:i )?(?:also )?need to)\b"
@@ -74,7 +75,8 @@ def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
         for n, (text, _), judged in zip(places, texts, labelled, strict=True):
             stated = [each for each in judged if not each.text.endswith(("?", "？"))]
             is_known = languages.guess(text) == languages.ENGLISH
-            found[n] = _joined(text, lessons_among(text, stated) if is_known else _all_of(stated))
+            passages = lessons_among(text, stated) if is_known else _all_of(stated)
+            found[n] = _with_revisions(text, _joined(text, passages))
     for n, (record, text) in enumerate(said):
         if isinstance(record, Note):
             found[n] = [Passage(0, len(text), "note", 1.0, 0.0)]
@@ -92,7 +94,7 @@ def _job_for(record: Record) -> str | None:
 
 
 def _labelled(job: str, texts: Sequence[tuple[str, list[tuple[int, int]]]]) -> list[list[Sentence]]:
-    """Label each sentence among its neighbours and by itself. The mean errs less than either."""
+    """Label each sentence among its neighbours and by itself, and take the mean."""
     in_context = classifier(job).classify_spans(texts)
     singles = [(text, [span]) for text, spans in texts for span in spans]
     alone = (sentence for [sentence] in classifier(job).classify_spans(singles))
@@ -136,10 +138,10 @@ def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
 
 
 def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
-    """Yield an agent's lessons. A step that it announces is one only with a reason or a cause.
+    """Yield an agent's lessons.
 
-    That is so if it says why, or if it acts on the lesson just before it. A list that follows an
-    announcement or an offer is a plan, and not yet work.
+    A step that it announces counts only if it says why, or acts on the lesson just before it.
+    A list that follows an announcement or an offer is a plan, and not yet work.
     """
     last_end, is_planning = None, False
     for sentence in stated:
@@ -186,10 +188,14 @@ def _joined(text: str, passages: Iterable[Passage]) -> list[Passage]:
         surest = max(last, passage, key=lambda each: each.worth)
         revises = max(last.revises, passage.revises)
         joined[-1] = surest._replace(start=last.start, end=passage.end, revises=revises)
-    # "I was wrong" often has a line to itself, and what is right comes after it.
-    so_far = accumulate((each.revises for each in joined), max)
+    return joined
+
+
+def _with_revisions(text: str, passages: Sequence[Passage]) -> list[Passage]:
+    """Mark as revising what reports a change, and all that follows "I was wrong" in a message."""
+    so_far = accumulate((each.revises for each in passages), max)
     revising = []
-    for passage, most in zip(joined, so_far, strict=True):
+    for passage, most in zip(passages, so_far, strict=True):
         reports_change = _CHANGED.search(text, passage.start, passage.end)
         revising.append(passage._replace(revises=max(most, REVISES) if reports_change else most))
     return revising
