@@ -6,9 +6,9 @@ from typing import get_args
 
 import attrs
 
+from lossless_memory.context.layout import SystemPrompt, whole_ids
 from lossless_memory.context.prompt import blocks, merge, preface, thinking
 from lossless_memory.context.prompt.blocks import Recalled
-from lossless_memory.context.prompt.layout import SystemPrompt, whole_ids
 from lossless_memory.context.prompt.merge import Turn
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.request import ContextRequest

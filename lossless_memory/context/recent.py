@@ -6,10 +6,8 @@ All of it can be made again from the journal's snapshots, and a `forget` drops i
 from datetime import datetime
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
 from lossless_memory.context.draft import Draft
-from lossless_memory.context.prompt.layout import Position
+from lossless_memory.context.layout import Position
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
@@ -38,6 +36,8 @@ class RecentContexts:
     """Use it only while the view is held."""
 
     def __init__(self) -> None:
+        from cachetools import LRUCache  # Importing the package loads no other.
+
         self._sent: LRUCache[str, tuple[Sent, ...]] = LRUCache(_KEPT_TOKENS, getsizeof=_tokens)
         self._unsaved: LRUCache[str, list[ContextSnapshot]] = LRUCache(_KEPT_CONVERSATIONS)
 

@@ -19,8 +19,8 @@ from lossless_memory.messages import formats
 from lossless_memory.recall.request import OPTIONS, RecallRequest, read_request
 from lossless_memory.text import times, validation
 
-_PROFILE_SHARE = 0.35
-_MOST_PROFILE_TOKENS = 3_000
+_PROFILE_SHARE = 0.45
+_MOST_PROFILE_TOKENS = 3_600
 
 
 @attrs.frozen

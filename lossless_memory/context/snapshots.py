@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import attrs
 
+from lossless_memory.context import layout
 from lossless_memory.context.draft import Draft, Opening
-from lossless_memory.context.prompt import layout
+from lossless_memory.context.layout import Position
+from lossless_memory.context.prompt import preface
 from lossless_memory.context.prompt.blocks import Recalled
-from lossless_memory.context.prompt.layout import Position
 from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.facts.profile import ProfileEntry
@@ -176,13 +177,13 @@ def restore(
     stored = view.project(ConversationIndex).history(request.conversation)
     current = {_span(entry): entry for entry in request.profile}
     items = _items(view, stored, request, snapshots, length)
-    wanted = sum(bool(e.weight) for e in layout.unseen(request.profile, layout.whole_ids(items)))
+    entries = layout.unseen(request.profile, layout.whole_ids(items))
     opening = Opening(
         system=layout.system_prompt(view, stored, request),
         notes=[note for note, _ in map(found.__getitem__, first.notes) if isinstance(note, Note)],
         profile=[current.get(span) or _entry(span, found) for span in first.profile],
         profile_room=first.profile_room,
-        profile_left_out=max(wanted - len(first.profile), 0),
+        profile_left_out=preface.count_left_out(entries, len(first.profile)),
         head=first.head,
     )
     recalled = [_recalled(each, found) for each in snapshots if each.asked]

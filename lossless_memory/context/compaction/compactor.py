@@ -11,8 +11,8 @@ from lossless_memory import tracing
 from lossless_memory.config import CompactionConfig
 from lossless_memory.context.compaction import backlog
 from lossless_memory.context.compaction.summary_writer import SummaryWriter, worst
+from lossless_memory.context.layout import Layout, lay_out
 from lossless_memory.context.prompt import fitting
-from lossless_memory.context.prompt.layout import Layout, lay_out
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.services import ScopeServices

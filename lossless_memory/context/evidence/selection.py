@@ -54,7 +54,7 @@ class Choice(NamedTuple):
     blocks: Sequence[Recalled]
     left_out: Sequence[LeftOut]
     shortage: int
-    """How many more tokens the hits that are nearly as good as the best would need."""
+    """How many more tokens the date, and the hits that are nearly as good as the best, need."""
 
 
 class Selector:
@@ -79,24 +79,27 @@ class Selector:
         quotes = self._quotes(hits, shown, allowance)
         longest = max(map(self._tokens, quotes), default=0)  # Such as a whole document.
         taken = self._fitting(quotes, empty, min(room, allowance + longest))
-        told = any(earlier.today == empty.today for earlier in shown.recalled)
-        if taken or (remembers and not told and self._cost(empty, []) <= room):
+        told = [earlier.today for earlier in shown.recalled if earlier.today]
+        needs_date = remembers and told[-1:] != [empty.today]
+        shortage = self._shortage(hits, bool(taken)) if allowance == room else 0
+        if taken or (needs_date and self._cost(empty, []) <= room):
             chosen = [self._block(empty, taken)]
         else:
             chosen = [attrs.evolve(empty, today=None)] if self._request.query else []
+            shortage = max(shortage, blocks.TAG_TOKENS * needs_date)
         for quote in taken:
             self._left_out.pop(quote.id, None)
         left_out = sorted(self._left_out.values(), key=lambda each: -each.hit.score)
-        shortage = self._shortage(hits, bool(taken)) if allowance == room else 0
         return Choice(chosen, left_out, shortage)
 
     def _worthwhile(self, seen: Container[str]) -> list[Hit]:
         """Return the hits that are new to the model and likely enough, best first."""
         options, rankings = self._request.search, []
+        sparing = bool(self.evidence.allowance or self._request.profile_tokens)
         for found in self.evidence.searches:
             hits = likely = list(_quotable(found))
             if options.min_score is None:
-                likely = worth.likely(hits, self._tokens, sparing=bool(self.evidence.allowance))
+                likely = worth.likely(hits, self._tokens, sparing=sparing)
             new = self._keep([hit for hit in hits if hit.id not in seen], hits, "in_context")
             rankings.append(self._keep([hit for hit in likely if hit.id not in seen], new, "weak"))
         hits = _interleaved(rankings)

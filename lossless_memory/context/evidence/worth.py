@@ -16,7 +16,10 @@ _LEAST_WHEN_SPARING = 1e-4
 
 
 def likely(hits: Sequence[Hit], tokens: Callable[[Hit], int], *, sparing: bool) -> list[Hit]:
-    """Return those of a search's hits, best first, whose chance pays for their length."""
+    """Return those of a search's hits, best first, whose chance pays for their length.
+
+    Be `sparing` where a profile or earlier blocks hold much of the evidence already.
+    """
     least = _LEAST_WHEN_SPARING if sparing else _LEAST_CHANCE_PER_TOKEN
     kept = []
     for rank, hit in enumerate(hits, 1):

@@ -44,6 +44,11 @@ def profile_cost(entries: Sequence[ProfileEntry], renderer: Renderer) -> int:
     return renderer.cost(blocks.profile(entries, renderer))
 
 
+def count_left_out(ranked: Sequence[ProfileEntry], shown: int) -> int:
+    """Return how many entries found no room. The weightless rest of a user's words are none."""
+    return max(sum(entry.weight > 0 for entry in ranked) - shown, 0)
+
+
 def fit_profile(
     ranked: Sequence[ProfileEntry], room: int, renderer: Renderer
 ) -> list[ProfileEntry]:

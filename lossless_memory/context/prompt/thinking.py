@@ -15,6 +15,8 @@ from lossless_memory.context.prompt.merge import Turn
 from lossless_memory.context.prompt.render import RenderedItem, Renderer
 from lossless_memory.messages.formats.neutral import Json, NeutralMessage, Part, Thinking
 
+_HEADROOM = 0.25, 0.4  # The least and the most of the room that is kept for a tool loop.
+
 
 def has_thinking(messages: Sequence[NeutralMessage]) -> bool:
     return any(_is_bound(part) for message in messages for part in message.parts)
@@ -24,6 +26,16 @@ def sends_thinking(history: Sequence[RenderedItem], renderer: Renderer) -> bool:
     """Tell whether these turns hold bound thinking, and the format has a place for it."""
     last = next((item for item in reversed(history) if has_thinking(item.messages)), None)
     return bool(last and renderer.cost(_without_thinking(last.messages)) < last.tokens)
+
+
+def headroom(history: Sequence[RenderedItem], room: int) -> float:
+    """Return the share of the room that the next tool loop may need, going by those before."""
+    longest = run = 0
+    for item in history:
+        run = run + item.tokens if item.calls_tools else 0
+        longest = max(longest, run)
+    least, most = _HEADROOM
+    return min(max(1.25 * longest / max(room, 1), least), most)
 
 
 class Prefix:

@@ -1,14 +1,14 @@
-"""Find the context that the next one may extend. Extending it keeps the provider's prompt cache."""
+"""Find the last context again, and tell whether the next one may extend it."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import takewhile
 from typing import NamedTuple
 
-from lossless_memory.context import snapshots
+from lossless_memory.context import layout, snapshots
 from lossless_memory.context.draft import Draft
-from lossless_memory.context.prompt import layout, preface
-from lossless_memory.context.prompt.layout import Position
+from lossless_memory.context.layout import Position
+from lossless_memory.context.prompt import preface
 from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.recent import RecentContexts, Sent
 from lossless_memory.context.request import ContextRequest, with_profile
@@ -117,11 +117,10 @@ def _is_up_to_date(services: ScopeServices, request: ContextRequest, draft: Draf
 
 def _still_hold(view: View, hits: Iterable[Hit], moment: datetime) -> bool:
     facts = Facts(view, moment)
-    if not (facts.retired or facts.abandoned):
-        return True
+    abandoned = facts.abandoned
     return all(
         hit.id in view
-        and view.seq(hit.id) not in facts.abandoned
+        and view.seq(hit.id) not in abandoned
         and facts.flags(hit.record) == hit.flags
         for hit in hits
         if hit.scope == view.scope

@@ -1,0 +1,109 @@
+"""Build a context from the journal: summarize if need be, then choose the profile and the hits."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from lossless_memory.context.call import Built, Call
+from lossless_memory.context.compaction.compactor import Compaction, joined
+from lossless_memory.context.draft import Draft, Opening
+from lossless_memory.context.evidence.selection import Choice, Shown
+from lossless_memory.context.layout import Layout, unseen
+from lossless_memory.context.prompt import blocks, fitting, preface, thinking
+from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
+from lossless_memory.context.request import ContextRequest, with_profile
+
+_LOOP_HEADROOM = 0.2
+_LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
+
+
+def start_afresh(call: Call) -> Built:
+    """Return a context that keeps none of the earlier requests' blocks."""
+    request = with_profile(call.services, call.request)
+    layout, compaction = _compacted(call, request)
+    history = fitting.squeeze(layout.history, layout.limits, request.renderer)
+    opening, choice = _fill(call, request, attrs.evolve(layout, history=history))
+    draft = Draft.of(request, opening, history, choice.blocks, call.digests(history))
+    return Built(draft, layout.position, choice=choice, compaction=compaction)
+
+
+def _compacted(call: Call, request: ContextRequest) -> tuple[Layout, Compaction]:
+    """Load the history, and summarize it if it takes more than its share of the room."""
+    compactor, use_model = call.compactor, request.compact and not call.summarizes_later
+    skimmed = compactor.skim(request, use_model=use_model)
+    layout = compactor.layout(request)
+    share = _share_of_history(call, layout)
+    if layout.fits(share):
+        return layout, skimmed
+    layout, compaction = compactor.compact(attrs.evolve(request, share=share), use_model=use_model)
+    return layout, joined(skimmed, compaction)
+
+
+def _share_of_history(call: Call, layout: Layout) -> float:
+    """History gets the whole room, unless a tool loop with thinking or recalled text needs some."""
+    share = 1.0
+    if thinking.sends_thinking(layout.history, call.request.renderer):
+        share -= thinking.headroom(layout.history, layout.limits.room)
+    if call.request.query and not call.summarizes_later and not _holds_all(call, layout, share):
+        share *= call.compactor.config.threshold
+    return share
+
+
+def _holds_all(call: Call, layout: Layout, share: float) -> bool:
+    """Tell whether the history fits without a summary, and every hit beside it."""
+    spare = int(layout.limits.room * share) - total(layout.history)
+    if spare < 0 or any(item.summary for item in layout.history):
+        return False
+    if layout.fits(share * call.compactor.config.threshold):
+        return True  # Nothing would be summarized either way, so spare the choosing.
+    choice = call.choose(Shown(layout.seen), None, spare, remembers=False)
+    return all(each.reason != "no_room" for each in choice.left_out)
+
+
+def _fill(call: Call, request: ContextRequest, layout: Layout) -> tuple[Opening, Choice]:
+    """Share what the history leaves. The profile goes first, but gives way to the best hits."""
+    renderer, seen = request.renderer, layout.seen
+    free = layout.limits.room + layout.profile_room - total(layout.history)
+    headroom = int(layout.limits.room * _headroom(layout, renderer))
+    before = _place_of_block(layout.history)
+    date_tokens = renderer.cost(blocks.recalled(call.empty_block(before), renderer))
+    entries = unseen(request.profile, seen)
+
+    def fill(profile_room: int) -> tuple[Opening, Choice]:
+        profile = preface.fit_profile(entries, profile_room, renderer)
+        opening = Opening(
+            system=layout.system,
+            notes=layout.notes,
+            profile=profile,
+            profile_room=profile_room,
+            profile_left_out=preface.count_left_out(entries, len(profile)),
+            head=layout.position.head,
+        )
+        left = free - preface.profile_cost(profile, renderer)
+        room = max(left - headroom, min(left, date_tokens))
+        remembers = opening.remembers(request, layout.history)
+        return opening, call.choose(Shown(seen, profile), before, room, remembers=remembers)
+
+    opening, choice = fill(min(request.profile_tokens, free) - date_tokens)
+    if choice.shortage and opening.profile:
+        size = preface.profile_cost(opening.profile, renderer)
+        return fill(max(size - choice.shortage, int(size * _LEAST_PROFILE_SHARE)))
+    return opening, choice
+
+
+def _headroom(layout: Layout, renderer: Renderer) -> float:
+    """Return the share of the room that recalled text leaves free for a tool loop."""
+    history = layout.history
+    has_replied = any(m.role == "assistant" for item in history for m in item.messages)
+    may_think = renderer.format.binds_thinking and not has_replied
+    if may_think or thinking.sends_thinking(history, renderer):
+        return thinking.headroom(history, layout.limits.room)
+    return _LOOP_HEADROOM if history and history[-1].calls_tools else 0.0
+
+
+def _place_of_block(history: Sequence[RenderedItem]) -> str | None:
+    """Return the id of the open request, or else of the last turn, or None if there is neither."""
+    request = next((item for item in history if item.is_open_request), None)
+    if request:
+        return request.records[0].id
+    return history[-1].records[0].id if history and not history[-1].summary else None

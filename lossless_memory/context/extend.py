@@ -1,0 +1,53 @@
+"""Add the new turns to the last context, which keeps the provider's prompt cache."""
+
+from lossless_memory.context import previous
+from lossless_memory.context.call import Built, Call
+from lossless_memory.context.draft import Draft
+from lossless_memory.context.evidence.selection import Shown
+from lossless_memory.context.layout import whole_ids
+from lossless_memory.context.prompt import fitting, thinking
+from lossless_memory.context.prompt.render import RenderedItem, total
+
+
+def extend(call: Call) -> Built | None:
+    """Return the last context with the turns since, and a block for a new request among them.
+
+    Returns None if there is none to extend, or if the turns and the best hits do not fit.
+    """
+    request = call.request
+    found = previous.find(call.services, request, call.answered) if call.answered else None
+    if found is None:
+        return None
+    base, in_loop = found.base.draft, found.in_tool_loop
+    room = request.budget - base.opening_tokens
+    turns = [_excerpt_if_over(call, turn, room) for turn in found.turns]
+    spare = request.budget - base.tokens - total(turns)
+    if not in_loop and (base.thinks or thinking.sends_thinking(turns, request.renderer)):
+        spare -= int(room * thinking.headroom([*base.history, *turns], room))
+    if spare < 0:
+        return None
+    choice = None
+    if call.open and any(turn.records[0].id == call.open.id for turn in turns):
+        shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
+        choice = call.choose(shown, call.open.id, spare, remembers=base.remembers)
+        if choice.shortage:
+            return None
+    elif _needs_new_hits(call, base, in_loop):
+        return None
+    draft = base.extended(turns, choice.blocks if choice else (), call.digests(turns))
+    return Built(draft, found.position, found.base, choice, is_up_to_date=not in_loop)
+
+
+def _excerpt_if_over(call: Call, turn: RenderedItem, room: int) -> RenderedItem:
+    """A turn that no context could hold whole is no reason to start afresh."""
+    if turn.tokens <= room:
+        return turn
+    limits = fitting.Limits(room, 0, call.compactor.config)
+    return call.request.renderer.excerpt(turn, limits.excerpt)
+
+
+def _needs_new_hits(call: Call, base: Draft, in_loop: bool) -> bool:
+    """Tell whether an open request that the base already ends with must be searched for again."""
+    query = call.request.query
+    keeps_block = call.own_block(base) is not None and (in_loop or query is True)
+    return bool(query) and not keeps_block
