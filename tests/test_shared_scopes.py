@@ -150,7 +150,7 @@ def test_a_tool_loop_keeps_shared_records_until_they_are_forgotten(store, root, 
 
     team, agent, options = root.scope("team"), Reader(), {"query": True, "profile": True}
     team.remember("Fridays are for rotations.", pinned=True)
-    team.conversation("rules").append(user("Hi. Always mention Fridays in your answers."))
+    team.remember("Always mention Fridays.", kind="preference")
     agent.say(user("When does the staging password rotate?"))
     first = agent.ask(1_500, **options)
     assert json.dumps(first.messages).count("Fridays") == 3

@@ -150,7 +150,7 @@ class Conversation:
 
         `query` brings back the originals and notes that bear on it. With `query=True` it is the
         user's last message, read with the turns before. `recall` holds arguments of
-        `Memory.recall` for that search. `profile` adds what holds about the user, in a third of
+        `Memory.recall` for that search. `profile` adds what holds about the user, in up to 45% of
         the budget or in that many tokens. `system` is a prompt for this request alone.
 
         With `compact=False`, or in background mode, it waits for no model: a summary that cannot
