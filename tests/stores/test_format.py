@@ -42,7 +42,8 @@ def check_whole_and_usable(store, expected):
         assert "synthesis" in memory.forget(hit.id).counts
         chat = memory.conversation("later")
         chat.append(user("Still here."))
-        assert chat.context(500).messages[-1] == user("Still here.")
+        last = chat.context(500).messages[-1]  # Today's date comes before the user's words.
+        assert (last["role"], last["content"].splitlines()[-1]) == ("user", "Still here.")
         assert memory.doctor().problems == ()
 
 
