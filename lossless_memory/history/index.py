@@ -10,7 +10,6 @@ import attrs
 from cachetools import LRUCache
 
 from lossless_memory.history import saved_refs
-from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover, Summary
@@ -366,7 +365,7 @@ def save_index(journal: Journal) -> None:
         with journal.read(refresh=False) as view:
             is_due = view.head >= saved_refs.BLOCK and view.types[-1] == Message.type
             segment = view.project(ConversationIndex).take_unsaved(view) if is_due else None
-        if segment is None or not saved_segments.save(journal, segment):
+        if segment is None or not journal.save_segment(segment):
             return
 
 

@@ -1,11 +1,13 @@
 """Reading and committing to one scope, beside other threads and processes."""
 
+import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import TypeVar
 
 import attrs
@@ -15,9 +17,10 @@ from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreBusy, Stor
 from lossless_memory.journal import admission, codec, view_snapshots
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import Row, Store, TellsLastRow
+from lossless_memory.protocols import Row, Segment, Store, TellsLastRow
 from lossless_memory.text import times
 
+_log = logging.getLogger(__name__)
 _PAGE = 20_000
 _COMMITTED_RUNS = 64
 
@@ -117,6 +120,30 @@ class Journal:
                 f"{self._config.timeout:g} s, and nothing was written. Try again, raise "
                 "store.timeout, or give the writers separate scopes."
             ) from error
+
+    def save_segment(self, segment: Segment) -> bool:
+        """Store derived data, and tell whether that worked. Call it outside `read`."""
+        try:
+            with self.read(fresh=True):  # Raises if the store was replaced, and its rows differ.
+                pass
+            self.store.save_segment(self.scope, segment)
+            self.purge_again(range(segment.first, segment.last + 1), segment.head)
+        except (StoreError, OSError) as error:
+            _log.warning("The index could not be saved, and will be rebuilt when needed: %s", error)
+            return False
+        return True
+
+    def purge_again(self, rows: range, head: int) -> None:
+        """Undo a save of data from `rows`, read at `head`, if one of them was forgotten since.
+
+        That forget's own purge may have run before the save. If its tombstone comes after this
+        check, so does its purge.
+        """
+        with self.read(fresh=True) as view:
+            newer = takewhile(lambda pair: pair[1] > head, reversed(view.erased.items()))
+            leaked = [seq for seq, _ in newer if seq in rows]
+        if leaked:
+            self.store.purge(self.scope, leaked)
 
     def evict(self) -> bool:
         """Free the view unless it is in use. The next read loads it again."""

@@ -1,27 +1,20 @@
-"""Saving what was derived from a scope's rows, so that a reopen need not derive it again.
+"""Segments: what was derived from a scope's rows, saved so that a reopen need not derive it again.
 
 A segment is only ever a shortcut. One that is damaged, or that holds something forgotten, is not
-loaded, and failing to load or save one fails nothing else.
+loaded, and failing to load one fails nothing else. `Journal.save_segment` stores them.
 """
-
-from __future__ import annotations
 
 import logging
 import struct
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from typing import TYPE_CHECKING
 
 import attrs
 
 from lossless_memory.errors import StoreError
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
-
-if TYPE_CHECKING:
-    from lossless_memory.journal.journal import Journal
 
 _log = logging.getLogger(__name__)
 _SIZE = struct.Struct("<Q")
@@ -67,32 +60,6 @@ def load(
             store.purge(view.scope, leaked)
     except StoreError as error:
         _log.warning("The saved index could not be read, and is being rebuilt: %s", error)
-
-
-def save(journal: Journal, segment: Segment) -> bool:
-    """Store a segment, and tell whether that worked. Call it outside `Journal.read`."""
-    try:
-        with journal.read(fresh=True):  # Raises if the store was replaced, and its rows differ.
-            pass
-        journal.store.save_segment(journal.scope, segment)
-        purge_again(journal, range(segment.first, segment.last + 1), segment.head)
-    except (StoreError, OSError) as error:
-        _log.warning("The index could not be saved, and will be rebuilt when needed: %s", error)
-        return False
-    return True
-
-
-def purge_again(journal: Journal, rows: range, head: int) -> None:
-    """Undo a save of data from `rows`, read at `head`, if one of them was forgotten since.
-
-    That forget's own purge may have run before the save. If its tombstone comes after this check,
-    so does its purge.
-    """
-    with journal.read(fresh=True) as view:
-        newer = takewhile(lambda pair: pair[1] > head, reversed(view.erased.items()))
-        leaked = [seq for seq, _ in newer if seq in rows]
-    if leaked:
-        journal.store.purge(journal.scope, leaked)
 
 
 def _checksum(segment: Segment, body: bytes | memoryview) -> bytes:

@@ -23,7 +23,7 @@ from lossless_memory import (
 )
 from lossless_memory.config import StoreConfig
 from lossless_memory.forgetting import cascade, erasure
-from lossless_memory.journal import codec, leases, saved_segments
+from lossless_memory.journal import codec, leases
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import segment
@@ -286,5 +286,5 @@ def test_a_backup_put_back_under_an_open_worker_is_noticed(disk_url, tmp_path, t
                 heard(worker)
             with pytest.raises(StoreError, match="replaced"):
                 say(worker, "after")
-            assert not saved_segments.save(worker, segment(1, 2))
+            assert not worker.save_segment(segment(1, 2))
             assert (heard(Journal(store)), store.producers("default")) == (["kept", "new"], [])

@@ -73,7 +73,7 @@ class LessonIndex:
                 segment = view.attach(cls, cls)._advance(journal.store, view)
             if segment is None:
                 return
-            saved_segments.save(journal, segment)
+            journal.save_segment(segment)
 
     @classmethod
     def of(cls, store: Store, view: View) -> "LessonIndex":

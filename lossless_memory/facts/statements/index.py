@@ -46,7 +46,7 @@ class StatementIndex:
         with journal.read() as view:
             segment = view.attach(cls, cls)._advance(journal.store, view)
         if segment:
-            saved_segments.save(journal, segment)
+            journal.save_segment(segment)
         return segment is not None
 
     @classmethod

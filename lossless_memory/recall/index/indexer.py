@@ -258,7 +258,7 @@ class Indexer:
                 holder = view.attach(self, IndexHolder)
                 index = holder.index and holder.current(journal.store, view, self._analyzer)
                 segment = (index and take(index)) or view_snapshots.take_unsaved(view)
-            if not segment or not saved_segments.save(journal, segment):
+            if not segment or not journal.save_segment(segment):
                 return
 
     def _damaged(self, journal: Journal) -> bool:

@@ -7,7 +7,6 @@ from itertools import islice
 import attrs
 
 from lossless_memory.errors import ModelError
-from lossless_memory.journal import saved_segments
 from lossless_memory.journal.journal import Journal
 from lossless_memory.protocols import Passage, Query, Retriever, Store, StoreIndex
 from lossless_memory.recall.index import deadline, segment_format
@@ -93,7 +92,7 @@ class StoreIndexRetriever:
                 vectors = (v for n in starts for v in embedder.embed(texts[n : n + _EMBED_BATCH]))
                 passages = [p._replace(vector=v) for p, v in zip(passages, vectors, strict=True)]
             target.feed(journal.scope, space, passages, seqs)
-            saved_segments.purge_again(journal, seqs, head)
+            journal.purge_again(seqs, head)
             if seqs[-1] == head:
                 return
 
