@@ -17,7 +17,8 @@ class LeftOut:
     """A hit that was found and not added, which would have taken about `tokens`.
 
     The `reason` is "no_room" if the budget was full, "in_context" if the context shows it anyway,
-    "weak" if it is unlikely to be worth its tokens, and "limit" if `recall=` allowed no more.
+    "weak" if it is unlikely to be worth its tokens, and "limit" if `recall=` or a vague request
+    allowed no more.
     """
 
     hit: Hit

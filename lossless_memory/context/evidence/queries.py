@@ -16,7 +16,7 @@ from lossless_memory.text.patterns import lazy_re
 Kind = Literal["chat", "remark", "follow", "own"]
 
 _LONGEST_FOLLOW_UP = 200  # Characters. A longer request names its own subject.
-_LIKELY_SMALL_TALK = 0.6
+_LIKELY_SMALL_TALK, _MAYBE_SMALL_TALK = 0.6, 0.25
 _LIKELY_FOLLOW_UP = 0.5
 _MESSAGES_READ = 40  # A tool loop may lie between a request and the one before.
 _CHARACTERS_READ = 600
@@ -59,8 +59,11 @@ def kind_of(text: str) -> Kind:
     if words <= english.SMALL_TALK:
         return "chat"
     [sentences] = classifier("requests").classify([text])
-    if all(sentence.chance("chat") >= _LIKELY_SMALL_TALK for sentence in sentences):
+    chance = min((sentence.chance("chat") for sentence in sentences), default=1.0)
+    if chance >= _LIKELY_SMALL_TALK:
         return "chat" if words <= _NO_SUBJECT else "remark"
+    if chance >= _MAYBE_SMALL_TALK and "?" not in text and not words.isdisjoint(_NO_SUBJECT):
+        return "remark"
     follows = any(sentence.chance("follow") >= _LIKELY_FOLLOW_UP for sentence in sentences)
     return "follow" if follows else "own"
 

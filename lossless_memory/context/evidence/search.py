@@ -18,8 +18,8 @@ _RUNNING_SHARE, _LEAST_ALLOWANCE = 0.08, 900
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 20
 _SHORT_HIT = 40  # Tokens.
-_NO_MATCH = 0.2  # Nonsense seldom scores more than this.
-_IDLE_TOKENS = 250  # For a remark, and for a request that nothing matches.
+_TOKENS_BELOW = ((0.12, 0), (0.2, 200), (0.35, 700))  # Nonsense seldom scores over 0.2.
+_REMARK_TOKENS = 150
 
 
 class Evidence(NamedTuple):
@@ -73,11 +73,17 @@ def search(
         if subject:
             place = 1 if queries.subject_words(text) else 0
             searches.insert(place, run(f"{text} {subject}", _FOLLOW_UP_HITS))
-    is_idle = kind == "remark" or max(found.best_score for found in searches) < _NO_MATCH
     if (options.k, options.min_score, options.budget) != (None, None, None):
         return Evidence(searches, options.budget)
     allowance = max(int(request.budget * _RUNNING_SHARE), _LEAST_ALLOWANCE) if running else None
-    return Evidence(searches, _IDLE_TOKENS if is_idle else None, allowance)
+    return Evidence(searches, _most_tokens(kind, searches), allowance)
+
+
+def _most_tokens(kind: queries.Kind, searches: Sequence[Recall]) -> int | None:
+    """Limit what a remark gets however well it matches, and a request that matches badly."""
+    best = max(found.best_score for found in searches)
+    limits = [tokens for score, tokens in _TOKENS_BELOW if best < score]
+    return min([*limits, _REMARK_TOKENS] if kind == "remark" else limits, default=None)
 
 
 def _hits_to_find(request: ContextRequest, running: bool) -> int:
