@@ -20,7 +20,7 @@ from training.labelled import framed, labels_of
 from training.network import Network, loss
 
 BATCH, TAUGHT_BATCH = 48, 104
-FRAMED = 1400
+FRAMED = 3000
 COMMON_PIECES = 1000
 
 

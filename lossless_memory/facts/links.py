@@ -23,6 +23,7 @@ from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE
 NONE = -1
 
 _LEAST_LOG_ODDS = -3.5
+_NEXT_TURN_LOG_ODDS = -2.5
 _MARGIN = 2.0  # A message changes its best match, and those that are this near to it.
 _MOST_EARLIER, _MOST_LATER, _MOST_TRIED = 3, 2, 4
 _SHORTLIST = 32
@@ -41,7 +42,7 @@ class Companions(NamedTuple):
     """The `seq` of the messages without which one would mislead, each oldest first."""
 
     earlier: tuple[int, ...]
-    """What it refers to, if it is a terse change, or the turn that opened its role-play."""
+    """What it refers to, if it is a terse change, or the turn that shows it may be play."""
     later: tuple[int, ...]
     """What became of it."""
 
@@ -105,10 +106,16 @@ class Links:
         return self._later[row]
 
     def leans_on(self, row: int) -> list[int]:
-        """Return the turn that opened this message's play, or what it changes without naming."""
+        """Return what says whose words a message has, or what it changes without naming it."""
         if self.opening[row] != NONE:
             return [int(self.opening[row])]
-        return list(self._changed_by(row))[:1] if self.is_terse_change(row) else []
+        previous = int(self._previous[row])
+        if previous != NONE and self.sketches["play"][previous] >= LIKELY:
+            return [previous]  # It may go on with that turn's draft, exercise or joke.
+        if self.sketches["change"][row] < LIKELY:
+            return []
+        best = list(self._changed_by(row))[:1]
+        return best if self.is_terse_change(row) or best == [previous] else []
 
     def is_terse_change(self, row: int) -> bool:
         return bool(self._terse[row])
@@ -130,6 +137,9 @@ class Links:
         one, many = self.sketches[row : row + 1], self.sketches[rows]
         pair = (one, many) if forward else (many, one)
         odds = changes.log_odds(*pair, adjacent[rows])
+        # A change with no better match is about the turn before it, whatever words they share.
+        follows = adjacent[rows] & (pair[1]["change"] >= LIKELY)
+        odds[follows] = np.maximum(odds[follows], _NEXT_TURN_LOG_ODDS)
         order = np.lexsort((-rows, -odds.round(3)))
         order = order[odds[order] >= _LEAST_LOG_ODDS]
         return dict(zip(rows[order].tolist(), odds[order].tolist(), strict=True))

@@ -59,7 +59,7 @@ class Ranking:
         sketches = self._links.sketches
         about_health = sketches["topics"][:, TOPICS.index("health")] >= 255 * LIKELY
         likely = (sketches["chance"] >= LIKELY) & (about_health | ~self._in_play)
-        return up_to(self._ranked(likely, self._statements), chars)
+        return up_to(self._ranked(likely, likely, self._statements), chars)
 
     def quotes(self, chars: int) -> list[ProfileEntry]:
         """Return notes and possible statements, with the words around them, until `chars`.
@@ -67,10 +67,10 @@ class Ranking:
         If all that the user typed is within `chars`, the rest of it follows, with no weight.
         """
         possible = self._links.sketches["chance"] >= POSSIBLE
-        entries = up_to(self._ranked(possible, self._quotes), chars)
+        everything = np.ones_like(possible)
+        entries = up_to(self._ranked(possible, everything, self._quotes), chars)
         if self._links.sketches["typed"].sum() <= chars:
             self._weights[:] = 0
-            everything = np.ones_like(possible)
             for row in self._by_weight(everything):
                 entries += self._with_companions(row, everything, self._rest)
         return entries
@@ -93,18 +93,18 @@ class Ranking:
             self._index.readings(self._view, self._seqs[batch].tolist())
             yield from batch.tolist()
 
-    def _ranked(self, wanted: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
+    def _ranked(self, wanted: Mask, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         notes = note_entries(self._view, self._now)
         for row in self._by_weight(wanted):
             if self._weights[row] <= _NOTE_WEIGHT:
                 yield from notes
-            yield from self._with_companions(row, wanted, choose)
+            yield from self._with_companions(row, shown, choose)
         yield from notes
 
     def _with_companions(self, first: int, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         """Yield a message's entries after those of all that it needs, and that they need.
 
-        What a terse change refers to comes after it, if it is among the rows that may be `shown`.
+        What it leans on comes after it, if it is among the rows that may be `shown`.
         """
         weight = float(self._weights[first])
         stack: list[tuple[int, list[ProfileEntry] | None]] = [(first, None)]

@@ -9,7 +9,7 @@ from lossless_memory.text.classifier.vectors import SCALE
 Floats = NDArray[np.float32]
 
 # Fitted by `python -m training.changes`, for the features in the order of `features`.
-WEIGHTS = np.array([5.85, 2.96, 2.92, 2.86, 3.5, 4.51, 0.1, 3.21, -13.91], np.float32)
+WEIGHTS = np.array([5.75, 2.96, 3.92, 4.19, 3.55, 4.57, -1.09, 3.47, -13.68], np.float32)
 
 
 def log_odds(earlier: Sketches, later: Sketches, adjacent: NDArray[np.bool_]) -> Floats:

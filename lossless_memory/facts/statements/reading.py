@@ -111,7 +111,7 @@ class Reading:
     @functools.cached_property
     def quotes(self) -> list[Statement]:
         """What a model should read of the message: all of a short one, or what lasts of others."""
-        if self.typed <= _SHORT_MESSAGE:
+        if self.typed <= _SHORT_MESSAGE or not self.sentences:
             return self.whole
         least = min(_WORTH_QUOTING, self.chance)
         kept = [chance >= least for chance in self.chances]

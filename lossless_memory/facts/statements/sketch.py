@@ -91,7 +91,7 @@ def _words_in(chunk: str) -> list[Word]:
 def _vector(content: list[Word]) -> NDArray[np.float32]:
     """Return the sum of these words' vectors, the rarer counting for more, at a fixed length."""
     ids = np.array([id for word in content for id in word.pieces], np.intp)
-    total = (ids / (ids + _MIDDLING_RANK)) @ word_vectors().of(ids)
+    total = np.dot(ids / (ids + _MIDDLING_RANK), word_vectors().of(ids))
     scaled: NDArray[np.float32] = np.round(total * (SCALE / max(np.linalg.norm(total), 1e-9)))
     return scaled
 
