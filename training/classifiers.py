@@ -1,6 +1,6 @@
 """Fit a sentence classifier, and report on the part of its text that was set aside.
 
-python -m training.classifiers JOB [--report tuning|test] [--errors] [--steps N] [--data FOLDER]
+python -m training.classifiers JOB [--report tuning|test] [--errors] [--steps N] [--data FOLDER] [--again]
 """
 
 import argparse
@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--errors", action="store_true", help="print the sentences it gets wrong")
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--data", type=Path, help="the folder of data sets, for the teacher")
+    parser.add_argument("--again", action="store_true", help="go on from the fitted model")
     given = parser.parse_args()
     job = JOBS[given.job]
     examples = job.examples()
@@ -43,16 +44,20 @@ def main():
         fitted += list(framed(job.frames, fitted, job.wanted.split(), FRAMED))
     is_taught = job.taught and (given.data or not job.sets)
     lessons = teacher.lessons(job, fitted, aside, given.data) if is_taught else None
-    fit(job, fitted, lessons, given.steps).save(file_of(given.job))
+    network = untrained(job, fitted, lessons)
+    earlier = network.load(file_of(given.job)) if given.again else None
+    fit(network, job, fitted, lessons, given.steps)
+    if earlier:  # The mean of two rounds is steadier than either.
+        latest = network.state_dict()
+        network.load_state_dict({name: (latest[name] + earlier[name]) / 2 for name in latest})
+    network.save(file_of(given.job))
     report(job, Classifier(file_of(given.job)), aside, given.errors)
 
 
-def fit(job, examples, lessons, steps):
-    torch.manual_seed(0)
+def fit(network, job, examples, lessons, steps):
     random.seed(0)
     labels = labels_of(examples)
     wanted = torch.tensor([label in job.wanted.split() for label in labels])
-    network = untrained(job, examples, lessons)
     guess_traits = torch.nn.Linear(job.width, teacher.TRAITS)
     parameters = [*network.parameters(), *guess_traits.parameters()]
     optimizer = torch.optim.AdamW(parameters, weight_decay=0.02 if lessons else 0.1, fused=True)
@@ -71,10 +76,10 @@ def fit(job, examples, lessons, steps):
         total.backward()
         optimizer.step()
         schedule.step()
-    return network
 
 
 def untrained(job, examples, lessons):
+    torch.manual_seed(0)
     if lessons:
         every = list(range(len(lessons.piece_traits)))
         return Network(labels_of(examples), every, job.width, lessons.piece_traits)

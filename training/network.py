@@ -53,6 +53,13 @@ class Network(nn.Module):
         states = alone + mixed.relu()
         return self.label(states), states
 
+    def load(self, file):
+        """Take the weights that `save` wrote, and return them."""
+        with np.load(file) as stored:
+            weights = {name: torch.tensor(stored[name]).float() for name in self.state_dict()}
+        self.load_state_dict(weights)
+        return weights
+
     def save(self, file):
         weights = {name: value.numpy().astype("f2") for name, value in self.state_dict().items()}
         weights["own.weight"] = np.round(weights["own.weight"] * 32) / 32  # So it compresses.

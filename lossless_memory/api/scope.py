@@ -18,7 +18,7 @@ from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.facts.lessons.results import Kind, Lesson
 from lossless_memory.facts.notes.changes import NoteChanges
-from lossless_memory.facts.notes.operations import Notes
+from lossless_memory.facts.operations import Notes
 from lossless_memory.facts.profile import ProfileEntry, profile
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting.erasure import Receipt

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.links import NONE, Links
 from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.retired import Retirements
 from lossless_memory.facts.statements.index import StatementIndex
 from lossless_memory.facts.statements.reading import (
     DOUBT,
@@ -18,7 +19,6 @@ from lossless_memory.facts.statements.reading import (
     Reading,
     Statement,
 )
-from lossless_memory.facts.statements.retired import Retirements
 from lossless_memory.facts.statements.sketch import TOPICS
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal

@@ -9,7 +9,7 @@ import pytest
 
 from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.facts.notes.changes import NoteChanges
-from lossless_memory.facts.notes.operations import Notes
+from lossless_memory.facts.operations import Notes
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.synthesis import Source

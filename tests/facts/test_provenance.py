@@ -1,6 +1,6 @@
 """Provenance, `expand` and the tree."""
 
-from lossless_memory.facts.notes.operations import Notes
+from lossless_memory.facts.operations import Notes
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Note
