@@ -1,6 +1,6 @@
 """Fit a sentence classifier, and report on the part of its text that was set aside.
 
-python -m training.classifiers JOB [--report tuning|test] [--errors] [--steps N] [--data FOLDER] [--again]
+python -m training.classifiers JOB [--steps N] [--data FOLDER] [--again]
 """
 
 import argparse

@@ -3,7 +3,7 @@
 These are guesses. They decide what is shown beside what, and never that something is untrue.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ _LEAST_CHANCE = 0.25  # Of lasting, for a message that changes another.
 _TERSE = 4  # Content words.
 _MOST_UPDATED = 16  # After more new messages than this, starting afresh is quicker.
 _OPENS_PLAY = 0.6
+_HINT, _HINT_TURNS = 0.4, 2  # A chance of play that is worth showing with so many next turns.
 _PLAY_TURNS = 10  # Play is taken to be over after this many turns that do not look like it,
 _PLAY_PAUSE = 2 * 3600 * 10**6  # or after a pause of this many microseconds.
 
@@ -109,13 +110,21 @@ class Links:
         """Return what says whose words a message has, or what it changes without naming it."""
         if self.opening[row] != NONE:
             return [int(self.opening[row])]
-        previous = int(self._previous[row])
-        if previous != NONE and self.sketches["play"][previous] >= LIKELY:
-            return [previous]  # It may go on with that turn's draft, exercise or joke.
-        if self.sketches["change"][row] < LIKELY:
-            return []
-        best = list(self._changed_by(row))[:1]
-        return best if self.is_terse_change(row) or best == [previous] else []
+        found = []
+        if self.sketches["change"][row] >= LIKELY:
+            best = list(self._changed_by(row))[:1]
+            if self.is_terse_change(row) or best == [self._previous[row]]:
+                found += best
+        # It may go on with a recent turn's draft, exercise or supposition.
+        found += [turn for turn in self._turns_before(row) if self.sketches["play"][turn] >= _HINT]
+        return sorted(set(found), key=lambda other: (self.at[other], other))
+
+    def _turns_before(self, row: int) -> Iterator[int]:
+        for _ in range(_HINT_TURNS):
+            row = int(self._previous[row])
+            if row == NONE:
+                return
+            yield row
 
     def is_terse_change(self, row: int) -> bool:
         return bool(self._terse[row])

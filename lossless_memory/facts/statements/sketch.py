@@ -92,7 +92,8 @@ def _vector(content: list[Word]) -> NDArray[np.float32]:
     """Return the sum of these words' vectors, the rarer counting for more, at a fixed length."""
     ids = np.array([id for word in content for id in word.pieces], np.intp)
     total = np.dot(ids / (ids + _MIDDLING_RANK), word_vectors().of(ids))
-    scaled: NDArray[np.float32] = np.round(total * (SCALE / max(np.linalg.norm(total), 1e-9)))
+    length = max(float(np.linalg.norm(total)), 1e-9)
+    scaled: NDArray[np.float32] = np.round(total * (SCALE / length))
     return scaled
 
 
