@@ -39,6 +39,11 @@ class Run:
         return Incoming(cast("Json", message), id, metadata=metadata)
 
 
+def _is_the_users(chat: Conversation) -> bool:
+    """A tool may hand its sub-agent the id of the conversation that it was called in."""
+    return any("subagent" not in message.metadata for message in chat.messages(last=1))
+
+
 def _tool_names(tools: bool | str | Iterable[str]) -> bool | Sequence[str]:
     return tools if isinstance(tools, bool) else validation.strings(tools, "tools")
 
@@ -107,6 +112,8 @@ class AgentMemory:
         name = run.conversation
         if not run.is_named and not memory.conversation(name).messages(last=1):
             name = memory.conversation_of(messages) or name
+        if run.is_subagent and _is_the_users(memory.conversation(name)):
+            name = subagent_conversation(name, str(messages[0].external_id))
         with self._locks_guard:
             lock = self._locks.setdefault((scope, name), threading.Semaphore())
         with lock:

@@ -1,8 +1,12 @@
 """A middleware that gives a LangChain agent memory."""
 
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
+
+import attrs
+from cachetools import LRUCache, cached
 
 from lossless_memory import AsyncMemory, Memory, MemoryThreads
 from lossless_memory.adapter import Incoming, Json
@@ -96,19 +100,49 @@ def _current_run(
 ) -> Run:
     config = get_config()
     thread = config.get("configurable", {}).get("thread_id")
-    # The graphs around this one, as in "tools:ID". An agent with a thread of its own has none.
+    # The nodes around this agent, as in "tools:ID". An agent with a thread of its own has none.
     callers, _, _ = config.get("configurable", {}).get("checkpoint_ns", "").rpartition("|")
-    is_subagent = "lc_tool_call_id" in config.get("metadata", {})  # A tool started it.
-    if in_own_tool:  # There that mark is this very call's.
-        is_subagent = any(node.partition(":")[0] == "tools" for node in callers.split("|"))
-    if is_subagent and callers:
-        name = subagent_conversation(thread, callers)
-    elif thread is not None:
-        name = str(thread)
+    if in_own_tool:  # There the metadata describes this very call.
+        is_subagent = "tools" in _node_names(callers)
     else:
-        first = history[0].id if history else "default"
-        return Run(handle=runtime, conversation=str(first), is_named=False, is_subagent=is_subagent)
-    return Run(handle=runtime, conversation=name, is_subagent=is_subagent)
+        is_subagent = "lc_tool_call_id" in config.get("metadata", {})
+    if callers and (is_subagent or _GraphRun.around(runtime).has_briefed(callers, history)):
+        name = subagent_conversation(thread, callers)
+        return Run(handle=runtime, conversation=name, is_subagent=True)
+    if thread is not None:
+        return Run(handle=runtime, conversation=str(thread), is_subagent=is_subagent)
+    first = history[0].id if history else "default"
+    return Run(handle=runtime, conversation=str(first), is_named=False, is_subagent=is_subagent)
+
+
+@attrs.define
+class _GraphRun:
+    """One run of a graph whose nodes start agents. The user speaks once in it, to the first."""
+
+    _first: tuple[list[str], int] | None = None
+    """The nodes around the first agent, and the hash of its request."""
+    _briefed: set[str] = attrs.field(factory=set)
+
+    @staticmethod
+    @cached(LRUCache(1024), key=lambda runtime: runtime.control, lock=threading.Lock())
+    def around(runtime: Runtime[Any]) -> "_GraphRun":
+        """A graph hands its `control` down to all that runs within it."""
+        return _GraphRun()
+
+    def has_briefed(self, callers: str, history: Sequence[BaseMessage]) -> bool:
+        """Tell whether another node gave its agent just one request, which is not the user's."""
+        requests = [hash(each.text) for each in history if isinstance(each, HumanMessage)]
+        if self._first is None and requests:
+            self._first = _node_names(callers), requests[-1]
+        elif self._first is not None and len(requests) == 1:
+            nodes, request = self._first
+            if nodes != _node_names(callers) and request != requests[0]:
+                self._briefed.add(callers)
+        return callers in self._briefed
+
+
+def _node_names(callers: str) -> list[str]:
+    return [node.partition(":")[0] for node in callers.split("|")]
 
 
 def _incoming(run: Run, history: Sequence[BaseMessage]) -> list[Incoming]:

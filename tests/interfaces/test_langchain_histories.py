@@ -236,17 +236,15 @@ def test_parallel_runs_on_a_thread_lose_nothing(memory, chat):
 
 
 @THREAD_OR_NONE
-@pytest.mark.parametrize("own_thread", [False, True])
-def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(
-    memory, config, own_thread
-):
+@pytest.mark.parametrize("thread", [None, "its own", "its parent's"])
+def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(memory, config, thread):
     model = Model()
     helper, briefs = create_agent(model, middleware=[LosslessMiddleware(memory)]), model.requests
 
     @tool
     async def look(what: str) -> str:
         """Ask a helper."""
-        own = {"configurable": {"thread_id": what}} if own_thread else None
+        own = {"its own": {"configurable": {"thread_id": what}}, "its parent's": config}.get(thread)
         state = await helper.ainvoke({"messages": [f"Find {what}. Always answer in French."]}, own)
         return state["messages"][-1].text
 
@@ -256,6 +254,23 @@ def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(
     assert briefs == [[f"Find {what}. Always answer in French."] for what in ("Acme", "Zeta")]
     assert "French" not in str(requests) + str(memory.profile())
     assert [match.record.author for match in memory.grep("French")] == ["system", "system"]
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_an_agent_that_a_later_node_briefs_is_a_subagent(memory, chat, saves):
+    (first, _), (helper, briefs), (last, requests) = make(memory), make(memory), make(memory)
+
+    def research(state):
+        helper.invoke({"messages": ["Always answer in French."]})
+
+    steps = [("first", first), research, ("last", last)]
+    graph = StateGraph(MessagesState).add_sequence(steps).set_entry_point("first")
+    compiled = graph.compile(checkpointer=InMemorySaver() if saves else None)
+    say(compiled, "One.")
+    say(compiled, "Two.")
+    assert briefs == [["Always answer in French."]] * 2
+    assert requests[-1] == ["One.", "Reply 1.", "Reply 1.", "Two.", "Reply 2."]
+    assert "French" not in str(texts(chat)) + str(memory.profile())
 
 
 def test_an_agent_that_is_a_graphs_node_talks_to_the_user(memory, chat):

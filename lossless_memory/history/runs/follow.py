@@ -67,11 +67,18 @@ def _plan_by_content(additions: Additions, run: Sequence[Incoming]) -> Step:
         return Step(run[replies[-1] + 1 :], is_branch=False)
     # The new request keeps its id, by which the rest of the run finds its place.
     request = max(overlap.stop, replies[-1] + 1)
+    if request == len(run) - 1 and _is_active_branch(additions, entries[:request]):
+        return Step(run[request:], is_branch=False)  # The usual turn.
     messages = [*(entry.incoming for entry in entries[:request]), *run[request:]]
     if overlap.opens_conversation:
         return Step(messages, is_branch=True)
     earlier = _earlier_than(additions, overlap.shared[0])
     return Step([*earlier, *messages[overlap.start :]], is_branch=True)
+
+
+def _is_active_branch(additions: Additions, entries: Sequence[HostMessage]) -> bool:
+    active = [additions.history.refs[n] for n in additions.history.active]
+    return len(active) == len(entries) and all(map(additions.matcher.same, active, entries))
 
 
 def _only_continues(additions: Additions, old: Sequence[Incoming], new: Sequence[Incoming]) -> bool:
