@@ -24,7 +24,7 @@ from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer, Progress
 from lossless_memory.recall.index.scope_index import ScopeIndex
 from lossless_memory.recall.other_languages import LanguageCheck
-from lossless_memory.recall.ranking import reranking
+from lossless_memory.recall.ranking import overview, reranking
 from lossless_memory.recall.ranking.candidates import gather
 from lossless_memory.recall.ranking.hits import (
     Explanation,
@@ -42,7 +42,6 @@ from lossless_memory.recall.retrievers.builtin import VectorRetriever
 from lossless_memory.recall.retrievers.external import StoreIndexRetriever
 from lossless_memory.recall.retrievers.interface import RetrieverAdapter
 from lossless_memory.recall.search import Search
-from lossless_memory.recall.time import overview
 from lossless_memory.text import times, words
 
 _log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ from lossless_memory.recall.results import Hit
 
 _SHARPNESS = 8.0
 _ALIKE = 0.5  # Tokens that are nearer than this are mostly the same word.
-_FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer", "hop", "form")
+_FAMILIES = ("fts", "vector", "context", "speaker", "date", "answer")
 
 
 class LateInteraction:
@@ -59,8 +59,6 @@ def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> S
     weights /= weights.sum()
     pooled = np.array([passage.mean(axis=0) for passage in passages])
     return {
-        "tokens": np.vecdot(near, weights),
-        "tokens.relative": (near / np.maximum(near.max(axis=0), 0.1)).mean(axis=1),
         "tokens.spread": np.vecdot((near - near.mean(axis=0)) / (near.std(axis=0) + 0.05), weights),
         "tokens.exchange": np.vecdot(np.maximum(near, near[parents]), weights),
         "tokens.alike": np.vecdot(np.minimum(near, _ALIKE), weights),

@@ -15,9 +15,7 @@ import numpy as np
 from lossless_memory.recall.index.arrays import Floats, Ints
 from lossless_memory.recall.ranking import order
 from lossless_memory.recall.ranking.features import Signals
-
-EXTERNAL = "+"
-"""Begins the name of a signal that is the score of a user's or a backend's retriever."""
+from lossless_memory.recall.retrievers.interface import EXTERNAL
 
 # An external retriever has no fitted weight. Its score of 1 counts as much as a good match.
 _EXTERNAL_WEIGHT = 1.8

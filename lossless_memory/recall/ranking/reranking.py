@@ -13,6 +13,7 @@ from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import ranker
 from lossless_memory.recall.ranking.hits import Ranked
 from lossless_memory.recall.results import Hit
+from lossless_memory.recall.retrievers.interface import EXTERNAL
 from lossless_memory.text import validation
 
 CANDIDATES = 32
@@ -55,9 +56,7 @@ def rerank(by: SecondPass, query: str, first: Ranked) -> list[Hit]:
     totals = by.rescore(query, first.hits, ranking)
     others = np.minimum(ranking.total[len(totals) :], totals.min())
     totals = np.concatenate([totals, others])
-    details = attrs.evolve(
-        first.explanation, ranking=ranking.changed(ranker.EXTERNAL + by.name, totals)
-    )
+    details = attrs.evolve(first.explanation, ranking=ranking.changed(EXTERNAL + by.name, totals))
     scores = ranker.scores(totals).tolist()
     return [
         attrs.evolve(first.hits[n], score=scores[n], details=details)

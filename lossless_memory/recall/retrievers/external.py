@@ -12,9 +12,8 @@ from lossless_memory.protocols import Passage, Query, Retriever, Store, StoreInd
 from lossless_memory.recall.index import deadline, segment_format
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer
-from lossless_memory.recall.ranking.ranker import EXTERNAL
 from lossless_memory.recall.request import Mode, RecallRequest
-from lossless_memory.recall.retrievers.interface import Proposal, propose_records
+from lossless_memory.recall.retrievers.interface import EXTERNAL, Proposal, propose_records
 from lossless_memory.recall.retrievers.scorers import Bm25
 from lossless_memory.recall.search import Search
 from lossless_memory.text import validation

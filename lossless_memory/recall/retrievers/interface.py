@@ -12,6 +12,9 @@ from lossless_memory.recall.request import Mode, RecallRequest
 from lossless_memory.recall.retrievers.scorers import Bm25, Cosine
 from lossless_memory.recall.search import Search
 
+EXTERNAL = "+"
+"""Begins the name of a signal that is the score of a user's or a backend's retriever."""
+
 
 @attrs.frozen(eq=False)
 class Proposal:
