@@ -38,7 +38,8 @@ def profile(
     StatementIndex.catch_up(journal)
     with journal.read() as view:
         own = Ranking(journal, view).statements(None if budget is None else _chars(budget))
-    return fitting([*own, *_notes_of(shared, budget)], budget, lambda entry: count(str(entry)))
+    ranked = _merged(own, _notes_of(shared, budget))
+    return fitting(ranked, budget, lambda entry: count(str(entry)))
 
 
 def entries_in(journal: Journal, view: View) -> list[ProfileEntry]:
@@ -62,8 +63,7 @@ def ranked_entries(
     StatementIndex.catch_up(journal)
     with journal.read() as view:
         own = view.attach(CachedQuotes, CachedQuotes).get(journal, view, _chars(tokens))
-    others = _notes_of(shared, tokens)
-    return sorted([*own, *others], key=lambda entry: not entry.weight) if others else own
+    return _merged(own, _notes_of(shared, tokens))
 
 
 def retired_statements(view: View, message: Message, now: datetime) -> list[str]:
@@ -72,6 +72,11 @@ def retired_statements(view: View, message: Message, now: datetime) -> list[str]
     if state.superseded(message.id, moment):
         return [message.text]
     return [message.text[start:end] for start, end in state.retired_spans(message.id, moment)]
+
+
+def _merged(own: list[ProfileEntry], others: list[ProfileEntry]) -> list[ProfileEntry]:
+    """Entries that belong together share one weight, so a stable sort keeps them in order."""
+    return sorted([*own, *others], key=lambda entry: -entry.weight) if others else own
 
 
 def _notes_of(shared: Sequence[Journal], tokens: int | None) -> list[ProfileEntry]:
