@@ -93,7 +93,8 @@ def second_sitting(memory, story, *, both_hold):
     report = scope.dream()
     chat = scope.conversation("today")
     chat.append({"role": "user", "content": question})
-    context = "\n".join(message["content"] for message in chat.context(2_000, query=True).messages)
+    request = chat.context(2_000, query=True, profile=True)
+    context = "\n".join(message["content"] for message in request.messages)
     current = "\n".join(note.text for note in scope.notes())
     retired = "\n".join(
         n.text for n in scope.notes(include_retired=True) if "superseded" in n.flags
