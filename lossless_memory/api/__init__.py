@@ -50,7 +50,8 @@ from lossless_memory.protocols import (
 )
 from lossless_memory.recall.excerpts import Excerpt
 from lossless_memory.recall.results import Hit, Match, Recall
-from lossless_memory.synthesis.reports import Dream, Export
+from lossless_memory.synthesis.dream.report import Dream
+from lossless_memory.synthesis.export.report import Export
 
 __all__ = [
     "BudgetTooSmall",

@@ -40,9 +40,10 @@ from lossless_memory.messages.validate import checked_metadata
 from lossless_memory.protocols import Store
 from lossless_memory.recall.grep import grep
 from lossless_memory.recall.results import Match, Recall
+from lossless_memory.synthesis.dream.report import Dream
 from lossless_memory.synthesis.dream.run import dream
+from lossless_memory.synthesis.export.report import Export
 from lossless_memory.synthesis.export.run import export, export_as_configured
-from lossless_memory.synthesis.reports import Dream, Export
 from lossless_memory.synthesis.synthesize import synthesize
 from lossless_memory.text import times, validation
 from lossless_memory.text.times import When

@@ -18,10 +18,10 @@ from lossless_memory.synthesis.dream import prompts, reading, upkeep
 from lossless_memory.synthesis.dream.gathering import Gatherer
 from lossless_memory.synthesis.dream.proposal import Proposal
 from lossless_memory.synthesis.dream.reading import DreamLog, Shown, Turn
+from lossless_memory.synthesis.dream.report import Dream
 from lossless_memory.synthesis.dream.steps import DryRunPlan, Step, records_for
 from lossless_memory.synthesis.dream.vetting import Vetting
 from lossless_memory.synthesis.dream.working_set import WorkingSet
-from lossless_memory.synthesis.reports import Dream
 from lossless_memory.text import times
 
 JOB = "dream"

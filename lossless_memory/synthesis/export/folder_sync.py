@@ -15,8 +15,8 @@ from pathlib import Path
 from lossless_memory.backend import FileLock, make_folder
 from lossless_memory.backend.local_files import atomic_write
 from lossless_memory.errors import Conflict
+from lossless_memory.synthesis.export.report import Export
 from lossless_memory.synthesis.export.slugs import SLUG
-from lossless_memory.synthesis.reports import Export
 
 MANIFEST = ".lossless-memory.json"
 

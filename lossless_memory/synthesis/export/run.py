@@ -16,7 +16,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.models.llm.factory import no_model
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
-from lossless_memory.synthesis.reports import Export
+from lossless_memory.synthesis.export.report import Export
 from lossless_memory.text import times, validation
 
 _log = logging.getLogger("lossless_memory")
