@@ -68,7 +68,23 @@ def test_each_spelling_loses_its_secret_and_nothing_else(value):
     assert [text.replace("[REDACTED:secret]", "§") for text in redacted] == lines
 
 
-@pytest.mark.parametrize("line", ["GITHUB_TOKEN={}", "  password: {}\n", "mysql -p{} shop"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GITHUB_TOKEN={}",
+        "  password: {}\n",
+        "mysql -p{} shop",
+        "psql --password {} shop",
+        "ENV DB_PASSWORD {}",
+        "helm install db --set auth.rootPassword={}",
+        'os.environ.setdefault("DB_PASSWORD", "{}")',
+        'api_key: SecretStr = SecretStr("{}")',
+        'PASSWORD = (\n    "{}"\n)',
+        "- name: DB_PASSWORD\n  # Rotated in May.\n  value: {}",
+        'The password is "{}".',
+        'echo "bob:{}" | chpasswd',
+    ],
+)
 def test_a_plain_word_goes_where_nothing_else_can_stand(line):
     assert redact(line.format("swordfish")) == (line.format("[REDACTED:secret]"), 1)
 
@@ -129,6 +145,10 @@ def test_json_in_a_string_stays_json():
         'tests_pass: 412/415, first_pass=1, STORAGE_KEY = "user-preferences"',
         "To turn it off, pass `safe=False`. A record is identified by 'name'.",
         "private_key = Ed448PrivateKey.from_private_bytes(data)",
+        "--- PASS: TestParse2 (0.00s), render_pass: GBuffer01, pass: 2024-01-03T10:00",
+        "docker run --name mongo -p 27017:27017 mongo",
+        "Now login and run mkdir -p build/out",
+        "Use the --password prompt, as --password exposes it. No --api-key argument is needed.",
         "password: str, secret: Option<String>",
         "The task-runner-with-a-very-long-name asks for a password: see the docs.",
     ],

@@ -19,12 +19,14 @@ from lossless_memory.messages.formats.neutral import (
 from lossless_memory.text.patterns import lazy_re
 
 _REASONING = ("thoughts", "reasoning_recap")
+_REASONING_TOOL = "a8km123"  # The author of the o1 models' reasoning.
 # ChatGPT's app draws these as links and cards. They are fenced by characters for private use.
-_WIDGET = lazy_re(r"( ?)\ue200(\w*+)([^\ue200\ue201\n]*+)\ue201")
+_WIDGET = lazy_re(r"( ?)\ue200(\w*+)([^\ue200\ue201]*+)\ue201")
 _OTHER_MARKER = lazy_re(
     r"[\ue200-\ue206]"
     r"| ?(?:&#8203;|\u200b)?(?:``)?【(?:\d[\d:]*+†[^【】\n]{0,200}+|oaicite:\d+)】"
     r"(?:``)?(?:&#8203;|\u200b)?"
+    r"| ?\b(?:file)?cite(?:turn\d+[a-z]+\d+)+"
     r"| ?:contentReference\[oaicite:\d+\]\{index=\d+\}"
 )
 _SECOND_STRING = lazy_re(r'\[\s*+"[^"]*+",\s*+"((?:[^"\\]|\\.)*+)"')
@@ -42,14 +44,16 @@ def revised(raw: Json, parts: list[Part]) -> list[Part]:
 def _chatgpt_part(part: Part, original: Json) -> Part:
     if not isinstance(part, Text):
         return part
-    role = as_dict(original.get("author")).get("role")
+    author = as_dict(original.get("author"))
+    role = author.get("role")
     kind = as_dict(original.get("content")).get("content_type")
     if role == "user":
         # The app puts a file's text or a page's under the user's name, and does not show it.
         is_hidden = as_dict(original.get("metadata")).get("is_visually_hidden_from_conversation")
         is_typed = kind == "user_editable_context" or not (is_hidden or kind == "tether_quote")
         return part if is_typed else Opaque(part.text.strip())
-    if kind in _REASONING or (role == "assistant" and original.get("channel") == "analysis"):
+    is_analysis = role == "assistant" and original.get("channel") == "analysis"
+    if kind in _REASONING or is_analysis or author.get("name") == _REASONING_TOOL:
         return Thinking(part.text.strip())
     return Text(_OTHER_MARKER.sub("", _WIDGET.sub(_shown_words, part.text)))
 

@@ -7,16 +7,20 @@ from lossless_memory.messages.redaction.values import Secret, Strength, strength
 from lossless_memory.text.patterns import lazy_re
 
 _OPTIONS = r"(?:[^\n|;&]|(?<=\\)\n){0,300}?"  # The rest of one command, which may have more lines.
+_NO_PORTS = r"(?![\d.]++:\d)"  # As in `docker run --name mongo -p 27017:27017`.
 _USER = r"""[^\s:"']{1,100}+:"""
 _FIRST_STRING = r"""\(\s*+\(?["'][^"'\n]{1,100}+["'],\s*+(?=["'])"""
 
 # For each of these words, in lower case, what leads from it to the secret.
 _LEADS = {
-    "mysql mysqldump mysqladmin mariadb": rf"{_OPTIONS}\s-p",
+    "mysql mysqldump mysqladmin mariadb": rf"{_OPTIONS}\s-p{_NO_PORTS}",
     "curl": rf"""{_OPTIONS}\s(?:-[a-zA-Z]{{0,6}}[uU]\ ?|--(?:proxy-)?user[ =])["']?{_USER}""",
+    "http https xh": rf"""(?=\ ){_OPTIONS}\s(?:-a|--auth)[ =]["']?{_USER}""",
+    "smbclient": rf"""{_OPTIONS}\s-U\ ?["']?[^\s%]{{1,100}}+%""",
+    "echo": rf"""\ ["']?{_USER}(?=\S{{1,200}}+\ \|\ (?:sudo\ )?chpasswd)""",
     "sshpass": r"\ +-p\ ?",
-    "mongo mongosh mongodump mongorestore": rf"{_OPTIONS}\s-p\ ?",
-    "login": rf"(?=\ ){_OPTIONS}\s-p\ |{_FIRST_STRING}",
+    "mongo mongosh mongodump mongorestore": rf"{_OPTIONS}\s-p\ ?+{_NO_PORTS}",
+    "login": rf"(?=\ (?:[-$\\]|\S{{0,80}}[./:]\w|\S{{1,80}}+\ -)){_OPTIONS}\s-p\ |{_FIRST_STRING}",
     "redis-cli": rf"{_OPTIONS}\s-a\ ",
     "sqlcmd bcp ipmitool mosquitto_pub mosquitto_sub zip unzip": rf"{_OPTIONS}\s-P\ ?",
     "ldapsearch ldapadd ldapmodify": rf"{_OPTIONS}\s-w\ ",

@@ -43,7 +43,8 @@ _NAMES = {
 }
 _HARMLESS = lazy_re(
     r"""(?:page|next|continuation|cursor|sync|progress|idempotency)_?token$
-    | (?:^|_)(?:start|end|stop|bos|eos|eof|pad|unk|sep|cls|mask|error|name)_token$
+    | (?:^|_)(?:start|end|stop|bos|eos|eof|pad|unk|sep|cls|mask|error|name|max|min)_token$
+    | (?:^|_)(?:first|second|last|final|single|multi|forward|backward|render|tests)_pass$
     | (?:^|_)(?:has|is|use|no|show|hide|forgot|reset|change|existing)_(?:password|secret)$
     | (?:publi|cache|primary|foreign|sort|partition|idempotency|object|storage)\w*_key$""",
     re.VERBOSE,
@@ -52,26 +53,33 @@ _HARMLESS = lazy_re(
 _SCHEME = lazy_re(r"(?i:basic|bearer|token|bot|apikey)\ (?=\S)")
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 _GAP = r"(?:\s|\\[nrt]|\d{1,6}[→\t])"  # A tool may number a file's lines.
+_ASIDE = rf"(?:(?:\#|type\b|description\b|sensitive\b)[^\n]{{0,200}}+{_GAP}{{1,40}}+)"
 # What stands between a name and its value. Each way of writing it is a named group.
 _LINK = lazy_re(
     rf"""
-    (?P<pair> {_QUOTE}?[,{{]? {_GAP}{{1,40}}+ \{{? {_GAP}{{0,40}}+
+    (?P<pair> {_QUOTE}?[,{{]? {_GAP}{{1,40}}+ \{{? {_GAP}{{0,40}}+ {_ASIDE}{{0,4}}+
         {_QUOTE}?(?:\w{{0,12}}[vV]alue|default|content){_QUOTE}? \ {{0,40}}+[:=]\ *+ )
     | (?P<typed> (?:\??:\ ?[\w&][\w\[\]<>|.?' ]{{0,40}}\ |:\ ?\w{{1,20}}(?=\=["'])|\ +string\ +)
         =\ *+(?=[bru]?["'`\\]) )
+    | (?P<wrapped> (?:{_QUOTE}:|(?::\ ?[\w\[\]| ]{{1,40}}+)?\ *+=) \ *+
+        (?:(?:Secret\w*+|Field)?\((?:default=)?|(?=\r?\n\ )) \s{{0,40}}+
+        (?=["'][^\n"']++["'](?!:)) )
     | (?P<assigned> {_QUOTE}?(?:\[\d*\]|\]|\*\*)? [ \t]{{0,60}}+
         (?::=|=>|<-|\?=|:-|=(?![=~])|:(?!:)|：) (?:\*\*)? [ \t]*+
-        (?:[|>][-+]?{_GAP}{{1,40}}+)? (?:{_SCHEME.pattern})? )
+        (?:[|>][-+]?{_GAP}{{1,40}}+|!!str\ )? (?:{_SCHEME.pattern})? )
     | (?P<element> {_QUOTE}?>(?=[^\s<]{{1,200}}+</) )
     | (?P<argument> (?:{_QUOTE},|\(|{_QUOTE}?[\])]?\ (?:\|\||\?\?|or|={{2,3}}))
         \ *+(?=[bru@]?{_QUOTE}) )
-    | (?P<spaced> {_QUOTE}?(?:\ (?:is|was|to|for\ [\w.@-]{{1,40}}\ is):?(?:\ now)?|\ +\|)?[ \t]++ )
+    | (?P<spaced> {_QUOTE}?
+        (?:\ (?:is|was|to|for(?:\ [\w.@-]{{1,40}}+){{1,3}}?(?:\ is|:)):?(?:\ now)?|\ +\|)?
+        [ \t]++ (?:\\\n[ \t]*+)? )
     """,
     re.VERBOSE,
 )
 _IDENTIFIER = lazy_re(r"[&*@:!]?[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+[!?:]?")
 _NAME_OF_A_SECRET = lazy_re(r"(?:Key|Token|Auth|_key|_token|_secret|[pP]assword)s?\d?$")
 _PLAIN_WORD = lazy_re(r"[a-z]{6,}+[!?]?")
+_WORD_OF_A_MANUAL = lazy_re(r"option|argument|parameter|switch|instead|require|\w+(?:ed|s) [a-z]")
 _NEXT_SETTING = lazy_re(r"--?[A-Za-z\d-]{1,24}+(?:=|$)|[A-Za-z_.-]++=")
 _EXPRESSION = lazy_re(r"[(\[!&*]*+[A-Za-z_][\w.:?>-]*+[(\[<]|[(\[]|[-=>|]+$")
 
@@ -131,11 +139,15 @@ def _start_of_name(text: str, hint: int, stop: int) -> int:
 def _is_secret(text: str, start: int, link: re.Match[str], value: Value, needed: Strength) -> bool:
     """Judge the value that `link` ties to the name at `start`."""
     name = text[start : link.start()]
+    if needed == Strength.WORD and _is_word_of_a_command(text, start, link, value):
+        return True
     if not _is_firm(name, link, value):
         needed = max(needed, Strength.PASSWORD)
     if strength(value.text) < needed or _is_label(value.text):
         return False
     if link.lastgroup == "spaced" and name in ("pass", "Pass"):  # The verb.
+        return False
+    if name == "PASS" and link[0] == ": ":  # A test's result.
         return False
     if value.is_quoted or link.lastgroup == "element":
         return True
@@ -152,8 +164,23 @@ def _is_firm(name: str, link: re.Match[str], value: Value) -> bool:
         return link[0] == ">"
     if link.lastgroup == "spaced":
         is_option = name.startswith("--") or name.isupper()
-        return is_option and value.is_quoted and link[0].isspace()
-    return link.lastgroup != "argument"
+        return value.is_quoted and (link[0] == " is " or (is_option and link[0].isspace()))
+    if link.lastgroup == "argument":  # The value of a variable, and not the next of their names.
+        return name.isupper() and value.text.islower()
+    return True
+
+
+def _is_word_of_a_command(text: str, start: int, link: re.Match[str], value: Value) -> bool:
+    """Tell whether a plain word is what a command sets, as in `tool --password swordfish`."""
+    if link[0] not in (" ", "=") or not _is_plain(value) or strength(value.text) < Strength.WORD:
+        return False
+    if text.startswith("--", start) and not text.endswith(("the ", "The ", "`"), 0, start):
+        return not _WORD_OF_A_MANUAL.match(text, value.start)
+    return text.endswith(("ENV ", "setx ", "--set ", "--from-literal="), 0, start)
+
+
+def _is_plain(value: Value) -> bool:
+    return bool(_PLAIN_WORD.fullmatch(value.text)) and not _HINT.search(value.text)
 
 
 def _is_setting(text: str, start: int, link: re.Match[str], value: Value) -> bool:
@@ -168,8 +195,7 @@ def _is_setting(text: str, start: int, link: re.Match[str], value: Value) -> boo
         return starts_field or name.startswith("-")
     # In YAML and INI, a plain word is all that is left of its line.
     ends_line = text[stop : stop + 1] in ("", "\r", "\n")
-    is_plain = bool(_PLAIN_WORD.fullmatch(value.text)) and not _HINT.search(value.text)
-    return ends_line and is_plain and (starts_field or sign.startswith(":"))
+    return ends_line and _is_plain(value) and (starts_field or sign.startswith(":"))
 
 
 def _is_code(bare: str) -> bool:

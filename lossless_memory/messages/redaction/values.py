@@ -56,6 +56,7 @@ _STAND_IN = lazy_re(
     | [#%]?\{+(?:[\w\s.\[\]()|:$'-]*+(?:\}|$))
     | <.*>$ | <[A-Za-z_-]*$ | \[[A-Za-z_ ]*\]?$ | %\(?\w*\)?[sv]$ | %\w+%$
     | (?:~|\.{1,2})/ | /[a-z]{2,}/ | [A-Z]:\\ | [a-z]{2,10}:// | [\^~]?\d+\.\d+\.\d+
+    | \d{4}-\d\d-\d\dT\d\d:
     | .{0,2}$ | [\W_]*$ | .{0,12}(?:\.{3}|…|\*{3}|[xX]{4})[xX*.]*$
     | (?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin|required|optional
         |number|boolean|unknown|yes|off|todo|redacted|hidden|missing|invalid|incorrect)\W*$

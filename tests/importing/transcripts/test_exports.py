@@ -111,7 +111,8 @@ def test_mem0_memories_become_notes(memory, tmp_path, wrap):
             "Read \ue200url\ue202this\ue202https://example.com\ue201.",
             "Read this (https://example.com).",
         ),
-        ('\ue200image_group\ue202{"query":["ferry"]}\ue201At nine.', "At nine."),
+        ('\ue200image_group\ue202{"query":\n["ferry"]}\ue201At nine.', "At nine."),
+        ("At nine. citeturn0search2turn0news1", "At nine."),
         ("At nine【11†source】【4:0†times.pdf】.", "At nine."),
         (
             "At nine&#8203;``【oaicite:0】``&#8203;. :contentReference[oaicite:1]{index=1}",
@@ -133,12 +134,13 @@ def test_chatgpt_reasoning_is_kept_and_never_sent(memory, load, format):
     more = {
         "c": node("b2", "assistant", "", content=thoughts),
         "d": node("c", "assistant", "", content=recap),
-        "e": node("d", "assistant", "You are welcome."),
+        "o1": node("d", "tool", "A nurse?", author={"role": "tool", "name": "a8km123"}),
+        "e": node("o1", "assistant", "You are welcome."),
     }
     chat, _ = load([[chatgpt("e", **more)]])
     sent = str(chat.context(1_000, format=format).messages)
     assert [word in sent for word in ("nurse", "Thought", "welcome")] == [False, False, True]
-    assert len(memory.grep("nurse")) == 1
+    assert len(memory.grep("nurse")) == 2
 
 
 def test_an_attached_file_is_sent_but_is_not_the_users_words(memory, load):
