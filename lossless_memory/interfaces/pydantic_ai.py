@@ -60,7 +60,7 @@ class LosslessCapability(AbstractCapability[Any]):
         self._schemas = self._memory.schemas()
         self._tools = self._toolset()
         self._caller: RunContext[Any] | None = None
-        """In a sub-agent's run, the context of the tool call that started it."""
+        """In a sub-agent's run, the context of the tool or output function that started it."""
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -71,7 +71,8 @@ class LosslessCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         caller = get_current_run_context()  # Until this run starts, that of the run around it.
-        if caller is None or caller.tool_name is None:
+        # A program's own code inside `async with agent.iter()` has a context too, at step 0.
+        if caller is None or (caller.tool_name is None and caller.run_step == 0):
             return self
         delegated = copy.copy(self)
         delegated._caller = caller

@@ -144,3 +144,23 @@ def test_a_subagent_has_its_own_conversation_and_its_brief_is_not_the_users(
     assert len(chat.messages()) == len(chat.messages(active=True)) == 8
     helper.run_sync("I live in Ghent.")
     assert memory.grep("Ghent")[0].record.author == "user"
+
+
+def test_an_agent_that_checks_a_reply_is_a_subagent_but_one_beside_a_run_is_not(memory):
+    (agent, _), (helper, _) = make(memory), make(memory)
+
+    @agent.output_validator
+    async def judge(reply: str) -> str:
+        return (await helper.run("Always answer in French.")).output
+
+    async def run_both():
+        async with agent.iter("Hello.") as run:
+            async for _ in run:
+                pass
+            await helper.run("I live in Ghent.")
+
+    asyncio.run(run_both())
+    assert [memory.grep(word)[0].record.author for word in ("French", "Ghent")] == [
+        "system",
+        "user",
+    ]

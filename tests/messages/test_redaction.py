@@ -81,6 +81,7 @@ def test_each_spelling_loses_its_secret_and_nothing_else(value):
         'api_key: SecretStr = SecretStr("{}")',
         'PASSWORD = (\n    "{}"\n)',
         "- name: DB_PASSWORD\n  # Rotated in May.\n  value: {}",
+        "- name: DB_PASSWORD\n  value: >-\n    {}",
         'The password is "{}".',
         'echo "bob:{}" | chpasswd',
     ],

@@ -53,12 +53,15 @@ _HARMLESS = lazy_re(
 _SCHEME = lazy_re(r"(?i:basic|bearer|token|bot|apikey)\ (?=\S)")
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 _GAP = r"(?:\s|\\[nrt]|\d{1,6}[→\t])"  # A tool may number a file's lines.
+_BLOCK = rf"(?:[|>][-+]?{_GAP}{{1,40}}+|!!str\ )"  # How YAML may introduce a string.
+# A comment or another attribute, between a variable's name and its value.
 _ASIDE = rf"(?:(?:\#|type\b|description\b|sensitive\b)[^\n]{{0,200}}+{_GAP}{{1,40}}+)"
 # What stands between a name and its value. Each way of writing it is a named group.
 _LINK = lazy_re(
     rf"""
     (?P<pair> {_QUOTE}?[,{{]? {_GAP}{{1,40}}+ \{{? {_GAP}{{0,40}}+ {_ASIDE}{{0,4}}+
-        {_QUOTE}?(?:\w{{0,12}}[vV]alue|default|content){_QUOTE}? \ {{0,40}}+[:=]\ *+ )
+        {_QUOTE}?(?:\w{{0,12}}[vV]alue|default|content){_QUOTE}? \ {{0,40}}+[:=]\ *+
+        {_BLOCK}? )
     | (?P<typed> (?:\??:\ ?[\w&][\w\[\]<>|.?' ]{{0,40}}\ |:\ ?\w{{1,20}}(?=\=["'])|\ +string\ +)
         =\ *+(?=[bru]?["'`\\]) )
     | (?P<wrapped> (?:{_QUOTE}:|(?::\ ?[\w\[\]| ]{{1,40}}+)?\ *+=) \ *+
@@ -66,7 +69,7 @@ _LINK = lazy_re(
         (?=["'][^\n"']++["'](?!:)) )
     | (?P<assigned> {_QUOTE}?(?:\[\d*\]|\]|\*\*)? [ \t]{{0,60}}+
         (?::=|=>|<-|\?=|:-|=(?![=~])|:(?!:)|：) (?:\*\*)? [ \t]*+
-        (?:[|>][-+]?{_GAP}{{1,40}}+|!!str\ )? (?:{_SCHEME.pattern})? )
+        {_BLOCK}? (?:{_SCHEME.pattern})? )
     | (?P<element> {_QUOTE}?>(?=[^\s<]{{1,200}}+</) )
     | (?P<argument> (?:{_QUOTE},|\(|{_QUOTE}?[\])]?\ (?:\|\||\?\?|or|={{2,3}}))
         \ *+(?=[bru@]?{_QUOTE}) )
