@@ -1,99 +1,81 @@
-"""A made-up conversation about a new bakery, and five things that the memory does with it."""
+"""Four months of model-written chat, typed in a hurry, and what the memory makes of it."""
 
-import json
+import csv
 import tempfile
 import textwrap
-from datetime import UTC, datetime, timedelta
+import time
+from itertools import groupby
 from pathlib import Path
 
-from lossless_memory import Conversation, Memory, Summary
+from lossless_memory import Context, Memory
 
-BUDGET = 700
-ABOUT_ME = "I'm allergic to hazelnuts. Always give me weights in grams."
-QUESTION = "What is the code for the back door?"
+BUDGET = 600
+TODAY = "2026-06-01T10:00Z"
 
 
 def main() -> None:
-    said = history()
-    with tempfile.TemporaryDirectory() as folder:
-        print("The first run downloads a small embedding model. No API key or LLM is needed.")
-        with Memory.open(Path(folder, "agent.duckdb")) as memory:
-            memory.conversation("bakery").extend(said)
-
-        with Memory.open(Path(folder, "agent.duckdb")) as memory:
-            chat = memory.conversation("bakery")
-            assert [message.raw for message in chat.messages()] == said
-            print(f"Stored {len(said)} messages. After a reopen, all are intact.")
-            changed_fact(memory)
-            profile(memory)
-            summary = small_context(chat)
-            originals(memory, summary)
-            forget(memory)
+    print("The first run downloads a small embedding model. No API key or LLM is needed.")
+    with tempfile.TemporaryDirectory() as folder, Memory.open(Path(folder, "a.duckdb")) as memory:
+        load(memory)
+        heading("1. A medicine, mentioned in passing in February. The model is sent:")
+        context = ask(memory, "knees are killing me, what can i get from the chemist")
+        heading("2. A plan comes with its cancellation. The model is sent:")
+        ask(memory, "which hotel was it in lisbon")
+        way_back(memory, context)
+        forget(memory)
+        cost(memory)
 
 
-def history() -> list[dict]:
-    """Return the sample's planning, then three months of daily takings."""
-    lines = Path(__file__).with_name("sample.jsonl").read_text(encoding="utf-8").splitlines()
-    said = [json.loads(line) for line in lines[:-1]]
-    opening = datetime(2024, 6, 15, 18, tzinfo=UTC)
-    for day in range(90):
-        at = (opening + timedelta(days=day)).isoformat()
-        report = f"Today we sold {80 + day * 7 % 45} loaves and {40 + day * 11 % 30} baguettes."
-        said.append({"role": "user", "content": report if day else ABOUT_ME, "at": at})
-        said.append({"role": "assistant", "content": "Noted.", "at": at})
-    return said
+def load(memory: Memory) -> None:
+    with Path(__file__).with_name("chats.csv").open(encoding="utf-8", newline="") as file:
+        for name, rows in groupby(csv.DictReader(file), lambda row: row.pop("conversation")):
+            memory.conversation(name).extend(rows)
+    memory.embed_pending()
+    status = memory.status()
+    print(f"Stored {status.messages} messages in {status.conversations} conversations.")
 
 
-def changed_fact(memory: Memory) -> None:
-    heading("1. A fact that changed: the new value leads, and the old one is kept")
-    old = memory.remember("The opening is on 1 June.", sources=memory.grep("1 June")[0].id)
-    new = memory.remember("The opening is on 15 June.", sources=memory.grep("15 June")[0].id)
-    memory.supersede(old.id, by=new.id, reason="The oven arrived cracked.")
-    show("When is the opening?", label="question")
-    show(memory.recall("When is the opening?")[0].text, label="first hit")
-    print()
-    for line in str(memory.provenance(new.id)).splitlines():
-        print("  ", line if len(line) <= 97 else f"{line[:94]}...")
-
-
-def profile(memory: Memory) -> None:
-    heading("2. The profile: what holds about the user, in their own words")
-    for entry in memory.profile():
-        show(entry.text, label=f"{entry.at:%d %b}")
-
-
-def small_context(chat: Conversation) -> Summary:
-    chat.append({"role": "user", "content": QUESTION})
-    whole, context = chat.context(100_000), chat.context(BUDGET, query=True, profile=True)
-    heading(f"3. A history of {whole.tokens:,} tokens in a budget of {BUDGET}. The model sees:")
+def ask(memory: Memory, question: str) -> Context:
+    chat = memory.conversation(question)
+    chat.append({"role": "user", "content": question, "at": TODAY})
+    context = chat.context(BUDGET, query=True, profile=True)
     for message in context.messages:
-        show(message["content"], label=message["role"])
-    return next(item for item in context.items if isinstance(item, Summary))
+        show(message["content"])
+    return context
 
 
-def originals(memory: Memory, summary: Summary) -> None:
-    under = memory.expand(summary.id)
-    heading(f"4. The way back: the first summary opens to its {len(under)} originals")
-    for message in under[:2]:
-        show(message.text, label=message.role)
-    show(f"and {len(under) - 2} more, word for word", label="...")
+def way_back(memory: Memory, context: Context) -> None:
+    heading("3. Each line leads back to the original, and to its conversation:")
+    original = memory.get(context.profile[0].id)
+    for message in memory.conversation(original.conversation).messages()[:2]:
+        show(f"{message.at:%d %b %H:%M} {message.role}: {message.text}")
 
 
 def forget(memory: Memory) -> None:
-    heading("5. Forget the door code, with every summary that was made from it")
-    receipt = memory.forget(memory.grep("7391", kinds="message")[0].id)
-    show(str(receipt).splitlines()[0])
-    show(f"Records that still hold 7391: {len(memory.grep('7391'))}")
+    heading("4. Forget the padlock's code, in the store's files too:")
+    [found] = memory.grep("4827")
+    show(found.record.text)
+    show(str(memory.forget(found.id)).splitlines()[0])
+    show(f"Records that still hold 4827: {len(memory.grep('4827'))}")
+
+
+def cost(memory: Memory) -> None:
+    heading("5. What a turn costs, with the write to disk and the question's vector:")
+    chat = memory.conversation("today")
+    started = time.perf_counter()
+    chat.append({"role": "user", "content": "which boiler have i got", "at": TODAY})
+    context = chat.context(BUDGET, query=True, profile=True)
+    milliseconds = 1000 * (time.perf_counter() - started)
+    show(f"{milliseconds:.0f} ms, {context.tokens} tokens of {BUDGET}, and no call to an LLM")
 
 
 def heading(text: str) -> None:
     print(f"\n{text}\n")
 
 
-def show(text: str, label: str = "") -> None:
-    lines = [part for line in text.splitlines() for part in textwrap.wrap(line, 85)]
-    for n, line in enumerate(lines):
-        print("  ", f"{'' if n else label:>9} | {line}" if label else line)
+def show(text: str) -> None:
+    for line in text.splitlines():
+        print(textwrap.fill(line, 120, initial_indent="   ", subsequent_indent="     "))
 
 
 if __name__ == "__main__":

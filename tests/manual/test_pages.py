@@ -24,9 +24,12 @@ def test_the_python_blocks_run_in_order(page, tmp_path, tmp_path_factory):
 
 def test_the_demo_shows_what_it_promises(tmp_path):
     shown = run(ROOT / "examples" / "demo.py", tmp_path)
-    assert all(
-        part in shown for part in ("intact", "<history id=", "7391", "[superseded]", "Forgot")
-    )
+    _, medicine, plan, original, forgotten, cost = re.split(r"(?m)^\d\. ", shown)
+    assert "warfarin" in medicine
+    assert plan.index("Alfama Terrace") < plan.rindex("lisbon's off")
+    assert "Grapefruit can change" in original
+    assert "still hold 4827: 0" in forgotten
+    assert "tokens" in cost
 
 
 @each(PAGES)
