@@ -105,7 +105,11 @@ def lay_out(view: View, request: ContextRequest, config: CompactionConfig, now: 
             profile_room=profile_room,
             history=history,
             limits=fitting.Limits(
-                room - profile_room, renderer.stub_tokens(), config, request.share
+                room - profile_room,
+                renderer.stub_tokens(),
+                config,
+                request.share,
+                bool(request.query),
             ),
             position=Position.of(view, stored),
         )

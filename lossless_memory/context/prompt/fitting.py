@@ -11,6 +11,7 @@ from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 
 _KEPT = 0.3
 _FILLED = 0.65
+_BESIDE_RECALL = 0.5  # Of the summaries' usual room.
 _SMALLEST_LEAF = 1_500
 _SMALLEST_SUMMARY = 100  # A tiny budget cuts what is shown, not what later summaries build on.
 _LARGEST_EXCERPT = 4_000
@@ -28,6 +29,8 @@ class Limits:
     stub: int
     config: CompactionConfig
     share: float = 1.0
+    recalls: bool = False
+    """Whether originals are recalled beside the summaries, which then take less room."""
 
     @property
     def leaf(self) -> int:
@@ -143,7 +146,8 @@ def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[Render
     # A request such as "make it shorter" needs the reply before it word for word.
     exchange = total(items[-2:]) if items and items[-1].is_open_request else 0
     start = _recent_start(items, int(max(size * _KEPT, exchange if exchange <= size / 2 else 0)))
-    return items[:start], int(max(size * _KEPT, size * _FILLED - total(items[start:])))
+    tokens = max(size * _KEPT, size * _FILLED - total(items[start:]))
+    return items[:start], int(tokens * _BESIDE_RECALL if limits.recalls else tokens)
 
 
 def _recent_start(items: Sequence[RenderedItem], keep: int) -> int:
