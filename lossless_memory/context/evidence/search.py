@@ -18,7 +18,7 @@ _RUNNING_SHARE, _LEAST_ALLOWANCE = 0.08, 900
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 20
 _SHORT_HIT = 40  # Tokens.
-_TOKENS_BELOW = ((0.12, 0), (0.2, 200), (0.35, 700))  # Nonsense seldom scores over 0.2.
+_TOKENS_BELOW = ((0.12, 0), (0.2, 200), (0.28, 700))  # Nonsense seldom scores over 0.2.
 _REMARK_TOKENS = 150
 
 

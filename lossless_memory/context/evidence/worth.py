@@ -11,7 +11,7 @@ LABEL_TOKENS = 15
 
 # `python -m benchmarks.quality.worth` fits the weights, and shows what each least chance keeps.
 _WEIGHTS = (-1.73, 9.78, -6.88, -0.46)
-_LEAST_CHANCE_PER_TOKEN = 1.5e-5
+_LEAST_CHANCE_PER_TOKEN = 1e-5
 _LEAST_WHEN_SPARING = 7e-5
 
 

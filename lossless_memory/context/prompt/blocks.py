@@ -19,7 +19,7 @@ from lossless_memory.recall.results import Hit
 
 _REMARKS = {"note_superseded": "replaced by something later"}
 _PAUSE = timedelta(minutes=30)  # After a longer one, a quote gets a heading of its own.
-_BULLET_TOKENS, _SPEAKER_TOKENS = 3, 7
+_BULLET_TOKENS, _SPEAKER_TOKENS = 3, 5
 TAG_TOKENS = 55
 """About what a block takes beside its lines."""
 _LEAST_STEP = 0.97
