@@ -44,6 +44,8 @@ def main():
         fitted += list(framed(job.frames, fitted, job.wanted.split(), FRAMED))
     is_taught = job.taught and (given.data or not job.sets)
     lessons = teacher.lessons(job, fitted, aside, given.data) if is_taught else None
+    if given.again and not lessons:
+        parser.error("--again is for a taught job, with --data if it reads data sets.")
     network = untrained(job, fitted, lessons)
     earlier = network.load(file_of(given.job)) if given.again else None
     fit(network, job, fitted, lessons, given.steps)
