@@ -75,6 +75,14 @@ class Session:
         config = self.settings()
         return self._open(self._located(self.url, config, create=False), config)
 
+    def open_each(self) -> list[Memory]:
+        """Like `open`, and then any other scopes that hold the project's memory."""
+        memory = self.open()
+        if self.project is None:
+            return [memory]
+        _, *others = Projects(memory, self.choice).scopes_of(project_of(self.project))
+        return [memory, *map(memory.scope, others)]
+
     def open_or_create(self, first: Callable[[Memory], object] = lambda _: None) -> Memory:
         """Like `open`, for a command that adds data, and whose `first` write may be refused.
 
@@ -153,6 +161,14 @@ def pick_conversation(memory: Memory, wanted: str | None, *, exact: bool = False
     if found:
         raise InvalidInput(f"There are {len(found):,} conversations to choose from. {choices}")
     raise NotFound(f"No conversation is called {validation.brief(wanted)}. {choices}")
+
+
+def with_conversation(memories: Sequence[Memory], start: str | None) -> Sequence[Memory]:
+    """Return the memories with a conversation whose id starts so, or else the first one."""
+    if start is None:
+        return memories
+    found = [m for m in memories if any(id.startswith(start) for id in m.conversations())]
+    return found or memories[:1]
 
 
 def given(memory: Memory, options: Mapping[str, Any]) -> dict[str, Any]:

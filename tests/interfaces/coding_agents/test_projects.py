@@ -116,6 +116,14 @@ def test_a_dump_joins_a_teammates_own_memory(
     assert knows(theirs, "walrus")
     assert knows(theirs, "narwhal")
 
+    def found(word):
+        return [each["record"]["id"] for each in cli.json("grep", word, "--project", theirs)]
+
+    cli("forget", *found("walrus"), "--project", theirs)
+    assert (knows(theirs, "walrus"), knows(theirs, "narwhal")) == (False, True)
+    cli("forget", "--all", "--yes", "--project", theirs)
+    assert found("e") == []
+
 
 def test_each_turn_goes_to_the_project_it_was_said_in(new_repo, hook, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(growing_log, "_FIRST_WINDOW", 400)

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
+import attrs
 import click
 
 from lossless_memory import Memory, Note, NotFound, ProfileEntry, Receipt, StoreError
@@ -15,6 +17,8 @@ from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say
+
+_Eraser: TypeAlias = Callable[..., Receipt]
 
 _MOST_PREVIEWED = 10
 _AGE = re.compile(r"(?P<count>[0-9]{1,5}) ?(?P<unit>[a-z]+?)s?")
@@ -168,19 +172,54 @@ def forget(
     ask = not (yes or dry_run)
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
-    memory = session.open()
-    erase: Callable[..., Receipt] = partial(memory.forget, *ids, before=moment, echoes=echoes)
+    memories = session.open_each()
     if everything:
-        erase = memory.forget_scope
-    if conversation is not None:
-        erase = pick_conversation(memory, conversation, exact=True).forget
-    if ask and sys.stdin.isatty() and not session.json and (plan := erase(dry_run=True)).ids:
-        _show_receipt(memory, plan)
-        if not click.confirm("This cannot be undone. Go ahead?", err=True):
-            raise click.ClickException("Nothing was forgotten.")
+        erasers: list[_Eraser] = [each.forget_scope for each in memories]
+    else:
+        erasers = _erasers(memories, ids, conversation, before=moment, echoes=echoes)
+    if ask and sys.stdin.isatty() and not session.json:
+        plan = _together([erase(dry_run=True) for erase in erasers])
+        if plan.ids:
+            _show_receipt(memories[0], plan)
+            if not click.confirm("This cannot be undone. Go ahead?", err=True):
+                raise click.ClickException("Nothing was forgotten.")
     with terminal.progress("Forgetting"):
-        receipt = erase(dry_run=dry_run)
-    session.answer(receipt, partial(_show_receipt, memory))
+        receipt = _together([erase(dry_run=dry_run) for erase in erasers])
+    session.answer(receipt, partial(_show_receipt, memories[0]))
+
+
+def _erasers(
+    memories: Sequence[Memory], ids: Sequence[str], conversation: str | None, **how: Any
+) -> list[_Eraser]:
+    """Return a call for each memory that holds any of what is to go.
+
+    The first gets what none holds, so that it is refused before anything goes.
+    """
+    if conversation is not None:
+        holders = [each for each in memories if conversation in each.conversations()] or memories
+        return [pick_conversation(each, conversation, exact=True).forget for each in holders]
+    elsewhere = [[id for id in ids if _has(each, id)] for each in memories[1:]]
+    here = [id for id in ids if not any(id in held for held in elsewhere)]
+    shares = zip(memories, [here, *elsewhere], strict=True)
+    return [partial(each.forget, *held, **how) for each, held in shares if held or not ids]
+
+
+def _has(memory: Memory, id: str) -> bool:
+    try:
+        memory.get(id)
+    except NotFound:
+        return False
+    return True
+
+
+def _together(receipts: Sequence[Receipt]) -> Receipt:
+    return attrs.evolve(
+        receipts[0],
+        ids=tuple(id for each in receipts for id in each.ids),
+        counts=dict(sum((Counter(each.counts) for each in receipts), Counter[str]())),
+        echoes=tuple(id for each in receipts for id in each.echoes),
+        related=tuple(id for each in receipts for id in each.related),
+    )
 
 
 def _moment(before: str) -> datetime:

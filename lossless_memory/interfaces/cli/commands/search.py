@@ -11,7 +11,12 @@ from lossless_memory import InvalidInput, Match, Memory, Recall, Record
 from lossless_memory.adapter import ID_PATTERN
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, given, pick_conversation
+from lossless_memory.interfaces.cli.session import (
+    Session,
+    given,
+    pick_conversation,
+    with_conversation,
+)
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
 _EXCERPT_CHARS = 320
@@ -65,8 +70,9 @@ def _show_hits(found: Recall, *, name_scopes: bool) -> None:
 @options.period
 def grep(session: Session, pattern: str, limit: int | None, **filters: Any) -> None:
     """List every record that holds an exact text or pattern."""
-    memory = session.open()
-    matches = list(islice(memory.grep(pattern, **given(memory, filters)), limit))
+    memories = with_conversation(session.open_each(), filters["conversation"])
+    found = (match for each in memories for match in each.grep(pattern, **given(each, filters)))
+    matches = list(islice(found, limit))
     session.answer(matches, _show_matches)
 
 
