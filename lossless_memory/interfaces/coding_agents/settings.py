@@ -25,6 +25,7 @@ from lossless_memory.interfaces.coding_agents.hosts import HOOK_TOOL, SECONDS, H
 SERVER = "lossless-memory"
 
 _SPARE_SECONDS = 10  # So that a hook gives up, and says so, before the host stops it.
+_BYTE_ORDER_MARK = "\ufeff"
 _OUR_COMMAND = re.compile(r"lossless[-_]memory[\w.]*\W+hook\W+\w")
 _SECRET_NAME = re.compile("KEY|PASS|SECRET|TOKEN|AUTH|CRED|CERT|PRIVATE", re.IGNORECASE)
 
@@ -208,14 +209,16 @@ def _change(path: Path, edits: Sequence[_Edit]) -> FileChange:
         return bool(settings != original)
 
     try:
-        before = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-        after = (_edit_toml if path.suffix == ".toml" else _edit_json)(before, edit)
+        before = path.read_bytes().decode() if path.exists() else ""
+        mark = _BYTE_ORDER_MARK if before.startswith(_BYTE_ORDER_MARK) else ""
+        edit_text = _edit_toml if path.suffix == ".toml" else _edit_json
+        after = edit_text(before.removeprefix(mark), edit)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(
             f"Cannot understand {path}: {error}. Nothing was changed. Correct the file, or take "
             "out any comments, and run this again."
         ) from error
-    return FileChange(path, before, after)
+    return FileChange(path, before, after and mark + after)
 
 
 def _edit_json(text: str, edit: Callable[[Any], bool]) -> str:

@@ -24,7 +24,7 @@ SETTINGS = {
     "codex": {
         ".codex/config.toml": '# Mine\nmodel = "m"  # Fast\n\n[mcp_servers.x]\ncommand = "x"\n'
     },
-    "gemini": {".gemini/settings.json": '{\r\n    "theme": "dark"\r\n}\r\n'},
+    "gemini": {".gemini/settings.json": '\ufeff{\r\n    "theme": "dark"\r\n}\r\n'},
 }
 hosts = pytest.mark.parametrize("host", SETTINGS)
 
