@@ -387,13 +387,21 @@ class Scope:
         return profile(self._journal(), self._shared(), budget, self._runtime.count)
 
     def lessons(
-        self, query: str | None = None, *, kinds: Strings = (), budget: int = 600, known: str = ""
+        self,
+        query: str | None = None,
+        *,
+        kinds: Strings = (),
+        budget: int = 600,
+        known: str = "",
+        wait: int | None = None,
     ) -> list[Lesson]:
         """Return the rules, decisions and findings of past work that bear on `query`, oldest first.
 
         Each comes with any later words that seem to revise it. A routine prompt gets none. Without
         a query, they are the pinned notes, rules and decisions that any session should know. They
         fit `budget` tokens, and leave out what is in the text `known`. It needs no LLM.
+
+        After `wait` seconds of reading new messages, it answers from the notes and the latest ones.
         """
         from lossless_memory.context.lessons import lessons  # It loads numpy.
 
@@ -404,6 +412,7 @@ class Scope:
             kinds=[validation.choice(kind, "kinds", get_args(Kind)) for kind in wanted],
             budget=validation.integer(budget, "budget", least=0),
             known=validation.text(known, "known", blank=True),
+            wait=None if wait is None else validation.integer(wait, "wait", least=0),
         )
 
     def supersede(

@@ -1,6 +1,7 @@
 """Choosing the lessons to show: the best that fit, each with what revised it."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, islice
@@ -57,6 +58,7 @@ def lessons(
     kinds: Collection[str],
     budget: int,
     known: str,
+    wait: int | None,
 ) -> list[Lesson]:
     """Do the work of `Memory.lessons`, whose arguments these are."""
     subject = None if query is None else subject_of(query)
@@ -65,8 +67,9 @@ def lessons(
     hits = services.recall(subject, k=_HITS, kinds=("message", "note")) if subject else ()
     subject = subject and _without_template(subject, hits)
     threads: list[_Thread] = []
+    deadline = math.inf if wait is None else time.monotonic() + wait
     for journal in (services.journal, *services.shared):
-        LessonIndex.catch_up(journal)
+        LessonIndex.catch_up(journal, deadline)
         with journal.read() as view:
             index, facts = LessonIndex.of(journal.store, view), Facts(view, journal.now())
             if subject is None:
@@ -74,7 +77,7 @@ def lessons(
             else:
                 scores = matching.scores(index, subject, _recalled(view, index, hits))
             threads += _threads(view, index, facts, scores, kinds, standing=subject is None)
-    new: dict[str, list[_Quote]] = {}  # By its first words, so that a repeat is shown once.
+    new: dict[str, list[_Quote]] = {}  # By its first lesson, so that a repeat is shown once.
     for thread in sorted(threads, key=lambda thread: -thread.score):
         if not _is_in(known, thread.quotes[-1].text):
             new.setdefault(thread.quotes[0].text, thread.quotes)

@@ -26,7 +26,7 @@ def result(text, **more):
 
 
 def test_a_conclusion_comes_without_narration_status_or_the_old_prompt(memory):
-    said = ["Let me look at the export.", f"{CAUSE}\n\nAll 12 tests pass.\nShall I export again?"]
+    said = ["Let me look at the export.", f"{CAUSE} Let me fix it.\nAll 12 tests pass. Again?"]
     memory.conversation("a").extend([user("Why does the export hang?"), *map(assistant, said)])
     assert texts(memory.lessons("Why does the export hang?")) == [CAUSE]
     for prompt in ("continue", "did you push?", "run the tests", "Add a favicon", "", "?"):
@@ -78,6 +78,30 @@ def test_another_language_is_searched_unjudged(memory):
     cause = "Der Export hängt, weil der Datenstrom nicht geleert wird."
     memory.conversation("a").append(assistant(cause))
     assert texts(memory.lessons("Warum hängt der Export?")) == [cause]
+
+
+@pytest.mark.parametrize(
+    ("rule", "remark"),
+    [
+        ("Nie direkt auf main pushen.", "Der Export hängt immer noch."),
+        ("En este proyecto usamos pnpm.", "El botón no funciona en la página de inicio."),
+        ("Никогда не коммить секреты.", "Экспорт зависает."),
+        ("提交前必须运行测试。", "导出卡住了。"),
+    ],
+)
+def test_a_rule_in_another_language_stands(memory, rule, remark):
+    memory.conversation("a").extend([user(rule), assistant("OK"), user(remark)])
+    assert texts(memory.lessons(kinds="rule")) == [rule]
+
+
+def test_an_unread_backlog_gives_its_notes_and_no_claim_without_its_sequel(memory, monkeypatch):
+    monkeypatch.setattr(index, "_SEGMENT_ROWS", 4)
+    note, chat = memory.remember("Staging is slow.", pinned=True), memory.conversation("a")
+    chat.extend([assistant(CLAIM), user("test it"), assistant(RETRACTION), *[user("ok")] * 4])
+    query = "Does staging strip anything before the API?"
+    assert texts(memory.lessons(wait=0)) == [note.text]
+    assert CLAIM not in texts(memory.lessons(query, wait=0))
+    assert texts(memory.lessons(query))[-2:] == [CLAIM, RETRACTION]
 
 
 def test_a_shared_scopes_lessons_count(memory):

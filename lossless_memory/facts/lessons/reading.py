@@ -27,7 +27,9 @@ _AGENTS_KINDS: Mapping[str, Kind] = {
 _LEAST_CHANCE = 0.35
 _FEWEST_WORDS, _IN_TOO_FEW_WORDS = 3, 0.45  # The classifier is too sure of a word or two.
 _UNJUDGED = 0.4  # The worth of what the classifiers cannot judge, such as another language.
+_BY_ITS_WORDS = 0.5  # The worth of a rule that is known only by a word such as "siempre".
 _WITHOUT_REASON = 0.75  # The share of its worth that a decision then keeps.
+_LEAD_IN_WORDS = 5  # As in "The key changes are:".
 _LONGEST = 420  # Characters in a lesson.
 _LONGEST_TYPED = 4_000  # Most of a longer prompt is pasted, so only its two ends are read.
 _LONGEST_REPLY = 20_000
@@ -42,14 +44,27 @@ _NEXT_STEP = lazy_re(
     r"(?:let me|let['’]s|i['’]ll|i will|i['’]m going to|(?:i )?(?:also )?need to)\b"
     r"|(?:now|next|first|also|then),? (?!(?:it|they|that|this|both|we|you|\w+ed|\w+[^s\W]s)\b)[a-z]"
 )
-_LOOKING = lazy_re(
-    r"(?i)\b(?:me|s|ll|to|now|also) (?:check|look|see|read|verify|confirm|search|find|(?:re-?)?run"
-    r"|test|try|wait|explore|investigate|examine|start|continue|commit|push|close|work)\b"
+# A step that says what is to be done, unlike "Let me fix it" or "Let me check the logs first".
+_REMEDY = lazy_re(
+    r"(?i)(?:let me|i['’]ll|i will|i need to) (?!check|look|see|read|verify|confirm|search|find|run"
+    r"|re-?run|test|try|wait|explore|investigate|examine|start|continue|commit|push)(?:\S+ ){3}\S"
 )
 _CHANGED = lazy_re(
     r"(?i)\b(?:fixed|resolved|removed|deleted|replaced|renamed|moved|reverted|switched|no longer)\b"
 )
 _REASON = lazy_re(r"(?i)\b(?:because|since|instead|rather than|so that|as it|otherwise)\b")
+# "Always", "never", "from now on" and "in this project", in the languages of `languages`.
+_RULE_ABROAD = lazy_re(
+    r"(?i)\b(?:immer(?! noch| wieder)|stets|niemals|(?<!noch )nie|ab (?:jetzt|sofort)"
+    r"|bitte keine?n?|in diesem (?:projekt|repo)\w*|wir (?:nutzen|verwenden|benutzen)"
+    r"|siempre|nunca|jamás|a partir de a[hg]ora|(?:en |n)este (?:proye?cto|projeto|repo)\w*|usamos"
+    r"|no uses|não use|toujours(?! pas)|jamais|désormais|dans ce (?:projet|dépôt|repo)|on utilise"
+    r"|sempre|non \w+ mai|d['’]ora in poi|in questo (?:progetto|repo)\w*|usiamo|non usare"
+    r"|altijd|nooit|voortaan|vanaf nu|in (?:dit project|deze repo)|we gebruiken"
+    r"|всегда|никогда|отныне|в этом (?:проекте|репо)\w*|не используй\w*|мы используем)\b"
+    r"|必ず|常に|絶対に|今後は|ないで(?!す)|禁止|このプロジェクトでは|このリポジトリでは"
+    r"|始终|永远|一律|务必|必须|不要|以后|[本个]项目|항상|절대|반드시|앞으로"
+)
 
 
 class Passage(NamedTuple):
@@ -75,7 +90,7 @@ def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
         for n, (text, _), judged in zip(places, texts, labelled, strict=True):
             stated = [each for each in judged if not each.text.endswith(("?", "？"))]
             is_known = languages.guess(text) == languages.ENGLISH
-            passages = lessons_among(text, stated) if is_known else _all_of(stated)
+            passages = lessons_among(text, stated) if is_known else _all_of(stated, job)
             found[n] = _with_revisions(text, _joined(text, passages))
     for n, (record, text) in enumerate(said):
         if isinstance(record, Note):
@@ -124,13 +139,20 @@ def _judged(sentence: Sentence, kinds: Mapping[str, Kind]) -> Passage:
     return Passage(sentence.start, sentence.end, kind, sentence.chance(*kinds), revises)
 
 
-def _all_of(stated: Sequence[Sentence]) -> list[Passage]:
-    return [Passage(each.start, each.end, "finding", _UNJUDGED, 0.0) for each in stated]
+def _all_of(stated: Sequence[Sentence], job: str) -> Iterator[Passage]:
+    """Yield each sentence of a language that the classifiers do not know."""
+    for sentence in stated:
+        if job == "developers" and _RULE_ABROAD.search(sentence.text):
+            yield Passage(sentence.start, sentence.end, "rule", _BY_ITS_WORDS, 0.0)
+        else:
+            yield Passage(sentence.start, sentence.end, "finding", _UNJUDGED, 0.0)
 
 
 def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
     for sentence in stated:
         passage = _judged(sentence, _USERS_KINDS)
+        if passage.worth < _BY_ITS_WORDS and _RULE_ABROAD.search(sentence.text):
+            passage = passage._replace(kind="rule", worth=_BY_ITS_WORDS)  # Taken for English.
         if len(sentence.text.split()) < _FEWEST_WORDS:
             passage = passage._replace(worth=passage.worth * _IN_TOO_FEW_WORDS)
         if passage.worth >= _LEAST_CHANCE:
@@ -140,7 +162,8 @@ def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
 def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
     """Yield an agent's lessons.
 
-    A step that it announces counts only if it says why, or acts on the lesson just before it.
+    A step that it announces counts only if it says why, or is the remedy for the lesson just
+    before. Of "Let me check — the lock is never released", the part after the dash counts.
     A list that follows an announcement or an offer is a plan, and not yet work.
     """
     last_end, is_planning = None, False
@@ -149,14 +172,20 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
         if _PROPOSALS.search(sentence.text):
             is_planning = True
             continue
+        if sentence.text.endswith(":") and len(sentence.text.split()) <= _LEAD_IN_WORDS:
+            is_planning = is_planning or bool(_NEXT_STEP.match(sentence.text))
+            continue
         if _NEXT_STEP.match(sentence.text):
             is_planning = True
             follows_lesson = last_end is not None and _on_one_line(text, last_end, sentence.start)
-            is_remedy = follows_lesson and not _LOOKING.search(sentence.text)
-            explains = " — " in sentence.text and passage.worth >= _UNJUDGED
-            if not (is_remedy or explains or _REASON.search(sentence.text)):
+            is_remedy = follows_lesson and _REMEDY.match(sentence.text)
+            step, dash, _ = sentence.text.partition(" — ")
+            if dash and passage.worth >= _UNJUDGED and passage.kind in ("finding", "correction"):
+                passage = passage._replace(start=sentence.start + len(step + dash), worth=_UNJUDGED)
+            elif is_remedy or _REASON.search(sentence.text):
+                passage = passage._replace(kind="decision", worth=_UNJUDGED)
+            else:
                 continue
-            passage = passage._replace(kind="decision", worth=_UNJUDGED)
         elif passage.worth < _LEAST_CHANCE:
             is_planning = is_planning or sentence.label == "offer"
             continue

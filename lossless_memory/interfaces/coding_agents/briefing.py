@@ -14,6 +14,9 @@ _ADVICE = (
     "lossless-memory tools have the rest: lcm_expand reads an id in full, and recall searches."
 )
 
+# The seconds that a hook spends on reading a backlog of messages, as after a large import.
+INDEX_WAIT, _PROMPT_WAIT = 3, 1
+
 # In tokens.
 _PROFILE, _RULES, _DECISIONS, _ADDITIONS = 1_000, 1_000, 300, 800
 _LINE, _LONG_LINE = 60, 200
@@ -30,8 +33,9 @@ def briefing(memory: Memory, branch: str | None, conversation: str | None) -> st
 
     A `conversation` that is resumed or was compacted comes first in the latter.
     """
-    rules = memory.lessons(kinds=("note", "rule", "refusal", "correction"), budget=_RULES)
-    decisions = memory.lessons(kinds="decision", budget=_DECISIONS, known=_texts(rules))
+    kinds = ("note", "rule", "refusal", "correction")
+    rules = memory.lessons(kinds=kinds, budget=_RULES, wait=INDEX_WAIT)
+    decisions = memory.lessons(kinds="decision", budget=_DECISIONS, known=_texts(rules), wait=0)
     shown = {lesson.id for lesson in (*rules, *decisions)}
     profile = [entry for entry in _about_the_user(memory) if entry.id not in shown]
     exchanges = left_off(memory, branch, conversation)
@@ -48,7 +52,7 @@ def briefing(memory: Memory, branch: str | None, conversation: str | None) -> st
 
 def additions(memory: Memory, prompt: str, in_context: str) -> str:
     """Return what was learned that bears on a prompt and is not `in_context` yet, or ""."""
-    lessons = memory.lessons(prompt, budget=_ADDITIONS, known=in_context)
+    lessons = memory.lessons(prompt, budget=_ADDITIONS, known=in_context, wait=_PROMPT_WAIT)
     return _wrapped(_ADDITIONS_LEAD, list(map(_lesson, lessons)))
 
 

@@ -17,6 +17,7 @@ from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
 from lossless_memory.interfaces.coding_agents.registry import Registry
 
 _RECENT_BYTES = 2**22
+_BACKLOG_BYTES = 2**20
 _LONGEST_FAULT = 600
 
 
@@ -29,6 +30,7 @@ class Hook:
         self._host, self._files, self._open, self._choice = host, files, open_memory, choice
         self._general = Pending(host=host.name)
         self._working_on = self._general
+        self._bytes_stored = 0
         self.faults: list[str] = []
         files.remove(self._general)
 
@@ -74,10 +76,13 @@ class Hook:
             if _is_due(pending, job, is_own=is_own):
                 with self.guarded(pending):
                     self._store(memory, pending, keep=is_own)
-        if job == "store":
+        if job == "store" and self._bytes_stored < _BACKLOG_BYTES:
             return ""
         project = project.or_start(project_of(own[0].cwd)) if own else project
         scoped = Projects(memory, self._choice).memory_of(project)
+        if job == "store":  # Make a start on the backlog, which the next briefing would wait for.
+            scoped.lessons(wait=briefing.INDEX_WAIT)
+            return ""
         log = next((Path(each.log) for each in own if Path(each.log).is_file()), None)
         if job == "brief":
             return _briefing(scoped, project, log)
@@ -104,6 +109,7 @@ class Hook:
         if size and (keep or size != pending.stored):
             projects = Projects(memory, Choice(pending.named_scope))
             capture.store_new(memory, projects, log, pending.cwd)
+            self._bytes_stored += size - pending.stored
         if keep:
             self._files.put(attrs.evolve(pending, stored=size, fault="", passing=False))
         else:

@@ -41,7 +41,8 @@ class ProjectServer:
         self.tools = tools_of(scoped)
         self._closing = threading.Event()
         self._background = ThreadPoolExecutor(thread_name_prefix="lossless-memory-hooks")
-        self._background.submit(_warm_up, scoped)
+        # Not in the pool, which `close` waits for: a large backlog takes many seconds to read.
+        threading.Thread(target=_warm_up, args=[scoped], daemon=True).start()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Json:
         """Answer a hook, which calls a tool that is not listed, or run a model's call."""
