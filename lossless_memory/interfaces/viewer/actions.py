@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lossless_memory import Conflict, InvalidInput, Note, ProfileEntry
 from lossless_memory.adapter import times
 from lossless_memory.interfaces.viewer.pages import forgetting
-from lossless_memory.interfaces.viewer.pages.records import holds
+from lossless_memory.interfaces.viewer.pages.records import holds, passage
 from lossless_memory.interfaces.viewer.visit import Visit
 
 _KEPT_BY_PINNING = ("kind", "tags", "sources", "metadata", "expires_at", "key")
@@ -73,7 +73,11 @@ def _statement(visit: Visit) -> ProfileEntry | None:
     """Return the entry of the profile that a form names by its message and its `start` there."""
     if visit.text("start") is None:
         return None
-    place = visit.fields.get("id"), visit.number("start", 0, least=0)
+    id = visit.fields.get("id", "")
+    quoted = passage(visit, visit.memory.get(id))
+    if quoted:
+        return quoted
+    place = id, visit.number("start", 0, least=0)
     for entry in visit.memory.profile():
         if (entry.id, entry.start) == place:
             return entry

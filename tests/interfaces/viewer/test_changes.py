@@ -40,6 +40,22 @@ def test_one_statement_is_retired_and_restored(memory, chat, client):
     assert profile(memory) == [ALLERGY, TOWN]
 
 
+@pytest.mark.parametrize("action", ["/correct", "/retire"])
+def test_a_passage_that_only_a_context_quotes_can_be_changed(memory, chat, client, action):
+    def sent():
+        return [entry.text for entry in chat.context(2_000, profile=True, dry_run=True).profile]
+
+    remark = "What time does the ferry leave on Sunday?"
+    memory.conversation("earlier").append(user(remark))
+    chat.append(user("Hello."))
+    assert (profile(memory), sent()) == ([], [remark])
+    page = client.follow(client.page("/context", conversation=chat.id, profile=1), "Source")
+    form = {name: field(page, name) for name in ("id", "start", "end")} | {"text": "On Monday."}
+    assert client.submit(action, **form).status_code == 200
+    assert sent() == (["On Monday."] if action == "/correct" else [])
+    assert client.submit("/correct", **form).status_code == 409
+
+
 def test_a_corrected_note_goes_with_its_source(memory, chat, client):
     said = chat.append(user("The door code is 7391."))
     typo = memory.remember("Dor code 7391", sources=said.id)
@@ -90,7 +106,7 @@ def test_a_preview_shows_what_stays(memory, chat, client):
     )
     preview = client.page("/forget", id=said.id)
     assert re.search(f"What stays .* seems to repeat it .*{token}", words(preview))
-    preview = client.follow(preview, "that repeat it too")
+    preview = client.follow(preview, "what repeats it too")
     client.submit("/forget", id=said.id, echoes=1, preview=field(preview, "preview"))
     assert memory.grep(token) == []
     new = memory.correct(memory.remember("PIN 4711").id, "No digits")

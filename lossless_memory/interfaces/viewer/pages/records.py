@@ -37,6 +37,7 @@ def record(visit: Visit) -> Shown:
         "spans": marks.shifted(spans, -offset),
         "retired": any(event.span is None and not event.restored for event in latest),
         "statements": _statements(memory, own),
+        "passage": passage(visit, own),
         "retired_statements": [event for event in latest if event.span and not event.restored],
         "rivals": _rivals(memory, provenance.chain),
         "chain": provenance.chain,
@@ -51,6 +52,22 @@ def record(visit: Visit) -> Shown:
 def holds(record: Record) -> bool:
     """Tell whether a record is a note that is neither replaced nor expired."""
     return isinstance(record, Note) and {"superseded", "expired"}.isdisjoint(record.flags)
+
+
+def passage(visit: Visit, record: Record) -> ProfileEntry | None:
+    """Return the words of a user's message from `start` to `end`, as an entry of the profile.
+
+    A context's profile quotes such passages, which may be more than the statements of `profile()`.
+    """
+    if not (visit.text("end") and isinstance(record, Message) and record.author == "user"):
+        return None
+    start, end = visit.number("start", 0, least=0), visit.number("end", 1)
+    text = record.text[start:end]
+    if not text:
+        raise NotFound("This message has no such passage. Open it from the context again.")
+    return ProfileEntry(
+        id=record.id, text=text, kind="profile", at=record.at, sources=(record.id,), start=start
+    )
 
 
 def _holder(visit: Visit, id: str) -> str:
