@@ -10,7 +10,7 @@ from lossless_memory.api.scope import Scope
 from lossless_memory.api.serialize import record_fields, to_json
 from lossless_memory.api.statements import pick_statement
 from lossless_memory.backend.local_files import atomic_write, local_path
-from lossless_memory.backend.outage import outage_wait
+from lossless_memory.backend.outage import limit_outage_wait
 from lossless_memory.config import load_config, without_password
 from lossless_memory.facts.lessons.said import subject_of, words_of
 from lossless_memory.history import markup
@@ -49,12 +49,12 @@ __all__ = [
     "estimate_tokens",
     "formats",
     "import_files",
+    "limit_outage_wait",
     "load_config",
     "local_path",
     "logs",
     "markup",
     "open_store",
-    "outage_wait",
     "parse_where",
     "part_text",
     "pick_statement",

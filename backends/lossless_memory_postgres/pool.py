@@ -54,7 +54,7 @@ class _TimedConnection(psycopg.Connection[tuple[Any, ...]]):
     server_is_silent: Callable[[], bool]
 
     def wait(self, gen: PQGen[_T], interval: float = 0.1, timeout: float | None = None) -> _T:
-        patience = min(self.seconds, backend.outage_wait.get())
+        patience = min(self.seconds, backend.outage_wait())
         with self._unless_still_running():
             return super().wait(gen, interval, None if patience == math.inf else patience)
         if patience < self.seconds:
@@ -128,7 +128,7 @@ class Pool:
                 if read_only and not reconnected:
                     again = reconnected = True
                 waited = time.monotonic() - started
-                if db.closed and waited > backend.outage_wait.get():
+                if db.closed and waited > backend.outage_wait():
                     raise self._outage(str(self._explain(error, lost=True))) from error
                 if not again or waited > self._timeout:
                     raise self._explain(error, lost=db.closed) from error
@@ -139,7 +139,7 @@ class Pool:
         self._pool.close()
 
     def _take(self, started: float) -> _TimedConnection:
-        patience = backend.outage_wait.get()
+        patience = backend.outage_wait()
         noticed, message = self._last_outage
         # Calls on one scope queue behind each other, and must not each wait anew.
         if patience < math.inf and started - noticed < _RETRY_SECONDS:
@@ -153,17 +153,18 @@ class Pool:
             except PoolClosed:
                 raise backend.closed(self._url) from None
             waited = time.monotonic() - started
-            if waited > min(self._timeout, patience):
-                self._check_reachable()
+            if waited > patience:
+                self._check_reachable(connect_timeout=_PROBE_SECONDS)
             if waited > self._timeout:
+                self._check_reachable()
                 raise StoreBusy(
                     f"No connection to {self._url} was free for {self._timeout:g} s. Try again, "
                     "or raise pool_size in the URL."
                 )
 
-    def _check_reachable(self) -> None:
+    def _check_reachable(self, **settings: Any) -> None:
         try:
-            psycopg.connect(**self._settings).close()
+            psycopg.connect(**self._settings | settings).close()
         except psycopg.Error as error:
             cause = str(error).partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
         else:

@@ -25,7 +25,8 @@ from lossless_memory import (
     StoreBusy,
     StoreError,
 )
-from lossless_memory.backend import StoreConfig, outage_wait
+from lossless_memory.adapter import limit_outage_wait
+from lossless_memory.backend import StoreConfig
 from lossless_memory.journal import backup
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing import StoreConformance
@@ -251,8 +252,8 @@ def test_a_caller_in_a_hurry_waits_for_a_slow_statement_but_not_a_silent_server(
     postgres, schema, relay
 ):
     def add_in_a_hurry(text):
-        outage_wait.set(0.05)
-        return add(store, "s", text)
+        with limit_outage_wait(0.05):
+            return add(store, "s", text)
 
     url, config = postgres.url(schema, port=relay.port), StoreConfig(timeout=3_600)
     with closing(open_store(url, config)) as store, ThreadPoolExecutor(1) as pool:
@@ -264,6 +265,20 @@ def test_a_caller_in_a_hurry_waits_for_a_slow_statement_but_not_a_silent_server(
         relay.silent = True
         with pytest.raises(StoreError, match="does not answer"):
             pool.submit(add_in_a_hurry, "refused").result(60)
+
+
+@pytest.mark.slow
+def test_a_caller_in_a_hurry_does_not_wait_long_for_a_new_connection(postgres, schema, relay):
+    def head_in_a_hurry(scope):
+        with limit_outage_wait(0.05):
+            return store.head(scope)
+
+    url = postgres.url(schema, port=relay.port) + "&pool_size=1&connect_timeout=90"
+    with closing(open_store(url)) as store, ThreadPoolExecutor(2) as pool:
+        relay.silent = True
+        calls = [pool.submit(head_in_a_hurry, scope) for scope in "ab"]
+        assert all(isinstance(call.exception(60), StoreError) for call in calls)
+        relay.silent = False
 
 
 def test_the_tables_can_be_partitioned_by_scope(postgres, url, schema):

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lossless_memory import Memory, StoreError
-from lossless_memory.adapter import outage_wait
+from lossless_memory.adapter import limit_outage_wait
 from lossless_memory.interfaces.http.auth import Policy
 from lossless_memory.interfaces.http.failures import UNAVAILABLE, explain, failure
 from lossless_memory.interfaces.http.readiness import OUTAGE_SECONDS, Readiness
@@ -35,19 +35,18 @@ class Guard:
             return await self._app(scope, receive, send)
         # A request that takes long may be the first sign of a store that hangs.
         slow = asyncio.get_running_loop().call_later(OUTAGE_SECONDS, self._readiness.check)
-        usual_wait = outage_wait.set(OUTAGE_SECONDS)
         try:
             admitted = await self._admit(scope)
             if isinstance(admitted, Response):
                 await admitted(scope, receive, send)
             else:
-                await self._app(admitted, self._limited(receive), send)
+                with limit_outage_wait(OUTAGE_SECONDS):
+                    await self._app(admitted, self._limited(receive), send)
         except Exception as error:  # noqa: BLE001 - It is logged, and the client is told.
             if isinstance(error, StoreError):
                 self._readiness.check()
             await explain(error)(scope, receive, send)
         finally:
-            outage_wait.reset(usual_wait)
             slow.cancel()
 
     async def _admit(self, scope: Scope) -> Scope | Response:

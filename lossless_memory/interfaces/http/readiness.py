@@ -6,7 +6,7 @@ import threading
 import time
 
 from lossless_memory import Memory, StoreError
-from lossless_memory.adapter import outage_wait
+from lossless_memory.adapter import limit_outage_wait
 
 OUTAGE_SECONDS = 1.0
 """How long a request waits for a store's server that refuses connections."""
@@ -49,9 +49,9 @@ class Readiness:
         return not self._failed
 
     def _ask(self) -> None:
-        outage_wait.set(OUTAGE_SECONDS)
         try:
-            self._memory.ping()
+            with limit_outage_wait(OUTAGE_SECONDS):
+                self._memory.ping()
         except StoreError as error:
             if not self._failed:
                 _logger.error("The store does not answer: %s", error)
