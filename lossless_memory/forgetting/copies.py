@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.history.matching import Matcher
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
+from lossless_memory.messages.formats import gemini
 
 
 def with_copies(view: View, ids: Iterable[str]) -> list[str]:
@@ -30,6 +32,22 @@ def with_copies(view: View, ids: Iterable[str]) -> list[str]:
     return ids
 
 
+def with_split_words(view: View, ids: Iterable[str]) -> list[str]:
+    """Return `ids`, followed by each streamed chunk that keeps the start of a word from one."""
+    ids = list(ids)
+    for id in ids:  # It also visits the chunks that it adds.
+        record = view.get(id) if id in view else None
+        if isinstance(record, Message) and gemini.unfinished_word(record.raw, record.text):
+            refs = view.project(ConversationIndex).history(record.conversation).refs
+            children = view.records(ref.seq for ref in refs if ref.parent == id)
+            ids += [each.id for each in children if _finishes_word(each)]
+    return ids
+
+
+def _finishes_word(record: Record) -> bool:
+    return isinstance(record, Message) and "word_start" in record.metadata
+
+
 def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:
     """A copy has the same content, and as many messages with that content before it.
 
@@ -38,7 +56,7 @@ def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:
     if len(history.active) == len(history.refs):
         return
     matcher = Matcher(view, history)
-    unnamed = (ref for ref in history.refs if ref.external_id is None and not ref.fingerprint)
+    unnamed = (ref for ref in history.refs if ref.external_id is None and not ref.is_forgotten)
     contents = {ref.id: matcher.content_hash(ref) for ref in unnamed}
     sought = {contents[id] for id in wanted if id in contents}
     turns = _occurrences(history, {id: each for id, each in contents.items() if each in sought})

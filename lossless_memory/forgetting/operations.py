@@ -10,7 +10,7 @@ import attrs
 
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.forgetting import cascade
-from lossless_memory.forgetting.copies import with_copies
+from lossless_memory.forgetting.copies import with_copies, with_split_words
 from lossless_memory.forgetting.erasure import Receipt, erase
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
@@ -41,7 +41,8 @@ class Forgetting:
         named = [*ids, *repeating] if echoes else ids
 
         def select(view: View) -> cascade.Selection:
-            return _with_neighbours(view, cascade.named(view, with_copies(view, named)))
+            holders = with_split_words(view, with_copies(view, named))
+            return _with_neighbours(view, cascade.named(view, holders))
 
         return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
 

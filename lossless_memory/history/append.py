@@ -59,7 +59,7 @@ class Additions:
         ref = self.known(incoming)
         if ref is None and not forgotten.is_forgotten_anywhere(self.matcher, incoming):
             ref = self.add(incoming, self.refs[-1].id if self.refs else self.history.tip)
-        return None if ref is None or ref.fingerprint else self.matcher.load(ref)
+        return None if ref is None or ref.is_forgotten else self.matcher.load(ref)
 
     def add(self, incoming: Incoming, parent: str | None) -> MessageRef:
         """Add a message after `parent`, whatever is stored."""
@@ -105,7 +105,7 @@ class Additions:
         for ref in reversed(versions):
             if self._repeats(ref, incoming):
                 return ref
-        if not self._edits and any(ref.fingerprint is None for ref in versions):
+        if not self._edits and any(not ref.is_forgotten for ref in versions):
             raise id_conflict(self.conversation, incoming)
         return None
 
@@ -129,7 +129,7 @@ class Additions:
         if matcher.same_content(ref, Signatures(incoming.raw)):
             return True
         sent = [e for e in strip_injected(self.view, incoming) if isinstance(e, HostMessage)]
-        if ref.fingerprint:
+        if ref.is_forgotten:
             # A file's message is known by its time too, as a newer reader may word it differently.
             same_time = matcher.by_time and forgotten.has_time_of(self.view, ref, incoming)
             return same_time or any(forgotten.is_replay(matcher, ref, entry) for entry in sent)

@@ -6,8 +6,7 @@ the length and fingerprint of each of its pieces. Earlier releases kept no piece
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from lossless_memory.history.strip_injected import HostMessage
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content, formats, pieces
-from lossless_memory.messages.formats.neutral import Part, Text, Thinking
+from lossless_memory.messages.formats.neutral import Attachment, Part, Text, Thinking
 from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import times
@@ -37,29 +36,40 @@ def remains(view: View, ref: MessageRef) -> Mapping[str, Any]:
 
 class _Piece(NamedTuple):
     ref: MessageRef
-    by_assistant: bool
     fingerprint: str
 
 
 class Recognizer:
-    """Finds the pieces of some stored messages in a host's messages, each piece once."""
+    """Finds the pieces of some stored messages in a host's messages, each piece once.
 
-    def __init__(self, matcher: Matcher, refs: Iterable[MessageRef]) -> None:
+    The `shared` pieces are attachments that other messages have too. One of them names no message,
+    and goes with one that was found beside it.
+    """
+
+    def __init__(
+        self, matcher: Matcher, refs: Iterable[MessageRef], shared: Container[str] = ()
+    ) -> None:
         self._matcher = matcher
-        self._by_length: defaultdict[int, list[_Piece]] = defaultdict(list)
+        self._shared = shared
+        self._replies: dict[int, list[_Piece]] = {}
+        """The assistant's pieces, by their length."""
+        self._others: dict[int, list[_Piece]] = {}
         self._without_pieces: list[tuple[MessageRef, str]] = []
         self._last_seq = 0
+        self._at_hand: list[MessageRef] = []
+        """Those found in this entry and the tool results before it, whose images may follow."""
+        self._fingerprints: dict[MessageRef, set[str]] = {}
         for ref in sorted(refs):
-            if ref.fingerprint is None:
+            if not ref.is_forgotten:
                 kept = matcher.load(ref)._tombstone_fields()
             else:
                 kept = remains(matcher.view, ref)
             if "pieces" not in kept:
                 self._without_pieces.append((ref, kept["role"]))
+            self._fingerprints[ref] = {fingerprint for _, fingerprint in kept.get("pieces", ())}
+            by_length = self._pieces_of(kept["role"])
             for length, fingerprint in kept.get("pieces", ()):
-                self._by_length[length].append(
-                    _Piece(ref, kept["role"] == "assistant", fingerprint)
-                )
+                by_length.setdefault(length, []).append(_Piece(ref, fingerprint))
 
     def read(self, entry: HostMessage) -> list[Part | MessageRef]:
         """Return a message's parts, with the stored message in place of each piece of one."""
@@ -70,19 +80,26 @@ class Recognizer:
         items = self._read_parts(entry, entry.incoming.raw)
         if _all_parts(items) and entry.signatures.redacted != entry.signatures.given:
             items = self._read_parts(entry, redact(entry.incoming.raw)[0])
+        if entry.role != "tool":
+            self._at_hand = []
         return items if _all_parts(items) else _without_trimmings(items)
+
+    def _pieces_of(self, role: str) -> dict[int, list[_Piece]]:
+        return self._replies if role == "assistant" else self._others
 
     def _read_parts(self, entry: HostMessage, raw: content.Json) -> list[Part | MessageRef]:
         items: list[Part | MessageRef] = []
         for part in formats.read(raw).said:
-            ref = self._take(entry, pieces.piece(part)) or self._take_whole(entry, part)
+            piece = pieces.piece(part)
+            is_shared = isinstance(part, Attachment) and piece in self._shared
+            ref = None if is_shared else self._take(entry, piece) or self._take_whole(entry, part)
             if ref is not None:
                 items.append(ref)
             elif isinstance(part, Text):
                 items += self._read_lines(entry, part)
             else:
                 items.append(part)
-        return items
+        return [self._owner(item) if isinstance(item, Attachment) else item for item in items]
 
     def _read_lines(self, entry: HostMessage, part: Text) -> Iterator[Part | MessageRef]:
         """Cut out each run of whole lines that is a piece, as hosts join messages by line ends."""
@@ -91,16 +108,21 @@ class Recognizer:
         starts = [0, *accumulate(map(len, squeezed))]
         line_at = {offset: number for number, offset in enumerate(starts)}
         text = "".join(squeezed)
-        lengths = sorted((n for n in self._by_length if n >= _SHORTEST_INSIDE), reverse=True)
+        lengths = [n for n in self._pieces_of(entry.role) if n >= _SHORTEST_INSIDE]
+        lengths.sort(reverse=True)
+        misses: set[int] = set()  # Each try costs a fingerprint for each piece of that length.
 
         def piece_at(first: int) -> tuple[MessageRef, int] | None:
             """Return the message whose piece starts at this line, and the line after it."""
             start = starts[first]
             for length in lengths:
-                if start + length in line_at:
-                    ref = self._take(entry, text[start : start + length])
-                    if ref is not None:
-                        return ref, line_at[start + length]
+                if start + length not in line_at:
+                    continue
+                piece = text[start : start + length]
+                ref = None if hash(piece) in misses else self._take(entry, piece)
+                if ref is not None:
+                    return ref, line_at[start + length]
+                misses.add(hash(piece))
             if self._without_pieces:
                 for stop in _likely_stops(squeezed, first):
                     ref = self._take_whole(entry, Text("\n".join(lines[first:stop])))
@@ -117,16 +139,25 @@ class Recognizer:
                 yield ref
         yield Text("\n".join(lines[done:]).strip()) if done else part
 
+    def _owner(self, attachment: Attachment) -> MessageRef | Attachment:
+        """Return the message just found that has this attachment, or else the attachment."""
+        piece = pieces.piece(attachment)
+        for ref in reversed(self._at_hand):
+            if content.fingerprint(piece, salt=ref.id) in self._fingerprints[ref]:
+                return ref
+        return attachment
+
     def _take(self, entry: HostMessage, piece: str) -> MessageRef | None:
         """Use up the next stored piece that equals this one, and return its message."""
-        candidates = self._by_length.get(len(piece), [])
+        candidates = self._pieces_of(entry.role).get(len(piece), [])
         ahead = bisect_left(candidates, self._last_seq, key=lambda each: each.ref.seq)
         for each in (*candidates[ahead:], *candidates[:ahead]):
             if each.fingerprint != content.fingerprint(piece, salt=each.ref.id):
                 continue
-            if self._may_be(entry, each.ref, by_assistant=each.by_assistant):
+            if self._may_be(entry, each.ref):
                 candidates.remove(each)
                 self._last_seq = each.ref.seq
+                self._at_hand.append(each.ref)
                 return each.ref
         return None
 
@@ -138,18 +169,17 @@ class Recognizer:
         for ref, role in self._without_pieces:
             if not self._matcher.same_content(ref, [f"{role}\n{said}"]):
                 continue
-            if self._may_be(entry, ref, by_assistant=role == "assistant"):
+            is_same_side = (role == "assistant") == (entry.role == "assistant")
+            if is_same_side and self._may_be(entry, ref):
                 self._without_pieces.remove((ref, role))
                 return ref
         return None
 
-    def _may_be(self, entry: HostMessage, ref: MessageRef, *, by_assistant: bool) -> bool:
-        """Rule out a message of the other side, or with another id or time."""
+    def _may_be(self, entry: HostMessage, ref: MessageRef) -> bool:
+        """Rule out a message with another id or time."""
         sent_id = entry.incoming.external_id
         has_other_id = None not in (sent_id, ref.external_id) and sent_id != ref.external_id
-        if has_other_id or by_assistant != (entry.role == "assistant"):
-            return False
-        return not self._matcher.has_other_time(ref, entry)
+        return not has_other_id and not self._matcher.has_other_time(ref, entry)
 
 
 def _likely_stops(lines: list[str], first: int) -> list[int]:

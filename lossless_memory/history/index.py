@@ -33,6 +33,10 @@ class MessageRef(NamedTuple):
     system: bool = False
     fingerprint: str | None = None
 
+    @property
+    def is_forgotten(self) -> bool:
+        return self.fingerprint is not None
+
     @classmethod
     def of(cls, seq: int, message: Message) -> "MessageRef":
         system = message.role in SYSTEM_ROLES

@@ -40,7 +40,7 @@ class Matcher:
 
     def same_content(self, ref: MessageRef, sent: Iterable[str]) -> bool:
         """Tell whether a stored message, forgotten or not, has one of these signatures."""
-        if ref.fingerprint is not None:
+        if ref.is_forgotten:
             return ref.fingerprint in (content.fingerprint(each, salt=ref.id) for each in sent)
         return self.content_hash(ref) in map(hash, sent)
 
@@ -64,7 +64,7 @@ class Matcher:
         """Tell whether an entry stands for all of a message, and not for one of its results."""
         if ref.id not in entry.excerpts:
             return False
-        stored = () if ref.fingerprint else read_stored(self.load(ref)).results
+        stored = () if ref.is_forgotten else read_stored(self.load(ref)).results
         return len(stored) <= max(1, len(formats.read(entry.incoming.raw).results))
 
 

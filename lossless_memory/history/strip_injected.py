@@ -55,6 +55,17 @@ def is_system(entry: Entry) -> bool:
     return isinstance(entry, MessageRef) and entry.system
 
 
+def is_reply(entry: Entry) -> bool:
+    return isinstance(entry, HostMessage) and entry.role == "assistant"
+
+
+def is_host_request(entry: Entry) -> bool:
+    """Tell whether an entry is a message of the user's, and no tool's result."""
+    if not isinstance(entry, HostMessage) or entry.role != "user":
+        return False
+    return not formats.read(entry.incoming.raw).results
+
+
 def strip_injected(view: View, incoming: Incoming) -> list[Entry]:
     """Take our summaries, notes and recalled text out of a message, even where they were merged."""
     message = formats.read(incoming.raw)

@@ -16,7 +16,7 @@ def messages(
     with journal.read() as view:
         history = view.project(ConversationIndex).history(conversation)
         refs = history.live if active else history.refs
-        newest_first = (ref.seq for ref in reversed(refs) if ref.fingerprint is None)
+        newest_first = (ref.seq for ref in reversed(refs) if not ref.is_forgotten)
         seqs = list(islice(newest_first, None if last is None else min(last, len(refs))))
         return [record for record in view.records(reversed(seqs)) if isinstance(record, Message)]
 

@@ -131,6 +131,50 @@ def test_a_new_conversation_may_open_with_a_line_of_the_forgotten_one(release, c
     assert texts(chat.sync([OLD[3]])) == ["My PIN is 4711."]
 
 
+def test_a_returning_user_may_open_as_before_and_the_old_history_still_stays_gone(release, chat):
+    more = [user("And my code is 12."), assistant("Saved too.")]
+    chat.sync([*OLD, *more])
+    chat.forget()
+    chat.sync(OLD[:2])
+    assert chat.context(2000).messages == OLD[:2]
+    assert texts(chat.sync(OLD[:3])) == ["hello"]
+    assert chat.sync([*OLD, *more]) == []
+
+
+def test_an_opening_message_that_the_host_still_holds_is_a_replay(release, chat):
+    chat.sync(OLD[3:4])
+    chat.append(OLD[4])
+    chat.forget()
+    assert chat.sync(OLD[3:4]) == []
+
+
+@pytest.mark.parametrize("answer", [[], [assistant("Ordered.")]])
+def test_forgotten_words_in_answer_to_a_new_reply_are_new(release, memory, chat, answer):
+    old = [user("Book a table"), assistant("For two?"), user("yes"), assistant("Booked.")]
+    memory.forget(chat.sync(old)[2].id)
+    assert texts(chat.sync([user("Book a seat"), *old[1:]])) == ["Book a seat"]
+    edited = [user("Order pizza"), assistant("Large?"), user("yes"), *answer]
+    assert [message.raw for message in chat.sync(edited)] == edited
+
+
+@pytest.mark.parametrize("format", formats.JSON_FORMATS)
+def test_an_image_that_a_forgotten_message_had_too_stays_with_its_own(memory, chat, format):
+    said = [*turn("image", 1), *turn("reply", 2), *turn("image", 3), *turn("reply", 4)]
+    stored = chat.extend([user("Hello"), assistant("Hi"), *said])
+    held = chat.context(9_000, format=format).messages
+    memory.forget(stored[0].id, stored[4].id)
+    left = chat.messages(active=True)
+    assert texts(chat.sync([*held, user("New")])) == ["New"]
+    assert chat.messages(active=True)[:-1] == left
+
+
+def test_a_chunk_that_keeps_the_start_of_a_word_goes_with_the_chunk_before(memory, chat):
+    chunks = ["The code is 47", "11, as agreed.", " Bye."]
+    stored = chat.extend([{"role": "model", "parts": [{"text": text}]} for text in chunks])
+    assert memory.forget(stored[0].id).ids == (stored[0].id, stored[1].id)
+    assert texts(chat.messages()) == [stored[2].text]
+
+
 def test_a_stock_reply_to_new_words_is_new(release, chat):
     chat.sync(OLD[3:])
     chat.forget()

@@ -7,8 +7,8 @@ import attrs
 
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.matching import Matcher
-from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary, is_system
-from lossless_memory.history.sync.reshaped import Counts, is_reply, match_turn
+from lossless_memory.history.strip_injected import Entry, ReturnedSummary, is_reply, is_system
+from lossless_memory.history.sync.reshaped import Counts, match_turn
 
 _FARTHEST_MOVE = 64  # Messages.
 
@@ -34,8 +34,6 @@ def align(
 ) -> Match:
     """Read the history as compressed, as whole or as a window: whichever explains most of it."""
     best = walk(matcher, stored, sent, skipped=dropped)
-    if _is_said_anew(stored, sent, best):
-        return Match()
     if best.sent < len(sent) and dropped:
         whole = walk(matcher, stored, sent)
         if whole.sent > best.sent:
@@ -81,7 +79,7 @@ def walk(
             position = last_sent = position + 1
             matched += 1
             in_a_row += 1
-        elif ref.fingerprint is not None:
+        elif ref.is_forgotten:
             absent.add(position)
             position += 1
             in_a_row = 0
@@ -116,7 +114,7 @@ def _past_moved_system(
     if passed.sent < len(before) or not passed.stored:
         return None
     stop = refs.index(spoken[passed.stored - 1]) + 1
-    moved = [ref for ref in refs[:stop] if ref.system and ref.fingerprint is None]
+    moved = [ref for ref in refs[:stop] if ref.system and not ref.is_forgotten]
     behind = entries[len(before) :][: len(moved)]
     if len(behind) < len(moved) or not all(map(matcher.same, moved, behind)):
         return None
@@ -133,14 +131,6 @@ def _before_trailing(absent: Collection[int], position: int) -> int:
 def is_more_than_a_repeat(first: MessageRef, length: int) -> bool:
     """Tell whether a run of matches is more than one message that may just be said again."""
     return length > 1 or first.external_id is not None
-
-
-def _is_said_anew(stored: Sequence[MessageRef], sent: Sequence[Entry], match: Match) -> bool:
-    """Tell whether a lone message only has the words of one amid a forgotten conversation."""
-    if len(sent) != 1 or not 1 < match.stored < len(stored):
-        return False
-    is_unnamed = isinstance(sent[0], HostMessage) and sent[0].stored_as is None
-    return is_unnamed and all(ref.fingerprint for ref in stored)
 
 
 def _as_window(
@@ -167,4 +157,4 @@ def _may_open_window(matcher: Matcher, pair: Sequence[MessageRef], sent: Sequenc
         return False
     if pair[0].external_id is not None or len(pair) < 2 or len(sent) < 2:
         return True
-    return pair[1].fingerprint is not None or matcher.same(pair[1], sent[1])
+    return pair[1].is_forgotten or matcher.same(pair[1], sent[1])

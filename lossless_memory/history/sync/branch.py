@@ -17,7 +17,7 @@ class NewBranch:
         self.matcher = additions.matcher
         self.dropped = {history.refs[position].id for position in history.dropped}
         """The ids of the active messages that the host has compressed away."""
-        self.mirrors_history = True
+        self.can_append_next = True
         """Whether a history that only grows from here on can simply be appended."""
         self._ids: dict[str, None] = {}
 
@@ -62,7 +62,7 @@ class NewBranch:
             return known
         is_only_excerpt = entry.signatures.given.startswith(f"{entry.role}\n<excerpt ")
         shown = (ref for ref in self.all_refs() if ref.id in entry.excerpts)
-        return next((ref for ref in shown if is_only_excerpt or ref.fingerprint), None)
+        return next((ref for ref in shown if is_only_excerpt or ref.is_forgotten), None)
 
     def positions(self) -> tuple[list[int], set[int]]:
         """Return the new `active` and `dropped` of the conversation's `History`."""

@@ -35,7 +35,7 @@ class _OldMessages:
         self._positions = {ref.id: position for position, ref in enumerate(missing)}
         self._by_content: defaultdict[int, list[int]] = defaultdict(list)
         for position, ref in enumerate(missing):
-            if ref.fingerprint is None and ref.id not in branch.dropped:
+            if not ref.is_forgotten and ref.id not in branch.dropped:
                 self._by_content[branch.matcher.content_hash(ref)].append(position)
         self._other_children: defaultdict[str | None, list[MessageRef]] = defaultdict(list)
         for ref in branch.all_refs():
@@ -61,7 +61,7 @@ class _OldMessages:
     def _candidates(self, entry: HostMessage) -> Iterator[MessageRef]:
         """Yield the likeliest first: the same words further on, other branches, then earlier."""
         replaced = self._missing[self._next : self._next + 1]
-        yield from (ref for ref in replaced if ref.fingerprint)
+        yield from (ref for ref in replaced if ref.is_forgotten)
         alike = self._positions_of_content(entry)
         first_ahead = bisect_left(alike, self._next)
         yield from (self._missing[alike[n]] for n in range(first_ahead, len(alike)))

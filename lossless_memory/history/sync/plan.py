@@ -1,6 +1,7 @@
 """Work out what a host's history adds to a conversation, and which branch it follows.
 
 Throughout `sync`, `stored` is a run of the active branch, and `sent` a run of the host's history.
+A stored message is a `MessageRef`, which stays in place once forgotten. A sent one is an `Entry`.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Literal, TypeAlias
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.strip_injected import Entry, ReturnedSummary
-from lossless_memory.history.sync import compression, edits, system_prompt
+from lossless_memory.history.sync import compression, edits, said_anew, system_prompt
 from lossless_memory.history.sync.alignment import align
 from lossless_memory.history.sync.branch import NewBranch
 from lossless_memory.history.sync.replays import mark_forgotten
@@ -26,6 +27,10 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     # 1. Take our own text out of the history, and set the system prompts aside.
     entries = [entry for incoming in history for entry in additions.entries(incoming)]
     prompts, stored, sent = system_prompt.set_aside(matcher, additions.history, entries)
+    if boundary != "import" and said_anew.starts_afresh(matcher, stored, sent):
+        system_prompt.start_branch(branch, prompts, [], sent, boundary)
+        branch.extend(sent)
+        return branch
 
     # 2. Find how far the history repeats the stored branch. Where it seems to stop, it may only
     #    hold a forgotten message in another shape.
@@ -37,7 +42,7 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     shared, missing, rest = stored[: match.stored], stored[match.stored :], sent[match.sent :]
 
     # 3. The new branch starts with the system prompt, and with what both have.
-    system_prompt.follow(branch, prompts, shared, rest, boundary)
+    system_prompt.start_branch(branch, prompts, shared, rest, boundary)
     branch.keep(shared)
     if boundary == "compression" and match.includes_dropped:
         branch.dropped.difference_update(ref.id for ref in shared)
@@ -45,12 +50,12 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     # 4. Settle the stored messages that the history lacks, and the entries that it has instead.
     if boundary in ("compression", "import") or _summarizes(rest, missing):
         compression.keep_both(branch, missing, rest, mark_dropped=boundary == "compression")
-        branch.mirrors_history = False
+        branch.can_append_next = False
     elif rest:
         edits.fork(branch, missing, rest)
     elif missing and boundary != "rewind":  # The history merely stops early.
         branch.keep(missing)
-        branch.mirrors_history = False
+        branch.can_append_next = False
     return branch
 
 

@@ -1,17 +1,23 @@
 """Find the forgotten messages in the part of a history that no longer matches the branch."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from lossless_memory.history.append import Additions
 from lossless_memory.history.forgotten import Recognizer
 from lossless_memory.history.index import MessageRef, is_request
 from lossless_memory.history.matching import Matcher
-from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary, split
+from lossless_memory.history.strip_injected import (
+    Entry,
+    HostMessage,
+    is_host_request,
+    split,
+)
+from lossless_memory.history.sync import said_anew
 from lossless_memory.history.sync.alignment import Match
 from lossless_memory.journal.records.conversation import Message
-from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import Text
+from lossless_memory.messages import formats, pieces
+from lossless_memory.messages.formats.neutral import Attachment, Result, Text
 
 _NEARBY = 16  # Messages.
 _LONGEST_STOCK_REPLY = 12  # Characters.
@@ -32,9 +38,10 @@ def mark_forgotten(
     unmatched = stored[match.last_sent :]
 
     # 1. What to look for. A context may have moved a system message behind what followed it.
-    forgotten = [ref for ref in just_matched if ref.fingerprint and ref.system]
-    forgotten += [ref for ref in unmatched if ref.fingerprint]
-    forgotten += _forgotten_on_other_branches(additions, anywhere=match.stored < len(stored))
+    forgotten = [ref for ref in just_matched if ref.is_forgotten and ref.system]
+    forgotten += [ref for ref in unmatched if ref.is_forgotten]
+    has_left_branch = match.stored < len(stored)
+    forgotten += _forgotten_on_other_branches(additions, sent[match.sent :], has_left_branch)
     # The turns around a forgotten message can no longer be rendered, so they go by pieces too.
     # So does a call that was just matched, as it may come back as several entries.
     last_call = [ref for ref in just_matched[-1:] if _is_call(matcher, ref)]
@@ -44,16 +51,18 @@ def mark_forgotten(
         return sent
 
     # 2. Put refs in their place. A forgotten system message needs none: it stays where it is.
-    recognizer = Recognizer(matcher, [*forgotten, *neighbours])
+    recognizer = Recognizer(matcher, [*forgotten, *neighbours], _attachments(matcher, unmatched))
     rest = _with_refs(recognizer, matcher, sent[match.sent :], unmatched)
-    placed = {*last_call, *(ref for ref in stored if ref.fingerprint and ref.system)}
+    placed = {*last_call, *(ref for ref in stored if ref.is_forgotten and ref.system)}
     marked = [*sent[: match.sent], *_in_stored_order(rest, stored, placed)]
 
-    # 3. After a whole conversation was forgotten, a new one may say a line of it again.
-    starts_afresh = not match.sent and all(ref.fingerprint for ref in stored)
-    if starts_afresh and not _is_old_history(marked, stored):
-        return sent
-    return marked
+    # 3. The user may say forgotten words anew: in a new conversation, or to a new reply.
+    return said_anew.restore(matcher, stored, sent, marked, match)
+
+
+def spans_turns(entries: Sequence[Entry]) -> bool:
+    """Tell whether these are more than one request and one answer, which is what a turn adds."""
+    return len(list(groupby(entries, is_host_request))) > 2
 
 
 def _with_refs(
@@ -63,7 +72,7 @@ def _with_refs(
     unmatched: Sequence[MessageRef],
 ) -> list[Entry]:
     """Return the entries with a ref in place of each stored message that is recognised in them."""
-    unchanged = {matcher.content_hash(ref) for ref in unmatched if ref.fingerprint is None}
+    unchanged = {matcher.content_hash(ref) for ref in unmatched if not ref.is_forgotten}
     found: list[Entry] = []
     follows_new_words = False
     for entry in entries:
@@ -98,7 +107,15 @@ def _in_stored_order(
 
 
 def _is_call(matcher: Matcher, ref: MessageRef) -> bool:
-    return ref.fingerprint is None and bool(formats.read(matcher.load(ref).raw).calls)
+    return not ref.is_forgotten and bool(formats.read(matcher.load(ref).raw).calls)
+
+
+def _attachments(matcher: Matcher, refs: Sequence[MessageRef]) -> set[str]:
+    """Return the pieces of the images and files in those messages that are not forgotten."""
+    live = (formats.read(matcher.load(ref).raw) for ref in refs if not ref.is_forgotten)
+    parts = [part for message in live for part in message.parts]
+    parts += [each for part in parts if isinstance(part, Result) for each in part.parts]
+    return {pieces.piece(part) for part in parts if isinstance(part, Attachment)}
 
 
 def _is_known(entry: HostMessage, unchanged: set[int]) -> bool:
@@ -122,7 +139,7 @@ def _recognized(recognizer: Recognizer, matcher: Matcher, entry: HostMessage) ->
     """Return the stored messages that an entry holds, and what it says besides."""
     items = recognizer.read(entry)
     refs = [item for item in items if isinstance(item, MessageRef)]
-    if not any(ref.fingerprint for ref in refs):
+    if not any(ref.is_forgotten for ref in refs):
         is_all_stored = bool(refs) and len(refs) == len(items)
         if not is_all_stored or (len(refs) == 1 and _is_plain(matcher.load(refs[0]))):
             return [entry]  # The host has edited it, if only its whitespace.
@@ -136,44 +153,46 @@ def _is_plain(message: Message) -> bool:
     return is_text and read.role in ("user", "assistant") and not read.name
 
 
-def _forgotten_on_other_branches(additions: Additions, *, anywhere: bool) -> list[MessageRef]:
-    """Return all of them, or else only those that would continue the active branch."""
+def _forgotten_on_other_branches(
+    additions: Additions, rest: Sequence[Entry], has_left_branch: bool
+) -> list[MessageRef]:
+    """Return those that `rest` may hold. A history that only goes on mostly says new things."""
     history = additions.history
     if len(history.active) == len(history.refs):
         return []
     active = set(history.active)
-    others = (ref for n, ref in enumerate(history.refs) if ref.fingerprint and n not in active)
-    return [ref for ref in others if anywhere or ref.parent == history.tip]
+    others = [ref for n, ref in enumerate(history.refs) if ref.is_forgotten and n not in active]
+    if has_left_branch or _holds_old_turns(additions.matcher, others, rest):
+        return others
+    return [ref for ref in others if ref.parent == history.tip]
+
+
+def _holds_old_turns(
+    matcher: Matcher, forgotten: Sequence[MessageRef], entries: Sequence[Entry]
+) -> bool:
+    """Tell whether more than a turn's worth of the entries are forgotten messages."""
+    if not forgotten or not spans_turns(entries):
+        return False
+    recognizer = Recognizer(matcher, forgotten)
+    old = []
+    for entry in entries:
+        items = recognizer.read(entry) if isinstance(entry, HostMessage) else []
+        if any(isinstance(item, MessageRef) for item in items):
+            old.append(entry)
+    return spans_turns(old)
 
 
 def _near_forgotten(matcher: Matcher, refs: Sequence[MessageRef]) -> set[MessageRef]:
     """Return the messages between two requests of the user, wherever one of them is forgotten."""
     near: set[MessageRef] = set()
-    if not any(ref.fingerprint for ref in refs):
+    if not any(ref.is_forgotten for ref in refs):
         return near
 
     def is_live_request(ref: MessageRef) -> bool:
-        return ref.fingerprint is None and is_request(matcher.load(ref))
+        return not ref.is_forgotten and is_request(matcher.load(ref))
 
     for _, group in groupby(refs, is_live_request):
         run = list(group)
-        if any(ref.fingerprint for ref in run):
-            near.update(ref for ref in run if ref.fingerprint is None)
+        if any(ref.is_forgotten for ref in run):
+            near.update(ref for ref in run if not ref.is_forgotten)
     return near
-
-
-def _is_old_history(marked: Sequence[Entry], stored: Sequence[MessageRef]) -> bool:
-    """Tell a replay of a forgotten conversation from a new one that repeats a line of it.
-
-    A replay has our summary, two forgotten messages in a row, or one in its old place or last.
-    """
-    if any(isinstance(entry, ReturnedSummary) for entry in marked):
-        return True
-    if marked[-1:] == stored[-1:]:
-        return True
-    if any(entry == ref for entry, ref in zip(marked, stored, strict=False)):
-        return True
-    return any(
-        isinstance(first, MessageRef) and isinstance(second, MessageRef)
-        for first, second in pairwise(marked)
-    )

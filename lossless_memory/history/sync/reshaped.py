@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lossless_memory.history import signatures
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.matching import Matcher
-from lossless_memory.history.strip_injected import Entry, HostMessage
+from lossless_memory.history.strip_injected import Entry, HostMessage, is_reply
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content, formats
 from lossless_memory.messages.formats.neutral import Call, Result, Thinking
@@ -64,7 +64,7 @@ def match_turn(
 
     def merit(end: Counts) -> tuple[int, int, int]:
         """Prefer the most entries, then the fewest forgotten messages, which may yet follow."""
-        passed = sum(ref.fingerprint is not None for ref in stored[position : end.stored])
+        passed = sum(ref.is_forgotten for ref in stored[position : end.stored])
         return end.sent, -passed, end.stored
 
     return max(ends, key=merit, default=None)
@@ -78,7 +78,7 @@ def _shapes(
         return
     # A context that was made after a forget has closed the gap, and an earlier one has not.
     before_gap = _until_forgotten(refs)
-    without_gaps = [ref for ref in refs if ref.fingerprint is None]
+    without_gaps = [ref for ref in refs if not ref.is_forgotten]
     readings = [before_gap] if before_gap == without_gaps else [before_gap, without_gaps]
     for live in readings:
         turns = _joinable_turns(matcher, live)
@@ -173,7 +173,7 @@ def _ends_mid_turn(matcher: Matcher, refs: Sequence[MessageRef]) -> bool:
 
 
 def _until_forgotten(refs: Sequence[MessageRef]) -> list[MessageRef]:
-    return list(takewhile(lambda ref: ref.fingerprint is None, refs))
+    return list(takewhile(lambda ref: not ref.is_forgotten, refs))
 
 
 def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
@@ -189,7 +189,3 @@ def _is_result(entry: Entry) -> bool:
     if not isinstance(entry, HostMessage):
         return False
     return any(isinstance(part, Result) for part in content.parts(entry.incoming.raw))
-
-
-def is_reply(entry: Entry) -> bool:
-    return isinstance(entry, HostMessage) and entry.role == "assistant"

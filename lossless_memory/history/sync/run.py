@@ -37,7 +37,7 @@ def sync_history(
             return additions.messages
         incoming = admit_all(messages, "history")
         branch = plan_sync(additions, incoming, boundary)
-        if branch.mirrors_history and messages:
+        if branch.can_append_next and messages:
             reached = Checkpoint.after(messages, incoming, branch)
         return branch.records()
 

@@ -20,7 +20,8 @@ class Prompts(NamedTuple):
 
     stored: list[MessageRef]
     sent: list[HostMessage]
-    is_whole_history: bool
+    stands_alone: bool
+    """Whether the history holds nothing but its prompt."""
 
 
 def set_aside(
@@ -40,10 +41,10 @@ def set_aside(
         and _is_embedded(matcher, sent_prompt, stored[0])
     ):
         sent_prompt = []
-    return Prompts(stored_prompt, sent_prompt, is_whole_history=not sent), stored, sent
+    return Prompts(stored_prompt, sent_prompt, stands_alone=not sent), stored, sent
 
 
-def follow(
+def start_branch(
     branch: NewBranch,
     prompts: Prompts,
     shared: Sequence[MessageRef],
@@ -67,8 +68,8 @@ def follow(
             ref for ref in reversed(history.refs) if ref.system and ref.id not in elsewhere
         ]
     is_in_use = boundary != "import" and (
-        prompts.is_whole_history
-        or any(ref.fingerprint is None for ref in shared)
+        prompts.stands_alone
+        or any(not ref.is_forgotten for ref in shared)
         or any(isinstance(entry, HostMessage) for entry in rest)
     )
     for entry in prompts.sent:
@@ -80,8 +81,8 @@ def follow(
             continue
         branch.keep([ref])
         if was_swept:  # The next new message brings it back, which takes more than appending.
-            branch.mirrors_history = False
-    rewound_into_prompt = boundary == "rewind" and prompts.is_whole_history
+            branch.can_append_next = False
+    rewound_into_prompt = boundary == "rewind" and prompts.stands_alone
     if unchanged and not rewound_into_prompt:
         branch.keep(prompts.stored[len(prompts.sent) :])
 
@@ -102,7 +103,7 @@ def _prompt_length(
     if unchanged == len(leading):
         return unchanged
     as_prompt = len(leading) + walk(matcher, stored, entries[len(leading) :]).sent
-    first_live = next((n for n, ref in enumerate(stored) if ref.fingerprint is None), 0)
+    first_live = next((n for n, ref in enumerate(stored) if not ref.is_forgotten), 0)
     for length in range(unchanged, len(leading)):
         for start, ref in enumerate(stored):
             if not (ref.system and matcher.same(ref, leading[length])):
@@ -115,18 +116,18 @@ def _prompt_length(
 
 def _was_swept(branch: NewBranch, ref: MessageRef) -> bool:
     """Tell whether a system message was forgotten without having been named."""
-    if ref.fingerprint is None:
+    if not ref.is_forgotten:
         return False
     kept = forgotten.remains(branch.matcher.view, ref)
     if "swept" in kept:
         return bool(kept["swept"])
     # An earlier release did not say. A sweep took the first turn too.
     turns = (each for each in branch.additions.history.refs if not each.system)
-    return next(turns, ref).fingerprint is not None
+    return next(turns, ref).is_forgotten
 
 
 def _is_embedded(matcher: Matcher, prompt: Sequence[HostMessage], first: MessageRef) -> bool:
     """Tell whether a prompt is the one that the first message holds, set apart by a context."""
-    held = [] if first.fingerprint else embedded_prompt(matcher.load(first))
+    held = [] if first.is_forgotten else embedded_prompt(matcher.load(first))
     sent = (formats.read(entry.incoming.raw) for entry in prompt)
     return bool(held) and system_text(held).split() == system_text(sent).split()
