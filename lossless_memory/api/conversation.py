@@ -1,5 +1,6 @@
 """The conversation that users hold."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -26,6 +27,8 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages.formats import Format
 from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
 from lossless_memory.text import validation
+
+_log = logging.getLogger(__name__)
 
 
 class Conversation:
@@ -67,8 +70,16 @@ class Conversation:
     def extend(
         self, messages: Iterable[object], *, metadata: Mapping[str, Any] | None = None
     ) -> list[Message]:
-        """Store several messages, all or none. The replay of a forgotten one is passed over."""
-        return self._store(admit_all(messages, "messages"), metadata)
+        """Store several messages, all or none. A forgotten one is left out, with a warning."""
+        incoming = admit_all(messages, "messages")
+        stored = self._store(incoming, metadata)
+        if len(stored) < len(incoming):
+            _log.warning(
+                "%d of %d messages were forgotten, and stay so. To store them, give them new ids.",
+                len(incoming) - len(stored),
+                len(incoming),
+            )
+        return stored
 
     def sync(
         self,
@@ -112,7 +123,7 @@ class Conversation:
             step = runs.plan_step(Additions(view, self._id, self._journal.now(), edits=True), run)
         if step.is_branch:
             return self.sync(step.messages, boundary="rewind", edits=True)
-        return self.extend(step.messages) if step.messages else []
+        return self._store(admit_all(step.messages, "messages")) if step.messages else []
 
     def messages(self, *, active: bool = False, last: int | None = None) -> list[Message]:
         """Return every original in order, or with `active` only those of the current branch.

@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import attrs
-from cachetools import LRUCache
 
 from lossless_memory.history import saved_refs
 from lossless_memory.journal.journal import Journal
@@ -190,6 +189,8 @@ class ConversationIndex:
     types = (Message.type, Summary.type, Branch.type, Rollover.type)
 
     def __init__(self) -> None:
+        from cachetools import LRUCache  # Importing the package loads no other.
+
         self.extents: dict[str, Extent] = {}
         self.needing_repair: dict[str, None] = {}
         """The summaries that await repair, sources before what condenses them."""

@@ -41,7 +41,7 @@ class Matcher:
     def same_content(self, ref: MessageRef, sent: Iterable[str]) -> bool:
         """Tell whether a stored message, forgotten or not, has one of these signatures."""
         if ref.is_forgotten:
-            return ref.fingerprint in (content.fingerprint(each, salt=ref.id) for each in sent)
+            return any(content.fingerprint(each, salt=ref.id) == ref.fingerprint for each in sent)
         return self.content_hash(ref) in map(hash, sent)
 
     def content_hash(self, ref: MessageRef) -> int:

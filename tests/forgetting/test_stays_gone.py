@@ -182,13 +182,14 @@ def test_a_stock_reply_to_new_words_is_new(release, chat):
 
 
 @pytest.mark.parametrize("call", ["append", "extend", "sync"])
-def test_new_words_under_a_forgotten_id_are_stored(release, chat, call):
+def test_new_words_under_a_forgotten_id_are_stored(release, chat, call, caplog):
     old, new = user("An old question.", id="m1"), user("A new question.", id="m1")
     chat.append(old)
     chat.forget()
     for _ in range(2):
         getattr(chat, call)(new if call == "append" else [new])
     assert chat.extend([old]) == []
+    assert "1 of 1 messages were forgotten" in caplog.text
     with pytest.raises(Conflict, match="forgotten"):
         chat.append(old)
     assert texts(chat.messages()) == texts(chat.messages(active=True)) == ["A new question."]

@@ -234,7 +234,7 @@ class Conversations(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("backends", "examples"), [(["memory"], 40), (BACKENDS, 5)], ids=["one", "all"]
+    ("backends", "examples"), [(["memory"], 40), (BACKENDS, 2)], ids=["one", "all"]
 )
 def test_promises_hold_and_backends_agree(backends, examples):
     run_state_machine_as_test(

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Sequence
 
 import attrs
-from cachetools import LRUCache
 
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import History
@@ -82,6 +81,8 @@ class Checkpoints:
     """The checkpoints of the conversations in one scope that were synced last."""
 
     def __init__(self) -> None:
+        from cachetools import LRUCache  # Importing the package loads no other.
+
         self._kept: LRUCache[str, Checkpoint] = LRUCache(_KEPT_CONVERSATIONS)
         self._lock = threading.Lock()  # One is put after its commit, when the view is not held.
 
