@@ -102,7 +102,11 @@ def test_the_official_client_calls_every_tool_over_stdio(connect, tmp_path):
             assert (await call(client, "lcm_describe", id=odd))["content"] == "odd a\x00b\ufffd"
             assert (await call(client, "recall", query="odd\x00"))["results"][0]["id"] == odd
 
-    with Loopback(f"It was settled [{world.said[0].id}].") as model:
+    def reply(request):  # A summary that cited an id which it was not shown would be refused.
+        first = world.said[0].id
+        return f"It was settled [{first}]." if first in json.dumps(request) else "It was settled."
+
+    with Loopback(reply) as model:
         entry = (f'{key} = "{value}"' for key, value in model.model().items())
         config.write_text("\n".join(["[[llm.chain]]", *entry]))
         asyncio.run(session())
