@@ -26,7 +26,7 @@ def add(visit: Visit) -> str:
 def correct(visit: Visit) -> str:
     """Store the new text as a note in place of a note or a statement, which stays in history."""
     old, text = _statement(visit) or _current_note(visit), visit.text("text") or ""
-    if text.strip() == old.text.strip():
+    if text.strip() in (old.text.strip(), str(old).strip()):
         raise InvalidInput("That is what it says already. Change its words.")
     target = old if isinstance(old, ProfileEntry) else old.id
     new = visit.memory.correct(target, text, reason="Corrected in the viewer")

@@ -32,6 +32,14 @@ def test_one_statement_of_a_message_is_corrected_with_its_history(memory, chat, 
     assert "Faro" in words(client.page("/forget", id=said.id)).partition("What stays")[0]
 
 
+def test_a_correction_keeps_who_said_it(memory, chat, client):
+    said = chat.extend([user(ALLERGY, name="Ana"), user(TOWN, name="Bo")])[1]
+    offered = re.search("<textarea[^>]*>([^<]*)", client.page("/record", id=said.id))[1]
+    assert client.submit("/correct", id=said.id, start=0, text=offered).status_code == 422
+    client.submit("/correct", id=said.id, start=0, text=offered.replace("Porto", "Faro"))
+    assert list(map(str, memory.profile())) == [f"Ana: {ALLERGY}", "Bo: I live in Faro."]
+
+
 def test_one_statement_is_retired_and_restored(memory, chat, client):
     said = chat.append(user(f"{ALLERGY} {TOWN}"))
     page = client.submit("/retire", id=said.id, start=0).text

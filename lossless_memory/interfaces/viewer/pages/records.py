@@ -66,7 +66,13 @@ def passage(visit: Visit, record: Record) -> ProfileEntry | None:
     if not text:
         raise NotFound("This message has no such passage. Open it from the context again.")
     return ProfileEntry(
-        id=record.id, text=text, kind="profile", at=record.at, sources=(record.id,), start=start
+        id=record.id,
+        text=text,
+        kind="profile",
+        at=record.at,
+        sources=(record.id,),
+        speaker=None if record.speaker == record.author else record.speaker,
+        start=start,
     )
 
 
