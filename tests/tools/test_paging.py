@@ -77,8 +77,8 @@ def test_every_listing_gives_each_item_once(memory):
 @pytest.mark.parametrize(
     ("tool", "arguments"),
     [
-        ("recall", {"query": "depot 3 order"}),
-        ("search", {"query": "depot 3 order"}),
+        ("recall", {"query": "depot order"}),
+        ("search", {"query": "depot order"}),
         ("lcm_grep", {"pattern": "depot 3 order", "mode": "full_text"}),
         ("lcm_grep", {"pattern": "depot"}),
     ],

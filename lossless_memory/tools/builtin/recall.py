@@ -16,7 +16,6 @@ Type = Annotated[
 ]
 Tags = Annotated[Sequence[str], Arg("All required.", ("tag",))]
 
-_LEAST_SCORE = 0.001  # Anything less is shown as 0.
 _RECENT_MESSAGES = 50
 _FALLBACKS = ("lcm_grep", "list_memories", "recent_activity", "topics")
 tools = ToolGroup()
@@ -62,7 +61,7 @@ def _add_search(name: str, description: str, *, brief: bool, default_limit: int)
         asking = _open_question(bound, query)
 
         def informs(hit: Hit) -> bool:
-            return hit.score >= _LEAST_SCORE and hit.id != asking
+            return round(hit.score, 3) > 0 and hit.id != asking
 
         if found := collect_hits(search, offset + limit, informs):
             return hits_page(bound, found, offset, limit, brief=brief)
