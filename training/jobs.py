@@ -62,7 +62,7 @@ JOBS = {
         taught=True,
         frames="frames",
     ),
-    "developers": Job({"developers": {}}, wanted="rule plan change", **SMALL),
+    "developers": Job({"developers": {}, "reports": {}}, wanted="rule plan change", **SMALL),
     "agents": Job({"agents": {}}, wanted="finding decision correction built", **SMALL),
     "requests": Job(
         {"requests": {}, "everyday": AS_REQUESTS, "tastes": AS_REQUESTS}, wanted="chat", width=32

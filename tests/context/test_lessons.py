@@ -128,3 +128,10 @@ def test_saved_lessons_are_not_read_again_until_one_is_forgotten(tmp_path, monke
 def test_a_bad_argument_is_refused(memory, options):
     with pytest.raises(InvalidInput, match=next(iter(options))):
         memory.lessons(**options)
+
+
+def test_a_bug_report_is_no_rule(memory):
+    said = ["The tile editor never saves my last stroke.", "Never mock the database in tests."]
+    for n, text in enumerate(said):
+        memory.conversation(f"c{n}").append(user(text))
+    assert texts(memory.lessons()) == said[1:]

@@ -19,7 +19,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.text import words
 
-_PRODUCER = "lessons/4"  # Raise the number when the classifiers or `reading` change.
+_PRODUCER = "lessons/5"  # Raise the number when the classifiers or `reading` change.
 _SEGMENT_ROWS = 200
 _TYPES = (Message.type, Note.type)
 _CALLS_NEARBY = 3  # Rows to each side of a message, whose calls tell which files it is about.

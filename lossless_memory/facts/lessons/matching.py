@@ -25,7 +25,7 @@ _FEWEST_LESSONS = 50  # A word's rarity is judged as if there were at least this
 _COMMONEST, _RARE = 30, 8_000  # Ranks among the words of English.
 _NAME_WEIGHT = 1.6  # A file's or a symbol's whole name says more than any word.
 _PARTS_SHARE = 0.8
-_SETTING_SHARE = 0.5
+_SETTING_SHARE = 0.6
 _WORDS_COUNTED = 6  # The most that a lesson is expected to share with a long prompt.
 
 _USUAL_TERMS = 25
@@ -34,7 +34,7 @@ _USUAL_TERMS = 25
 _RECALL_WEIGHT = 0.4
 _LEAST_SCORE = 0.6
 _LEAST_FURTHER_SCORE = 0.45
-_SHARE_OF_BEST = 0.55
+_SHARE_OF_BEST = 0.6
 
 _MOST_ABOUT_FILES = 3
 _SURE = 0.6

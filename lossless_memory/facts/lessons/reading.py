@@ -46,8 +46,9 @@ _NEXT_STEP = lazy_re(
 )
 # A step that says what is to be done, unlike "Let me fix it" or "Let me check the logs first".
 _REMEDY = lazy_re(
-    r"(?i)(?:let me|i['’]ll|i will|i need to) (?!check|look|see|read|verify|confirm|search|find|run"
-    r"|re-?run|test|try|wait|explore|investigate|examine|start|continue|commit|push)(?:\S+ ){3}\S"
+    r"(?i)(?:let me|i['’]ll|i will|i need to) (?!also|check|look|see|read|verify|confirm|search"
+    r"|find|(?:re-?)?run|test|try|wait|explore|investigate|examine|start|continue|commit|push)"
+    r"(?:\S+ ){3}\S"
 )
 _CHANGED = lazy_re(
     r"(?i)\b(?:fixed|resolved|removed|deleted|replaced|renamed|moved|reverted|switched|no longer)\b"
@@ -151,8 +152,8 @@ def _all_of(stated: Sequence[Sentence], job: str) -> Iterator[Passage]:
 def _users_lessons(_text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
     for sentence in stated:
         passage = _judged(sentence, _USERS_KINDS)
-        if passage.worth < _BY_ITS_WORDS and _RULE_ABROAD.search(sentence.text):
-            passage = passage._replace(kind="rule", worth=_BY_ITS_WORDS)  # Taken for English.
+        if _RULE_ABROAD.search(sentence.text):  # A short text is often taken for English.
+            passage = passage._replace(kind="rule", worth=_BY_ITS_WORDS)
         if len(sentence.text.split()) < _FEWEST_WORDS:
             passage = passage._replace(worth=passage.worth * _IN_TOO_FEW_WORDS)
         if passage.worth >= _LEAST_CHANCE:
@@ -180,7 +181,7 @@ def _agents_lessons(text: str, stated: Sequence[Sentence]) -> Iterator[Passage]:
             follows_lesson = last_end is not None and _on_one_line(text, last_end, sentence.start)
             is_remedy = follows_lesson and _REMEDY.match(sentence.text)
             step, dash, _ = sentence.text.partition(" — ")
-            if dash and passage.worth >= _UNJUDGED and passage.kind in ("finding", "correction"):
+            if dash and passage.worth >= _UNJUDGED:
                 passage = passage._replace(start=sentence.start + len(step + dash), worth=_UNJUDGED)
             elif is_remedy or _REASON.search(sentence.text):
                 passage = passage._replace(kind="decision", worth=_UNJUDGED)
