@@ -22,11 +22,21 @@ _LONGEST_FAULT = 600
 
 
 class Hook:
-    """One event. It goes on after a fault with whatever else it can do, and lists the `faults`."""
+    """One event. It goes on after a fault with whatever else it can do, and lists the `faults`.
+
+    With `if_behind` it leaves the store alone when the server has stored the event's logs.
+    """
 
     def __init__(
-        self, host: Host, files: PendingFiles, open_memory: Callable[[], Memory], choice: Choice
+        self,
+        host: Host,
+        files: PendingFiles,
+        open_memory: Callable[[], Memory],
+        choice: Choice,
+        *,
+        if_behind: bool = False,
     ) -> None:
+        self._if_behind = if_behind
         self._host, self._files, self._open, self._choice = host, files, open_memory, choice
         self._general = Pending(host=host.name)
         self._working_on = self._general
@@ -68,6 +78,8 @@ class Hook:
         if Registry().excluded_by(project):
             return ""
         own = self._note_logs(payload, cwd)
+        if self._if_behind and all(each.stored == each.size() for each in own):
+            return ""
         if job == "store" and own:  # A store that does not open is then this log's fault.
             self._working_on = own[0]
         memory = self._open()
@@ -104,11 +116,10 @@ class Hook:
 
     def _store(self, memory: Memory, pending: Pending, *, keep: bool) -> None:
         """Store a log. That of a session which may still write to it is to `keep` pending."""
-        log = Path(pending.log)
-        size = log.stat().st_size if log.exists() else 0  # A host writes none before a message.
+        size = pending.size()
         if size and (keep or size != pending.stored):
             projects = Projects(memory, Choice(pending.named_scope))
-            capture.store_new(memory, projects, log, pending.cwd)
+            capture.store_new(memory, projects, Path(pending.log), pending.cwd)
             self._bytes_stored += size - pending.stored
         if keep:
             self._files.put(attrs.evolve(pending, stored=size, fault="", passing=False))

@@ -25,6 +25,8 @@ class Host:
     events: Mapping[str, Job]
     served: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
     """The events that our running MCP server can answer, with the fields to pass it for each."""
+    backed_up: tuple[str, ...] = ()
+    """Those of them that also run a command in the background, in case the server is off."""
     windows_shell: Literal["none", "cmd", "powershell"]
     """What runs a hook's command on Windows. With "none" the host takes a list of arguments."""
     blocks_on_failure: bool = False
@@ -85,6 +87,7 @@ HOSTS = {
             title="Claude Code",
             events=_CLAUDE_EVENTS,
             served=_CLAUDE_SERVED,
+            backed_up=("Stop", "SubagentStop"),
             windows_shell="none",
             folder_name=".claude",
             folder_variable="CLAUDE_CONFIG_DIR",

@@ -28,6 +28,11 @@ class Pending:
     passing: bool = False
     """Whether the fault lay with the store, so that the very next hook may succeed."""
 
+    def size(self) -> int:
+        """Return the log's bytes. A host writes no log before the first message."""
+        log = Path(self.log)
+        return log.stat().st_size if log.exists() else 0
+
 
 class PendingFiles:
     """What is pending for one store. A failure to keep it never stops a hook."""

@@ -101,28 +101,32 @@ def _set_hooks(
     for event in dict.fromkeys([*wanted, *in_use]):
         groups = _section(hooks, event, list)
         others = [rest for rest in map(_without_ours, groups) if rest is not None]
-        ours = [{"hooks": [wanted[event]]}] if event in wanted else []
+        ours = [{"hooks": wanted[event]}] if event in wanted else []
         rest = [group for group in groups if group not in ours]
         if rest != others or len(groups) != len(others) + len(ours):
             _put(hooks, event, others + ours)
     _put(settings, "hooks", hooks, keep=was_empty)
 
 
-def _hooks(host: Host, options: Sequence[str], additions: bool) -> dict[str, Settings]:
-    """Return the hook for each event: a call to our running server if it can be, or a command."""
-    hooks: dict[str, Settings] = {}
+def _hooks(host: Host, options: Sequence[str], additions: bool) -> dict[str, list[Settings]]:
+    """Return the hooks for each event: a call to our running server if it can be, or a command."""
+    words = [*_program(), "hook", host.name, *options]
+    by_event: dict[str, list[Settings]] = {}
     for event, job in host.events.items():
-        if job == "recall" and not additions:
-            continue
+        hooks: list[Settings] = []
+        if event in host.backed_up:
+            backup = _command(host, [*words, "--if-behind"])
+            hooks.append({"type": "command", **backup, "async": True})
         if event in host.served:
             fields = ("hook_event_name", "cwd", "transcript_path", *host.served[event])
             given = {"host": host.name, **{field: f"${{{field}}}" for field in fields}}
-            hooks[event] = {"type": "mcp_tool", "server": SERVER, "tool": HOOK_TOOL, "input": given}
+            hooks.append({"type": "mcp_tool", "server": SERVER, "tool": HOOK_TOOL, "input": given})
         else:
-            words = [*_program(), "hook", host.name, *options]
-            hooks[event] = {"type": "command", **_command(host, words)}
-        hooks[event]["timeout"] = (SECONDS[job] + _SPARE_SECONDS) * host.timeout_units_per_second
-    return hooks
+            hooks.append({"type": "command", **_command(host, words)})
+        timeout = (SECONDS[job] + _SPARE_SECONDS) * host.timeout_units_per_second
+        if additions or job != "recall":
+            by_event[event] = [{**hook, "timeout": timeout} for hook in hooks]
+    return by_event
 
 
 def _command(host: Host, words: Sequence[str]) -> Settings:

@@ -165,3 +165,11 @@ def test_it_gives_up_on_a_host_that_never_sends_its_payload():
     pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as child:
         assert (child.wait(120), "gave up" in child.stderr.read()) == (1, True)
+
+
+def test_the_backup_stores_only_what_the_server_has_not(hook, log, repo, monkeypatch):
+    write(log, LOGS["claude-code"](*DECIDED))
+    hook("claude-code", "Stop", log, "--if-behind")
+    assert stored(repo) == [DECIDED]
+    monkeypatch.setattr(Memory, "open", None)
+    assert hook("claude-code", "Stop", log, "--if-behind").code == 0

@@ -87,9 +87,9 @@ SETTINGS_MODULE = "lossless_memory.interfaces.coding_agents.settings"
 
 
 def hooks(host, setup):
-    """Return the one hook for each event that `setup` would write."""
+    """Return the hook that `setup` would have the host wait for at each event."""
     groups = json.loads(plan(HOSTS[host], setup)[0].after)["hooks"]
-    return {event: group["hooks"][0] for event, [group] in groups.items()}
+    return {event: group["hooks"][-1] for event, [group] in groups.items()}
 
 
 def test_the_hooks_of_version_0_2_are_replaced(home):

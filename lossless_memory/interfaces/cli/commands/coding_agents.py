@@ -177,7 +177,8 @@ def exclude(session: Session, folder: str | None, undo: bool) -> None:
 
 @command("Coding agents")
 @click.argument("name", metavar="HOST")
-def hook(session: Session, name: str) -> None:
+@click.option("--if-behind", is_flag=True, hidden=True)
+def hook(session: Session, name: str, if_behind: bool) -> None:
     """Answer a hook of the host, whose payload is on stdin. `setup` has the host run this."""
     if name not in HOSTS:
         raise click.ClickException(f"HOST must be one of {', '.join(HOSTS)}.")
@@ -191,7 +192,8 @@ def hook(session: Session, name: str) -> None:
         def open_memory() -> Memory:
             return opened.enter_context(session.open_whole(_impatient(session.settings())))
 
-        answering = Hook(HOSTS[name], PendingFiles(url), open_memory, session.choice)
+        files = PendingFiles(url)
+        answering = Hook(HOSTS[name], files, open_memory, session.choice, if_behind=if_behind)
         code = run(answering, HOSTS[name], sys.stdin.buffer, opened.close)
     click.get_current_context().exit(code)
 
