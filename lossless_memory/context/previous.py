@@ -14,7 +14,6 @@ from lossless_memory.context.recent import RecentContexts, Sent
 from lossless_memory.context.request import ContextRequest, with_profile
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.snapshots import Answered
-from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
@@ -152,7 +151,7 @@ def _is_untouched(services: ScopeServices, extension: Extension) -> bool:
         return False
     with services.journal.read(refresh=False) as view:
         written = view.types[base.position.head + 1 :]
-        next_change = view.project(NoteState).next_change(times.to_micros(base.checked_at))
+        next_change = Facts(view, base.checked_at).next_change()
         now = times.to_micros(services.journal.now())
     new_messages = extension.position.length - base.position.length
     return len(written) - written.count(ContextSnapshot.type) == new_messages and now < next_change

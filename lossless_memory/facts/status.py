@@ -1,7 +1,7 @@
 """The one answer to "does this hold?", for any record at any moment."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar, cast
 
 import attrs
@@ -17,13 +17,18 @@ from lossless_memory.text import times
 
 Status = Literal["current", "future", "superseded", "expired", "abandoned"]
 
+_IN_THE_END = datetime.max.replace(tzinfo=UTC)
+
 _R = TypeVar("_R", bound=Record)
 
 
 class Facts:
-    """Which records hold at one moment. Use it only while the view is held."""
+    """Which records hold at one moment: by default, once every dated event has come.
 
-    def __init__(self, view: View, moment: datetime) -> None:
+    Use it only while the view is held.
+    """
+
+    def __init__(self, view: View, moment: datetime = _IN_THE_END) -> None:
         self._view = view
         self._state = view.project(NoteState)
         self._moment = times.to_micros(moment)
@@ -42,6 +47,29 @@ class Facts:
     def is_retired(self, id: str) -> bool:
         """Tell whether a record is superseded or expired."""
         return self._state.is_retired(id, self._moment)
+
+    def is_pinned(self, id: str) -> bool:
+        """Tell whether a record is a pinned note, whether or not it holds."""
+        return id in self._state.pinned
+
+    def next_change(self) -> int:
+        """Return when, in microseconds, a record may next come to hold or cease to."""
+        return self._state.next_change(self._moment)
+
+    def replaced_by(self, id: str) -> list[str]:
+        """Return the records that stand superseded by this one."""
+        once = dict.fromkeys(self._state.replaced.get(id, ()))
+        return [other for other in once if self.replacement(other) == id]
+
+    def replacement(self, id: str) -> str | None:
+        """Return the record that directly took a superseded one's place, if any did."""
+        event = self._state.superseded(id, self._moment)
+        return event.by if event else None
+
+    def versions(self, id: str) -> list[str]:
+        """Return the records that one has ever replaced, or been replaced by."""
+        later = [event.by for event in self._state.timelines.get(id, ()) if event.by]
+        return [*self._state.replaced.get(id, ()), *later]
 
     def successor(self, id: str) -> str | None:
         """Follow a record's replacements to the one that is not superseded itself, if any."""

@@ -8,8 +8,7 @@ from itertools import chain
 import attrs
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.facts.notes.state import NoteState
-from lossless_memory.facts.notes.supersession import FOREVER
+from lossless_memory.facts.status import Facts
 from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.journal.records.conversation import Message, Summary
@@ -128,7 +127,7 @@ class _Lineage:
 
     def _stands(self, id: str, gone: set[str], *, needs_pin: bool) -> bool:
         """Tell whether a record was stored again: from records that all stay, or by hand."""
-        by_hand_counts = not needs_pin or id in self._view.project(NoteState).pinned
+        by_hand_counts = not needs_pin or Facts(self._view).is_pinned(id)
         for origins in self._repeats.get(id, ()):
             all_stay = origins.isdisjoint(gone) and all(each in self._view for each in origins)
             if all_stay and (origins or by_hand_counts):
@@ -137,18 +136,16 @@ class _Lineage:
 
     def _merged_into(self, erased: set[str], gone: set[str]) -> tuple[str, ...]:
         """Return the notes that stay, and were retired only because an erased one said the same."""
-        view, state = self._view, self._view.project(NoteState)
+        view, facts = self._view, Facts(self._view)
         found = []
-        for id in erased.intersection(state.replaced):
-            successor = state.superseded(id, FOREVER)
-            if successor and not _is_merge(view, id, successor.by, gone):
+        for id in erased:
+            staying = [each for each in facts.replaced_by(id) if each not in gone and each in view]
+            if not staying:
+                continue
+            is_superseded = facts.status(id) == "superseded"
+            if is_superseded and not _is_merge(view, id, facts.replacement(id), gone):
                 continue  # What they said has been retired or replaced since.
-            for other in dict.fromkeys(state.replaced[id]):
-                event = state.superseded(other, FOREVER)
-                if other in gone or other not in view or not event or event.by != id:
-                    continue
-                if _is_merge(view, other, id, gone):
-                    found.append(other)
+            found += [other for other in staying if _is_merge(view, other, id, gone)]
         return tuple(sorted(found, key=view.seq))
 
     def _follow_correction(self, event: Supersession) -> None:

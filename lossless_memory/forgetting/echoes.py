@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.status import Facts
 from lossless_memory.forgetting.rare_strings import is_unmistakable, rare_strings
 from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Record, Trait
@@ -140,14 +140,11 @@ class _Finder:
             is_token = is_unmistakable(string)
             for seq, other in holders.items():
                 is_reply = isinstance(other, Message) and not _is_users(other)
-                is_pinned = isinstance(other, Note) and self._is_pinned(other)
+                is_pinned = Facts(self._view).is_pinned(other.id)
                 repeats = is_token or (is_reply and len(holders) <= _BY_CHANCE)
                 is_erasable = isinstance(other, Message | Note) and not is_pinned
                 (copies if is_own and repeats and is_erasable else mentions).add(seq)
         return copies, mentions
-
-    def _is_pinned(self, note: Note) -> bool:
-        return note.id in self._view.project(NoteState).pinned
 
     def _holders(self, string: str) -> dict[int, Record]:
         """Return the messages, notes and sources that hold a string exactly, oldest first."""

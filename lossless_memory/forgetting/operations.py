@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.status import Facts
 from lossless_memory.forgetting import cascade
 from lossless_memory.forgetting.copies import with_copies, with_split_words
 from lossless_memory.forgetting.erasure import Receipt, erase
@@ -77,11 +77,9 @@ class Forgetting:
 
 def _with_neighbours(view: View, selection: cascade.Selection) -> cascade.Selection:
     """Also list what stays beside each erased note: its sources, and its other versions."""
-    state, linked = view.project(NoteState), list(selection.related)
+    facts, linked = Facts(view), list(selection.related)
     for note in view.records(seq for seq in selection.seqs if view.types[seq] == Note.type):
-        linked += note.sources
-        linked += state.replaced.get(note.id, ())
-        linked += [event.by for event in state.timelines.get(note.id, ()) if event.by]
+        linked += [*note.sources, *facts.versions(note.id)]
     content = types_with(Trait.CONTENT)
     related = [id for id in linked if id in view and view.types[view.seq(id)] in content]
     return attrs.evolve(selection, related=tuple(related))
