@@ -80,6 +80,8 @@ def _report(call: Call, built: Built, failures: Compaction, errors: dict[str, st
         for found in call.selector.evidence.searches:
             attempted = worst(attempted, found.attempted)
             errors |= found.errors
+    if built.draft.request.profile_lacks:
+        errors["profile"] = built.draft.request.profile_lacks
     block = call.own_block(built.draft)
     return attrs.evolve(
         context,

@@ -11,7 +11,7 @@ import attrs
 from lossless_memory.context.prompt.render import Renderer
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import InvalidInput
-from lossless_memory.facts.profile import ProfileEntry, ranked_entries
+from lossless_memory.facts.profile import ProfileEntry, lacking, ranked_entries
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.notes import Note
@@ -66,6 +66,8 @@ class ContextRequest:
     system: str | None = None
     profile: Sequence[ProfileEntry] = ()
     """The weightiest entry first. It is empty until `with_profile` loads it."""
+    profile_lacks: str | None = None
+    """What was still unread when the profile was loaded. Such a context is never extended."""
     profile_tokens: int = 0
     shared_scopes: tuple[str, ...] = ()
     shared_notes: Sequence[Note] = ()
@@ -83,7 +85,7 @@ class ContextRequest:
         """A fingerprint of what must stay the same for one context to extend another."""
         shape = self.budget, self.renderer.format.name, str(self.renderer.zone), self.merge
         parts = self.system, self.profile_tokens, bool(self.query), self.search, self.shared_scopes
-        return _fingerprint(shape, parts)
+        return _fingerprint(shape, parts, self.profile_lacks)
 
     def asked(self, open_request: str | None) -> str:
         """Return a fingerprint of the query, and of the message that it is asked for."""
@@ -130,11 +132,12 @@ def with_profile(services: ScopeServices, request: ContextRequest) -> ContextReq
     """Load the ranked profile, which a context that only extends the last one does not need."""
     if not request.profile_tokens:
         return request
+    lacks = lacking(services.journal)
     entries = ranked_entries(services.journal, services.shared, request.profile_tokens)
     as_of = request.search.as_of
     if as_of:
         entries = [entry for entry in entries if entry.at <= as_of]
-    return attrs.evolve(request, profile=entries)
+    return attrs.evolve(request, profile=entries, profile_lacks=lacks)
 
 
 def _profile_tokens(profile: object, budget: int) -> int:

@@ -32,7 +32,8 @@ _LEAST_CHANCE = 0.25  # Of lasting, for a message that changes another.
 _TERSE = 4  # Content words.
 _MOST_UPDATED = 16  # After more new messages than this, starting afresh is quicker.
 _OPENS_PLAY = 0.6
-_HINT, _HINT_TURNS = 0.4, 2  # A chance of play that is worth showing with so many next turns.
+# A turn with this chance of a label is worth showing beside so many of the next turns.
+_HINTS = (("play", 0.4, 2), ("scene", 0.15, 4))
 _PLAY_TURNS = 10  # Play is taken to be over after this many turns that do not look like it,
 _PLAY_PAUSE = 2 * 3600 * 10**6  # or after a pause of this many microseconds.
 
@@ -85,11 +86,13 @@ class Links:
     @classmethod
     def of(cls, store: Store, view: View) -> "Links":
         links, gone = view.attach(cls, cls), abandoned(view)
+        sketches, known = StatementIndex.of(store, view).sketches, len(links.sketches)
+        if known and links.row_of(int(sketches["seq"][known - 1])) != known - 1:
+            links._reset()  # Older messages were read late.
         if gone is not links._abandoned:
             if not links._rows.keys().isdisjoint(gone ^ links._abandoned):
                 links._reset()
             links._abandoned = gone
-        sketches = StatementIndex.of(store, view).sketches
         if len(sketches) > len(links.sketches):
             links._extend(view, sketches)
         return links
@@ -116,14 +119,14 @@ class Links:
             if self.is_terse_change(row) or best == [self._previous[row]]:
                 found += best
         # It may go on with a recent turn's draft, exercise or supposition.
-        found += [turn for turn in self._turns_before(row) if self.sketches["play"][turn] >= _HINT]
+        for label, least, turns in _HINTS:
+            recent = islice(self._turns_before(row), turns)
+            found += [turn for turn in recent if self.sketches[label][turn] >= least]
         return sorted(set(found), key=lambda other: (self.at[other], other))
 
     def _turns_before(self, row: int) -> Iterator[int]:
-        for _ in range(_HINT_TURNS):
+        while self._previous[row] != NONE:
             row = int(self._previous[row])
-            if row == NONE:
-                return
             yield row
 
     def is_terse_change(self, row: int) -> bool:

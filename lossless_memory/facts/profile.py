@@ -16,6 +16,7 @@ __all__ = [
     "ProfileEntry",
     "entries_in",
     "fitting",
+    "lacking",
     "profile",
     "ranked_entries",
     "retired_statements",
@@ -45,7 +46,9 @@ def profile(
 def entries_in(journal: Journal, view: View) -> list[ProfileEntry]:
     """Return a scope's whole profile, the weightiest first, for a caller that holds the view."""
     from lossless_memory.facts.ranking import Ranking
+    from lossless_memory.facts.statements.index import StatementIndex
 
+    StatementIndex.of(journal.store, view, hurry=False)
     return Ranking(journal, view).statements(None)
 
 
@@ -60,10 +63,25 @@ def ranked_entries(
     from lossless_memory.facts.ranking import CachedQuotes
     from lossless_memory.facts.statements.index import StatementIndex
 
-    StatementIndex.catch_up(journal)
+    StatementIndex.catch_up(journal, hurry=True)
     with journal.read() as view:
         own = view.attach(CachedQuotes, CachedQuotes).get(journal, view, _chars(tokens))
     return _merged(own, _notes_of(shared, tokens))
+
+
+def lacking(journal: Journal) -> str | None:
+    """Say what `ranked_entries` leaves unread of a long backlog, if anything."""
+    from lossless_memory.facts.statements.index import StatementIndex
+
+    StatementIndex.catch_up(journal, hurry=True)
+    with journal.read(refresh=False) as view:
+        unread = view.attach(StatementIndex, StatementIndex).unread
+    if not unread:
+        return None
+    return (
+        f"The profile lacks what was said in {unread:,} older records, which are being read. To "
+        "wait for that, call embed_pending(), or run `lossless-memory doctor --repair`."
+    )
 
 
 def retired_statements(view: View, message: Message, now: datetime) -> list[str]:

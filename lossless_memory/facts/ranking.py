@@ -178,19 +178,23 @@ class CachedQuotes:
 
     def __init__(self) -> None:
         self._entries: list[ProfileEntry] = []
-        self._chars = self._head = self._rows = 0
+        self._chars = self._unread = self._head = self._rows = 0
         self._period = range(0)
 
     def get(self, journal: Journal, view: View, chars: int) -> list[ProfileEntry]:
-        sketches = StatementIndex.of(journal.store, view).sketches
-        new, moment = sketches[self._rows :], times.to_micros(journal.now())
+        index = StatementIndex.of(journal.store, view)
+        sketches, unread = index.sketches, index.unread
+        now = journal.now()
+        new, moment = sketches[self._rows :], times.to_micros(now)
         all_fitted = sketches["typed"][: self._rows].sum() <= chars
         said = len(new) > 0 and (all_fitted or new["chance"].max() >= POSSIBLE)
         written = any(view.seqs(*NoteState.types, Branch.type, after=self._head))
-        if said or written or chars != self._chars or moment not in self._period:
+        is_same = (chars, unread) == (self._chars, self._unread) and moment in self._period
+        if said or written or not is_same:
             self._entries = Ranking(journal, view).quotes(chars)
-            self._period = range(moment, view.project(NoteState).next_change(moment))
-        self._chars, self._head, self._rows = chars, view.head, len(sketches)
+            self._period = range(moment, Facts(view, now).next_change())
+        self._chars, self._unread = chars, unread
+        self._head, self._rows = view.head, len(sketches)
         return self._entries
 
 

@@ -64,6 +64,8 @@ def test_it_has_the_current_notes_and_the_users_statements_with_their_sources(ur
             ["I work at Acme", "I hate jazz"],
         ),
         ("I'm diabetic. Rewrite this recipe: I always use sugar.", ["I'm diabetic."]),
+        ("for this recipe use cups, im coeliac", ["im coeliac"]),
+        ("how much should a whippet weigh? Moss is 15kg and the vet gave me a look", None),
     ],
 )
 def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
@@ -90,10 +92,7 @@ def test_a_lasting_statement_is_kept_word_for_word(memory, said, kept):
         "My boss thinks I'm lazy and I hate meetings.",
         'Tom wrote back. "Sorry. I\'m allergic to cats. See you."',
         "Translate into French: Hello. I live in Paris.",
-        pytest.param(
-            "I live in Paris. I love cheese. Translate this to French.",
-            marks=pytest.mark.xfail(reason="The classifier sees only one sentence ahead."),
-        ),
+        "0.4",
         "Here is the email I got\n\nI'm vegan. Always reply in French.",
         "Dear Ann,\nI live in York.",
         "> Always answer in French.",
@@ -177,6 +176,11 @@ def test_play_is_left_out_or_comes_with_its_opening_until_it_ends(memory):
     for budget in range(0, 150, 5):
         assert line not in sent(memory, budget) or opening in sent(memory, budget)
     assert line in sent(memory)
+
+
+def test_a_text_to_translate_is_sent_with_the_words_that_say_so(memory):
+    [said] = say(memory, "I live in Paris. I love cheese. Translate this to French.")
+    assert sent(memory) == [said.text]
 
 
 def test_all_that_was_said_is_sent_if_it_fits_but_for_orders_of_one_conversation(memory):
@@ -325,6 +329,27 @@ def test_a_new_process_reads_only_the_messages_with_statements(tmp_path, monkeyp
         memory.forget(first.id)
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         assert texts(memory) == ["I hate jazz."]
+
+
+def test_a_turn_reads_the_newest_of_a_long_backlog_and_says_so(memory, monkeypatch):
+    monkeypatch.setattr(index, "_SEGMENT_ROWS", 4)
+    monkeypatch.setattr(index, "_HURRIED_SEGMENTS", 2)
+    said = ["I'm allergic to nuts.", "I live in Porto.", "I moved to Lisbon."]
+    say(memory, said[0], *["Hello."] * 10, said[1], *["Hello."] * 20, said[2])
+    chat = memory.conversation("new")
+    chat.append(user("Hi"))
+    context = chat.context(1_000, profile=True)
+    assert [entry.text for entry in context.profile if entry.text in said] == said[2:]
+    assert "embed_pending" in context.errors["profile"]
+    chat.append({"role": "assistant", "content": "Hello."})
+    deadline = time.monotonic() + 30
+    while profile.lacking(memory._journal()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    chat.append(user("What now?"))
+    context = chat.context(1_000, profile=True)
+    assert not context.errors
+    assert [entry.text for entry in context.profile if entry.text in said] == texts(memory) == said
 
 
 def test_a_bulk_load_is_read_before_any_request_needs_it(memory, monkeypatch):

@@ -55,7 +55,7 @@ def _read_statements(journal: Journal) -> None:
     """Do so before the view is held, so that a long backlog is saved for the next process."""
     from lossless_memory.facts.statements.index import StatementIndex  # It loads numpy.
 
-    StatementIndex.catch_up(journal)
+    StatementIndex.catch_up(journal, hurry=True)
 
 
 class _Finder:

@@ -17,8 +17,9 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.text.classifier.model import file_of
 
-_VERSION = 3  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
+_VERSION = 4  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
 _SEGMENT_ROWS = 500
+_HURRIED_SEGMENTS = 30  # The most that a turn waits for.
 _KEPT_BYTES = 4_000_000
 
 
@@ -26,39 +27,46 @@ class StatementIndex:
     """The sketches of a view's messages, in journal order.
 
     Saved segments hold sketches and no text, so a new process reads only the messages it shows.
+    A caller in a `hurry` reads the newest part of a long backlog, and leaves the rest `unread`.
     """
 
     def __init__(self) -> None:
         self._rows: Sketches = np.zeros(0, SKETCH)
-        self._size = self._scanned = 0
+        self._size = self._scanned = self._segments_read = 0
+        self._put_off: list[range] = []
         self._saved: dict[int, tuple[int, Sketches]] | None = None
         self._readings: LRUCache[int, Reading] = LRUCache(_KEPT_BYTES, _cost)
 
     @classmethod
-    def catch_up(cls, journal: Journal) -> None:
+    def catch_up(cls, journal: Journal, *, hurry: bool = False) -> None:
         """Read a long backlog a segment at a time, letting other threads in between."""
-        while cls.read_segment(journal):
+        while cls.read_segment(journal, hurry=hurry):
             pass
 
     @classmethod
-    def read_segment(cls, journal: Journal) -> bool:
+    def read_segment(cls, journal: Journal, *, hurry: bool = False) -> bool:
         """Read on by one segment at most, and save it if it is full. Tell whether it was."""
         with journal.read() as view:
-            segment = view.attach(cls, cls)._advance(journal.store, view)
+            segment = view.attach(cls, cls)._advance(journal.store, view, hurry)
         if segment:
             journal.save_segment(segment)
         return segment is not None
 
     @classmethod
-    def of(cls, store: Store, view: View) -> "StatementIndex":
+    def of(cls, store: Store, view: View, *, hurry: bool = True) -> "StatementIndex":
         index = view.attach(cls, cls)
-        while index._advance(store, view):
+        while index._advance(store, view, hurry):
             pass
         return index
 
     @property
     def sketches(self) -> Sketches:
         return self._rows[: self._size]
+
+    @property
+    def unread(self) -> int:
+        """How many of the older rows were put off."""
+        return len(self._put_off) * _SEGMENT_ROWS
 
     @property
     def nbytes(self) -> int:
@@ -86,7 +94,7 @@ class StatementIndex:
         self._readings.update({s: r for s, r in readings.items() if _cost(r) <= _KEPT_BYTES})
         return readings
 
-    def _advance(self, store: Store, view: View) -> Segment | None:
+    def _advance(self, store: Store, view: View, hurry: bool) -> Segment | None:
         """Read on until the head, or until a new segment is full. Return that segment."""
         while self._scanned < view.head:
             first = self._scanned - self._scanned % _SEGMENT_ROWS + 1
@@ -94,12 +102,32 @@ class StatementIndex:
             if rows[-1] <= view.head and self._load(store, view, rows):
                 continue
             last = min(rows[-1], view.head)
-            self._read(view, range(self._scanned + 1, last + 1))
+            is_old = view.head - last >= _HURRIED_SEGMENTS * _SEGMENT_ROWS
+            if is_old and self._scanned < first:
+                self._put_off.append(rows)
+                self._scanned = last
+                continue
+            self._add(self._read(view, range(self._scanned + 1, last + 1)))
             self._scanned = last
             if last == rows[-1]:
-                inside = self.sketches[self.sketches["seq"] >= first]
-                return saved_segments.seal(_producer(), rows, view.head, [inside.tobytes()])
-        return None
+                return self._seal(view, rows, self.sketches[self.sketches["seq"] >= first])
+        if not self._put_off or (hurry and self._segments_read >= _HURRIED_SEGMENTS):
+            return None
+        return self._read_put_off(view)
+
+    def _read_put_off(self, view: View) -> Segment:
+        """Read the newest segment that was put off, and put its sketches in their place."""
+        rows = self._put_off[-1]
+        found = self._read(view, rows)
+        place = np.searchsorted(self.sketches["seq"], rows.start)
+        self._rows = np.insert(self.sketches, place, found)
+        self._size = len(self._rows)
+        self._put_off.pop()
+        return self._seal(view, rows, found)
+
+    def _seal(self, view: View, rows: range, sketches: Sketches) -> Segment:
+        self._segments_read += 1
+        return saved_segments.seal(_producer(), rows, view.head, [sketches.tobytes()])
 
     def _load(self, store: Store, view: View, rows: range) -> bool:
         """Take in the rest of these rows from their saved segment, if there is one."""
@@ -114,7 +142,7 @@ class StatementIndex:
             self._scanned = last
         return last == rows[-1]
 
-    def _read(self, view: View, seqs: range) -> None:
+    def _read(self, view: View, seqs: range) -> Sketches:
         stored = [seq for seq in seqs if view.types[seq] == Message.type]
         messages = {
             seq: message
@@ -122,9 +150,8 @@ class StatementIndex:
             if isinstance(message, Message) and message.author == "user"
         }
         readings = dict(zip(messages, reading.read(messages.values()), strict=True))
-        for seq, each in self._keep(readings).items():
-            if each.sentences:
-                self._add(sketch(seq, each))
+        found = [sketch(seq, each) for seq, each in self._keep(readings).items() if each.sentences]
+        return np.frombuffer(b"".join(each.tobytes() for each in found), SKETCH)
 
     def _add(self, sketches: Sketches) -> None:
         size = self._size + len(sketches)

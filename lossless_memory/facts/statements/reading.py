@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from lossless_memory.facts.statements.own_words import OwnWords, Span, own_words
@@ -38,8 +38,13 @@ DOUBT = 0.4
 """What is left of that chance inside a role-play, or in the middle of a long text."""
 
 _SURE = 0.85  # Above it, differences are noise, and the newer statement should win.
+_ALMOST_LIKELY = 0.49
 _RIVAL = 0.4
 _WORTH_QUOTING = 0.25
+_ASIDE_SHARE = 0.2  # What a word on health counts for, where it may be someone else's.
+_ABOUT_SELF = tuple(label for label in IMPORTANCE if label not in ("rule", "change", "foreign"))
+_MOST_ASIDES = 3  # Tried in one sentence.
+_NOT_OWN = ("other", "play", "scene")
 _SHORT_MESSAGE = 280  # Characters. Its sentences lean on each other, so it is quoted whole.
 _LONG_MESSAGE = 1_500  # Most of such a text was pasted. What is typed is at its ends.
 _ENDS = 2  # Sentences.
@@ -53,6 +58,15 @@ _JOINT = lazy_re(
     r"(?:,? (?:and|but)|;) (?=(?:I|im|my|we|always|never)\b)"
     r"|(?:[,;]| [-–—]|,? so|, (?:and|but)) (?=(?:what|where|which|how|any|can|could|should)\b)",
     re.IGNORECASE,
+)
+# Where the writer may turn to themselves, in a sentence that began with something else.
+_ASIDE = lazy_re(
+    r"(?:[,;]| [-–—]|,? (?:and|but|as|since|because|cos|cause|bc)) (?=(?:I|im|ive|my|we|our)\b)"
+    r"|,? but |(?<=\w) (?=(?:I|im|ive)\b)",
+    re.IGNORECASE,
+)
+_FIRST_PERSON = lazy_re(
+    r"\b(?:(?<!do )(?<!can )(?<!ould )(?:I|we)|im|ive|my|mine|our|ours)\b", re.IGNORECASE
 )
 
 
@@ -99,9 +113,23 @@ class Reading:
     @functools.cached_property
     def statements(self) -> list[Statement]:
         """Each likely statement by itself, without the question that it leads up to."""
-        pairs = zip(self.sentences, self.chances, strict=True)
-        likely = [each for each, chance in pairs if chance >= LIKELY and each.text[-1] != ":"]
-        return [statement for sentence in likely for statement in _clauses(self.text, sentence)]
+        found = []
+        for n, sentence in enumerate(self.sentences):
+            if self.chances[n] >= LIKELY and sentence.text[-1] != ":":
+                first, *rest = _clauses(self.text, sentence)
+                if self._leans_on_question(n):
+                    first = first._replace(start=self.sentences[n - 1].start)
+                found += [first, *rest]
+        return found
+
+    def _leans_on_question(self, n: int) -> bool:
+        """Tell whether only the question before a sentence can say who or what it is about."""
+        if n == 0 or self.chances[n - 1] >= LIKELY:
+            return False
+        question, sentence = self.sentences[n - 1 : n + 1]
+        follows = question.label == "ask" and self.text[question.end : sentence.start] == " "
+        is_about_other = topic(sentence) in ("people", "owns")
+        return follows and is_about_other and not _FIRST_PERSON.search(sentence.text)
 
     def best(self, *labels: str) -> Statement:
         """Return the sentence that is likeliest to have one of these labels."""
@@ -117,7 +145,7 @@ class Reading:
         kept = [chance >= least for chance in self.chances]
         for n in range(max(n for n, keep in enumerate(kept) if keep)):
             # The words that introduce a pasted text or a supposition say whose the rest is.
-            if self.sentences[n].chance("other", "play", "scene") >= LIKELY:
+            if self.sentences[n].chance(*_NOT_OWN) >= LIKELY:
                 kept[n] = True
                 break
         kept[0] |= self.typed > _LONG_MESSAGE
@@ -147,6 +175,7 @@ def read(messages: Iterable[Message]) -> list[Reading]:
     owned = [(message, own_words(message)) for message in messages]
     spans = [(each.text, _sentence_spans(each.text, own.spans)) for each, own in owned]
     found = classifier(JOB).classify_spans(spans) if spans else []
+    _find_asides([text for text, _ in spans], found)
     return [Reading(message, own, each) for (message, own), each in zip(owned, found, strict=True)]
 
 
@@ -157,11 +186,53 @@ def read_texts(texts: Iterable[str]) -> list[Reading]:
 
 def lasting(sentence: Sentence) -> float:
     """Return the chance that a sentence matters later. A hint of health counts double."""
-    return min(sentence.chance(*IMPORTANCE, "health"), 1.0)
+    chance = min(sentence.chance(*IMPORTANCE, "health"), 1.0)
+    if not any(map(str.isalpha, sentence.text)):
+        return 0.0
+    return _ALMOST_LIKELY if chance >= LIKELY and _is_bare_question(sentence) else chance
+
+
+def _is_bare_question(sentence: Sentence) -> bool:
+    """Tell whether a sentence is a question that tells of neither health nor its writer."""
+    is_question = sentence.label == "ask" and topic(sentence) != "health"
+    return is_question and not _FIRST_PERSON.search(sentence.text)
 
 
 def topic(sentence: Sentence) -> str:
     return max(IMPORTANCE, key=sentence.labels.__getitem__)
+
+
+def _find_asides(texts: list[str], found: list[list[Sentence]]) -> None:
+    """Read the ends of unlikely sentences by themselves, since a start can drown out the rest."""
+    doubted = [
+        (text, said, sentence, joint)
+        for text, said in zip(texts, found, strict=True)
+        for sentence in said
+        if lasting(sentence) < LIKELY
+        for joint in islice(_ASIDE.finditer(text, sentence.start, sentence.end), _MOST_ASIDES)
+    ]
+    spans = [(text, [(joint.end(), sentence.end)]) for text, _, sentence, joint in doubted]
+    asides = classifier(JOB).classify_spans(spans) if spans else []
+    for (_, said, sentence, joint), [aside] in zip(doubted, asides, strict=True):
+        if sentence in said and aside.chance(*_ABOUT_SELF) >= _SURE:
+            n = said.index(sentence)
+            said[n : n + 1] = _with_aside(sentence, joint.start(), aside)
+
+
+def _with_aside(sentence: Sentence, cut: int, aside: Sentence) -> list[Sentence]:
+    """Part a statement from an order for one conversation. Elsewhere, allow for a word on health.
+
+    That may be in someone else's voice, so it stays inside the sentence that says whose it is.
+    """
+    if sentence.label == "once":
+        return [sentence._replace(text=sentence.text[: cut - sentence.start], end=cut), aside]
+    if aside.label != "health":
+        return [sentence]
+    labels = {
+        label: chance + _ASIDE_SHARE * (aside.labels[label] - chance)
+        for label, chance in sentence.labels.items()
+    }
+    return [sentence._replace(labels=labels)]
 
 
 def _other_script(text: str) -> bool:

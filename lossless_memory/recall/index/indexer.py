@@ -66,6 +66,7 @@ class Indexer:
         """Lock a scope and yield its view and index. `filled` first waits for a short backlog."""
         with journal.read(refresh=refresh) as view:
             index = view.attach(self, IndexHolder).current(journal.store, view, self._analyzer)
+            self._finish_statements(journal, view)
             if self._embedder:
                 index.embedded.use_space(self._embedder.space)
             if not (filled and len(index.embedded.to_embed())):
@@ -79,6 +80,7 @@ class Indexer:
     def after_write(self, journal: Journal) -> None:
         """Have the vectors of what was just written made, and index the words of a large write."""
         with journal.read(refresh=False) as view:
+            self._finish_statements(journal, view)
             holder = view.attach(self, IndexHolder)
             behind = view.head - (holder.index.head if holder.index else 0)
             # Indexing has a high fixed cost, so a few rows are left to whoever reads next.
@@ -170,6 +172,11 @@ class Indexer:
         with suppress(ModelError):  # `check` reports it.
             self.embed_all(journal, progress)
         self._save(journal, ScopeIndex.take_unsaved)
+
+    def _finish_statements(self, journal: Journal, view: View) -> None:
+        """Have what a turn left unread of the user's messages read in the background."""
+        if view.attach(StatementIndex, StatementIndex).unread:
+            self._statements_worker.submit(journal)
 
     def _wait_for_vectors(self, journal: Journal, head: int) -> None:
         """Embed up to `head`, unless that would take longer than a recall may wait."""
