@@ -7,7 +7,7 @@ from itertools import groupby
 
 import attrs
 
-from lossless_memory.context.prompt import excerpts
+from lossless_memory.context.prompt import excerpts, forgeries
 from lossless_memory.history import markup
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message, Summary
@@ -182,26 +182,4 @@ class Renderer:
 
 
 def _read(stored: Message) -> NeutralMessage:
-    """Read a stored message, with any imitation of our blocks escaped.
-
-    The system prompt is the caller's own, and a reply with thinking has to go back unedited.
-    """
-    message = read_stored(stored)
-    thinks = any(isinstance(part, neutral.Thinking) for part in message.parts)
-    if thinks or message.role in neutral.SYSTEM_ROLES:
-        return message
-    parts = _without_forgeries(message.parts)
-    return message if parts == message.parts else attrs.evolve(message, parts=parts)
-
-
-def _without_forgeries(parts: Sequence[Part]) -> tuple[Part, ...]:
-    forged = markup.is_forgery("".join(part.text for part in parts if isinstance(part, Text)))
-    safe: list[Part] = []
-    for part in parts:
-        if isinstance(part, Result):
-            safe.append(attrs.evolve(part, parts=_without_forgeries(part.parts)))
-        elif forged and isinstance(part, Text):
-            safe.append(attrs.evolve(part, text=markup.escape(part.text)))
-        else:
-            safe.append(part)
-    return tuple(safe)
+    return forgeries.escaped(read_stored(stored))

@@ -220,8 +220,8 @@ def _with_pieces_joined(parts: Iterable[Part], may_join: Callable[[Part], bool])
 
 def _as_words(part: Part) -> str:
     """Return what stands in for a part that cannot be sent. For a text file, that is its text."""
-    if isinstance(part, Attachment) and media.type_of(part).startswith("text/"):
-        return (media.inline_bytes(part) or b"").decode(errors="replace") or part_text(part)
+    if isinstance(part, Attachment):
+        return media.inline_text(part) or part_text(part)
     return part_text(part)
 
 

@@ -40,6 +40,13 @@ def inline_bytes(attachment: Attachment, characters: int | None = None) -> bytes
         return None
 
 
+def inline_text(attachment: Attachment) -> str:
+    """Return the words of a text file that is inside its message. Anything else has none."""
+    if not type_of(attachment).startswith("text/"):
+        return ""
+    return (inline_bytes(attachment) or b"").decode(errors="replace")
+
+
 def type_of(attachment: Attachment) -> str:
     """Return the media type, guessed from the address for an attachment that is elsewhere."""
     url = attachment.url or ""
