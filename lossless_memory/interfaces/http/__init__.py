@@ -1,8 +1,8 @@
 """An HTTP API: an ASGI app to mount, and a server. It needs the extra "http"."""
 
 import socket
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -70,7 +70,7 @@ def serve(
     Any `host` but a loopback address needs a `token`. Port 0 picks a free one.
     """
     host = _address(host)
-    app = _app_at(
+    opened = _app_at(
         host,
         memory,
         token=token,
@@ -81,7 +81,7 @@ def serve(
         max_body_bytes=max_body_bytes,
         access_log=access_log,
     )
-    with listening.listen(host, port, ready) as listener:
+    with opened as app, listening.listen(host, port, ready) as listener:
         listening.log_with_times()
         listening.run(app, listener)
 
@@ -98,8 +98,8 @@ def serve_in_workers(
     """Like `serve`, in `count` processes that each call `open_memory`. All of it must pickle."""
     validation.integer(count, "workers", most=_MOST_WORKERS)
     host = _address(host)
-    with open_memory() as memory:  # A bad store or setting is reported once, before any starts.
-        _app_at(host, memory, **settings)
+    with open_memory() as memory, _app_at(host, memory, **settings):
+        pass  # A bad store or setting is reported once, before any worker starts.
     with listening.listen(host, port, ready) as listener:
         listening.log_with_times()
         workers.run(partial(_work, open_memory, host, settings), listener, count)
@@ -109,20 +109,25 @@ def _work(
     open_memory: _Opener, host: str, settings: dict[str, Any], listener: socket.socket
 ) -> None:
     listening.log_with_times()
-    with open_memory() as memory:
-        listening.run(_app_at(host, memory, **settings), listener)
+    with open_memory() as memory, _app_at(host, memory, **settings) as app:
+        listening.run(app, listener)
 
 
 def _address(host: str) -> str:
     return validation.name(host, "host").strip("[]")
 
 
-def _app_at(host: str, memory: Memory, *, hosts: str | Iterable[str], **settings: Any) -> "FastAPI":
-    """Return the app for the address that it will listen on."""
+@contextmanager
+def _app_at(
+    host: str, memory: Memory, *, hosts: str | Iterable[str], **settings: Any
+) -> Iterator["FastAPI"]:
+    """Yield the app for the address that it will listen on, and stop its threads afterwards."""
     if settings["token"] is None and settings["tokens"] is None and not is_loopback(host):
         raise InvalidInput(
             f"Other machines could reach this memory at {host!r}, so it needs a bearer token. "
             "Give one (--token, or LOSSLESS_MEMORY_TOKEN), or serve on 127.0.0.1."
         )
     names = (*validation.strings(hosts, "hosts"), listening.in_url(host))
-    return create_app(memory, hosts=names, **settings)
+    app = create_app(memory, hosts=names, **settings)
+    with closing(app.state.policy):
+        yield app

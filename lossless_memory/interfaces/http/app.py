@@ -32,6 +32,7 @@ def build(memory: Memory, policy: Policy, *, access_log: bool) -> FastAPI:
         telemetry={"auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
+    app.state.policy = policy
     app.state.readiness = Readiness(memory)
     # The router tries them in order, and a turn's routes are the ones that are called most.
     routers = [turn_routes.reading, routes.reading]

@@ -78,6 +78,11 @@ class Policy:
         token = _bearer(headers)
         return self.lookup.find(token) if self.lookup and token else None
 
+    def close(self) -> None:
+        """Stop following the tokens file, if there is one."""
+        if isinstance(self.lookup, TokenFile):
+            self.lookup.close()
+
     def is_read_only(self, access: Access | None) -> bool:
         return self.read_only or (access is not None and access.read_only)
 

@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-import time
 import tomllib
 import weakref
 from pathlib import Path
@@ -32,13 +31,21 @@ class TokenFile:
     blocks = False
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path = path.expanduser().absolute()  # Not resolved: a link may be pointed elsewhere.
         self._seen = self._taken = self._read()
         self._known = _parse(self._taken, path)
         if not self._known:
             raise InvalidInput(f"{path} has no [[tokens]] table. Add one, with token and scopes.")
-        follower = weakref.ref(self)
-        threading.Thread(target=_follow, args=[follower], name="tokens", daemon=True).start()
+        self._closed = threading.Event()
+        self._follower = threading.Thread(
+            target=_follow, args=[weakref.ref(self), self._closed], name="tokens", daemon=True
+        )
+        self._follower.start()
+
+    def close(self) -> None:
+        """Stop following the file."""
+        self._closed.set()
+        self._follower.join()
 
     def find(self, token: str) -> Access | None:
         return self._known.get(digest(token))
@@ -66,10 +73,9 @@ class TokenFile:
             return _Content(problem=str(error))
 
 
-def _follow(reference: weakref.ref[TokenFile]) -> None:
-    """Refresh a file for as long as an app uses it."""
-    while True:
-        time.sleep(_POLL_SECONDS)
+def _follow(reference: weakref.ref[TokenFile], closed: threading.Event) -> None:
+    """Refresh a file until it is closed, or no app refers to it."""
+    while not closed.wait(_POLL_SECONDS):
         file = reference()
         if file is None:
             return

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import threading
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -11,7 +13,7 @@ from fastapi.testclient import TestClient
 
 from lossless_memory import InvalidInput, Memory
 from lossless_memory.adapter import backup
-from lossless_memory.interfaces.http import Access, create_app, token_file
+from lossless_memory.interfaces.http import Access, create_app, serve, token_file
 from lossless_memory.interfaces.http.token_file import TokenFile
 from lossless_memory_inmemory import InMemoryStore
 from tests.interfaces.servers.test_http import contents, refused
@@ -140,7 +142,9 @@ def test_the_file_is_followed_and_a_broken_one_changes_nothing(
     monkeypatch.setattr(token_file, "_POLL_SECONDS", 0.02)
     memory.scope("bob").remember("Bob likes coffee.")
     (path := tmp_path / "tokens.toml").write_text(ENTRY)
-    app = create_app(memory, tokens=path)
+    monkeypatch.chdir(tmp_path)
+    app = create_app(memory, tokens=Path(path.name))
+    monkeypatch.chdir(tmp_path.parent)
     client = client_of(app, "s3cret")
     path.write_text(HASHED)
     eventually(lambda: contents(client.get("/v1/memories")) == ["Bob likes coffee."])
@@ -152,6 +156,22 @@ def test_the_file_is_followed_and_a_broken_one_changes_nothing(
         assert client.get("/v1/memories").is_success
     path.write_text("tokens = []")
     eventually(lambda: client.get("/v1/memories").status_code == 401)
+    app.state.policy.close()
+
+
+def test_a_server_that_ends_stops_following_the_file(memory, tmp_path):
+    def followers():
+        return {thread for thread in threading.enumerate() if thread.name == "tokens"}
+
+    def interrupt(url):
+        assert followers() - earlier
+        raise KeyboardInterrupt
+
+    (path := tmp_path / "tokens.toml").write_text(ENTRY)
+    earlier = followers()
+    with pytest.raises(KeyboardInterrupt):
+        serve(memory, port=0, tokens=path, ready=interrupt)
+    assert followers() <= earlier
 
 
 def test_an_export_is_the_tokens_scope_alone_and_restores(app, memory):
