@@ -22,7 +22,7 @@ PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
-WORDS_VERSION = 5
+WORDS_VERSION = 6
 """Raise it with any change to passages, terms, traits or the layout of rows."""
 
 _ROW = np.dtype(
@@ -30,7 +30,7 @@ _ROW = np.dtype(
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
 )
 _EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
-_EMBEDDED_OF_TOOL, _EMBEDDED_OF_REPLY = 1, 2  # Further vectors found no more evidence.
+_EMBEDDED_OF_SUMMARY = 2
 
 
 class RecordLabel(NamedTuple):
@@ -128,16 +128,14 @@ def embedded_text(record: Record, passage: str) -> str:
 def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:
     """Tell whether a record's passage `n` is left to the word index, without a vector.
 
-    That is all but the start of a tool's call or result, an assistant's reply and a summary: the
-    start tells the subject, and people look up the rest by its words. It is also the middle of a
-    giant message.
+    That is all but the start of a tool's call or result, such as a file or a log, which people
+    look up by its words, and of a summary, whose originals have vectors. It is also the middle of
+    a giant message.
     """
     if not isinstance(record, Message):
-        return isinstance(record, Summary) and n >= _EMBEDDED_OF_REPLY
-    is_tool = part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT)
-    if is_tool or record.author == "assistant":
-        embedded = _EMBEDDED_OF_TOOL if is_tool else _EMBEDDED_OF_REPLY
-        return n >= embedded and part_traits[n - embedded] == part_traits[n]
+        return isinstance(record, Summary) and n >= _EMBEDDED_OF_SUMMARY
+    if part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT):
+        return n > 0 and part_traits[n - 1] == part_traits[n]
     return _EMBEDDED_HEAD <= n < len(part_traits) - _EMBEDDED_TAIL
 
 
