@@ -46,6 +46,23 @@ def test_a_document_fills_as_many_places_as_bear_on_the_query(either):
     assert either.recall("How many litres does each one hold?", k=2)[:] == found[:2]
 
 
+def test_a_documents_further_parts_leave_room_for_a_message_that_answers(either):
+    places = "front", "rear", "spare", "winter", "summer"
+    parts = (f"## {each}\n\nCheck the van's {each} tyre pressure. {CARE}\n\n" for each in places)
+    either.memorize("".join(parts))
+    [said] = say(either, "mechanic said to run 3.4 bar at the back since I carry so much")
+    found = either.recall("what tyre pressure did the mechanic tell me for the van?", k=2)
+    assert said.id in [hit.id for hit in found]
+
+
+def test_a_fact_deep_in_a_long_reply_is_found_by_its_meaning(hybrid):
+    fact = "\n\nOne more thing: keep chocolate and grapes away from your puppy, as they are toxic."
+    reply = {"role": "assistant", "content": f"{CARE}\n\n" * 6 + fact * 3}
+    hybrid.conversation("kettle").append(reply)
+    say(hybrid, "I cooked pasta for dinner.", "The neighbour's car is red.")
+    assert "grapes" in hybrid.recall("Which foods poison dogs?")[0].text
+
+
 def test_a_long_message_has_one_hit_and_all_its_excerpts(memory):
     say(memory, manual(), "A short one about litres.")
     found = pickle.loads(pickle.dumps(memory.recall("litres")))

@@ -18,7 +18,8 @@ from lossless_memory.recall.search import Search
 from lossless_memory.text import times, words
 
 _LEAST_OF_NEIGHBOUR = 0.22  # The total that a record needs if no retriever proposed it.
-_FURTHER_EXCERPT = 0.85  # A factor for each earlier one, so that no document takes every place.
+# A document's score comes from all its passages together, so it overrates each further excerpt.
+_SECOND_EXCERPT, _EACH_FURTHER = 0.6, 0.9
 
 
 @attrs.frozen(eq=False)
@@ -114,20 +115,25 @@ def make_hits(search: Search, copies: repeats.Copies, explanation: Explanation) 
 
 
 def with_documents_spread(hits: Sequence[Hit]) -> list[Hit]:
-    """Give each excerpt of a long document a hit of its own, in its place among the others."""
-    spread = []
+    """Give each excerpt of a long document a hit of its own.
+
+    The first has the document's place. The others pass only records that match far less well.
+    """
+    spread: list[Hit] = []
     for hit in hits:
-        if isinstance(hit.record, Source) and hit.text != hit.record.text:
-            found = hit.excerpts
-            for n, excerpt in enumerate(found):
-                score = excerpt.score * _FURTHER_EXCERPT**n
-                text, start = excerpt.text, excerpt.start
-                spread.append(
-                    attrs.evolve(hit, text=text, start=start, score=score, known_excerpts=found)
-                )
-        else:
-            spread.append(hit)
+        is_long_document = isinstance(hit.record, Source) and hit.text != hit.record.text
+        spread += _excerpts_as_hits(hit) if is_long_document else [hit]
     return sorted(spread, key=lambda hit: -hit.score) if len(spread) > len(hits) else spread
+
+
+def _excerpts_as_hits(hit: Hit) -> Iterator[Hit]:
+    share = 1.0
+    for n, part in enumerate(hit.excerpts):
+        score = part.score * share
+        yield attrs.evolve(
+            hit, text=part.text, start=part.start, score=score, known_excerpts=hit.excerpts
+        )
+        share *= _EACH_FURTHER if n else _SECOND_EXCERPT
 
 
 def _explain(
