@@ -6,13 +6,14 @@ token that is most like it in each passage, so that "sports" finds "kickboxing".
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numkong
 import numpy as np
 
 from lossless_memory.errors import ModelError
 from lossless_memory.protocols import Embedder, TokenEmbedder
-from lossless_memory.recall.index import segment_format
+from lossless_memory.recall.index import deadline, segment_format
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import order, ranker
 from lossless_memory.recall.ranking.features import Signals
@@ -37,7 +38,10 @@ class LateInteraction:
         first = first.take(np.arange(len(hits)))
         signals: Signals = {"first": first.total}
         signals |= {f"first.{family}": first.family(family) for family in _FAMILIES}
-        signals |= token_signals(self._embedder, query, hits)
+        try:
+            signals |= deadline.call(partial(token_signals, self._embedder, query, hits))
+        except deadline.Overdue:
+            raise ModelError("The embedder's embed_tokens did not answer in recall.wait.") from None
         second = ranker.rank(signals, self.name).total
         # The weights were fitted on questions that have an answer, so weak matches move less.
         second = first.total + (second - first.total) * first.total.max().clip(0, 1) ** 2

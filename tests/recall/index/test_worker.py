@@ -191,3 +191,18 @@ def test_a_stalled_embedder_does_not_hold_a_recall(stalls_on):
         release.set()
         assert memory.embed_pending() == 0
         assert memory.recall("harbour ferry").attempted["vector"] == "ok"
+
+
+def test_a_stalled_second_pass_does_not_hold_a_recall():
+    release = threading.Event()
+
+    class Stalling(Hashing):
+        def embed_tokens(self, texts):
+            assert release.wait(60)
+
+    with Memory.open("memory://", embedder=Stalling(), config={"recall": {"wait": 0.1}}) as memory:
+        say(memory, "a tram to the harbour")
+        found = memory.recall("harbour", deep=True)
+        release.set()
+    assert texts(found) == ["a tram to the harbour"]
+    assert "recall.wait" in found.errors["deep"]
