@@ -36,6 +36,7 @@ FITTED_ON = {"longmemeval": 1.0, "memora": 1.3, "madial": 0.7, "locomo": 1.5}
 FIXED = {"phrase": 1.6, "summary": -0.6, "replaced": -0.15, "graph": 0.05}
 FIXED |= {"fts.small_scope": 1.4, "vector.small_scope": 1.7, "date.small_scope": 1.0}
 FIXED |= {"form.tool": -0.5, "form.thinking": -0.6, "answer.error": 0.55, "answer.command": 0.55}
+FIXED |= {"date.of_talk": 0.35}  # Chosen on the questions about time.
 _USUAL_BEST = 2.0
 _LEAST_FOR_ALL_WORDS = 0.4  # With less, a likely neighbour passes the very words asked for.
 _MADE_UP, _MADE_UP_WEIGHT = 8, 0.7

@@ -23,6 +23,7 @@ _TO_ASSISTANT = lazy_re(
     r"\b(?:did (?:you|u)\b|(?:you|u) (?:\w+ly )?(?:\w+ed|gave|said|told|wrote|sent|found|made)"
     r"|(?:previous|last|earlier) (?:conversation|chat|discussion))\b"
 )
+_WHAT_WAS_SAID = lazy_re(r"\b(?:mention|discuss|talk|said|told|spoke|did \w+ (?:say|tell|ask))")
 _I, _WE = lazy_re(r"\b(?:i|my|me|mine)\b"), lazy_re(r"\b(?:we|our|us)\b")
 _PRESENT = lazy_re(r"\b(?:now|nowadays|current|currently|latest|still|these days|most recent)")
 _PAST = lazy_re(
@@ -38,6 +39,8 @@ class Intent(NamedTuple):
     advice: bool
     writing: bool
     """Whether it asks for a text to be written, which takes a whole thread."""
+    about_talk: bool
+    """Whether it asks what was said. A date is then that of the talk, and not of an event."""
     role: str
     """Who is likely to have said the answer, if no speaker is named."""
     role_certainty: float
@@ -58,6 +61,7 @@ def read_intent(lowered: str, time: TimeReference) -> Intent:
         wants=("taste",) if advice else wants,
         advice=advice,
         writing=writing,
+        about_talk=bool(_WHAT_WAS_SAID.search(lowered)),
         role="assistant" if to_assistant else "user",
         role_certainty=0 if writing and _WE.search(lowered) else certainty,
         recency=_recency(lowered, time),

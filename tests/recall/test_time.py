@@ -145,3 +145,10 @@ def test_no_wording_or_day_raises(diary, words, today):
     query = f"What did we discuss {' '.join(words)}?"
     assert all(each.first <= each.last for each in references.read(query.lower(), today).periods)
     assert not diary.recall(query, as_of=today).errors
+
+
+def test_a_date_counts_for_more_when_it_is_that_of_the_talk(memory):
+    say(memory, "The boiler is leaking.", at="2024-05-02T10:00")
+    [talk] = memory.recall("What did I say about the boiler on 2 May 2024?")
+    [event] = memory.recall("Did the boiler leak on 2 May 2024?")
+    assert talk.signals["date"] > event.signals["date"]

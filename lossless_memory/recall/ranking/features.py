@@ -183,9 +183,11 @@ class FeatureExtractor:
         mentioned = np.isin(self._first_rows, table.first_row[mentions])
         # The dates in a request for advice are those of a plan, and not of what was said.
         weight = 0 if self._query.intent.advice else self._query_cue_weight
+        within = (days_late == 0) * weight
         near = np.exp(-np.abs(days_late) / _DAYS_NEAR) * weight
         return {
-            "date.within": (days_late == 0) * weight,
+            "date.within": within,
+            "date.of_talk": within * self._query.intent.about_talk,
             "date.small_scope": ((days_late == 0) | mentioned) * self._small_scope_weight,
             "date.soon_after": near * (days_late > 0),
             "date.soon_before": near * (days_late < 0) * self._prior_weight,
