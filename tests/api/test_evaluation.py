@@ -54,8 +54,23 @@ def test_questions_may_come_from_a_csv_file(memory, chat, cell):
     assert scored.by_kind == {"all": 1, "short": 1}
 
 
+@pytest.mark.parametrize("cell", ["a, old 1", "['a', 'old 1']", "a 7; old 1"])
+def test_an_id_in_a_cell_may_hold_a_space(memory, chat, cell):
+    chat.extend([*SAID, user("The ferry is late.", id="old 1")])
+    assert evaluate(memory, [{"question": "ferry or tram?", "evidence": cell}]).recall == 1
+
+
+@pytest.mark.parametrize("budget", [None, 2_000])
+def test_a_score_without_the_embedder_says_that_it_failed(budget):
+    with Memory.open("memory://", embedder=lambda texts: 1 / 0) as memory:
+        memory.conversation("chat").extend(SAID)
+        scored = evaluate(memory, [FERRY], budget=budget)
+    assert "ZeroDivisionError" in scored.trials[0].memory_errors[0]
+    assert "memory_errors on 1" in repr(scored)
+
+
 def test_a_model_answers_from_the_context_and_is_judged():
-    verdicts = iter(["**Correct**", "INCORRECT.", "Who can say?"])
+    verdicts = iter(["**Correct**", "INCORRECT.", "Correct answer: Ullapool, so INCORRECT"])
     prompts = []
 
     def model(prompt):

@@ -17,7 +17,8 @@ _JUDGING = (
     "Compare a given answer with the expected one. Reply with the one word CORRECT if it says "
     f"the same in substance, and otherwise with the one word INCORRECT. {DATA_RULE}"
 )
-_VERDICT = re.compile(r"\W*(correct|incorrect)\b", re.IGNORECASE)
+# "Correct answer: Porto, so INCORRECT" only begins like a verdict.
+_VERDICT = re.compile(r"\W*(incorrect|correct(?! answer|.*\bincorrect\b))\b", re.I | re.DOTALL)
 
 
 def answer(chain: ModelChain, journal: Journal, context: Context, question: str) -> str:

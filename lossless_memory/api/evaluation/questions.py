@@ -15,7 +15,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.messages.content import well_formed
 from lossless_memory.text import times, validation
 
-_IN_A_CELL = re.compile(r"""[^\s,;|'"\[\]()]+""")  # As in `3, 4` or `['a', 'b']`.
+_IN_A_CELL = re.compile(r"""[^,;|'"\[\]()]+""")  # As in `3, 4` or `['a', 'b']`.
 
 
 @runtime_checkable
@@ -56,7 +56,7 @@ class KnownIds:
     def resolve(self, evidence: object, what: str) -> dict[str, frozenset[str]]:
         """Map each id to its records. A text that is no id is read as a list of them."""
         if isinstance(evidence, str):
-            ids = [evidence] if evidence in self._records else _IN_A_CELL.findall(evidence)
+            ids = [evidence] if evidence in self._records else self._listed(evidence)
         elif isinstance(evidence, Iterable):
             ids = [_as_text(id) for id in evidence]
         else:
@@ -72,6 +72,13 @@ class KnownIds:
                     "not hold. Give a record's id, or the id that a message was stored with."
                 )
         return {id: frozenset(self._records[id]) for id in ids}
+
+    def _listed(self, cell: str) -> list[str]:
+        """Return the ids in a cell. Spaces separate them too, unless they are part of one."""
+        ids = []
+        for item in map(str.strip, _IN_A_CELL.findall(cell)):
+            ids += [item] if item in self._records else item.split()
+        return ids
 
 
 def read(questions: Questions, known: KnownIds) -> list[Question]:

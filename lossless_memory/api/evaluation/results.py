@@ -16,6 +16,7 @@ class Trial:
     """One question: the share of its evidence that was found, and the ids that were `missed`.
 
     If a model answered it, `correct` is the verdict on its `answer`. If it failed, see `error`.
+    `memory_errors` has what failed while the evidence was sought, such as the embedder.
     """
 
     question: str
@@ -27,6 +28,7 @@ class Trial:
     answer: str | None = None
     correct: bool | None = None
     error: str | None = None
+    memory_errors: tuple[str, ...] = ()
 
 
 @attrs.frozen(repr=False)
@@ -90,4 +92,6 @@ class Evaluation:
             parts.append(f"{sum(verdicts):,} of {len(verdicts):,} answers correct")
         if failed := sum(trial.error is not None for trial in self.trials):
             parts.append(f"the model failed on {failed:,}")
+        if impaired := sum(bool(trial.memory_errors) for trial in self.trials):
+            parts.append(f"memory_errors on {impaired:,}")
         return ", ".join(parts)

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 import attrs
@@ -31,7 +32,7 @@ def evaluate(
     if not isinstance(memory, Scope):
         raise InvalidInput(f"evaluate needs an open Memory, not {validation.brief(memory)}.")
     labelled = read(questions, KnownIds([memory._journal(), *memory._shared()]))
-    with suppress(ModelError):  # Recall then runs on full text, and has logged why.
+    with suppress(ModelError):  # Each trial then reports it.
         memory.embed_pending()
     if budget is None:
         trials = [_try_recall(memory, question, k, deep) for question in labelled]
@@ -45,7 +46,7 @@ def _try_recall(memory: Scope, question: Question, k: int, deep: bool) -> Trial:
     hits = memory.recall(question.text, k=k, deep=deep, as_of=question.asked_at)
     seconds = time.perf_counter() - started
     tokens = sum(memory._runtime.count(hit.text) for hit in hits)
-    return _scored(question, {hit.id for hit in hits}, tokens, seconds)
+    return _scored(question, {hit.id for hit in hits}, tokens, seconds, hits.errors)
 
 
 def _try_context(memory: Scope, question: Question, budget: int, deep: bool) -> Trial:
@@ -56,7 +57,7 @@ def _try_context(memory: Scope, question: Question, budget: int, deep: bool) -> 
     context = chat.context(budget, query=question.text, recall=options, profile=True, dry_run=True)
     seconds = time.perf_counter() - started
     shown = {hit.id for hit in context.recalled} | {entry.id for entry in context.profile}
-    trial = _scored(question, shown, context.tokens, seconds)
+    trial = _scored(question, shown, context.tokens, seconds, context.errors)
     chain, journal = memory._runtime.chains.synthesis, memory._journal()
     if chain is None or question.answer is None:
         return trial
@@ -68,7 +69,9 @@ def _try_context(memory: Scope, question: Question, budget: int, deep: bool) -> 
     return attrs.evolve(trial, answer=given, correct=correct)
 
 
-def _scored(question: Question, shown: set[str], tokens: int, seconds: float) -> Trial:
+def _scored(
+    question: Question, shown: set[str], tokens: int, seconds: float, errors: Mapping[str, str]
+) -> Trial:
     missed = tuple(id for id, records in question.evidence.items() if records.isdisjoint(shown))
     return Trial(
         question=question.text,
@@ -77,4 +80,5 @@ def _scored(question: Question, shown: set[str], tokens: int, seconds: float) ->
         missed=missed,
         seconds=seconds,
         tokens=tokens,
+        memory_errors=tuple(errors.values()),
     )
