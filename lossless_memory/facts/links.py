@@ -21,6 +21,7 @@ from lossless_memory.protocols import Store
 from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE
 
 NONE = -1
+MAY_OPEN_PLAY = 0.15
 
 _LEAST_LOG_ODDS = -3.5
 _NEXT_TURN_LOG_ODDS = -2.5
@@ -33,7 +34,7 @@ _TERSE = 4  # Content words.
 _MOST_UPDATED = 16  # After more new messages than this, starting afresh is quicker.
 _OPENS_PLAY = 0.6
 # A turn with this chance of a label is worth showing beside so many of the next turns.
-_HINTS = (("play", 0.4, 2), ("scene", 0.15, 4))
+_HINTS = (("play", 0.4, 2), ("scene", MAY_OPEN_PLAY, 4))
 _PLAY_TURNS = 10  # Play is taken to be over after this many turns that do not look like it,
 _PLAY_PAUSE = 2 * 3600 * 10**6  # or after a pause of this many microseconds.
 
@@ -125,7 +126,8 @@ class Links:
         return sorted(set(found), key=lambda other: (self.at[other], other))
 
     def _turns_before(self, row: int) -> Iterator[int]:
-        while self._previous[row] != NONE:
+        """Yield a conversation's earlier turns, back to the last that ended a role-play."""
+        while self._previous[row] != NONE and self.sketches["end"][row] < LIKELY:
             row = int(self._previous[row])
             yield row
 

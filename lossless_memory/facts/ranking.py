@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory.facts.entries import ProfileEntry
-from lossless_memory.facts.links import NONE, Links
+from lossless_memory.facts.links import MAY_OPEN_PLAY, NONE, Links
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.retired import Retirements
 from lossless_memory.facts.statements.index import StatementIndex
@@ -52,6 +52,7 @@ class Ranking:
         self._in_play = self._links.opening != NONE
         self._weights = self._weigh()
         self._visited: set[int] = set()
+        self._shown_wordings: set[int] = set()
         self._said: dict[tuple[str | None, str], int] = {}
 
     def statements(self, chars: int | None) -> list[ProfileEntry]:
@@ -59,7 +60,8 @@ class Ranking:
         sketches = self._links.sketches
         about_health = sketches["topics"][:, TOPICS.index("health")] >= 255 * LIKELY
         likely = (sketches["chance"] >= LIKELY) & (about_health | ~self._in_play)
-        return up_to(self._ranked(likely, likely, self._statements), chars)
+        shown = likely | (sketches["scene"] >= MAY_OPEN_PLAY)
+        return up_to(self._ranked(likely, shown, self._statements), chars)
 
     def quotes(self, chars: int) -> list[ProfileEntry]:
         """Return notes and possible statements, with the words around them, until `chars`.
@@ -86,12 +88,16 @@ class Ranking:
         return rounded
 
     def _by_weight(self, wanted: Mask) -> Iterator[int]:
+        """Yield these rows, the weightiest first, less the repeats of a message that is shown."""
         rows = np.flatnonzero(wanted & self._links.active)
         rows = rows[np.lexsort((rows, self._links.at[rows], self._weights[rows]))[::-1]]
         for start in range(0, len(rows), _READ_AHEAD):
             batch = rows[start : start + _READ_AHEAD]
-            self._index.readings(self._view, self._seqs[batch].tolist())
-            yield from batch.tolist()
+            wordings = self._links.sketches["wording"][batch].tolist()
+            pairs = zip(batch.tolist(), wordings, strict=True)
+            new = [(row, wording) for row, wording in pairs if wording not in self._shown_wordings]
+            self._index.readings(self._view, [int(self._seqs[row]) for row, _ in new])
+            yield from (row for row, wording in new if wording not in self._shown_wordings)
 
     def _ranked(self, wanted: Mask, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         notes = note_entries(self._view, self._now)
@@ -131,7 +137,7 @@ class Ranking:
 
     def _quotes(self, seq: int, reading: Reading) -> Sequence[Statement]:
         if self._retirements.touches(seq, reading):
-            return self._retirements.remaining(seq, reading, reading.statements)
+            return self._retirements.remaining(seq, reading, reading.parts)
         return reading.quotes
 
     def _rest(self, seq: int, reading: Reading) -> Sequence[Statement]:
@@ -142,12 +148,14 @@ class Ranking:
     ) -> list[ProfileEntry]:
         view, seq = self._view, int(self._seqs[row])
         reading = self._index.readings(view, [seq])[seq]
-        entries = []
+        if not self._depends_on_place(row) and not self._retirements.touches(seq, reading):
+            self._shown_wordings.add(int(self._links.sketches["wording"][row]))
+        entries: dict[str, ProfileEntry] = {}
         for start, end, topic in choose(seq, reading):
             text = reading.text[start:end]
-            if self._said_later(row, reading.speaker, text):
+            if text in entries or self._said_later(row, reading.speaker, text):
                 continue
-            entry = ProfileEntry(
+            entries[text] = ProfileEntry(
                 id=view.ids[seq],
                 text=text,
                 kind="preference" if topic in _PREFERENCES else "profile",
@@ -161,12 +169,15 @@ class Ranking:
                 seq=seq,
                 needs=tuple(view.ids[self._seqs[other]] for other in needed),
             )
-            entries.append(entry)
-        return entries
+        return list(entries.values())
+
+    def _depends_on_place(self, row: int) -> bool:
+        """Tell whether the same words would mean something else at another time."""
+        return bool(self._in_play[row]) or self._links.is_terse_change(row)
 
     def _said_later(self, row: int, speaker: str | None, text: str) -> bool:
         """Tell whether the very same words are shown already, from no earlier a time."""
-        if self._in_play[row] or self._links.is_terse_change(row):
+        if self._depends_on_place(row):
             return False
         at, key = self._links.at, (speaker, ignoring_style(text))
         other = self._said.setdefault(key, row)

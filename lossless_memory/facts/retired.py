@@ -53,7 +53,7 @@ class Retirements:
             return True
         text = reading.text[start:end]
         repeated = self._wordings.get((reading.speaker, ignoring_style(text)))
-        if repeated and repeated > (self._view.at[seq], seq):
+        if repeated and repeated >= (self._view.at[seq], seq):
             return True
         return any(self._stands_for(note, text) for note in self._state.notes_by_source.get(id, ()))
 

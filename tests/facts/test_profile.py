@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from lossless_memory import Conflict, InvalidInput, Memory
-from lossless_memory.facts import links, profile
+from lossless_memory.facts import links, profile, ranking
 from lossless_memory.facts.statements import index, reading
 from lossless_memory.recall.index import indexer
 from lossless_memory.text import times
@@ -198,6 +198,31 @@ def test_an_envelope_is_no_statement_and_its_sender_is_the_speaker(memory):
     assert sent(memory) == ["I have asthma.", "I live in Oslo."]
 
 
+def test_a_name_before_a_message_is_its_speaker_and_a_heading_is_not(memory):
+    say(memory, "Maria: I'm allergic to shellfish.", "<Tom> I live in Hull.")
+    say(memory, "Homework: I live in Paris.", "Ana: I have gout.\nBen: I have two sons.")
+    maria, tom, *rest = memory.profile()
+    assert (maria.speaker, str(tom)) == ("Maria", "Tom: I live in Hull.")
+    assert not any(entry.speaker for entry in rest)
+    assert memory.correct(tom, "I live in York.").text == "Tom: I live in York."
+
+
+def test_what_may_have_opened_a_play_is_shown_with_its_lines(memory):
+    said = ["can we do a mock doctor's appointment so i can practise my english", "I have gout."]
+    say(memory, *said)
+    assert texts(memory) == said
+
+
+def test_a_superseded_statement_takes_its_repeats_and_spares_a_doubtful_neighbour(memory):
+    doubtful = "asking cos i take it"
+    say(memory, f"I live in Leeds. I live in Leeds. is ibuprofen ok with lithium? {doubtful}")
+    home, *rest = memory.profile()
+    assert home.text not in [entry.text for entry in rest]
+    memory.supersede(home)
+    assert home.text not in sent(memory)
+    assert doubtful in sent(memory)
+
+
 def test_a_shared_scope_gives_its_notes_and_none_of_its_messages(memory):
     said, _ = say(memory.scope("team"), "I take warfarin.", "Always answer in metric.")
     memory.scope("team").remember("Takes warfarin", kind="profile", sources=said.id)
@@ -369,3 +394,14 @@ def test_the_memory_file_has_the_statements_without_a_model(memory, tmp_path):
     page = (tmp_path / "MEMORY.md").read_text()
     assert f"## Profile\n\n- “I'm vegan.” (2025-01-02) [{said.id}]" in page
     assert f"## Preferences\n\n- “Never use emojis.” (2025-01-02) [{said.id}]" in page
+
+
+def test_the_repeats_of_a_message_that_is_shown_are_not_read(memory, monkeypatch):
+    say(memory, *["I hate jazz."] * 200)
+    memory.profile()
+    rows, entries = [], ranking.Ranking._entries
+    monkeypatch.setattr(
+        ranking.Ranking, "_entries", lambda *given: rows.append(given[1]) or entries(*given)
+    )
+    assert texts(memory) == ["I hate jazz."]
+    assert len(rows) == 1

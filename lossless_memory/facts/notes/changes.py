@@ -112,6 +112,8 @@ class NoteChanges:
         text, moment = validation.text(text, "The note's text"), times.to_micros(self._now)
         if isinstance(id, ProfileEntry) and span:
             self._refuse_superseded(target, moment, span)
+            if id.speaker and not text.startswith(id.speaker):
+                text = f"{id.speaker}: {text}"
             note = Note(text=text, kind=id.kind, sources=(target,), at=self._now)
         elif target in self._state.entries:
             self._refuse_superseded(target, moment)

@@ -17,7 +17,7 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
 from lossless_memory.text.classifier.model import file_of
 
-_VERSION = 4  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
+_VERSION = 5  # Raise it when a sketch is made another way. A new classifier is noticed by itself.
 _SEGMENT_ROWS = 500
 _HURRIED_SEGMENTS = 30  # The most that a turn waits for.
 _KEPT_BYTES = 4_000_000

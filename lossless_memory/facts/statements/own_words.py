@@ -25,14 +25,19 @@ class OwnWords(NamedTuple):
 
 
 def own_words(message: Message) -> OwnWords:
+    from lossless_memory.facts.statements.senders import named_sender  # It loads numpy.
+
     speaker = None if message.speaker == message.author else message.speaker
-    spans = []
+    spans: list[Span] = []
     for offset, text in _texts(message):
         typed = envelopes.unwrap(text)
         speaker = speaker or typed.sender
-        offset += typed.start
-        for start, end in _outside(list(_tagged(typed.text)), len(typed.text)):
-            blocks = [found.span() for found in _SET_APART.finditer(typed.text[start:end])]
+        skipped = 0
+        if not speaker and not spans:
+            speaker, skipped = named_sender(typed.text)
+        offset, said = offset + typed.start + skipped, typed.text[skipped:]
+        for start, end in _outside(list(_tagged(said)), len(said)):
+            blocks = [found.span() for found in _SET_APART.finditer(said[start:end])]
             first = offset + start
             spans += [(first + a, first + b) for a, b in _outside(blocks, end - start)]
     return OwnWords(spans, speaker)

@@ -131,6 +131,17 @@ class Reading:
         is_about_other = topic(sentence) in ("people", "owns")
         return follows and is_about_other and not _FIRST_PERSON.search(sentence.text)
 
+    @property
+    def parts(self) -> list[Statement]:
+        """The statements, with the other sentences that may be one or say whose words they are."""
+        others = [
+            Statement(each.start, each.end, topic(each))
+            for each, chance in zip(self.sentences, self.chances, strict=True)
+            if chance >= _WORTH_QUOTING or each.chance(*_NOT_OWN) >= LIKELY
+            if not any(each.start < end and start < each.end for start, end, _ in self.statements)
+        ]
+        return sorted(self.statements + others)
+
     def best(self, *labels: str) -> Statement:
         """Return the sentence that is likeliest to have one of these labels."""
         sentence = max(self.sentences, key=lambda each: each.chance(*labels))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory.facts.statements.reading import IMPORTANCE, Reading
-from lossless_memory.text import english, words
+from lossless_memory.text import english, sameness, words
 from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE, word_vectors
 
 TERMS = 16
@@ -18,6 +18,7 @@ SKETCH = np.dtype(
         ("seq", "<i8"),
         ("conversation", "<u4"),  # A hash, as are the speaker and the terms.
         ("speaker", "<u4"),
+        ("wording", "<u8"),  # A hash of the speaker and the whole text.
         ("typed", "<u4"),  # Characters.
         ("chance", "<f4"),
         ("weight", "<f4"),
@@ -50,6 +51,7 @@ def sketch(seq: int, reading: Reading) -> Sketches:
         seq,
         _hash(reading.conversation),
         _hash(reading.speaker or ""),
+        int.from_bytes(sameness.digest(f"{reading.speaker}:{reading.text}", 8), "little"),
         reading.typed,
         reading.chance,
         *reading.weights(),
