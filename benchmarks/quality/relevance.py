@@ -16,11 +16,16 @@ from benchmarks.quality import datasets
 from benchmarks.quality.embedders import Remembering
 from lossless_memory import Context, Memory
 
-IDLE = (
-    *("ok thanks", "good morning!", "haha nice one", "sounds good, talk later", "danke schön"),
-    *("have a nice weekend", "lovely weather today", "you're the best", "zxqv plorb", "asdf qwer"),
-    *("purple monkey dishwasher", "lorem ipsum dolor sit amet", "What is the capital of Peru?"),
-)
+IDLE = {
+    "Small talk": (
+        *("ok thanks", "good morning!", "haha nice one", "sounds good, talk later"),
+        *("danke schön", "have a nice weekend", "lovely weather today", "you're the best"),
+    ),
+    "Nonsense, or a question on nothing stored,": (
+        *("zxqv plorb", "asdf qwer", "purple monkey dishwasher", "lorem ipsum dolor sit amet"),
+        "What is the capital of Peru?",
+    ),
+}
 CUSTOMER_ID = re.compile(r"\b[a-z]+_[a-z]+_\d{4}\b")
 
 
@@ -43,15 +48,19 @@ def haystacks(options: argparse.Namespace, name: str) -> Iterator[tuple[Memory, 
 
 
 def locomo(options: argparse.Namespace) -> None:
-    held, idle = [], []
+    held, idle = [], {kind: [] for kind in IDLE}
     for memory, labelled in haystacks(options, "locomo"):
         said = {message["id"]: words(message["content"]) for message in labelled.messages}
         for question in labelled.questions:
             text = shown(memory.conversation("chat").context(4_000, query=question["question"]))
             held.append(fmean(said[id] in text for id in set(question["evidence"])))
-        idle += (memory.conversation("new").context(8_000, query=query).tokens for query in IDLE)
+        for kind, queries in IDLE.items():
+            idle[kind] += (
+                memory.conversation("new").context(8_000, query=q).tokens for q in queries
+            )
     print(f"LoCoMo's evidence in context(4000, query=...): {fmean(held):.3f} of {len(held)}")
-    print(f"Small talk and nonsense add {fmean(idle):.0f} tokens, and at most {max(idle)}")
+    for kind, added in idle.items():
+        print(f"{kind} adds {fmean(added):.0f} tokens, and at most {max(added)}, of {len(added)}")
 
 
 def longmemeval(options: argparse.Namespace) -> None:

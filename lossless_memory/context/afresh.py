@@ -14,6 +14,8 @@ from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.context.request import ContextRequest, with_profile
 
 _LOOP_HEADROOM = 0.2
+_TURNS_AHEAD = 6
+_MOST_GROWTH = 0.3  # Of the history's room.
 _LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
@@ -32,11 +34,25 @@ def _compacted(call: Call, request: ContextRequest) -> tuple[Layout, Compaction]
     compactor, use_model = call.compactor, request.compact and not call.summarizes_later
     skimmed = compactor.skim(request, use_model=use_model)
     layout = compactor.layout(request)
-    share = _share_of_history(call, layout)
-    if layout.fits(share):
+    share, expected = _share_of_history(call, layout), _expected_growth(call, layout)
+    if layout.fits(share, expected):
         return layout, skimmed
-    layout, compaction = compactor.compact(attrs.evolve(request, share=share), use_model=use_model)
+    request = attrs.evolve(request, share=share)
+    layout, compaction = compactor.compact(request, use_model=use_model, expected=expected)
     return layout, joined(skimmed, compaction)
+
+
+def _expected_growth(call: Call, layout: Layout) -> int:
+    """Return the tokens that the next turns of a long chat will add, going by the last ones.
+
+    Without room for them, each turn would start afresh and lose the provider's cache.
+    """
+    history = layout.history
+    is_long_chat = call.answered and history and history[0].summary and history[-1].is_open_request
+    if not is_long_chat or not call.request.query or call.summarizes_later:
+        return 0
+    recent = total(item for item in history[-_TURNS_AHEAD:] if not item.summary)
+    return min(recent, int(layout.limits.room * _MOST_GROWTH))
 
 
 def _share_of_history(call: Call, layout: Layout) -> float:

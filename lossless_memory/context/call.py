@@ -64,7 +64,7 @@ class Call:
         """The search runs on first use, so never twice, and not in the steps of a tool loop."""
         running = self.answered is not None
         evidence = search(self.services, self.request, self.open, self.now, running=running)
-        return Selector(self.services, self.request, evidence)
+        return Selector(self.services, self.request, self.open, evidence)
 
     def empty_block(self, before: str | None) -> Recalled:
         return Recalled(self.asked, before, self.now.date())

@@ -59,8 +59,9 @@ class Layout:
         """The ids of the messages and notes that are shown in full."""
         return whole_ids([*self.system.items, *self.history]).union(n.id for n in self.notes)
 
-    def fits(self, share: float = 1.0) -> bool:
-        return total(self.history) <= self.limits.room * share
+    def fits(self, share: float = 1.0, expected: int = 0) -> bool:
+        """Tell whether the history, with `expected` more tokens, is within a share of its room."""
+        return total(self.history) + expected <= self.limits.room * share
 
 
 def whole_ids(items: Iterable[RenderedItem]) -> set[str]:

@@ -34,7 +34,7 @@ def test_a_question_or_a_subject_is_no_small_talk(text):
 @pytest.mark.parametrize("text", ["I see", "love it", "what's new?", "Good night, sleep well"])
 def test_a_vague_remark_adds_little_however_well_it_matches(memory, chat, text):
     memory.conversation("old").extend(user(f"{text} That is order {n}.") for n in range(80))
-    assert chat.context(8_000, query=text).tokens < 600
+    assert chat.context(8_000, query=text).tokens < 250
 
 
 def test_weak_matches_add_little_unless_the_caller_lowers_the_floor(memory, chat):
@@ -42,6 +42,15 @@ def test_weak_matches_add_little_unless_the_caller_lowers_the_floor(memory, chat
     query = "Does a walrus ever hum sonatas about tulips near a depot?"
     assert chat.context(8_000, query=query).tokens < 600
     assert chat.context(8_000, query=query, recall={"min_score": 0}).tokens > 2_000
+
+
+@pytest.mark.parametrize("text", ["Which depot?", "Does a walrus hum near a depot?"])
+def test_the_open_request_is_no_rival_to_its_own_evidence(memory, chat, text):
+    memory.conversation("old").extend(chatter(300))
+    alone = chat.context(8_000, query=text, profile=50, dry_run=True)
+    chat.append(user(text))
+    stored = chat.context(8_000, query=True, profile=50)
+    assert len(stored.recalled) == pytest.approx(len(alone.recalled), rel=0.3, abs=1)
 
 
 def test_prompts_and_edited_turns_are_never_recalled(memory, chat):

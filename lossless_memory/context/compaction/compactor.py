@@ -95,16 +95,21 @@ class Compactor:
             return lay_out(view, request, self.config, self.journal.now())
 
     def compact(
-        self, request: ContextRequest, *, use_model: bool, focus: str | None = None
+        self,
+        request: ContextRequest,
+        *,
+        use_model: bool,
+        focus: str | None = None,
+        expected: int = 0,
     ) -> tuple[Layout, Compaction]:
-        """Summarize if the history takes over its share of the room, and return what results."""
+        """Summarize if the history, with `expected` more tokens, is over its share of the room."""
         layout = self.layout(request)
         before = total(layout.history)
         writer = SummaryWriter(self.summarizer, use_model=use_model, focus=focus)
-        crowded = not layout.fits(request.share)
+        crowded = not layout.fits(request.share, expected)
         with tracing.span("compaction", tokens_before=before) as span:
             if crowded and fitting.next_run(layout.history, layout.limits, request.renderer):
-                layout = self._summarize_under_lease(request, layout, writer)
+                layout = self._summarize_under_lease(request, layout, writer, expected)
             done, after = self._finish(writer), total(layout.history)
             span.update(summaries=len(done.summaries), tokens_after=after)
         return layout, attrs.evolve(done, tokens_before=before, tokens_after=after)
@@ -149,7 +154,7 @@ class Compactor:
         return Compaction(summaries=saved, attempted=writer.attempted, errors=writer.errors)
 
     def _summarize_under_lease(
-        self, request: ContextRequest, layout: Layout, writer: SummaryWriter
+        self, request: ContextRequest, layout: Layout, writer: SummaryWriter, expected: int
     ) -> Layout:
         if request.dry_run:
             history = self._summarize_runs(request, layout, writer, lambda: None)
@@ -158,7 +163,7 @@ class Compactor:
         with self._claim(job, writer) as renew:
             if writer.uses_model:  # Whoever held the claim may have done the work.
                 layout = self.layout(request)
-            while not layout.fits(request.share):
+            while not layout.fits(request.share, expected):
                 try:
                     history = self._summarize_runs(request, layout, writer, renew)
                 except _Overtaken:

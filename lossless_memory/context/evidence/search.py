@@ -1,6 +1,6 @@
 """Run a context's searches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,25 +8,27 @@ from lossless_memory.context.evidence import queries
 from lossless_memory.context.evidence.queries import OpenRequest
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.services import ScopeServices
-from lossless_memory.recall.results import Recall
+from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.text import validation
 
 _KINDS = ("message", "note", "source")
 _FLOOR = 0.05
-_HITS, _RUNNING_HITS = 100, 32
+_HITS, _RUNNING_HITS = 100, 32  # A conversation is running once it has a reply to a context.
 _RUNNING_SHARE, _LEAST_ALLOWANCE = 0.08, 900
 _MOST_HITS = 200
 _FOLLOW_UP_HITS = 20
 _SHORT_HIT = 40  # Tokens.
-_TOKENS_BELOW = ((0.12, 0), (0.2, 200), (0.28, 700))  # Nonsense seldom scores over 0.2.
-_REMARK_TOKENS = 150
+# The cap while the best hit is below each score. Nonsense seldom scores over 0.2.
+_TOKENS_BELOW = ((0.12, 0), (0.2, 250), (0.33, 700))
+_REMARK_TOKENS, _LEAST_FOR_REMARK = 100, 0.3
 
 
 class Evidence(NamedTuple):
-    """A request's searches, the most telling first, and the most tokens to quote from them."""
+    """A request's searches, the most telling first, and our limits on what is quoted from them."""
 
     searches: Sequence[Recall] = ()
-    budget: int | None = None
+    cap: int | None = None
+    """The most tokens, with dates and speakers, for a remark or a request that matches badly."""
     allowance: int | None = None
     """About the most for a running conversation's block, which stays and fills the budget."""
 
@@ -74,16 +76,21 @@ def search(
             place = 1 if queries.subject_words(text) else 0
             searches.insert(place, run(f"{text} {subject}", _FOLLOW_UP_HITS))
     if (options.k, options.min_score, options.budget) != (None, None, None):
-        return Evidence(searches, options.budget)
+        return Evidence(searches)
     allowance = max(int(request.budget * _RUNNING_SHARE), _LEAST_ALLOWANCE) if running else None
-    return Evidence(searches, _most_tokens(kind, searches), allowance)
+    return Evidence(searches, _cap(kind, searches, open), allowance)
 
 
-def _most_tokens(kind: queries.Kind, searches: Sequence[Recall]) -> int | None:
-    """Limit what a remark gets however well it matches, and a request that matches badly."""
-    best = max(found.best_score for found in searches)
-    limits = [tokens for score, tokens in _TOKENS_BELOW if best < score]
-    return min([*limits, _REMARK_TOKENS] if kind == "remark" else limits, default=None)
+def evidence_among(hits: Iterable[Hit], open: OpenRequest | None) -> list[Hit]:
+    """Leave out the open request. It matches itself, and would make all else look weak."""
+    return [hit for hit in hits if open is None or hit.id != open.id]
+
+
+def _cap(kind: queries.Kind, searches: Sequence[Recall], open: OpenRequest | None) -> int | None:
+    best = max((hit.score for found in searches for hit in evidence_among(found, open)), default=0)
+    if kind == "remark":
+        return _REMARK_TOKENS if best >= _LEAST_FOR_REMARK else 0
+    return next((tokens for score, tokens in _TOKENS_BELOW if best < score), None)
 
 
 def _hits_to_find(request: ContextRequest, running: bool) -> int:

@@ -9,7 +9,8 @@ import attrs
 
 from lossless_memory.context.evidence import worth
 from lossless_memory.context.evidence.companions import Companions
-from lossless_memory.context.evidence.search import Evidence
+from lossless_memory.context.evidence.queries import OpenRequest
+from lossless_memory.context.evidence.search import Evidence, evidence_among
 from lossless_memory.context.prompt import blocks
 from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.request import ContextRequest
@@ -61,9 +62,13 @@ class Selector:
     """Chooses a request's quotes. One build may ask again, once the context shows other things."""
 
     def __init__(
-        self, services: ScopeServices, request: ContextRequest, evidence: Evidence
+        self,
+        services: ScopeServices,
+        request: ContextRequest,
+        open: OpenRequest | None,
+        evidence: Evidence,
     ) -> None:
-        self.evidence = evidence
+        self.evidence, self._open = evidence, open
         self._request, self._renderer = request, request.renderer
         self._companions = Companions(services, request)
         self._left_out: dict[str, LeftOut] = {}
@@ -99,7 +104,9 @@ class Selector:
         for found in self.evidence.searches:
             hits = likely = list(_quotable(found))
             if options.min_score is None:
-                likely = worth.likely(hits, self._tokens, sparing=sparing)
+                likely = worth.likely(
+                    evidence_among(hits, self._open), self._tokens, sparing=sparing
+                )
             new = self._keep([hit for hit in hits if hit.id not in seen], hits, "in_context")
             rankings.append(self._keep([hit for hit in likely if hit.id not in seen], new, "weak"))
         hits = _interleaved(rankings)
@@ -124,8 +131,11 @@ class Selector:
         return self._keep(list(quotes.values()), [group[0] for group in groups], "in_context")
 
     def _fitting(self, quotes: list[Hit], empty: Recalled, room: int) -> list[Hit]:
-        if self.evidence.budget is not None:
-            quotes = self._keep(within(quotes, self.evidence.budget, self._tokens), quotes, "limit")
+        """Return the quotes that the caller's budget, our cap and the block's `room` allow."""
+        budget, cap = self._request.search.budget, self.evidence.cap
+        for limit, cost in ((budget, self._tokens), (cap, blocks.line_cost(self._renderer))):
+            if limit is not None:
+                quotes = self._keep(within(quotes, limit, cost), quotes, "limit")
         if not quotes:
             return []
 
