@@ -80,7 +80,7 @@ def lacking(journal: Journal) -> str | None:
         return None
     return (
         f"The profile lacks what was said in {unread:,} older records, which are being read. To "
-        "wait for that, call embed_pending(), or run `lossless-memory doctor --repair`."
+        "wait for that, call profile() or embed_pending()."
     )
 
 
