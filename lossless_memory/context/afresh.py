@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from lossless_memory.context.call import Built, Call
+from lossless_memory.context.call import Built, ContextCall
 from lossless_memory.context.compaction.compactor import Compaction, joined
 from lossless_memory.context.draft import Draft, Opening
 from lossless_memory.context.evidence.selection import Choice, Shown
@@ -19,7 +19,7 @@ _MOST_GROWTH = 0.3  # Of the history's room.
 _LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
-def start_afresh(call: Call) -> Built:
+def start_afresh(call: ContextCall) -> Built:
     """Return a context that keeps none of the earlier requests' blocks."""
     request = with_profile(call.services, call.request)
     layout, compaction = _compacted(call, request)
@@ -29,7 +29,7 @@ def start_afresh(call: Call) -> Built:
     return Built(draft, layout.position, choice=choice, compaction=compaction)
 
 
-def _compacted(call: Call, request: ContextRequest) -> tuple[Layout, Compaction]:
+def _compacted(call: ContextCall, request: ContextRequest) -> tuple[Layout, Compaction]:
     """Load the history, and summarize it if it takes more than its share of the room."""
     compactor, use_model = call.compactor, request.compact and not call.summarizes_later
     skimmed = compactor.skim(request, use_model=use_model)
@@ -42,7 +42,7 @@ def _compacted(call: Call, request: ContextRequest) -> tuple[Layout, Compaction]
     return layout, joined(skimmed, compaction)
 
 
-def _expected_growth(call: Call, layout: Layout) -> int:
+def _expected_growth(call: ContextCall, layout: Layout) -> int:
     """Return the tokens that the next turns of a long chat will add, going by the last ones.
 
     Without room for them, each turn would start afresh and lose the provider's cache.
@@ -55,7 +55,7 @@ def _expected_growth(call: Call, layout: Layout) -> int:
     return min(recent, int(layout.limits.room * _MOST_GROWTH))
 
 
-def _share_of_history(call: Call, layout: Layout) -> float:
+def _share_of_history(call: ContextCall, layout: Layout) -> float:
     """History gets the whole room, unless a tool loop with thinking or recalled text needs some."""
     share = 1.0
     if thinking.sends_thinking(layout.history, call.request.renderer):
@@ -65,18 +65,18 @@ def _share_of_history(call: Call, layout: Layout) -> float:
     return share
 
 
-def _holds_all(call: Call, layout: Layout, share: float) -> bool:
+def _holds_all(call: ContextCall, layout: Layout, share: float) -> bool:
     """Tell whether the history fits without a summary, and every hit beside it."""
     spare = int(layout.limits.room * share) - total(layout.history)
     if spare < 0 or any(item.summary for item in layout.history):
         return False
     if layout.fits(share * call.compactor.config.threshold):
         return True  # Nothing would be summarized either way, so spare the choosing.
-    choice = call.choose(Shown(layout.seen), None, spare, remembers=False)
+    choice = call.choose(Shown(layout.seen), None, spare, shows_memories=False)
     return all(each.reason != "no_room" for each in choice.left_out)
 
 
-def _fill(call: Call, request: ContextRequest, layout: Layout) -> tuple[Opening, Choice]:
+def _fill(call: ContextCall, request: ContextRequest, layout: Layout) -> tuple[Opening, Choice]:
     """Share what the history leaves. The profile goes first, but gives way to the best hits."""
     renderer, seen = request.renderer, layout.seen
     free = layout.limits.room + layout.profile_room - total(layout.history)
@@ -97,8 +97,10 @@ def _fill(call: Call, request: ContextRequest, layout: Layout) -> tuple[Opening,
         )
         left = free - preface.profile_cost(profile, renderer)
         room = max(left - headroom, min(left, date_tokens))
-        remembers = opening.remembers(request, layout.history)
-        return opening, call.choose(Shown(seen, profile), before, room, remembers=remembers)
+        shows_memories = opening.shows_memories(request, layout.history)
+        return opening, call.choose(
+            Shown(seen, profile), before, room, shows_memories=shows_memories
+        )
 
     opening, choice = fill(min(request.profile_tokens, free) - date_tokens)
     if choice.shortage and opening.profile:

@@ -7,7 +7,7 @@ import attrs
 from lossless_memory import tracing
 from lossless_memory.context import snapshots
 from lossless_memory.context.afresh import start_afresh
-from lossless_memory.context.call import Built, Call
+from lossless_memory.context.call import Built, ContextCall
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor, joined
 from lossless_memory.context.compaction.summary_writer import worst
@@ -22,7 +22,7 @@ from lossless_memory.errors import StoreError
 def build_context(compactor: Compactor, background: Background, request: ContextRequest) -> Context:
     """Extend the last context if that fits, or else start afresh. Then note what was sent."""
     with tracing.span("context", budget=request.budget) as span:
-        call = Call(compactor, request)
+        call = ContextCall(compactor, request)
         built = extend(call) or start_afresh(call)
         failures, errors = Compaction(), dict[str, str]()
         if not request.dry_run:
@@ -34,7 +34,7 @@ def build_context(compactor: Compactor, background: Background, request: Context
         return context
 
 
-def _summarize_later(call: Call, built: Built, background: Background) -> Compaction:
+def _summarize_later(call: ContextCall, built: Built, background: Background) -> Compaction:
     """In background mode, start the model's work that is due, and return what has failed."""
     if not call.summarizes_later:
         return Compaction()
@@ -49,7 +49,7 @@ def _summarize_later(call: Call, built: Built, background: Background) -> Compac
     return failures
 
 
-def _record(call: Call, built: Built) -> dict[str, str]:
+def _record(call: ContextCall, built: Built) -> dict[str, str]:
     """Note what the reply will be made with, and return the error if that fails.
 
     The snapshot is stored at once if the reply may think. Otherwise it waits for the reply.
@@ -71,7 +71,9 @@ def _record(call: Call, built: Built) -> dict[str, str]:
     return {}
 
 
-def _report(call: Call, built: Built, failures: Compaction, errors: dict[str, str]) -> Context:
+def _report(
+    call: ContextCall, built: Built, failures: Compaction, errors: dict[str, str]
+) -> Context:
     """Return the draft's context, with what was recalled, left out, tried and failed."""
     context, compaction = built.draft.context(), joined(built.compaction, failures)
     attempted = dict(compaction.attempted)

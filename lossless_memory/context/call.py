@@ -32,7 +32,7 @@ class Built:
     """False in a tool loop, where what was sent stays even if it has since been replaced."""
 
 
-class Call:
+class ContextCall:
     """A request, with how its conversation stood when the call began.
 
     `open` is the user's last message, and `answered` the last context with these options that got
@@ -69,9 +69,11 @@ class Call:
     def empty_block(self, before: str | None) -> Recalled:
         return Recalled(self.asked, before, self.now.date())
 
-    def choose(self, shown: Shown, before: str | None, room: int, *, remembers: bool) -> Choice:
+    def choose(
+        self, shown: Shown, before: str | None, room: int, *, shows_memories: bool
+    ) -> Choice:
         """Return the block for the open request: the date, and the hits that `room` allows."""
-        return self.selector.choose(shown, self.empty_block(before), room, remembers)
+        return self.selector.choose(shown, self.empty_block(before), room, shows_memories)
 
     def own_block(self, draft: Draft) -> Recalled | None:
         """Return a draft's last block, if it was made for this query and this open request."""

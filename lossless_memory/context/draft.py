@@ -35,7 +35,7 @@ class Opening:
     profile_left_out: int
     head: int
 
-    def remembers(self, request: ContextRequest, history: Sequence[RenderedItem]) -> bool:
+    def shows_memories(self, request: ContextRequest, history: Sequence[RenderedItem]) -> bool:
         """Tell whether a context shows dated memories, and so has to give today's date.
 
         A history that was only shortened does not count, nor one that a host takes for its own.
@@ -73,7 +73,7 @@ class Draft:
         recalled: Sequence[Recalled],
         digests: Mapping[str, str],
     ) -> "Draft":
-        """Render a request from its start. `digests` is what `Prefix.add` needs."""
+        """Render a request from its start. `digests` is from `snapshots.digests`."""
         renderer, system = request.renderer, opening.system
         notes = blocks.notes(opening.notes, renderer)
         profile = blocks.profile(opening.profile, renderer)
@@ -95,7 +95,7 @@ class Draft:
             seen=frozenset(note.id for note in opening.notes),
         )
         front = [*notes, *profile, *opener]
-        return empty._listing(system.items)._rendering(front, history, recalled, digests)
+        return empty._with_records(system.items)._with_turns(front, history, recalled, digests)
 
     @property
     def tokens(self) -> int:
@@ -106,9 +106,9 @@ class Draft:
         return sum(self.tokens_by_part[part] for part in ("system", "notes", "profile"))
 
     @property
-    def remembers(self) -> bool:
+    def shows_memories(self) -> bool:
         quotes = any(block.hits for block in self.recalled)
-        return quotes or self.opening.remembers(self.request, self.history)
+        return quotes or self.opening.shows_memories(self.request, self.history)
 
     def can_take(self, items: Sequence[RenderedItem]) -> bool:
         """Tell whether these turns can follow without a change to what is rendered."""
@@ -127,7 +127,7 @@ class Draft:
         digests: Mapping[str, str],
     ) -> "Draft":
         """Return this request with more turns, and the blocks that go in front of them."""
-        return self._rendering([], items, recalled, digests)
+        return self._with_turns([], items, recalled, digests)
 
     def context(self) -> Context:
         """Return the request in its format. The messages are copies, for the caller to change."""
@@ -148,13 +148,14 @@ class Draft:
             errors=_format_errors(self._unknown_shapes),
         )
 
-    def _rendering(
+    def _with_turns(
         self,
         front: Sequence[NeutralMessage],
         items: Sequence[RenderedItem],
         recalled: Sequence[Recalled],
         digests: Mapping[str, str],
     ) -> "Draft":
+        """Return this draft with our `front` messages, and then these turns and their blocks."""
         renderer, prefix = self.request.renderer, self.prefix.copy()
         written = {block.before: blocks.recalled(block, renderer) for block in recalled}
         turns = [*map(Turn.injected, front), *_turns(items, written, self.request.merge)]
@@ -168,7 +169,7 @@ class Draft:
         parts["messages"] -= prefix.saved - self.prefix.saved
         parts["recalled"] += sum(map(renderer.cost, written.values()))
         return attrs.evolve(
-            self._listing(items),
+            self._with_records(items),
             prefix=prefix,
             tokens_by_part=parts,
             history=(*self.history, *items),
@@ -177,7 +178,8 @@ class Draft:
             last_turn=turns[-1] if turns else self._last_turn,
         )
 
-    def _listing(self, items: Sequence[RenderedItem]) -> "Draft":
+    def _with_records(self, items: Sequence[RenderedItem]) -> "Draft":
+        """Return this draft with these items in what `Context` reports."""
         return attrs.evolve(
             self,
             seen=self.seen | whole_ids(items),

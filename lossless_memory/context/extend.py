@@ -1,7 +1,7 @@
 """Add the new turns to the last context, which keeps the provider's prompt cache."""
 
 from lossless_memory.context import previous
-from lossless_memory.context.call import Built, Call
+from lossless_memory.context.call import Built, ContextCall
 from lossless_memory.context.draft import Draft
 from lossless_memory.context.evidence.selection import Shown
 from lossless_memory.context.layout import whole_ids
@@ -9,7 +9,7 @@ from lossless_memory.context.prompt import fitting, thinking
 from lossless_memory.context.prompt.render import RenderedItem, total
 
 
-def extend(call: Call) -> Built | None:
+def extend(call: ContextCall) -> Built | None:
     """Return the last context with the turns since, and a block for a new request among them.
 
     Returns None if there is none to extend, or if the turns and the best hits do not fit.
@@ -29,7 +29,7 @@ def extend(call: Call) -> Built | None:
     choice = None
     if call.open and any(turn.records[0].id == call.open.id for turn in turns):
         shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
-        choice = call.choose(shown, call.open.id, spare, remembers=base.remembers)
+        choice = call.choose(shown, call.open.id, spare, shows_memories=base.shows_memories)
         if choice.shortage:
             return None
     elif _needs_new_hits(call, base, in_loop):
@@ -38,15 +38,15 @@ def extend(call: Call) -> Built | None:
     return Built(draft, found.position, found.base, choice, is_up_to_date=not in_loop)
 
 
-def _excerpt_if_over(call: Call, turn: RenderedItem, room: int) -> RenderedItem:
-    """A turn that no context could hold whole is no reason to start afresh."""
+def _excerpt_if_over(call: ContextCall, turn: RenderedItem, room: int) -> RenderedItem:
+    """Shorten a turn that no context could hold whole, since starting afresh would not help."""
     if turn.tokens <= room:
         return turn
     limits = fitting.Limits(room, 0, call.compactor.config)
     return call.request.renderer.excerpt(turn, limits.excerpt)
 
 
-def _needs_new_hits(call: Call, base: Draft, in_loop: bool) -> bool:
+def _needs_new_hits(call: ContextCall, base: Draft, in_loop: bool) -> bool:
     """Tell whether an open request that the base already ends with must be searched for again."""
     query = call.request.query
     keeps_block = call.own_block(base) is not None and (in_loop or query is True)

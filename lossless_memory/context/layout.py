@@ -69,7 +69,7 @@ def whole_ids(items: Iterable[RenderedItem]) -> set[str]:
 
 
 def unseen(entries: Iterable[ProfileEntry], seen: Container[str]) -> list[ProfileEntry]:
-    """A statement enters the profile only once its message has left the history."""
+    """Return the entries whose messages the history does not show already."""
     return [entry for entry in entries if entry.id not in seen]
 
 

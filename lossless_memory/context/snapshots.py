@@ -73,14 +73,17 @@ def account_for(
 
     `base` is the draft that this one extends, with the id of its snapshot.
     """
-    new = _describe(draft, position, at, *(base or (None, None)))
-    start = (view.find(position.tip) or 0) if position.tip else view.head
-    rows = range(max(start, view.head - _NEAR), view.head + 1)
+    base_draft, base_id = base or (None, None)
+    new = _describe(draft, position, at, base_draft, base_id)
+    tip_row = (view.find(position.tip) or 0) if position.tip else view.head
+    rows = range(max(tip_row, view.head - _NEAR), view.head + 1)
     last = _last(_between(view, position.tip, rows), new.format)
     if last and _essence(last) == _essence(new):
         return last.id, None
     adds_nothing = not (new.asked or new.shortened) and draft.prefix.is_known(position.tip, None)
-    if adds_nothing and not last and start in rows and (new.extends or not position.tip):
+    has_no_rival = last is None and tip_row in rows  # Which the reply would be matched with.
+    needs_no_start = new.extends or not position.tip
+    if adds_nothing and has_no_rival and needs_no_start:
         return new.extends or "", None
     return new.id, new
 

@@ -23,7 +23,9 @@ SUMMARY, EXCERPT, RECALLED, NOTES, PROFILE = _TAGS = (
 )
 
 _NAMES = "|".join(_TAGS)
-_IMITATION = lazy_re(rf"<(?=\s*/?\s*(?:{_NAMES})\b)", re.IGNORECASE)
+_BEFORE_TAG = rf"(?=\s*/?\s*(?:{_NAMES})\b)"
+_IMITATION = lazy_re(f"<{_BEFORE_TAG}", re.IGNORECASE)
+_ESCAPED = lazy_re(f"&lt;{_BEFORE_TAG}", re.IGNORECASE)
 # `escape` keeps our tags out of a block's body, so the next tag of ours ends the block.
 _BLOCK = lazy_re(
     rf'<({_NAMES}) id="({ID_PATTERN})"[^<>]*>((?:[^<]++|<(?!/?(?:{_NAMES})\b))*+)</\1>'
@@ -63,6 +65,10 @@ class Block(NamedTuple):
 def escape(text: str) -> str:
     """Keep text from opening or closing one of our tags."""
     return _IMITATION.sub("&lt;", text)
+
+
+def unescape(text: str) -> str:
+    return _ESCAPED.sub("<", text) if "&lt;" in text else text
 
 
 def is_forgery(text: str) -> bool:

@@ -1,6 +1,5 @@
 """Comparing a message with a stored one, though its secrets were replaced or our tags escaped."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -8,12 +7,8 @@ from lossless_memory.history import markup
 from lossless_memory.messages import content
 from lossless_memory.messages.formats.neutral import Json
 from lossless_memory.messages.redaction import redact
-from lossless_memory.text.patterns import lazy_re
 
 MARKER_START = "[REDACTED:"
-
-_TAGS = "|".join([markup.SUMMARY, markup.EXCERPT, markup.RECALLED, markup.NOTES, markup.PROFILE])
-_ESCAPED_TAG = lazy_re(rf"&lt;(?=\s*/?\s*(?:{_TAGS})\b)", re.IGNORECASE)
 
 
 class Signatures:
@@ -27,12 +22,12 @@ class Signatures:
         self.given = content.signature(raw)
 
     def __iter__(self) -> Iterator[str]:
-        unescaped = _unescaped(self.given)
+        unescaped = markup.unescape(self.given)
         yield unescaped
         if self.given != unescaped:
             yield self.given
         if self.redacted != self.given:
-            yield _unescaped(self.redacted)
+            yield markup.unescape(self.redacted)
 
     @cached_property
     def redacted(self) -> str:
@@ -44,9 +39,4 @@ def of_stored(raw: Json) -> str:
     """Return a stored message's signature. If older rules redacted it, today's are applied too."""
     signatures = Signatures(raw)
     was_redacted = MARKER_START in signatures.given
-    return _unescaped(signatures.redacted if was_redacted else signatures.given)
-
-
-def _unescaped(text: str) -> str:
-    """Undo the escaping that a context gives to text which imitates our tags."""
-    return _ESCAPED_TAG.sub("<", text) if "&lt;" in text else text
+    return markup.unescape(signatures.redacted if was_redacted else signatures.given)

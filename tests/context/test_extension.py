@@ -1,6 +1,7 @@
 """Each request begins with the whole last one, which is all that a provider's cache can read."""
 
 import json
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -41,6 +42,17 @@ def test_recalled_text_stays_in_place_and_is_never_stored(memory, chat, format, 
         previous, reply = context, assistant("In a shed.")
         stored = chat.sync([*context.messages, reply]) if syncs else [chat.append(reply)]
         assert [message.text for message in stored] == ["In a shed."]
+
+
+def test_long_replies_never_make_two_turns_in_a_row_start_afresh():
+    with Memory.open("memory://", embedder=None) as memory:
+        chat, contexts = memory.conversation("chat"), []
+        for n in range(20):
+            contexts.append(ask(chat, f"depot {n % 5}", 8_000))
+            chat.append(assistant(" ".join(f"Depot {n % 5} has bay {n}{k}." for k in range(100))))
+    kept = [extends(later, earlier) for earlier, later in pairwise(contexts)]
+    assert not all(kept)
+    assert all(first or second for first, second in pairwise(kept))
 
 
 def test_a_reopened_store_gives_the_same_request(disk_url):

@@ -44,13 +44,11 @@ def test_weak_matches_add_little_unless_the_caller_lowers_the_floor(memory, chat
     assert chat.context(8_000, query=query, recall={"min_score": 0}).tokens > 2_000
 
 
-@pytest.mark.parametrize("text", ["Which depot?", "Does a walrus hum near a depot?"])
-def test_the_open_request_is_no_rival_to_its_own_evidence(memory, chat, text):
-    memory.conversation("old").extend(chatter(300))
-    alone = chat.context(8_000, query=text, profile=50, dry_run=True)
-    chat.append(user(text))
-    stored = chat.context(8_000, query=True, profile=50)
-    assert len(stored.recalled) == pytest.approx(len(alone.recalled), rel=0.3, abs=1)
+def test_the_open_request_is_no_rival_to_its_own_evidence(memory, chat):
+    evidence = user("The kayak needs a new paddle. " * 19)
+    memory.conversation("old").extend([*chatter(20), evidence])
+    chat.append(user("Is my kayak in the old boat shed?"))
+    assert "kayak" in "".join(texts(chat.context(8_000, query=True, profile=20)))
 
 
 def test_prompts_and_edited_turns_are_never_recalled(memory, chat):

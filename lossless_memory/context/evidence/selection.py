@@ -1,6 +1,7 @@
 """Choose which hits, and which parts of them, a request's block quotes."""
 
 from collections.abc import Container, Iterator, Sequence
+from datetime import date
 from functools import cached_property, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
@@ -34,6 +35,11 @@ class Shown:
     seen: Container[str]
     profile: Sequence[ProfileEntry] = ()
     recalled: Sequence[Recalled] = ()
+
+    @property
+    def today(self) -> date | None:
+        """The date that the model was last given."""
+        return next((block.today for block in reversed(self.recalled) if block.today), None)
 
     def quotes(self, hit: Hit) -> bool:
         """Tell whether the profile or an earlier block has all of a hit's words."""
@@ -73,10 +79,10 @@ class Selector:
         self._companions = Companions(services, request)
         self._left_out: dict[str, LeftOut] = {}
 
-    def choose(self, shown: Shown, empty: Recalled, room: int, remembers: bool) -> Choice:
+    def choose(self, shown: Shown, empty: Recalled, room: int, shows_memories: bool) -> Choice:
         """Fill an `empty` block with the hits that are worth their tokens, within `room`.
 
-        Without hits it gives the date alone, if the context `remembers` and has not given it yet.
+        Without hits it gives the date alone, if the context `shows_memories` and lacks it.
         """
         self._left_out = {}
         hits = self._worthwhile(shown.seen)
@@ -84,14 +90,14 @@ class Selector:
         quotes = self._quotes(hits, shown, allowance)
         longest = max(map(self._tokens, quotes), default=0)  # Such as a whole document.
         taken = self._fitting(quotes, empty, min(room, allowance + longest))
-        told = [earlier.today for earlier in shown.recalled if earlier.today]
-        needs_date = remembers and told[-1:] != [empty.today]
+        needs_date = shows_memories and shown.today != empty.today
         shortage = self._shortage(hits, bool(taken)) if allowance == room else 0
         if taken or (needs_date and self._cost(empty, []) <= room):
             chosen = [self._block(empty, taken)]
         else:
             chosen = [attrs.evolve(empty, today=None)] if self._request.query else []
-            shortage = max(shortage, blocks.TAG_TOKENS * needs_date)
+            if needs_date:
+                shortage = max(shortage, blocks.TAG_TOKENS)
         for quote in taken:
             self._left_out.pop(quote.id, None)
         left_out = sorted(self._left_out.values(), key=lambda each: -each.hit.score)
@@ -116,18 +122,13 @@ class Selector:
         """Return the hits and their companions, the most needed first, less what is shown."""
         may_fit = within(hits, room, lambda hit: 0 if shown.quotes(hit) else self._tokens(hit))
         groups = self._companions.of(self._keep(may_fit, hits, "no_room"))
-        ranked = []
-        for rank, group in enumerate(groups):
-            # A hit that this block quotes has its companions beside it, wherever else they are.
-            may_repeat = rank < _REPEATED or not shown.quotes(group[0])
-            for hit in group:
-                is_repeated = may_repeat and len(hit.text) <= _LONGEST_REPEATED
-                if hit.id not in shown.seen and (is_repeated or not shown.quotes(hit)):
-                    is_companion = rank > 0 and hit is not group[0]
-                    ranked.append(((rank >= _ESSENTIAL, is_companion), hit))
         quotes: dict[tuple[str, int, int], Hit] = {}
-        for _, hit in sorted(ranked, key=lambda pair: pair[0]):
-            quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
+        for rank, hit in _in_order_of_need(groups):
+            # A hit that this block quotes has its companions beside it, wherever else they are.
+            may_repeat = rank < _REPEATED or not shown.quotes(groups[rank][0])
+            is_repeated = may_repeat and len(hit.text) <= _LONGEST_REPEATED
+            if hit.id not in shown.seen and (is_repeated or not shown.quotes(hit)):
+                quotes.setdefault((hit.id, hit.start, len(hit.text)), hit)
         return self._keep(list(quotes.values()), [group[0] for group in groups], "in_context")
 
     def _fitting(self, quotes: list[Hit], empty: Recalled, room: int) -> list[Hit]:
@@ -146,6 +147,7 @@ class Selector:
         return self._keep(taken, quotes, "no_room")
 
     def _shortage(self, hits: Sequence[Hit], has_block: bool) -> int:
+        """Return the tokens that the essential hits which found no room would take."""
         cost, tokens = blocks.line_cost(self._renderer), 0
         for hit in hits[:_ESSENTIAL]:
             left_out = self._left_out.get(hit.id)
@@ -182,6 +184,18 @@ def _quotable(found: Recall) -> Iterator[Hit]:
         if hit.id not in ids and not is_prompt and DEMOTED_FLAGS.isdisjoint(hit.flags):
             ids.add(hit.id)
             yield hit
+
+
+def _in_order_of_need(groups: Sequence[Sequence[Hit]]) -> Iterator[tuple[int, Hit]]:
+    """Yield each quote with its group's rank. A group is a hit and then its companions.
+
+    The best group goes whole. Then come the other essential hits, their companions, the rest of
+    the hits, and theirs.
+    """
+    ranked = list(enumerate(groups))
+    for tier in (ranked[:1], ranked[1:_ESSENTIAL], ranked[_ESSENTIAL:]):
+        yield from ((rank, group[0]) for rank, group in tier)
+        yield from ((rank, companion) for rank, group in tier for companion in group[1:])
 
 
 def _interleaved(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:

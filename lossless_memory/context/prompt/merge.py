@@ -22,11 +22,11 @@ class Turn:
 
     @classmethod
     def of(cls, item: RenderedItem) -> "Turn":
-        return cls(item.messages, None, True, True) if item.summary else cls(item.messages, item)
+        return cls.injected(item.messages[0]) if item.summary else cls(item.messages, item)
 
     @classmethod
     def injected(cls, message: NeutralMessage) -> "Turn":
-        return cls([message], None, True, True)
+        return cls([message], starts_injected=True, ends_injected=True)
 
     @property
     def is_verbatim(self) -> bool:
