@@ -45,9 +45,9 @@ _FILLER = english.STOP_WORDS | frozenset(
 _SEVERAL = frozenset(
     """wife husband partner boyfriend girlfriend mother mum mom father dad parents sister brother
     son daughter kid kids child children baby aunt uncle cousin grandma grandpa friend colleague
-    neighbour neighbor dog cat""".split()  # noqa: SIM905
+    neighbour neighbor dog cat pet allergy condition medicine hobby""".split()  # noqa: SIM905
 )
-_LIGHT_VERBS = "drive work live take use own like love play eat drink keep study train learn"
+LIGHT_VERBS = "drive work live take use own like love play eat drink keep study train learn"
 
 
 def is_negative(text: str) -> bool:
@@ -74,10 +74,10 @@ def stops(note: str, clause: str, new: str) -> bool:
     found = own or _TAKEN_OFF.search(clause) or _DIED.match(clause)
     if found is None or (own and not _same_subject(note, own["who"], new)):
         return False
-    light = terms(_LIGHT_VERBS)
+    light = terms(LIGHT_VERBS)
     named = terms(found["what"]) - light
     # "Oat milk" is not "milk", and "left it at home" is not "left it".
-    return bool(named) and named <= terms(note) and _lost(note, new) - named <= light
+    return bool(named) and named <= terms(note) and lost(note, new) - named <= light
 
 
 def swaps(note: str, clause: str, new: str) -> bool:
@@ -86,7 +86,7 @@ def swaps(note: str, clause: str, new: str) -> bool:
         return False
     value = _old_home(note, clause, new) or _old_job(note, clause, new)
     value = value or _old_attribute(note, clause, new)
-    return bool(value) and _lost(note, new) - terms(clause) <= terms(value)
+    return bool(value) and lost(note, new) - terms(clause) <= terms(value)
 
 
 def terms(text: str) -> frozenset[int]:
@@ -101,7 +101,7 @@ def _old_home(note: str, clause: str, new: str) -> str:
     if not home or not moved or not _same_subject(note, clause[: moved.start()], new):
         return ""
     is_a_move = not moved[0].startswith("live") or "now" in clause.split()
-    return home[0] if is_a_move and _both_places(home[1], moved[1]) else ""
+    return home[0] if is_a_move and both_places(home[1], moved[1]) else ""
 
 
 def _old_job(note: str, clause: str, new: str) -> str:
@@ -132,12 +132,27 @@ def _old_attribute(note: str, clause: str, new: str) -> str:
 
 def _same_subject(note: str, who: str, new: str) -> bool:
     """Tell "I moved" from "Tom moved", and a note on the user from one on their sister."""
-    opening = (word.removesuffix("'s") for word in _WORD.findall(words.fold(note))[:3])
-    relative = terms(" ".join(_SEVERAL.intersection(opening)))
     name = _subject_name(note)
     if re.search(r"\b(?:he|she|they|you)\b", who):
         return False
-    return terms(who) - name == relative and (not new or name <= terms(f"{who} {new}"))
+    return terms(who) - name == relatives(note) and (not new or name <= terms(f"{who} {new}"))
+
+
+def about_the_same(note: str, new: str) -> bool:
+    """Tell whether a new note is about whom the old one was about, or someone whom it named."""
+    whom = relatives(new) | _subject_name(new)
+    return whom <= terms(note) and relatives(note) | _subject_name(note) <= terms(new)
+
+
+def may_be_several(note: str) -> bool:
+    """Tell whether a note speaks of a child, a pet or the like, of which a new one is one more."""
+    return bool(terms(note) & terms(" ".join(_SEVERAL)))
+
+
+def relatives(note: str) -> frozenset[int]:
+    """Return the relative or pet that a note opens with."""
+    opening = (word.removesuffix("'s") for word in _WORD.findall(words.fold(note))[:3])
+    return terms(" ".join(_SEVERAL.intersection(opening)))
 
 
 def _subject_name(note: str) -> frozenset[int]:
@@ -146,19 +161,28 @@ def _subject_name(note: str) -> frozenset[int]:
     return terms(first[0]) if first else frozenset()
 
 
-def _lost(note: str, new: str) -> frozenset[int]:
+def lost(note: str, new: str) -> frozenset[int]:
     """Return the note's terms that `new` does not assert. What follows a denial does not count."""
     clauses = re.split(r"\b(?:but|still)\b|[.;] ", words.fold(new))
     asserted = " ".join(_ENDING.split(clause)[0] for clause in clauses)
     return terms(note) - terms(asserted) - _subject_name(note)
 
 
-def _both_places(one: str, other: str) -> bool:
+def both_places(one: str, other: str) -> bool:
     """Tell a move to Lisbon from a move to Linux."""
+    return likeness(f"{one} city town", other) >= _LEAST_PLACE_COSINE
+
+
+def likeness(one: str, other: str) -> float:
+    """Return the cosine of two texts' word vectors."""
     import numpy as np
 
     from lossless_memory.text.classifier.vectors import word_vectors
 
     table = word_vectors()
-    place, new = (table.of(np.array(table.ids(x))).sum(0) for x in (f"{one} city town", other))
-    return bool(place @ new >= _LEAST_PLACE_COSINE * np.linalg.norm(place) * np.linalg.norm(new))
+    first, second = (table.of(np.array(table.ids(_content(x)))).sum(0) for x in (one, other))
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second)))
+
+
+def _content(text: str) -> str:
+    return " ".join(word for word in _WORD.findall(words.fold(text)) if word not in _FILLER)

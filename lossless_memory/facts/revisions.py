@@ -1,7 +1,7 @@
 """Checking a model's proposal to retire a note against the words that it rests on.
 
 A wrong "no" leaves two dated notes side by side, and a wrong "yes" loses a fact. So each check says
-no unless the words are plain, and in a language other than English no words are.
+no unless the words are clear, and in a language other than English no words are.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, combinations
 from typing import TYPE_CHECKING
 
-from lossless_memory.facts import endings
+from lossless_memory.facts import casual_changes, endings
 from lossless_memory.text import words
 from lossless_memory.text.patterns import lazy_re
 
@@ -24,10 +24,13 @@ _NOT_MEANT = ("scene", "play", "other")
 
 _CHANGES = lazy_re(
     r"\b(?:no longer|any ?more|stopped|quit|left|sold|died|gave up|given up|moved|relocated|new|now"
-    r"|fell through|not happening|swapped"
-    r"|replaced|switched|changed|went (?:up|down)|cancell?ed|off)\b"
+    r"|fell through|not happening|swapped|replaced|switched|changed|went (?:up|down)|upgraded"
+    r"|(?:down|cut|\w+ed(?: \w+){0,2}) to(?= (?:the )?\d)|cancell?ed|off)\b"
 )
-_ADDS = lazy_re(r"\b(?:also|too|as well|another|second|both|still|on top)\b")
+_ADDS = lazy_re(
+    r"\b(?:also|too(?! \w)|as well|another|second|both|on top"
+    r"|(?:i|i'?m|we|we'?re|is|are|but) still)\b"
+)
 _UNSURE = lazy_re(
     r"\b(?:if|might|may|maybe|would|could|should|almost|nearly|"
     r"did i|have i|thinking|wish|want|hope|will|yet"
@@ -43,6 +46,11 @@ _OTHER_VOICE = lazy_re(
     r"|draft|on behalf|as if|in (?:the )?first person|not (?:me|mine|about me)|typing this"
     r"|(?:for|from) (?:my|a) \w+|this is \w+'s)\b"
 )
+_ALLERGY = lazy_re(r"allerg|intoleran", re.IGNORECASE)
+_HAPPENED = lazy_re(
+    r"(?:the )?\w+ (?!(?:book|plann|schedul|sign|register|arrang|reserv|decid|order|agre|ne)ed)"
+    r"(?:was|had|went|got|\w+ed) "
+)
 _CLAUSE_ENDS = lazy_re(r"[,;:.!?]+(?:\s|$)| (?:and|but|so|because|-) ")
 _GRAMMAR = frozenset(
     {"a", "an", "the", "i", "my", "me", "user", "user's", "is", "am", "are", "has", "have", "also"}
@@ -53,19 +61,36 @@ def ends(note: str, said: str, *, new: str = "", plan: bool = False, last: bool 
     """Tell whether the words `said` show that `note` no longer holds as it stands.
 
     `new` is the note that would take its place, and must keep all that those words do not touch.
-    A `plan` can be called off, and by a mere "it" if it comes from the turn that was said `last`.
+    A `plan` can be called off, and by a mere "it" if it is what was spoken of `last`.
     """
-    for clause in _clauses_of_change(said):
-        if plan and (endings.calls_off(note, clause) or (last and endings.calls_it_off(clause))):
+    if _ALLERGY.search(note) and not _ALLERGY.search(said):
+        return False  # Giving up the food or the drug does not end it.
+    for sentence in _sentences_of_change(said):
+        parts = [part.strip() for part in _CLAUSE_ENDS.split(sentence) if part.strip()]
+        if any(_plainly_ends(note, part, new, plan=plan, last=last) for part in parts):
             return True
-        if endings.stops(note, clause, new) or endings.swaps(note, clause, new):
+        if new and not endings.about_the_same(note, new):
+            continue
+        clauses = [*parts, sentence]  # "Marco and I broke up" is not two clauses.
+        if (
+            casual_changes.has_new_value(note, clauses, new, last=last)
+            or casual_changes.is_over(note, clauses, new, plan=plan)
+            or (plan and last and casual_changes.it_is_over(note, parts, new))
+        ):
             return True
     return False
 
 
 def may_end_something(said: str) -> bool:
     """Tell whether any sentence speaks of a change, as a quick first test of many texts."""
-    return any(_clauses_of_change(said))
+    return any(_sentences_of_change(said))
+
+
+def is_plan(note: str, *, filed_so: bool) -> bool:
+    """Tell whether a note can be called off. What has happened cannot, however it is filed."""
+    if _HAPPENED.match(words.fold(note)):
+        return False
+    return filed_so or any(each.chance("plan") > _LIKELY for each in _sentences(note))
 
 
 def merges(notes: Sequence[str], new: str) -> bool:
@@ -110,14 +135,20 @@ def _sentences(text: str) -> list["Sentence"]:
     return read_texts([text])[0].sentences
 
 
-def _clauses_of_change(said: str) -> Iterator[str]:
-    """Yield in lower case the clauses of each sentence that states a change, and means it."""
+def _sentences_of_change(said: str) -> Iterator[str]:
+    """Yield in lower case each sentence that states a change, and means it."""
     for sentence in _sentences(said):
         text = words.fold(sentence.text)
         if _ADDS.search(text) or _UNSURE.search(text) or sentence.chance(*_NOT_MEANT) > _SURE:
             continue
         if sentence.chance("change") >= _LEAST_CHANGE or _CHANGES.search(text):
-            yield from (clause.strip() for clause in _CLAUSE_ENDS.split(text))
+            yield text
+
+
+def _plainly_ends(note: str, clause: str, new: str, *, plan: bool, last: bool) -> bool:
+    if plan and (endings.calls_off(note, clause) or (last and endings.calls_it_off(clause))):
+        return True
+    return endings.stops(note, clause, new) or endings.swaps(note, clause, new)
 
 
 def _shows(cue: re.Pattern[str], text: str) -> bool:

@@ -23,6 +23,15 @@ The user takes sertraline. | the doctor took me off sertraline |
 The user uses Vim. | I switched from Vim to Helix. | The user uses Helix.
 The user's sister lives in Porto. | My sister moved to Rome. | The user's sister lives in Rome.
 The user plays violin and piano. | I stopped playing piano. | The user plays violin.
+The user works at Tesco. | got laid off from tesco on friday | The user was laid off from Tesco.
+The user owns a kayak. | got rid of the kayak, never used it | The user no longer owns a kayak.
+The user takes ramipril. | they switched me from ramipril to losartan | The user takes losartan.
+The user is dating Marco. | marco and i broke up | The user broke up with Marco.
+The user plays in a band. | the band split up last week | The user's band split up.
+The user studies law. | dropped out of law, switching to history | The user studies history.
+The user lives in Ghent. | We relocated to Antwerp in July. | The user relocated to Antwerp in July.
+The user lives in Berlin. | just moved to Hamburg!! | The user lives in Hamburg.
+The user's team uses Jira. | we dropped jira for linear | The user's team uses Linear.
 """
 BOTH_HOLD = """
 The user has a dog. | I have a cat. | The user has a cat.
@@ -60,6 +69,38 @@ The user works at Siemens. | I applied for a new job at Bosch | The user applied
 Juni turns 3 in July. | gave my bib up, july is off |
 The user booked a trip to Lisbon. | ugh it's off | The trip is off.
 """
+LOOK_ALIKES = """
+The user has a dog. | ended up getting a cat to keep the dog company | The user has a cat.
+The user has a dog. | dropped the dog off | The user dropped the dog off.
+The user has a dog. | the dog ran off again | The user's dog ran off.
+The user has a pet dog. | we got a cat now | The user has a pet cat.
+The user's pet is Rex. | we got a new pet, Milo | The user's pet is Milo.
+The user is allergic to peanuts. | gave up peanuts completely | The user no longer eats peanuts.
+The user has epilepsy. | epilepsy nurse retired | The user's epilepsy nurse retired.
+The user takes insulin. | ran out of insulin | The user is out of insulin.
+The user takes insulin. | missed my insulin | The user did not take insulin.
+The user lives in Glasgow. | we're in Perth now, train home is at six | The user is in Perth.
+The user lives in Boston. | meeting got moved to Chicago | The user lives in Chicago.
+The user works at Nokia. | nokia moved offices | Nokia moved offices.
+The user works at Nokia. | got promoted at nokia | The user was promoted at Nokia.
+The user owns a camper van. | camper van broke down | The user's camper van broke down.
+The user owns a camper van. | repainted the camper van | The user repainted the camper van.
+The user's son is 4. | my son's friend is 5 now | The user's son's friend is 5.
+The user's daughter Mia plays chess. | mia quit ballet | Mia quit ballet.
+The user's wife is a nurse. | my wife left early | The user's wife left early.
+The user's brother is deaf. | my brother moved out | The user's brother moved out.
+The user's salary is 48k. | my wife's salary went up to 53k | The user's wife's salary is 53k.
+The user plays tennis. | tennis got rained off | The user's tennis was rained off.
+The user is writing a novel. | scrapped chapter 3 of the novel | The user scrapped chapter 3.
+The user has two children. | the children changed schools | The user's children changed schools.
+The user is afraid of flying. | gave up flying | The user no longer flies.
+The user's coach is Dana. | dana cancelled | Dana cancelled a session.
+The user has a dog. | we rehomed the cat | The user no longer has a cat.
+The user has a dog named Rex. | our new dog Milo moved in today | The user has a dog named Milo.
+The user has a dog. | switched to a cat sitter instead | The user has a cat sitter.
+The user is allergic to sulfa drugs. | I quit and joined Initech | The user works at Initech.
+The user has migraines. | stopped the migraine tablets | The user stopped taking migraine tablets.
+"""
 
 
 def rows(table):
@@ -67,7 +108,7 @@ def rows(table):
 
 
 @pytest.mark.parametrize(("note", "said", "new"), rows(CHANGED))
-def test_plain_words_end_a_note(note, said, new):
+def test_clear_words_end_a_note(note, said, new):
     assert revisions.ends(note, said, new=new, plan="trip" in note)
 
 
@@ -75,6 +116,33 @@ def test_plain_words_end_a_note(note, said, new):
 def test_other_words_do_not_whatever_would_replace_it(note, said, new):
     assert not revisions.ends(note, said, new=new, plan=True)
     assert not revisions.ends(note, said)
+
+
+@pytest.mark.parametrize(("note", "said", "new"), rows(LOOK_ALIKES))
+def test_a_change_of_something_near_it_does_not(note, said, new):
+    assert not revisions.ends(note, said, new=new, plan="booked" in note)
+
+
+@pytest.mark.parametrize(
+    ("said", "is_off"),
+    [
+        ("ugh, it's off", True),
+        ("so we're not going after all", True),
+        ("nah changed my mind", True),
+        ("had to cancel", True),
+        ("fell through sadly, boss said no", True),
+        ("it's confirmed!", False),
+        ("we changed hotels", False),
+        ("oh and the boiler died", False),
+        ("it's not cheap", False),
+        ("sorted, booked it", False),
+    ],
+)
+def test_words_with_no_subject_call_off_only_the_plan_that_was_spoken_of_last(said, is_off):
+    trip = "The user is going to Oslo in May."
+    assert revisions.ends(trip, said, plan=True, last=True) == is_off
+    assert revisions.ends(trip, said, new="The trip is off.", plan=True, last=True) == is_off
+    assert not revisions.ends(trip, said, plan=True)
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,30 @@ def test_an_old_fact_is_not_noted_again_under_the_date_of_its_change(memory, mod
     assert memory.notes() == [old]
 
 
+@pytest.mark.parametrize(("asked", "is_off"), [("How is the Oslo trip?", True), ("Hi!", False)])
+def test_its_off_answers_the_assistant_in_a_later_conversation(memory, model, asked, is_off):
+    trip = memory.remember("The user booked a trip to Oslo.", at="2020-01-01")
+    memory.conversation("c").extend([assistant(asked), user("ugh, it's off")])
+    model.extract = one_note("The trip to Oslo is off.", "event", [trip.id])
+    memory.dream()
+    assert (trip.text not in texts(memory)) == is_off
+
+
+@pytest.mark.parametrize(
+    ("words", "note", "is_kept"),
+    [
+        ("what's the weather like", "The user owns a yacht.", False),
+        ("i dont eat meat", "The user is vegetarian.", True),
+        ("у меня есть собака", "The user has a dog.", True),
+    ],
+)
+def test_a_note_needs_more_than_to_cite_a_message(memory, model, words, note, is_kept):
+    message = memory.conversation("c").append(user(words))
+    model.extract = {"notes": [{"text": note, "sources": [message.id]}]}
+    memory.dream()
+    assert texts(memory) == [note] * is_kept
+
+
 def test_a_related_note_is_found_among_many(memory, model):
     rent = memory.remember("Ana's rent is 800 euros.", at="2020-01-01")
     for n in range(80):

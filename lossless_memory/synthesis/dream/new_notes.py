@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from lossless_memory.errors import Conflict
-from lossless_memory.facts import endings, revisions
+from lossless_memory.facts import casual_changes, endings, revisions
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
@@ -15,6 +15,7 @@ from lossless_memory.synthesis.dream.reading import Shown, Turn
 from lossless_memory.text import times
 
 _LABEL = re.compile(r"^(?:\w{3} \d{4}-\d\d-\d\d \w+|user): ")  # A small model copies the prompt's.
+_EXCHANGE = 3  # Turns.
 _PROFILE_KINDS = ("profile", "preference")
 
 
@@ -35,6 +36,8 @@ class NewNotes:
         sources = list(dict.fromkeys([*cited, origin.id]))
         said = "\n".join(f"{self._turns[id].speaker}: {self._turns[id].text}" for id in sources)
         day = times.local(origin.at, self._zone).date()
+        if not self._is_borne_out(text, origin):
+            raise Conflict("no new message bears it out")
         if revisions.is_play(origin.typed, text):
             raise Conflict("the words that it comes from are play")
         if self._restates_older(text, origin):
@@ -66,6 +69,14 @@ class NewNotes:
         users = [turn.id for turn in self._shown.new if turn.author == "user"]
         candidates, said = [*reversed(cited), *users], _words(text)
         return self._new[max(candidates, key=lambda id: len(self._words[id] & said))]
+
+    def _is_borne_out(self, text: str, origin: Turn) -> bool:
+        """Tell whether a note has a word of its message, or of the turns that it may answer."""
+        same = [turn for turn in self._turns.values() if turn.conversation == origin.conversation]
+        exchange = same[: same.index(origin) + 1][-_EXCHANGE:]
+        if any(_words(text) & self._words[turn.id] for turn in exchange):
+            return True
+        return casual_changes.may_reword(text, origin.text)
 
     def _restates_older(self, text: str, origin: Turn) -> bool:
         """Tell whether a note is mostly an older record, with nothing that its message adds."""

@@ -85,9 +85,9 @@ class _DreamRun:
         self._chain, self._dry_run = services.chains.synthesis, dry_run
         self._progress, self._renew = progress, renew
         self._zone = times.zone(services.config.recall.timezone)
-        with journal.read(fresh=True) as view:
+        self._working = WorkingSet(journal)
+        with journal.read(refresh=False) as view:
             now = journal.now()
-            self._working = WorkingSet(view, now)
             self._read = set(view.project(DreamLog).read)
             self._unread = dict.fromkeys(view.ids[seq] for seq in reading.unread(view, now))
             self._plan = view.attach(DryRunPlan, DryRunPlan)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from functools import partial
-from itertools import pairwise
+from itertools import takewhile
 
 import attrs
 
 from lossless_memory.errors import Conflict
-from lossless_memory.facts import revisions
+from lossless_memory.facts import casual_changes, revisions
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
@@ -23,7 +23,7 @@ from lossless_memory.synthesis.dream.proposal import (
     Strike,
     complete,
 )
-from lossless_memory.synthesis.dream.reading import Shown, Turn, users_turns
+from lossless_memory.synthesis.dream.reading import Shown, Turn
 from lossless_memory.synthesis.dream.working_set import WorkingSet
 from lossless_memory.text.sameness import ignoring_style
 
@@ -142,10 +142,19 @@ class Vetting:
             return False
         if any(source.speaker != turn.speaker for source in self._sources_of(old)):
             return False
-        own = users_turns(self._turns.values(), turn.conversation)
-        follows = any(one.id in old.sources and other is turn for one, other in pairwise(own))
-        is_plan = old.kind in plans.KINDS
-        return revisions.ends(old.text, turn.typed, new=new, plan=is_plan, last=follows)
+        is_plan = revisions.is_plan(old.text, filed_so=old.kind in plans.KINDS)
+        last = self._spoken_of_last(old, turn)
+        return revisions.ends(old.text, turn.typed, new=new, plan=is_plan, last=last)
+
+    def _spoken_of_last(self, note: Note, turn: Turn) -> bool:
+        """Tell whether the exchange just before a turn gave the note, or named its subject."""
+        same = [each for each in self._turns.values() if each.conversation == turn.conversation]
+        for before in reversed(list(takewhile(lambda each: each is not turn, same))):
+            if before.id in note.sources or casual_changes.mentions(before.text, note.text):
+                return True
+            if before.author == "user":
+                break
+        return False
 
     # Merges, lessons and strikes
 

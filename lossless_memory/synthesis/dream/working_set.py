@@ -1,45 +1,53 @@
 """A dream's working copy of the notes. A dry run and a real one both check changes against it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import attrs
 
-from lossless_memory.facts.status import Facts
+from lossless_memory.facts.status import Facts, Status
+from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.notes import Note, Supersession
-from lossless_memory.journal.view import View
 from lossless_memory.synthesis.dream.changes import Change
 from lossless_memory.synthesis.dream.reading import DreamLog
 from lossless_memory.text.sameness import ignoring_style
+
+_AT_ONCE = 100
 
 
 class WorkingSet:
     """`notes` has those that a dream may work on: not under a key, and not restored by a user."""
 
-    def __init__(self, view: View, now: datetime) -> None:
-        facts = Facts(view, now)
-        current = facts.current_notes()
-        events = {event.target: event for event in view.all(Supersession)}
-        self.notes = {n.id: n for n in current if n.key is None and n.id not in events}
-        self.made = set(view.project(DreamLog).made)
-        """The ids of the notes that a dream made."""
-        self._now = now
+    def __init__(self, journal: Journal) -> None:
+        with journal.read(fresh=True) as view:
+            self._now = now = journal.now()
+            self.made = set(view.project(DreamLog).made)
+            """The ids of the notes that a dream made."""
+            seqs = [*view.seqs(Supersession.type), *view.seqs(Note.type)]
+        self.notes: dict[str, Note] = {}
         self._ids_by_text: defaultdict[str, set[str]] = defaultdict(set)
-        for note in current:
-            self._ids_by_text[ignoring_style(note.text)].add(note.id)
         self._retired_at: dict[str, datetime] = {}
+        revised_at: dict[str, datetime] = {}
         said: dict[str, datetime] = {}
-        for note in view.all(Note):
+        current: list[Note] = []
+        for record, status in _with_status(journal, seqs, now):
+            if isinstance(record, Supersession):
+                revised_at[record.target] = record.at
+                continue
             # A merged note is as old as what it says, not as the merge.
-            merged = note.sources and all(id in said for id in note.sources)
-            said[note.id] = max(said[id] for id in note.sources) if merged else note.at
-            if note.id in self.notes:
-                self.notes[note.id] = attrs.evolve(self.notes[note.id], at=said[note.id])
-            elif facts.status(note.id) == "superseded":
-                self._retire(note.text, events[note.id].at if note.id in events else now)
-            elif facts.status(note.id) == "expired":
-                self._retire(note.text, facts.present(note).expires_at or now)
+            merged = record.sources and all(id in said for id in record.sources)
+            said[record.id] = max(said[id] for id in record.sources) if merged else record.at
+            if status == "current":
+                current.append(record)
+            elif status == "superseded":
+                self._retire(record.text, revised_at.get(record.id, now))
+            elif status == "expired":
+                self._retire(record.text, record.expires_at or now)
+        for note in sorted(current, key=lambda note: note.at):
+            self._ids_by_text[ignoring_style(note.text)].add(note.id)
+            if note.key is None and note.id not in revised_at:
+                self.notes[note.id] = attrs.evolve(note, at=said[note.id])
 
     def apply(self, change: Change) -> None:
         olds = [self.notes.pop(id) for id in change.replaces if id in self.notes]
@@ -94,3 +102,15 @@ class WorkingSet:
 def _covers(keeper: Note, other: Note) -> bool:
     """Tell whether one note has all of another's tags and metadata."""
     return other.metadata in ({}, keeper.metadata) and set(keeper.tags) >= set(other.tags)
+
+
+def _with_status(
+    journal: Journal, seqs: Sequence[int], now: datetime
+) -> Iterator[tuple[Note | Supersession, Status]]:
+    """Read a few records at a time, so that no turn waits long for the view."""
+    for start in range(0, len(seqs), _AT_ONCE):
+        with journal.read(refresh=False) as view:
+            facts, records = Facts(view, now), view.records(seqs[start : start + _AT_ONCE])
+            kept = (each for each in records if isinstance(each, Note | Supersession))
+            found = [(facts.present(each), facts.status(each.id)) for each in kept]
+        yield from found
