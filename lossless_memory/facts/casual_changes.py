@@ -23,7 +23,8 @@ _AGENT = lazy_re(r"^(?:the |my )?\w+ \w+ (?=my |our |the )")  # "Doc upped my do
 _FOR_A_WHILE = lazy_re(r"\b(?:tonight|today|this (?:morning|week|time)|for (?:now|a \w+)|until)\b")
 _FOR_GOOD = lazy_re(
     r"\b(?:no longer|(?:is|does) not|stopped|quit|left|sold|died|gave (?:up|away)|cancell?ed|rid of"
-    r"|(?:broke|split) up|laid off|returned|retired|ended|closed)\b"
+    r"|(?:broke|split) up|laid off(?: from)?|retired(?: from)?|returned|ended|closed)\b"
+    r"(?! (?:to|for|from) )"
 )
 _CALLED_OFF = lazy_re(
     r"\b(?:cancel|scrap|postpon|abandon|withdr|f[ae]ll\w* through|(?:pull|back)ed out|against"
@@ -41,6 +42,8 @@ _NO_SUBJECT = """rid made make let lapse away cut split cancel call put mind go 
     altogether completely officially properly whole thing every everything plan cant wont isnt
     arent thats"""
 _CLASSES = "trip subscription account membership"  # "The Oslo trip" names no more than "Oslo".
+
+_terms_of = cache(terms)  # For the lists above, and never for a user's words.
 
 
 def has_new_value(note: str, clauses: Sequence[str], new: str, *, last: bool) -> bool:
@@ -93,7 +96,7 @@ def it_is_over(plan: str, clauses: Sequence[str], new: str) -> bool:
 
 def mentions(text: str, note: str) -> bool:
     """Tell whether a text has at least half of the words that give a note's subject."""
-    subject = _subject(note)
+    subject = _subject(note) - _terms_of("booked")
     return bool(subject) and 2 * len(subject & terms(text)) >= len(subject)
 
 
@@ -177,7 +180,3 @@ def _most(label: str, text: str) -> float:
     from lossless_memory.facts.statements.reading import read_texts
 
     return read_texts([text])[0].most(label)
-
-
-_terms_of = cache(terms)
-"""For the fixed lists of words above."""

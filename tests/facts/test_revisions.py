@@ -70,6 +70,7 @@ Juni turns 3 in July. | gave my bib up, july is off |
 The user booked a trip to Lisbon. | ugh it's off | The trip is off.
 """
 LOOK_ALIKES = """
+The user works at Bosch. | finally returned to bosch | The user returned to work at Bosch.
 The user has a dog. | ended up getting a cat to keep the dog company | The user has a cat.
 The user has a dog. | dropped the dog off | The user dropped the dog off.
 The user has a dog. | the dog ran off again | The user's dog ran off.

@@ -27,6 +27,7 @@ _HITS_PER_QUERY = 3
 # Related notes get what is left of three and a half times the text, but a few always go in.
 _PROMPT_PER_TEXT, _INSTRUCTIONS = 3.3, 240
 _FEWEST_RELATED, _MOST_RELATED = 2, 60
+_TOKENS_PER_NOTE = 55  # What each of those few may cost, with its id and day.
 
 
 class Gatherer:
@@ -66,7 +67,9 @@ class Gatherer:
         if not fresh:
             affordable = _PROMPT_PER_TEXT * sum(self._count(turn.text) for turn in new)
             cheap = self._fitting(related, int(affordable) - used - _INSTRUCTIONS)
-            related = related[: max(len(cheap), _FEWEST_RELATED + len(earlier))]
+            fewest = _FEWEST_RELATED + len(earlier)
+            always = self._fitting(related[:fewest], fewest * _TOKENS_PER_NOTE) or related[:1]
+            related = max(cheap, always, key=len)
         return Shown(
             new=new,
             earlier=earlier,
