@@ -4,10 +4,14 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.text import validation
 from lossless_memory.text.patterns import lazy_re
+
+if TYPE_CHECKING:
+    from lxml.html import HtmlElement
 
 # Under half a passage of the index, and whole sentences where that is possible.
 _BLOCK = lazy_re(r".{1,380}(?:[.!?]\s|。|\Z)|.{1,380}\s|.{1,380}", re.DOTALL)
@@ -79,7 +83,7 @@ def _html(path: Path) -> str:
 
 
 def _visible_text(html: str) -> str:
-    """Return what a browser shows of a page, with a table's row on one line."""
+    """Return what a browser shows of a page, with Markdown headings and each row on one line."""
     import lxml.html
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.html_engine import Inscriptis
@@ -99,12 +103,20 @@ def _visible_text(html: str) -> str:
             cell.tail = " | "
     for element in tree.iter("table", "tr", "td", "th"):
         element.tag = "span" if element.tag in ("td", "th") else "div"
-    text = Inscriptis(
-        tree, ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
-    ).get_text()
+    _mark_headings(tree)
+    config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
+    text = Inscriptis(tree, config).get_text()
     text = f"{(tree.findtext('head/title') or '').strip()}\n\n{text}".replace("\xa0", " ")
     lines = "\n".join(line.rstrip() for line in text.splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip()
+
+
+def _mark_headings(tree: "HtmlElement") -> None:
+    for heading in tree.iter("h1", "h2", "h3", "h4", "h5", "h6"):
+        for block in heading.iter("div", "p"):
+            block.tag = "span"
+        if heading.text_content().strip():
+            heading.text = f"{'#' * int(heading.tag[1])} {heading.text or ''}"
 
 
 def _too_large() -> Unreadable:

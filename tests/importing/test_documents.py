@@ -59,7 +59,7 @@ def test_a_word_file_keeps_its_words_and_its_tables_rows(memory, tmp_path):
         cell.text = text
     document.save(tmp_path / "rota.docx")
     text = memory.memorize(tmp_path / "rota.docx").text
-    assert text == "Café rota\n\nUnlock at <nine>.\n\nDay | Who\nMonday | Ines"
+    assert text == "# Café rota\n\nUnlock at <nine>.\n\nDay | Who\nMonday | Ines"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
