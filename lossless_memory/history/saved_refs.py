@@ -26,8 +26,7 @@ class Places(NamedTuple):
 
 
 def block_of(seq: int) -> range:
-    first = seq - (seq - 1) % BLOCK
-    return range(first, first + BLOCK)
+    return saved_segments.block_of(seq, BLOCK)
 
 
 def seal(view: View, places: Places) -> Segment:

@@ -20,6 +20,12 @@ _log = logging.getLogger(__name__)
 _SIZE = struct.Struct("<Q")
 
 
+def block_of(seq: int, size: int) -> range:
+    """Return the block that holds a row, when the journal is cut into blocks of `size` rows."""
+    first = seq - (seq - 1) % size
+    return range(first, first + size)
+
+
 def seal(producer: str, rows: range, head: int, parts: Sequence[bytes]) -> Segment:
     """Return a segment that holds these parts under a checksum."""
     body = b"".join(data for part in parts for data in (_SIZE.pack(len(part)), part))

@@ -30,7 +30,7 @@ class _Saved(set[int]):
     def on_forget(self, seq: int, tombstone_seq: int) -> None:
         """A purge drops the block of each forgotten row, so that block must be saved again."""
         if tombstone_seq > self.listed_at:
-            self.discard(seq - (seq - 1) % BLOCK)
+            self.discard(saved_segments.block_of(seq, BLOCK).start)
         self.complete_until = 0
 
 

@@ -104,18 +104,17 @@ class LessonIndex:
             loaded = saved_segments.load(store, view, _PRODUCER)
             self._saved = {rows.start: parts[0] for rows, parts in loaded}
         while self._scanned < view.head:
-            first = _first_of(self._scanned + 1)
-            rows = range(first, first + _SEGMENT_ROWS)
+            rows = saved_segments.block_of(self._scanned + 1, _SEGMENT_ROWS)
             unread = range(self._scanned + 1, min(rows[-1], view.head) + 1)
-            if first in self._saved:
-                saved = json.loads(bytes(self._saved.pop(first)))
+            if rows.start in self._saved:
+                saved = json.loads(bytes(self._saved.pop(rows.start)))
                 found = [Entry(*fields) for fields in saved]
             elif unread == rows:
                 found = _entries_in(view, rows, (Note.type,))
                 self._backlog.append(rows)
             else:
                 found = _entries_in(view, unread)
-            self._segments.setdefault(first, []).extend(found)
+            self._segments.setdefault(rows.start, []).extend(found)
             self._scanned = unread[-1]
             if unread != rows and self._scanned == rows[-1]:
                 return self._sealed(view, rows)
@@ -135,7 +134,8 @@ class LessonIndex:
         unread_until = self._backlog[-1][-1] if self._backlog else 0
         if unread_until != self._unread_until:
             self._start_list(unread_until)
-        for first in range(_first_of(self._listed + 1), self._scanned + 1, _SEGMENT_ROWS):
+        unlisted = saved_segments.block_of(self._listed + 1, _SEGMENT_ROWS)
+        for first in range(unlisted.start, self._scanned + 1, _SEGMENT_ROWS):
             for entry in self._segments[first]:
                 if entry.seq > self._listed and (entry.seq > unread_until or entry.kind == "note"):
                     self._add(entry)
@@ -150,11 +150,6 @@ class LessonIndex:
             self.holding[term].append(place)
         for term in entry.around:
             self.near[term].append(place)
-
-
-def _first_of(seq: int) -> int:
-    """Return the first row of the segment that a row is in."""
-    return seq - (seq - 1) % _SEGMENT_ROWS
 
 
 def terms_of(text: str) -> set[int]:

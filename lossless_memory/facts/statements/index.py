@@ -97,20 +97,19 @@ class StatementIndex:
     def _advance(self, store: Store, view: View, hurry: bool) -> Segment | None:
         """Read on until the head, or until a new segment is full. Return that segment."""
         while self._scanned < view.head:
-            first = self._scanned - self._scanned % _SEGMENT_ROWS + 1
-            rows = range(first, first + _SEGMENT_ROWS)
+            rows = saved_segments.block_of(self._scanned + 1, _SEGMENT_ROWS)
             if rows[-1] <= view.head and self._load(store, view, rows):
                 continue
             last = min(rows[-1], view.head)
             is_old = view.head - last >= _HURRIED_SEGMENTS * _SEGMENT_ROWS
-            if is_old and self._scanned < first:
+            if is_old and self._scanned < rows.start:
                 self._put_off.append(rows)
                 self._scanned = last
                 continue
             self._add(self._read(view, range(self._scanned + 1, last + 1)))
             self._scanned = last
             if last == rows[-1]:
-                return self._seal(view, rows, self.sketches[self.sketches["seq"] >= first])
+                return self._seal(view, rows, self.sketches[self.sketches["seq"] >= rows.start])
         if not self._put_off or (hurry and self._segments_read >= _HURRIED_SEGMENTS):
             return None
         return self._read_put_off(view)
