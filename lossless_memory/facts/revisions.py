@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # It loads numpy.
     from lossless_memory.text.classifier import Sentence
 
 _LEAST_CHANGE = 0.3
-_SURE, _LIKELY, _POSSIBLE = 0.85, 0.5, 0.15
+_SURE, _LIKELY = 0.85, 0.5
 _TURNS_OF_PLAY = 3
 _MOST_CLAUSES = 30
 _NOT_MEANT = ("scene", "play", "other")

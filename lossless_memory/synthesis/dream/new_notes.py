@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from lossless_memory.errors import Conflict
 from lossless_memory.facts import casual_changes, endings, revisions
+from lossless_memory.facts.notes.state import PROFILE_KINDS
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
@@ -16,7 +17,6 @@ from lossless_memory.text import times
 
 _LABEL = re.compile(r"^(?:\w{3} \d{4}-\d\d-\d\d \w+|user): ")  # A small model copies the prompt's.
 _EXCHANGE = 3  # Turns.
-_PROFILE_KINDS = ("profile", "preference")
 
 
 class NewNotes:
@@ -48,7 +48,7 @@ class NewNotes:
         text = plans.with_dates(text, day)
         kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
         planned = plans.last_day(text, day) if kind in plans.KINDS else None
-        may_be_misfiled = kind not in _PROFILE_KINDS and not planned
+        may_be_misfiled = kind not in PROFILE_KINDS and not planned
         if may_be_misfiled and revisions.bears_on_safety(origin.typed, text):
             kind = "profile"
         return Change(

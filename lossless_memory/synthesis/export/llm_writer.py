@@ -14,6 +14,7 @@ from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.synthesis import MemoryFiles, Skill, Statement
 from lossless_memory.journal.view import View
+from lossless_memory.messages.tokens.budget import within
 from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply
@@ -154,15 +155,15 @@ def _current_files(
 ) -> tuple[str, set[str]]:
     """Return the memory with the skills that fit, the nearest first, and those skills' slugs."""
     wanted = citations.words(" ".join(item.text for item in batch))
-    blocks, seen = [_memory(edition)], set()
-    room -= count(blocks[0])
-    for skill in sorted(edition.skills, key=lambda s: -len(citations.words(s.body) & wanted)):
-        block = f"## Skill: {skill.slug}\n{skill.description}\n{skill.body}\n{_ids(skill.sources)}"
-        if (cost := count(block)) <= room:
-            blocks.append(block)
-            seen.add(skill.slug)
-            room -= cost
-    return "\n\n".join(filter(None, blocks)), seen
+    memory = _memory(edition)
+    nearest = sorted(edition.skills, key=lambda s: -len(citations.words(s.body) & wanted))
+    shown = within(nearest, room - count(memory), lambda skill: count(_skill_block(skill)))
+    blocks = [memory, *map(_skill_block, shown)]
+    return "\n\n".join(filter(None, blocks)), {skill.slug for skill in shown}
+
+
+def _skill_block(skill: Skill) -> str:
+    return f"## Skill: {skill.slug}\n{skill.description}\n{skill.body}\n{_ids(skill.sources)}"
 
 
 def _memory(edition: MemoryFiles) -> str:

@@ -14,8 +14,6 @@ from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.session import Session, pick_conversation
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 
-_MOST_LISTED = 10
-
 _budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
 
 
