@@ -23,8 +23,8 @@ from lossless_memory.errors import (
     StoreBusy,
     StoreError,
 )
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.lessons.results import Lesson
-from lossless_memory.facts.profile import ProfileEntry
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.history.outline import Outline

@@ -16,10 +16,11 @@ from lossless_memory.context.services import ScopeServices
 from lossless_memory.entities.lookup import Entities
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.lessons.results import Kind, Lesson
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.operations import Notes
-from lossless_memory.facts.profile import ProfileEntry, profile
+from lossless_memory.facts.profile import profile
 from lossless_memory.facts.provenance import Provenance
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.forgetting.operations import Forgetting

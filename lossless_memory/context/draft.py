@@ -13,7 +13,7 @@ from lossless_memory.context.prompt.merge import Turn
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.result import Context
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages import formats

@@ -11,7 +11,7 @@ from lossless_memory.context.prompt import fitting, preface
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.errors import BudgetTooSmall
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.journal.records.conversation import Message

@@ -11,7 +11,8 @@ import attrs
 from lossless_memory.context.prompt.render import Renderer
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import InvalidInput
-from lossless_memory.facts.profile import ProfileEntry, lacking, ranked_entries
+from lossless_memory.facts.entries import ProfileEntry
+from lossless_memory.facts.profile import lacking, ranked_entries
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.notes import Note

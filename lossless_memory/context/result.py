@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import attrs
 
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.recall.results import Hit
 

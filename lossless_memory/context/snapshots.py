@@ -18,7 +18,7 @@ from lossless_memory.context.prompt import preface
 from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.request import ContextRequest
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import ContextSnapshot, Message

@@ -15,7 +15,8 @@ from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.journal.view import View
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
-from lossless_memory.models.llm.chain import ChainFailed, ModelChain
+from lossless_memory.models.llm.chain import ModelChain
+from lossless_memory.models.llm.failures import ChainFailed
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.models.llm.replies import json_fault, read_json
 from lossless_memory.models.llm.schemas import TEXT, Schema, list_of, object_of

@@ -12,16 +12,6 @@ from lossless_memory.journal.view import View
 from lossless_memory.protocols import CountTokens
 from lossless_memory.text import times, validation
 
-__all__ = [
-    "ProfileEntry",
-    "entries_in",
-    "fitting",
-    "lacking",
-    "profile",
-    "ranked_entries",
-    "retired_statements",
-]
-
 _CHARS_PER_TOKEN = 6  # Generous, so that a ranking does not end before the budget does.
 
 # The ranking loads numpy, so each function imports it when it is called.

@@ -16,7 +16,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Purge, Tombstone
 from lossless_memory.journal.records.notes import Supersession
 from lossless_memory.journal.view import View
-from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 from lossless_memory.text import validation
 
 _OUT_OF_REACH = (

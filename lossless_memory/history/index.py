@@ -15,8 +15,7 @@ from lossless_memory.journal.records.conversation import Branch, Message, Rollov
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import Text
-from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES, Text
 from lossless_memory.protocols import Segment, Store
 
 _CACHED_HISTORIES = 256

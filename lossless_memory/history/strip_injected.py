@@ -12,8 +12,8 @@ from lossless_memory.history.signatures import Signatures
 from lossless_memory.journal.records.conversation import Summary
 from lossless_memory.journal.view import View
 from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import NeutralMessage, Part, Text
-from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES, NeutralMessage, Part, Text
+from lossless_memory.messages.validate import Incoming
 
 
 @attrs.frozen

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from lossless_memory.messages.content import Json
-from lossless_memory.messages.validate import ROLES
+from lossless_memory.messages.formats.neutral import ROLES
 
 _MESSAGE_KEYS = {"role", "content", "name", "id", "at", "tool_calls", "tool_call_id"}
 _BLOCK_KEYS = {"type", "text", "id", "name", "input", "tool_use_id", "content", "function"}

@@ -8,10 +8,8 @@ import attrs
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.messages import formats
-from lossless_memory.messages.formats.neutral import ROLES, SYSTEM_ROLES, Json
+from lossless_memory.messages.formats.neutral import Json
 from lossless_memory.text import times, validation
-
-__all__ = ["ROLES", "SYSTEM_ROLES", "Incoming", "admit", "admit_all", "checked_metadata", "listed"]
 
 
 @attrs.frozen

@@ -22,8 +22,9 @@ from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.journal.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm import replies
-from lossless_memory.models.llm.chain import Answer, ChainFailed, ModelChain
+from lossless_memory.models.llm.chain import Answer, ModelChain
 from lossless_memory.models.llm.factory import no_model
+from lossless_memory.models.llm.failures import ChainFailed
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply
 from lossless_memory.recall.results import Recall

@@ -5,6 +5,7 @@ import pytest
 
 from lossless_memory import Conflict, InvalidInput, Memory
 from lossless_memory.facts import links, profile, ranking
+from lossless_memory.facts.entries import fitting
 from lossless_memory.facts.statements import index, reading
 from lossless_memory.recall.index import indexer
 from lossless_memory.text import times
@@ -120,7 +121,7 @@ def test_only_the_users_own_messages_count(memory):
 
 def sent(memory, budget=10_000):
     ranked = profile.ranked_entries(memory._journal())
-    return [e.text for e in profile.fitting(ranked, budget, lambda entry: len(entry.text))]
+    return [e.text for e in fitting(ranked, budget, lambda entry: len(entry.text))]
 
 
 CHANGES = [

@@ -17,7 +17,7 @@ from lossless_memory.context.prompt.blocks import Recalled
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.result import LeftOut, Reason
 from lossless_memory.context.services import ScopeServices
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 from lossless_memory.messages.tokens.budget import within

@@ -9,7 +9,7 @@ from typing import TypeVar
 import attrs
 
 from lossless_memory.context.prompt.render import Renderer, injected_message
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.display import keyed

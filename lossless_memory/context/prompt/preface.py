@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lossless_memory.context.prompt import blocks, fitting
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, injected_message, total
-from lossless_memory.facts import profile
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts import entries
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.journal.records import display
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages.formats.neutral import NeutralMessage
@@ -55,6 +55,6 @@ def fit_profile(
     """Return the weightiest entries whose block fits `room`, oldest first."""
 
     def take(tokens: int) -> list[ProfileEntry]:
-        return profile.fitting(ranked, tokens, blocks.line_cost(renderer))
+        return entries.fitting(ranked, tokens, blocks.line_cost(renderer))
 
     return blocks.filled(room, take, lambda entries: profile_cost(entries, renderer))

@@ -16,13 +16,14 @@ from lossless_memory.importing.transcripts.json_values import Entry
 from lossless_memory.importing.transcripts.tree import PREVIOUS, Tree
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 from lossless_memory.messages.normalize_keys import (
     canonical,
     is_message,
     keyword,
     lower_keys,
 )
-from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import envelopes
 from lossless_memory.text.patterns import lazy_re
 

@@ -32,7 +32,8 @@ from lossless_memory.importing.transcripts.base import (
 )
 from lossless_memory.importing.transcripts.json_values import Entry, read_entries
 from lossless_memory.importing.transcripts.spool import Spool, Transcript
-from lossless_memory.messages.validate import SYSTEM_ROLES, Incoming
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
+from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import textfiles, validation
 
 READERS: list[Reader] = [

@@ -14,8 +14,6 @@ from lossless_memory.messages.redaction import commands, names, shapes
 from lossless_memory.messages.redaction.values import MARKER_START, Secret
 from lossless_memory.text.patterns import lazy_re
 
-__all__ = ["MARKER_START", "redact"]
-
 _FINDERS = (shapes.find, names.find, commands.find)
 """Where two find the same span, the first one names its kind."""
 

@@ -29,8 +29,6 @@ from lossless_memory.protocols import LlmCall, Prompt, Reply
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
-__all__ = ["Answer", "Candidate", "ChainFailed", "ModelChain", "Reject"]
-
 Reject: TypeAlias = Callable[[Reply], str | None]
 """Says in a word or two why a reply won't do. The words go into the audit, so never quote it."""
 

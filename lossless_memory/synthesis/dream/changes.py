@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import attrs
 
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.journal.records.notes import Note
 
 Action = Literal["remember", "supersede", "merge", "promote", "rewrite", "strike", "restore"]

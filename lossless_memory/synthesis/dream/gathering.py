@@ -8,7 +8,8 @@ from itertools import chain, islice
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.facts import revisions
-from lossless_memory.facts.profile import ProfileEntry, entries_in
+from lossless_memory.facts.entries import ProfileEntry
+from lossless_memory.facts.profile import entries_in
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note

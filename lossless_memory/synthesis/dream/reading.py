@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from lossless_memory.facts.profile import ProfileEntry, retired_statements
+from lossless_memory.facts.entries import ProfileEntry
+from lossless_memory.facts.profile import retired_statements
 from lossless_memory.facts.statements.own_words import own_words
 from lossless_memory.facts.status import Facts
 from lossless_memory.history import markup
@@ -13,7 +14,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note, Supersession
 from lossless_memory.journal.records.synthesis import Dreamed
 from lossless_memory.journal.view import View
-from lossless_memory.messages.validate import SYSTEM_ROLES
+from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 
 _TURNS_BEFORE = 4
 

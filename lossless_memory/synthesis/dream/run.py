@@ -12,7 +12,8 @@ from lossless_memory.facts.profile import entries_in
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.leases import claimed
 from lossless_memory.models.llm import replies
-from lossless_memory.models.llm.chain import ChainFailed, ModelChain
+from lossless_memory.models.llm.chain import ModelChain
+from lossless_memory.models.llm.failures import ChainFailed
 from lossless_memory.protocols import Prompt, Reply
 from lossless_memory.synthesis.dream import prompts, reading, upkeep
 from lossless_memory.synthesis.dream.gathering import Gatherer

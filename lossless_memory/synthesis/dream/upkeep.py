@@ -8,7 +8,7 @@ from datetime import date, datetime
 import attrs
 
 from lossless_memory.facts import revisions
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note

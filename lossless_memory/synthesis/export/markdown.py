@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, tzinfo
 
-from lossless_memory.facts.profile import ProfileEntry
+from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.sources import SourceListing
 from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.records.notes import Note

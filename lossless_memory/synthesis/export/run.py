@@ -8,7 +8,8 @@ from pathlib import Path
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
-from lossless_memory.facts.profile import entries_in, fitting
+from lossless_memory.facts.entries import fitting
+from lossless_memory.facts.profile import entries_in
 from lossless_memory.facts.sources import current_sources
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal

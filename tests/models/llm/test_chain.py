@@ -7,10 +7,9 @@ import pytest
 from lossless_memory.config import LlmConfig
 from lossless_memory.errors import InvalidInput
 from lossless_memory.journal.records.journal import ModelCall
-from lossless_memory.models.llm.chain import ChainFailed
 from lossless_memory.models.llm.circuit_breaker import CircuitBreaker, HourlyLimit
 from lossless_memory.models.llm.factory import open_chains
-from lossless_memory.models.llm.failures import RequestFailed
+from lossless_memory.models.llm.failures import ChainFailed, RequestFailed
 from lossless_memory.models.llm.usage import UsageTotals
 from lossless_memory.protocols import Prompt, Reply
 

@@ -7,8 +7,8 @@ import pytest
 from lossless_memory import Memory
 from lossless_memory.config import load_config
 from lossless_memory.errors import InvalidInput, MissingExtra
-from lossless_memory.models.llm.chain import ChainFailed
 from lossless_memory.models.llm.factory import open_chains
+from lossless_memory.models.llm.failures import ChainFailed
 from lossless_memory.models.llm.schemas import list_of, object_of, one_of
 from lossless_memory.models.llm.timeouts import TimedRunner
 from lossless_memory.protocols import Prompt
