@@ -245,8 +245,10 @@ class ConversationIndex:
     def take_unsaved(self, view: View) -> Segment | None:
         """Return the next full block that was read from the rows, and count it as saved."""
         unsaved = self._unsaved
-        rows = saved_refs.block_of(unsaved[0][0]) if unsaved else None
-        if rows is None or rows[-1] > view.head:
+        if not unsaved:
+            return None
+        rows = saved_refs.block_of(unsaved[0][0])
+        if rows[-1] > view.head:
             return None
         taken = []
         while unsaved and unsaved[0][0] in rows:

@@ -127,7 +127,9 @@ def fence(text: str) -> str:
 
 def blocks(text: str) -> Iterator[Block]:
     """Yield what looks like our blocks. Anyone can type one, so check its id."""
-    for found in _BLOCK.finditer(text) if "</" in text else ():
+    if "</" not in text:
+        return
+    for found in _BLOCK.finditer(text):
         yield Block(found[1], found[2], found[3], *found.span())
 
 

@@ -76,21 +76,21 @@ def import_paths(
     if len(paths) == 1 and files == paths:
         with closing(read(files[0])) as spool:
             return Imports(import_spool(journal(files[0], spool), spool, redact=redact))
-    done = import_files(files, read, journal, named=paths, redact=redact, progress=progress)
+    done = _import_each(files, read, journal, named=paths, redact=redact, progress=progress)
     if not done:
         cause = next(iter(done.errors.values()), "Look for .json or .jsonl files elsewhere.")
         raise InvalidInput(f"Nothing in {', '.join(map(str, paths[:3]))} can be imported. {cause}")
     return done
 
 
-def import_files(
+def _import_each(
     files: Sequence[Path],
     read: _Read,
     journal: _JournalFor,
     *,
-    named: Container[Path] = (),
-    redact: bool = False,
-    progress: _Progress | None = None,
+    named: Container[Path],
+    redact: bool,
+    progress: _Progress | None,
 ) -> Imports:
     """Store each file in turn. A bad one is logged and listed, and the rest go in."""
     done = Imports()

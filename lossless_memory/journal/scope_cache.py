@@ -105,7 +105,12 @@ class ScopeCache:
                 size = measured.nbytes
                 self._total += size - self._sizes.pop(measured, 0)
                 self._sizes[measured] = size
-            limit = self._config.cache_mb * 2**20
-            for idle in list(self._sizes)[:-1] if self._total > limit else ():
-                if self._total > limit and idle.evict():
-                    self._total -= self._sizes.pop(idle)
+            self._evict_to(self._config.cache_mb * 2**20)
+
+    def _evict_to(self, limit: float) -> None:
+        """Evict views, the longest unused first, until `limit` bytes are left. Keep the newest."""
+        if self._total <= limit:
+            return
+        for idle in list(self._sizes)[:-1]:
+            if self._total > limit and idle.evict():
+                self._total -= self._sizes.pop(idle)

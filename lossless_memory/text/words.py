@@ -127,12 +127,16 @@ class Analyzer:
         """Return where a text has any of the wanted terms."""
         found: list[tuple[int, int]] = []
         for token in _TOKEN.finditer(text):
-            singly = ((n, n + 1) for n in range(*token.span()))
-            for start, end in singly if token["unspaced"] else [token.span()]:
-                if not wanted.isdisjoint(self.terms(text[start:end])):
-                    found.append(
-                        (found.pop()[0] if found and found[-1][1] == start else start, end)
-                    )
+            pieces = [token.span()]
+            if token["unspaced"]:  # A script without spaces is matched by the character.
+                pieces = [(n, n + 1) for n in range(*token.span())]
+            for start, end in pieces:
+                if wanted.isdisjoint(self.terms(text[start:end])):
+                    continue
+                if found and found[-1][1] == start:
+                    found[-1] = (found[-1][0], end)
+                else:
+                    found.append((start, end))
         return found
 
     def _analyze(self, chunk: str) -> tuple[int, ...]:

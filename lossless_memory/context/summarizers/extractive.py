@@ -101,7 +101,7 @@ class _Choice:
         return said * self._boosts[n] / math.pow(self.costs[n] + 4, 0.8) / math.sqrt(crowding)
 
     def take(self, n: int, leaving: float = 0) -> None:
-        """Take a quote if it fits, and leaves that many tokens."""
+        """Take quote `n` if it fits. Unless it is a minor one, `leaving` tokens must stay free."""
         quote, paid = self._quotes[n], self._labelled
         label = _label(quote, day=quote.day not in paid, speaker=quote.turn not in paid)
         cost = self.costs[n] + self._count(label)
@@ -125,7 +125,9 @@ def _essential(quotes: Sequence[Quote], identifiers: Mapping[int, list[str]]) ->
     """
     series: defaultdict[str, set[str]] = defaultdict(set)
     for n, ids in identifiers.items():
-        for id in ids if salience.is_persons(quotes[n]) else ():
+        if not salience.is_persons(quotes[n]):
+            continue
+        for id in ids:
             alike = series[salience.shape(id)]
             if id not in alike and len(alike) < _PER_SERIES:
                 alike.add(id)

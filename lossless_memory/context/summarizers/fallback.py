@@ -36,7 +36,8 @@ class FallbackSummarizer:
     def summarize(self, request: SummaryRequest, *, use_model: bool = True) -> SummaryResult:
         attempted: dict[str, str] = {}
         errors: dict[str, str] = {}
-        for summarizer in self.models if use_model else ():
+        models = self.models if use_model else ()
+        for summarizer in models:
             try:
                 result = summarizer.summarize(request)
             except ChainFailed as failure:

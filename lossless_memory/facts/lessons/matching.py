@@ -134,8 +134,9 @@ def _words_of(index: LessonIndex, subject: str) -> Iterator[tuple[float, Mapping
         for part in parts:
             for place, share in _holders(index, part):
                 matches[place] += share * _weight(index, part) * _PARTS_SHARE / len(parts)
-        for place, share in _holders(index, whole) if weight else ():
-            matches[place] = max(matches[place], share * weight)
+        if weight:
+            for place, share in _holders(index, whole):
+                matches[place] = max(matches[place], share * weight)
         yield weight, matches
 
 

@@ -50,10 +50,12 @@ class Folder:
                 "a folder of its own, or export with force."
             )
         files = manifest.get("files")
+        if not isinstance(files, dict):
+            files = {}
         self.forgotten = manifest.get("forgotten", 0)
         self._owned = {
             path: hashes.split()
-            for path, hashes in (files.items() if isinstance(files, dict) else ())
+            for path, hashes in files.items()
             if _OURS.fullmatch(path) and isinstance(hashes, str)
         }
 
