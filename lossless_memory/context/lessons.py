@@ -18,6 +18,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
 from lossless_memory.messages.tokens.budget import within
 from lossless_memory.recall.results import Hit
+from lossless_memory.text import passages
 from lossless_memory.text.patterns import lazy_re
 
 _LABEL_TOKENS = 25  # A record's id, day, branch and speaker.
@@ -168,7 +169,7 @@ def _is_headless(record: Record) -> bool:
 def _quote(view: View, entry: Entry) -> _Quote:
     record = view.record(entry.seq)
     text = words_of(record)[entry.start : entry.end]
-    shown = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    shown = passages.opening(text, _LONGEST_SHOWN)
     return _Quote(record, entry.seq, entry.start, entry.end, shown, entry.kind)
 
 

@@ -10,7 +10,7 @@ from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
-from lossless_memory.text import times
+from lossless_memory.text import passages, times
 
 _OPENING_CHARS = 300
 
@@ -49,4 +49,4 @@ def current_sources(view: View, now: datetime) -> list[SourceListing]:
 
 def _opening(text: str) -> str:
     words = " ".join(content.without_base64(text[: 20 * _OPENING_CHARS]).split())
-    return f"{words[:_OPENING_CHARS]}…" if len(words) > _OPENING_CHARS else words
+    return passages.opening(words, _OPENING_CHARS)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.messages.content import well_formed
+from lossless_memory.text.english import WEEKDAYS
 from lossless_memory.text.patterns import lazy_re
 
 ELLIPSIS = "…"
@@ -51,7 +52,6 @@ _FORGERY = lazy_re(
     rf"<\s*(?:{_NAMES})\b(?:[^<>]{{0,200}}\b[a-z]+_\d|[^<>]{{0,200}}>\s*(?:{_ANY_LEAD}))",
     re.IGNORECASE,
 )
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 class Block(NamedTuple):
@@ -78,7 +78,7 @@ def is_forgery(text: str) -> bool:
 
 def day(when: date) -> str:
     """Write a day with its weekday, which "next Tuesday" cannot be read without."""
-    return f"{_WEEKDAYS[when.weekday()][:3]} {when.isoformat()}"
+    return f"{WEEKDAYS[when.weekday()][:3].title()} {when.isoformat()}"
 
 
 def summary(id: str, since: datetime, until: datetime, text: str) -> str:
@@ -92,7 +92,7 @@ def excerpt(id: str, text: str, characters: int) -> str:
 
 def recalled(id: str, lines: Sequence[str], today: date) -> str:
     """Return the block that goes before a request: today's date, and any recalled lines."""
-    body = f"{_TODAY}{_WEEKDAYS[today.weekday()]} {today.isoformat()}."
+    body = f"{_TODAY}{WEEKDAYS[today.weekday()].title()} {today.isoformat()}."
     if lines:
         body += f" {_LEADS[RECALLED]}" + escape("\n".join(lines))
     return f'<{RECALLED} id="{id}">\n{body}\n</{RECALLED}>'

@@ -7,8 +7,7 @@ from lossless_memory.history import markup
 from lossless_memory.messages import content
 from lossless_memory.messages.formats.neutral import Json
 from lossless_memory.messages.redaction import redact
-
-MARKER_START = "[REDACTED:"
+from lossless_memory.messages.redaction.values import MARKER_START
 
 
 class Signatures:

@@ -25,6 +25,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content
+from lossless_memory.messages.redaction.values import MARKER_START
 from lossless_memory.messages.validate import Incoming
 
 _Read: TypeAlias = Callable[[Path], Spool]
@@ -125,7 +126,7 @@ def import_spool(journal: Journal, spool: Spool, *, redact: bool = False) -> lis
 def _import_notes(journal: Journal, notes: Sequence[IncomingNote], redact: bool) -> Imported:
     records = journal.commit(lambda view: plan_notes(view, notes, journal.now()), redact=redact)
     added = [record for record in records if isinstance(record, Note)]
-    markers = sum(f"{note.text} {note.metadata}".count(signatures.MARKER_START) for note in added)
+    markers = sum(f"{note.text} {note.metadata}".count(MARKER_START) for note in added)
     return Imported(
         conversation="", messages=0, added=len(added), notes=len(notes), redacted=markers
     )

@@ -18,6 +18,11 @@ def split(text: str) -> list[tuple[int, int]]:
     return spans
 
 
+def opening(text: str, chars: int) -> str:
+    """Return a text's first `chars` characters, followed by "…" if it goes on."""
+    return f"{text[:chars]}…" if len(text) > chars else text
+
+
 def _cut(window: str) -> int:
     for mark in _BREAKS:
         if (found := window.rfind(mark, len(window) // 2)) >= 0:

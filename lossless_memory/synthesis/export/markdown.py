@@ -12,6 +12,7 @@ from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.records.synthesis import Skill, Statement
 from lossless_memory.messages import content
 from lossless_memory.synthesis.export import slugs
+from lossless_memory.text import passages
 from lossless_memory.text.patterns import lazy_re
 from lossless_memory.text.times import local
 
@@ -128,7 +129,7 @@ def _line(text: str) -> str:
 
 def _brief(text: str) -> str:
     line = _line(text)
-    return f"{line[:_DESCRIPTION_CHARS]}…" if len(line) > _DESCRIPTION_CHARS else line
+    return passages.opening(line, _DESCRIPTION_CHARS)
 
 
 def _printable(text: str) -> str:
