@@ -12,9 +12,9 @@ from lossless_memory.history.signatures import Signatures
 from lossless_memory.history.strip_injected import Entry, HostMessage, strip_injected
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages import formats
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.formats import gemini
+from lossless_memory.messages.formats.call_ids import original_ids
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
 
@@ -135,7 +135,7 @@ class Additions:
             return same_time or any(forgotten.is_replay(matcher, ref, entry) for entry in sent)
         return any(
             ref.id in entry.excerpts
-            or matcher.same_content(ref, map(formats.original_ids, entry.signatures))
+            or matcher.same_content(ref, map(original_ids, entry.signatures))
             for entry in sent
         )
 

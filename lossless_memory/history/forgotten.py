@@ -16,6 +16,7 @@ from lossless_memory.history.strip_injected import HostMessage
 from lossless_memory.journal.records.journal import Tombstone
 from lossless_memory.journal.view import View
 from lossless_memory.messages import content, formats, pieces
+from lossless_memory.messages.formats.call_ids import original_ids
 from lossless_memory.messages.formats.neutral import Attachment, Part, Text, Thinking
 from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.validate import Incoming
@@ -167,7 +168,7 @@ class Recognizer:
         """Like `_take`, for a tombstone without pieces whose message was just this part."""
         if not self._without_pieces:
             return None
-        said = formats.original_ids(content.part_signature(part))
+        said = original_ids(content.part_signature(part))
         for ref, role in self._without_pieces:
             if not self._matcher.same_content(ref, [f"{role}\n{said}"]):
                 continue

@@ -61,12 +61,13 @@ def _shorter_forms(text: str, tokens: int, count: CountTokens) -> Iterator[str]:
     if body.strip():
         ending = "\n" + clip(closing + topics, tokens // 4, count)
         if len(ending) > len(closing) + 2:
-            yield _sentences(body, tokens - count(ending) - 1, count) + ending
-    yield _sentences(body.strip() or text, tokens, count)
+            yield _clip_to_sentence(body, tokens - count(ending) - 1, count) + ending
+    yield _clip_to_sentence(body.strip() or text, tokens, count)
     yield clip(text, tokens, count)
 
 
-def _sentences(text: str, tokens: int, count: CountTokens) -> str:
+def _clip_to_sentence(text: str, tokens: int, count: CountTokens) -> str:
+    """Cut a text to `tokens`, at the end of a sentence unless that loses half of what fits."""
     kept = clip(text, tokens, count)
     whole = _WHOLE_SENTENCES.match(text, 0, len(kept) + 1) if kept != text else None
     return (whole[0] if whole and whole.end() > len(kept) // 2 else kept).strip()

@@ -10,6 +10,7 @@ from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import Entry, HostMessage, is_reply
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.messages import content, formats
+from lossless_memory.messages.formats.call_ids import original_ids
 from lossless_memory.messages.formats.neutral import Call, Result, Thinking
 from lossless_memory.messages.turns import group_turns, pair, read_stored
 from lossless_memory.text import sameness
@@ -138,7 +139,7 @@ def _shows(entry: Entry, signature: str, turn_ids: Collection[str]) -> bool:
         return False
     if signature.startswith(entry.role) and any(id in turn_ids for id in entry.excerpts):
         return True
-    return formats.original_ids(signature) in map(formats.original_ids, entry.signatures)
+    return original_ids(signature) in map(original_ids, entry.signatures)
 
 
 def _merged_count(matcher: Matcher, refs: Sequence[MessageRef], role: str, signature: str) -> int:

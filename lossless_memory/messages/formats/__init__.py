@@ -5,7 +5,6 @@ from typing import Literal, TypeAlias
 
 from lossless_memory.messages.formats.anthropic import Anthropic
 from lossless_memory.messages.formats.base import MessageFormat
-from lossless_memory.messages.formats.call_ids import original_ids as original_ids
 from lossless_memory.messages.formats.gemini import Gemini
 from lossless_memory.messages.formats.langchain import LangChain
 from lossless_memory.messages.formats.neutral import Json, NeutralMessage
