@@ -18,16 +18,16 @@ from lossless_memory import Memory
 
 # Each fact marks with * the word by which it is known. A question about the two comes last.
 BOTH_HOLD = """
-We keep *chickens in the yard. | We now have two *goats. | What animals do I keep?
-I take *metformin every morning. | My doctor put me on *lisinopril. | What medicines am I on?
-My son *Theo is seven. | Our new baby is called *Wren. | What are my children called?
-I can't eat *gluten. | Turns out I can't have *lactose either. | What can't I eat?
-I ride a *Vespa to work. | I bought a *Brompton for weekends. | What do I ride?
-I teach *chemistry. | I started coaching the *netball team. | What do I do at school?
-My aunt lives in *Cork. | My cousin just moved to *Galway. | Where do my relatives live?
-I write *Rust at work. | I've been learning *Elixir lately. | Which languages do I code in?
-I have *asthma. | I was diagnosed with *eczema. | What conditions do I have?
-I go *climbing on Mondays. | I joined a *choir on Thursdays. | What do I do in the evenings?
+I have a *beagle. | I adopted a *tortoise last week. | What pets do I have?
+I'm allergic to *shellfish. | Found out I'm allergic to *latex. | What am I allergic to?
+I use an *inhaler. | Just started on *levothyroxine. | What medicines do I use?
+My daughter *Imke is at school. | My son *Joris started nursery. | Who are my children?
+I speak *Polish. | I'm taking *Portuguese lessons now. | Which languages do I know?
+I drive a *Skoda. | We got a *campervan for holidays. | What vehicles do I have?
+I work at the *library. | I picked up a weekend job at a *bakery. | What jobs do I have?
+I grow *tomatoes. | This year I planted *leeks. | What do I grow?
+I save with *Vanguard. | I opened a new account at *Nationwide. | Where is my money?
+My friend *Odile lives nearby. | I made a new friend, *Kwame. | Who are my friends?
 """
 CHANGED = """
 Our flat is in *Ghent. | We relocated to *Antwerp in July. | Where do I live?
