@@ -23,7 +23,6 @@ from lossless_memory.recall.index import deadline
 from lossless_memory.recall.index.arrays import Ints, Mask, distinct
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
-from lossless_memory.recall.index.segment_format import PRODUCER
 from lossless_memory.recall.index.worker import IndexWorker
 from lossless_memory.text import times, words
 
@@ -37,7 +36,6 @@ _PAUSE = 0.01  # Seconds between segments of statements, in which others get the
 _SAVE_DELAY = 0.25  # Seconds, so that a burst of writes shares one save.
 _OTHERS_DELAY = 5_000_000  # Microseconds that another process has to embed what it wrote.
 _CLOSE_EMBED_SECONDS, _CLOSE_SAVE_SECONDS = 1.0, 0.25
-_PRODUCERS = (PRODUCER, view_snapshots.PRODUCER)
 _REPAIR = "Run doctor(repair=True), or `lossless-memory doctor --repair`."
 _DAMAGED = f"A part of the saved index is damaged, and is rebuilt at each open. {_REPAIR}"
 
@@ -270,20 +268,19 @@ class Indexer:
 
     def _damaged(self, journal: Journal) -> bool:
         store, scope = journal.store, journal.scope
-        ours = (name for name in store.producers(scope) if name.startswith(_PRODUCERS))
-        saved = (segment for name in ours for segment in store.segments(scope, name))
+        names = store.producers(scope)
+        saved = (segment for name in names for segment in store.segments(scope, name))
         try:
             return any(saved_segments.unseal(segment) is None for segment in saved)
         except IncompatibleStore:
             return True
 
     def _drop(self, journal: Journal) -> None:
-        """Discard the index, here and in the store, other embedders' vectors included."""
+        """Discard the index, and all the scope's saved segments, whatever derived them."""
         with journal.read() as view:
             view.attach(self, IndexHolder).index = None
             for producer in journal.store.producers(journal.scope):
-                if producer.startswith(_PRODUCERS):
-                    journal.store.drop_segments(journal.scope, producer)
+                journal.store.drop_segments(journal.scope, producer)
 
 
 def _written_here(journal: Journal, seqs: Ints) -> Mask:

@@ -150,6 +150,17 @@ def test_a_damaged_index_is_found_and_rebuilt(store):
         assert memory.recall("order 1003")[0].text.startswith("Turn 3:")
 
 
+def test_a_damaged_segment_of_the_profile_is_found_too(store):
+    with Memory.open(store=store, embedder=None) as memory:
+        memory.conversation("chat").extend(chatter(1_100))
+        memory.profile()
+        [producer] = (name for name in store.producers("default") if "statements" in name)
+        for segment in list(store.segments("default", producer)):
+            store.save_segment("default", attrs.evolve(segment, data=segment.data[::-1]))
+        assert not memory.doctor().ok
+        assert memory.doctor(repair=True).ok
+
+
 def test_a_model_that_cannot_be_asked_is_a_problem():
     config = {"llm": {"max_calls_per_hour": 1}}
     with Memory.open("memory://", config=config, embedder=None, llm=lambda _: "Done.") as memory:
