@@ -69,7 +69,9 @@ def test_hits_come_in_order_of_time_and_a_replaced_one_is_marked(memory, chat):
     memory.supersede(note.id)
     chat.append(user("Where do I live?"))
     shown = chat.context(1_000, query=True).messages[0]["content"]
-    assert shown.index("(replaced by something later): I live in Porto.") < shown.index("Lisbon")
+    assert shown.index("(a fact in this was later replaced): I live in Porto.") < shown.index(
+        "Lisbon"
+    )
 
 
 def test_repeats_take_one_line(memory, chat):

@@ -406,3 +406,12 @@ def test_the_repeats_of_a_message_that_is_shown_are_not_read(memory, monkeypatch
     )
     assert texts(memory) == ["I hate jazz."]
     assert len(rows) == 1
+
+
+def test_a_context_does_not_call_a_whole_message_replaced_for_one_statement(memory, chat):
+    memory.conversation("earlier").append(user("I live in Graz. I take insulin."))
+    memory.supersede(next(entry for entry in memory.profile() if "Graz" in entry.text))
+    chat.append(user("where do i live"))
+    sent = chat.context(2_000, query=True, profile=True).messages[-1]["content"]
+    assert "\n- I take insulin.\n" in sent
+    assert "(a fact in this was later replaced): I live in Graz." in sent

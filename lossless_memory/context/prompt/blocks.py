@@ -17,7 +17,8 @@ from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages.formats.neutral import NeutralMessage
 from lossless_memory.recall.results import Hit
 
-_REMARKS = {"note_superseded": "replaced by something later"}
+# The flag is on the whole message, whose other statements may still hold.
+_REMARKS = {"note_superseded": "a fact in this was later replaced"}
 _PAUSE = timedelta(minutes=30)  # After a longer one, a quote gets a heading of its own.
 _BULLET_TOKENS, _SPEAKER_TOKENS = 3, 5
 TAG_TOKENS = 55
