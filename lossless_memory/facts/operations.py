@@ -1,6 +1,5 @@
 """Remembering, superseding and listing the notes of one scope."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
@@ -109,9 +108,11 @@ class Notes:
         page = selection.page(validation.integer(limit, "limit"), offset)
         wanted = validation.strings(kinds, "kinds") or _ACTIVITY
         with self._journal.read() as view:
-            dated = ((view.at[seq], seq) for seq in _of_kinds(view, wanted))
-            newest = heapq.nlargest(page.stop, (pair for pair in dated if pair[0] in period))
-            records = view.records(seq for _, seq in newest[page])
+            seqs = sorted(_of_kinds(view, wanted))
+            if since is not None or until is not None:
+                seqs = [seq for seq in seqs if view.at[seq] in period]
+            seqs.sort(key=view.at.__getitem__)  # They are nearly in order, so a heap is slower.
+            records = view.records(seqs[::-1][page])
             return list(map(self._notes_now(view).present, records))
 
     def activity_by_day(self) -> dict[date, int]:

@@ -27,10 +27,7 @@ def _open_question(bound: Binding, query: str) -> str | None:
     That matches the query best of all, and tells the model nothing.
     """
     calls_tools = False
-    for message in bound.memory.activity(kinds="message", limit=_RECENT_MESSAGES):
-        assert isinstance(message, Message)
-        if bound.conversation not in (None, message.conversation):
-            continue
+    for message in _latest_messages(bound):
         if message.author == "user":
             said = message.text.strip().casefold()
             asks = said.endswith("?") or said == query.strip().casefold()
@@ -41,6 +38,14 @@ def _open_question(bound: Binding, query: str) -> str | None:
             if not calls_tools:
                 return None
     return None
+
+
+def _latest_messages(bound: Binding) -> list[Message]:
+    """Return the last messages of the bound conversation, or else of the scope, newest first."""
+    if bound.conversation is not None:
+        return bound.memory.conversation(bound.conversation).messages(last=_RECENT_MESSAGES)[::-1]
+    latest = bound.memory.activity(kinds="message", limit=_RECENT_MESSAGES)
+    return [record for record in latest if isinstance(record, Message)]
 
 
 def _add_search(name: str, description: str, *, brief: bool, default_limit: int) -> None:
