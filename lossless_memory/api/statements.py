@@ -3,6 +3,7 @@
 from lossless_memory.api.scope import Scope
 from lossless_memory.errors import InvalidInput
 from lossless_memory.facts.entries import ProfileEntry
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.text import validation
 
 _MOST_LISTED = 5
@@ -13,7 +14,7 @@ def pick_statement(memory: Scope, id: str, words: str | None) -> str | ProfileEn
 
     With no words it returns `id`, unless that would retire several statements at once.
     """
-    if words is None and not id.startswith("msg_"):
+    if words is None and not id.startswith(f"{Message.prefix}_"):
         return id
     entries = [entry for entry in memory.profile() if entry.id == id]
     if words is None and len(entries) < 2:

@@ -7,14 +7,13 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from lossless_memory.adapter import CountTokens, Json, clip, record_fields, to_json
+from lossless_memory.adapter import CountTokens, Json, clip, markup, record_fields, to_json
 from lossless_memory.api import Hit, Record
 
 LEAST_TOKENS = 500
 SNIPPET_CHARS = 300
 PASSAGE_CHARS = 2_000
 
-ELLIPSIS = "…"
 _SHORTER_LENGTHS = (2_000, 600, 200, 80, 24)  # The last still holds an id or a time.
 _EXCERPT_HINT = "`excerpt` marks part of a longer text: lcm_describe(id, offset) reads on."
 
@@ -180,11 +179,11 @@ def _cut(value: Any, chars: int, depth: int = 0) -> Any:
     most = chars // 20 // 4**depth  # How many items a list or a mapping keeps.
     if isinstance(value, str) and len(value) > chars:
         # An error ends with its remedy, so the middle goes.
-        return value[: chars // 2] + ELLIPSIS + value[-chars // 2 :]
+        return value[: chars // 2] + markup.ELLIPSIS + value[-chars // 2 :]
     if isinstance(value, list):
-        rest = [f"{ELLIPSIS} {len(value) - most} more"] if len(value) > most else []
+        rest = [f"{markup.ELLIPSIS} {len(value) - most} more"] if len(value) > most else []
         return [_cut(item, chars, depth + 1) for item in value[:most]] + rest
     if isinstance(value, dict):
         kept = {_cut(k, chars): _cut(v, chars, depth + 1) for k, v in islice(value.items(), most)}
-        return kept | ({ELLIPSIS: f"{len(value) - most} more"} if len(value) > most else {})
-    return ELLIPSIS if isinstance(value, int) and value.bit_length() > 64 else value
+        return kept | ({markup.ELLIPSIS: f"{len(value) - most} more"} if len(value) > most else {})
+    return markup.ELLIPSIS if isinstance(value, int) and value.bit_length() > 64 else value
