@@ -62,24 +62,26 @@ def _numbered(number: int, page: str) -> Iterator[str]:
 def _word(path: Path) -> str:
     import mammoth
 
+    from lossless_memory.importing import hidden
+
     with path.open("rb") as file:
         if file.read(len(_OFFICE_CONTAINER)) == _OFFICE_CONTAINER:
             raise _encrypted()
-        parts = zipfile.ZipFile(file).infolist()
-        if sum(p.file_size for p in parts if p.filename.endswith(".xml")) > _MOST_MARKUP_BYTES:
+        document = zipfile.ZipFile(file)
+        markup = [part for part in document.infolist() if part.filename.endswith((".xml", ".rels"))]
+        if sum(part.file_size for part in markup) > _MOST_MARKUP_BYTES:
             raise _too_large()
-        page = mammoth.convert_to_html(file, convert_image=lambda _: [])
-    return _visible_text(page.value)
+        shown = hidden.word_file_without_hidden(document, markup)
+    return _visible_text(mammoth.convert_to_html(shown, convert_image=lambda _: []).value)
 
 
 def _html(path: Path) -> str:
-    import chardet
+    from w3lib.encoding import html_to_unicode
 
     if path.stat().st_size > _MOST_MARKUP_BYTES:
         raise _too_large()
-    data = path.read_bytes()
-    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-    return _visible_text(data.decode(encoding or "utf-8"))
+    _, html = html_to_unicode(None, path.read_bytes())
+    return _visible_text(html)
 
 
 def _visible_text(html: str) -> str:
@@ -89,12 +91,15 @@ def _visible_text(html: str) -> str:
     from inscriptis.html_engine import Inscriptis
     from inscriptis.model.config import ParserConfig
 
+    from lossless_memory.importing import hidden
+
     if not html.strip():
         return ""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     tree = lxml.html.document_fromstring(html.encode(), parser)
     if any("depth" in error.message for error in parser.error_log):
         raise Unreadable("has elements nested too deeply to be read whole. Save it as text")
+    hidden.drop_from_page(tree)
     # Left to itself, inscriptis sets cells side by side, which mixes up their lines.
     for cell in tree.iter("td", "th"):
         if len(cell) == 1 and cell[0].tag == "p":

@@ -75,6 +75,44 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
     assert text == "École\n\nHalf term starts on 15 February.\n\nFee: €5"
 
 
+@pytest.mark.parametrize(
+    ("markup", "is_shown"),
+    [
+        ("<div hidden><p>a</p>walrus</div>", False),
+        ("<template><p>walrus</p></template>", False),
+        ("<dialog>walrus</dialog>", False),
+        ('<p style="DISPLAY: None !important">walrus', False),
+        ('<p style="visibility:hidden"><img alt="walrus"><b>walrus</b>', False),
+        ('<span style="font-size:0px">walrus</span>', False),
+        ("<table><tr hidden><td>walrus<td>walrus</table>", False),
+        ("<style>div{display:block} .a, .b{display:none}</style><div class=b>walrus</div>", False),
+        ("<style>.a{display:none} p.a{display:block}</style><p class=a>walrus", True),
+        (
+            "<style>@media print{p{display:none}} p::after, p:odd{display:none}</style><p>walrus",
+            True,
+        ),
+        ("<style>body{visibility:hidden}</style>walrus", True),
+        ('<div style="font-size:0"><p style="font-size:0.9em">walrus</div>', True),
+        ("<i hidden>a</i><!-- b -->walrus", True),
+        ('<p hidden="until-found">walrus', True),
+        ("<details><summary>More</summary>walrus</details>", True),
+    ],
+)
+def test_what_a_page_hides_is_left_out(memory, tmp_path, markup, is_shown):
+    (tmp_path / "a.html").write_text(f"<h1>Rules</h1>{markup}")
+    assert ("walrus" in memory.memorize(tmp_path / "a.html").text) == is_shown
+
+
+def test_what_a_word_file_hides_is_left_out(memory, tmp_path):
+    document = docx.Document()
+    paragraph = document.add_paragraph("Rent ")
+    paragraph.add_run("walrus ").font.hidden = True
+    paragraph.add_run("is due.").font.hidden = False
+    document.add_picture(str(Path(__file__).parents[2] / "docs" / "viewer.png"))
+    document.save(tmp_path / "a.docx")
+    assert memory.memorize(tmp_path / "a.docx").text == "Rent is due."
+
+
 def test_a_description_is_kept_and_found_beside_the_text(memory, tmp_path):
     path = write_pdf(tmp_path / "a.pdf", ["Rent is due."])
     source = memory.memorize(path, description="The flat's lease")
