@@ -9,7 +9,6 @@ from lossless_memory.text import date_phrases, times, validation
 from lossless_memory.text.dates import Period
 
 _CLOCK_TIME = re.compile(r"(?:the )?(?:last|past) ?(\d{1,6})? ?(minutes?|h|hours?|d|day)")
-_HOURS_IN = {"m": 1 / 60, "h": 1, "d": 24}
 _LINKING_WORDS = {"from", "between", "since", "in", "on", "during", "over", "the"}
 _DAY = timedelta(days=1)
 _MOST_HOURS = 1_000_000
@@ -49,9 +48,10 @@ def period(name: str, now: datetime, zone: tzinfo) -> Span:
     """Return a named period. Days begin at the zone's midnight, and weeks on Monday."""
     typed = validation.text(name, "period", most=validation.MAX_NAME_CHARS).lower()
     spelled = date_phrases.respell(re.sub(r"_|(?<=[a-z])-|-(?=[a-z])", " ", typed))
-    if recent := _CLOCK_TIME.fullmatch(spelled):
-        hours = int(recent[1] or 1) * _HOURS_IN[recent[2][0]]
-        return Span(_shifted(now, -timedelta(hours=hours)), now + timedelta.resolution)
+    recent = _CLOCK_TIME.fullmatch(spelled)
+    length = times.duration(f"{recent[1] or 1} {recent[2]}") if recent else None
+    if length is not None:
+        return Span(_shifted(now, -length), now + timedelta.resolution)
     days = _days(name, spelled, now.astimezone(zone).date())
     return Span(_midnight(days.first, zone), _midnight(days.last + _DAY, zone))
 

@@ -25,6 +25,14 @@ _YEAR = re.compile(r"(?<![\d:+])(?<! -)(?<!:\d\d-)\d{4}")
 _AROUND_OFFSET = re.compile(
     r"(?i:GMT|UTC) ?(?=[+-]\d)|(?<=[ TC][+-]\d{4}) (?:\([\w ]+\)|[A-Z]{3,5})$"
 )
+_DURATION = re.compile(r"([0-9]{1,6}) ?([a-z]+?)s?")
+_UNITS = {
+    "minute": timedelta(minutes=1),
+    **dict.fromkeys(("h", "hour"), timedelta(hours=1)),
+    **dict.fromkeys(("d", "day"), timedelta(days=1)),
+    **dict.fromkeys(("w", "week"), timedelta(weeks=1)),
+    **dict.fromkeys(("y", "year"), timedelta(days=365)),
+}
 
 
 class _Ambiguous(Exception):
@@ -33,6 +41,14 @@ class _Ambiguous(Exception):
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def duration(text: str) -> timedelta | None:
+    """Read a length of time such as "90d" or "6 hours". Return None for any other text."""
+    found = _DURATION.fullmatch(text.strip().lower())
+    if found is None or found[2] not in _UNITS:
+        return None
+    return int(found[1]) * _UNITS[found[2]]
 
 
 def empty_window(since: datetime, end: str = "until") -> str:

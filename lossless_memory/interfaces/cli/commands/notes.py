@@ -4,7 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -21,13 +21,7 @@ from lossless_memory.interfaces.cli.terminal import count, hint, say
 _Eraser: TypeAlias = Callable[..., Receipt]
 
 _MOST_PREVIEWED = 10
-_AGE = re.compile(r"(?P<count>[0-9]{1,5}) ?(?P<unit>[a-z]+?)s?")
-_HOURS_IN = {
-    **dict.fromkeys(("h", "hour"), 1),
-    **dict.fromkeys(("d", "day"), 24),
-    **dict.fromkeys(("w", "week"), 7 * 24),
-    **dict.fromkeys(("y", "year"), 365 * 24),
-}
+_AGE = re.compile(r"\s*[0-9]+ ?[A-Za-z]+\s*")
 
 
 @command("Notes")
@@ -224,13 +218,12 @@ def _together(receipts: Sequence[Receipt]) -> Receipt:
 
 def _moment(before: str) -> datetime:
     """Read a time, or an age, which is counted back from now."""
-    age = _AGE.fullmatch(before.strip().lower())
-    if age is None:
+    if not _AGE.fullmatch(before):
         return times.to_utc(before, "--before")
-    if age["unit"] not in _HOURS_IN:
+    age, now = times.duration(before), times.now()
+    if age is None:
         raise click.UsageError("An age is in hours, days, weeks or years: 12h, 90d, 6w or 2y.")
-    now, length = times.now(), timedelta(hours=int(age["count"]) * _HOURS_IN[age["unit"]])
-    return now - min(length, now - datetime.min.replace(tzinfo=UTC))
+    return now - min(age, now - datetime.min.replace(tzinfo=UTC))
 
 
 def _forget_in_all_scopes(
