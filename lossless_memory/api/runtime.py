@@ -22,8 +22,7 @@ from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.scope_cache import ScopeCache, open_store
 from lossless_memory.messages.tokens.counter import token_counter
 from lossless_memory.models.embedders.factory import EmbedderSource, open_embedder
-from lossless_memory.models.llm.chain import ModelChain
-from lossless_memory.models.llm.factory import no_model, open_chains
+from lossless_memory.models.llm.factory import open_chains
 from lossless_memory.protocols import CountTokens, LlmCall, Reranker, Retriever, Store, Summarizer
 from lossless_memory.synthesis.dream.background import BackgroundDreams
 
@@ -97,11 +96,6 @@ class Runtime:
         self.engine.after_write(journal)
         save_index(journal)
         self.dreams.written(journal.scope)
-
-    def synthesis_chain(self, job: str) -> ModelChain:
-        if self.chains.synthesis is None:
-            raise no_model(job)
-        return self.chains.synthesis
 
     def compactor(self, journal: Journal, shared: tuple[Journal, ...] = ()) -> Compactor:
         services = self.services(journal, shared)

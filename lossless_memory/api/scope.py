@@ -13,11 +13,13 @@ from lossless_memory.api.health.status import Status, status
 from lossless_memory.api.runtime import Runtime
 from lossless_memory.context.prompt import excerpts
 from lossless_memory.context.services import ScopeServices
-from lossless_memory.entities.lookup import Entities
+from lossless_memory.entities import llm_extraction
+from lossless_memory.entities.lookup import current_entities
 from lossless_memory.entities.results import Entity, Graph
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.lessons.results import Kind, Lesson
+from lossless_memory.facts.notes import selection
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.facts.operations import Notes
 from lossless_memory.facts.profile import profile
@@ -77,9 +79,6 @@ class Scope:
     def _refuse_shared(self, *ids: object) -> None:
         named = [each.id if isinstance(each, ProfileEntry) else each for each in ids]
         shared_scopes.refuse_shared(self._journal(), self._shared(), named)
-
-    def _entities(self) -> Entities:
-        return Entities(self._journal())
 
     def _forgetting(self) -> Forgetting:
         return self._runtime.forgetting(self._journal())
@@ -481,32 +480,36 @@ class Scope:
         offset: int = 0,
     ) -> list[Entity]:
         """Return the entities with a name or an alias that matches, the most mentioned first."""
-        return self._entities().entities(query, match=match, type=type, limit=limit, offset=offset)
+        with current_entities(self._journal()) as entities:
+            return entities.matching(query, match, type, selection.page(limit, offset))
 
     def entity(self, name: str, *, limit: int | None = None, offset: int = 0) -> Entity:
         """Return one entity, with its relations and a page of its mentions, oldest first."""
-        return self._entities().entity(name, limit=limit, offset=offset)
+        with current_entities(self._journal()) as entities:
+            return entities.named(name, selection.page(limit, offset))
 
     def topics(
         self, *, since: When | None = None, until: When | None = None, limit: int = 20
     ) -> list[Entity]:
         """Return what is mentioned most in a period, other than those who speak."""
-        return self._entities().topics(since=since, until=until, limit=limit)
+        with current_entities(self._journal()) as entities:
+            return entities.topics(selection.period(since, until), selection.page(limit, 0))
 
     def graph(self, name: str, *, depth: int = 1, limit: int = 50) -> Graph:
         """Return up to `limit` entities within `depth` links of one, and the links between them.
 
         Two entities are linked by a relation that a model found, or by a record that names both.
         """
-        return self._entities().graph(name, depth=depth, limit=limit)
+        with current_entities(self._journal()) as entities:
+            return entities.graph(name, depth, limit)
 
     def extract_entities(self, *, progress: Progress | None = None) -> int:
         """Have the model find entities, aliases and relations in what it has not read yet.
 
         Returns how many records it read.
         """
-        chain = self._runtime.synthesis_chain("Extracting entities")
-        return sum(len(read.sources) for read in self._entities().extract(chain, progress=progress))
+        chain = self._runtime.chains.required("Extracting entities")
+        return llm_extraction.extract(self._journal(), chain, progress)
 
     # Synthesis
 

@@ -1,9 +1,10 @@
 """Every entity of a scope, collected from its records the first time that one is asked for."""
 
+import json
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -14,13 +15,18 @@ from lossless_memory.entities.rule_extraction import (
     lower_case_words,
     names_of,
 )
+from lossless_memory.journal import saved_segments
 from lossless_memory.journal.records import types_with
 from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.journal.records.notes import Extraction, Relation
 from lossless_memory.journal.view import View
+from lossless_memory.protocols import Segment, Store
 
 # Summaries and syntheses only repeat what these say, and would count it twice.
 SCANNED_TYPES = types_with(Trait.CONTENT)
+
+_PRODUCER = "entities/1"  # A change to the rules needs a new number.
+_BLOCK_ROWS = 1_024
 
 
 class ModelEntities:
@@ -102,24 +108,46 @@ class _RuleEntity:
 
 
 class _RuleEntities:
-    """What rules found in the records, by key."""
+    """What rules found in the records, by key. Full blocks of rows are saved for a reopen."""
 
     types = SCANNED_TYPES
 
     def __init__(self) -> None:
         self.by_key: dict[str, _RuleEntity] = {}
         self.by_seq: dict[int, tuple[tuple[_RuleEntity, Evidence], ...]] = {}
+        self.unsaved: list[Segment] = []
         self._lower_case: Counter[str] = Counter()
         self._by_first_word: defaultdict[str, set[str]] = defaultdict(set)
         self._new_keys: set[str] = set()
         self._new_words: set[str] = set()
 
+    def resume(self, store: Store, view: View) -> int:
+        """Take in each full block, as it was saved or else from its records."""
+        last = view.head - view.head % _BLOCK_ROWS
+        saved = dict(saved_segments.load(store, view, _PRODUCER)) if last else {}
+        for first in range(1, last, _BLOCK_ROWS):
+            rows = saved_segments.block_of(first, _BLOCK_ROWS)
+            data = bytes(saved[rows][0]) if rows in saved else _scan(view, rows)
+            if rows not in saved:
+                self.unsaved.append(saved_segments.seal(_PRODUCER, rows, view.head, [data]))
+            words, records = json.loads(data)
+            self._add_words(words)
+            for seq, names in records:
+                mentions = {key: Mention(name, type, Evidence(n)) for key, name, type, n in names}
+                self._add_names(seq, mentions)
+        return last
+
     def apply(self, seq: int, record: Record) -> None:
-        words = lower_case_words(record)
+        self._add_words(lower_case_words(record))
+        self._add_names(seq, names_of(record))
+
+    def _add_words(self, words: set[str] | Mapping[str, int]) -> None:
         self._lower_case.update(words)
-        self._new_words |= words
+        self._new_words.update(words)
+
+    def _add_names(self, seq: int, names: Mapping[str, Mention]) -> None:
         here = []
-        for key, found in names_of(record).items():
+        for key, found in names.items():
             entity = self.by_key.get(key) or self.by_key.setdefault(key, _RuleEntity(key, found))
             if found.type == "speaker" or found.evidence > entity.best.evidence:
                 entity.best = found
@@ -160,6 +188,18 @@ class _RuleEntities:
         return mentioned, reclassified
 
 
+def _scan(view: View, rows: range) -> bytes:
+    """Return as JSON how many of these records have each word in lower case, and their names."""
+    seqs = [seq for seq in rows if view.types[seq] in SCANNED_TYPES]
+    words: Counter[str] = Counter()
+    records = []
+    for seq, record in zip(seqs, view.records(seqs), strict=True):
+        words.update(lower_case_words(record))
+        if names := names_of(record):
+            records.append((seq, [(key, *mention) for key, mention in names.items()]))
+    return json.dumps([words, records], separators=(",", ":")).encode()
+
+
 class EntityIndex:
     """What rules found and what models said, as one. Use it only while the view is held."""
 
@@ -171,6 +211,11 @@ class EntityIndex:
     def __iter__(self) -> Iterator[str]:
         entity = filter(self._by_rules.mentions, self._by_rules.by_key)
         return iter(dict.fromkeys(map(self.by_models.resolve, (*entity, *self.by_models.names))))
+
+    def take_unsaved(self) -> list[Segment]:
+        """Return, once, the blocks that were read from their records."""
+        unsaved, self._by_rules.unsaved = self._by_rules.unsaved, []
+        return unsaved
 
     def name(self, key: str) -> str:
         return self.by_models.names.get(key) or self._by_rules.by_key[key].best.name

@@ -58,10 +58,13 @@ class _Findings:
 
 def extract(
     journal: Journal, chain: ModelChain, progress: Callable[[int, int], None] | None = None
-) -> list[Extraction]:
-    """Read what no model has read, a batch to a commit. A batch that fails stays unread."""
+) -> int:
+    """Read what no model has read, a batch to a commit, and return how many records that was.
+
+    A batch that fails stays unread.
+    """
     if not _unread(journal):
-        return []
+        return 0
     stored: list[Extraction] = []
     failures: list[ChainFailed] = []
 
@@ -88,7 +91,7 @@ def extract(
             f"Entities were stored for {len(stored):,} batches, and {len(failures):,} stay unread "
             f"until the next run. {failures[-1]}"
         ) from failures[-1]
-    return stored
+    return sum(len(batch.sources) for batch in stored)
 
 
 def _unread(journal: Journal) -> list[str]:

@@ -23,7 +23,6 @@ from lossless_memory.journal.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm import replies
 from lossless_memory.models.llm.chain import Answer, ModelChain
-from lossless_memory.models.llm.factory import no_model
 from lossless_memory.models.llm.failures import ChainFailed
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import CountTokens, Prompt, Reply
@@ -64,7 +63,7 @@ def synthesize(
     question: str | None = None,
 ) -> Synthesis:
     """Return a model's account of a window, or its answer to `question`, citing record ids."""
-    journal, chain = services.journal, services.chains.synthesis
+    journal = services.journal
     zone = times.zone(services.config.recall.timezone if timezone is None else timezone)
     for what, words in (("question", question), ("query", query)):
         if words is not None:
@@ -74,8 +73,7 @@ def synthesize(
     span = _span(journal, around, hours, time_window.between(since, until), period, zone)
     if ids is not None and any(given is not None for given in (*span, query, conversation)):
         raise InvalidInput("ids names the records outright. Give no other window with it.")
-    if chain is None:
-        raise no_model("synthesize")
+    chain = services.chains.required("synthesize")
     hits = Recall(query="")
     if ids is not None:
         with journal.read() as view:

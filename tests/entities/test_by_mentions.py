@@ -2,6 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Memory
+from lossless_memory.entities import index
+from lossless_memory.entities.rule_extraction import names_of
 from lossless_memory.journal.scope_cache import open_store
 from tests.support import user
 
@@ -28,3 +30,30 @@ def test_listings_that_were_kept_up_to_date_equal_fresh_ones(steps):
                 (memory.supersede if step == "retire" else memory.forget)(memory.notes()[0].id)
             with Memory.open(store=store, embedder=None) as fresh:
                 assert listings(memory) == listings(fresh)
+
+
+def test_a_reopen_reads_only_the_rows_that_no_saved_block_holds(monkeypatch):
+    def listings(memory):
+        return memory.entities(), memory.graph("Porto"), memory.entity("Bo")
+
+    def saved():
+        return b"".join(each.data for each in store.segments("default", index._PRODUCER))
+
+    store, read = open_store("memory://"), []
+    texts = ["We met Bo in Porto.", "Review it with Ana.", "I review the review.", "Hi Zebulon"]
+    with Memory.open(store=store, embedder=None) as memory:
+        said = memory.conversation("chat").extend(map(user, [*texts, *texts[:3] * 2]))
+        expected = listings(memory)
+    monkeypatch.setattr(index, "_BLOCK_ROWS", 4)
+    monkeypatch.setattr(index, "names_of", lambda record: read.append(record) or names_of(record))
+    for records_read in (10, 2):
+        with Memory.open(store=store, embedder=None) as memory:
+            assert (listings(memory), len(read)) == (expected, records_read)
+        read.clear()
+
+    assert b"Zebulon" in saved()
+    with Memory.open(store=store, embedder=None) as memory:
+        memory.forget(said[3].id)
+        assert not memory.entities("Zebulon")
+    assert b"Porto" in saved()
+    assert b"zebulon" not in saved().lower()

@@ -6,7 +6,7 @@ from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Branch, Message, Rollover, Summary
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import CountTokens
+from lossless_memory.protocols import CountTokens, Store
 
 
 class Compression:
@@ -24,6 +24,13 @@ class Compression:
         self._under_covers: Counter[str] = Counter()
         self._cover_tokens = self._original_tokens = 0
 
+    def resume(self, store: Store, view: View) -> int:
+        """Start with every conversation as changed, which spares decoding the messages twice."""
+        self._changed.update(view.project(ConversationIndex))
+        for record in view.records(view.seqs(Summary.type, Rollover.type)):
+            self.apply(0, record)
+        return view.head
+
     def apply(self, seq: int, record: Record) -> None:
         if isinstance(record, Message | Summary | Branch | Rollover):
             self._changed.add(record.conversation)
@@ -40,22 +47,24 @@ class Compression:
             old = self._covers.get(name, set())
             new = set(conversations.cover(conversations.history(name)))
             for ids, step in ((new - old, 1), (old - new, -1)):
-                for id in ids:
-                    if _crosses_zero(self._in_covers, id, step):
-                        self._cover_tokens += step * count(view.get(id).text)
-                    self._count_originals(view, count, id, step)
+                for record in view.records(sorted(map(view.seq, ids))):
+                    if _crosses_zero(self._in_covers, record.id, step):
+                        self._cover_tokens += step * count(record.text)
+                    self._count_originals(view, count, record, step)
             self._covers[name] = new
             self._changed.remove(name)
         return round(self._original_tokens / self._cover_tokens, 2) if self._cover_tokens else 1.0
 
-    def _count_originals(self, view: View, count: CountTokens, id: str, step: int) -> None:
-        waiting = [id]
+    def _count_originals(self, view: View, count: CountTokens, top: Record, step: int) -> None:
+        waiting = [top]
         while waiting:
-            if _crosses_zero(self._under_covers, id := waiting.pop(), step):
-                if isinstance(record := view.get(id), Summary):
-                    waiting += record.sources
-                else:
-                    self._original_tokens += step * count(record.text)
+            record = waiting.pop()
+            if not _crosses_zero(self._under_covers, record.id, step):
+                continue
+            if isinstance(record, Summary):
+                waiting += view.records(map(view.seq, record.sources))
+            else:
+                self._original_tokens += step * count(record.text)
 
 
 def _crosses_zero(references: Counter[str], id: str, step: int) -> bool:

@@ -118,7 +118,10 @@ def _coverage(view: View) -> Iterator[str]:
             continued[record.conversation] = False
     for conversation in (name for name in index if not continued.get(name)):
         history = index.history(conversation)
-        covered = [m.id for id in index.cover(history) for m in provenance.expand(view, id)]
+        covered: list[str] = []
+        for id in index.cover(history):
+            is_summary = id in index.extents
+            covered += [each.id for each in provenance.expand(view, id)] if is_summary else [id]
         if covered != [ref.id for ref in history.live[history.system_count :]]:
             yield (
                 f"The summaries of {conversation!r} do not cover each message once. "

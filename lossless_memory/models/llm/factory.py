@@ -28,6 +28,12 @@ class Chains(NamedTuple):
     summary: ModelChain | None
     synthesis: ModelChain | None
 
+    def required(self, job: str) -> ModelChain:
+        """Return the chain for synthesis, or raise `ModelError` if no model is configured."""
+        if self.synthesis is None:
+            raise no_model(job)
+        return self.synthesis
+
     def distinct(self) -> list[ModelChain]:
         return [chain for chain in dict.fromkeys(self) if chain]
 

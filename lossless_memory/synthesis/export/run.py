@@ -14,7 +14,6 @@ from lossless_memory.facts.sources import current_sources
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
-from lossless_memory.models.llm.factory import no_model
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.export.report import Export
@@ -35,10 +34,9 @@ def export(
     journal, root, failure = services.journal, _root(folder), None
     zone = times.zone(services.config.recall.timezone)
     if synthesize:
-        if services.chains.synthesis is None:
-            raise no_model("export(synthesize=True)")
+        chain = services.chains.required("export(synthesize=True)")
         try:
-            llm_writer.update(journal, services.chains.synthesis, services.count, zone, progress)
+            llm_writer.update(journal, chain, services.count, zone, progress)
         except (ModelError, Conflict) as error:
             failure = error
     try:
