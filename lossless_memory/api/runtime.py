@@ -74,6 +74,7 @@ class Runtime:
         self.dreams = BackgroundDreams(
             config.dream if self.chains.synthesis else DreamConfig(),
             lambda scope: self.services(self.journal(scope)),
+            self.background.closing,
         )
 
     def journal(self, scope: str) -> Journal:
@@ -135,7 +136,6 @@ class Runtime:
             steps.callback(self.background.close)
             steps.callback(self.chains.close)
             self.background.closing.set()
-            self.dreams.stop()
 
 
 def _store(url: str | os.PathLike[str] | None, config: Config, store: Store | None) -> Store:

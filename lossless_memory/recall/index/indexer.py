@@ -19,11 +19,11 @@ from lossless_memory.facts.statements.index import StatementIndex
 from lossless_memory.journal import saved_segments, view_snapshots
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.view import View
+from lossless_memory.journal.worker import Worker
 from lossless_memory.recall.index import deadline
 from lossless_memory.recall.index.arrays import Ints, Mask, distinct
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.scope_index import WORDS_TO_SAVE, IndexHolder, ScopeIndex
-from lossless_memory.recall.index.worker import IndexWorker
 from lossless_memory.text import times, words
 
 Progress: TypeAlias = Callable[[int, int], None] | None
@@ -49,8 +49,8 @@ class Indexer:
         self._analyzer = analyzer
         self._embedder = embedder
         self._wait = wait
-        self._worker = IndexWorker(self._background_step)
-        self._statements_worker = IndexWorker(_read_statements)
+        self._worker = Worker("embedding", self._background_step)
+        self._statements_worker = Worker("reading", _read_statements)
 
     def patience(self) -> AbstractContextManager[None]:
         """Limit how long the embedder may keep one recall waiting, over all its calls."""
