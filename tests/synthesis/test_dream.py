@@ -510,3 +510,25 @@ def test_whatever_a_hostile_model_proposes_no_true_note_or_statement_is_lost(mov
         assert {*lines} <= {*texts(memory)}, json.dumps(list(map(str, report.changes)))
         assert memory.notes(pinned=True) == [pin]
         assert "strike" not in [change.action for change in report.changes]
+
+
+@pytest.mark.parametrize("detail", ["diabetic", "pregnant", "in prison"])
+def test_a_detail_from_a_message_that_is_not_cited_is_forgotten_with_it(memory, model, detail):
+    secret, other, _ = said(
+        memory, f"I am {detail}.", "I like walks.", "lemon cake on Sundays, yum"
+    )
+    model.extract = one_note(f"Ana, who is {detail}, likes lemon cake on Sundays.")
+    memory.dream()
+    memory.forget(other.id)  # It shares only the word that any note might use.
+    assert len(texts(memory)) == 1
+    memory.forget(secret.id)
+    assert not memory.grep(detail)
+
+
+def test_a_detail_in_a_lesson_is_forgotten_with_the_note_that_gave_it(memory, model):
+    lines = ("The deploy failed", "The rollback failed", "Was drunk")
+    *failures, secret = (memory.remember(line).id for line in lines)
+    model.review = {"promote": [{"ids": failures, "text": "Deploys fail when drunk."}]}
+    assert [change.action for change in memory.dream().changes] == ["promote"]
+    memory.forget(secret)
+    assert texts(memory) == list(lines[:2])

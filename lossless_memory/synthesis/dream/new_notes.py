@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
+from functools import cached_property
 
 from lossless_memory.errors import Conflict
 from lossless_memory.facts import casual_changes, endings, revisions
 from lossless_memory.facts.notes.state import PROFILE_KINDS
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
@@ -17,6 +19,10 @@ from lossless_memory.text import times
 
 _LABEL = re.compile(r"^(?:\w{3} \d{4}-\d\d-\d\d \w+|user): ")  # A small model copies the prompt's.
 _EXCHANGE = 3  # Turns.
+_MOST_HOLDERS = 3  # A word that is in more of a prompt's records is no detail of any.
+# What models word their notes with, whatever the messages say.
+_FRAMING = """live work take use own like love prefer enjoy want need plan decide move start locate
+    mention state ask interested favorite favourite currently recently usually longer"""
 
 
 class NewNotes:
@@ -45,6 +51,7 @@ class NewNotes:
         if plans.relative_days(text, day) and not plans.names_a_day(said, day):
             raise Conflict("its messages name no day")
         sources += self._borrowed_from(text, said)
+        sources += self.details_from(text, said)
         text = plans.with_dates(text, day)
         kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
         planned = plans.last_day(text, day) if kind in plans.KINDS else None
@@ -59,6 +66,24 @@ class NewNotes:
             at=origin.at,
             metadata={plans.PLANNED_FOR: planned.isoformat()} if planned else {},
         )
+
+    def details_from(self, text: str, said: str) -> Iterator[str]:
+        """Yield the records that gave a note a word which `said` lacks, for `forget` to find.
+
+        The assistant's turns don't count: they repeat the user, and have every common word.
+        """
+        known = _words(said)
+        unexplained = " ".join(word for word in text.split() if not _words(word) <= known)
+        for term in sorted(endings.terms(unexplained) - endings.terms(f"{said} {_FRAMING}")):
+            holders = [id for id, terms in self._terms.items() if term in terms]
+            if len(holders) <= _MOST_HOLDERS:
+                yield from holders[:1]
+
+    @cached_property
+    def _terms(self) -> dict[str, frozenset[int]]:
+        turns = [turn for turn in self._turns.values() if turn.author != "assistant"]
+        records: list[Turn | Note] = [*turns, *self._shown.notes]
+        return {record.id: endings.terms(record.text) for record in records}
 
     def _origin(self, text: str, cited: Sequence[str]) -> Turn:
         """Return the new message that says most of a note. The note dates from that one."""

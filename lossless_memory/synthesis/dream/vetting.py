@@ -169,10 +169,12 @@ class Vetting:
 
     def _promote(self, group: Group) -> None:
         notes, text = self._group(group), complete(citations.keep_only(group.text))
-        if grounding.unsupported(text, " ".join(note.text for note in notes)):
+        said = " ".join(note.text for note in notes)
+        if grounding.unsupported(text, said):
             raise Conflict("it has a name or a number that the notes lack")
-        ids, at = tuple(note.id for note in notes), max(note.at for note in notes)
-        lesson = Change(action="promote", text=text, kind="lesson", sources=ids, at=at)
+        ids = dict.fromkeys([*group.ids, *self._new_notes.details_from(text, said)])
+        at = max(note.at for note in notes)
+        lesson = Change(action="promote", text=text, kind="lesson", sources=tuple(ids), at=at)
         if self._working.is_new(lesson):
             self._make(lesson)
 
