@@ -6,7 +6,7 @@ moves files and rows into a store.
 
 from lossless_memory.api.health.sizes import ScopeSize, scope_size
 from lossless_memory.api.imports import import_files
-from lossless_memory.api.scope import Scope
+from lossless_memory.api.scope import Scope, dump_lines
 from lossless_memory.api.serialize import record_fields, to_json
 from lossless_memory.api.statements import pick_statement
 from lossless_memory.backend.local_files import atomic_write, local_path
@@ -17,6 +17,7 @@ from lossless_memory.history import markup
 from lossless_memory.importing.growing_log import conversation_of_log
 from lossless_memory.importing.transcripts import logs
 from lossless_memory.journal import backup
+from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.base import ID_PATTERN
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.journal.where import Where, parse_where, read_where
@@ -27,9 +28,11 @@ from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.protocols import CountTokens
-from lossless_memory.text import textfiles, times, validation
+from lossless_memory.text import times, validation
+from lossless_memory.text.textfiles import read_text
 
 __all__ = [
+    "CONTENT_TYPES",
     "ID_PATTERN",
     "ROLES",
     "Call",
@@ -46,6 +49,7 @@ __all__ = [
     "backup",
     "clip",
     "conversation_of_log",
+    "dump_lines",
     "estimate_tokens",
     "formats",
     "import_files",
@@ -58,6 +62,7 @@ __all__ = [
     "parse_where",
     "part_text",
     "pick_statement",
+    "read_text",
     "read_where",
     "readable",
     "record_fields",
@@ -66,7 +71,6 @@ __all__ = [
     "session_items",
     "signature",
     "subject_of",
-    "textfiles",
     "times",
     "to_json",
     "validation",

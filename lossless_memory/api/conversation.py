@@ -12,6 +12,7 @@ from lossless_memory.context.compaction.compactor import Compaction, Compactor
 from lossless_memory.context.request import read_context_request
 from lossless_memory.context.result import Context
 from lossless_memory.errors import Conflict, NotFound
+from lossless_memory.facts.notes import selection
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.history import tail
@@ -125,14 +126,22 @@ class Conversation:
             return self.sync(step.messages, boundary="rewind", edits=True)
         return self._store(admit_all(step.messages, "messages")) if step.messages else []
 
-    def messages(self, *, active: bool = False, last: int | None = None) -> list[Message]:
+    def messages(
+        self,
+        *,
+        active: bool = False,
+        last: int | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Message]:
         """Return every original in order, or with `active` only those of the current branch.
 
-        `last` keeps that many of the latest, and loads no others.
+        `last` keeps that many of the latest, and `limit` and `offset` a page. No others are loaded.
         """
         if last is not None:
             validation.integer(last, "last", least=0)
-        return tail.messages(self._journal, self._id, active=active, last=last)
+        page = selection.page(limit, offset)
+        return tail.messages(self._journal, self._id, active=active, last=last, page=page)
 
     def pop(self) -> Message | None:
         """Take the last message off the active branch, and return it. It stays stored."""

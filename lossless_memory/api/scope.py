@@ -1,7 +1,7 @@
 """The operations on one scope, each handing its call to the part that does the work."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, tzinfo
 from functools import partial
@@ -626,9 +626,7 @@ class Scope:
 
     def dump(self, file: backup.File) -> None:
         """Write the scope to a path or a binary file, as the command `dump` does."""
-        self._runtime.scopes.check_open()
-        has_rows = self._store().head(self._scope) > 0
-        backup.dump(self._store(), file, scopes=[self._scope] if has_rows else [])
+        backup.write(dump_lines(self), file)
 
     def status(self) -> Status:
         """Return the scope's counts, pending work and model usage."""
@@ -640,3 +638,9 @@ class Scope:
         `repair` first finishes purges, has marked summaries written again and rebuilds indexes.
         """
         return doctor(self._runtime, self._runtime.scopes.journal(self._scope), repair=repair)
+
+
+def dump_lines(memory: Scope) -> Iterator[bytes]:
+    """Return the lines that `Memory.dump` writes, for a caller that sends them as they are read."""
+    memory._runtime.scopes.check_open()
+    return backup.dump_lines(memory._store(), memory._scope)

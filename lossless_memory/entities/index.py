@@ -16,14 +16,11 @@ from lossless_memory.entities.rule_extraction import (
     names_of,
 )
 from lossless_memory.journal import saved_segments
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records import CONTENT_TYPES
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.notes import Extraction, Relation
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
-
-# Summaries and syntheses only repeat what these say, and would count it twice.
-SCANNED_TYPES = types_with(Trait.CONTENT)
 
 _PRODUCER = "entities/1"  # A change to the rules needs a new number.
 _BLOCK_ROWS = 1_024
@@ -110,7 +107,7 @@ class _RuleEntity:
 class _RuleEntities:
     """What rules found in the records, by key. Full blocks of rows are saved for a reopen."""
 
-    types = SCANNED_TYPES
+    types = CONTENT_TYPES
 
     def __init__(self) -> None:
         self.by_key: dict[str, _RuleEntity] = {}
@@ -190,7 +187,7 @@ class _RuleEntities:
 
 def _scan(view: View, rows: range) -> bytes:
     """Return as JSON how many of these records have each word in lower case, and their names."""
-    seqs = [seq for seq in rows if view.types[seq] in SCANNED_TYPES]
+    seqs = [seq for seq in rows if view.types[seq] in CONTENT_TYPES]
     words: Counter[str] = Counter()
     records = []
     for seq, record in zip(seqs, view.records(seqs), strict=True):

@@ -6,12 +6,13 @@ from functools import partial
 
 import attrs
 
-from lossless_memory.entities.index import SCANNED_TYPES, ModelEntities
+from lossless_memory.entities.index import ModelEntities
 from lossless_memory.entities.rule_extraction import MAX_NAME_CHARS, is_common, key_of, spoken
 from lossless_memory.errors import ModelError
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
+from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.journal.view import View
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
@@ -97,7 +98,7 @@ def extract(
 def _unread(journal: Journal) -> list[str]:
     with journal.read() as view:
         read, retired = view.project(ModelEntities).read, Facts(view, journal.now()).retired
-        ids = (view.ids[seq] for seq in view.seqs(*SCANNED_TYPES) if seq not in retired)
+        ids = (view.ids[seq] for seq in view.seqs(*CONTENT_TYPES) if seq not in retired)
         return [id for id in ids if id not in read]
 
 

@@ -10,15 +10,15 @@ from lossless_memory.journal.view import View
 
 
 def messages(
-    journal: Journal, conversation: str, *, active: bool, last: int | None
+    journal: Journal, conversation: str, *, active: bool, last: int | None, page: slice
 ) -> list[Message]:
-    """Return the `last` messages that are not forgotten, or all: of the active branch, or any."""
+    """Return a page of the `last` messages that are not forgotten, or of all: active, or any."""
     with journal.read() as view:
         history = view.project(ConversationIndex).history(conversation)
         refs = history.live if active else history.refs
         newest_first = (ref.seq for ref in reversed(refs) if not ref.is_forgotten)
         seqs = list(islice(newest_first, None if last is None else min(last, len(refs))))
-        return [record for record in view.records(reversed(seqs)) if isinstance(record, Message)]
+        return [record for record in view.records(seqs[::-1][page]) if isinstance(record, Message)]
 
 
 def pop(journal: Journal, conversation: str) -> Message | None:

@@ -47,16 +47,31 @@ _SEQ_FIELDS = {Purge.type: "through", ContextSnapshot.type: "head"}
 def dump(
     store: Store, file: File, *, scopes: Collection[str] | None = None, progress: Progress = None
 ) -> dict[str, int]:
-    """Write the scopes, or all of them, as JSON Lines. Return how many rows each has.
-
-    A path gets the dump whole or not at all, and only an earlier dump is ever replaced.
-    """
-    heads, counts = _choose(_heads(store, scopes), scopes), dict[str, int]()
-    with _writing(file) as out:
-        out.writelines(
-            dump_format.encode(_counted(_snapshots(store, heads), heads, counts, progress))
-        )
+    """Write the scopes, or all of them, as JSON Lines. Return how many rows each has."""
+    heads = _choose(_heads(store, scopes), scopes)
+    counts: dict[str, int] = {}
+    write(dump_format.encode(_counted(_snapshots(store, heads), heads, counts, progress)), file)
     return counts
+
+
+def dump_lines(store: Store, scope: str) -> Iterator[bytes]:
+    """Return one scope's dump, which is read as it is consumed. An empty scope has one too."""
+    return dump_format.encode(_snapshots(store, _heads(store, [scope])))
+
+
+def write(lines: Iterable[bytes], file: File) -> None:
+    """Write a dump. A path gets it whole or not at all, and only an earlier dump is replaced."""
+    with _file_errors(file, "write"):
+        if not isinstance(file, str | os.PathLike):
+            file.writelines(lines)
+            file.flush()
+            return
+        path = Path(os.path.realpath(Path(file).expanduser()))
+        if path.exists() and not _is_replaceable(path):
+            raise InvalidInput(f"{path} exists, and is not an earlier dump. Choose another path.")
+        temporary = Path(f"{path}.{secrets.token_hex(4)}.partial")
+        with atomic_write(path, temporary=temporary, mode=0o600) as out:
+            out.writelines(lines)
 
 
 def restore(
@@ -267,21 +282,6 @@ def _checked_dump(
             if scope in heads
         )
         yield entries, heads
-
-
-@contextmanager
-def _writing(file: File) -> Iterator[IO[bytes]]:
-    with _file_errors(file, "write"):
-        if not isinstance(file, str | os.PathLike):
-            yield file
-            file.flush()
-            return
-        path = Path(os.path.realpath(Path(file).expanduser()))
-        if path.exists() and not _is_replaceable(path):
-            raise InvalidInput(f"{path} exists, and is not an earlier dump. Choose another path.")
-        temporary = Path(f"{path}.{secrets.token_hex(4)}.partial")
-        with atomic_write(path, temporary=temporary, mode=0o600) as out:
-            yield out
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -17,8 +17,8 @@ from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records import CONTENT_TYPES
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm import replies
@@ -30,8 +30,6 @@ from lossless_memory.recall.results import Recall
 from lossless_memory.synthesis import batching, citations, time_window
 from lossless_memory.synthesis.batching import PromptItem
 from lossless_memory.text import times, validation
-
-WINDOW_TYPES = types_with(Trait.CONTENT)
 
 _LIKE_AN_ID = re.compile(r"[a-z]+_")  # A mistyped id is unknown, not a bad time.
 _MOST_TOKENS = 2_000
@@ -85,7 +83,7 @@ def synthesize(
         items = [PromptItem.of(record, zone=zone) for record in records]
     else:
         hits = services.recall(
-            query, k=k, kinds=WINDOW_TYPES, conversation=conversation, **span._asdict()
+            query, k=k, kinds=CONTENT_TYPES, conversation=conversation, **span._asdict()
         )
         in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id, hit.start))
         items = [PromptItem.of(hit.record, hit.text, zone) for hit in in_order]
@@ -125,7 +123,7 @@ def _span(
 def _within(
     view: View, span: time_window.Span, conversation: str | None, facts: Facts
 ) -> list[Record]:
-    seqs, micros = list(view.seqs(*WINDOW_TYPES)), span.micros()
+    seqs, micros = list(view.seqs(*CONTENT_TYPES)), span.micros()
     if conversation is not None:
         seqs = [ref.seq for ref in view.project(ConversationIndex).history(conversation).live]
     gone = facts.retired | facts.abandoned

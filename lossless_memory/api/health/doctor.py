@@ -11,8 +11,7 @@ from lossless_memory.facts import provenance
 from lossless_memory.forgetting import erasure
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Trait
+from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.conversation import Message, Rollover, Summary
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
@@ -79,7 +78,7 @@ def _repair(runtime: Runtime, journal: Journal) -> tuple[list[str], list[str]]:
 
 def _latest_texts(view: View) -> list[str]:
     """Return a sample by which to tell the scope's languages. Tools' output is no sign of them."""
-    records = view.records(list(view.seqs(*types_with(Trait.CONTENT)))[-_SAMPLED_RECORDS:])
+    records = view.records(list(view.seqs(*CONTENT_TYPES))[-_SAMPLED_RECORDS:])
     return [r.text for r in records if not isinstance(r, Message) or r.author in _SPEAKING]
 
 

@@ -35,17 +35,26 @@ class Guard:
             return await self._app(scope, receive, send)
         # A request that takes long may be the first sign of a store that hangs.
         slow = asyncio.get_running_loop().call_later(OUTAGE_SECONDS, self._readiness.check)
+        started = False
+
+        async def noting_start(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
         try:
             admitted = await self._admit(scope)
             if isinstance(admitted, Response):
                 await admitted(scope, receive, send)
             else:
                 with limit_outage_wait(OUTAGE_SECONDS):
-                    await self._app(admitted, self._limited(receive), send)
+                    await self._app(admitted, self._limited(receive), noting_start)
         except Exception as error:  # noqa: BLE001 - It is logged, and the client is told.
             if isinstance(error, StoreError):
                 self._readiness.check()
-            await explain(error)(scope, receive, send)
+            response = explain(error)
+            if not started:  # Otherwise the server drops the connection, which the client sees.
+                await response(scope, receive, send)
         finally:
             slow.cancel()
 

@@ -2,19 +2,18 @@
 
 import inspect
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
 from datetime import datetime
 from html import escape
-from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, get_args, get_type_hints
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_type_hints
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, create_model
 
 from lossless_memory import Memory, Recall
-from lossless_memory.adapter import parse_where
+from lossless_memory.adapter import dump_lines, parse_where
 from lossless_memory.interfaces.http import failures, schemas
 from lossless_memory.interfaces.http.schemas import Event, Item, respond
 
@@ -127,12 +126,12 @@ def get_memory(memory: ScopedMemory, id: str) -> Response:
 def provenance(memory: ScopedMemory, id: str) -> Response:
     """Return what a record came from or replaced, and what became of it."""
     traced = memory.provenance(id)
-    chain = list(map(Event.of, traced.chain))
+    events = list(map(Event.of, traced.chain))
     lineage = schemas.Lineage(
         memory_id=id,
         sources=[Item.of(source, memory_id=source.id) for source in traced.sources],
-        chain=chain,
-        events=chain,
+        chain=events,
+        events=events,
         metadata_sources=list(traced.metadata_sources),
     )
     return respond(lineage)
@@ -141,19 +140,16 @@ def provenance(memory: ScopedMemory, id: str) -> Response:
 @reading.get("/memories/{id}/supersession-chain", response_model=schemas.Chain)
 def supersession_chain(memory: ScopedMemory, id: str) -> Response:
     """Return when a note was superseded or restored, by what and why."""
-    chain = list(map(Event.of, memory.provenance(id).chain))
-    return respond(schemas.Chain(memory_id=id, chain=chain, events=chain))
+    events = list(map(Event.of, memory.provenance(id).chain))
+    return respond(schemas.Chain(memory_id=id, chain=events, events=events))
 
 
 @reading.get("/export", response_class=Response, responses={200: {"content": {_DUMP_TYPE: {}}}})
 def export(memory: ScopedMemory) -> Response:
     """Stream the scope in the dump format, which `lossless-memory restore` reads."""
-    # It is read whole before it is sent, so that a failure gets its status, not a cut-off body.
-    with ExitStack() as on_failure:
-        spool = on_failure.enter_context(tempfile.SpooledTemporaryFile(32 * _CHUNK_BYTES))
-        memory.dump(spool)
-        on_failure.pop_all()
-    return StreamingResponse(_chunks(spool), 200, {"Cache-Control": "no-store"}, _DUMP_TYPE)
+    chunks = _chunks(dump_lines(memory))
+    first = next(chunks)  # Read before the response starts, so that a failure gets its status.
+    return StreamingResponse(chain([first], chunks), 200, {"Cache-Control": "no-store"}, _DUMP_TYPE)
 
 
 @writing.post("/memories", response_model=Item, status_code=201)
@@ -181,11 +177,15 @@ def supersede(
     return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
 
 
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while chunk := file.read(_CHUNK_BYTES):
-            yield chunk
+def _chunks(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """Join lines, since each chunk costs a trip to a worker thread."""
+    chunk = bytearray()
+    for line in lines:
+        chunk += line
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
 
 
 def _formatted(found: Recall, format: str | None) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import attrs
 
 from lossless_memory import InvalidInput
-from lossless_memory.adapter import textfiles
+from lossless_memory.adapter import read_text
 from lossless_memory.interfaces.http.tokens import Access, check_token, digest
 
 _POLL_SECONDS = 0.5
@@ -68,7 +68,7 @@ class TokenFile:
 
     def _read(self) -> _Content:
         try:
-            return _Content(text=textfiles.read_text(self._path))
+            return _Content(text=read_text(self._path))
         except InvalidInput as error:
             return _Content(problem=str(error))
 

@@ -127,10 +127,10 @@ def list_messages(
     memory: ScopedMemory, conversation: str, page: Annotated[_MessagePage, Query()]
 ) -> Response:
     """List a conversation's original messages, in order."""
-    messages = memory.conversation(conversation).messages(active=page.active)
-    end = page.offset + page.limit
-    more = end if end < len(messages) else None
-    return respond(StoredMessages.of(messages[page.offset : end], next_offset=more))
+    chat = memory.conversation(conversation)
+    messages = chat.messages(active=page.active, limit=page.limit + 1, offset=page.offset)
+    more = page.offset + page.limit if len(messages) > page.limit else None
+    return respond(StoredMessages.of(messages[: page.limit], next_offset=more))
 
 
 @writing.post(f"{_CONVERSATION}/messages", response_model=AddedMessages, status_code=201)

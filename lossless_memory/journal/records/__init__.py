@@ -19,3 +19,7 @@ RECORD_TYPES = {kind.type: kind for kind in _CLASSES}
 def types_with(traits: Trait) -> tuple[str, ...]:
     """Return the names of the record types that have any of these traits."""
     return tuple(kind.type for kind in _CLASSES if kind._traits & traits)
+
+
+CONTENT_TYPES = types_with(Trait.CONTENT)
+"""The originals. Summaries and syntheses only repeat what these say."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from lossless_memory.adapter import ID_PATTERN, Json, times, validation
+from lossless_memory.adapter import CONTENT_TYPES, ID_PATTERN, Json, times, validation
 from lossless_memory.api import Synthesis
 from lossless_memory.errors import InvalidInput, ModelError
 from lossless_memory.tools.arguments import Arg
@@ -20,7 +20,6 @@ from lossless_memory.tools.tool import (
 )
 
 _MOST_READ = 200
-_ORIGINALS = ("message", "note", "source")
 _EVIDENCE = 5
 tools = ToolGroup()
 
@@ -49,7 +48,9 @@ def lcm_expand_query(
     except ModelError as error:
         # The caller is a model too, and can answer from the evidence itself.
         if not summaryIds:
-            found = memory.recall(query, k=_EVIDENCE, kinds=_ORIGINALS, conversation=conversation)
+            found = memory.recall(
+                query, k=_EVIDENCE, kinds=CONTENT_TYPES, conversation=conversation
+            )
             hits = {hit.id: hit for hit in found}
         snippets = [
             Snippet.of_hit(hits[id]) if id in hits else Snippet(memory.get(id), chars=PASSAGE_CHARS)

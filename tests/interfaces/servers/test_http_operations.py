@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from lossless_memory import Memory, StoreError
-from lossless_memory.interfaces.http import create_app, readiness
+from lossless_memory.interfaces.http import create_app, readiness, routes
+from lossless_memory.journal import backup
 from tests.interfaces.servers.test_http import contents, refused, running
 from tests.interfaces.servers.test_http_scopes import ENTRY, eventually
 from tests.support import user
@@ -126,3 +127,31 @@ def test_workers_share_a_port_are_replaced_and_stop_together(program, postgres, 
     assert all(re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ (INFO|ERROR) ", line) for line in lines)
     assert sum("POST /v1/memories 201" in line for line in lines) == 12
     assert sum("is replaced" in line for line in lines) == 1
+
+
+def test_an_export_is_sent_as_it_is_read_and_a_late_failure_cuts_it_off(memory, monkeypatch):
+    memory.conversation("c").extend(user(f"Line {n}.") for n in range(6))
+    store, received = memory._store(), threading.Event()
+    pages, read = iter(range(99)), store.read
+
+    def failing(*page):  # The rows are read twice: for tombstones, and then to be sent.
+        if next(pages) == 3:
+            assert received.wait(30)
+            raise StoreError("The disk is gone.")
+        return read(*page)
+
+    def download(lines):
+        with client.stream("GET", "/v1/export") as response:
+            for line in response.iter_lines():
+                lines.append(line)
+                received.set()
+
+    monkeypatch.setattr(backup, "_PAGE", (store.head("default") + 1) // 2)
+    monkeypatch.setattr(routes, "_CHUNK_BYTES", 300)
+    monkeypatch.setattr(store, "read", failing)
+    with running(create_app(memory)) as client:
+        with pytest.raises(httpx.RemoteProtocolError):
+            download(lines := [])
+        assert "Line 0." in "".join(lines)
+        pages = iter([3])
+        refused(client.get("/v1/export"), 503, "not available")
