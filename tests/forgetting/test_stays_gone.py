@@ -10,7 +10,7 @@ from lossless_memory import Conflict, Memory, Note
 from lossless_memory.adapter import formats
 from tests.forgetting.hosts import codex_log
 from tests.importing.transcripts.samples import write
-from tests.messages.formats.histories import Exchange, written
+from tests.messages.formats.histories import WRITERS, Exchange, written
 from tests.support import assistant, calling, result, system, user
 
 PROMPT = system("Never give dosage advice.")
@@ -246,3 +246,22 @@ def test_a_forgotten_memory_is_not_imported_again_until_it_changes(
     memory.forget(memory.notes()[0].id)
     assert memory.import_file(file, redact=not redact)[0].added == 0
     assert memory.import_file(export("Uses a passkey", "2024-02-01"))[0].added == 1
+
+
+@settings(max_examples=60)
+@given(*[st.sampled_from(list(WRITERS))] * 2, st.booleans(), st.data())
+def test_our_context_that_stops_anywhere_stores_nothing_twice(source, format, image, data):
+    """The calls and the images are all equal, and Gemini's calls have no ids."""
+
+    def exchange(n):
+        rounds = [[(f"c{n}{k}{j}", "tides", f"o{n}{k}{j}") for j in range(2 - k)] for k in range(2)]
+        return Exchange(f"Question {n}?", f"Answer {n}.", rounds, image=image, thinks=bool(n))
+
+    with Memory.open("memory://", embedder=None) as memory:
+        chat = memory.conversation("c")
+        stored = chat.extend(written(source, exchange(0), exchange(1)))
+        held = chat.context(90_000, format=format).messages
+        for message in data.draw(st.lists(st.sampled_from(stored[1:]), max_size=2)):
+            memory.forget(message.id)
+        cut = held[: data.draw(st.integers(2, len(held)))]
+        assert texts(chat.sync([*cut, user("New")])) == ["New"]

@@ -5,10 +5,18 @@ from itertools import takewhile
 
 import attrs
 
+from lossless_memory.history.forgotten import Recognizer
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.matching import Matcher
-from lossless_memory.history.strip_injected import Entry, ReturnedSummary, is_reply, is_system
+from lossless_memory.history.strip_injected import (
+    Entry,
+    HostMessage,
+    ReturnedSummary,
+    is_reply,
+    is_system,
+)
 from lossless_memory.history.sync.reshaped import Counts, match_turn
+from lossless_memory.messages import formats
 
 _FARTHEST_MOVE = 64  # Messages.
 
@@ -79,13 +87,12 @@ def walk(
             position = last_sent = position + 1
             matched += 1
             in_a_row += 1
-        elif ref.is_forgotten:
+        elif ref.is_forgotten and not _holds_call_of(matcher, ref, entry):
             absent.add(position)
             position += 1
             in_a_row = 0
         else:
-            turn_end = match_turn(matcher, stored, sent, position, matched, in_a_row)
-            turn_end = turn_end or _past_moved_system(matcher, stored, sent, position, matched)
+            turn_end = _past_reshaped(matcher, stored, sent, Counts(position, matched), in_a_row)
             if turn_end is None:
                 break
             if turn_end.sent > matched:
@@ -93,6 +100,30 @@ def walk(
             position, matched = turn_end
             in_a_row = 0
     return Match(_before_trailing(absent, position), matched, last_sent)
+
+
+def _holds_call_of(matcher: Matcher, ref: MessageRef, entry: Entry) -> bool:
+    """Tell whether an entry is this call in another shape, and so not a later, equal one."""
+    if not isinstance(entry, HostMessage) or not formats.read(entry.incoming.raw).calls:
+        return False
+    return ref in Recognizer(matcher, [ref]).read(entry)
+
+
+def _past_reshaped(
+    matcher: Matcher, stored: Sequence[MessageRef], sent: Sequence[Entry], at: Counts, in_a_row: int
+) -> Counts | None:
+    """Return where both agree again, if they differ `at` this place only in shape or order."""
+    if stored[at.stored].is_forgotten:
+        return None  # That is for `mark_forgotten`.
+    end = match_turn(matcher, stored, sent, *at, in_a_row)
+    if end is None:
+        return _past_moved_system(matcher, stored, sent, *at)
+    # A call whose result is forgotten seems to have been left out, though the host may hold both.
+    following = stored[end.stored : end.stored + 1]
+    seems_left_out = end.sent == at.sent and any(ref.is_forgotten for ref in following)
+    if seems_left_out and _holds_call_of(matcher, stored[at.stored], sent[at.sent]):
+        return None
+    return end
 
 
 def _past_moved_system(

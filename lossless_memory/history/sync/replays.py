@@ -45,7 +45,7 @@ def mark_forgotten(
     # The turns around a forgotten message can no longer be rendered, so they go by pieces too.
     # So does a call that was just matched, as it may come back as several entries.
     last_call = [ref for ref in just_matched[-1:] if _is_call(matcher, ref)]
-    near = _near_forgotten(matcher, [*just_matched, *unmatched])
+    near = _live_neighbours(matcher, [*just_matched, *unmatched])
     neighbours = [ref for ref in (*last_call, *unmatched) if ref in near]
     if not forgotten and not neighbours:
         return sent
@@ -182,8 +182,12 @@ def _holds_old_turns(
     return spans_turns(old)
 
 
-def _near_forgotten(matcher: Matcher, refs: Sequence[MessageRef]) -> set[MessageRef]:
-    """Return the messages between two requests of the user, wherever one of them is forgotten."""
+def _live_neighbours(matcher: Matcher, refs: Sequence[MessageRef]) -> set[MessageRef]:
+    """Return the live messages that are to be known by their pieces, if any of these is forgotten.
+
+    They are those between two requests of the user with a forgotten message, or with a call: equal
+    calls without ids are told apart only by their order.
+    """
     near: set[MessageRef] = set()
     if not any(ref.is_forgotten for ref in refs):
         return near
@@ -193,6 +197,6 @@ def _near_forgotten(matcher: Matcher, refs: Sequence[MessageRef]) -> set[Message
 
     for _, group in groupby(refs, is_live_request):
         run = list(group)
-        if any(ref.is_forgotten for ref in run):
+        if any(ref.is_forgotten or _is_call(matcher, ref) for ref in run):
             near.update(ref for ref in run if not ref.is_forgotten)
     return near

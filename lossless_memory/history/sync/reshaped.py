@@ -1,7 +1,8 @@
 """Match a stored turn that comes back as we rendered it for a provider, or merged by the host."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from lossless_memory.history import signatures
@@ -86,10 +87,9 @@ def _shapes(
         if not turns or _has_other_id(entries[0], turns[0]):
             return
         for count in range(1, len(turns) + 1):
-            last = live[sum(map(len, turns[:count])) - 1]
-            for shown in _rendered_lengths(turns[:count], entries):
-                if shown or count == 1:
-                    yield Counts(refs.index(last) + 1, shown)
+            for shown in _rendered_shapes(turns[:count], entries):
+                if shown.sent or count == 1:
+                    yield Counts(refs.index(live[shown.stored - 1]) + 1, shown.sent)
     if isinstance(entries[0], HostMessage):
         for signature in entries[0].signatures:
             merged = _merged_count(matcher, before_gap, entries[0].role, signature)
@@ -109,15 +109,41 @@ def _joinable_turns(matcher: Matcher, refs: Sequence[MessageRef]) -> list[list[M
     return turns
 
 
-def _rendered_lengths(turns: Sequence[list[Message]], entries: Sequence[Entry]) -> Iterator[int]:
-    """Yield how many entries show these turns, for each format in which they begin with them."""
-    ids = {message.id for turn in turns for message in turn}
-    for messages in _renderings(turns):
-        rendered = [signatures.of_stored(message) for message in messages]
-        if len(rendered) > len(entries):
-            continue
-        if all(_shows(entry, each, ids) for entry, each in zip(entries, rendered, strict=False)):
-            yield len(rendered)
+def _rendered_shapes(turns: Sequence[list[Message]], entries: Sequence[Entry]) -> Iterator[Counts]:
+    """Yield how much of these turns the entries begin with, for each format in which they do."""
+    stored = [message for turn in turns for message in turn]
+    ids = {message.id for message in stored}
+    for rendered in _renderings(turns):
+        shown = 0
+        for entry, message in zip(entries, rendered, strict=False):
+            if not _shows(entry, signatures.of_stored(message), ids):
+                break
+            shown += 1
+        if shown == len(rendered):
+            yield Counts(len(stored), shown)
+        elif shown:
+            yield from _cut_short(stored, rendered[:shown], entries[shown : shown + 1])
+
+
+def _cut_short(
+    stored: Sequence[Message], shown: Sequence[content.Json], following: Sequence[Entry]
+) -> Iterator[Counts]:
+    """Yield the start of a turn that holds the calls and results which are `shown`.
+
+    If that start holds more of them, and the host goes on with others, it has edited the message.
+    """
+    wanted = sum(map(_tool_parts, shown))
+    totals = list(accumulate(_tool_parts(message.raw) for message in stored))
+    if not 0 < wanted <= totals[-1]:
+        return
+    last = bisect_left(totals, wanted)
+    goes_on = any(isinstance(e, HostMessage) and _tool_parts(e.incoming.raw) for e in following)
+    if totals[last] == wanted or not goes_on:
+        yield Counts(last + 1, len(shown))
+
+
+def _tool_parts(raw: content.Json) -> int:
+    return sum(isinstance(part, Call | Result) for part in content.parts(raw))
 
 
 def _renderings(turns: Sequence[list[Message]]) -> Iterator[list[content.Json]]:
