@@ -163,7 +163,7 @@ class Scope:
         """Store what a log of Claude Code, Codex or Gemini CLI has gained, reading little more.
 
         `metadata` fills in what the log does not say of a message, such as its `folder`. Given the
-        metadata of a turn's prompt, `scope_of` names the scope for that turn, or None to skip it.
+        metadata and `at` of a turn's prompt, `scope_of` names that turn's scope, or None to skip.
         """
         written: set[Journal] = set()
 

@@ -28,7 +28,7 @@ from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import textfiles
 
 JournalOf: TypeAlias = Callable[[Mapping[str, Any]], Journal | None]
-"""Given the metadata of a turn's first message, says where the turn goes, or None for nowhere."""
+"""Given the metadata and `at` of a turn's first message, says where it goes: None for nowhere."""
 
 _READERS: tuple[Reader, ...] = (codex, gemini_cli, claude_code)
 _FIRST_WINDOW = 2**16  # Bytes.
@@ -110,12 +110,9 @@ def _by_journal(spool: Spool, journal_of: JournalOf) -> list[_Part]:
         part = None
         for offset, message in zip(whole.offsets, spool.messages(whole), strict=True):
             if part is None or logs.is_prompt(message):
-                part = parts.setdefault(journal_of(message.metadata), Transcript(whole.structure))
-            part.offsets.append(offset)
-            if message.external_id is None:
-                part.without_id += 1
-            else:
-                part.ids.add(message.external_id)
+                journal = journal_of({**message.metadata, "at": message.at})
+                part = parts.setdefault(journal, Transcript(whole.structure))
+            part.add(offset, message)
         found += parts.items()
     return found
 

@@ -24,6 +24,13 @@ class Transcript:
     ids: set[str] = attrs.Factory(set)
     without_id: int = 0
 
+    def add(self, offset: int, message: Incoming) -> None:
+        self.offsets.append(offset)
+        if message.external_id is None:
+            self.without_id += 1
+        else:
+            self.ids.add(message.external_id)
+
 
 class Spool:
     """A file's conversations and notes. Close it when they are stored."""
@@ -37,7 +44,7 @@ class Spool:
         self._file.close()
 
     def add(self, transcript: Transcript, message: Incoming) -> None:
-        transcript.offsets.append(self._file.tell())
+        transcript.add(self._file.tell(), message)
         try:
             pickle.dump(message, self._file)
         except OSError as error:
@@ -45,10 +52,6 @@ class Spool:
                 f"A large import needs room in {tempfile.gettempdir()}: {error.strerror}. Free "
                 "some, or set TMPDIR to another folder."
             ) from error
-        if message.external_id is None:
-            transcript.without_id += 1
-        else:
-            transcript.ids.add(message.external_id)
 
     def messages(self, transcript: Transcript) -> Iterator[Incoming]:
         return (message for message, _ in self._load(transcript.offsets))

@@ -18,10 +18,9 @@ def period(function: _F) -> _F:
 
 
 def page(size: int | None) -> Callable[[_F], _F]:
-    limit = click.option(
-        "--limit", type=int, default=size, help=f"The most to show.  [default: {size or 'all'}]"
-    )
-    offset = click.option("--offset", default=0, help="How many to skip.")
+    most = f"The most to show.  [default: {size or 'all'}]"
+    limit = click.option("--limit", type=click.IntRange(1), default=size, help=most)
+    offset = click.option("--offset", type=click.IntRange(0), default=0, help="How many to skip.")
     return lambda function: limit(offset(function))
 
 

@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 import click
 
-from lossless_memory import Config, Conversation, Memory, Store
-from lossless_memory.adapter import load_config, open_store, to_json, validation
-from lossless_memory.errors import InvalidInput, LosslessMemoryError, NotFound
+from lossless_memory import Config, Memory, Store
+from lossless_memory.adapter import load_config, open_store, to_json
+from lossless_memory.errors import InvalidInput, NotFound
 from lossless_memory.interfaces.cli import terminal
+from lossless_memory.interfaces.cli.lookup import holder_of
 from lossless_memory.interfaces.coding_agents.project import (
     default_url,
     make_data_folder,
@@ -33,33 +34,24 @@ _Result = TypeVar("_Result")
 class Session:
     url: str | None = None
     config: str | None = None
-    _scope: str | None = None
+    scope: str | None = None
     reads: tuple[str, ...] = ()
     project: str | None = None
     json: bool = False
 
     @property
-    def scope(self) -> str | None:
-        """The scope that was named, or else that of the project."""
-        if self._scope is not None or self.project is None:
-            return self._scope
+    def scopes(self) -> list[str] | None:
+        """The scope that was named, or else those of the project, or else None for all."""
+        if self.project is None or self.scope is not None:
+            return None if self.scope is None else [self.scope]
         url = self.location()
         existing = "memory://" if _is_missing(url) else url
         with Memory.open(existing, config=self.settings()) as memory:
-            return Projects(memory, self.choice).scopes_of(project_of(self.project))[0]
-
-    @scope.setter
-    def scope(self, name: str) -> None:
-        self._scope = name
-
-    @property
-    def scopes(self) -> list[str] | None:
-        """The one scope that was named, or None for all."""
-        return None if self.scope is None else [self.scope]
+            return Projects(memory, self.choice).scopes_of(project_of(self.project))
 
     @property
     def choice(self) -> Choice:
-        return Choice(self._scope, self.reads)
+        return Choice(self.scope, self.reads)
 
     def settings(self) -> Config:
         """Return the settings. A project's memory never takes a secret, whatever they say."""
@@ -82,6 +74,10 @@ class Session:
             return [memory]
         _, *others = Projects(memory, self.choice).scopes_of(project_of(self.project))
         return [memory, *map(memory.scope, others)]
+
+    def open_holder(self, id: str) -> Memory:
+        """Like `open`, but of a project's scopes return the one that has this record."""
+        return holder_of(self.open_each(), id)
 
     def open_or_create(self, first: Callable[[Memory], object] = lambda _: None) -> Memory:
         """Like `open`, for a command that adds data, and whose `first` write may be refused.
@@ -145,56 +141,6 @@ class Session:
             click.echo(json.dumps(to_json(result), indent=2))
         else:
             show(result)
-
-
-def pick_conversation(memory: Memory, wanted: str | None, *, exact: bool = False) -> Conversation:
-    """Return the conversation with this id, the only one that starts so, or the only one of all."""
-    ids = list(memory.conversations())
-    found = [id for id in ids if id == wanted]
-    if not (found or exact):
-        found = [id for id in ids if id.startswith(wanted or "")]
-    if len(found) == 1:
-        return memory.conversation(found[0])
-    if not ids:
-        raise NotFound("This scope has no conversations. Check --scope, or import a file.")
-    choices = f"Name one of {terminal.some(found or ids)}; `conversations` lists them all."
-    if found:
-        raise InvalidInput(f"There are {len(found):,} conversations to choose from. {choices}")
-    raise NotFound(f"No conversation is called {validation.brief(wanted)}. {choices}")
-
-
-def with_conversation(memories: Sequence[Memory], start: str | None) -> Sequence[Memory]:
-    """Return the memories with a conversation whose id starts so, or else the first one."""
-    if start is None:
-        return memories
-    found = [m for m in memories if any(id.startswith(start) for id in m.conversations())]
-    return found or memories[:1]
-
-
-def given(memory: Memory, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that were given, with a conversation's id in full."""
-    found = {name: value for name, value in options.items() if value not in (None, ())}
-    if "conversation" in found:
-        found["conversation"] = pick_conversation(memory, found["conversation"]).id
-    return found
-
-
-def one_by_one(
-    things: Sequence[_T],
-    store: Callable[[_T], _Result],
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> list[_Result]:
-    """Store each file in turn. An error says how far it got."""
-    done: list[_Result] = []
-    for thing in things:
-        try:
-            done.append(store(thing))
-        except LosslessMemoryError as error:
-            if done:
-                error.add_note(f"Stored before {thing}: {terminal.count(len(done), 'file')}.")
-            raise
-        progress(len(done), len(things))
-    return done
 
 
 def _is_missing(url: str) -> bool:

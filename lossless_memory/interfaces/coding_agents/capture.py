@@ -18,7 +18,7 @@ def store_new(memory: Memory, projects: Projects, log: Path, cwd: str) -> Import
 
     def scope_of(metadata: Mapping[str, Any]) -> str | None:
         project = projects.said_in(metadata) or start
-        return projects.scope_to_store(project, start, conversation)
+        return projects.scope_to_store(project, start, conversation, metadata["at"])
 
     place = {"folder": folder, "branch": start.branch}
     known = {key: value for key, value in place.items() if value}
@@ -65,7 +65,7 @@ class PastLogs:
         def scope_of(metadata: Mapping[str, Any]) -> str | None:
             turns.append(self._project_of(metadata))
             project = turns[-1]
-            scope = self._projects.scope_to_store(project, turns[0], conversation)
+            scope = self._projects.scope_to_store(project, turns[0], conversation, metadata["at"])
             if scope is None:
                 self.excluded.add(str(project.root))
                 return None

@@ -1,6 +1,7 @@
 """The memory of each project in an open store."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +28,6 @@ class Projects:
         self._scope, self._reads = choice
         self._registry = Registry()
         self._scopes: dict[Path, list[str]] = {}
-        self._excluded: dict[Path, bool] = {}
         self._places: dict[tuple[str, ...], Project | None] = {}
 
     def memory_of(self, project: Project) -> Memory:
@@ -46,14 +46,14 @@ class Projects:
         return self._scopes[project.root]
 
     def scope_to_store(
-        self, project: Project, start: Project, conversation: str | None
+        self, project: Project, start: Project, conversation: str | None, at: datetime | None
     ) -> str | None:
-        """Return the scope for what was said in a project, or None if it is left out.
+        """Return the scope for what was said in a project, or None if it is or was then left out.
 
         `start` is where the session began. A conversation stays in the scope that has it, which
         knows what of it was forgotten.
         """
-        if self.is_excluded(project):
+        if self.is_excluded(project, at):
             return None
         own, *others = self.scopes_of(project.or_start(start))
         holders = (name for name in others if self._holds(name, conversation))
@@ -62,10 +62,8 @@ class Projects:
     def _holds(self, scope: str, conversation: str | None) -> bool:
         return conversation in self._memory.scope(scope).conversations()
 
-    def is_excluded(self, project: Project) -> bool:
-        if project.root not in self._excluded:
-            self._excluded[project.root] = self._registry.excluded_by(project) is not None
-        return self._excluded[project.root]
+    def is_excluded(self, project: Project, then: datetime | None = None) -> bool:
+        return self._registry.excluded_by(project, then) is not None
 
     def said_in(self, metadata: Mapping[str, Any]) -> Project | None:
         """Return the project of a message, or None if its folder is gone without a trace."""

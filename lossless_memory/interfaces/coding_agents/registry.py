@@ -6,14 +6,18 @@ was named by its path, or before the first commit, is that repository's too.
 """
 
 import json
+import math
 import os
 import re
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import attrs
 
+from lossless_memory.adapter import Json
 from lossless_memory.interfaces.coding_agents.project import (
     Project,
     data_folder,
@@ -51,13 +55,23 @@ class Identity:
         return bool(self.commit) and self.commit == other.commit
 
 
+@attrs.define
+class _Exclusion:
+    """A time for which a project was left out, in seconds since 1970."""
+
+    of: Identity
+    since: float
+    until: float = math.inf
+
+
 class Registry:
     """The projects that this machine has seen. Each change appends a line, so none is lost."""
 
     def __init__(self) -> None:
         self._file = data_folder() / "projects.jsonl"
         self._links: dict[tuple[str, str], Identity] = {}  # By scope and folder.
-        self._excluded: dict[Identity, bool] = {}
+        self._exclusions: list[_Exclusion] = []
+        self._identities: dict[Project, Identity] = {}
         for line in self._lines():
             with suppress(ValueError, TypeError, KeyError):  # A crash may have torn one.
                 self._apply(json.loads(line))
@@ -86,6 +100,21 @@ class Registry:
         is_own = scope == project.scope_by_path
         self._link(scope, identity if is_own else attrs.evolve(identity, clone=""))
 
+    def adopt(self, restored: Collection[str], project: Project) -> list[str]:
+        """Link a dump's scopes to a project, and return those that belong to others.
+
+        A dump of several may be of a whole store, so there a scope's name must show its project.
+        """
+        identity, strangers = self._identify(project), []
+        for scope in restored:
+            known = _named_in(scope)
+            is_namesake = scope.rpartition("-")[0] == project.name
+            if len(restored) == 1 or (known.is_same_project(identity) if known else is_namesake):
+                self.link(scope, project)
+            else:
+                strangers.append(scope)
+        return strangers
+
     def strays(self, stored: Collection[str]) -> list[str]:
         """Return the scopes that are named after a path, and not yet linked to their project."""
         listed = {scope for scope, _ in self._links}
@@ -106,22 +135,28 @@ class Registry:
     def exclude(self, project: Project, *, excluded: bool) -> None:
         """Leave a project out, with any others in its folder, or take it back in."""
         identity = self._identify(project)
-        same = [known for known in self._excluded if known.is_same_project(identity)]
+        same = [each.of for each in self._exclusions if each.of.is_same_project(identity)]
         for each in dict.fromkeys([*same, identity]):
-            self._append({"excluded": excluded, **attrs.asdict(each)})
+            self._append({"excluded": excluded, "at": time.time(), **attrs.asdict(each)})
 
-    def excluded_by(self, project: Project) -> str | None:
-        """Return the folder whose exclusion covers a project, if one does."""
-        for known, excluded in self._excluded.items():
-            if excluded and (
-                project.root.is_relative_to(known.folder)
-                or known.is_same_project(self._identify(project))
-            ):
-                return known.folder
+    def excluded_by(self, project: Project, then: datetime | None = None) -> str | None:
+        """Return the folder whose exclusion covers a project now, or did `then`, if one does."""
+        for each in self._exclusions:
+            held_then = then is not None and each.since <= then.timestamp() <= each.until
+            if not (held_then or each.until == math.inf):
+                continue
+            is_within = project.root.is_relative_to(each.of.folder)
+            if is_within or each.of.is_same_project(self._identify(project)):
+                return each.of.folder
         return None
 
     def _identify(self, project: Project) -> Identity:
-        """Return a project's identity. Git is asked only once, as a long history takes seconds."""
+        if project not in self._identities:
+            self._identities[project] = self._read_identity(project)
+        return self._identities[project]
+
+    def _read_identity(self, project: Project) -> Identity:
+        """Git is asked for the first commit only once, as a long history takes seconds."""
         clone = project.clone()
         seen = (known.commit for known in self._links.values() if clone and known.clone == clone)
         commit = max(seen, default="") or project.first_commit()
@@ -143,18 +178,22 @@ class Registry:
         with suppress(FileNotFoundError):
             yield from self._file.read_bytes().split(b"\n")
 
-    def _append(self, change: dict[str, object]) -> None:
+    def _append(self, change: Json) -> None:
         make_data_folder()
         with self._file.open("ab") as file:
             file.write(b"\n" + json.dumps(change).encode())
         self._apply(change)
 
-    def _apply(self, change: dict[str, object]) -> None:
+    def _apply(self, change: Json) -> None:
         identity = Identity(*(str(change[field.name]) for field in attrs.fields(Identity)))
         if "scope" in change:
             self._links[str(change["scope"]), identity.folder] = identity
+        elif change["excluded"]:
+            self._exclusions.append(_Exclusion(identity, since=change.get("at", 0)))
         else:
-            self._excluded[identity] = bool(change["excluded"])
+            for each in self._exclusions:
+                if each.of == identity:
+                    each.until = min(each.until, change.get("at", 0))
 
 
 def _new_scope(project: Project, identity: Identity) -> str:

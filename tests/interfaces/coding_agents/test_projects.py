@@ -1,6 +1,7 @@
 """A project is its repository, and each turn is stored under the one in which it was said."""
 
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -123,6 +124,62 @@ def test_a_dump_joins_a_teammates_own_memory(
     assert (knows(theirs, "walrus"), knows(theirs, "narwhal")) == (False, True)
     cli("forget", "--all", "--yes", "--project", theirs)
     assert found("e") == []
+
+
+@pytest.fixture
+def two_scopes(new_repo, tell, cli, tmp_path):
+    """A project whose second scope, from version 0.2, has a message and a note."""
+    shop = new_repo("new/shop")
+    git(tmp_path, "clone", shop, clone := tmp_path / "old" / "shop")
+    tell(shop, "narwhal")
+    store_by_path(clone, write(tmp_path / "old.jsonl", chain(user("walrus"), cwd=str(clone))))
+    cli("remember", "otter", "--project", shop, "--scope", Project(clone).scope_by_path)
+    return shop
+
+
+def test_a_dump_and_a_copy_hold_all_of_a_project_and_no_other(
+    two_scopes, new_repo, tell, knows, cli, tmp_path, monkeypatch
+):
+    tell(new_repo("blog"), "heron")
+    cli("dump", dump := tmp_path / "shop.dump", "--project", two_scopes)
+    cli("dump", whole := tmp_path / "whole.dump", "--url", default_url())
+    assert len(cli.json("copy", default_url(), tmp_path / "a.duckdb", "--project", two_scopes)) == 2
+    git(tmp_path, "clone", two_scopes, theirs := tmp_path / "theirs" / "shop")
+    for folder in (two_scopes, tmp_path / "old"):
+        shutil.rmtree(folder)
+    for file, scopes in [(dump, 2), (whole, 3)]:
+        monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / file.stem / "data"))
+        assert len(cli.json("restore", file, "--project", theirs)) == scopes
+        assert [knows(theirs, word) for word in ("narwhal", "walrus", "heron")] == [1, 1, 0]
+
+
+def test_commands_reach_each_scope_of_a_project(two_scopes, cli):
+    def run(*arguments):
+        return cli.json(*arguments, "--project", two_scopes)
+
+    assert len(run("scopes")) == 2
+    assert [each["opening"] for each in run("conversations")] == ["narwhal", "walrus"]
+    assert run("show", "old")[0]["text"] == run("grep", "a", "-c", "old")[0]["text"] == "walrus"
+    assert run("recall", "walrus", "-c", "old")["hits"]
+    assert "walrus" in str(run("context", "old")["messages"])
+    [note] = run("notes")
+    assert run("activity", "--limit", "1") == [note]
+    run("supersede", note["id"])
+    assert run("notes") == []
+    run("reinstate", note["id"])
+    assert run("notes") == [note]
+
+
+def test_what_was_said_while_left_out_is_never_stored(new_repo, hook, cli, tmp_path):
+    shop, lines = new_repo("web"), []
+    for word, change in [("walrus", [shop]), ("narwhal", ["--undo", shop]), ("otter", None)]:
+        now = datetime.now(UTC).isoformat()
+        lines += chain(user(word), start=len(lines) + 1, cwd=str(shop), timestamp=now)
+        hook("claude-code", "Stop", write(tmp_path / "s.jsonl", lines), cwd=shop)
+        if change:
+            cli("exclude", *change)
+    stored = cli.json("grep", "r", "--project", shop)
+    assert [each["text"] for each in stored] == ["walrus", "otter"]
 
 
 def test_each_turn_goes_to_the_project_it_was_said_in(new_repo, hook, cli, tmp_path, monkeypatch):

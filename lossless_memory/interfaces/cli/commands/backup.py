@@ -1,4 +1,4 @@
-"""Commands that move whole stores. They act on every scope, unless `--scope` names one."""
+"""Commands that move whole stores. They act on every scope, unless some are named."""
 
 import sys
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ from lossless_memory.interfaces.coding_agents.registry import Registry
 def dump(session: Session, file: str) -> None:
     """Back up the store as JSON Lines, while writers carry on.
 
-    It has every scope, unless --scope names one. Without FILE it goes to stdout.
+    It has every scope, or those of --scope or --project. Without FILE it goes to stdout.
     """
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("Name a file for the dump, or send it down a pipe.")
@@ -47,8 +47,8 @@ def restore(session: Session, file: str, overwrite: bool) -> None:
     FILE is what `dump` wrote, or - for stdin. With --project, a dump of one project becomes part
     of that project's memory. To bring back a superseded note, see `reinstate`.
     """
-    scope = session.scope if overwrite else session.choice.scope
-    if overwrite and scope is None:
+    replaced = (session.scopes or []) if overwrite else []
+    if overwrite and len(replaced) != 1:
         raise click.UsageError("--overwrite replaces one scope. Name it with --scope.")
     if file != "-" and not Path(file).exists():
         remedy = "For a note, use `reinstate`." if file.startswith("note_") else "Check the path."
@@ -56,14 +56,16 @@ def restore(session: Session, file: str, overwrite: bool) -> None:
     source = sys.stdin.buffer if file == "-" else file
     open_target = partial(session.open_store, create=True)
     with terminal.progress("Restoring") as progress:
-        if overwrite and scope is not None:
-            rows = backup.overwrite(open_target, source, scope, progress=progress)
+        if overwrite:
+            rows = backup.overwrite(open_target, source, replaced[0], progress=progress)
         else:
-            scopes = None if scope is None else [scope]
+            scopes = None if session.scope is None else [session.scope]
             rows = backup.restore(open_target, source, scopes=scopes, progress=progress)
-    if session.project is not None and len(rows) == 1:
-        Registry().link(next(iter(rows)), project_of(session.project))
     session.answer(rows, partial(_show_moved, "Restored"))
+    if session.project is not None:
+        strangers = Registry().adopt(list(rows), project_of(session.project))
+        if strangers:
+            terminal.hint(f"Of other projects, and read with --scope: {terminal.some(strangers)}.")
     if overwrite:
         terminal.warn(
             "This revives what was forgotten since the backup: forget again what must stay gone. "
@@ -77,7 +79,7 @@ def restore(session: Session, file: str, overwrite: bool) -> None:
 def copy(session: Session, source: str, target: str) -> None:
     """Copy a store to another URL, on any backend.
 
-    Ids, times and lineage are kept. It copies every scope, unless --scope names one.
+    Ids, times and lineage are kept. It copies every scope, or those of --scope or --project.
     """
     session.url = source
     store = session.open_store()

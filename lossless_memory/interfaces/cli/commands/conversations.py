@@ -11,7 +11,8 @@ from lossless_memory import Compaction, Context, Conversation, Summary
 from lossless_memory.adapter import formats, readable
 from lossless_memory.interfaces.cli import options, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, pick_conversation
+from lossless_memory.interfaces.cli.lookup import pick_conversation
+from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say, when
 
 _budget = click.option("-b", "--budget", default=8_000, show_default=True, help="In tokens.")
@@ -29,15 +30,19 @@ class _Overview:
 @command("Conversations")
 def conversations(session: Session) -> None:
     """List the conversations, oldest first."""
-    memory = session.open()
-    chats = map(memory.conversation, memory.conversations())
+    memories = session.open_each()
+    chats = [memory.conversation(name) for memory in memories for name in memory.conversations()]
     session.answer(list(map(_overview, chats)), _show_overviews)
+    if not chats:
+        hint("No conversations in this scope. `import` adds some, and `scopes` lists any others.")
 
 
 def _overview(chat: Conversation) -> _Overview:
     messages = chat.messages()
     moments = [message.at for message in messages]
-    opening = next((message.text for message in messages if message.role == "user"), "")
+    in_users_place = [message for message in messages if message.role == "user"]
+    prompts = (each for each in in_users_place if each.metadata.get("origin") != "meta")
+    opening = next((prompt.text for prompt in prompts), "")
     span = min(moments, default=None), max(moments, default=None)
     return _Overview(chat.id, len(messages), *span, terminal.one_line(opening, 100))
 
@@ -45,8 +50,6 @@ def _overview(chat: Conversation) -> _Overview:
 def _show_overviews(chats: Sequence[_Overview]) -> None:
     rows = [((chat.id, "cyan"), chat.messages, when(chat.last_at), chat.opening) for chat in chats]
     terminal.table(("conversation", "messages", "last", "opening"), rows, clip=True)
-    if not chats:
-        hint("No conversations in this scope. `import` adds some.")
 
 
 @command("Conversations")
@@ -72,7 +75,7 @@ def context(
 def _named(session: Session, argument: str | None, option: str | None) -> Conversation:
     if argument and option and argument != option:
         raise click.UsageError("Two conversations are named. Drop the argument or --conversation.")
-    return pick_conversation(session.open(), option or argument)
+    return pick_conversation(session.open_each(), option or argument)
 
 
 def _show_context(fitted: Context, budget: int) -> None:

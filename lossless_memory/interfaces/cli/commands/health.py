@@ -60,8 +60,8 @@ def _show_status(figures: Status) -> None:
 def scopes(session: Session) -> None:
     """List the store's scopes, with their sizes."""
     store, sizes = session.open_store(), []
-    wanted = session.scope
-    names = [name for name in store.scopes() if wanted in (None, name)]
+    wanted = session.scopes
+    names = [name for name in store.scopes() if wanted is None or name in wanted]
     with terminal.progress("Counting") as progress:
         for name in names:
             sizes.append(scope_size(store, name))
@@ -95,14 +95,16 @@ def doctor(session: Session, repair: bool) -> None:
     """
     of_hooks = PendingFiles(session.location()).problems()
     try:
-        memory = session.open()
+        memories = session.open_each()
     except LosslessMemoryError as error:
         for problem in of_hooks:
             error.add_note(problem)
         raise
     with terminal.progress("Repairing" if repair else "Checking"):
-        diagnosis = memory.doctor(repair=repair)
-    diagnosis = attrs.evolve(diagnosis, problems=(*diagnosis.problems, *of_hooks))
+        found = [memory.doctor(repair=repair) for memory in memories]
+    problems = [problem for each in found for problem in each.problems]
+    repaired = [done for each in found for done in each.repaired]
+    diagnosis = attrs.evolve(found[0], problems=(*problems, *of_hooks), repaired=tuple(repaired))
     session.answer(diagnosis, _show_diagnosis)
     if not diagnosis.ok:
         click.get_current_context().exit(1)

@@ -11,12 +11,8 @@ from lossless_memory import InvalidInput, Match, Memory, Recall, Record
 from lossless_memory.adapter import ID_PATTERN
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import (
-    Session,
-    given,
-    pick_conversation,
-    with_conversation,
-)
+from lossless_memory.interfaces.cli.lookup import given, page_of, pick_conversation
+from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
 _EXCERPT_CHARS = 320
@@ -39,9 +35,9 @@ _PAGE_CHARS = 20_000
 @options.as_of
 def recall(session: Session, query: Sequence[str], **filters: Any) -> None:
     """Find what answers a question, by words and by meaning."""
-    memory = session.open()
-    with terminal.progress("Searching"):
-        found = memory.recall(" ".join(query), **given(memory, filters))
+    memories = session.open_each()
+    with terminal.progress("Searching"):  # The first reads the others.
+        found = memories[0].recall(" ".join(query), **given(memories, filters))
     session.answer(found, lambda _: _show_hits(found, name_scopes=bool(session.reads)))
     terminal.warn_of(found.errors)
 
@@ -70,8 +66,11 @@ def _show_hits(found: Recall, *, name_scopes: bool) -> None:
 @options.period
 def grep(session: Session, pattern: str, limit: int | None, **filters: Any) -> None:
     """List every record that holds an exact text or pattern."""
-    memories = with_conversation(session.open_each(), filters["conversation"])
-    found = (match for each in memories for match in each.grep(pattern, **given(each, filters)))
+    memories = session.open_each()
+    filters = given(memories, filters)
+    if "conversation" in filters:
+        memories = [each for each in memories if filters["conversation"] in each.conversations()]
+    found = (match for each in memories for match in each.grep(pattern, **filters))
     matches = list(islice(found, limit))
     session.answer(matches, _show_matches)
 
@@ -96,28 +95,27 @@ def show(session: Session, id: str, expand: bool, page: int, whole: bool) -> Non
     ID is a record's id, as in msg_01234567890123, the id that a message came with, or a
     conversation's. With --json there are no pages, and each message has its `raw` form.
     """
-    memory = session.open()
-    found = _look_up(memory, id)
+    memories = session.open_each()
+    found = _look_up(memories, id)
     if isinstance(found, Record) and expand:
-        found = memory.expand(found.id)
+        found = memories[0].expand(found.id)
     shown = [found] if isinstance(found, Record) else found
     session.answer(found, lambda _: _show_page(shown, page, whole))
     if isinstance(found, Record) and found.sources and not session.json:
         hint(f"\nFrom {count(len(found.sources), 'record')}. --expand shows the originals.")
 
 
-def _look_up(memory: Memory, id: str) -> Record | Sequence[Record]:
+def _look_up(memories: Sequence[Memory], id: str) -> Record | Sequence[Record]:
     if re.fullmatch(ID_PATTERN, id):
-        return memory.get(id)
-    names = memory.conversations()
-    if id in names:
-        return memory.conversation(id).messages()
-    said = [
-        m for name in names for m in memory.conversation(name).messages() if m.external_id == id
-    ]
-    if not said and any(name.startswith(id) for name in names):
-        return pick_conversation(memory, id).messages()
-    return said if len(said) > 1 else memory.get(said[0].id if said else id)
+        return memories[0].get(id)
+    chats = [memory.conversation(name) for memory in memories for name in memory.conversations()]
+    if all(chat.id != id for chat in chats):
+        said = [each for chat in chats for each in chat.messages() if each.external_id == id]
+        if len(said) > 1:
+            return said
+        if said or not any(chat.id.startswith(id) for chat in chats):
+            return memories[0].get(said[0].id if said else id)
+    return pick_conversation(memories, id).messages()
 
 
 def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
@@ -138,7 +136,8 @@ def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
 @options.page(20)
 def activity(session: Session, **filters: Any) -> None:
     """List what happened lately, newest first."""
-    session.answer(session.open().activity(**filters), _show_activity)
+    found = page_of(session.open_each(), Memory.activity, reverse=True, **filters)
+    session.answer(found, _show_activity)
 
 
 def _show_activity(found: Sequence[Record]) -> None:

@@ -1,16 +1,16 @@
 """Commands that take documents in, and derive knowledge from the journal."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from lossless_memory import Dream, Export, Source, Synthesis
+from lossless_memory import Dream, Export, LosslessMemoryError, Source, Synthesis
 from lossless_memory.interfaces.cli import options, render_records, terminal
 from lossless_memory.interfaces.cli.app import command
-from lossless_memory.interfaces.cli.session import Session, given, one_by_one
+from lossless_memory.interfaces.cli.lookup import given
+from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say
 
 
@@ -29,9 +29,16 @@ def memorize(
         raise click.UsageError("Name what to memorize: either files or --text.")
     things: Sequence[Path | str] = files if text is None else [text]
     memory = session.open_or_create(lambda m: m.memorize(things[0], description=description))
-    store = partial(memory.memorize, description=description)
+    stored: list[Source] = []
     with terminal.progress("Memorizing") as progress:
-        stored = one_by_one(things, store, progress)
+        for thing in things:
+            try:
+                stored.append(memory.memorize(thing, description=description))
+            except LosslessMemoryError as error:
+                if stored:
+                    error.add_note(f"Stored before {thing}: {count(len(stored), 'file')}.")
+                raise
+            progress(len(stored), len(things))
     session.answer(stored, _show_sources)
 
 
@@ -52,7 +59,7 @@ def synthesize(session: Session, **window: Any) -> None:
     """Have a model sum up a period or answer a question."""
     memory = session.open()
     with terminal.progress("Synthesizing"):
-        written = memory.synthesize(**given(memory, window))
+        written = memory.synthesize(**given([memory], window))
     session.answer(written, _show_synthesis)
     terminal.warn_of(written.errors)
 
