@@ -1,12 +1,17 @@
-"""Files that repeat a stored conversation under other ids: a fork's log, or a renamed file."""
+"""Files that repeat a stored conversation under other ids: a fork's log, or a renamed file.
+
+And files that only seem to, as they have the same name and greeting.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from lossless_memory.history.index import ConversationIndex, MessageRef
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.signatures import Signatures
+from lossless_memory.importing.transcripts import logs
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming
 
@@ -45,6 +50,28 @@ class Original:
             if may_be and self._matcher.same_content(ref, signatures):
                 return position
         return None
+
+
+def name_apart(view: View, name: str, messages: Iterable[Incoming]) -> str:
+    """Return another name for a file's conversation, if the stored one shares only its opening.
+
+    The user's second message decides. Where anything was forgotten, the two stay one
+    conversation, which knows not to store that again.
+    """
+    ending, index = _OPENING_HASH.search(name), view.project(ConversationIndex)
+    if ending is None or name not in index:
+        return name
+    prompts = ((n, each) for n, each in enumerate(messages) if logs.is_in_users_place(each))
+    position, second = next(islice(prompts, 1, None), (0, None))
+    if second is None:
+        return name
+    said, history = Signatures(second.raw), index.history(name)
+    apart = f"{name.removesuffix(ending[0])}-{logs.digest(said.redacted)[:6]}{ending[0]}"
+    if apart in index:
+        return apart
+    matcher = Matcher(view, history)
+    is_same = any(ref.is_forgotten or matcher.same_content(ref, said) for ref in history.refs)
+    return name if is_same or position >= len(history.active) else apart
 
 
 def without_forgotten_of_namesakes(

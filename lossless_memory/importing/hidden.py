@@ -77,8 +77,13 @@ def word_file_without_hidden(document: ZipFile, markup: Iterable[ZipInfo]) -> io
     copy = io.BytesIO()
     with ZipFile(copy, "w") as parts:
         for part in markup:
-            tree = lxml.etree.fromstring(document.read(part))
-            for run in tree.xpath(_HIDDEN_RUNS, namespaces=_WORD):
-                run.getparent().remove(run)
-            parts.writestr(part.filename, lxml.etree.tostring(tree))
+            data = document.read(part)
+            parts.writestr(part.filename, _without_hidden_runs(data) if b"vanish" in data else data)
     return copy
+
+
+def _without_hidden_runs(markup: bytes) -> bytes:
+    tree = lxml.etree.fromstring(markup)
+    for run in tree.xpath(_HIDDEN_RUNS, namespaces=_WORD):
+        run.getparent().remove(run)
+    return bytes(lxml.etree.tostring(tree))

@@ -15,6 +15,7 @@ from lossless_memory.history.append import Additions, id_conflict
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.by_id import plan_by_id, reconciled
 from lossless_memory.importing.by_text import plan_by_text
+from lossless_memory.importing.copies import name_apart
 from lossless_memory.importing.notes import plan_notes
 from lossless_memory.importing.transcripts import reader
 from lossless_memory.importing.transcripts.base import IncomingNote
@@ -112,6 +113,11 @@ def _import_each(
 
 def import_spool(journal: Journal, spool: Spool, *, redact: bool = False) -> list[Imported]:
     """Store one file: in one commit, or in several if it is large and nothing in it conflicts."""
+    for transcript in spool.transcripts:
+        if transcript.structure.named_after_file:
+            with journal.read() as view:
+                messages = spool.messages(transcript)
+                transcript.structure.name = name_apart(view, transcript.structure.name, messages)
     if spool.is_large:
         _check_ids(journal, spool)
     run = _Run(journal, redact)

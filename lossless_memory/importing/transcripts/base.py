@@ -27,6 +27,7 @@ class Structure:
 
     name: str = ""
     """Without one, the conversation is named after the file."""
+    named_after_file: bool = False
     by_id: bool = False
     """Whether ids and `inactive` decide the active branch. If not, messages are matched by text."""
     parents: dict[str, str | None] = attrs.Factory(dict)

@@ -21,7 +21,10 @@ def matches(fields: Json) -> bool:
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
     for entry in entries:
         key = next((key for key in _LISTS if objects(entry.fields.get(key))), None)
-        yield from map(_note, entry.items(key) if key else [entry])
+        for item in entry.items(key) if key else [entry]:
+            is_blank = "memory" in item.fields and item.fields["memory"] in (None, "")
+            if not is_blank:
+                yield _note(item)
 
 
 def _note(item: Entry) -> IncomingNote:

@@ -111,6 +111,7 @@ def collect(items: Iterable[Item], file: Path, name: str | None) -> Spool:
                 transcripts[key] = Transcript(structure)
             if not structure.name and message.role not in SYSTEM_ROLES:
                 structure.name = name_after_file(file, [*openings.get(structure, ()), message])
+                structure.named_after_file = not structure.by_id
             openings[structure] = [] if structure.name else [*openings.get(structure, ()), message]
             spool.add(transcripts[key], message)
         on_failure.pop_all()

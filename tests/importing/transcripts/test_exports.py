@@ -94,7 +94,7 @@ def test_mem0_memories_become_notes(memory, tmp_path, wrap):
     tea["created_at"] = "2025-01-05T10:00:00-08:00"
     gone = {"id": "2", "memory": "Is on leave", "expiration_date": "2025-02-01"}
     coffee = {**tea, "memory": "Likes coffee", "updated_at": "2025-06-01T00:00:00Z"}
-    assert [added(tea, gone), added(tea, gone)] == [2, 0]
+    assert [added(tea, {"id": "3", "memory": ""}, gone), added(tea, gone)] == [2, 0]
     [note] = memory.notes()
     assert (note.text, note.tags, note.at.hour) == ("Likes tea", ("food", "user:al"), 18)
     assert [added(coffee), added(tea)] == [1, 0]

@@ -41,6 +41,15 @@ def test_a_moved_file_is_known_and_a_namesake_is_not(memory, tmp_path):
     assert stored(memory, active=True) == [CHAT, [user("Other", id="1")]]
 
 
+def test_namesakes_with_one_greeting_stay_apart(memory, tmp_path):
+    chats = [[user("hi"), assistant("Hello!"), user(text)] for text in ("rent?", "tea?", "bus?")]
+    paths = [tmp_path / name / "chat.jsonl" for name in "abc"]
+    assert list(map(added, [memory] * 3, paths, chats)) == [[3]] * 3
+    chats[1].append(assistant("Green."))
+    assert list(map(added, [memory] * 3, paths, chats)) == [[0], [1], [0]]
+    assert stored(memory, active=True) == chats
+
+
 def test_an_edited_file_loses_nothing(memory, tmp_path):
     path = tmp_path / "chat.jsonl"
     added(memory, path, [user("Where?"), assistant("Lisbon"), user("Thanks")])
