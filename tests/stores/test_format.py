@@ -8,15 +8,25 @@ import psycopg
 import pytest
 
 from lossless_memory import IncompatibleStore, Memory
+from lossless_memory.interfaces.coding_agents import briefing, capture
+from lossless_memory.interfaces.coding_agents.project import project_of
+from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
 from lossless_memory.journal import backup
 from lossless_memory.journal.records import RECORD_TYPES
 from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.testing.conformance import make_rows, read_all
 from tests.harness.soak import embed
+from tests.stores import lived_in
 from tests.stores.write_fixture import FIXTURES, SCHEMA, contents
 from tests.support import url_for, user
 
 ARCHIVES = sorted(FIXTURES.glob("*.tar.xz"))
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
 
 
 def unpack(archive, folder):
@@ -33,10 +43,55 @@ def without_new_fields(now, then):
     return now
 
 
-def check_whole_and_usable(store, expected):
+def check_profile(store, *, has_indexes):
+    embedded = []
+
+    def counted(texts):
+        embedded.extend(texts)
+        return embed(texts)
+
+    counted.__qualname__ = counted.__name__ = "embed"  # Vectors are saved under this name.
+    saved = " ".join(store.producers("person"))
+    assert ("/vectors/" in saved) == has_indexes
+    with Memory.open(store=store, embedder=counted) as root:
+        memory = root.scope("person")
+        memory.embed_pending()
+        assert any("Lisbon" in text for text in embedded) != has_indexes
+        profile = {entry.text for entry in memory.profile()}
+        assert profile == {*lived_in.TRAITS, "Prefers short answers"}
+        for mode in ("full_text", "semantic"):
+            assert memory.recall("in Lisbon.", mode=mode)[0].text == "I live in Lisbon."
+        assert memory.doctor().problems == ()
+
+
+def check_project(store, folder):
+    """Version 0.2 knew a project by its path, and later ones know any clone."""
+    with Memory.open(store=store, embedder=embed) as root:
+        scopes = root.scopes()
+        by_path = project_of(lived_in.FOLDER).scope_by_path in scopes
+        cwd = lived_in.FOLDER if by_path else str(lived_in.make_clone(folder / "clone"))
+        projects = Projects(root, Choice())
+        [again] = capture.store_new(root, projects, lived_in.write_log(folder), cwd)
+        memory = projects.memory_of(project_of(cwd))
+        assert (again.added, memory.grep("walrus"), root.scopes()) == (0, [], scopes)
+        told = briefing.briefing(memory, None, None)
+        assert lived_in.RULE in told
+        assert lived_in.DECISION in told
+        assert memory.doctor().problems == ()
+
+
+def check_whole_and_usable(store, expected, folder, *, has_indexes):
+    if "person" in expected:
+        check_profile(store, has_indexes=has_indexes)
     assert without_new_fields(contents(store), expected) == expected
+    if "person" in expected:
+        check_project(store, folder)
     with Memory.open(store=store, embedder=embed) as memory:
         assert memory.doctor().problems == ()
+        if "long" in expected:
+            long = memory.scope("long")
+            assert lived_in.TRAITS[0] in [entry.text for entry in long.profile()]
+            assert lived_in.RULE in [lesson.text for lesson in long.lessons()]
         [hit] = memory.recall("Acme", k=1, kinds="message")
         assert hit.record.external_id == "first"
         assert "synthesis" in memory.forget(hit.id).counts
@@ -54,7 +109,7 @@ def test_an_earlier_store_opens_whole_and_can_be_worked_on(archive, kind, tmp_pa
     with closing(open_store(url_for("memory" if kind == "dump" else kind, tmp_path))) as store:
         if kind == "dump":
             backup.restore(lambda: store, tmp_path / "dump.jsonl")
-        check_whole_and_usable(store, expected)
+        check_whole_and_usable(store, expected, tmp_path, has_indexes=kind != "dump")
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
@@ -68,7 +123,8 @@ def test_earlier_data_opens_on_postgres(archive, postgres, tmp_path):
     with closing(open_store(url)) as store:
         if "postgres" not in expected:
             backup.restore(lambda: store, tmp_path / "dump.jsonl")
-        check_whole_and_usable(store, expected.get("postgres", expected["dump"]))
+        held = expected.get("postgres", expected["dump"])
+        check_whole_and_usable(store, held, tmp_path, has_indexes="postgres" in expected)
 
 
 def test_the_fixtures_hold_every_record_type(tmp_path):

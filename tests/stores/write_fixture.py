@@ -1,4 +1,6 @@
-"""Write stores with every record type, for all later versions to open.
+"""Write stores with every record type, a profile, a coding project and saved indexes.
+
+All later versions must open them.
 
     python -m tests.stores.write_fixture NAME     # creates fixtures/NAME.tar.xz
 
@@ -37,6 +39,7 @@ from lossless_memory.protocols import FORGOTTEN
 from lossless_memory.testing.conformance import read_all
 from tests.harness.postgres_server import Postgres, find_postgres
 from tests.harness.soak import embed
+from tests.stores.lived_in import RULE, TRAITS, live_in, make_clone
 from tests.support import assistant, calling, chatter, result, system, url_for, user
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -75,6 +78,13 @@ def take_notes(memory, said):
     memory.memorize("Ferries run hourly.", description="a timetable")
     memory.scope("用户/2").remember("keeps bees")
     return coffee
+
+
+def talk_at_length(memory):
+    """Say enough for the indexes of statements and of lessons to be saved."""
+    memory.conversation("chat").extend([user(TRAITS[0]), user(RULE), *[assistant("Ok.")] * 500])
+    memory.profile()
+    memory.lessons()
 
 
 def what_models_write(said, note):
@@ -120,28 +130,31 @@ def contents(store):
     return json.loads(json.dumps(found, default=datetime.isoformat))
 
 
-def fill(store):
+def fill(store, url):
     with Memory.open(store=store, embedder=embed) as memory:
         said = converse(memory)
         derived = what_models_write(said, take_notes(memory, said))
+        talk_at_length(memory.scope("long"))
         Journal(store).commit(lambda _: derived)
         backup.dump(store, dump := io.BytesIO())
         backup.overwrite(lambda: store, io.BytesIO(dump.getvalue()), "default")
-        memory.embed_pending()
+    with tempfile.TemporaryDirectory() as home:
+        live_in(url, make_clone(Path(home, "shop")), home, embed)
     return contents(store)
 
 
 def write(folder):
     expected = {}
     for backend in ("duckdb", "lancedb"):
-        with closing(open_store(url_for(backend, folder))) as store:
-            expected[backend] = fill(store)
+        url = url_for(backend, folder)
+        with closing(open_store(url)) as store:
+            expected[backend] = fill(store, url)
             backup.dump(store, folder / "dump.jsonl")
     with closing(open_store("memory://")) as restored:
         backup.restore(lambda: restored, folder / "dump.jsonl")
         expected["dump"] = contents(restored)
     with Postgres() as server, closing(open_store(url := server.url(SCHEMA))) as store:
-        expected["postgres"] = fill(store)
+        expected["postgres"] = fill(store, url)
         command = [find_postgres() / "pg_dump", "--inserts", "--no-owner", url.partition("?")[0]]
         sql = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         (folder / "postgres.sql").write_text(re.sub(r"(?m)^\\(un)?restrict .*$", "", sql))
