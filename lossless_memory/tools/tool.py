@@ -46,7 +46,9 @@ class Binding:
         """Return the conversation that a call is about, or None for the whole scope."""
         if conversation in (None, self.conversation):
             return None if everywhere and conversation is None else self.conversation
-        if conversation not in (known := self.memory.conversations()):
+        own_last = list(self.scopes.values())[::-1]
+        known = [id for memory in own_last for id in memory.conversations()]
+        if conversation not in known:
             raise NotFound(
                 f"There is no conversation {validation.brief(conversation)}. Leave conversationId "
                 f"out, or choose one of the latest: {validation.brief(known[:-7:-1])}."

@@ -309,3 +309,18 @@ def test_superseding_one_statement_leaves_the_others_of_its_message(memory, chat
     assert "exactly one" in tools.call("supersede", {"memory_id": said.id})["error"]
     tools.call("supersede", {"memory_id": said.id, "statement": "live in leeds"})
     assert [entry.text for entry in memory.profile()] == ["I am allergic to penicillin."]
+
+
+def test_recall_finds_a_question_that_was_left_unanswered(memory):
+    asked = "I'm allergic to penicillin, is amoxicillin ok?"
+    memory.conversation("earlier").append(user(asked, at="2024-01-01"))
+    assert contents(memory.tools().call("recall", {"query": "penicillin"})) == [asked]
+
+
+def test_tools_reach_into_a_conversation_of_a_shared_scope():
+    with Memory.open("memory://", embedder=None, llm=lambda _: "On Fridays.") as memory:
+        memory.scope("team").conversation("ops").append(user("We deploy on Fridays."))
+        call = memory.scope("ana", reads="team").tools().call
+        found = call("lcm_grep", {"pattern": "deploy", "conversationId": "ops"})
+        answer = call("lcm_expand_query", {"prompt": "When do we deploy?"})
+    assert contents(found) == [answer["evidence"][0]["content"]] == ["We deploy on Fridays."]

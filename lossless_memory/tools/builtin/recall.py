@@ -1,10 +1,11 @@
 """Tools that rank the whole scope against a question."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
-from lossless_memory.adapter import Call, Json, formats
+from lossless_memory.adapter import Call, Json, formats, times
 from lossless_memory.api import Hit, Message
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
@@ -17,6 +18,7 @@ Type = Annotated[
 Tags = Annotated[Sequence[str], Arg("All required.", ("tag",))]
 
 _RECENT_MESSAGES = 50
+_LONGEST_TURN = timedelta(minutes=2)  # An older question was left unanswered, and may hold a fact.
 _FALLBACKS = ("lcm_grep", "list_memories", "recent_activity", "topics")
 tools = ToolGroup()
 
@@ -41,10 +43,11 @@ def _open_question(bound: Binding, query: str) -> str | None:
 
 
 def _latest_messages(bound: Binding) -> list[Message]:
-    """Return the last messages of the bound conversation, or else of the scope, newest first."""
+    """Return the bound conversation's last messages, or else those just said, newest first."""
     if bound.conversation is not None:
         return bound.memory.conversation(bound.conversation).messages(last=_RECENT_MESSAGES)[::-1]
-    latest = bound.memory.activity(kinds="message", limit=_RECENT_MESSAGES)
+    since = times.now() - _LONGEST_TURN
+    latest = bound.memory.activity(kinds="message", since=since, limit=_RECENT_MESSAGES)
     return [record for record in latest if isinstance(record, Message)]
 
 

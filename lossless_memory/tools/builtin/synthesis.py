@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from lossless_memory.adapter import CONTENT_TYPES, ID_PATTERN, Json, times, validation
 from lossless_memory.api import Synthesis
-from lossless_memory.errors import InvalidInput, ModelError
+from lossless_memory.errors import InvalidInput, ModelError, NotFound
 from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.builtin.history import SummaryIds, best_first, expand_ids, rank_under
 from lossless_memory.tools.paging import PASSAGE_CHARS, Snippet, failures
@@ -45,8 +45,8 @@ def lcm_expand_query(
             answer = memory.synthesize(query=query, conversation=conversation, question=prompt)
         else:
             answer = memory.synthesize(ids=ids[:_MOST_READ], question=prompt)
-    except ModelError as error:
-        # The caller is a model too, and can answer from the evidence itself.
+    except (ModelError, NotFound, InvalidInput) as error:
+        # No model answered, or the records are a shared scope's. The caller is a model too.
         if not summaryIds:
             found = memory.recall(
                 query, k=_EVIDENCE, kinds=CONTENT_TYPES, conversation=conversation
@@ -56,6 +56,8 @@ def lcm_expand_query(
             Snippet.of_hit(hits[id]) if id in hits else Snippet(memory.get(id), chars=PASSAGE_CHARS)
             for id in (ids or list(hits))[:_EVIDENCE]
         ]
+        if not snippets and not isinstance(error, ModelError):
+            raise
         message = f"{error} Meanwhile, answer from `evidence`, the closest originals."
         return bound.pager.sample("evidence", snippets, error=message)
     unread = {"records_unread": len(ids) - _MOST_READ} if len(ids) > _MOST_READ else {}
