@@ -78,6 +78,8 @@ class Provider(ABC):
         self._client = getattr(self._sdk, self.client_class)(
             api_key=self._key, base_url=self.base_url, timeout=config.timeout, max_retries=0
         )
+        if _is_elsewhere(config):  # OpenAI's SDK takes these ids from the environment.
+            self._client.organization = self._client.project = None
 
     def __call__(self, prompt: Prompt, /) -> Reply:
         return self._attempt(self._dialect, "", prompt)
@@ -222,12 +224,17 @@ def _base_url(config: ModelConfig) -> str | None:
     )
 
 
+def _is_elsewhere(config: ModelConfig) -> bool:
+    """Tell whether the config names another server than the provider's own."""
+    host = urlsplit(config.base_url).hostname if config.base_url else None
+    return host not in (None, f"api.{config.provider}.com")
+
+
 def _key(config: ModelConfig, *, needed: bool) -> str:
     variable = config.api_key_env or f"{config.provider.upper()}_API_KEY"
-    own_host = f"api.{config.provider}.com"
     # The provider's own key goes to no other server, unless the config names it.
-    elsewhere = config.base_url and urlsplit(config.base_url).hostname != own_host
-    found = "" if elsewhere and not config.api_key_env else os.environ.get(variable, "")
+    is_withheld = _is_elsewhere(config) and not config.api_key_env
+    found = "" if is_withheld else os.environ.get(variable, "")
     key = (config.api_key or found).strip()
     if not key and (needed or config.api_key_env):
         # A key that was pasted in place of a variable's name must not be repeated.

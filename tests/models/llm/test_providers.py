@@ -101,9 +101,12 @@ def test_only_what_can_pass_is_retried_and_no_key_leaks(serve, journal, step, re
 def test_a_key_goes_to_another_server_only_by_name(serve, journal, provider, monkeypatch, named):
     variable = f"{provider.upper()}_API_KEY"
     monkeypatch.setenv(variable, KEY)
+    for other in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(other, "our-account")
     server, chain = serve("Fine.", api_key=None, api_key_env=variable if named else None)
     chain.ask(journal, PROMPT)
     assert (KEY in str(server.requests[0].headers)) == named
+    assert "our-account" not in str(server.requests[0].headers)
 
 
 def test_a_time_out_is_retried(serve, journal):
