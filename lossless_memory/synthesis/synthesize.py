@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import partial, reduce
 
 import attrs
@@ -13,12 +13,14 @@ import attrs
 from lossless_memory.context.compaction.summary_writer import worst
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
+from lossless_memory.facts.profile import retired_statements
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.synthesis import FailedSynthesis, Synthesis
 from lossless_memory.journal.view import View
 from lossless_memory.models.llm import replies
@@ -73,20 +75,25 @@ def synthesize(
         raise InvalidInput("ids names the records outright. Give no other window with it.")
     chain = services.chains.required("synthesize")
     hits = Recall(query="")
-    if ids is not None:
-        with journal.read() as view:
-            named = view.records(sorted(map(view.seq, validation.strings(ids, "ids"))))
-            items = [PromptItem.of(record, zone=zone) for record in named]
-    elif query is None:
-        with journal.read() as view:
-            records = _within(view, span, conversation, Facts(view, journal.now()))
-        items = [PromptItem.of(record, zone=zone) for record in records]
-    else:
+    if query is not None:
         hits = services.recall(
             query, k=k, kinds=CONTENT_TYPES, conversation=conversation, **span._asdict()
         )
-        in_order = sorted(hits, key=lambda hit: (hit.at, hit.record.recorded_at, hit.id, hit.start))
-        items = [PromptItem.of(hit.record, hit.text, zone) for hit in in_order]
+    with journal.read() as view:
+        now = journal.now()
+        if query is not None:
+            found = sorted(hits, key=lambda h: (h.at, h.record.recorded_at, h.id, h.start))
+            passages = [(hit.record, hit.text) for hit in found]
+        elif ids is not None:
+            named = view.records(sorted(map(view.seq, validation.strings(ids, "ids"))))
+            passages = [(record, record.text) for record in named]
+        else:
+            records = _within(view, span, conversation, Facts(view, now))
+            passages = [(record, record.text) for record in records]
+        items = [
+            PromptItem.of(record, text + _retractions(view, record, text, now), zone)
+            for record, text in passages
+        ]
     if not items:
         failed = "".join(
             f" The {name} retriever failed: {why}" for name, why in hits.errors.items()
@@ -94,10 +101,18 @@ def synthesize(
         raise NotFound(
             f"The window holds no messages, notes or sources. Choose a wider one.{failed}"
         )
-    today = batching.today_line(journal.now(), zone)
+    today = batching.today_line(now, zone)
     made = _SynthesisJob(journal, chain, services.count, items, question, today).result()
     attempted = {**dict.fromkeys(hits.errors, "error"), **made.attempted}
     return attrs.evolve(made, attempted=attempted, errors={**hits.errors, **made.errors})
+
+
+def _retractions(view: View, record: Record, text: str, now: datetime) -> str:
+    """Return a warning to follow a record's text, if any of that no longer holds."""
+    if Facts(view, now).is_retired(record.id):
+        return " (This no longer holds.)"
+    retired = retired_statements(view, record, now) if isinstance(record, Message) else []
+    return "".join(f' ("{words}" no longer holds.)' for words in retired if words in text)
 
 
 def _span(
@@ -210,7 +225,8 @@ class _SynthesisJob:
         text = self._ask(parts[0], lead, room, last=True)
         seconds = round(time.monotonic() - started, 4)
         [stored] = self._journal.commit(lambda view: [self._record(view, text, seconds)])
-        return stored
+        with self._journal.read(refresh=False) as view:
+            return Facts(view, self._journal.now()).present(stored)
 
     def _ask(self, items: Sequence[PromptItem], lead: str, room: int, *, last: bool) -> str:
         def read(reply: Reply) -> str:

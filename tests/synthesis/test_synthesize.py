@@ -1,4 +1,5 @@
 import asyncio
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -291,3 +292,15 @@ def test_a_reply_that_repeats_its_prompt_is_rejected_and_a_quotation_is_not(memo
         memory.synthesize(question="Where is the depot?")
     model.synthesis = f"{notes[0].text} [{notes[0].id}]"
     assert memory.synthesize(question="Where is the depot?").citations == (notes[0].id,)
+
+
+@pytest.mark.parametrize("window", [{}, {"query": "vegan"}])
+def test_the_model_is_told_which_words_were_retired(memory, model, window):
+    memory.conversation("c").append(user("I'm vegan. I live in Porto."))
+    memory.synthesize(**window)
+    memory.supersede(memory.profile()[0])
+    assert not memory.synthesize(**window).cached
+    [(_, _, shown)] = records(model.prompts[-1])
+    assert re.fullmatch(
+        r"""I'm vegan. I live in Porto. \("I'm vegan.?" no longer holds.\)""", shown
+    )
