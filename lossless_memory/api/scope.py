@@ -320,9 +320,9 @@ class Scope:
     ) -> Note:
         """Store a note, with the ids of the records that it came from.
 
-        The text of a current note returns that note, with its first kind, time and sources; any
-        tags, metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
-        supersedes the current one under that key, and other notes' texts don't matter.
+        The text of a current note returns that note, with its first time and sources; any tags,
+        metadata, expiry or pin that the repeat gives are added to it. With a `key`, the note
+        supersedes the current one under that key and keeps its pin, whatever other notes say.
         """
         sources = validation.strings(sources, "sources")
         self._refuse_shared(*sources)
@@ -442,7 +442,7 @@ class Scope:
         source_ids: Strings,
         text: str,
         *,
-        kind: str = "lesson",
+        kind: str | None = None,
         reason: str = "",
         at: When | None = None,
         tags: Strings | None = None,
@@ -450,7 +450,8 @@ class Scope:
     ) -> Note:
         """Store a note and supersede all its sources by it, in one commit.
 
-        It is pinned if one of them is, and has their tags unless `tags` is given.
+        It is pinned if one of them is, and expires with the last if they all do. By default it has
+        their tags, and is a "lesson" unless one of them is in the profile, which it then joins.
         """
         ids = validation.strings(source_ids, "source_ids")
         self._refuse_shared(*ids)

@@ -150,7 +150,9 @@ class NotesMachine(RuleBasedStateMachine):
                 self.memory.consolidate(ids, text, at=at)
             return
         note = self.memory.consolidate(ids, text, reason="merged", at=at)
-        self.model.notes[note.id] = {"text": text, "at": at, "sources": ids, "expires_at": None}
+        ends = [self.model.notes[id]["expires_at"] for id in ids]
+        expiry = max(ends) if all(ends) and max(ends) > at else None
+        self.model.notes[note.id] = {"text": text, "at": at, "sources": ids, "expires_at": expiry}
         for id in dict.fromkeys(ids):
             self.event(id, at, note.id, "merged")
 

@@ -303,3 +303,33 @@ def test_the_retired_set_is_the_same_object_until_it_changes(journal):
     notes.change(NoteChanges.remember, "b", at="2020-01-01", expires_at="2023-01-01")
     assert retired(2022) is first
     assert (first, retired(2023), retired(2020)) == ({1}, {1, 3}, set())
+
+
+def test_a_new_value_under_a_key_keeps_its_pin(memory):
+    memory.remember("5 mg", key="dose", pinned=True)
+    changed = memory.remember("10 mg", key="dose")
+    assert memory.notes(pinned=True) == [changed] == [memory.remember("10 mg", key="dose")]
+    assert not memory.remember("10 mg", key="dose", pinned=False).pinned
+
+
+def test_a_merge_takes_nothing_out_of_the_profile(memory, chat):
+    nuts, tea = memory.remember("Allergic to nuts", kind="profile"), memory.remember("Likes tea")
+    said = chat.append(user("I'm allergic to latex."))
+    both = memory.consolidate([tea.id, nuts.id], "Allergic to nuts, and likes tea")
+    latex = memory.consolidate(said.id, "Allergic to latex")
+    assert texts(memory.profile()) == texts([both, latex])
+    assert memory.consolidate(memory.remember("X failed").id, "Avoid X").kind == "lesson"
+
+
+@pytest.mark.parametrize(("second", "year"), [("2998-01-01", 2998), (None, None)])
+def test_a_merge_expires_with_the_last_of_its_notes(memory, second, year):
+    ends = {"Code 1": "2997-01-01", "Code 2": second}
+    ids = [memory.remember(text, expires_at=end).id for text, end in ends.items()]
+    expiry = memory.consolidate(ids, "Codes 1 and 2").expires_at
+    assert (expiry and expiry.year) == year
+
+
+def test_any_note_that_is_repeated_as_a_preference_joins_the_profile(memory):
+    memory.remember("Avoids meat", kind="observation")
+    memory.remember("Avoids meat", kind="preference")
+    assert texts(memory.profile()) == ["Avoids meat"]

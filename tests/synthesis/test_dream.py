@@ -532,3 +532,11 @@ def test_a_detail_in_a_lesson_is_forgotten_with_the_note_that_gave_it(memory, mo
     assert [change.action for change in memory.dream().changes] == ["promote"]
     memory.forget(secret)
     assert texts(memory) == list(lines[:2])
+
+
+@pytest.mark.parametrize("first", ["Has a dog", "Has a dog and a cat"])
+def test_a_merge_takes_nothing_out_of_the_profile(memory, model, first):
+    ids = [memory.remember(first).id, memory.remember("Has a cat", kind="profile").id]
+    model.review = {"merge": [{"ids": ids, "text": "Has a dog and a cat"}]}
+    memory.dream()
+    assert [entry.text for entry in memory.profile()] == ["Has a dog and a cat"] == texts(memory)

@@ -69,7 +69,7 @@ class NoteChanges:
         note = self._note(text, kind, tags, sources, at, metadata, expires_at, pinned, key)
         same = self._state.versions(identity(note.text, note.key), times.to_micros(note.at))
         if key is not None:
-            return self._put_under_key(note, same)
+            return self._put_under_key(note, same, pinned)
         known = self._duplicate_of(note, same)
         return self._repeat(self._load(known), note, pinned) if known else self.add(note)
 
@@ -133,25 +133,31 @@ class NoteChanges:
         source_ids: str | Iterable[str],
         text: str,
         *,
-        kind: str = "lesson",
+        kind: str | None = None,
         reason: str = "",
         at: times.When | None = None,
         tags: str | Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Note:
-        """Return a new note in place of its sources, with their pin and by default their tags."""
+        """Return a new note in place of its sources, which is shown wherever one of them was."""
         validation.text(reason, "reason", blank=True)
-        note = self._note(text, kind, tags or (), source_ids, at, metadata)
-        if not note.sources:
+        ids = validation.strings(source_ids, "source_ids")
+        if not ids:
             raise InvalidInput("source_ids is empty. Name the notes to merge, or use remember.")
-        for id in note.sources:
+        moment = self._time(at)
+        for id in ids:
             self._require_supersedable(id)
-            self._refuse_superseded(id, times.to_micros(note.at))
-        merged = [self._state.entries[id] for id in note.sources if id in self._state.entries]
+            self._refuse_superseded(id, times.to_micros(moment))
+        merged = [self._load(id) for id in ids if id in self._state.entries]
+        if kind is None:
+            has_statements = any(self._type(id) == Message.type for id in ids)
+            kind = merged_kind(merged, "profile" if has_statements else "lesson")
         if tags is None:
-            inherited = dict.fromkeys(tag for entry in merged for tag in entry.tags)
-            note = attrs.evolve(note, tags=tuple(inherited))
-        note = self.add(attrs.evolve(note, pinned=any(entry.pinned for entry in merged)))
+            tags = [tag for each in merged for tag in each.tags]
+        ends = [each.expires_at for each in merged if each.expires_at]
+        expires_at = max(ends) if len(ends) == len(ids) and max(ends) > moment else None
+        pinned = any(each.pinned for each in merged)
+        note = self.add(self._note(text, kind, tags, ids, moment, metadata, expires_at, pinned))
         for id in note.sources:
             self.add(Supersession(target=id, by=note.id, reason=reason, at=note.at))
         return note
@@ -210,7 +216,7 @@ class NoteChanges:
         return next(dated, None) if note.at != self._now else None
 
     def _repeat(self, known: Note, repeat: Note, pinned: bool | None) -> Note:
-        joins_profile = repeat.kind in PROFILE_KINDS and known.kind == "fact"
+        joins_profile = repeat.kind in PROFILE_KINDS and known.kind not in PROFILE_KINDS
         change = Amendment(
             kind=repeat.kind if joins_profile else None,
             target=known.id,
@@ -234,11 +240,14 @@ class NoteChanges:
         if at > known.at or (at < known.at and origins != known.sources):
             self.add(Repeat(target=known.id, origins=origins, at=at))
 
-    def _put_under_key(self, note: Note, versions: Sequence[str]) -> Note:
+    def _put_under_key(self, note: Note, versions: Sequence[str], pinned: bool | None) -> Note:
         """Insert a value into its key's history at its own time, which may be in the past."""
         state, moment = self._state, times.to_micros(note.at)
         held = [id for id in versions if state.is_current(id, moment)]
-        if len(held) == 1 and _value(known := self._load(held[0])) == _value(note):
+        if pinned is None:
+            note = attrs.evolve(note, pinned=any(state.entries[id].pinned for id in held))
+        known = self._load(held[0]) if len(held) == 1 else None
+        if known and _value(known) == _value(note):
             self.stored_again(known, note.at, note.sources)
             return known
         later = [(state.entries[id], id) for id in versions if state.entries[id].at > moment]
@@ -314,6 +323,11 @@ class NoteChanges:
                     f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
                     "Name what is current, or restore this one first."
                 )
+
+
+def merged_kind(notes: Iterable[Note], otherwise: str) -> str:
+    """Return the kind for a merge of notes, such that it takes none of them out of the profile."""
+    return next((note.kind for note in notes if note.kind in PROFILE_KINDS), otherwise)
 
 
 def _may_state(record: Record) -> bool:
