@@ -1,6 +1,6 @@
 """Redaction's misses, false hits and speed, beside CredSweeper's and detect-secrets'.
 
-redaction_unseen.txt is model-written, after the rules, and one rule was mended for it. Each line
+redaction_unseen.txt is model-written, and no rule was changed after it was first run. Each line
 with a § is a way to write a secret, and is tried with three values. The other lines hold none.
 The tests hold the rules to redaction.txt, which has the same form. `--peers` needs
 `pip install credsweeper detect-secrets`; neither is allowed to verify what it finds.

@@ -1,8 +1,8 @@
 """Replacing keys, tokens and passwords with a marker.
 
-A secret is known by its shape, its name or its place in a command, and never by looking random
-alone: hashes and UUIDs look random too. `benchmarks/quality/redaction.py` compares these rules with
-those of the scanners for source code.
+A secret is known by its shape, its name, its place in a command or the account beside it, and never
+by looking random alone: hashes and UUIDs look random too. `benchmarks/quality/redaction.py`
+compares these rules with those of the scanners for source code.
 """
 
 import json
@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from lossless_memory.messages.redaction import commands, names, shapes
+from lossless_memory.messages.redaction import accounts, commands, names, shapes
 from lossless_memory.messages.redaction.values import MARKER_START, Secret
 from lossless_memory.text.patterns import lazy_re
 
-_FINDERS = (shapes.find, names.find, commands.find)
+_FINDERS = (shapes.find, names.find, commands.find, accounts.find)
 """Where two find the same span, the first one names its kind."""
 
 _SHORTEST_TEXT = 8

@@ -48,6 +48,7 @@ _PRIVATE_KEY = lazy_re(
 _URL_PASSWORD = lazy_re(r"://[^\s/:@\"']{0,200}+:([^\s/\"'\\]{1,200})@(?=[\w\[])")
 # Base64 has slashes, and people paste it unescaped. A port and a path start with a number.
 _URL_KEY = lazy_re(r"://[\w.-]{0,200}+:(?!\d++/)([A-Za-z\d+/]{20,200}+={0,2})@(?=[\w\[])")
+_ORACLE_LOGIN = lazy_re(r"(?:sqlplus|expdp|impdp) (?:-\w++ )*+\w{1,40}+/([^\s/@]{1,100}+)@")
 _BEARER = lazy_re(r"(?:Bearer|bearer|BEARER) ([\w.~+/|-]{12,}+=*)")
 
 
@@ -58,7 +59,7 @@ def find(text: str) -> Iterator[Secret]:
     for run in _LONG_RUN.finditer(text):
         for found in _VENDOR_KEY.finditer(text, *run.span()):
             yield Secret(*found.span(), str(found.lastgroup))
-    for found in _URL_PASSWORD.finditer(text):
+    for found in chain(_URL_PASSWORD.finditer(text), _ORACLE_LOGIN.finditer(text)):
         if strength(found[1]) >= Strength.WORD:
             yield Secret(*found.span(1))
     for found in chain(_URL_KEY.finditer(text), _BEARER.finditer(text)):
