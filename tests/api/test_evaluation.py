@@ -70,12 +70,15 @@ def test_a_score_without_the_embedder_says_that_it_failed(budget):
 
 
 def test_a_model_answers_from_the_context_and_is_judged():
-    verdicts = iter(["**Correct**", "INCORRECT.", "Correct answer: Ullapool, so INCORRECT"])
+    thought = "<think>Is it correct?</think>\n"
+    verdicts = iter(
+        ["**Correct**", thought + "INCORRECT.", "Correct answer: Ullapool, so INCORRECT"]
+    )
     prompts = []
 
     def model(prompt):
         prompts.append(prompt)
-        return next(verdicts) if prompt.purpose == "judge" else "From the mainland."
+        return next(verdicts) if prompt.purpose == "judge" else thought + "From the mainland."
 
     with Memory.open("memory://", embedder=None, llm=model) as memory:
         memory.conversation("chat").extend(SAID)

@@ -5,6 +5,7 @@ import re
 from lossless_memory.context.result import Context
 from lossless_memory.journal.journal import Journal
 from lossless_memory.messages import content
+from lossless_memory.models.llm import replies
 from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.models.llm.fencing import DATA_RULE, fenced
 from lossless_memory.protocols import Prompt, Reply
@@ -25,7 +26,7 @@ def answer(chain: ModelChain, journal: Journal, context: Context, question: str)
     remembered = "\n\n".join(map(content.readable, context.messages))
     text = f"{fenced('remembered', remembered)}\n\nQuestion: {question}"
     prompt = Prompt(system=_ANSWERING, text=text, max_tokens=500, purpose="answer")
-    return chain.ask(journal, prompt).reply.text.strip()
+    return replies.prose(chain.ask(journal, prompt).reply.text)
 
 
 def is_correct(
@@ -39,7 +40,7 @@ def is_correct(
 
 
 def _verdict(reply: Reply) -> str | None:
-    found = _VERDICT.match(reply.text)
+    found = _VERDICT.match(replies.prose(reply.text))
     return found[1].lower() if found else None
 
 
