@@ -23,7 +23,7 @@ from lossless_memory.journal.scope_cache import open_store
 from lossless_memory.journal.where import Where, parse_where, read_where
 from lossless_memory.messages import formats, session_items
 from lossless_memory.messages.content import Json, readable, signature, well_formed
-from lossless_memory.messages.formats.neutral import ROLES, Call, Result, Text, Thinking, part_text
+from lossless_memory.messages.formats.neutral import ROLES, Call, Result, Thinking, part_text
 from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.messages.validate import Incoming
@@ -42,7 +42,6 @@ __all__ = [
     "Result",
     "Scope",
     "ScopeSize",
-    "Text",
     "Thinking",
     "Where",
     "atomic_write",

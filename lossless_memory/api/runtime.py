@@ -146,7 +146,8 @@ def _store(url: str | os.PathLike[str] | None, config: Config, store: Store | No
         if not all(hasattr(store, name) for name in vars(Store) if not name.startswith("_")):
             raise InvalidInput("store= must implement the Store protocol. Pass a path as url=.")
         return store
-    if (location := config.url if url is None else url) is None:
+    location = config.url if url is None else url
+    if location is None:
         raise InvalidInput(
             'No store is named. Pass a URL, such as Memory.open("agent.duckdb") or "memory://", '
             "or set url in the config, or LOSSLESS_MEMORY_URL in the environment."

@@ -15,6 +15,7 @@ from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.notes import ExtractedEntity, Extraction, Relation
 from lossless_memory.journal.view import View
+from lossless_memory.messages.tokens.budget import batched
 from lossless_memory.messages.tokens.estimate import clip, estimate_tokens
 from lossless_memory.models.llm.chain import ModelChain
 from lossless_memory.models.llm.failures import ChainFailed
@@ -74,11 +75,12 @@ def extract(
         reply_tokens = min(_REPLY_TOKENS, prompt_tokens // 3)
         unread, done = _unread(journal), 0
         failures.clear()
-        for batch in _batches(journal, unread, room):
+        texts = _texts(journal, unread)
+        for batch in batched(texts, room, lambda each: estimate_tokens(each[1] + "\n")):
             try:
-                stored.extend(_read_batch(journal, chain, batch, room, reply_tokens, renew))
+                stored.extend(_read_batch(journal, chain, dict(batch), room, reply_tokens, renew))
             except ChainFailed as failure:
-                if failure.fits or not failure.answered:
+                if failure.ends_job:
                     raise
                 failures.append(failure)  # One batch that models trip on must not block the rest.
             done += len(batch)
@@ -102,23 +104,13 @@ def _unread(journal: Journal) -> list[str]:
         return [id for id in ids if id not in read]
 
 
-def _batches(journal: Journal, ids: Iterable[str], room: int) -> Iterator[dict[str, str]]:
-    """Group texts by id so that each group fits `room`, or is a single text."""
-    batch: dict[str, str] = {}
-    used = 0
+def _texts(journal: Journal, ids: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield the id and text of each of these records that is not forgotten."""
     for id in ids:
         with journal.read() as view:
-            if id not in view:
-                continue
-            text = spoken(view.get(id))
-        tokens = estimate_tokens(text + "\n")
-        if batch and used + tokens > room:
-            yield batch
-            batch, used = {}, 0
-        batch[id] = text
-        used += tokens
-    if batch:
-        yield batch
+            record = view.get(id) if id in view else None
+        if record:
+            yield id, spoken(record)
 
 
 def _read_batch(
@@ -135,14 +127,17 @@ def _read_batch(
     rest, model = "\n".join(batch.values()), ""
     while rest.strip():
         part = clip(rest, room, estimate_tokens) or rest[:1]
-        text, rest = fenced("records", part), rest[len(part) :]
+        rest = rest[len(part) :]
+        text = fenced("records", part)
         schema = _schema(most=len(part) // _CHARS_PER_NAME + 2)
         prompt = Prompt(
             system=_SYSTEM, text=text, max_tokens=reply_tokens, purpose="entities", schema=schema
         )
         answer = chain.ask(journal, prompt, reject=partial(json_fault, kind=_Findings))
         named, related = _borne_out(keys, read_json(answer.reply.text, _Findings))
-        entities, relations, model = entities + named, relations + related, answer.model
+        entities += named
+        relations += related
+        model = answer.model
         renew()
 
     def plan(view: View) -> list[Extraction]:
@@ -178,7 +173,8 @@ def _borne_out(
 
 def _named(keys: Mapping[str, str], item: _Named) -> ExtractedEntity | None:
     names = dict.fromkeys(map(_label, (item.name, *item.aliases)))
-    naming = {name: ids for name in names if not is_common(name) and (ids := _naming(keys, name))}
+    found = {name: _naming(keys, name) for name in names if not is_common(name)}
+    naming = {name: ids for name, ids in found.items() if ids}
     if not naming:
         return None
     name, *aliases = naming

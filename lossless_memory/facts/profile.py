@@ -33,15 +33,6 @@ def profile(
     return fitting(ranked, budget, lambda entry: count(str(entry)))
 
 
-def entries_in(journal: Journal, view: View) -> list[ProfileEntry]:
-    """Return a scope's whole profile, the weightiest first, for a caller that holds the view."""
-    from lossless_memory.facts.ranking import Ranking
-    from lossless_memory.facts.statements.index import StatementIndex
-
-    StatementIndex.of(journal.store, view, hurry=False)
-    return Ranking(journal, view).statements(None)
-
-
 def ranked_entries(
     journal: Journal, shared: Sequence[Journal] = (), tokens: int = 4_000
 ) -> Sequence[ProfileEntry]:

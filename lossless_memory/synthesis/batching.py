@@ -10,6 +10,7 @@ from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages import content
+from lossless_memory.messages.tokens.budget import batched
 from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.protocols import CountTokens
 from lossless_memory.text.english import WEEKDAYS
@@ -46,6 +47,10 @@ class PromptItem(NamedTuple):
     def _labelled(cls, id: str, when: str, what: str, text: str) -> "PromptItem":
         return cls(id, f"[{id}] {when} {label(what)}: ", content.without_base64(text))
 
+    def cost(self, count: CountTokens) -> int:
+        """Return its tokens in a listing, with the end of its line."""
+        return count(str(self)) + 1
+
     def __str__(self) -> str:
         return self.label + indent(self.text)
 
@@ -73,27 +78,16 @@ def batches(
     items: Iterable[PromptItem], tokens: int, count: CountTokens
 ) -> Iterator[list[PromptItem]]:
     """Yield runs of items that fit `tokens`. An item that is too long goes in parts, all of it."""
-    batch: list[PromptItem] = []
-    used = 0
-    for item in items:
-        for part, cost in _parts(item, tokens, count):
-            if batch and used + cost > tokens:
-                yield batch
-                batch, used = [], 0
-            batch.append(part)
-            used += cost
-    if batch:
-        yield batch
+    parts = (part for item in items for part in _parts(item, tokens, count))
+    return batched(parts, tokens, lambda part: part.cost(count))
 
 
-def _parts(item: PromptItem, tokens: int, count: CountTokens) -> Iterator[tuple[PromptItem, int]]:
-    def cost(text: str) -> int:
-        return count(item.label + indent(text)) + 1
-
+def _parts(item: PromptItem, tokens: int, count: CountTokens) -> Iterator[PromptItem]:
     rest = item.text
     while True:
-        text = clip(rest, tokens, cost) or rest[:tokens]
+        text = clip(rest, tokens, lambda part: item._replace(text=part).cost(count))
+        text = text or rest[:tokens]
         rest = rest[len(text) :]
-        yield item._replace(text=text, last=not rest), cost(text)
+        yield item._replace(text=text, last=not rest)
         if not rest:
             return

@@ -13,6 +13,7 @@ import attrs
 from lossless_memory.context.compaction.summary_writer import worst
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError, NotFound
+from lossless_memory.facts.notes import selection
 from lossless_memory.facts.profile import retired_statements
 from lossless_memory.facts.status import Facts
 from lossless_memory.history.index import ConversationIndex
@@ -138,7 +139,8 @@ def _span(
 def _within(
     view: View, span: time_window.Span, conversation: str | None, facts: Facts
 ) -> list[Record]:
-    seqs, micros = list(view.seqs(*CONTENT_TYPES)), span.micros()
+    micros = selection.period(span.since, span.until)
+    seqs = list(view.seqs(*CONTENT_TYPES))
     if conversation is not None:
         seqs = [ref.seq for ref in view.project(ConversationIndex).history(conversation).live]
     gone = facts.retired | facts.abandoned
@@ -236,8 +238,7 @@ class _SynthesisJob:
             if replies.copies_prompt(reply, prompt) or read(reply) == self._question:
                 return "copied"
             # Two notes must fit one call, or joining them would never end.
-            as_note = str(PromptItem("", "- ", read(reply)))
-            if not last and 2 * (self._count(as_note) + 1) > room:
+            if not last and 2 * PromptItem("", "- ", read(reply)).cost(self._count) > room:
                 return "too long"
             return None if read(reply) else "empty"
 

@@ -20,10 +20,6 @@ class Span(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
 
-    def micros(self) -> range:
-        first = times.to_micros(self.since) if self.since else -(2**63)
-        return range(first, times.to_micros(self.until) if self.until else 2**63)
-
 
 def between(since: times.When | None, until: times.When | None) -> Span:
     span = Span(times.optional_utc(since, "since"), times.optional_utc(until, "until"))

@@ -97,7 +97,8 @@ class Parameter:
 
     def _boolean(self, value: object) -> bool:
         word = str(value) if isinstance(value, str) or value in (0, 1) else ""
-        if (meaning := _BOOLEANS.get(word.strip().lower())) is None:
+        meaning = _BOOLEANS.get(word.strip().lower())
+        if meaning is None:
             raise InvalidInput(f"{self.name} must be true or false, not {validation.brief(value)}.")
         return meaning
 

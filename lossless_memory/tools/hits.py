@@ -46,7 +46,7 @@ def no_hits(bound: Binding, found: Recall, fallbacks: Sequence[str], **filters: 
     """Report a search without hits: what it tried, its filters, and which other tools may help."""
     report = _report(found) | {
         "filters": {name: value for name, value in filters.items() if value},
-        "fallback_tools": bound.available(*fallbacks),
+        "fallback_tools": [name for name in fallbacks if name in bound.offered],
     }
     if set(found.attempted.values()) == {"error"}:
         return {"error": "The search failed: see `errors`. Try a fallback tool.", **report}

@@ -22,10 +22,7 @@ Limit = Annotated[int, Arg("At most.", ("k",), least=1, most=200, clamp=True)]
 Offset = Annotated[int, Arg("From next_offset.", least=0)]
 Since = Annotated[datetime | None, Arg("ISO 8601 time.", ("after",))]
 Before = Annotated[datetime | None, Arg("ISO 8601 time.", ("until",))]
-Metadata = Annotated[
-    Mapping[str, Any] | None,
-    Arg("Metadata to match."),
-]
+Metadata = Annotated[Mapping[str, Any] | None, Arg("Metadata to match.")]
 ConversationId = Annotated[str | None, Arg("Default: this one.", ("conversation",))]
 AllConversations = Annotated[bool, Arg("Look in all.")]
 
@@ -61,9 +58,6 @@ class Binding:
         """Return what `read` lists in each scope, merged by the `order` that the lists are in."""
         lists = ([Scoped(name, x) for x in read(memory)] for name, memory in self.scopes.items())
         return list(heapq.merge(*lists, key=lambda each: order(each.item)))
-
-    def available(self, *names: str) -> list[str]:
-        return [name for name in names if name in self.offered]
 
 
 @attrs.frozen

@@ -109,6 +109,7 @@ def _choose(names: object, *, starter: bool, read_only: bool, forget: bool) -> t
         named += _STARTER
     elif names is None:
         named += _TOOLS.keys() - {"forget"}
-    if not (chosen := tuple(name for name in allowed if name in named)):
+    chosen = tuple(name for name in allowed if name in named)
+    if not chosen:
         raise InvalidInput("names is empty. Name some tools, or leave it out to get them all.")
     return chosen

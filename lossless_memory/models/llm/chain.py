@@ -57,7 +57,6 @@ class Answer:
     """A usable reply, and what it took to get it."""
 
     reply: Reply
-    seconds: float
     attempted: Mapping[str, str]
     errors: Mapping[str, str]
 
@@ -70,10 +69,7 @@ class ModelChain:
     """Models in order of preference. Threads and scopes share one."""
 
     def __init__(
-        self,
-        candidates: Sequence[Candidate],
-        config: LlmConfig,
-        limit: HourlyLimit | None = None,
+        self, candidates: Sequence[Candidate], config: LlmConfig, limit: HourlyLimit
     ) -> None:
         import tenacity  # It loads tornado if that is installed.
 
@@ -83,7 +79,7 @@ class ModelChain:
         waits = config.retries * _LONGEST_WAIT
         self.max_seconds = sum(c.timeout * (config.retries + 1) + waits for c in candidates)
         self._candidates = candidates
-        self._limit = limit or HourlyLimit(config.max_calls_per_hour)
+        self._limit = limit
         self._runner = TimedRunner()
         backoff = tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25)
         self._retrying = tenacity.Retrying(
@@ -117,7 +113,7 @@ class ModelChain:
         A reply that is empty, refused or cut off never gets as far as `reject`.
         """
         prompt = attrs.evolve(prompt, text=content.well_formed(prompt.text))
-        started, answered = time.monotonic(), False
+        answered = False
         attempted: dict[str, str] = {}
         errors: dict[str, str] = {}
         fits = None
@@ -133,8 +129,7 @@ class ModelChain:
                 continue
             if flaw is None:
                 attempted[candidate.name] = "ok"
-                seconds = time.monotonic() - started
-                return Answer(reply=reply, seconds=seconds, attempted=attempted, errors=errors)
+                return Answer(reply=reply, attempted=attempted, errors=errors)
             attempted[candidate.name] = "empty" if flaw == "empty" else "error"
             errors[candidate.name], answered = f"the reply was rejected: {flaw}", True
         raise ChainFailed(attempted, errors, answered, fits)
@@ -221,11 +216,9 @@ def _worth_retrying(error: BaseException) -> bool:
 
 def _pause(backoff: Callable[["RetryCallState"], float], state: "RetryCallState") -> float:
     error = state.outcome.exception() if state.outcome else None
-    return (
-        error.wait
-        if isinstance(error, RequestFailed) and error.wait is not None
-        else backoff(state)
-    )
+    if isinstance(error, RequestFailed) and error.wait is not None:
+        return error.wait
+    return backoff(state)
 
 
 def _audit(journal: Journal, prompt: Prompt, reply: Reply, outcome: str, started: float) -> None:

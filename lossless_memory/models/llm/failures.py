@@ -65,6 +65,11 @@ class ChainFailed(ModelError):
         self.answered = answered
         self.fits = fits
 
+    @property
+    def ends_job(self) -> bool:
+        """Whether the job's other batches must wait: no model is up, or prompts must shrink."""
+        return bool(self.fits) or not self.answered
+
     def __str__(self) -> str:
         causes = "; ".join(f"{name}: {error}" for name, error in self.errors.items())
         return f"No model gave a usable reply ({causes}). Try again, or add a model to llm.chain."

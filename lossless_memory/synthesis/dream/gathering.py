@@ -9,7 +9,7 @@ from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.extractive import ExtractiveSummarizer
 from lossless_memory.facts import revisions
 from lossless_memory.facts.entries import ProfileEntry
-from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.profile import profile
 from lossless_memory.history import markup
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
@@ -57,10 +57,10 @@ class Gatherer:
     def shown(self, turns: Sequence[Turn], unreviewed: Sequence[str], prompt_tokens: int) -> Shown:
         """Return what to show for these turns, with as many of the unreviewed notes as fit."""
         new = [turn for turn in turns if turn.text.strip()]
-        used = sum(self._cost(prompts.turn_item(turn)) for turn in new)
+        used = self._turns_cost(new)
         room = min(batching.record_tokens(prompt_tokens) - used, _BATCH_TOKENS)
         earlier = self._earlier(turns, room // 3)
-        room -= sum(self._cost(prompts.turn_item(turn)) for turn in earlier)
+        room -= self._turns_cost(earlier)
         fresh = self._fitting((self._working.notes[id] for id in unreviewed), room // 2)
         room -= self._notes_cost(fresh)
         texts = [turn.text for turn in new if turn.author == "user"] + [n.text for n in fresh]
@@ -101,9 +101,7 @@ class Gatherer:
             ids.update(own[n].id for n in revisions.not_their_own([turn.typed for turn in own]))
         found: dict[str, list[ProfileEntry]] = {}
         if ids:
-            with self._journal.read() as view:
-                entries = entries_in(self._journal, view)
-            for entry in entries:
+            for entry in profile(self._journal, (), None, self._count):
                 if entry.id in ids:
                     found.setdefault(entry.id, []).append(entry)
         return found
@@ -128,7 +126,7 @@ class Gatherer:
             for first in firsts.values():
                 for turn in turns_before(view, first, self._journal.now()):
                     turn = turn._replace(text=clip(turn.text, _EARLIER_TURN_TOKENS, self._count))
-                    room -= self._cost(prompts.turn_item(turn))
+                    room -= self._turns_cost([turn])
                     if room >= 0:
                         found.append(turn)
         return found[::-1]
@@ -165,7 +163,7 @@ class Gatherer:
         return kept
 
     def _notes_cost(self, notes: Iterable[Note]) -> int:
-        return sum(self._cost(prompts.note_item(note, self._zone)) for note in notes)
+        return sum(prompts.note_item(note, self._zone).cost(self._count) for note in notes)
 
-    def _cost(self, item: batching.PromptItem) -> int:
-        return self._count(str(item)) + 1
+    def _turns_cost(self, turns: Iterable[Turn]) -> int:
+        return sum(prompts.turn_item(turn).cost(self._count) for turn in turns)

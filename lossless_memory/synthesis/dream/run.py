@@ -8,7 +8,7 @@ import attrs
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, NotFound
-from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.profile import profile
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.leases import claimed
 from lossless_memory.models.llm import replies
@@ -42,7 +42,7 @@ def dream(
     journal = services.journal
     with journal.read() as view:
         pins = Facts(view, journal.now()).pinned_notes()
-        entries = entries_in(journal, view) if pins else ()
+    entries = profile(journal, (), None, services.count) if pins else ()
     unreported = [pin for pin in pins if not any(pin.id in why for why in report.skipped)]
     warnings = upkeep.contradicted_pins(unreported, entries)
     return attrs.evolve(report, skipped=(*report.skipped, *warnings))
@@ -167,17 +167,15 @@ class _DreamRun:
         if not any(turn.text.strip() for turn in turns):
             self._commit(Step("extract", [], read))
             return
-        shown, errors = (
-            self._gatherer.shown(turns, self._unreviewed(), prompt_tokens),
-            {**self._errors},
-        )
+        shown = self._gatherer.shown(turns, self._unreviewed(), prompt_tokens)
+        errors_before = dict(self._errors)
         if self._ask(chain, prompt_tokens, "extract", shown, read):
             return
         conversations = dict.fromkeys(turn.conversation for turn in turns)
         if len(conversations) == 1:
             failed.update(ids)
             return
-        self._errors = errors
+        self._errors = errors_before
         for name in conversations:
             own = [turn for turn in turns if turn.conversation == name]
             self._extract(chain, prompt_tokens, own, ending, failed)
@@ -195,7 +193,7 @@ class _DreamRun:
         try:
             answer = chain.ask(self._journal, prompt, reject=partial(_flaw, prompt))
         except ChainFailed as failure:
-            if failure.fits or not failure.answered:
+            if failure.ends_job:
                 raise
             self._errors[stage] = str(failure)
             return False

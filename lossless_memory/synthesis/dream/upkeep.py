@@ -58,7 +58,7 @@ def passed_plans(working: WorkingSet, today: date) -> Iterator[Change]:
 def contradicted_pins(pins: Sequence[Note], entries: Sequence[ProfileEntry]) -> list[str]:
     """Return a report on each pinned note that a later entry of the profile ends."""
     reports = {}
-    for entry in sorted(entries, key=lambda entry: entry.at):
+    for entry in entries:
         if revisions.may_end_something(entry.text):
             for pin in pins:
                 if entry.at > pin.at and revisions.ends(pin.text, entry.text, new=entry.text):

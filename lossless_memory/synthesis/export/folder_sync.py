@@ -63,7 +63,8 @@ class Folder:
         wanted = {path: _hash(text.encode()) for path, text in pages.items()}
         found = {path: self._state(path) for path in sorted({*wanted, *self._owned})}
         differing = [path for path, state in found.items() if state != wanted.get(path)]
-        conflicts = {path: why for path in differing if (why := self._conflict(path, found[path]))}
+        objections = {path: self._conflict(path, found[path]) for path in differing}
+        conflicts = {path: why for path, why in objections.items() if why}
         written = [path for path in differing if path in wanted and path not in conflicts]
         removed = [path for path in differing if path not in wanted and path not in conflicts]
         # Until a file is replaced, its old and its new content are both ours: a kill at any point
@@ -111,7 +112,8 @@ class Folder:
         """Return the manifest. Without a readable one, no file that differs counts as ours."""
         if self._state(MANIFEST) not in (None, _LINK, _BLOCKED):
             with suppress(ValueError, RecursionError):
-                if isinstance(manifest := json.loads((self._root / MANIFEST).read_bytes()), dict):
+                manifest = json.loads((self._root / MANIFEST).read_bytes())
+                if isinstance(manifest, dict):
                     return manifest
         return {}
 

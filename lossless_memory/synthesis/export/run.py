@@ -3,17 +3,13 @@
 import logging
 import os
 from collections.abc import Callable
-from datetime import tzinfo
 from pathlib import Path
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
-from lossless_memory.facts.entries import fitting
-from lossless_memory.facts.profile import entries_in
+from lossless_memory.facts.profile import profile
 from lossless_memory.facts.sources import current_sources
 from lossless_memory.facts.status import Facts
-from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.view import View
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.export.report import Export
@@ -31,10 +27,11 @@ def export(
     progress: Callable[[int, int], None] | None = None,
 ) -> Export:
     """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ."""
-    journal, root, failure = services.journal, _root(folder), None
-    zone = times.zone(services.config.recall.timezone)
+    journal, root = services.journal, _root(folder)
+    failure: ModelError | Conflict | None = None
     if synthesize:
         chain = services.chains.required("export(synthesize=True)")
+        zone = times.zone(services.config.recall.timezone)
         try:
             llm_writer.update(journal, chain, services.count, zone, progress)
         except (ModelError, Conflict) as error:
@@ -42,9 +39,7 @@ def export(
     try:
         # Rendered under the lock, so that an older state never overwrites a newer one.
         with folders.opened(root, journal.scope, force=bool(force)) as target:
-            with journal.read(fresh=True) as view:
-                rendered = _render(journal, view, zone, synthesize=bool(synthesize) and not failure)
-                forgotten = len(view.erased)
+            rendered, forgotten = _render(services, synthesize=bool(synthesize) and not failure)
             if failure and target.forgotten == forgotten:
                 raise failure
             report = target.update(rendered, forgotten)
@@ -91,13 +86,20 @@ def _root(folder: str | os.PathLike[str]) -> Path:
     raise InvalidInput(f"Cannot export to {given!r}: {cause}. Name a folder.")
 
 
-def _render(journal: Journal, view: View, zone: tzinfo, *, synthesize: bool) -> dict[str, str]:
-    now = journal.now()
-    profile = fitting(entries_in(journal, view), None, lambda _: 0)  # All of it, oldest first.
-    said = [entry for entry in profile if entry.id in entry.sources]
-    edition = llm_writer.latest(view, now)[0] if synthesize else None
-    notes = () if edition else Facts(view, now).current_notes()
-    entries, skills = markdown.from_notes(notes, said, zone)
+def _render(services: ScopeServices, *, synthesize: bool) -> tuple[dict[str, str], int]:
+    """Return each file's text by its path, and how many records had been forgotten by then."""
+    journal = services.journal
+    entries = profile(journal, (), None, services.count)
+    with journal.read(fresh=True) as view:
+        now = journal.now()
+        said = [entry for entry in entries if entry.id in entry.sources and entry.id in view]
+        edition = llm_writer.latest(view, now)[0] if synthesize else None
+        notes = () if edition else Facts(view, now).current_notes()
+        sources = current_sources(view, now)
+        forgotten = len(view.erased)
+    zone = times.zone(services.config.recall.timezone)
+    statements, skills = markdown.from_notes(notes, said, zone)
     if edition:
-        entries, skills = [*edition.statements, *entries], list(edition.skills)
-    return markdown.render(current_sources(view, now), entries, skills)
+        statements = [*edition.statements, *statements]
+        skills = list(edition.skills)
+    return markdown.render(sources, statements, skills), forgotten

@@ -75,14 +75,8 @@ def lcm_grep(
         raise InvalidInput('Summaries have no role. Leave role out, or use scope="messages".')
     conversation = bound.conversation_for(conversationId, allConversations)
     within: Json = {"conversation": conversation} if conversation else {}
-    filters: Json = {
-        **within,
-        "kinds": _KINDS[scope],
-        "role": role,
-        "since": since,
-        "until": before,
-    }
-    filters["where"] = where
+    given: Json = {"role": role, "since": since, "where": where, **within}
+    filters: Json = {**given, "kinds": _KINDS[scope], "until": before}
     if mode in ("regex", "verbatim"):
         matches = _grep(bound, pattern, filters, regex=mode == "regex")
         show = partial(_around, chars=SNIPPET_CHARS if mode == "regex" else _VERBATIM_CHARS)
@@ -98,15 +92,7 @@ def lcm_grep(
     search = partial(bound.memory.recall, pattern, mode=mode, **filters)
     if found := collect_hits(search, offset + limit, keep):
         return hits_page(bound, found, offset, limit, brief=True, **within)
-    given = {
-        "scope": scope,
-        "role": role,
-        "since": since,
-        "before": before,
-        "where": where,
-        **within,
-    }
-    return no_hits(bound, found, ["recall"], **given)
+    return no_hits(bound, found, ["recall"], scope=scope, before=before, **given)
 
 
 def _grep(bound: Binding, pattern: str, filters: Json, *, regex: bool) -> list[Scoped[Match]]:
