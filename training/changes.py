@@ -52,7 +52,7 @@ def trials(pairs, others, adjacent_share=ADJACENT):
             before = np.resize(np.append(earlier, before), OTHERS + 1)
             adjacent = np.zeros(len(before), bool)
             adjacent[0 if real and random.random() < adjacent_share else 1] = True
-            yield changes.features(before, np.array([message]), adjacent), real
+            yield changes.features(before[None], np.array([[message]]), adjacent)[:, 0], real
 
 
 def fit(trials):

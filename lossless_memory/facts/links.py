@@ -3,8 +3,8 @@
 These are guesses. They decide what is shown beside what, and never that something is untrue.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numkong
@@ -18,7 +18,7 @@ from lossless_memory.facts.statements.reading import LIKELY
 from lossless_memory.facts.statements.sketch import SKETCH, Sketches
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Store
-from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE
+from lossless_memory.text.classifier.vectors import SCALE
 
 NONE = -1
 MAY_OPEN_PLAY = 0.15
@@ -28,7 +28,9 @@ _NEXT_TURN_LOG_ODDS = -2.5
 _MARGIN = 2.0  # A message changes its best match, and those that are this near to it.
 _MOST_EARLIER, _MOST_LATER, _MOST_TRIED = 3, 2, 4
 _SHORTLIST = 32
-_CHANGE_BONUS = 0.25 * SCALE**2  # For the shortlist, in the units of a product of vectors.
+# For the shortlist, in the units of a product of vectors.
+_CHANGE_BONUS, _ABOVE_ZERO, _ABOVE_ALL = 0.25 * SCALE**2, 2 * SCALE**2, 8 * SCALE**2
+_PAIRS_AT_ONCE, _ROWS_AT_ONCE = 2_000_000, 64
 _LEAST_CHANCE = 0.25  # Of lasting, for a message that changes another.
 _TERSE = 4  # Content words.
 _MOST_UPDATED = 16  # After more new messages than this, starting afresh is quicker.
@@ -39,6 +41,9 @@ _PLAY_TURNS = 10  # Play is taken to be over after this many turns that do not l
 _PLAY_PAUSE = 2 * 3600 * 10**6  # or after a pause of this many microseconds.
 
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Scores = dict[int, float]
+"""Rows with their log odds, the likeliest first."""
 
 
 class Companions(NamedTuple):
@@ -54,12 +59,12 @@ def companions(store: Store, view: View, seqs: Iterable[int]) -> dict[int, Compa
     """Return the companions of each of these rows that is a user's message and has any."""
     links, found = Links.of(store, view), {}
     known = links.sketches["seq"]
-    for seq in seqs:
-        row = links.row_of(seq)
-        if row != NONE:
-            sides = (links.leans_on(row), links.later(row))
-            if any(sides):
-                found[seq] = Companions(*(tuple(known[rows].tolist()) for rows in sides))
+    rows = {seq: links.row_of(seq) for seq in seqs if links.row_of(seq) != NONE}
+    links.look_ahead(rows.values())
+    for seq, row in rows.items():
+        sides = (links.leans_on(row), links.later(row))
+        if any(sides):
+            found[seq] = Companions(*(tuple(known[side].tolist()) for side in sides))
     return found
 
 
@@ -77,7 +82,6 @@ class Links:
         self.opening = np.zeros(0, np.intp)
         """The row that opened the role-play that each is in, or `NONE`."""
         self._previous = np.zeros(0, np.intp)
-        self._vectors = np.zeros((0, DIMENSIONS), np.int8)
         self._rows: dict[int, int] = {}
         self._threads: dict[int, _Thread] = {}
         self._abandoned: frozenset[int] = frozenset()
@@ -104,11 +108,18 @@ class Links:
     def later(self, row: int) -> list[int]:
         """Return the likeliest messages to say what became of this one, oldest first."""
         if row not in self._later:
-            candidates = islice(self._scores(row, forward=True), _MOST_TRIED)
-            chosen = (other for other in candidates if row in self._changed_by(other))
-            best = islice(chosen, _MOST_LATER)
-            self._later[row] = sorted(best, key=lambda other: (self.at[other], other))
+            self.look_ahead([row])
         return self._later[row]
+
+    def look_ahead(self, rows: Iterable[int]) -> None:
+        """Find the links of many rows together, which is far quicker than one by one."""
+        new = [row for row in rows if row not in self._later]
+        tried = {row: list(scores)[:_MOST_TRIED] for row, scores in self._scores(new, forward=True)}
+        changing = (row for row in new if self.sketches["change"][row] >= LIKELY)
+        self._look_back(chain(changing, *tried.values()))
+        for row, others in tried.items():
+            chosen = [other for other in others if row in self._earlier[other]]
+            self._later[row] = self._oldest_first(chosen[:_MOST_LATER])
 
     def leans_on(self, row: int) -> list[int]:
         """Return what says whose words a message has, or what it changes without naming it."""
@@ -123,7 +134,10 @@ class Links:
         for label, least, turns in _HINTS:
             recent = islice(self._turns_before(row), turns)
             found += [turn for turn in recent if self.sketches[label][turn] >= least]
-        return sorted(set(found), key=lambda other: (self.at[other], other))
+        return self._oldest_first(set(found))
+
+    def _oldest_first(self, rows: Iterable[int]) -> list[int]:
+        return sorted(rows, key=lambda row: (self.at[row], row))
 
     def _turns_before(self, row: int) -> Iterator[int]:
         """Yield a conversation's earlier turns, back to the last that ended a role-play."""
@@ -135,42 +149,58 @@ class Links:
         return bool(self._terse[row])
 
     def _changed_by(self, row: int) -> dict[int, float]:
-        if row not in self._earlier:
-            scored = list(self._scores(row, forward=False).items())[:_MOST_EARLIER]
-            self._earlier[row] = {n: odds for n, odds in scored if odds >= scored[0][1] - _MARGIN}
+        self._look_back([row])
         return self._earlier[row]
 
-    def _scores(self, row: int, *, forward: bool) -> dict[int, float]:
-        """Return the later or the earlier rows that may pair with this one, the likeliest first."""
-        adjacent = self._previous == row if forward else np.zeros(len(self.at), bool)
-        if not forward and self._previous[row] != NONE:
-            adjacent[self._previous[row]] = True
-        rows = self._shortlist(row, adjacent, forward=forward)
-        if not len(rows):
-            return {}
-        one, many = self.sketches[row : row + 1], self.sketches[rows]
-        pair = (one, many) if forward else (many, one)
-        odds = changes.log_odds(*pair, adjacent[rows])
-        # A change with no better match is about the turn before it, whatever words they share.
-        follows = adjacent[rows] & (pair[1]["change"] >= LIKELY)
-        odds[follows] = np.maximum(odds[follows], _NEXT_TURN_LOG_ODDS)
-        order = np.lexsort((-rows, -odds.round(3)))
-        order = order[odds[order] >= _LEAST_LOG_ODDS]
-        return dict(zip(rows[order].tolist(), odds[order].tolist(), strict=True))
+    def _look_back(self, rows: Iterable[int]) -> None:
+        """Find the earlier messages that each of these may change."""
+        new = [row for row in set(rows) if row not in self._earlier]
+        for row, scores in self._scores(new, forward=False):
+            least = max(scores.values(), default=0) - _MARGIN
+            best = islice(scores.items(), _MOST_EARLIER)
+            self._earlier[row] = {other: odds for other, odds in best if odds >= least}
 
-    def _shortlist(self, row: int, adjacent: NDArray[np.bool_], *, forward: bool) -> Rows:
-        after = self.at > self.at[row]
-        after[row:] |= self.at[row:] == self.at[row]
-        allowed = after & self._may_change if forward else ~after & self._may_change[row]
-        allowed &= self.active & (self._speakers == self._speakers[row])
-        allowed[row] = False
-        rows = np.flatnonzero(allowed)
-        if len(rows) <= _SHORTLIST:
-            return rows
-        products = numkong.cdist(self._vectors[row : row + 1], self._vectors, metric="dot")
-        likeness = np.asarray(products)[0] + (self._bonus if forward else 0)
-        likeness[adjacent] = np.inf
-        return rows[np.argpartition(likeness[rows], -_SHORTLIST)[-_SHORTLIST:]]
+    def _scores(self, rows: Sequence[int], *, forward: bool) -> Iterator[tuple[int, Scores]]:
+        """Yield each row with the later or the earlier rows that may pair with it."""
+        size = min(_PAIRS_AT_ONCE // max(len(self.at), 1) + 1, _ROWS_AT_ONCE)
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
+            yield from zip(batch, self._score_batch(np.array(batch), forward=forward), strict=True)
+
+    def _score_batch(self, rows: Rows, *, forward: bool) -> list[Scores]:
+        others, allowed = self._shortlists(rows, forward=forward)
+        first, second = (rows[:, None], others) if forward else (others, rows[:, None])
+        earlier, later = self.sketches.take(first), self.sketches.take(second)
+        adjacent = self._previous[second] == first
+        odds = changes.log_odds(earlier, later, adjacent)
+        # A change with no better match is about the turn before it, whatever words they share.
+        follows = adjacent & (later["change"] >= LIKELY)
+        odds[follows] = np.maximum(odds[follows], _NEXT_TURN_LOG_ODDS)
+        owners, places = np.nonzero(allowed & (odds >= _LEAST_LOG_ODDS))
+        others, odds = others[owners, places], odds[owners, places]
+        found: list[Scores] = [{} for _ in rows]
+        for n in np.lexsort((-others, -odds.round(3))).tolist():
+            found[owners[n]][int(others[n])] = float(odds[n])
+        return found
+
+    def _shortlists(self, rows: Rows, *, forward: bool) -> tuple[Rows, Mask]:
+        """Return the rows that are most like each of these, and which of them may pair with it."""
+        column, place = rows[:, None], self._place_in_time
+        vectors = self.sketches["vector"][rows]
+        likeness = np.asarray(numkong.dots_packed(vectors, self._vectors)) + _ABOVE_ZERO
+        if forward:
+            allowed = (place > place[column]) & (self._may_change & self.active)
+            likeness += self._bonus
+            likeness[self._previous == column] = _ABOVE_ALL
+        else:
+            allowed = (place < place[column]) & self.active & self._may_change[column]
+            following = np.flatnonzero(self._previous[rows] != NONE)
+            likeness[following, self._previous[rows[following]]] = _ABOVE_ALL
+        allowed &= self._speakers == self._speakers[column]
+        likeness *= allowed
+        count = min(_SHORTLIST, len(place))
+        best = likeness.argpartition(-count, axis=1)[:, -count:]
+        return best, allowed[np.arange(len(rows))[:, None], best]
 
     def _extend(self, view: View, sketches: Sketches) -> None:
         first = len(self.sketches)
@@ -186,16 +216,18 @@ class Links:
         self.active = np.append(self.active, active)
         self.opening = np.append(self.opening, opening)
         self._previous = np.append(self._previous, previous)
-        self._vectors = np.concatenate([self._vectors, new["vector"]])
+        self._vectors = numkong.dots_pack(np.ascontiguousarray(sketches["vector"]), dtype="int8")
+        self._place_in_time = self.at.argsort(kind="stable").argsort(kind="stable").astype(np.int32)
         self._speakers = sketches["speaker"].copy()
         self._terse = (sketches["change"] >= LIKELY) & (sketches["terms"][:, _TERSE] == 0)
-        self._bonus = sketches["change"] * _CHANGE_BONUS
+        self._bonus = (sketches["change"] * _CHANGE_BONUS).astype(np.int32)
         self._may_change = (sketches["chance"] >= _LEAST_CHANCE) & (self.opening == NONE)
         if len(new) > _MOST_UPDATED or not in_order:
             self._earlier, self._later = {}, {}
         elif self._later:
+            self._look_back(range(first, len(sketches)))
             for row in range(first, len(sketches)):
-                for earlier in self._changed_by(row):
+                for earlier in self._earlier[row]:
                     self._later.pop(earlier, None)
 
     def _follow_threads(

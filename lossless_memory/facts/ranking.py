@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory.facts.entries import ProfileEntry
-from lossless_memory.facts.links import MAY_OPEN_PLAY, NONE, Links
+from lossless_memory.facts.links import MAY_OPEN_PLAY, NONE, Links, Mask
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.retired import Retirements
 from lossless_memory.facts.statements.index import StatementIndex
@@ -36,7 +36,6 @@ _HALF_LIFE = 18  # Months, of a plan's weight.
 _READ_AHEAD = 64
 _LONG_ENTRY = 400  # Characters.
 
-Mask = NDArray[np.bool_]
 _Choose = Callable[[int, Reading], Sequence[Statement]]
 
 
@@ -96,8 +95,15 @@ class Ranking:
             wordings = self._links.sketches["wording"][batch].tolist()
             pairs = zip(batch.tolist(), wordings, strict=True)
             new = [(row, wording) for row, wording in pairs if wording not in self._shown_wordings]
-            self._index.readings(self._view, [int(self._seqs[row]) for row, _ in new])
+            self._read_ahead([row for row, _ in new])
             yield from (row for row, wording in new if wording not in self._shown_wordings)
+
+    def _read_ahead(self, rows: list[int]) -> None:
+        """Find the links and the readings of these rows, and of what became of them, together."""
+        self._links.look_ahead(rows)
+        sequels = [later for row in rows for later in self._links.later(row)]
+        self._links.look_ahead(sequels)
+        self._index.readings(self._view, self._seqs[sorted({*rows, *sequels})].tolist())
 
     def _ranked(self, wanted: Mask, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         notes = note_entries(self._view, self._now)

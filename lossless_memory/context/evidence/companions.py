@@ -18,7 +18,7 @@ from lossless_memory.text import passages
 from lossless_memory.text.sameness import ignoring_style
 
 _BEST = 3  # So many hits bring their other passages, and the other half of their exchange.
-_FOLLOWED = 24  # So many bring what became of them. Each takes a search of its own.
+_FOLLOWED = 24  # So many bring what became of them.
 _CLEAR_SCORE, _CLEAR_LEAD = 0.4, 0.05
 _WHOLE_SHARE = 0.25  # Of the budget.
 _COMPANION_SHARE = 0.5  # Of its hit's score.
@@ -43,7 +43,8 @@ class Companions:
                 continue
             _read_statements(journal)
             with journal.read(refresh=False) as view:
-                finder = _Finder(journal, view, self._request)
+                followed = [hits[rank] for rank in ranks if rank < _FOLLOWED]
+                finder = _Finder(journal, view, self._request, followed)
                 for rank in ranks:
                     id = hits[rank].id
                     groups[id] = finder.group(hits, rank) if id in view else []
@@ -61,8 +62,14 @@ def _read_statements(journal: Journal) -> None:
 class _Finder:
     """Finds the companions of one scope's hits. Use it only while the view is held."""
 
-    def __init__(self, journal: Journal, view: View, request: ContextRequest) -> None:
-        self._store, self._view, self._request = journal.store, view, request
+    def __init__(
+        self, journal: Journal, view: View, request: ContextRequest, followed: Sequence[Hit]
+    ) -> None:
+        from lossless_memory.facts import links  # It loads numpy.
+
+        self._view, self._request = view, request
+        seqs = [view.seq(hit.id) for hit in followed if hit.id in view]
+        self._links = links.companions(journal.store, view, seqs)
         self._facts = Facts(view, request.search.as_of or journal.now())
         # A companion might not pass the caller's filters.
         self._is_filtered = bool(request.search.request.filters.given().keys() - {"as_of"})
@@ -75,8 +82,7 @@ class _Finder:
         best, *other_parts = _parts(hit) if rank < _BEST else [hit]
         sequels, exchange = list[Hit](), list[Hit]()
         if isinstance(hit.record, Message) and not self._is_filtered:
-            if rank < _FOLLOWED:
-                sequels = self._quotes(self._sequels(hit.record), hit)
+            sequels = self._quotes(self._sequels(hit.record), hit)
             if rank < _BEST:
                 exchange = self._quotes(self._exchange(hit.record), hit)
         group = [best, *sequels, *exchange, *other_parts]
@@ -105,10 +111,7 @@ class _Finder:
 
     def _sequels(self, message: Message) -> list[int]:
         """Return what became of a user's message, and what it refers to without naming it."""
-        from lossless_memory.facts import links  # It loads numpy.
-
-        seq = self._view.seq(message.id)
-        found = links.companions(self._store, self._view, [seq]).get(seq)
+        found = self._links.get(self._view.seq(message.id))
         return [*found.later, *found.earlier] if found else []
 
     def _exchange(self, message: Message) -> list[int]:
