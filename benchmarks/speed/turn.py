@@ -22,11 +22,12 @@ from benchmarks.speed import timing
 from benchmarks.speed.corpus import arbitrary_vectors
 from lossless_memory import Config, Embedder
 from lossless_memory.models.embedders.factory import open_embedder
+from lossless_memory.models.embedders.loading import LocalEmbedder
 
 _HISTORY, _BUDGET = 1_000, 8_000
 
 
-class RealLater:
+class RealLater(LocalEmbedder):
     """The default embedder, once `real` is set. The history's vectors do not affect the times."""
 
     name, thread_safe = "benchmark", True

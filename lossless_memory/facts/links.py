@@ -30,7 +30,8 @@ _MOST_EARLIER, _MOST_LATER, _MOST_TRIED = 3, 2, 4
 _SHORTLIST = 32
 # For the shortlist, in the units of a product of vectors.
 _CHANGE_BONUS, _ABOVE_ZERO, _ABOVE_ALL = 0.25 * SCALE**2, 2 * SCALE**2, 8 * SCALE**2
-_PAIRS_AT_ONCE, _ROWS_AT_ONCE = 2_000_000, 64
+_PAIRS_AT_ONCE, _ROWS_AT_ONCE = 800_000, 64
+_ROW_BITS = 32
 _LEAST_CHANCE = 0.25  # Of lasting, for a message that changes another.
 _TERSE = 4  # Content words.
 _MOST_UPDATED = 16  # After more new messages than this, starting afresh is quicker.
@@ -44,6 +45,10 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Scores = dict[int, float]
 """Rows with their log odds, the likeliest first."""
+
+_Thread = tuple[int, int, int, int]
+"""A conversation's last row, its time, its play's opening, and the turns since any play."""
+_NO_THREAD = NONE, 0, NONE, 0
 
 
 class Companions(NamedTuple):
@@ -198,8 +203,13 @@ class Links:
             likeness[following, self._previous[rows[following]]] = _ABOVE_ALL
         allowed &= self._speakers == self._speakers[column]
         likeness *= allowed
+        # With its row in the low bits each value is unique. Among equals, a partition is slow.
+        keys = likeness.astype(np.int64)
+        keys <<= _ROW_BITS
+        keys |= np.arange(len(place))
         count = min(_SHORTLIST, len(place))
-        best = likeness.argpartition(-count, axis=1)[:, -count:]
+        keys.partition(-count, axis=1)
+        best = keys[:, -count:] % 2**_ROW_BITS
         return best, allowed[np.arange(len(rows))[:, None], best]
 
     def _extend(self, view: View, sketches: Sketches) -> None:
@@ -235,28 +245,17 @@ class Links:
     ) -> tuple[list[int], list[int]]:
         """Return each new row's previous turn, and the opening of its play."""
         previous, opening = [], []
-        columns = self.sketches[first:][["conversation", "scene", "play", "end"]].tolist()
-        for n, (conversation, scene, play, end) in enumerate(columns):
-            before = self._threads.get(conversation, _NO_THREAD)
-            over = end >= LIKELY or at[n] - before.at > _PLAY_PAUSE or before.plain >= _PLAY_TURNS
-            opened_by = NONE if over else before.opening
-            previous.append(before.row)
+        new = self.sketches[first:]
+        columns = (new[name].tolist() for name in ("conversation", "scene", "play", "end"))
+        for n, (conversation, scene, play, end) in enumerate(zip(*columns, strict=True)):
+            before, before_at, opened_by, plain = self._threads.get(conversation, _NO_THREAD)
+            if end >= LIKELY or at[n] - before_at > _PLAY_PAUSE or plain >= _PLAY_TURNS:
+                opened_by = NONE
+            previous.append(before)
             opening.append(opened_by)
             if opened_by == NONE and scene >= _OPENS_PLAY:
                 opened_by = first + n
             if active[n]:
-                plain = 0 if play >= LIKELY else before.plain + 1
-                self._threads[conversation] = _Thread(first + n, at[n], opened_by, plain)
+                plain = 0 if play >= LIKELY else plain + 1
+                self._threads[conversation] = first + n, at[n], opened_by, plain
         return previous, opening
-
-
-class _Thread(NamedTuple):
-    """Where a conversation stands. `plain` counts the turns since one that looked like play."""
-
-    row: int
-    at: int
-    opening: int
-    plain: int
-
-
-_NO_THREAD = _Thread(NONE, 0, NONE, 0)

@@ -33,7 +33,7 @@ _PREFERENCES = ("rule", "taste")
 _STEPS = 20  # Weights are rounded to this many, and of equals the newer comes first.
 _MONTH = 30 * 24 * 3600 * 10**6
 _HALF_LIFE = 18  # Months, of a plan's weight.
-_READ_AHEAD = 64
+_READ_AHEAD = 32
 _LONG_ENTRY = 400  # Characters.
 
 _Choose = Callable[[int, Reading], Sequence[Statement]]
@@ -99,11 +99,15 @@ class Ranking:
             yield from (row for row, wording in new if wording not in self._shown_wordings)
 
     def _read_ahead(self, rows: list[int]) -> None:
-        """Find the links and the readings of these rows, and of what became of them, together."""
-        self._links.look_ahead(rows)
-        sequels = [later for row in rows for later in self._links.later(row)]
-        self._links.look_ahead(sequels)
-        self._index.readings(self._view, self._seqs[sorted({*rows, *sequels})].tolist())
+        """Find the links and the readings of these rows, and of their companions, together."""
+        links, found = self._links, set(rows)
+        while rows:
+            links.look_ahead(rows)
+            rows = list(
+                {each for row in rows for each in links.later(row) + links.leans_on(row)} - found
+            )
+            found.update(rows)
+        self._index.readings(self._view, self._seqs[sorted(found)].tolist())
 
     def _ranked(self, wanted: Mask, shown: Mask, choose: _Choose) -> Iterator[ProfileEntry]:
         notes = note_entries(self._view, self._now)

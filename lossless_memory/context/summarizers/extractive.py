@@ -10,6 +10,7 @@ import attrs
 
 from lossless_memory.context.summarizers import salience
 from lossless_memory.context.summarizers.quotes import Quote, split
+from lossless_memory.journal.records.conversation import EXTRACTIVE
 from lossless_memory.messages.tokens.estimate import clip
 from lossless_memory.protocols import CountTokens, SummaryRequest
 
@@ -25,7 +26,7 @@ class ExtractiveSummarizer:
     """Writes a summary in the form of a transcript, so that it can be summarized in turn."""
 
     count: CountTokens
-    name = "extractive"
+    name = EXTRACTIVE
 
     def summarize(self, request: SummaryRequest) -> str:
         quotes, count = list(split(request)), self.count

@@ -155,8 +155,10 @@ class StatementIndex:
     def _add(self, sketches: Sketches) -> None:
         size = self._size + len(sketches)
         if size > len(self._rows):
-            self._rows = np.concatenate([self.sketches, np.zeros(size, SKETCH)])
-        self._rows[self._size : size] = sketches
+            old, self._rows = self.sketches, np.zeros(2 * size, SKETCH)
+            self._rows[: self._size].view(np.uint8)[:] = old.view(np.uint8)
+        # As bytes, since numpy copies records a field at a time.
+        self._rows[self._size : size].view(np.uint8)[:] = sketches.view(np.uint8)
         self._size = size
 
 

@@ -12,6 +12,9 @@ from lossless_memory.messages import content, formats, pieces
 from lossless_memory.messages.formats.neutral import Result
 from lossless_memory.text import validation
 
+EXTRACTIVE = "extractive"
+"""The `model` of a summary that no model wrote, and that quotes its sources."""
+
 
 @attrs.frozen(kw_only=True)
 class Message(Record):

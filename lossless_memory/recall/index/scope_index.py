@@ -81,8 +81,7 @@ class ScopeIndex:
         unique = list(set(seqs))
         records = dict(zip(unique, view.records(unique), strict=True))
         spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
-        embedded = segment_format.embedded_text
-        return [embedded(records[n], records[n].text[start:end]) for n, start, end in spans]
+        return [segment_format.embedded_text(records[n], start, end) for n, start, end in spans]
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)

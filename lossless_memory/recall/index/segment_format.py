@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 
 from lossless_memory.journal import where
 from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.records.conversation import Message, Summary
+from lossless_memory.journal.records.conversation import EXTRACTIVE, Message, Summary
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
-from lossless_memory.text import dates, passages, times, words
+from lossless_memory.text import dates, english, passages, times, words
 from lossless_memory.text.headings import Outline
+from lossless_memory.text.patterns import lazy_re
 
 PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
-WORDS_VERSION = 6
+WORDS_VERSION = 7
 """Raise it with any change to passages, terms, traits or the layout of rows."""
 
 _ROW = np.dtype(
@@ -31,6 +32,9 @@ _ROW = np.dtype(
 )
 _EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
 _EMBEDDED_OF_SUMMARY = 2
+_KEY_WORDS = 40
+_WORD = lazy_re(r"[^\W_]+(?:[.'’][^\W_]+)*")
+_NO_KEY_WORDS = english.STOP_WORDS | english.FILLER
 
 
 class RecordLabel(NamedTuple):
@@ -119,10 +123,27 @@ def metadata_term(entry: str) -> int:
     return words.term(f"\1{entry}")
 
 
-def embedded_text(record: Record, passage: str) -> str:
-    """Return a passage as it is embedded: after its speaker's name, if it has one."""
+def embedded_text(record: Record, start: int, end: int) -> str:
+    """Return a passage as it is embedded.
+
+    Past the opening of an assistant's reply, that is its key words alone. They take a third of the
+    time, and find the reply as often.
+    """
+    passage = record.text[start:end]
+    if start and isinstance(record, Message) and record.author == "assistant":
+        passage = _key_words(passage) or passage
+    return with_name(record, passage)
+
+
+def with_name(record: Record, passage: str) -> str:
+    """Return a passage after its speaker's name, if it has one."""
     name = record.raw.get("name") if isinstance(record, Message) else None
     return f"{name}: {passage}" if name else passage
+
+
+def _key_words(passage: str) -> str:
+    distinct = dict.fromkeys(_WORD.findall(passage.lower()))
+    return " ".join([word for word in distinct if word not in _NO_KEY_WORDS][:_KEY_WORDS])
 
 
 def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:
@@ -130,10 +151,12 @@ def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:
 
     That is all but the start of a tool's call or result, such as a file or a log, which people
     look up by its words, and of a summary, whose originals have vectors. It is also the middle of
-    a giant message.
+    a giant message, and all of a summary that only quotes its originals.
     """
+    if isinstance(record, Summary):
+        return record.model == EXTRACTIVE or n >= _EMBEDDED_OF_SUMMARY
     if not isinstance(record, Message):
-        return isinstance(record, Summary) and n >= _EMBEDDED_OF_SUMMARY
+        return False
     if part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT):
         return n > 0 and part_traits[n - 1] == part_traits[n]
     return _EMBEDDED_HEAD <= n < len(part_traits) - _EMBEDDED_TAIL

@@ -50,7 +50,7 @@ class LateInteraction:
 
 
 def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
-    texts = [segment_format.embedded_text(hit.record, hit.text) for hit in hits]
+    texts = [segment_format.with_name(hit.record, hit.text) for hit in hits]
     embedded = embedder.embed_tokens([_in_first_person(query, hits), *texts])
     asked, *passages = map(_without_marks, embedded)
     # How near each token of the question comes to any token of each passage.
