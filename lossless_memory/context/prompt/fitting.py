@@ -11,6 +11,7 @@ from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 
 _KEPT = 0.3
 _FILLED = 0.65
+_LAST_EXCHANGE = 0.7
 _BESIDE_RECALL = 0.5  # Of the summaries' usual room.
 _SMALLEST_LEAF = 1_500
 _SMALLEST_SUMMARY = 100  # A tiny budget cuts what is shown, not what later summaries build on.
@@ -94,7 +95,7 @@ def _shortest(older: Sequence[RenderedItem], limits: Limits) -> int:
 def excerpt_oversized(
     items: Sequence[RenderedItem], limits: Limits, renderer: Renderer
 ) -> list[RenderedItem]:
-    """Excerpt each turn that takes over half the room, but the last one if it can stay whole."""
+    """Excerpt each turn that takes over half the room, but the last ones if they can stay whole."""
     if not items:
         return []
     *older, last = items
@@ -104,8 +105,19 @@ def excerpt_oversized(
         else renderer.excerpt(item, limits.excerpt)
         for item in older
     ]
+    if _last_exchange(items, limits):
+        shown[-1:] = older[-1:]
     fits = last.tokens <= limits.room - _shortest(older, limits)
     return [*shown, last if fits else renderer.excerpt(last, limits.excerpt)]
+
+
+def _last_exchange(items: Sequence[RenderedItem], limits: Limits) -> int:
+    """Return the tokens of the open request and the reply before it, or 0 if they are too many.
+
+    A request such as "make it shorter" needs that reply word for word.
+    """
+    exchange = total(items[-2:]) if items and items[-1].is_open_request else 0
+    return exchange if exchange <= limits.room * _LAST_EXCHANGE else 0
 
 
 def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
@@ -143,9 +155,7 @@ def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[Render
     """
     older = items[: _recent_start(items, int(limits.room * limits.share * _KEPT))]
     size = (limits.room - total(item for item in older if item.is_open_request)) * limits.share
-    # A request such as "make it shorter" needs the reply before it word for word.
-    exchange = total(items[-2:]) if items and items[-1].is_open_request else 0
-    start = _recent_start(items, int(max(size * _KEPT, exchange if exchange <= size / 2 else 0)))
+    start = _recent_start(items, max(int(size * _KEPT), _last_exchange(items, limits)))
     tokens = max(size * _KEPT, size * _FILLED - total(items[start:]))
     return items[:start], int(tokens * _BESIDE_RECALL if limits.recalls else tokens)
 
