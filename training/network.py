@@ -39,17 +39,14 @@ class Network(nn.Module):
             vectors = vectors * (torch.rand(len(ids), 1) > 0.06 * noise)
             own_rows = own_rows * (torch.rand(len(ids)) > 0.25 * noise)
         pieces = self.read(torch.cat([vectors, self.own(own_rows)], 1))
-        for layer, reach in zip(self.convolve, REACHES, strict=True):
-            sides = take(pieces, batch.piece_neighbours(-reach), batch.piece_neighbours(reach))
-            pieces = pieces + layer(torch.cat([pieces, *sides], 1)).relu()
+        for layer, sides in zip(self.convolve, batch.piece_neighbours(), strict=True):
+            pieces = pieces + layer(beside(pieces, sides)).relu()
         peak = torch.segment_reduce(pieces, "max", lengths=lengths)
         mean = torch.segment_reduce(pieces, "mean", lengths=lengths)
         pooled = torch.cat([peak, mean, pieces[batch.starts]], 1)
         alone = self.pool(nn.functional.dropout(pooled, 0.2 * noise)).relu()
-        around = take(
-            alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
-        )
-        mixed = self.mix(nn.functional.dropout(torch.cat([alone, *around], 1), 0.2 * noise))
+        around = beside(alone, batch.sentence_neighbours())
+        mixed = self.mix(nn.functional.dropout(around, 0.2 * noise))
         states = alone + mixed.relu()
         return self.label(states), states
 
@@ -66,9 +63,9 @@ class Network(nn.Module):
         np.savez_compressed(file, labels=self.labels, common=np.uint16(self.common), **weights)
 
 
-def take(rows, *indexes):
+def beside(rows, indexes):
     padded = torch.cat([rows, torch.zeros_like(rows[:1])])
-    return [padded.index_select(0, torch.from_numpy(index % len(padded))) for index in indexes]
+    return padded[torch.from_numpy(indexes)].flatten(1)
 
 
 def loss(scores, targets, wanted):

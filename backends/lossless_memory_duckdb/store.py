@@ -20,7 +20,8 @@ _LAST_ROW = """
     SELECT seq, id FROM journal
     WHERE scope = $1 AND seq = (SELECT max(seq) FROM journal WHERE scope = $1)"""
 _OF_PRODUCER = "FROM segments WHERE scope = ? AND producer = ?"
-_INSERT_ROW = "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_ROW_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?)"
+_FEW_ROWS = 4
 _INSERT_COLUMNS = "INSERT INTO journal SELECT ?, " + ", ".join(
     f"unnest(?::JSON::{'TEXT' if kind is str else 'BIGINT'}[])"
     for kind in get_type_hints(Row).values()
@@ -43,7 +44,7 @@ class DuckDBStore:
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._shared = SharedConnection(path, timeout)
-        self._insert_row: Statement | None = None
+        self._inserts: dict[int, Statement] = {}
 
     def scopes(self) -> Sequence[str]:
         return sorted(scope for (scope,) in self._select("SELECT DISTINCT scope FROM journal"))
@@ -125,12 +126,14 @@ class DuckDBStore:
         return known[scope]
 
     def _insert(self, db: Connection, scope: str, rows: Sequence[Row]) -> None:
-        if len(rows) > 1:
+        count = len(rows)
+        if count > _FEW_ROWS:
             _insert_columns(db, scope, rows)
             return
-        if self._insert_row is None:  # Parsing it each time would slow an append markedly.
-            [self._insert_row] = db.extract_statements(_INSERT_ROW)
-        db.execute(self._insert_row, [scope, *rows[0]])
+        if count not in self._inserts:  # Parsing it each time would slow an append markedly.
+            insert = f"INSERT INTO journal VALUES {', '.join([_ROW_VALUES] * count)}"
+            [self._inserts[count]] = db.extract_statements(insert)
+        db.execute(self._inserts[count], [value for row in rows for value in (scope, *row)])
 
     def _rows(self, query: str, *parameters: object) -> list[Row]:
         return sorted(map(Row._make, self._select(query, *parameters)))

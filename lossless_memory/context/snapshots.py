@@ -29,6 +29,7 @@ from lossless_memory.messages.formats.cost import FRAMING_TOKENS
 from lossless_memory.recall.results import Hit
 
 _NEAR = 64  # The rows that are searched for a snapshot where nothing else bounds the search.
+_KEPT = 32
 
 Found = dict[str, tuple[Record, str]]
 """Records by id, each with the name of its scope."""
@@ -39,6 +40,20 @@ class Answered(NamedTuple):
 
     snapshot: ContextSnapshot
     length: int
+
+
+class _Decoded:
+    """The snapshots that were read last. Each turn reads them again, and they cannot change."""
+
+    def __init__(self) -> None:
+        from cachetools import FIFOCache  # Importing the package loads no other.
+
+        self._by_seq: FIFOCache[int, ContextSnapshot] = FIFOCache(_KEPT)
+
+    def get(self, view: View, seq: int) -> ContextSnapshot:
+        if seq not in self._by_seq:
+            self._by_seq[seq] = _snapshot(view.record(seq))
+        return self._by_seq[seq]
 
 
 def digests(view: View, items: Iterable[RenderedItem], format: str) -> dict[str, str]:
@@ -98,8 +113,9 @@ def _before_reply(view: View, reply: Record) -> list[ContextSnapshot]:
 
 
 def _between(view: View, after: str | None, rows: range) -> list[ContextSnapshot]:
-    seqs = [seq for seq in rows if view.types[seq] == ContextSnapshot.type]
-    return [each for each in map(_snapshot, view.records(seqs)) if each.after == after]
+    decoded = view.attach(_Decoded, _Decoded)
+    found = [decoded.get(view, seq) for seq in rows if view.types[seq] == ContextSnapshot.type]
+    return [each for each in found if each.after == after]
 
 
 def _last(snapshots: Sequence[ContextSnapshot], format: str) -> ContextSnapshot | None:

@@ -17,7 +17,6 @@ from lossless_memory.facts.statements.index import StatementIndex
 from lossless_memory.facts.statements.reading import LIKELY
 from lossless_memory.facts.statements.sketch import SKETCH, Sketches
 from lossless_memory.journal.view import View
-from lossless_memory.protocols import Store
 from lossless_memory.text.classifier.vectors import SCALE
 
 NONE = -1
@@ -60,9 +59,9 @@ class Companions(NamedTuple):
     """What became of it."""
 
 
-def companions(store: Store, view: View, seqs: Iterable[int]) -> dict[int, Companions]:
+def companions(view: View, seqs: Iterable[int]) -> dict[int, Companions]:
     """Return the companions of each of these rows that is a user's message and has any."""
-    links, found = Links.of(store, view), {}
+    links, found = Links.of(view), {}
     known = links.sketches["seq"]
     rows = {seq: links.row_of(seq) for seq in seqs if links.row_of(seq) != NONE}
     links.look_ahead(rows.values())
@@ -92,11 +91,13 @@ class Links:
         self._abandoned: frozenset[int] = frozenset()
         self._earlier: dict[int, dict[int, float]] = {}
         self._later: dict[int, list[int]] = {}
+        self._leans_on: dict[int, list[int]] = {}
 
     @classmethod
-    def of(cls, store: Store, view: View) -> "Links":
+    def of(cls, view: View) -> "Links":
+        """Return the links among the messages that the view's `StatementIndex` has read."""
         links, gone = view.attach(cls, cls), abandoned(view)
-        sketches, known = StatementIndex.of(store, view).sketches, len(links.sketches)
+        sketches, known = view.attach(StatementIndex, StatementIndex).sketches, len(links.sketches)
         if known and links.row_of(int(sketches["seq"][known - 1])) != known - 1:
             links._reset()  # Older messages were read late.
         if gone is not links._abandoned:
@@ -128,6 +129,11 @@ class Links:
 
     def leans_on(self, row: int) -> list[int]:
         """Return what says whose words a message has, or what it changes without naming it."""
+        if row not in self._leans_on:
+            self._leans_on[row] = self._find_leans_on(row)
+        return self._leans_on[row]
+
+    def _find_leans_on(self, row: int) -> list[int]:
         if self.opening[row] != NONE:
             return [int(self.opening[row])]
         found = []
@@ -233,7 +239,7 @@ class Links:
         self._bonus = (sketches["change"] * _CHANGE_BONUS).astype(np.int32)
         self._may_change = (sketches["chance"] >= _LEAST_CHANCE) & (self.opening == NONE)
         if len(new) > _MOST_UPDATED or not in_order:
-            self._earlier, self._later = {}, {}
+            self._earlier, self._later, self._leans_on = {}, {}, {}
         elif self._later:
             self._look_back(range(first, len(sketches)))
             for row in range(first, len(sketches)):

@@ -45,7 +45,7 @@ class Ranking:
     def __init__(self, journal: Journal, view: View) -> None:
         self._view, self._now = view, journal.now()
         self._index = StatementIndex.of(journal.store, view)
-        self._links = Links.of(journal.store, view)
+        self._links = Links.of(view)
         self._retirements = Retirements(view, self._now)
         self._seqs = self._links.sketches["seq"]
         self._in_play = self._links.opening != NONE

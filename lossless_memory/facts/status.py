@@ -109,7 +109,8 @@ class Facts:
         """Return what a reader of this record should be warned of."""
         state, moment = self._state, self._moment
         if isinstance(record, Message):
-            return ("note_superseded",) if self._superseded_parts(record.id) else ()
+            is_affected = state.timelines and self._superseded_parts(record.id)
+            return ("note_superseded",) if is_affected else ()
         holds = {
             "superseded": bool(state.superseded(record.id, moment)),
             "expired": state.expired(record.id, moment),
@@ -138,6 +139,8 @@ class Facts:
     def present(self, record: _R) -> _R:
         """Return a record as users see it: amended, and with its `flags` if it has that field."""
         shown: Any = record
+        if isinstance(record, Message) and record.id not in self._state.entries:
+            return record
         entry = self._state.entries.get(record.id)
         if entry and entry.amendments:
             shown = amended(record, self._view.records(entry.amendments))

@@ -27,7 +27,7 @@ def ignoring_style(text: str) -> str:
         return text
     if text.isupper():
         text = text.lower()
-    return " ".join(word.lower() if _is_plain(word) else word for word in text.split())
+    return " ".join(word.lower() if _is_capitalised(word) else word for word in text.split())
 
 
 def ignoring_whitespace(text: str) -> str:
@@ -51,6 +51,6 @@ def digest(text: str, size: int) -> bytes:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=size).digest()
 
 
-def _is_plain(word: str) -> bool:
-    """Tell whether a word is only letters, with no capital after the first."""
-    return bool(_PLAIN_WORD.fullmatch(word)) and word[1:] == word[1:].lower()
+def _is_capitalised(word: str) -> bool:
+    """Tell whether a word is only letters, and its one capital is the first."""
+    return not word.islower() and word[1:] == word[1:].lower() and bool(_PLAIN_WORD.fullmatch(word))

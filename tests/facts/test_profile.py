@@ -155,7 +155,8 @@ def companions(memory, message):
     journal = memory._journal()
     with journal.read() as view:
         seq = view.seq(message.id)
-        found = links.companions(journal.store, view, [seq]).get(seq, ((), ()))
+        index.StatementIndex.of(journal.store, view)
+        found = links.companions(view, [seq]).get(seq, ((), ()))
         return [[view.record(each).text for each in side] for side in found]
 
 

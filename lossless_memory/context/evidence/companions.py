@@ -1,7 +1,7 @@
 """What a hit brings with it: more of its text, the other half of its exchange, and its sequel."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import attrs
 
@@ -34,14 +34,14 @@ class Companions:
         self.seqs: dict[str, int] = {}
         self._journals, self._request = (services.journal, *services.shared), request
 
-    def of(self, hits: Sequence[Hit]) -> list[list[Hit]]:
+    def of(self, hits: Sequence[Hit], seen: Container[str]) -> list[list[Hit]]:
         """Return each hit's quotes, the most needed first. Pass the best hit first."""
         groups: dict[str, list[Hit]] = {hit.id: [] for hit in hits}
         for journal in self._journals:
             ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
             if not ranks:
                 continue
-            _read_statements(journal)
+            _read_statements(journal, seen)
             with journal.read(refresh=False) as view:
                 followed = [hits[rank] for rank in ranks if rank < _FOLLOWED]
                 finder = _Finder(journal, view, self._request, followed)
@@ -52,11 +52,14 @@ class Companions:
         return [group for group in groups.values() if group]
 
 
-def _read_statements(journal: Journal) -> None:
-    """Do so before the view is held, so that a long backlog is saved for the next process."""
+def _read_statements(journal: Journal, seen: Container[str]) -> None:
+    """Read the user's new messages, unless the model has `seen` them all and needs no quote."""
     from lossless_memory.facts.statements.index import StatementIndex  # It loads numpy.
 
-    StatementIndex.catch_up(journal, hurry=True)
+    with journal.read(refresh=False) as view:
+        can_wait = view.attach(StatementIndex, StatementIndex).lacks_only(view, seen)
+    if not can_wait:
+        StatementIndex.catch_up(journal, hurry=True)
 
 
 class _Finder:
@@ -69,7 +72,7 @@ class _Finder:
 
         self._view, self._request = view, request
         seqs = [view.seq(hit.id) for hit in followed if hit.id in view]
-        self._links = links.companions(journal.store, view, seqs)
+        self._links = links.companions(view, seqs)
         self._facts = Facts(view, request.search.as_of or journal.now())
         # A companion might not pass the caller's filters.
         self._is_filtered = bool(request.search.request.filters.given().keys() - {"as_of"})

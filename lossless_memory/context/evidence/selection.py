@@ -121,7 +121,7 @@ class Selector:
     def _quotes(self, hits: Sequence[Hit], shown: Shown, room: int) -> list[Hit]:
         """Return the hits and their companions, the most needed first, less what is shown."""
         may_fit = within(hits, room, lambda hit: 0 if shown.quotes(hit) else self._tokens(hit))
-        groups = self._companions.of(self._keep(may_fit, hits, "no_room"))
+        groups = self._companions.of(self._keep(may_fit, hits, "no_room"), shown.seen)
         quotes: dict[tuple[str, int, int], Hit] = {}
         for rank, hit in _in_order_of_need(groups):
             # A hit that this block quotes has its companions beside it, wherever else they are.

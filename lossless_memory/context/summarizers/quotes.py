@@ -24,6 +24,7 @@ _MARKUP = lazy_re(r"^(?:[-*#>]+|\d+\.) |\*\*")
 _INTERJECTION = lazy_re(r"(?:(?:Yeah|Yep|So|Oh|Wow|Well|Sure|BTW|Anyway|Actually), )+(?=\w)")
 _LONGEST = 240  # Characters in one quotation.
 _CHUNK = lazy_re(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
+_REPLY_START, _REPLY_END = 800, 600  # Characters.
 _DATED_FROM = 80  # Tokens. In a shorter summary, a date would crowd out what happened.
 
 _CALL = lazy_re(r"([\w.:-]{1,80})\((\{.*)")
@@ -56,21 +57,44 @@ class Quote(NamedTuple):
 
 def split(request: SummaryRequest) -> Iterator[Quote]:
     longest = min(_LONGEST, 3 * request.max_tokens)
-    turn, day, speaker, fenced = 0, "", "", False
+    for number, (day, speaker, lines) in enumerate(_turns(request), 1):
+        shown = day if request.max_tokens >= _DATED_FROM else ""
+        for line, fenced in _worth_reading(lines, speaker):
+            for text, form in _of_line(line, longest, fenced=fenced):
+                yield Quote(number, shown, speaker, text, form)
+
+
+def _turns(request: SummaryRequest) -> list[tuple[str, str, list[str]]]:
+    """Return each turn's day, speaker and lines."""
+    turns: list[tuple[str, str, list[str]]] = []
+    day = ""
     for line in request.text.split("\n"):
-        if not line and request.depth:
-            day = ""
-        elif line and not line.startswith("  "):
+        if not line:
+            day = "" if request.depth else day
+        elif turns and line.startswith("  "):
+            turns[-1][2].append(line.strip())
+        else:
             head = (_QUOTED_TURN if request.depth else _TURN).match(line)
             assert head is not None
-            turn, day, speaker, line = turn + 1, head[1] or day, head[2] or "", line[head.end() :]
-            fenced = False
-        if (line := line.strip()).startswith("```"):
+            day = head[1] or day
+            turns.append((day, head[2] or "", [line[head.end() :].strip()]))
+    return turns
+
+
+def _worth_reading(lines: list[str], speaker: str) -> Iterator[tuple[str, bool]]:
+    """Yield a turn's lines, and whether each is in a fence of code.
+
+    The middle of a long reply is passed over, but for calls. Its opening and its end sum it up.
+    """
+    before, after, fenced = 0, sum(map(len, lines)), False
+    for line in lines:
+        after -= len(line)
+        is_middle = speaker == "assistant" and before > _REPLY_START and after > _REPLY_END
+        before += len(line)
+        if line.startswith("```"):
             fenced = not fenced
-        elif line:
-            shown = day if request.max_tokens >= _DATED_FROM else ""
-            for text, form in _of_line(line, longest, fenced=fenced):
-                yield Quote(turn, shown, speaker, text, form)
+        elif line and (not is_middle or _CALL.match(line)):
+            yield line, fenced
 
 
 def mentions_fault(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 from cachetools import LRUCache
@@ -71,6 +71,11 @@ class StatementIndex:
     @property
     def nbytes(self) -> int:
         return self._rows.nbytes + int(self._readings.currsize)
+
+    def lacks_only(self, view: View, ids: Container[str]) -> bool:
+        """Tell whether these are all the messages that a caller in a hurry would still read."""
+        new = view.seqs(Message.type, after=self._scanned)
+        return not self._put_off and all(view.ids[seq] in ids for seq in new)
 
     def on_forget(self, seq: int, tombstone_seq: int) -> None:
         """Drop the row's sketch alone, since reading all the others again would take long."""

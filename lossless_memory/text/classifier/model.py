@@ -19,6 +19,7 @@ Ints = NDArray[np.intp]
 REACHES = (1, 2, 4)
 """How many pieces to each side each convolution looks."""
 
+_SIDES = np.array([0, -1, 1])
 _MOST_PIECES = 128
 _BATCH = 64  # Texts.
 
@@ -62,16 +63,16 @@ class Batch(NamedTuple):
         counts = np.array([len(text) for text in texts], np.intp)
         return cls(ids, lengths.cumsum() - lengths, lengths, counts)
 
-    def piece_neighbours(self, offset: int) -> Ints:
-        return _neighbours(self.lengths, offset)
+    def piece_neighbours(self) -> Ints:
+        """Return, for each of `REACHES`, a row for each piece: itself, and one to each side."""
+        offsets = np.multiply.outer(REACHES, _SIDES)
+        return _neighbours(self.lengths, offsets[:, None])
 
-    def sentence_neighbours(self, offset: int) -> Ints:
-        return _neighbours(self.counts, offset)
-
-    def openings(self) -> Ints:
-        """Return the first sentence of each sentence's text, for all but that one itself."""
+    def sentence_neighbours(self) -> Ints:
+        """Return a row for each sentence: itself, one to each side, and its text's first one."""
         first = np.repeat(self.counts.cumsum() - self.counts, self.counts)
-        return np.where(first < np.arange(len(first)), first, -1)
+        opening = np.where(first < np.arange(len(first)), first, -1)
+        return np.concatenate([_neighbours(self.counts, _SIDES), opening[:, None]], axis=1)
 
 
 class Classifier:
@@ -116,26 +117,23 @@ class Classifier:
 
     def _probabilities(self, batch: Batch) -> Floats:
         own = self._own[self._own_row[batch.ids]]
-        pieces = self._layer("read", word_vectors().of(batch.ids), own)
-        for n, reach in enumerate(REACHES):
-            sides = _take(pieces, batch.piece_neighbours(-reach), batch.piece_neighbours(reach))
-            pieces = pieces + _relu(self._layer(f"convolve.{n}", pieces, *sides))
+        pieces = self._layer("read", np.hstack([word_vectors().of(batch.ids), own]))
+        for n, sides in enumerate(batch.piece_neighbours()):
+            pieces = pieces + _relu(self._layer(f"convolve.{n}", _beside(pieces, sides)))
         peak = np.maximum.reduceat(pieces, batch.starts)
         mean = np.add.reduceat(pieces, batch.starts)
         mean /= batch.lengths[:, None]
-        alone = _relu(self._layer("pool", peak, mean, pieces[batch.starts]))
-        around = _take(
-            alone, batch.sentence_neighbours(-1), batch.sentence_neighbours(1), batch.openings()
-        )
-        scores = self._layer("label", alone + _relu(self._layer("mix", alone, *around)))
+        alone = _relu(self._layer("pool", np.hstack([peak, mean, pieces[batch.starts]])))
+        around = _beside(alone, batch.sentence_neighbours())
+        scores = self._layer("label", alone + _relu(self._layer("mix", around)))
         odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
-    def _layer(self, name: str, *inputs: Floats) -> Floats:
+    def _layer(self, name: str, inputs: Floats) -> Floats:
         weight, bias = self._layers[name]
         # Unlike numpy's product, this wakes no BLAS threads, which spin on a busy machine.
-        products = numkong.dots_packed(np.concatenate(inputs, axis=1), weight)
+        products = numkong.dots_packed(inputs, weight)
         outputs: Floats = np.asarray(products, np.float32) + bias
         return outputs
 
@@ -150,17 +148,18 @@ def file_of(job: str) -> Path:
     return Path(__file__).with_name(f"{job}.npz")
 
 
-def _neighbours(sizes: Ints, offset: int) -> Ints:
-    """Return the index `offset` from each item of consecutive groups, or -1 outside its group."""
-    group = np.repeat(np.arange(len(sizes)), sizes)
-    other = np.arange(len(group)) + offset
-    inside = (other >= 0) & (other < len(group))
-    return np.where(inside & (group.take(other, mode="clip") == group), other, -1)
+def _neighbours(sizes: Ints, offsets: Ints) -> Ints:
+    """Return the indexes at `offsets` from each item of consecutive groups, or -1 outside them."""
+    stops = sizes.cumsum().repeat(sizes)[:, None]
+    starts = stops - sizes.repeat(sizes)[:, None]
+    others = np.arange(len(stops))[:, None] + offsets
+    return np.where((others >= starts) & (others < stops), others, -1)
 
 
-def _take(rows: Floats, *indexes: Ints) -> list[Floats]:
-    padded = np.concatenate([rows, np.zeros_like(rows[:1])])
-    return [padded[index] for index in indexes]
+def _beside(rows: Floats, indexes: Ints) -> Floats:
+    """Put the rows that each row of `indexes` names side by side, with zeros for -1."""
+    padded = np.concatenate([rows, np.zeros((1, rows.shape[1]), np.float32)])
+    return padded.take(indexes, axis=0).reshape(len(indexes), -1)
 
 
 def _relu(values: Floats) -> Floats:
