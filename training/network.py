@@ -65,7 +65,8 @@ class Network(nn.Module):
 
 def beside(rows, indexes):
     padded = torch.cat([rows, torch.zeros_like(rows[:1])])
-    return padded[torch.from_numpy(indexes)].flatten(1)
+    taken = padded.index_select(0, torch.from_numpy(indexes.ravel() % len(padded)))
+    return taken.view(len(indexes), -1)
 
 
 def loss(scores, targets, wanted):
