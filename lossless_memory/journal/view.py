@@ -1,13 +1,12 @@
 """One scope's journal, held in this process."""
 
-import heapq
 import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, filterfalse, islice, starmap
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from lossless_memory.errors import IncompatibleStore, NotFound
@@ -120,9 +119,10 @@ class View:
 
     def seq(self, id: str) -> int:
         """Return the `seq` of a record, or raise `NotFound`."""
-        if id in self:
-            return self._seqs_by_id()[id]
-        if isinstance(id, str) and id in self._seqs_by_id():
+        seq = self._seqs_by_id().get(id) if isinstance(id, str) else None
+        if seq and self.types[seq] != FORGOTTEN:
+            return seq
+        if seq:
             raise NotFound(f"The record {id} was forgotten, and cannot be brought back.")
         raise NotFound(
             f"No record has the id {validation.brief(id)} in the scope {self.scope!r}. "
@@ -139,15 +139,19 @@ class View:
 
     def records(self, seqs: Iterable[int]) -> Iterator[Record]:
         """Like `record` for each `seq`, with large payloads fetched in batches."""
+        return starmap(self._decode, self.payloads(seqs))
+
+    def payloads(self, seqs: Iterable[int]) -> Iterator[tuple[int, str]]:
+        """Yield each row's `seq` and JSON, or those of its tombstone if it was forgotten."""
         remaining = (self.erased.get(seq, seq) for seq in seqs)
         while batch := list(islice(remaining, _FETCH_BATCH)):
             loaded = self._load([seq for seq in batch if not self._payloads[seq]])
             for seq in batch:
-                yield self._decode(seq, self._payloads[seq] or loaded[seq])
+                yield seq, self._payloads[seq] or loaded[seq]
 
     def seqs(self, *types: str, after: int = 0) -> Iterator[int]:
         """Return, in order, the `seq` of each record of these types that is not forgotten."""
-        return (seq for seq in self._seqs_of(types, after) if seq not in self.erased)
+        return filterfalse(self.erased.__contains__, self._seqs_of(types, after))
 
     def all(self, kind: type[_R], *, after: int = 0) -> Iterator[_R]:
         """Return, in order, the records of one class that are not forgotten."""
@@ -269,7 +273,8 @@ class View:
 
     def _seqs_of(self, types: Collection[str], after: int) -> Iterator[int]:
         columns = [self._by_type[type] for type in types]
-        return iter(heapq.merge(*(seqs[bisect_right(seqs, after) :] for seqs in columns)))
+        later = [seqs[bisect_right(seqs, after) :] for seqs in columns if seqs and seqs[-1] > after]
+        return iter(later[0] if len(later) == 1 else sorted(chain.from_iterable(later)))
 
     def _load(self, seqs: Collection[int]) -> dict[int, str]:
         loaded: dict[int, str] = {}

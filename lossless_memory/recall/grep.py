@@ -15,9 +15,12 @@ from lossless_memory.journal.where import Where
 from lossless_memory.recall.results import Match
 from lossless_memory.text import validation
 from lossless_memory.text.escapes import unescape
+from lossless_memory.text.patterns import lazy_re
 from lossless_memory.text.times import When
 
 _PAGE = 256
+# A word may be escaped, split between a list's parts or two messages, or a label for binary data.
+_MAY_BREAK_WORDS = lazy_re(r'\\u|:\[|"word_start"|base64')
 _JSON_DEPTH = 3  # A tool's JSON can hold JSON as a string, and so on.
 _MAX_SPANS = 10_000
 _MAX_REPEATS = 200_000
@@ -48,7 +51,8 @@ def grep(
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e6:
         raise InvalidInput(f"timeout must be a number of seconds, not {validation.brief(timeout)}.")
     matches, left = [], float(timeout)
-    for record in _records(journal, filters):
+    word = None if regex else _longest_word(pattern, ignore_case=ignore_case)
+    for record in _records(journal, filters, word):
         if role in (None, getattr(record, "author", None)) and filters.admits_metadata(record):
             text, started = record.text, time.monotonic()
             spans = _spans_in_json(compiled, text, max(left, 1e-6) if regex else None)
@@ -72,6 +76,17 @@ def _compile(pattern: str, *, regex: bool, ignore_case: bool) -> regexes.Pattern
             f"{validation.brief(pattern)} is not a regular expression: {error}. "
             "Correct it, or search for it as plain text."
         ) from error
+
+
+def _longest_word(text: str, *, ignore_case: bool) -> regexes.Pattern[str] | None:
+    """Return the pattern of a text's longest run of letters and digits. JSON escapes none."""
+    word = max(regexes.findall(r"[^\W_]+", text), key=len, default=None)
+    return _compile(word, regex=False, ignore_case=ignore_case) if word else None
+
+
+def _may_hold(payload: str, word: regexes.Pattern[str]) -> bool:
+    """Tell from a record's JSON whether its text may hold a word, which spares decoding most."""
+    return bool(word.search(payload) or _MAY_BREAK_WORDS.search(payload))
 
 
 def _unrolled_size(pattern: str) -> int:
@@ -116,7 +131,9 @@ def _spans(
         ) from error
 
 
-def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
+def _records(
+    journal: Journal, filters: Filters, word: regexes.Pattern[str] | None
+) -> Iterator[Record]:
     """Yield the records that pass, a page at a time so that writers are not kept waiting."""
     span = filters.span()
     with journal.read() as view:
@@ -125,6 +142,8 @@ def _records(journal: Journal, filters: Filters) -> Iterator[Record]:
     for start in range(0, len(seqs), _PAGE):
         with journal.read() as view:
             page = [seq for seq in seqs[start : start + _PAGE] if seq not in view.erased]
+            if word:
+                page = [seq for seq, json in view.payloads(page) if _may_hold(json, word)]
             records = list(view.records(page))
             if filters.where:  # A note's metadata may have been amended.
                 records = list(map(Facts(view, journal.now()).present, records))

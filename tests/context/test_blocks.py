@@ -234,7 +234,8 @@ def test_a_bulk_load_is_skimmed_between_turns(memory, chat):
     assert (len(whole.items), whole.omitted) == (2_021, ())
 
 
-def test_the_reply_before_a_request_outlasts_a_compaction(chat):
-    draft = assistant("Dear Sam, the roof is mended at last. " * 30)
+@pytest.mark.parametrize("sentences", [30, 40, 50, 60])
+def test_the_reply_before_a_request_outlasts_a_compaction(chat, sentences):
+    draft = assistant("Dear Sam, the roof is mended at last. " * sentences)
     chat.extend([*chatter(201), draft, user("Make it shorter.")])
     assert draft in chat.context(1_100, query=True).messages

@@ -75,6 +75,8 @@ class Renderer:
     reads_others: bool = False
     """Whether contexts may show the records of other scopes."""
     zone: tzinfo = UTC
+    _turns: dict[tuple[str, ...], RenderedItem] = attrs.field(factory=dict, init=False, eq=False)
+    """By their messages' ids. A renderer serves one request, which may lay a history out again."""
 
     def local(self, moment: datetime) -> datetime:
         return times.local(moment, self.zone)
@@ -90,7 +92,10 @@ class Renderer:
             run = list(group)
             items += (self.summary(record) for record in run if isinstance(record, Summary))
             for turn in group_turns(record for record in run if isinstance(record, Message)):
-                items.append(self._turn(turn, [_read(message) for message in turn]))
+                ids = tuple(message.id for message in turn)
+                if ids not in self._turns:
+                    self._turns[ids] = self._turn(turn, [_read(message) for message in turn])
+                items.append(self._turns[ids])
         return items
 
     def summary(self, summary: Summary, tokens: int | None = None) -> RenderedItem:

@@ -24,7 +24,7 @@ _MARKUP = lazy_re(r"^(?:[-*#>]+|\d+\.) |\*\*")
 _INTERJECTION = lazy_re(r"(?:(?:Yeah|Yep|So|Oh|Wow|Well|Sure|BTW|Anyway|Actually), )+(?=\w)")
 _LONGEST = 240  # Characters in one quotation.
 _CHUNK = lazy_re(rf"\S.{{0,{_LONGEST}}}(?: |$)|\S{{1,{_LONGEST}}}")
-_REPLY_START, _REPLY_END = 800, 600  # Characters.
+_LEAST_EDGE = 700  # Characters that are read at each end of a reply. A longer summary reads more.
 _DATED_FROM = 80  # Tokens. In a shorter summary, a date would crowd out what happened.
 
 _CALL = lazy_re(r"([\w.:-]{1,80})\((\{.*)")
@@ -59,7 +59,7 @@ def split(request: SummaryRequest) -> Iterator[Quote]:
     longest = min(_LONGEST, 3 * request.max_tokens)
     for number, (day, speaker, lines) in enumerate(_turns(request), 1):
         shown = day if request.max_tokens >= _DATED_FROM else ""
-        for line, fenced in _worth_reading(lines, speaker):
+        for line, fenced in _worth_reading(lines, speaker, max(request.max_tokens, _LEAST_EDGE)):
             for text, form in _of_line(line, longest, fenced=fenced):
                 yield Quote(number, shown, speaker, text, form)
 
@@ -81,7 +81,7 @@ def _turns(request: SummaryRequest) -> list[tuple[str, str, list[str]]]:
     return turns
 
 
-def _worth_reading(lines: list[str], speaker: str) -> Iterator[tuple[str, bool]]:
+def _worth_reading(lines: list[str], speaker: str, edge: int) -> Iterator[tuple[str, bool]]:
     """Yield a turn's lines, and whether each is in a fence of code.
 
     The middle of a long reply is passed over, but for calls. Its opening and its end sum it up.
@@ -89,7 +89,7 @@ def _worth_reading(lines: list[str], speaker: str) -> Iterator[tuple[str, bool]]
     before, after, fenced = 0, sum(map(len, lines)), False
     for line in lines:
         after -= len(line)
-        is_middle = speaker == "assistant" and before > _REPLY_START and after > _REPLY_END
+        is_middle = speaker == "assistant" and min(before, after) > edge
         before += len(line)
         if line.startswith("```"):
             fenced = not fenced

@@ -15,7 +15,7 @@ from lossless_memory.journal.records.conversation import EXTRACTIVE, Message, Su
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
-from lossless_memory.text import dates, english, passages, times, words
+from lossless_memory.text import dates, english, languages, passages, times, words
 from lossless_memory.text.headings import Outline
 from lossless_memory.text.patterns import lazy_re
 
@@ -142,8 +142,9 @@ def with_name(record: Record, passage: str) -> str:
 
 
 def _key_words(passage: str) -> str:
+    common = languages.stop_words(languages.guess(passage)) or _NO_KEY_WORDS
     distinct = dict.fromkeys(_WORD.findall(passage.lower()))
-    return " ".join([word for word in distinct if word not in _NO_KEY_WORDS][:_KEY_WORDS])
+    return " ".join([word for word in distinct if word not in common][:_KEY_WORDS])
 
 
 def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:

@@ -128,3 +128,11 @@ def test_the_counting_grows_in_step_with_the_source():
         return sum(map(len, read))
 
     assert counted(4_000) < 5 * counted(1_000)
+
+
+def test_a_long_reply_is_summed_up_by_its_ends_and_a_persons_text_is_read_whole():
+    filler = [f"  Step {n} is much like the others." for n in range(60)]
+    lines = "\n".join([FACTS[1], *filler, f"  {FACTS[0]}", *filler, f"  {FACTS[2]}"])
+    reply = summary(f"assistant: {lines}", 100)
+    assert [fact in reply for fact in FACTS[:3]] == [False, True, True]
+    assert FACTS[0] in summary(f"user: {lines}", 100)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lossless_memory import Memory
 from lossless_memory.journal.scope_cache import open_store
 from tests.recall.helpers import Hashing, say
-from tests.support import BACKENDS, chatter, url_for
+from tests.support import BACKENDS, assistant, chatter, url_for, user
 
 WORDS = st.lists(st.sampled_from(["ferry", "tram", "late", "Porto", "I", "why?"]), min_size=1)
 
@@ -99,3 +99,16 @@ def test_a_damaged_index_is_passed_over_and_repaired():
     with Memory.open(store=store, embedder=Hashing()) as memory:
         assert ranked(memory, "order 1050") == before
         assert memory.doctor(repair=True).ok
+
+
+def test_only_what_earns_a_vector_is_embedded():
+    steps = "The ferry is the one that you want to take. " * 30
+    with Memory.open("memory://", embedder=(embedder := Hashing())) as memory:
+        chat = memory.conversation("chat")
+        chat.extend([*chatter(60), user(f"{steps}Then a tram."), assistant(f"{steps}Then a bus.")])
+        [summary, *_] = chat.compact(1_200).summaries
+        memory.embed_pending()
+        assert memory.recall("bus", mode="semantic")[0].record.role == "assistant"
+    assert any(text.endswith("take. Then a tram.") for text in embedder.seen)
+    assert [text for text in embedder.seen if "bus" in text] == ["ferry want take bus", "bus"]
+    assert not any(text.startswith(summary.text[:80]) for text in embedder.seen)
