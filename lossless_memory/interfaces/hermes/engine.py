@@ -102,14 +102,14 @@ class Engine(ContextEngine):  # type: ignore[misc]
         force: bool = False,
         memory_context: str = "",
     ) -> list[Json]:
-        self._requested, result = False, None
+        self._requested, result, session = False, None, self._session
         focus = "\n".join(filter(None, [focus_topic, memory_context])).strip()
-        if (session := self._session) and messages and not in_review():
+        if session and messages and not in_review():
             with self._serving("compress the conversation") as outcome:
                 if not session.ignored:
                     # A shorter history is meant: after /undo, or to keep a tail out of it.
                     session.record(messages, "rewind")
-                    result = self._shorten(session.chat(), messages, current_tokens or 0, focus)
+                    result = self._shorten(session, messages, current_tokens or 0, focus)
             if outcome.error:
                 with self._plugin.catching("hold the conversation back", session):
                     session.store_later(messages)
@@ -121,7 +121,7 @@ class Engine(ContextEngine):  # type: ignore[misc]
         return result
 
     def _shorten(
-        self, chat: Conversation, messages: list[Json], tokens: int, focus: str
+        self, session: HostSession, messages: list[Json], tokens: int, focus: str
     ) -> list[Json]:
         """Fit the history into half of what it has, or of what the threshold leaves for it."""
         size = host_tokens([transcript.without_saved_mark(message) for message in messages])
@@ -132,7 +132,8 @@ class Engine(ContextEngine):  # type: ignore[misc]
         budget = room + 3 * last  # Our count errs high, and the host's low.
         while True:
             budget = max(budget // 2, _SMALLEST_BUDGET)
-            result = transcript.to_host(_context(chat, budget, focus).messages, messages)
+            context = _context(session.chat(), budget, focus)
+            result = transcript.to_host(context.messages, messages, session.began_at)
             # The host's dicts hold copies and fields that a context does not count.
             if host_tokens(result) <= (3 * room + last) // 4 or budget == _SMALLEST_BUDGET:
                 return result if 0 < host_tokens(result) < size * _WORTHWHILE else messages
@@ -164,7 +165,8 @@ class Engine(ContextEngine):  # type: ignore[misc]
                 return {"error": "Compression is off. The user can set compression.enabled."}
             self._requested = True
             return {"scheduled": "Older turns are summarized before your next step."}
-        if (session := self._session) is None:
+        session = self._session
+        if session is None:
             return {"error": "No session has started yet. Try again in the next turn."}
         id = session.id if session.ignored else session.chat().id
         names = [schema["name"] for schema in _schemas()]

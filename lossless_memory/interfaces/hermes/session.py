@@ -13,7 +13,6 @@ from lossless_memory.interfaces.hermes.lineage import Origin
 
 Boundary: TypeAlias = Literal["rewind", "compression"] | None
 
-_MOST_UNSTORED = 16
 _MOST_REWORDED = 64
 
 
@@ -29,6 +28,8 @@ class HostSession:
         self.origin = origin
         self.parent: HostSession | None = None
         """For a subagent, the session that it works for."""
+        self.began_at: int | None = None
+        """The index of the request in the host's history, when the last turn began."""
         self._scope: str | None = None
         self._continues: str | None = None
         self._chat: Conversation | None = None
@@ -36,7 +37,7 @@ class HostSession:
         # Requests as the model was shown them, and as they were said.
         self._reworded: deque[tuple[str, str]] = deque(maxlen=_MOST_REWORDED)
         # Histories that the host had to compress without us, and whether it has just done so.
-        self._unstored: deque[tuple[list[Json], Boundary]] = deque(maxlen=_MOST_UNSTORED)
+        self._unstored: deque[tuple[list[Json], Boundary]] = deque()
         self._shortened = False
 
     @property
@@ -69,17 +70,18 @@ class HostSession:
         self.parent, self._reworded = old.parent, old._reworded
         self._unstored, self._shortened = old._unstored, old._shortened
         self._continues = old.id if old._chat else old._continues or old.id
-        self._scope = old.scope
+        self._scope, self.began_at = old.scope, old.began_at
         if not self.ignored:
             self.chat()
 
     def begin_turn(self, history: Sequence[Json], said: object) -> None:
-        """Note what the user `said`, if the host shows it with a preamble.
+        """Note where the request stands, and what the user `said` if the host adds a preamble.
 
         The host removes the preamble as the turn ends, but a failure or a merge can leave it on.
         """
-        last = history[-1] if history else {}
-        shown = last.get("content") if last.get("role") == "user" else None
+        self.began_at = transcript.request_index(history)
+        last = {} if self.began_at is None else history[self.began_at]
+        shown = last.get("content")
         if isinstance(shown, str) and isinstance(said, str) and said in shown:
             shown, said = shown.strip(), said.strip()
             if said and said != shown:
@@ -116,7 +118,8 @@ class HostSession:
         messages = transcript.storable(history)
         stamped = self.scope != "default" and stamps_messages()
         for message in messages:
-            if message["role"] == "user" and isinstance(text := message["content"], str):
+            text = message["content"]
+            if message["role"] == "user" and isinstance(text, str):
                 for shown, said in self._reworded:
                     text = text.replace(shown, said)
                 message["content"] = without_timestamp(text) if stamped else text

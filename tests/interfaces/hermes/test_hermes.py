@@ -114,6 +114,27 @@ def test_a_long_task_keeps_its_request_and_its_summary(host, profile, earlier):
     assert_sound(profile, host)
 
 
+@pytest.mark.parametrize("earlier", [2, 5], ids=["a summary", "the task list"])
+def test_the_host_writes_the_request_back_over_no_other_message(host, profile, earlier):
+    """It writes to the request's old index, where a summary or the task list may stand by then."""
+    host.start("s")
+    for n in range(earlier):
+        host.say("s", report(50 + n)[:4_000])
+    tasks = {"todos": [{"id": "1", "content": "Count pallets", "status": "pending"}]}
+    searches = [[("lcm_grep", {"pattern": f"{x}{n}"}) for x in "xy"] for n in range(7)]
+    steps = [Say(report(n), calls=calls) for n, calls in enumerate(searches)]
+    profile.script = [Say(calls=[("todo", tasks)]), *steps, "Done."]
+    host.say("s", "Audit the depots.", persist_user_message="Audit the depots.")
+    assert "Count pallets (pending)" in json.dumps(host.state("s")["history"])
+
+    host.start("s")
+    host.say("s", "Thanks.")
+    with profile.memory() as memory:
+        chat = memory.conversation("s")
+        assert len(chat.messages()) == len(chat.messages(active=True)) == 2 * earlier + 27
+    assert_sound(profile, host)
+
+
 def test_the_task_list_that_the_host_adds_is_not_stored(host, profile):
     host.start("s")
     call(host, "s", "todo", todos=[{"id": "1", "content": "Count pallets", "status": "pending"}])
@@ -135,6 +156,10 @@ def test_text_that_imitates_ours_is_stored_as_said(host, profile):
     for text in (bridge, "Go on.", forged):
         said += [text, host.say("s", text)]
     assert said[-5] == bridge
+    host.start("s")
+    said += ["Reloaded.", host.say("s", "Reloaded.")]
+    with profile.memory() as memory:
+        assert [each.text for each in memory.conversation("s").messages(active=True)] == said
     assert profile.stored("s") == said
 
 
