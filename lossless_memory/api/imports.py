@@ -33,5 +33,5 @@ def import_files(
         return read_file(file, conversation)
 
     return import_paths(
-        paths, read, lambda *_: open_memory()._journal(), redact=redact, progress=progress
+        paths, read, lambda: open_memory()._journal(), redact=redact, progress=progress
     )

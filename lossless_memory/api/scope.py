@@ -146,7 +146,7 @@ class Scope:
         if conversation is not None and given.is_dir():
             raise InvalidInput("conversation= takes one file. Join the files, or leave it out.")
         read = partial(read_file, conversation=conversation)
-        imported = import_paths([given], read, lambda *_: journal, redact=redact)
+        imported = import_paths([given], read, lambda: journal, redact=redact)
         self._runtime.after_write(journal)
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.

@@ -93,8 +93,9 @@ def _place(
         message = reconciled(additions, given, editable=structure.editable)
         ref = additions.known(message) or additions.find(earlier_ids.get(id))
         ref = copied.message_for(message, is_stored=ref is not None) or ref
-        if ref is None and without_id and _says(additions, without_id[0], message):
-            ref = without_id.popleft()
+        if ref is None and without_id:
+            is_same = additions.matcher.same_content(without_id[0], Signatures(message.raw))
+            ref = without_id.popleft() if is_same else None
         if ref is None and is_forgotten_anywhere(additions.matcher, message):
             continue
         if ref is None:
@@ -104,10 +105,6 @@ def _place(
             ref = additions.add(message, parent.id if parent else otherwise)
         placed[id], previous = ref, ref.id
     return placed
-
-
-def _says(additions: Additions, ref: MessageRef, message: Incoming) -> bool:
-    return additions.matcher.same_content(ref, Signatures(message.raw))
 
 
 def _merged(

@@ -20,8 +20,6 @@ def plan_by_text(
     If they are not the file's first, they are expected at `position` of the active branch.
     """
     additions = Additions(view, name, now, from_file=True)
-    if not position:
-        messages = without_forgotten_of_namesakes(view, name, messages)
     if position:
         history, matched = additions.history, 0
         for index, message in zip(history.active[position:], messages, strict=False):
@@ -33,4 +31,6 @@ def plan_by_text(
             for message in messages:
                 additions.append(message)
             return [*additions.messages]
+    else:
+        messages = without_forgotten_of_namesakes(view, name, messages)
     return [*plan_sync(additions, messages, "import").records()]

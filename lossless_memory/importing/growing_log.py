@@ -13,19 +13,18 @@ import attrs
 from lossless_memory.errors import InvalidInput
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.importing.importer import Imports, import_spool
-from lossless_memory.importing.transcripts import claude_code, codex, compressed, gemini_cli, logs
+from lossless_memory.importing.transcripts import claude_code, codex, gemini_cli, logs
 from lossless_memory.importing.transcripts.base import (
     IncomingNote,
     Reader,
     Structure,
     name_after_file,
 )
-from lossless_memory.importing.transcripts.json_values import Entry, read_entries
-from lossless_memory.importing.transcripts.reader import collect
+from lossless_memory.importing.transcripts.json_values import Entry
+from lossless_memory.importing.transcripts.reader import collect, entries_of
 from lossless_memory.importing.transcripts.spool import Spool, Transcript
 from lossless_memory.journal.journal import Journal
 from lossless_memory.messages.validate import Incoming
-from lossless_memory.text import textfiles
 
 JournalOf: TypeAlias = Callable[[Mapping[str, Any]], Journal | None]
 """Given the metadata and `at` of a turn's first message, says where it goes: None for nowhere."""
@@ -150,11 +149,8 @@ def _store(spool: Spool, parts: list[_Part]) -> Imports:
 
 def _entries(log: Path, start: int = 0) -> Iterator[Entry]:
     """Yield a log's whole lines after the byte `start`. A host's crash may have left a bad one."""
-    if log.suffix == compressed.SUFFIX:
-        yield from compressed.entries(log)
-        return
-    if log.suffix == ".json":
-        yield from read_entries(textfiles.read_chunks(log), log)
+    if log.suffix in (".json", ".zst"):
+        yield from entries_of(log)
         return
     for number, line in enumerate(_lines(log, start), 1):
         try:

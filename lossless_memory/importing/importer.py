@@ -2,10 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TypeAlias
 
 import attrs
 
@@ -28,10 +27,6 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.redaction.values import MARKER_START
 from lossless_memory.messages.validate import Incoming
-
-_Read: TypeAlias = Callable[[Path], Spool]
-_JournalFor: TypeAlias = Callable[[Path, Spool], Journal]
-_Progress: TypeAlias = Callable[[int, int], None]
 
 _log = logging.getLogger(__name__)
 
@@ -65,49 +60,37 @@ class Imports(list[Imported]):
 
 def import_paths(
     paths: Sequence[Path],
-    read: _Read,
-    journal: _JournalFor,
+    read: Callable[[Path], Spool],
+    open_journal: Callable[[], Journal],
     *,
     redact: bool = False,
-    progress: _Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Imports:
-    """Store the files and folders that the user named. It is an error if none can be stored."""
+    """Store the files and folders that the user named. It is an error if none can be stored.
+
+    A bad file among many is logged and listed, and the rest go in.
+    """
     files = [
         file for path in paths for file in (reader.files_in(path) if path.is_dir() else [path])
     ]
-    if len(paths) == 1 and files == paths:
-        with closing(read(files[0])) as spool:
-            return Imports(import_spool(journal(files[0], spool), spool, redact=redact))
-    done = _import_each(files, read, journal, named=paths, redact=redact, progress=progress)
-    if not done:
-        cause = next(iter(done.errors.values()), "Look for .json or .jsonl files elsewhere.")
-        raise InvalidInput(f"Nothing in {', '.join(map(str, paths[:3]))} can be imported. {cause}")
-    return done
-
-
-def _import_each(
-    files: Sequence[Path],
-    read: _Read,
-    journal: _JournalFor,
-    *,
-    named: Container[Path],
-    redact: bool,
-    progress: _Progress | None,
-) -> Imports:
-    """Store each file in turn. A bad one is logged and listed, and the rest go in."""
     done = Imports()
     for count, file in enumerate(files, 1):
         try:
             with closing(read(file)) as spool:
-                done += import_spool(journal(file, spool), spool, redact=redact)
+                done += import_spool(open_journal(), spool, redact=redact)
         except (InvalidInput, Conflict) as error:
-            if file not in named and isinstance(error, reader.NotATranscript):
+            if [file] == paths:
+                raise
+            if file not in paths and isinstance(error, reader.NotATranscript):
                 done.skipped.append(str(file))
             else:
                 done.errors[str(file)] = str(error)
                 _log.warning("%s was not imported: %s", file.name, error)
         if progress:
             progress(count, len(files))
+    if not done:
+        cause = next(iter(done.errors.values()), "Look for .json or .jsonl files elsewhere.")
+        raise InvalidInput(f"Nothing in {', '.join(map(str, paths[:3]))} can be imported. {cause}")
     return done
 
 
@@ -157,13 +140,15 @@ class _Run:
                 last[record.conversation] = record
                 self._added[record.conversation] += 1
                 self._redacted[record.conversation] += record.metadata.get("redacted", 0)
-        for transcript, messages in [*batch.items()][-1:]:  # Only the last can go on.
-            self._positions[transcript] += len(messages)
-            added = last.get(transcript.structure.name)
-            if added and signatures.of_stored(added.raw) in signatures.Signatures(messages[-1].raw):
-                with self._journal.read() as view:
-                    history = view.project(ConversationIndex).history(added.conversation)
-                    self._positions[transcript] = len(history.active)
+        if not batch:
+            return
+        transcript, messages = batch.popitem()  # Only the last can go on in the next batch.
+        self._positions[transcript] += len(messages)
+        added = last.get(transcript.structure.name)
+        if added and signatures.of_stored(added.raw) in signatures.Signatures(messages[-1].raw):
+            with self._journal.read() as view:
+                history = view.project(ConversationIndex).history(added.conversation)
+                self._positions[transcript] = len(history.active)
 
     def result(self, transcript: Transcript) -> Imported:
         name, repeats = transcript.structure.name, transcript.structure.repeats

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from lossless_memory.facts.notes.changes import NoteChanges
 from lossless_memory.importing.transcripts.base import IncomingNote
@@ -13,6 +14,8 @@ from lossless_memory.journal.view import View
 from lossless_memory.messages import content
 from lossless_memory.messages.redaction import redact
 from lossless_memory.text import times
+
+_BY_TIME = attrgetter("at")
 
 
 def plan_notes(view: View, incoming: Sequence[IncomingNote], now: datetime) -> list[Record]:
@@ -33,7 +36,7 @@ def plan_notes(view: View, incoming: Sequence[IncomingNote], now: datetime) -> l
             continue
         changes.add(note)
         if known:
-            older, newer = sorted([max(known, key=_time), note], key=_time)
+            older, newer = sorted([max(known, key=_BY_TIME), note], key=_BY_TIME)
             changes.supersede(older.id, newer.id, reason="Changed in its source.", at=newer.at)
         known.append(note)
     return changes.records
@@ -88,7 +91,3 @@ class _Forgotten:
 def _redacted(text: str) -> str:
     """One import may redact and another not, so memories are compared without their secrets."""
     return str(redact(text)[0])
-
-
-def _time(note: Note) -> datetime:
-    return note.at

@@ -8,7 +8,8 @@ import psycopg
 import pytest
 
 from lossless_memory import IncompatibleStore, Memory
-from lossless_memory.interfaces.coding_agents import briefing, capture
+from lossless_memory.interfaces.coding_agents import briefing
+from lossless_memory.interfaces.coding_agents.capture import Capture
 from lossless_memory.interfaces.coding_agents.project import project_of
 from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
 from lossless_memory.journal import backup
@@ -71,7 +72,7 @@ def check_project(store, folder):
         by_path = project_of(lived_in.FOLDER).scope_by_path in scopes
         cwd = lived_in.FOLDER if by_path else str(lived_in.make_clone(folder / "clone"))
         projects = Projects(root, Choice())
-        [again] = capture.store_new(root, projects, lived_in.write_log(folder), cwd)
+        [again] = Capture(root, projects).store(lived_in.write_log(folder), cwd)
         memory = projects.memory_of(project_of(cwd))
         assert (again.added, memory.grep("walrus"), root.scopes()) == (0, [], scopes)
         told = briefing.briefing(memory, None, None)

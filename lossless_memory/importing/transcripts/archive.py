@@ -1,10 +1,12 @@
-"""The zip that ChatGPT or claude.ai hands out. It is read as a stream, and never unpacked."""
+"""Packed files, read as a stream: the zip of ChatGPT or claude.ai, and Codex's older logs."""
 
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, cast
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.importing.transcripts.json_values import Entry, read_entries
@@ -25,7 +27,21 @@ def is_archive(file: Path) -> bool:
     return file.is_file() and (file.suffix.lower() == ".zip" or zipfile.is_zipfile(file))
 
 
-def entries(file: Path) -> Iterator[Entry]:
+def zstandard_entries(file: Path) -> Iterator[Entry]:
+    """Yield a packed file's entries. The limit on a file's size holds for what is unpacked."""
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    try:
+        with zstd.open(file) as unpacked:
+            yield from read_entries(textfiles.read_chunks(file, cast(IO[bytes], unpacked)), file)
+    except (zstd.ZstdError, EOFError, OSError) as error:
+        raise InvalidInput(f"Cannot unpack {file}: {error}. Restore it, or delete it.") from error
+
+
+def zip_entries(file: Path) -> Iterator[Entry]:
     """Yield the entries of each `conversations.json` in an archive. Its other files are ignored."""
     try:
         with zipfile.ZipFile(file) as archive:

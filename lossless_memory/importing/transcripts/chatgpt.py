@@ -61,7 +61,8 @@ def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:
     """Put a message in OpenAI's shape, with the export's own under `chatgpt`."""
     if message is None:
         return None
-    if not isinstance(message, dict) or not isinstance(author := message.get("author"), dict):
+    author = message.get("author") if isinstance(message, dict) else None
+    if not isinstance(author, dict):
         raise _damaged(where, "it has no author")
     original = validation.json_value(message, where)
     text = "\n".join(filter(None, _words(original.get("content"))))

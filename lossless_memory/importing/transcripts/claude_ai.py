@@ -58,9 +58,11 @@ def _blocks(said: Json) -> list[Json]:
     """Return a message's words. Its tools' calls and results, which have no ids, become text."""
     blocks = []
     for block in objects(said.get("content")):
-        if (kind := keyword(block.get("type"))) in _OWN_BLOCKS:
-            blocks += [{"type": kind, kind: block[kind]}] if block.get(kind) else []
-        elif words := "\n".join(_words([block.get("input"), block.get("content")])):
+        kind = keyword(block.get("type"))
+        words = "\n".join(_words([block.get("input"), block.get("content")]))
+        if kind in _OWN_BLOCKS and block.get(kind):
+            blocks.append({"type": kind, kind: block[kind]})
+        elif kind not in _OWN_BLOCKS and words:
             blocks.append(_text(f"[{block.get('name') or kind}]\n{words}"))
     if said.get("text") and not any(block["type"] == "text" for block in blocks):
         blocks.append(_text(said["text"]))

@@ -17,12 +17,7 @@ from lossless_memory.importing.transcripts.tree import PREVIOUS, Tree
 from lossless_memory.messages import content
 from lossless_memory.messages.content import Json
 from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
-from lossless_memory.messages.normalize_keys import (
-    canonical,
-    is_message,
-    keyword,
-    lower_keys,
-)
+from lossless_memory.messages.normalize_keys import canonical, is_message, keyword, lower_keys
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import envelopes
 from lossless_memory.text.patterns import lazy_re
@@ -60,7 +55,7 @@ class _Queue:
 
     def __init__(self, structure: Structure) -> None:
         self.unplaced: list[Incoming] = []
-        self._outline = structure
+        self._structure = structure
         self._waiting: dict[str, str] = {}  # The text of each that may yet get an event, by id.
         self._typed: set[str] = set()
         self._dequeued_unseen = False
@@ -80,7 +75,7 @@ class _Queue:
         prompt = logs.without_private(prompt, typed=True)
         if logs.first_text(prompt) not in self._typed:
             self._add(entry, prompt)
-            self._outline.detached.update(self._waiting)
+            self._structure.detached.update(self._waiting)
         self._remove(logs.first_text(prompt))
 
     def deliver(self, id: str, message: Incoming) -> None:
@@ -89,16 +84,17 @@ class _Queue:
         command = " ".join(re.findall(r"<command-(?:name|args)>([^<]*)", said))
         for queued, text in list(self._waiting.items()):
             if f"\n{text}\n" in said or text == command:
-                self._outline.repeats[queued] = id
+                self._structure.repeats[queued] = id
                 del self._waiting[queued]
                 if text == said[1:-1]:  # The same words may be queued twice.
                     break
         if self._dequeued_unseen:
-            self._outline.detached.add(id)
+            self._structure.detached.add(id)
         self._dequeued_unseen = False
 
     def _add(self, entry: Entry, prompt: object) -> None:
-        self._typed.add(text := logs.first_text(prompt))
+        text = logs.first_text(prompt)
+        self._typed.add(text)
         if text.strip() and not _is_notice(text) and not _BARE_COMMAND.fullmatch(text):
             at = entry.fields.get("timestamp")
             id = f"queued-{logs.digest(at or entry.line, prompt)}"
@@ -137,9 +133,9 @@ class _Thread:
             if not self.structure.name and message.role not in SYSTEM_ROLES:  # Never a queued one.
                 self.structure.name = name_after_file(entry.path, [message])
             yield from self._place(message, event)
-        elif isinstance(id := event.get("uuid"), str):
+        elif isinstance(event.get("uuid"), str):
             parent = event.get("parentuuid") or event.get("logicalparentuuid") or PREVIOUS
-            self._tree.add(id, parent, message=False)
+            self._tree.add(event["uuid"], parent, message=False)
         self._session = event.get("sessionid", self._session)
 
     def finish(self) -> Iterator[Incoming]:
@@ -199,11 +195,8 @@ def _message(entry: Entry) -> Incoming | None:
     event = entry.fields
     raw = canonical(event.get("message"))
     origin = None
-    if isinstance(raw, dict) and raw.get("role") == "user" and (said := raw.get("content")):
-        if isinstance(said, str):
-            raw["content"] = logs.without_injected(said)
-        elif isinstance(said, list):
-            raw["content"] = logs.blocks_without_injected(said)
+    if isinstance(raw, dict) and raw.get("role") == "user" and raw.get("content"):
+        raw["content"] = logs.content_without_injected(raw["content"])
         if not raw["content"]:
             return None
         origin = _origin(event, raw["content"])

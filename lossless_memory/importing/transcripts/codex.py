@@ -34,10 +34,12 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
     origin = None
     for entry, line in _wrapped(entries):
         kind, payload = keyword(line.get("type")), lower_keys(line.get("payload"))
+        raw = _summary(payload, origin) if kind == "compacted" else _item(kind, line)
         if kind == "session_meta" and not structure.name:
             started = times.optional_utc(payload.get("timestamp"), f"{entry.where}: timestamp")
             structure.name = name_after_id("codex", payload.get("id"), started)
-            if isinstance(original := payload.get("forked_from_id"), str):
+            original = payload.get("forked_from_id")
+            if isinstance(original, str):
                 structure.forked_from = f"-{original[-8:]}"
             place = _place_of(payload)
         elif kind == "turn_context":
@@ -48,9 +50,10 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
                 start = prompts[-turns] if turns <= len(prompts) else 0
                 structure.inactive.update(ids[start:])
                 del prompts[-turns:]
-        elif raw := _summary(payload, origin) if kind == "compacted" else _item(kind, line):
+        elif raw:
             origin = _origin(raw, line, place)
-            if origin == "meta" and (named := _FOLDER.match(logs.first_text(raw["content"]))):
+            named = origin == "meta" and _FOLDER.match(logs.first_text(raw["content"]))
+            if named:
                 place["folder"] = named[1]
             # Older items have no id, and a line's place is unknown when only the end is read.
             id = logs.digest(line.get("timestamp"), line.get("payload"))
@@ -100,13 +103,13 @@ def _summary(compaction: Json, last_origin: str | None) -> Json | None:
 def _item(line_type: str, line: Json) -> Json | None:
     """Return an item without what our hooks added, or None if nothing of a known kind is left."""
     raw: Json = canonical(line.get("payload")) if line_type == "response_item" else {}
-    if not _ITEM.fullmatch(kind := keyword(lower_keys(raw).get("type"))):
+    kind = keyword(lower_keys(raw).get("type"))
+    if not _ITEM.fullmatch(kind):
         return None
     raw["type"] = kind
-    if raw["type"] == "message" and raw.get("role") != "assistant":
-        if isinstance(raw.get("content"), list):
-            raw["content"] = logs.blocks_without_injected(raw["content"])
-        return raw if raw.get("content") else None
+    if kind == "message" and raw.get("role") != "assistant":
+        raw["content"] = logs.content_without_injected(raw.get("content"))
+        return raw if raw["content"] else None
     return raw
 
 

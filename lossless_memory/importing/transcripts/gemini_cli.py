@@ -81,7 +81,7 @@ class _Records:
                 yield self.structure, message
 
     def _split(self, record: Json, entry: Entry) -> Iterator[Incoming]:
-        def message(role: str, parts: list[object], id: str, origin: str = "") -> Incoming:
+        def message(role: str, parts: list[Json], id: str, origin: str = "") -> Incoming:
             raw, at = {"role": role, "parts": parts}, record.get("timestamp")
             return logs.log_message(raw, entry, id, at, origin=origin, subagent=self._subagent)
 
@@ -89,14 +89,16 @@ class _Records:
         said = [part for part in parts if not {"functionCall", "functionResponse"} & {*part}]
         if keyword(record["type"]) == "user":
             yield from (message("user", [part], key) for key, part in self._results(id, parts))
-            if words := logs.blocks_without_injected([*said]):
+            words = logs.content_without_injected(said)
+            if words:
                 text = "\n".join(map(logs.first_text, words))
                 yield message("user", words, id, self._origin(text))
             return
-        if thoughts := [_thought(each) for each in objects(record.get("thoughts"))]:
-            yield message("model", [*thoughts], f"{id}/thoughts")
+        thoughts = [_thought(each) for each in objects(record.get("thoughts"))]
+        if thoughts:
+            yield message("model", thoughts, f"{id}/thoughts")
         if said:
-            yield message("model", [*said], id)
+            yield message("model", said, id)
         calls = [lower_keys(call) for call in objects(record.get("toolcalls"))]
         for n, call in enumerate(calls):
             asked = {"id": call.get("id"), "name": call.get("name"), "args": call.get("args") or {}}
@@ -109,7 +111,8 @@ class _Records:
         for part in parts:
             response = lower_keys(part.get("functionResponse"))
             key = f"result-{logs.digest(response.get('id') or id, response)}"
-            if response and (answered := str(response.get("id") or key)) not in self._answered:
+            answered = str(response.get("id") or key)
+            if response and answered not in self._answered:
                 self._answered.add(answered)
                 yield key, part
 

@@ -86,6 +86,10 @@ def read_entries(chunks: Iterator[str], path: Path) -> Iterator[Entry]:
         first = scanner.peek()
 
 
+class _TooLong(Exception):
+    """A value goes on past the most that was to be read."""
+
+
 class _Scanner:
     """A position in a window of the file's text, which grows to hold the value that is next."""
 
@@ -112,24 +116,28 @@ class _Scanner:
 
     def value(self) -> Iterator[Entry]:
         """Yield the next value. Of a huge request, yield what surrounds its messages and them."""
-        if entry := self._read(None, most=_LARGE_OBJECT):
-            yield entry
-        elif not (found := _MESSAGES.search(self._text, self._at)) or not self._heads(found):
-            yield from filter(None, [self._read(None)])
-        else:
-            head = self._text[self._at : found.end()] + "]}"
-            yield Entry(json.loads(head), self._path, self._line, group := object(), head)
-            self._move(found.end() - 1)
-            yield from self.items(group)
-            self._text = f'{{"messages": []{self._text[self._at :]}'  # The fields that follow.
-            self._at = 0
-            yield from filter(None, [self._read(group)])
+        try:
+            yield self._read(None, most=_LARGE_OBJECT)
+            return
+        except _TooLong:
+            messages = _MESSAGES.search(self._text, self._at)
+        head = self._text[self._at : messages.end()] + "]}" if messages else ""
+        if messages is None or not _is_object(head):  # The list is no field of this very object.
+            yield self._read(None)
+            return
+        group = object()
+        yield Entry(json.loads(head), self._path, self._line, group, head)
+        self._move(messages.end() - 1)
+        yield from self.items(group)
+        self._text = f'{{"messages": []{self._text[self._at :]}'  # The fields that follow.
+        self._at = 0
+        yield self._read(group)
 
     def items(self, group: object) -> Iterator[Entry]:
         self._move(self._at + 1)
         following = self.peek()
         while following != "]":
-            yield from filter(None, [self._read(group)])
+            yield self._read(group)
             following = self.peek()
             if following == ",":
                 comma = self.where
@@ -140,19 +148,14 @@ class _Scanner:
                 raise self._explain(json.JSONDecodeError("Expecting ','", self._text, self._at))
         self._move(self._at + 1)
 
-    def _heads(self, messages: re.Match[str]) -> bool:
-        """Tell whether the list that was found is a field of the object at this position."""
-        return _is_object(self._text[self._at : messages.end()] + "]}")
-
-    def _read(self, group: object, most: int | None = None) -> Entry | None:
-        """Read the next value, or return None if it is longer than `most`."""
+    def _read(self, group: object, most: int | None = None) -> Entry:
         while True:
             try:
                 value, end = _decode(self._text, self._at)
                 break
             except json.JSONDecodeError as error:
                 if _ends_early(error) and most and len(self._text) - self._at > most:
-                    return None
+                    raise _TooLong from None
                 if not (_ends_early(error) and self._grow()):
                     raise self._explain(error) from error
             except (ValueError, RecursionError) as error:

@@ -96,14 +96,16 @@ def without_injected(text: str) -> str:
     return text if rest == text else rest.strip()
 
 
-def blocks_without_injected(blocks: list[object]) -> list[object]:
-    """Like `without_injected` for each block's text, leaving out those with nothing else."""
+def content_without_injected(said: Any) -> Any:
+    """Like `without_injected`, for a string or for blocks. A block with nothing else goes."""
+    if not isinstance(said, list):
+        return without_injected(said) if isinstance(said, str) else said
     kept = []
-    for block in blocks:
-        if not (isinstance(block, dict) and isinstance(text := block.get("text"), str) and text):
-            kept.append(block)
-        elif rest := without_injected(text):
-            kept.append({**block, "text": rest})
+    for block in said:
+        text = first_text(block) if isinstance(block, dict) else ""
+        rest = without_injected(text)
+        if rest or not text:
+            kept.append({**block, "text": rest} if text else block)
     return kept
 
 
@@ -121,8 +123,3 @@ def digest(*values: object) -> str:
 
 def tool_use(id: object, name: object, arguments: object) -> Json:
     return {"type": "tool_use", "id": id, "name": name, "input": arguments or {}}
-
-
-def tool_result(id: object, output: object, *, failed: object = False) -> Json:
-    block = {"type": "tool_result", "tool_use_id": id, "content": output}
-    return {**block, "is_error": True} if failed else block

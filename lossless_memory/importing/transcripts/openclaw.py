@@ -14,12 +14,7 @@ from lossless_memory.importing.transcripts.base import (
 from lossless_memory.importing.transcripts.json_values import Entry
 from lossless_memory.importing.transcripts.tree import PREVIOUS, Tree
 from lossless_memory.messages.content import Json
-from lossless_memory.messages.normalize_keys import (
-    canonical,
-    is_message,
-    keyword,
-    lower_keys,
-)
+from lossless_memory.messages.normalize_keys import canonical, is_message, keyword, lower_keys
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import envelopes
 
@@ -71,9 +66,8 @@ def _message(entry: Entry, id: str, folder: object) -> Incoming | None:
         case "toolresult":
             output, failed = _content(said.get("content")), said.get("iserror")
             raw = {"role": "tool", "tool_call_id": said.get("toolcallid"), "content": output}
-            raw |= {
-                key: x for key, x in [("name", said.get("toolname")), ("is_error", failed)] if x
-            }
+            optional = {"name": said.get("toolname"), "is_error": failed}
+            raw |= {key: value for key, value in optional.items() if value}
         case "bashexecution":
             text = f"$ {said.get('command')}\n{said.get('output') or ''}"
             raw, origin = {"role": "user", "content": text}, "meta"

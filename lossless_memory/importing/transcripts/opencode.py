@@ -35,7 +35,8 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
             info = lower_keys(object_fields(item).get("info"))
             reverted = reverted or (bool(reverted_from) and info.get("id") == reverted_from)
             for message in _messages(item, info, session):
-                structure.inactive.update([str(message.external_id)] if reverted else [])
+                if reverted:
+                    structure.inactive.add(str(message.external_id))
                 yield structure, message
 
 
@@ -77,7 +78,12 @@ def _blocks(part: Json) -> Iterator[Json]:
             yield logs.tool_use(part.get("callid"), part.get("tool"), state.get("input"))
             if "output" in state or "error" in state:
                 output = state.get("output", state.get("error"))
-                yield logs.tool_result(part.get("callid"), output, failed="error" in state)
+                result = {
+                    "type": "tool_result",
+                    "tool_use_id": part.get("callid"),
+                    "content": output,
+                }
+                yield {**result, "is_error": True} if "error" in state else result
 
 
 def _created(info: Json) -> object:

@@ -16,7 +16,6 @@ from lossless_memory.importing.transcripts import (
     claude_ai,
     claude_code,
     codex,
-    compressed,
     gemini_cli,
     mem0,
     openclaw,
@@ -75,25 +74,24 @@ def as_path(path: object) -> Path:
 
 
 def read_file(
-    file: Path,
-    conversation: str | None = None,
-    *,
-    opened: IO[bytes] | None = None,
+    file: Path, conversation: str | None = None, *, opened: IO[bytes] | None = None
 ) -> Spool:
     """Check a whole file, and return its conversations: as one, if that is given a name."""
     if conversation is not None:
         validation.name(conversation, "The conversation's id")
-    if not opened and archive.is_archive(file):
-        entries = archive.entries(file)
-    elif not opened and file.suffix == compressed.SUFFIX:
-        entries = compressed.entries(file)
-    else:
-        entries = read_entries(textfiles.read_chunks(file, opened), file)
-    spool = collect(_items(entries), file, conversation)
+    spool = collect(_items(entries_of(file, opened)), file, conversation)
     if not spool.transcripts and not spool.notes:
         spool.close()
         raise NotATranscript(f"{file} holds no messages. {_SHAPES}")
     return spool
+
+
+def entries_of(file: Path, opened: IO[bytes] | None = None) -> Iterator[Entry]:
+    if not opened and archive.is_archive(file):
+        return archive.zip_entries(file)
+    if not opened and file.suffix == ".zst":
+        return archive.zstandard_entries(file)
+    return read_entries(textfiles.read_chunks(file, opened), file)
 
 
 def collect(items: Iterable[Item], file: Path, name: str | None) -> Spool:
@@ -107,12 +105,16 @@ def collect(items: Iterable[Item], file: Path, name: str | None) -> Spool:
                 spool.notes.append(item)
                 continue
             structure, message = item
-            if (key := name or structure) not in transcripts:
+            key = name or structure
+            if key not in transcripts:
                 transcripts[key] = Transcript(structure)
-            if not structure.name and message.role not in SYSTEM_ROLES:
-                structure.name = name_after_file(file, [*openings.get(structure, ()), message])
-                structure.named_after_file = not structure.by_id
-            openings[structure] = [] if structure.name else [*openings.get(structure, ()), message]
+            opening = openings.setdefault(structure, [])
+            if not structure.name:
+                opening.append(message)
+                if message.role not in SYSTEM_ROLES:
+                    structure.name = name_after_file(file, opening)
+                    structure.named_after_file = not structure.by_id
+                    opening.clear()
             spool.add(transcripts[key], message)
         on_failure.pop_all()
     spool.transcripts = list(transcripts.values())

@@ -11,7 +11,7 @@ class Tree:
 
     def __init__(self, structure: Structure) -> None:
         self.last: str | None = None
-        self._outline = structure
+        self._structure = structure
         self._latest: dict[str, str | None] = {}  # The last message up to each event.
         self._detached: set[str] = set()
         self._linked = False
@@ -25,15 +25,16 @@ class Tree:
         else:
             follows = None if parent is None and self._linked else self.last
         if isinstance(parent, str) and (parent not in self._latest or parent in self._detached):
-            (self._outline.detached if message else self._detached).add(id)
+            detached = self._structure.detached if message else self._detached
+            detached.add(id)
         self._latest[id] = id if message else follows
         if message:
-            self._outline.parents[id], self.last = follows, id
+            self._structure.parents[id], self.last = follows, id
 
     def off_branch(self, tip: object = None) -> set[str]:
         """Return the messages that do not lead to the event `tip`, or else to the last message."""
-        off, id = set(self._outline.parents), self._latest.get(str(tip)) or self.last
+        off, id = set(self._structure.parents), self._latest.get(str(tip)) or self.last
         while id is not None:
             off.remove(id)
-            id = self._outline.parents[id]
+            id = self._structure.parents[id]
         return off

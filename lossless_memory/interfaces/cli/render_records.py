@@ -42,7 +42,8 @@ def heading(record: Record, flags: Iterable[str] = ()) -> list[Span]:
 
 def show(record: Record, text: str | None = None) -> None:
     say(*heading(record))
-    if text := record.text if text is None else text:
+    text = record.text if text is None else text
+    if text:
         say(text, indent=2)
 
 

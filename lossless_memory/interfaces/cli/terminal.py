@@ -103,7 +103,8 @@ def table(
     """Print columns, with numbers to the right. The last one wraps, or with `clip` is cut."""
     from rich.table import Table
 
-    if not (cells := list(rows)):
+    cells = list(rows)
+    if not cells:
         return
     grid = Table(box=None, pad_edge=False, show_header=bool(headers), header_style="dim")
     for n, first in enumerate(cells[0]):

@@ -35,7 +35,8 @@ def briefing(memory: Memory, branch: str | None, conversation: str | None) -> st
     """
     kinds = ("note", "rule", "refusal", "correction")
     rules = memory.lessons(kinds=kinds, budget=_RULES, wait=INDEX_WAIT)
-    decisions = memory.lessons(kinds="decision", budget=_DECISIONS, known=_texts(rules), wait=0)
+    known = "\n".join(rule.text for rule in rules)
+    decisions = memory.lessons(kinds="decision", budget=_DECISIONS, known=known, wait=0)
     shown = {lesson.id for lesson in (*rules, *decisions)}
     profile = [entry for entry in _about_the_user(memory) if entry.id not in shown]
     exchanges = left_off(memory, branch, conversation)
@@ -66,10 +67,6 @@ def _about_the_user(memory: Memory) -> list[ProfileEntry]:
 
 def _profile_entry(entry: ProfileEntry) -> str:
     return f"- [{entry.id}, {entry.at.astimezone():%Y-%m-%d}] {_start_of(str(entry), _LINE)}"
-
-
-def _texts(lessons: Sequence[Lesson]) -> str:
-    return "\n".join(lesson.text for lesson in lessons)
 
 
 def _lesson(lesson: Lesson) -> str:

@@ -9,7 +9,8 @@ import attrs
 
 from lossless_memory import LosslessMemoryError, Memory, StoreError
 from lossless_memory.adapter import Json, conversation_of_log, logs, redact
-from lossless_memory.interfaces.coding_agents import briefing, capture
+from lossless_memory.interfaces.coding_agents import briefing
+from lossless_memory.interfaces.coding_agents.capture import Capture
 from lossless_memory.interfaces.coding_agents.hosts import Host, Job
 from lossless_memory.interfaces.coding_agents.pending import Pending, PendingFiles
 from lossless_memory.interfaces.coding_agents.project import Project, project_of
@@ -119,7 +120,7 @@ class Hook:
         size = pending.size()
         if size and (keep or size != pending.stored):
             projects = Projects(memory, Choice(pending.named_scope))
-            capture.store_new(memory, projects, Path(pending.log), pending.cwd)
+            Capture(memory, projects).store(Path(pending.log), pending.cwd)
             self._bytes_stored += size - pending.stored
         if keep:
             self._files.put(attrs.evolve(pending, stored=size, fault="", passing=False))

@@ -55,6 +55,11 @@ class Host:
             return Path(moved)
         return Path(moved or Path.home(), self.folder_name)
 
+    def past_logs(self) -> list[Path]:
+        """Return its logs, oldest first."""
+        found = (file for pattern in self.logs for file in self.folder.glob(pattern))
+        return sorted(filter(Path.is_file, found), key=lambda file: (file.stat().st_mtime, file))
+
     def path(self, name: str) -> Path:
         """Return one of its files. One named "~/..." is in the home, unless the folder is set."""
         if name.startswith("~/") and not os.environ.get(self.folder_variable):
@@ -110,7 +115,7 @@ HOSTS = {
             passes="listed",
             logs=("sessions/**/*.json*", "archived_sessions/**/*.json*"),
             compaction_mark=b'"compacted"',
-            advice="Codex runs new hooks only once you trust them. It asks when it next starts.",
+            advice="\nCodex runs new hooks only once you trust them. It asks at its next start.",
         ),
         Host(
             name="gemini",

@@ -45,22 +45,13 @@ class Projects:
             self._scopes[project.root] = self._registry.scopes_of(project, stored)
         return self._scopes[project.root]
 
-    def scope_to_store(
-        self, project: Project, start: Project, conversation: str | None, at: datetime | None
-    ) -> str | None:
-        """Return the scope for what was said in a project, or None if it is or was then left out.
-
-        `start` is where the session began. A conversation stays in the scope that has it, which
-        knows what of it was forgotten.
-        """
-        if self.is_excluded(project, at):
-            return None
-        own, *others = self.scopes_of(project.or_start(start))
-        holders = (name for name in others if self._holds(name, conversation))
-        return next(holders, own)
-
-    def _holds(self, scope: str, conversation: str | None) -> bool:
-        return conversation in self._memory.scope(scope).conversations()
+    def scope_to_store(self, project: Project, conversation: str | None) -> str:
+        """A conversation stays in the scope that has it, which knows what of it was forgotten."""
+        own, *others = self.scopes_of(project)
+        for name in others:
+            if conversation in self._memory.scope(name).conversations():
+                return name
+        return own
 
     def is_excluded(self, project: Project, then: datetime | None = None) -> bool:
         return self._registry.excluded_by(project, then) is not None

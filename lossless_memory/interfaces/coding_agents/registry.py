@@ -10,7 +10,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -72,7 +72,8 @@ class Registry:
         self._links: dict[tuple[str, str], Identity] = {}  # By scope and folder.
         self._exclusions: list[_Exclusion] = []
         self._identities: dict[Project, Identity] = {}
-        for line in self._lines():
+        lines = self._file.read_bytes().splitlines() if self._file.exists() else []
+        for line in lines:
             with suppress(ValueError, TypeError, KeyError):  # A crash may have torn one.
                 self._apply(json.loads(line))
 
@@ -83,8 +84,12 @@ class Registry:
         """
         identity = self._identify(project)
         links = [(scope, known) for (scope, _), known in self._links.items()]
-        unlinked = self._unlinked(stored)
-        links += [(scope, known) for scope in unlinked if (known := _named_in(scope))]
+        linked = {scope for scope, folder in self._links if folder}
+        unlinked = [scope for scope in stored if scope not in linked]
+        for scope in unlinked:
+            known = _named_in(scope)
+            if known:
+                links.append((scope, known))
         found = [scope for scope, known in links if known.is_same_copy(identity)]
         if project.scope_by_path in unlinked:
             found.append(project.scope_by_path)
@@ -166,17 +171,9 @@ class Registry:
         before = (known for known in self._links.values() if known.folder == found.folder)
         return next(before, found)
 
-    def _unlinked(self, stored: Collection[str]) -> list[str]:
-        linked = {scope for scope, folder in self._links if folder}
-        return [scope for scope in stored if scope not in linked]
-
     def _link(self, scope: str, identity: Identity) -> None:
         if self._links.get((scope, identity.folder)) != identity:
             self._append({"scope": scope, **attrs.asdict(identity)})
-
-    def _lines(self) -> Iterator[bytes]:
-        with suppress(FileNotFoundError):
-            yield from self._file.read_bytes().split(b"\n")
 
     def _append(self, change: Json) -> None:
         make_data_folder()

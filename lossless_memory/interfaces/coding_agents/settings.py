@@ -9,7 +9,6 @@ import stat
 import subprocess
 import sys
 import sysconfig
-from collections import defaultdict
 from collections.abc import Callable, MutableMapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -30,7 +29,6 @@ _OUR_COMMAND = re.compile(r"lossless[-_]memory[\w.]*\W+hook\W+\w")
 _SECRET_NAME = re.compile("KEY|PASS|SECRET|TOKEN|AUTH|CRED|CERT|PRIVATE", re.IGNORECASE)
 
 Settings: TypeAlias = MutableMapping[str, Any]
-_Edit: TypeAlias = Callable[[Settings], None]
 
 
 @attrs.frozen
@@ -74,13 +72,8 @@ class Setup:
 
 def plan(host: Host, setup: Setup | None) -> list[FileChange]:
     """Return the changes that make the host run us in this way, or with None not at all."""
-    edits = defaultdict[Path, list[_Edit]](list)
-    options, additions = (setup.options, setup.additions) if setup else (None, False)
-    edits[host.path(host.hooks_file)].append(
-        lambda found: _set_hooks(found, host, options, additions=additions)
-    )
-    edits[host.path(host.servers_file)].append(lambda found: _set_server(found, host, setup))
-    changes = (_change(path, some) for path, some in edits.items())
+    paths = dict.fromkeys(map(host.path, (host.hooks_file, host.servers_file)))
+    changes = (_change(path, host, setup) for path in paths)
     return [change for change in changes if change.before != change.after]
 
 
@@ -191,7 +184,8 @@ def _passing(host: Host, variables: Sequence[str], entry: Settings) -> Settings:
 
 
 def _section(settings: Settings, key: str, kind: type[Any]) -> Any:
-    if not isinstance(found := settings.get(key, kind()), kind):
+    found = settings.get(key, kind())
+    if not isinstance(found, kind):
         raise ValueError(f'"{key}" is not {"a list" if kind is list else "an object"}')
     return found
 
@@ -203,13 +197,16 @@ def _put(settings: Settings, key: str, value: object, *, keep: bool = False) -> 
         settings.pop(key, None)
 
 
-def _change(path: Path, edits: Sequence[_Edit]) -> FileChange:
+def _change(path: Path, host: Host, setup: Setup | None) -> FileChange:
     def edit(settings: Any) -> bool:
         if not isinstance(settings, dict):
             raise ValueError("it is not an object")
         original = deepcopy(settings)
-        for each in edits:
-            each(settings)
+        if path == host.path(host.hooks_file):
+            options = setup.options if setup else None
+            _set_hooks(settings, host, options, additions=bool(setup and setup.additions))
+        if path == host.path(host.servers_file):
+            _set_server(settings, host, setup)
         return bool(settings != original)
 
     try:

@@ -8,19 +8,18 @@ from lossless_memory import Config
 _ALWAYS = ("XDG_DATA_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE")
 _IF_SET = ("LOSSLESS_MEMORY_", "HF_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _BY_SCHEME = {
-    "postgres": ("PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGPASSFILE", "PGSERVICE"),
-    "s3": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
+    "postgres": ("PG", "HOST PORT USER PASSWORD PASSFILE SERVICE"),
+    "s3": ("AWS_", "ACCESS_KEY_ID SECRET_ACCESS_KEY SESSION_TOKEN REGION"),
 }
-_PREFIX_BY_SCHEME = {"postgres": "PG", "s3": "AWS_"}
 
 
 def needed_by(config: Config, url: str) -> list[str]:
     """Return the names of the variables that these settings and this store may read."""
     names, prefixes = list(_ALWAYS), list(_IF_SET)
-    for scheme, usual in _BY_SCHEME.items():
+    for scheme, (prefix, usual) in _BY_SCHEME.items():
         if url.lower().startswith(scheme) and "://" in url:
-            names += usual
-            prefixes.append(_PREFIX_BY_SCHEME[scheme])
+            names += [prefix + name for name in usual.split()]
+            prefixes.append(prefix)
     names += sorted(name for name in os.environ if name.upper().startswith(tuple(prefixes)))
     for model in (*config.llm.chain, *config.llm.synthesis_chain):
         provider = model.provider.upper()

@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 import click
 
-from lossless_memory import Config, Memory, Toolset
+from lossless_memory import Config, Conflict, Imports, InvalidInput, Memory, Toolset
 from lossless_memory.adapter import load_config, without_password
 from lossless_memory.errors import LosslessMemoryError, require
 from lossless_memory.interfaces.cli import options, terminal
@@ -17,7 +17,8 @@ from lossless_memory.interfaces.cli.app import command
 from lossless_memory.interfaces.cli.commands.importing import embed, show_imported
 from lossless_memory.interfaces.cli.session import Session
 from lossless_memory.interfaces.cli.terminal import count, hint, say, some
-from lossless_memory.interfaces.coding_agents import capture, project, settings, variables
+from lossless_memory.interfaces.coding_agents import project, settings, variables
+from lossless_memory.interfaces.coding_agents.capture import Capture
 from lossless_memory.interfaces.coding_agents.command import run
 from lossless_memory.interfaces.coding_agents.hook import Hook
 from lossless_memory.interfaces.coding_agents.hosts import HOSTS
@@ -77,9 +78,9 @@ def setup(
     if remove:
         hint(f"{host.title} no longer uses the memory. What it stored is kept.")
         return
-    hint(f"From its next session on, {host.title} remembers, in {session.url}. {host.advice}")
+    hint(f"From its next session on, {host.title} remembers, in {session.url}.{host.advice}")
     _fetch_model(session)
-    logs = [] if no_import else capture.past_logs(host)
+    logs = [] if no_import else host.past_logs()
     if logs and _agreed(f"Import {count(len(logs), 'past log')}, with secrets replaced?", yes):
         _import_past_logs(session, memory, logs)
 
@@ -132,13 +133,18 @@ def _fetch_model(session: Session) -> None:
 
 
 def _import_past_logs(session: Session, memory: Memory, logs: Sequence[Path]) -> None:
-    past = capture.PastLogs(memory, Projects(memory, session.choice))
+    past, imported = Capture(memory, Projects(memory, session.choice)), Imports()
     with terminal.progress("Importing") as progress:
-        imported = past.store(logs, progress)
+        for done, log in enumerate(logs, 1):
+            try:
+                stored = past.store(log)
+                imported += stored
+                imported.skipped += stored.skipped
+            except (InvalidInput, Conflict) as error:
+                terminal.warn(f"{log} was not imported. {error}")
+            progress(done, len(logs))
     if imported and not session.json:
         show_imported(imported)
-    for path, error in imported.errors.items():
-        terminal.warn(f"{path} was not imported. {error}")
     remarks = {
         "Passed over, as they hold no conversation": imported.skipped,
         "Left out, as you asked": sorted(past.excluded),

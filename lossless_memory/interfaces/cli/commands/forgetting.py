@@ -142,7 +142,8 @@ def _forget_in_all_scopes(
                 terminal.warn(f"The scope {name!r} failed: {error}")
             progress(len(receipts), len(names))
     session.answer(receipts, partial(_show_receipts, dry_run))
-    if failed := len(names) - len(receipts):
+    failed = len(names) - len(receipts)
+    if failed:
         raise click.ClickException(f"{count(failed, 'scope')} failed. Run the command again.")
 
 

@@ -20,7 +20,8 @@ def status(session: Session) -> None:
     memory = session.open()
     figures = memory.status()
     session.answer(figures, _show_status)
-    if not session.json and (others := [s for s in memory.scopes() if s != figures.scope]):
+    others = [name for name in memory.scopes() if name != figures.scope]
+    if others and not session.json:
         hint(f"Other scopes: {terminal.some(others)}. Choose one with --scope.")
 
 
@@ -71,15 +72,7 @@ def scopes(session: Session) -> None:
 
 def _show_sizes(sizes: Sequence[ScopeSize]) -> None:
     rows = [
-        (
-            (size.scope, "cyan"),
-            size.messages,
-            size.notes,
-            size.rows,
-            size.bytes,
-            when(size.last_write),
-        )
-        for size in sizes
+        ((s.scope, "cyan"), s.messages, s.notes, s.rows, s.bytes, when(s.last_write)) for s in sizes
     ]
     terminal.table(("scope", "messages", "notes", "rows", "bytes", "last write"), rows)
     if not sizes:

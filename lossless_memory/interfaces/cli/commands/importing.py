@@ -44,6 +44,8 @@ def import_(
             redact=redact,
             progress=progress,
         )
+    if session.project is not None:
+        memory().lessons()  # It reads them now, as a hook has no time to.
     embed(memory())
     session.answer(imported, show_imported)
     if imported.skipped:
@@ -61,12 +63,15 @@ def embed(memory: Memory) -> None:
 
 
 def show_imported(imported: Sequence[Imported]) -> None:
-    if chats := [each for each in imported if each.conversation]:
+    chats = [each for each in imported if each.conversation]
+    notes = sum(each.notes for each in imported)
+    redacted = sum(each.redacted for each in imported)
+    if chats:
         _show_conversations(chats)
-    if notes := sum(each.notes for each in imported):
+    if notes:
         added = sum(each.added for each in imported if each.notes)
         say(f"Imported {count(added, 'note')}{_known(notes - added)}")
-    if redacted := sum(each.redacted for each in imported):
+    if redacted:
         say(f"Replaced {count(redacted, 'secret')} with a marker.")
 
 
