@@ -381,8 +381,8 @@ class Scope:
     def profile(self, *, budget: int | None = None) -> list[ProfileEntry]:
         """Return what is known about the user, oldest first. It needs no LLM and no embedder.
 
-        That is the current notes of the kinds "profile" and "preference", and the user's own
-        lasting statements, word for word. `budget` keeps the weightiest that fit those tokens.
+        That is the current notes of the kinds "profile" and "preference", the user's own lasting
+        statements, and any note that replaced one. `budget` keeps the weightiest that fit it.
         """
         return profile(self._journal(), self._shared(), budget, self._runtime.count)
 
@@ -442,7 +442,7 @@ class Scope:
         source_ids: Strings,
         text: str,
         *,
-        kind: str | None = None,
+        kind: str = "lesson",
         reason: str = "",
         at: When | None = None,
         tags: Strings | None = None,
@@ -450,8 +450,8 @@ class Scope:
     ) -> Note:
         """Store a note and supersede all its sources by it, in one commit.
 
-        It is pinned if one of them is, and expires with the last if they all do. By default it has
-        their tags, and is a "lesson" unless one of them is in the profile, which it then joins.
+        It is pinned if one of them is, and expires with the last if they all do. It has their tags
+        unless `tags` is given.
         """
         ids = validation.strings(source_ids, "source_ids")
         self._refuse_shared(*ids)

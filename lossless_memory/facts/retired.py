@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState
+from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.statements.own_words import own_words
 from lossless_memory.facts.statements.reading import Reading, Statement
 from lossless_memory.facts.statements.sketch import content_words
@@ -64,7 +64,7 @@ class Retirements:
         retired takes with it the statement that it is mostly made of.
         """
         retired = self._state.is_retired(id, self._moment)
-        shown = self._state.entries[id].kind in PROFILE_KINDS
+        shown = id in self._state.in_profile
         if not retired and not (shown and self._state.is_current(id, self._moment)):
             return False
         note = self._view.get(id).text

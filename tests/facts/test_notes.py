@@ -333,3 +333,16 @@ def test_any_note_that_is_repeated_as_a_preference_joins_the_profile(memory):
     memory.remember("Avoids meat", kind="observation")
     memory.remember("Avoids meat", kind="preference")
     assert texts(memory.profile()) == ["Avoids meat"]
+
+
+def test_whatever_replaces_an_entry_of_the_profile_takes_its_place_there(memory, chat):
+    said = chat.append(user("I live in Porto."))
+    memory.remember("5 mg", key="dose", kind="profile")
+    lisbon, rome = memory.remember("Lives in Lisbon"), memory.remember("Lives in Rome")
+    memory.supersede(lisbon.id, rome.id)
+    assert "5 mg" in str(memory.conversation("new").context(2_000, profile=True).messages)
+    memory.supersede(said.id, lisbon.id)
+    memory.remember("10 mg", key="dose")
+    assert texts(memory.profile()) == ["Lives in Rome", "dose: 10 mg"]
+    context = memory.conversation("new").context(2_000, profile=True)
+    assert {"Lives in Rome", "dose: 10 mg"} <= set(texts(context.profile))

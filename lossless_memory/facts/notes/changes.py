@@ -133,13 +133,13 @@ class NoteChanges:
         source_ids: str | Iterable[str],
         text: str,
         *,
-        kind: str | None = None,
+        kind: str = "lesson",
         reason: str = "",
         at: times.When | None = None,
         tags: str | Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Note:
-        """Return a new note in place of its sources, which is shown wherever one of them was."""
+        """Return a new note in place of its sources, with their pin, their expiry and their tags."""
         validation.text(reason, "reason", blank=True)
         ids = validation.strings(source_ids, "source_ids")
         if not ids:
@@ -149,9 +149,6 @@ class NoteChanges:
             self._require_supersedable(id)
             self._refuse_superseded(id, times.to_micros(moment))
         merged = [self._load(id) for id in ids if id in self._state.entries]
-        if kind is None:
-            has_statements = any(self._type(id) == Message.type for id in ids)
-            kind = merged_kind(merged, "profile" if has_statements else "lesson")
         if tags is None:
             tags = [tag for each in merged for tag in each.tags]
         ends = [each.expires_at for each in merged if each.expires_at]
@@ -323,11 +320,6 @@ class NoteChanges:
                     f"{id} is already superseded{f' by {event.by}' if event.by else ''}. "
                     "Name what is current, or restore this one first."
                 )
-
-
-def merged_kind(notes: Iterable[Note], otherwise: str) -> str:
-    """Return the kind for a merge of notes, such that it takes none of them out of the profile."""
-    return next((note.kind for note in notes if note.kind in PROFILE_KINDS), otherwise)
 
 
 def _may_state(record: Record) -> bool:

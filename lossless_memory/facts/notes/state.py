@@ -95,7 +95,9 @@ class NoteState:
         self.statements: MutableMapping[str, frozenset[Span]] = {}
         """Each message of which single statements were superseded or restored, with their spans."""
         self.for_profile: list[tuple[int, int, str]] = []
-        """The time, `seq` and id of each profile or preference note, in order."""
+        """The time, `seq` and id of each note that is `in_profile`, in order."""
+        self.in_profile: set[str] = set()
+        """The profile and preference notes, and those that replaced one or a user's statement."""
         # Each note's identity, and each identity's notes in the order in which they end for good.
         self._identities: MutableMapping[str, str | bytes] = {}
         self._by_end: dict[str | bytes, list[tuple[int, str]]] = {}
@@ -194,10 +196,9 @@ class NoteState:
             self.notes_by_source[source].append(note.id)
 
     def _set_entry(self, id: str, entry: NoteEntry) -> None:
-        listed = id in self.entries and self.entries[id].kind in PROFILE_KINDS
-        if entry.kind in PROFILE_KINDS and not listed:
-            insort(self.for_profile, (entry.at, entry.seq, id))
         self.entries[id] = entry
+        if entry.kind in PROFILE_KINDS:
+            self._join_profile(id)
         (self.pinned.add if entry.pinned else self.pinned.discard)(id)
         if entry.expires != FOREVER:
             self._add_transition(entry.expires, id)
@@ -219,6 +220,18 @@ class NoteState:
         self._add_transition(at, id)
         if record.by:
             self.replaced[record.by].append(record.target)
+            if id in self.in_profile or id.startswith(f"{Message.prefix}_"):
+                self._join_profile(record.by)
+
+    def _join_profile(self, first: str) -> None:
+        """Put a note into the profile, and whatever has replaced it."""
+        waiting = [first]
+        while waiting:
+            id = waiting.pop()
+            if id in self.entries and id not in self.in_profile:
+                self.in_profile.add(id)
+                insort(self.for_profile, (self.entries[id].at, self.entries[id].seq, id))
+                waiting += [event.by for event in self.timelines.get(id, ()) if event.by]
 
     def _end(self, id: str) -> int:
         """Return when a note is superseded for good, and no earlier than its own time."""

@@ -41,7 +41,7 @@ class NewMemory(StrictModel):
 class NewConsolidation(StrictModel):
     source_ids: Strings = Field(description="The notes to replace.")
     content: str = Field(description="The text of the note that replaces them.")
-    type: str | None = Field(None, description="By default lesson, or a profile note's kind.")
+    type: str = "lesson"
     tags: Strings | None = Field(None, description="By default, those of the sources.")
     reason: str = ""
     at: str | None = None

@@ -6,7 +6,6 @@ from datetime import datetime
 
 import attrs
 
-from lossless_memory.facts.notes.changes import merged_kind
 from lossless_memory.facts.status import Facts, Status
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.notes import Note, Supersession
@@ -86,15 +85,13 @@ class WorkingSet:
         reason = "They say the same."
         for keeper in notes:
             says_it = ignoring_style(keeper.text) == ignoring_style(text)
-            has_kind = keeper.kind == merged_kind([keeper, *notes], keeper.kind)
-            if says_it and has_kind and all(_covers(keeper, note) for note in notes):
+            if says_it and all(_covers(keeper, note) for note in notes):
                 others = tuple(note.id for note in notes if note is not keeper)
                 kept = Change(action="merge", id=keeper.id, text=keeper.text, kind=keeper.kind)
                 return attrs.evolve(kept, replaces=others, reason=reason)
         ids = tuple(note.id for note in notes)
         metadata = {key: value for note in notes for key, value in note.metadata.items()}
-        kind = merged_kind(notes, notes[0].kind)
-        new = Change(action="merge", text=text, kind=kind, metadata=metadata)
+        new = Change(action="merge", text=text, kind=notes[0].kind, metadata=metadata)
         return attrs.evolve(new, sources=ids, replaces=ids, reason=reason)
 
     def _retire(self, text: str, at: datetime) -> None:

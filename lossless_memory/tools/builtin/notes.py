@@ -117,7 +117,7 @@ def consolidate_memories(
     bound: Binding,
     source_ids: Annotated[Sequence[str], Arg("The notes to merge.", ("ids", "sources"))],
     content: Content,
-    type: Annotated[str | None, Arg("Default: lesson, or a profile note's.", ("kind",))] = None,
+    type: NoteType = "lesson",
     reason: Reason = "",
 ) -> Json:
     """Replace overlapping notes with one that you write."""

@@ -95,7 +95,7 @@ def reinstate(session: Session, id: str, at: str | None) -> None:
 @command("Notes")
 @click.argument("ids", nargs=-1, required=True)
 @click.option("-t", "--text", required=True, help="The note that replaces them.")
-@click.option("--kind", help="The new note's kind: by default lesson, or a profile note's.")
+@click.option("--kind", default="lesson", show_default=True, help="The new note's kind.")
 @options.reason
 @options.at
 def consolidate(session: Session, ids: Sequence[str], text: str, **details: Any) -> None:
