@@ -11,6 +11,7 @@ from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compaction, Compactor
 from lossless_memory.context.request import read_context_request
 from lossless_memory.context.result import Context
+from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, NotFound
 from lossless_memory.facts.notes import selection
 from lossless_memory.forgetting.erasure import Receipt
@@ -27,6 +28,7 @@ from lossless_memory.journal.records.conversation import Message, Rollover
 from lossless_memory.journal.view import View
 from lossless_memory.messages.formats import Format
 from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
+from lossless_memory.synthesis.export.run import export_as_configured
 from lossless_memory.text import validation
 
 _log = logging.getLogger(__name__)
@@ -209,7 +211,7 @@ class Conversation:
 
     def forget(self, *, dry_run: bool = False) -> Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
-        return self._forgetting.conversation(self._id, dry_run=dry_run)
+        return exported(self._services, self._forgetting.conversation(self._id, dry_run=dry_run))
 
     def _store(self, incoming: Sequence[Incoming], metadata: object = None) -> list[Message]:
         shared = checked_metadata(metadata)
@@ -228,6 +230,13 @@ class Conversation:
             if committed:
                 self._services.after_write()
         return [committed.get(message.id, message) for message in stored]
+
+
+def exported(services: ScopeServices, receipt: Receipt) -> Receipt:
+    """Take what a forget erased out of the configured export too, and return its receipt."""
+    if receipt.ids and not receipt.dry_run:
+        export_as_configured(services, after_forget=True)
+    return receipt
 
 
 def roll_over(journal: Journal, conversation: str, continues: str) -> None:

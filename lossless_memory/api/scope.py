@@ -7,7 +7,7 @@ from datetime import date, tzinfo
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
-from lossless_memory.api.conversation import Conversation, roll_over
+from lossless_memory.api.conversation import Conversation, exported, roll_over
 from lossless_memory.api.health.doctor import Diagnosis, doctor
 from lossless_memory.api.health.status import Status, status
 from lossless_memory.api.runtime import Runtime
@@ -607,16 +607,18 @@ class Scope:
         """
         if not isinstance(echoes, bool):
             raise InvalidInput(f"echoes must be True or False, not {validation.brief(echoes)}.")
-        if before is not None:
-            if ids or echoes:
-                raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
-            return self._forgetting().older_than(times.to_utc(before, "before"), dry_run=dry_run)
-        self._refuse_shared(*ids)
-        return self._forgetting().records(ids, echoes=echoes, dry_run=dry_run)
+        if before is None:
+            self._refuse_shared(*ids)
+            receipt = self._forgetting().records(ids, echoes=echoes, dry_run=dry_run)
+        elif ids or echoes:
+            raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
+        else:
+            receipt = self._forgetting().older_than(times.to_utc(before, "before"), dry_run=dry_run)
+        return exported(self._services(), receipt)
 
     def forget_scope(self, *, dry_run: bool = False) -> Receipt:
         """Erase all the content of the scope."""
-        return self._forgetting().everything(dry_run=dry_run)
+        return exported(self._services(), self._forgetting().everything(dry_run=dry_run))
 
     # Health
 

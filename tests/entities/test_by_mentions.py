@@ -57,3 +57,8 @@ def test_a_reopen_reads_only_the_rows_that_no_saved_block_holds(monkeypatch):
         assert not memory.entities("Zebulon")
     assert b"Porto" in saved()
     assert b"zebulon" not in saved().lower()
+
+
+def test_a_page_may_be_of_any_size_and_anywhere(memory):
+    memory.remember("We met Bo in Porto.")
+    assert (len(memory.topics(limit=10**30)), memory.entities(offset=10**30)) == (2, [])

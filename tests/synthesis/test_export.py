@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import yaml
@@ -15,6 +16,7 @@ from lossless_memory.journal.records.notes import Note
 from lossless_memory.synthesis.export import markdown
 from lossless_memory.synthesis.export.folder_sync import MANIFEST
 from lossless_memory.synthesis.export.slugs import slug
+from tests.support import user
 from tests.synthesis.scripts import contents
 
 SKILL = "skill/brew-tea/SKILL.md"
@@ -256,3 +258,22 @@ def test_a_kill_leaves_whole_files_that_are_still_ours(filled, tmp_path, step):
     assert "## Key Events\n" in after["MEMORY.md"]
     assert filled.export(tmp_path).ok
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("whole", ["record", "conversation", "scope"])
+def test_a_forget_updates_the_configured_folder_and_creates_none(tmp_path, whole):
+    config = {"export": {"folder": tmp_path}}
+    with Memory.open("memory://", embedder=None, config=config) as memory:
+        memory.forget(memory.remember("Early.").id)
+        assert contents(tmp_path) == {}
+        said = memory.conversation("c").append(user("I'm allergic to sesame."))
+        memory.memorize("A text.")
+        forget = {
+            "record": partial(memory.forget, said.id),
+            "conversation": memory.conversation("c").forget,
+            "scope": memory.forget_scope,
+        }[whole]
+        forget(dry_run=True)
+        assert "sesame" in contents(tmp_path)["MEMORY.md"]
+        forget()
+        assert "sesame" not in str(contents(tmp_path))

@@ -139,7 +139,7 @@ class NoteChanges:
         tags: str | Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Note:
-        """Return a new note in place of its sources, with their pin, their expiry and their tags."""
+        """Return a new note in place of its sources, with their pin, expiry and tags."""
         validation.text(reason, "reason", blank=True)
         ids = validation.strings(source_ids, "source_ids")
         if not ids:

@@ -1,5 +1,7 @@
 """Reading the page and the period that a listing asks for."""
 
+import sys
+
 from lossless_memory.journal.filters import Filters, read_filters
 from lossless_memory.text import times, validation
 
@@ -8,7 +10,8 @@ ALWAYS = Filters().span()
 
 def page(limit: int | None, offset: int) -> slice:
     start = validation.integer(offset, "offset", least=0)
-    return slice(start, None if limit is None else start + validation.integer(limit, "limit"))
+    stop = sys.maxsize if limit is None else start + validation.integer(limit, "limit")
+    return slice(min(start, sys.maxsize), min(stop, sys.maxsize))
 
 
 def period(since: times.When | None, until: times.When | None) -> range:

@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, create_model
 
 from lossless_memory import Memory, Recall
-from lossless_memory.adapter import dump_lines, parse_where
+from lossless_memory.adapter import dump_lines, parse_where, pick_statement
 from lossless_memory.interfaces.http import failures, schemas
 from lossless_memory.interfaces.http.schemas import Event, Item, respond
 
@@ -172,9 +172,11 @@ def consolidate(memory: ScopedMemory, new: schemas.NewConsolidation) -> Response
 def supersede(
     memory: ScopedMemory, id: str, new: schemas.NewSupersession | None = None
 ) -> Response:
-    """Retire a note in favour of another, or of none. A cycle is a 409."""
+    """Retire a note or an entry of the profile, for another or for none. A cycle is a 409."""
     new = new or schemas.NewSupersession.model_validate({})
-    return respond(Event.of(memory.supersede(id, new.superseded_by, reason=new.reason, at=new.at)))
+    retired = pick_statement(memory, id, new.statement)
+    event = memory.supersede(retired, new.superseded_by, reason=new.reason, at=new.at)
+    return respond(Event.of(event))
 
 
 def _chunks(lines: Iterator[bytes]) -> Iterator[bytes]:

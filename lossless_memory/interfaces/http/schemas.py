@@ -49,6 +49,7 @@ class NewConsolidation(StrictModel):
 
 class NewSupersession(StrictModel):
     superseded_by: str | None = Field(None, description="The note that replaces it, if any.")
+    statement: str | None = Field(None, description="Its words, if the id has several entries.")
     reason: str = ""
     at: str | None = None
 

@@ -55,17 +55,22 @@ def export(
     return report
 
 
-def export_as_configured(services: ScopeServices) -> None:
-    """Update `export.folder`, if it is set. A failure is logged, since the write has succeeded."""
+def export_as_configured(services: ScopeServices, *, after_forget: bool = False) -> None:
+    """Update `export.folder`, if it is set. A failure is logged, since the write has succeeded.
+
+    A forget creates no folder, and waits for no model.
+    """
     config, scope = services.config.export, services.journal.scope
     if config.folder is None:
         return
-    folder = Path(config.folder)
+    folder = Path(config.folder).expanduser()
     if scope != "default":
         folder /= f"scopes/{slugs.suffixed(slugs.slug(scope), scope)}"
+    if after_forget and not os.path.lexists(folder / folders.MANIFEST):
+        return
     try:
-        report = export(services, folder, synthesize=config.synthesize)
-    except Exception as error:  # noqa: BLE001 (The source is stored, whatever went wrong here.)
+        report = export(services, folder, synthesize=config.synthesize and not after_forget)
+    except Exception as error:  # noqa: BLE001 (The write stands, whatever went wrong here.)
         _log.warning("The export to %s failed: %s", folder, error)
     else:
         if not report.ok:

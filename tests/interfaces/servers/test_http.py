@@ -381,3 +381,11 @@ def test_the_command_serves_a_shared_store_until_stopped(program, tmp_path, monk
             assert (server.wait(30), server.stderr.read()) == (0, "")
         finally:
             server.kill()
+
+
+def test_one_entry_of_the_profile_is_superseded_and_its_neighbour_stays(memory, client):
+    said = memory.conversation("c").append(user("I'm vegan. I live in Porto."))
+    path = f"/v1/memories/{said.id}/supersede"
+    refused(client.post(path), 422, "exactly one statement")
+    assert client.post(path, json={"statement": "vegan"}).is_success
+    assert [entry.text for entry in memory.profile()] == ["I live in Porto."]
