@@ -14,7 +14,7 @@ _STDIN = Path("-")
 
 def import_files(
     files: Sequence[Path],
-    open_memory: Callable[[], Scope],
+    open_memory: Callable[[set[str]], Scope],
     *,
     stdin: IO[bytes],
     conversation: str | None = None,
@@ -23,7 +23,8 @@ def import_files(
 ) -> Imports:
     """Like `Memory.import_file`, for several files and folders. The path "-" stands for `stdin`.
 
-    `open_memory` is called only for a file that was read whole, so a bad one creates no store.
+    `open_memory` gets the conversations' ids of a file that was read whole, so a bad one creates
+    no store.
     """
     paths = [as_path(file) for file in files]
 
@@ -33,5 +34,5 @@ def import_files(
         return read_file(file, conversation)
 
     return import_paths(
-        paths, read, lambda: open_memory()._journal(), redact=redact, progress=progress
+        paths, read, lambda ids: open_memory(ids)._journal(), redact=redact, progress=progress
     )

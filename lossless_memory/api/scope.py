@@ -111,16 +111,18 @@ class Scope:
             roll_over(journal, id, continues)
         return conversation
 
-    def conversations(self, *, by_activity: bool = False) -> list[str]:
+    def conversations(self, *, by_activity: bool = False, forgotten: bool = False) -> list[str]:
         """Return the ids of the conversations that hold messages, oldest first.
 
-        With `by_activity`, the one whose last message is the latest comes first.
+        With `by_activity`, the one whose last message is the latest comes first. `forgotten` adds
+        those of which nothing is left.
         """
         with self._journal().read() as view:
             index = view.project(ConversationIndex)
+            ids = index.ending_in("") if forgotten else list(index)
             if by_activity:
-                return sorted(index, key=lambda id: view.at[index.last_seq(id)])[::-1]
-            return list(index)
+                return sorted(ids, key=lambda id: view.at[index.last_seq(id)])[::-1]
+            return ids
 
     def conversation_of(self, messages: Iterable[object]) -> str | None:
         """Return the id of the conversation that these messages repeat and go on from, if any."""
@@ -146,7 +148,7 @@ class Scope:
         if conversation is not None and given.is_dir():
             raise InvalidInput("conversation= takes one file. Join the files, or leave it out.")
         read = partial(read_file, conversation=conversation)
-        imported = import_paths([given], read, lambda: journal, redact=redact)
+        imported = import_paths([given], read, lambda _: journal, redact=redact)
         self._runtime.after_write(journal)
         if progress:
             with suppress(ModelError):  # The import has succeeded. Each recall reports this.

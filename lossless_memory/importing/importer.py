@@ -61,14 +61,15 @@ class Imports(list[Imported]):
 def import_paths(
     paths: Sequence[Path],
     read: Callable[[Path], Spool],
-    open_journal: Callable[[], Journal],
+    journal_for: Callable[[set[str]], Journal],
     *,
     redact: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Imports:
     """Store the files and folders that the user named. It is an error if none can be stored.
 
-    A bad file among many is logged and listed, and the rest go in.
+    A bad file among many is logged and listed, and the rest go in. `journal_for` is given the
+    names of a file's conversations.
     """
     files = [
         file for path in paths for file in (reader.files_in(path) if path.is_dir() else [path])
@@ -77,7 +78,8 @@ def import_paths(
     for count, file in enumerate(files, 1):
         try:
             with closing(read(file)) as spool:
-                done += import_spool(open_journal(), spool, redact=redact)
+                names = {transcript.structure.name for transcript in spool.transcripts}
+                done += import_spool(journal_for(names), spool, redact=redact)
         except (InvalidInput, Conflict) as error:
             if [file] == paths:
                 raise

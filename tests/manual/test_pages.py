@@ -8,9 +8,11 @@ from itertools import takewhile
 import click
 import pytest
 
+from lossless_memory import Memory
 from lossless_memory.config import load_config
 from lossless_memory.interfaces.cli.app import root
 from tests.manual.pages import PAGES, ROOT, blocks, prose, run, run_python_blocks
+from tests.support import user
 
 
 def each(pages):
@@ -30,6 +32,32 @@ def test_the_demo_shows_what_it_promises(tmp_path):
     assert "Grapefruit can change" in original
     assert "still hold 4827: 0" in forgotten
     assert "tokens" in cost
+
+
+@pytest.mark.parametrize(
+    ("medicine", "plan", "end"),
+    [
+        (
+            "can i have cranberry juice with my warfarin",
+            "off to lisbon in may!! tips?",
+            "had to cancel lisbon :(",
+        ),
+        (
+            "whats a good breakfast. im on blood thinners btw",
+            "planning 4 days in lisbon this may",
+            "lisbon fell thru",
+        ),
+        ("on sertraline atm, is coffee bad", "going portugal in may", "binned the portugal trip"),
+    ],
+)
+def test_the_readmes_example_holds_in_other_words(medicine, plan, end):
+    with Memory.open("memory://", embedder=None) as memory:
+        memory.conversation("march").extend([user(medicine), user(plan)])
+        memory.conversation("april").append(user(end))
+        june = memory.conversation("june")
+        june.append(user("best thing for a headache"))
+        [sent] = june.context(8_000, query=True, profile=True).messages
+    assert all(said in sent["content"] for said in (medicine, plan, end))
 
 
 @each(PAGES)

@@ -75,14 +75,11 @@ def _blocks(part: Json) -> Iterator[Json]:
         case "subtask" if part.get("prompt"):
             yield {"type": "text", "text": part["prompt"]}
         case "tool":
-            yield logs.tool_use(part.get("callid"), part.get("tool"), state.get("input"))
+            call = part.get("callid")
+            yield logs.tool_use(call, part.get("tool"), state.get("input"))
             if "output" in state or "error" in state:
                 output = state.get("output", state.get("error"))
-                result = {
-                    "type": "tool_result",
-                    "tool_use_id": part.get("callid"),
-                    "content": output,
-                }
+                result = {"type": "tool_result", "tool_use_id": call, "content": output}
                 yield {**result, "is_error": True} if "error" in state else result
 
 

@@ -69,7 +69,9 @@ class Session:
 
     def open_each(self) -> list[Memory]:
         """Like `open`, and then any other scopes that hold the project's memory."""
-        memory = self.open()
+        return self.with_others(self.open())
+
+    def with_others(self, memory: Memory) -> list[Memory]:
         if self.project is None:
             return [memory]
         _, *others = Projects(memory, self.choice).scopes_of(project_of(self.project))

@@ -49,7 +49,7 @@ class Projects:
         """A conversation stays in the scope that has it, which knows what of it was forgotten."""
         own, *others = self.scopes_of(project)
         for name in others:
-            if conversation in self._memory.scope(name).conversations():
+            if conversation in self._memory.scope(name).conversations(forgotten=True):
                 return name
         return own
 

@@ -88,6 +88,22 @@ def test_even_a_bug_is_no_traceback(cli, trip, monkeypatch):
     result = cli.run("status")
     assert (result.code, result.err.count("\n")) == (1, 1)
     assert "Unexpected ZeroDivisionError" in result.err
+    monkeypatch.setenv("LOSSLESS_MEMORY_TRACEBACK", "1")
+    with pytest.raises(ZeroDivisionError):
+        cli.run("status")
+
+
+def test_colour_is_for_terminals_that_do_not_refuse_it(cli, trip, monkeypatch):
+    def is_cyan():
+        return "\x1b[36m" in cli("grep", "Lisbon")
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert not is_cyan()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert is_cyan()
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert not is_cyan()
 
 
 @pytest.fixture

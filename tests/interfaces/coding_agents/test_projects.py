@@ -170,6 +170,17 @@ def test_commands_reach_each_scope_of_a_project(two_scopes, cli):
     assert run("notes") == [note]
 
 
+@pytest.mark.parametrize("everything", [False, True])
+def test_a_log_brings_back_nothing_that_another_scope_forgot(
+    two_scopes, cli, hook, tmp_path, everything
+):
+    [match] = cli.json("grep", "walrus", "--project", two_scopes)
+    cli("forget", "--all" if everything else match["id"], "--yes", "--project", two_scopes)
+    cli("import", tmp_path / "old.jsonl", "--project", two_scopes)
+    assert hook("claude-code", "Stop", tmp_path / "old.jsonl", cwd=two_scopes).code == 0
+    assert cli.json("grep", "walrus", "--project", two_scopes) == []
+
+
 def test_what_was_said_while_left_out_is_never_stored(new_repo, hook, cli, tmp_path):
     shop, lines = new_repo("web"), []
     for word, change in [("walrus", [shop]), ("narwhal", ["--undo", shop]), ("otter", None)]:

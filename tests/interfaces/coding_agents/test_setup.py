@@ -47,6 +47,20 @@ def apply(host, options):
     return changes
 
 
+@pytest.mark.parametrize(
+    ("host", "variable", "files"),
+    [
+        ("claude-code", "CLAUDE_CONFIG_DIR", ["settings.json", ".claude.json"]),
+        ("codex", "CODEX_HOME", ["hooks.json", "config.toml"]),
+        ("gemini", "GEMINI_CLI_HOME", [".gemini/settings.json"]),
+    ],
+)
+def test_a_host_whose_folder_was_moved_is_followed(tmp_path, monkeypatch, host, variable, files):
+    monkeypatch.setenv(variable, str(tmp_path / "moved"))
+    changed = [change.path for change in plan(HOSTS[host], Setup())]
+    assert changed == [tmp_path / "moved" / name for name in files]
+
+
 @hosts
 @pytest.mark.parametrize("fresh", [True, False])
 def test_twice_is_once_and_removing_restores_every_byte(home, host, fresh):
@@ -195,3 +209,12 @@ def test_past_logs_go_to_their_project_without_secrets(cli, setup, home, repo, h
     assert "Replaced 1 secret" in setup(host, "--yes").stdout
     [match] = cli.json("grep", "The key", "--project", repo / "src")
     assert match["text"] == "The key is [REDACTED:github]"
+
+
+@pytest.mark.slow
+def test_past_logs_can_be_left_out_or_put_in_one_scope(cli, setup, home, repo):
+    put(home, {".codex/sessions/a.jsonl": jsonl(codex_log(("user", "Hi."), cwd=str(repo)))})
+    for flags, scopes in [(["--no-import"], []), (["--scope", "all"], ["all"])]:
+        assert setup("codex", "--yes", "--url", "a.duckdb", *flags).returncode == 0
+        assert [each["scope"] for each in cli.json("scopes", "--url", "a.duckdb")] == scopes
+    assert all("--scope" in text for text in settings(home).values())

@@ -33,20 +33,30 @@ def import_(
     """
     if conversation is not None and (len(files) > 1 or files[0].expanduser().is_dir()):
         raise click.UsageError("--conversation takes one file. Join the files, or leave it out.")
-    memory = cache(session.open_or_create)  # A bad file leaves no trace, not even a new store.
+
+    @cache  # On first use, so that a bad file leaves no trace, not even a new store.
+    def memories() -> list[Memory]:
+        return session.with_others(session.open_or_create())
+
+    def memory_for(ids: set[str]) -> Memory:
+        """A conversation stays in the scope that has it, which knows what of it was forgotten."""
+        own, *others = memories()
+        holders = (each for each in others if ids & {*each.conversations(forgotten=True)})
+        return next(holders, own)
 
     with terminal.progress("Importing") as progress:
         imported = import_files(
             files,
-            memory,
+            memory_for,
             stdin=sys.stdin.buffer,
             conversation=conversation,
             redact=redact,
             progress=progress,
         )
-    if session.project is not None:
-        memory().lessons()  # It reads them now, as a hook has no time to.
-    embed(memory())
+    for memory in memories():
+        if session.project is not None:
+            memory.lessons()  # It reads them now, as a hook has no time to.
+        embed(memory)
     session.answer(imported, show_imported)
     if imported.skipped:
         hint(f"Passed over, as they hold no transcript: {terminal.some(imported.skipped)}.")
