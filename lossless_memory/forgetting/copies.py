@@ -1,7 +1,7 @@
 """Find the copies of a message on other branches, so that `forget` reaches them too.
 
-Version 0.1 stored again all that followed a changed message, unless it had ids. A user who goes
-back and says the same thing again makes such a copy too.
+A user who goes back and says the same thing again makes such a copy. A store of version 0.1 also
+has one of all that followed a changed message without an id.
 """
 
 from collections import defaultdict
@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.history.matching import Matcher
-from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages.formats import gemini
+from lossless_memory.messages import streams
 
 
 def with_copies(view: View, ids: Iterable[str]) -> list[str]:
@@ -37,15 +36,26 @@ def with_split_words(view: View, ids: Iterable[str]) -> list[str]:
     ids = list(ids)
     for id in ids:  # It also visits the chunks that it adds.
         record = view.get(id) if id in view else None
-        if isinstance(record, Message) and gemini.unfinished_word(record.raw, record.text):
-            refs = view.project(ConversationIndex).history(record.conversation).refs
-            children = view.records(ref.seq for ref in refs if ref.parent == id)
-            ids += [each.id for each in children if _finishes_word(each)]
+        if isinstance(record, Message) and _has_streamed_text(record):
+            following = _next_texts(view, record)
+            ids += [chunk.id for chunk in following if streams.WORD_START in chunk.metadata]
     return ids
 
 
-def _finishes_word(record: Record) -> bool:
-    return isinstance(record, Message) and "word_start" in record.metadata
+def _has_streamed_text(message: Message) -> bool:
+    return streams.is_chunk(message.raw) and bool(streams.text_of(message.raw))
+
+
+def _next_texts(view: View, chunk: Message) -> Iterator[Message]:
+    """Yield the chunks with text that come next on any branch, past empty ones."""
+    refs = view.project(ConversationIndex).history(chunk.conversation).refs
+    for child in view.records(ref.seq for ref in refs if ref.parent == chunk.id):
+        if not isinstance(child, Message) or not streams.is_chunk(child.raw):
+            continue
+        if _has_streamed_text(child):
+            yield child
+        else:
+            yield from _next_texts(view, child)
 
 
 def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:

@@ -12,8 +12,8 @@ from lossless_memory.history.signatures import Signatures
 from lossless_memory.history.strip_injected import Entry, HostMessage, strip_injected
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
+from lossless_memory.messages import streams
 from lossless_memory.messages.content import Json
-from lossless_memory.messages.formats import gemini
 from lossless_memory.messages.formats.call_ids import original_ids
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
@@ -111,13 +111,14 @@ class Additions:
 
     def _word_start(self, incoming: Incoming, parent: str | None) -> Json:
         """Return the metadata that lets search find a word which a stream cut in two."""
-        if parent is None or not gemini.starts_in_a_word(incoming.raw):
+        if not streams.is_chunk(incoming.raw):
             return {}
-        before = self.view.get(parent) if parent in self.view else self.matcher.unstored.get(parent)
-        word = (
-            gemini.unfinished_word(before.raw, before.text) if isinstance(before, Message) else ""
-        )
-        return {"word_start": word} if word else {}
+        before = streams.text_before(parent, self._message, streams.LONGEST_WORD)
+        return streams.word_start(before, incoming.raw)
+
+    def _message(self, id: str) -> Message | None:
+        record = self.view.get(id) if id in self.view else self.matcher.unstored.get(id)
+        return record if isinstance(record, Message) else None
 
     def _versions(self, external_id: str | None) -> list[MessageRef]:
         if external_id is None:

@@ -78,7 +78,7 @@ class Recognizer:
             if self._matcher.same(ref, entry):
                 self._without_pieces.remove((ref, role))
                 return [ref]
-        if any(isinstance(part, Text) for part in formats.read(entry.incoming.raw).said):
+        if any(isinstance(part, Text) for part in entry.message.said):
             self._at_hand = []  # It is not the message in which a format sends results' images.
         items = self._read_parts(entry, entry.incoming.raw)
         if _all_parts(items) and entry.signatures.redacted != entry.signatures.given:

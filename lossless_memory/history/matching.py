@@ -7,7 +7,7 @@ from lossless_memory.history.index import History, MessageRef
 from lossless_memory.history.strip_injected import Entry, HostMessage
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages import content, formats
+from lossless_memory.messages import content
 from lossless_memory.messages.normalize_keys import time_key
 from lossless_memory.messages.turns import read_stored
 from lossless_memory.text import times
@@ -65,7 +65,7 @@ class Matcher:
         if ref.id not in entry.excerpts:
             return False
         stored = () if ref.is_forgotten else read_stored(self.load(ref)).results
-        return len(stored) <= max(1, len(formats.read(entry.incoming.raw).results))
+        return len(stored) <= max(1, len(entry.message.results))
 
 
 def load_message(view: View, ref: MessageRef) -> Message:

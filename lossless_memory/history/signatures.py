@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from lossless_memory.history import markup
-from lossless_memory.messages import content
+from lossless_memory.messages import content, formats
 from lossless_memory.messages.formats.neutral import Json
 from lossless_memory.messages.redaction import redact
 from lossless_memory.messages.redaction.values import MARKER_START
@@ -13,12 +13,15 @@ from lossless_memory.messages.redaction.values import MARKER_START
 class Signatures:
     """The signatures under which a message may be stored: as it was given, or redacted.
 
-    Iterating yields the likeliest first, and redacts only when those were not enough.
+    Iterating yields the likeliest first, and redacts only when those were not enough. `in_stream`
+    is a chunk as it is redacted together with its neighbours.
     """
 
-    def __init__(self, raw: Json) -> None:
+    def __init__(self, raw: Json, in_stream: Json | None = None) -> None:
         self._raw = raw
-        self.given = content.signature(raw)
+        self._in_stream = in_stream
+        self.message = formats.read(raw)
+        self.given = content.neutral_signature(self.message)
 
     def __iter__(self) -> Iterator[str]:
         unescaped = markup.unescape(self.given)
@@ -27,6 +30,8 @@ class Signatures:
             yield self.given
         if self.redacted != self.given:
             yield markup.unescape(self.redacted)
+        if self._in_stream is not None:
+            yield of_stored(self._in_stream)
 
     @cached_property
     def redacted(self) -> str:

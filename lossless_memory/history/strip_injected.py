@@ -34,8 +34,12 @@ class HostMessage:
         return cls(incoming, signatures, tuple(excerpts))
 
     @property
+    def message(self) -> NeutralMessage:
+        return self.signatures.message
+
+    @property
     def role(self) -> str:
-        return self.incoming.role
+        return self.message.role
 
 
 @attrs.frozen
@@ -61,21 +65,20 @@ def is_reply(entry: Entry) -> bool:
 
 def is_host_request(entry: Entry) -> bool:
     """Tell whether an entry is a message of the user's, and no tool's result."""
-    if not isinstance(entry, HostMessage) or entry.role != "user":
-        return False
-    return not formats.read(entry.incoming.raw).results
+    return isinstance(entry, HostMessage) and entry.role == "user" and not entry.message.results
 
 
 def strip_injected(view: View, incoming: Incoming) -> list[Entry]:
     """Take our summaries, notes and recalled text out of a message, even where they were merged."""
-    message = formats.read(incoming.raw)
+    whole = HostMessage.of(view, incoming)
+    message = whole.message
     match message.said:
         case [Text(text)] if text in formats.OPENERS:
             return []
     is_result = message.role in ("tool", "function")
     items = [] if is_result else list(_parts_and_blocks(view, message))
     if not any(isinstance(item, markup.Block) for item in items):
-        return [HostMessage.of(view, incoming)]
+        return [whole]
     return split(view, incoming, [_stand_in(view, item) for item in items])
 
 

@@ -14,7 +14,8 @@ from lossless_memory.errors import InvalidInput, NotFound
 from lossless_memory.journal.records.base import ID_PATTERN, Record
 from lossless_memory.journal.records.conversation import Branch, Message
 from lossless_memory.journal.records.journal import Tombstone
-from lossless_memory.messages import formats, redaction
+from lossless_memory.messages import formats, redaction, streams
+from lossless_memory.messages.redaction.values import MARKER_START
 from lossless_memory.text import sameness, validation
 
 _RECORD_ID = re.compile(ID_PATTERN)
@@ -55,6 +56,35 @@ def without_secrets(record: _R) -> _R:
     if isinstance(redacted, Message):
         return attrs.evolve(redacted, metadata={**redacted.metadata, "redacted": redactor.found})
     return redacted
+
+
+def without_streamed_secrets(
+    records: Sequence[_R], get: Callable[[str], Record | None]
+) -> list[_R]:
+    """Redact the secrets that show only when the chunks of a streamed reply are read together."""
+
+    def stored(id: str) -> Message | None:
+        record = get(id)
+        return record if isinstance(record, Message) else None
+
+    runs: list[list[Message]] = []
+    for record in records:
+        if isinstance(record, Message) and streams.is_chunk(record.raw):
+            if not runs or runs[-1][-1].id != record.parent:
+                runs.append([])
+            runs[-1].append(record)
+    changed: dict[str, Any] = {}
+    for run in runs:
+        before = streams.text_before(run[0].parent, stored, streams.LONGEST_SECRET)
+        redacted = streams.without_secrets([chunk.raw for chunk in run], before)
+        for chunk, raw in zip(run, redacted, strict=True):
+            metadata = {k: v for k, v in chunk.metadata.items() if k != streams.WORD_START}
+            metadata |= streams.word_start(before, raw)
+            if raw is not chunk.raw:
+                metadata["redacted"] = streams.text_of(raw).count(MARKER_START)
+            changed[chunk.id] = attrs.evolve(chunk, raw=raw, metadata=metadata)
+            before += streams.text_of(raw)
+    return [changed.get(record.id, record) for record in records]
 
 
 def distinct_without_secrets(name: str) -> str:

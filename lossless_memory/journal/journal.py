@@ -167,6 +167,10 @@ class Journal:
                     raise HeadMoved("A random id was drawn twice.")
                 admission.check(records, view.__contains__)
                 head, now = view.head, self.now()
+                if redact or self._redact:
+                    records = admission.without_streamed_secrets(
+                        records, lambda id: view.get(id) if id in view else None
+                    )
             if redact or self._redact:
                 records = [admission.without_secrets(record) for record in records]
             rows = [

@@ -9,6 +9,7 @@ from lossless_memory.messages.formats.neutral import (
     Attachment,
     Call,
     Json,
+    NeutralMessage,
     Opaque,
     Part,
     Result,
@@ -37,9 +38,12 @@ def signature(message: Json) -> str:
 
     Cache marks, nulls, outer whitespace, unknown keys and reasoning are no part of it.
     """
-    read = formats.read(message)
-    said = [part for part in read.said if not isinstance(part, Thinking)] or read.parts
-    return "\n".join([read.role, *filter(None, map(part_signature, said))])
+    return neutral_signature(formats.read(message))
+
+
+def neutral_signature(message: NeutralMessage) -> str:
+    said = [part for part in message.said if not isinstance(part, Thinking)] or message.parts
+    return "\n".join([message.role, *filter(None, map(part_signature, said))])
 
 
 def part_signature(part: Part) -> str:

@@ -30,7 +30,7 @@ from lossless_memory.messages.formats.neutral import (
 _LONGEST_WAIT = 128  # Messages. A tool that never finishes must not hold a turn open for good.
 
 
-class _Stored(Protocol):
+class Stored(Protocol):
     @property
     def raw(self) -> Json: ...
 
@@ -38,7 +38,7 @@ class _Stored(Protocol):
     def parent(self) -> str | None: ...
 
 
-_Message = TypeVar("_Message", bound=_Stored)
+_Message = TypeVar("_Message", bound=Stored)
 
 
 class _Step:
@@ -72,13 +72,13 @@ class _Step:
         return later.fragment or (bool(earlier.parts) and isinstance(earlier.parts[-1], Thinking))
 
 
-def read_stored(stored: _Stored) -> NeutralMessage:
+def read_stored(stored: Stored) -> NeutralMessage:
     """Read a message as part of the history, which is without its `embedded_prompt`."""
     message = formats.read(stored.raw)
     return message if stored.parent else attrs.evolve(message, parts=message.said)
 
 
-def embedded_prompt(first: _Stored) -> list[NeutralMessage]:
+def embedded_prompt(first: Stored) -> list[NeutralMessage]:
     """Return the system prompt that a conversation's first message holds besides its words."""
     message = formats.read(first.raw)
     if first.parent or len(message.said) == len(message.parts):

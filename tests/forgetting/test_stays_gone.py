@@ -169,10 +169,10 @@ def test_an_image_that_a_forgotten_message_had_too_stays_with_its_own(memory, ch
 
 
 def test_a_chunk_that_keeps_the_start_of_a_word_goes_with_the_chunk_before(memory, chat):
-    chunks = ["The code is 47", "11, as agreed.", " Bye."]
+    chunks = ["The code is 47", "", "11, as agreed.", " Bye."]
     stored = chat.extend([{"role": "model", "parts": [{"text": text}]} for text in chunks])
-    assert memory.forget(stored[0].id).ids == (stored[0].id, stored[1].id)
-    assert texts(chat.messages()) == [stored[2].text]
+    assert memory.forget(stored[0].id).ids == (stored[0].id, stored[2].id)
+    assert texts(chat.messages()) == ["", " Bye."]
 
 
 def test_a_stock_reply_to_new_words_is_new(release, chat):

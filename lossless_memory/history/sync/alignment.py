@@ -16,7 +16,6 @@ from lossless_memory.history.strip_injected import (
     is_system,
 )
 from lossless_memory.history.sync.reshaped import Counts, match_turn
-from lossless_memory.messages import formats
 
 _FARTHEST_MOVE = 64  # Messages.
 
@@ -104,7 +103,7 @@ def walk(
 
 def _holds_call_of(matcher: Matcher, ref: MessageRef, entry: Entry) -> bool:
     """Tell whether an entry is this call in another shape, and so not a later, equal one."""
-    if not isinstance(entry, HostMessage) or not formats.read(entry.incoming.raw).calls:
+    if not isinstance(entry, HostMessage) or not entry.message.calls:
         return False
     return ref in Recognizer(matcher, [ref]).read(entry)
 

@@ -4,16 +4,20 @@ Throughout `sync`, `stored` is a run of the active branch, and `sent` a run of t
 A stored message is a `MessageRef`, which stays in place once forgotten. A sent one is an `Entry`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
+
+import attrs
 
 from lossless_memory.history.append import Additions
 from lossless_memory.history.index import MessageRef
-from lossless_memory.history.strip_injected import Entry, ReturnedSummary
+from lossless_memory.history.signatures import Signatures
+from lossless_memory.history.strip_injected import Entry, HostMessage, ReturnedSummary
 from lossless_memory.history.sync import compression, edits, said_anew, system_prompt
 from lossless_memory.history.sync.alignment import align
 from lossless_memory.history.sync.branch import NewBranch
 from lossless_memory.history.sync.replays import mark_forgotten
+from lossless_memory.messages import streams
 from lossless_memory.messages.validate import Incoming
 
 Boundary: TypeAlias = Literal["rewind", "compression", "import"] | None
@@ -25,7 +29,7 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     matcher, branch = additions.matcher, NewBranch(additions)
 
     # 1. Take our own text out of the history, and set the system prompts aside.
-    entries = [entry for incoming in history for entry in additions.entries(incoming)]
+    entries = list(_entries(additions, history))
     prompts, stored, sent = system_prompt.set_aside(matcher, additions.history, entries)
     if boundary != "import" and said_anew.starts_afresh(matcher, stored, sent):
         system_prompt.start_branch(branch, prompts, [], sent, boundary)
@@ -57,6 +61,16 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
         branch.keep(missing)
         branch.can_append_next = False
     return branch
+
+
+def _entries(additions: Additions, history: Sequence[Incoming]) -> Iterator[Entry]:
+    """Yield the history's entries. A streamed chunk also matches as a commit would redact it."""
+    redacted = streams.without_secrets([incoming.raw for incoming in history])
+    for incoming, raw in zip(history, redacted, strict=True):
+        for entry in additions.entries(incoming):
+            if raw is not incoming.raw and isinstance(entry, HostMessage):
+                entry = attrs.evolve(entry, signatures=Signatures(entry.incoming.raw, raw))
+            yield entry
 
 
 def _summarizes(rest: Sequence[Entry], missing: Sequence[MessageRef]) -> bool:

@@ -122,7 +122,7 @@ def _is_known(entry: HostMessage, unchanged: set[int]) -> bool:
     """Tell whether an entry's id, or for a text a hash in `unchanged`, already says what it is."""
     if entry.stored_as:
         return True
-    message = formats.read(entry.incoming.raw)
+    message = entry.message
     if message.calls or message.results:
         return False
     return not unchanged.isdisjoint(map(hash, entry.signatures))

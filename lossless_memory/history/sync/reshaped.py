@@ -215,4 +215,4 @@ def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
 def _is_result(entry: Entry) -> bool:
     if not isinstance(entry, HostMessage):
         return False
-    return any(isinstance(part, Result) for part in content.parts(entry.incoming.raw))
+    return any(isinstance(part, Result) for part in entry.message.said)

@@ -10,7 +10,6 @@ from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import Entry, HostMessage, is_system
 from lossless_memory.history.sync.alignment import walk
 from lossless_memory.history.sync.branch import NewBranch
-from lossless_memory.messages import formats
 from lossless_memory.messages.formats.base import system_text
 from lossless_memory.messages.turns import embedded_prompt
 
@@ -129,5 +128,5 @@ def _was_swept(branch: NewBranch, ref: MessageRef) -> bool:
 def _is_embedded(matcher: Matcher, prompt: Sequence[HostMessage], first: MessageRef) -> bool:
     """Tell whether a prompt is the one that the first message holds, set apart by a context."""
     held = [] if first.is_forgotten else embedded_prompt(matcher.load(first))
-    sent = (formats.read(entry.incoming.raw) for entry in prompt)
+    sent = (entry.message for entry in prompt)
     return bool(held) and system_text(held).split() == system_text(sent).split()

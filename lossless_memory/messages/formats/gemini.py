@@ -48,8 +48,6 @@ _ROLES = {
     "function": "user",
 }
 _CAPITAL = re.compile(r"(?<=[a-z])[A-Z]")
-_LAST_WORD = re.compile(r"\w+\Z")
-_LONGEST_WORD = 40
 _USERS_OWN_KEYS = ("args", "response", "part_metadata")
 _SERVER_PARTS = ("executable_code", "code_execution_result", "tool_call", "tool_response")
 _PRIVATE_FILES = ("gs://", "https://generativelanguage.googleapis.com/", "files/")
@@ -165,23 +163,6 @@ class Gemini(MessageFormat):
             body = {"response": {"error" if result.failed else "output": joined_text(result.parts)}}
         id = {"id": call.id} if _has_id(call) else {}
         return own | {"function_response": body | {"name": call.name} | id}
-
-
-def starts_in_a_word(raw: Json) -> bool:
-    """Tell whether a message may be a chunk of a streamed reply that finishes a word."""
-    if raw.get("role") != "model" or not raw.get("parts"):
-        return False
-    first = _read_part(_snake_case(raw["parts"][0]))
-    return isinstance(first, Text) and first.text[:1].isalnum()
-
-
-def unfinished_word(raw: Json, text: str) -> str:
-    """Return the word that a chunk ends in, which the next may finish. `text` is the chunk's."""
-    if raw.get("role") != "model" or not raw.get("parts"):
-        return ""
-    last = _read_part(_snake_case(raw["parts"][-1]))
-    word = _LAST_WORD.search(text[-_LONGEST_WORD:]) if isinstance(last, Text) else None
-    return word[0] if word else ""
 
 
 def _has_id(call: Call) -> bool:

@@ -33,6 +33,15 @@ def redact(value: Any) -> tuple[Any, int]:
     return redactor.value(value), redactor.count
 
 
+def find_secrets(text: str) -> list[Secret]:
+    """Return the spans of a text's secrets, which may overlap."""
+    return [secret for find in _FINDERS for secret in find(text)]
+
+
+def with_markers(text: str, secrets: list[Secret]) -> str:
+    return _Redactor().replace(text, secrets)
+
+
 class _Redactor:
     def __init__(self) -> None:
         self.count = 0
@@ -79,13 +88,13 @@ class _Redactor:
     def _text(self, text: str) -> str:
         if len(text) < _SHORTEST_TEXT:
             return text
-        secrets = [secret for find in _FINDERS for secret in find(text)]
+        secrets = find_secrets(text)
         if not secrets:
             return text
         # A marker may be shorter than its secret, and so bring a name and a value within reach.
-        return self._text(self._replace(text, secrets))
+        return self._text(self.replace(text, secrets))
 
-    def _replace(self, text: str, secrets: list[Secret]) -> str:
+    def replace(self, text: str, secrets: list[Secret]) -> str:
         pieces, done = [], 0
         for start, stop, kind in sorted(secrets, key=lambda secret: secret.start):
             if start >= done:

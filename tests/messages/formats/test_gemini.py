@@ -1,6 +1,7 @@
 import pytest
 from google.genai import types
 
+from lossless_memory import Memory
 from lossless_memory.messages import formats
 from lossless_memory.messages.content import readable
 from lossless_memory.messages.validate import admit
@@ -62,7 +63,7 @@ def test_a_reply_without_parts_is_stored_and_not_sent(chat, shape):
 
 @pytest.mark.parametrize("way", ["append", "extend", "sync"])
 def test_a_word_that_a_stream_cut_is_found_and_sent_whole(memory, chat, way):
-    chunks = ["It is Lis", "b", "on, taken", " ", "in 11", "47."]
+    chunks = ["It is Lis", "b", "on, taken", " ", "in 11", "", "47."]
     contents = [types.Content(role="model", parts=[types.Part(text=text)]) for text in chunks]
     chat.append({"parts": [{"text": "What is the capital?"}]})
     if way == "append":
@@ -76,6 +77,37 @@ def test_a_word_that_a_stream_cut_is_found_and_sent_whole(memory, chat, way):
     for format in formats.FORMATS:
         reply = chat.context(1_000, format=format.name).messages[-1]
         assert readable(admit(reply, "").raw) == "".join(chunks), format.name
+
+
+def streamed(*texts):
+    return [{"role": "model", "parts": [{"text": text}]} for text in texts]
+
+
+@pytest.mark.parametrize("way", ["append", "extend", "sync", "one content"])
+@pytest.mark.parametrize(
+    ("lead", "secret"),
+    [("Use ", "ghp_" + "aB3dE5gH7jK9" * 3), ("Set DB_PASSWORD=", "Tr0ub4dor9xQ")],
+)
+def test_a_secret_that_a_stream_cut_anywhere_is_redacted_and_known_again(way, lead, secret):
+    text = f"{lead}{secret} from now on."
+    with Memory.open("memory://", embedder=None, config={"redact": True}) as memory:
+        for cut in range(1, len(text), 3):
+            chat = memory.conversation(str(cut))
+            history = [{"parts": [{"text": "Which key?"}]}, *streamed(text[:cut], "", text[cut:])]
+            if way == "one content":
+                history[1:] = [{"role": "model", "parts": [text[:cut], {"text": text[cut:]}]}]
+            for batch in [[each] for each in history] if way == "append" else [history]:
+                (chat.sync if way == "sync" else chat.extend)(batch)
+
+            kept = "".join(f"{each.text} {each.metadata}" for each in chat.messages())
+            sent = chat.context(1_000).messages[-1]["content"]
+            assert secret not in kept + sent
+            assert (sent[: len(lead)], sent[-14:]) == (lead, "] from now on.")
+            if way != "append":  # There the first chunk is stored before its secret shows.
+                assert secret[:3] not in kept
+            assert chat.sync(history) == []
+            memory.forget(chat.messages()[-1].id)
+            assert chat.sync(history) == []
 
 
 @pytest.mark.parametrize(("error", "failed"), [(None, False), ("", False), ("No tide.", True)])
