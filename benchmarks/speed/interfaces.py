@@ -8,6 +8,7 @@ in ms for each size; `first` is Python's first call. HTTP includes its client. A
 this process, so it opens the store but imports nothing.
 """
 
+import ast
 import asyncio
 import cProfile
 import inspect
@@ -180,22 +181,23 @@ def fill(url: str, said: list[dict], size: int) -> None:
         memory.profile()
 
 
+def names_in(cell: str, interface: str) -> list[str]:
+    if interface in ("python", "async"):
+        return [node.id for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name)]
+    return Template(cell).get_identifiers()
+
+
 def measure(said: list[dict], size: int, options: Namespace) -> Iterator[tuple[str, str, float]]:
     """Yield a call's name, a column and its seconds."""
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
         url = str(Path(folder, "store.duckdb"))
         fill(url, said, size)
         with OPEN(url) as memory, TestClient(create_app(memory), "http://127.0.0.1") as client:
-            given, interfaces = (
-                Given(memory, Path(folder), said),
-                Interfaces(memory, url, client, loop),
-            )
+            given = Given(memory, Path(folder), said)
+            interfaces = Interfaces(memory, url, client, loop)
 
             def run(call: dict, interface: str, cell: str) -> float:
-                pattern = (
-                    r"(?<![.\w\"])(\w+)\b(?![=(])" if cell is call.get("python") else r"\$(\w+)"
-                )
-                needs = [*call.get("after", ()), *re.findall(pattern, cell)]
+                needs = [*call.get("after", ()), *names_in(cell, interface)]
                 made = {name: getattr(given, name)() for name in needs if name in vars(Given)}
                 memory.embed_pending()  # What those wrote is indexed off the clock.
                 action = interfaces.prepare(interface, cell, made)
