@@ -99,6 +99,9 @@ def _visible_text(html: str) -> str:
     tree = lxml.html.document_fromstring(html.encode(), parser)
     if any("depth" in error.message for error in parser.error_log):
         raise Unreadable("has elements nested too deeply to be read whole. Save it as text")
+    title = (tree.findtext("head/title") or "").strip()
+    for head in tree.iter("head"):  # Without a <body> tag, lxml leaves <main> and the like in it.
+        head.tag = "div"
     hidden.drop_from_page(tree)
     # Left to itself, inscriptis sets cells side by side, which mixes up their lines.
     for cell in tree.iter("td", "th"):
@@ -111,7 +114,7 @@ def _visible_text(html: str) -> str:
     _mark_headings(tree)
     config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
     text = Inscriptis(tree, config).get_text()
-    text = f"{(tree.findtext('head/title') or '').strip()}\n\n{text}".replace("\xa0", " ")
+    text = f"{title}\n\n{text}".replace("\xa0", " ")
     lines = "\n".join(line.rstrip() for line in text.splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip()
 

@@ -2,8 +2,11 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
+from operator import attrgetter
+from typing import NamedTuple
 from zipfile import ZipFile, ZipInfo
 
 import cssselect2
@@ -18,7 +21,7 @@ _HIDING = {
     "visibility": re.compile("hidden|collapse"),
     "font-size": re.compile(r"[0.]+(?:[a-z]+|%)?"),
 }
-_INHERITED = ("visibility", "font-size")  # An element within may set its own, and be seen.
+_INHERITED = {"visibility", "font-size"}  # An element within may set its own, and be seen.
 _BROWSERS_OWN = """
     [hidden]:not([hidden=until-found]), template, datalist, dialog:not([open]) { display: none }
 """
@@ -26,50 +29,68 @@ _HIDDEN_RUNS = "//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val=
 _WORD = {"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
 
 
+class _Declaration(NamedTuple):
+    important: bool
+    name: str
+    hides: bool
+
+
 def drop_from_page(page: HtmlElement) -> None:
     """Empty the elements that a page hides by attribute, by style or by a style sheet in it."""
-    rules = _rules(page)
+    rules, declared_inline = _rules(page), cache(_declarations)
     hidden_by: dict[HtmlElement, set[str]] = {}
     for node in cssselect2.ElementWrapper.from_html_root(page).iter_subtree():
         element = node.etree_element
         declared = [each for *_, declarations in rules.match(node) for each in declarations]
-        declared += _declarations(element.get("style", ""))
-        style = {name: value for _, name, value in sorted(declared, key=lambda each: each[0])}
+        declared += declared_inline(element.get("style", ""))
+        style = {each.name: each.hides for each in sorted(declared, key=attrgetter("important"))}
         if element.tag in ("html", "body"):  # A page hides itself only until it has loaded.
             style = {}
         inherited = hidden_by.get(element.getparent(), set()) - (style.keys() & _INHERITED)
-        own = {name for name, value in style.items() if _HIDING[name].fullmatch(value)}
-        hidden_by[element] = inherited | own
+        hidden_by[element] = inherited | {name for name, hides in style.items() if hides}
     for element, causes in hidden_by.items():
+        if causes - _INHERITED or (causes and len(element) == 0):
+            element.set("style", "display: none")
         if causes:
             element.text = None
-            element.attrib.clear()
             for child in element:
                 child.tail = None
 
 
 def _rules(page: HtmlElement) -> cssselect2.Matcher:
-    sheets = [each.text or "" for each in page.iter("style") if each.get("media") != "print"]
     matcher = cssselect2.Matcher()
-    for sheet in [_BROWSERS_OWN, *sheets]:
+
+    def add(sheet: object, *, may_hide: bool) -> None:
+        """A rule for only some screens can show text, and never hides it."""
         for rule in tinycss2.parse_stylesheet(sheet):
-            declarations = (
-                list(_declarations(rule.content)) if rule.type == "qualified-rule" else []
-            )
-            if not declarations:
-                continue
-            with suppress(cssselect2.SelectorError):  # A browser passes over such a rule too.
-                for selector in cssselect2.compile_selector_list(rule.prelude):
-                    if selector.pseudo_element is None:
-                        matcher.add_selector(selector, declarations)
+            if rule.type == "at-rule" and rule.content:
+                add(rule.content, may_hide=may_hide and rule.lower_at_keyword == "layer")
+            elif rule.type == "qualified-rule":
+                declared = [
+                    each for each in _declarations(rule.content) if may_hide or not each.hides
+                ]
+                with suppress(cssselect2.SelectorError):  # A browser passes over such a rule too.
+                    selectors = cssselect2.compile_selector_list(rule.prelude) if declared else []
+                    for selector in selectors:
+                        if selector.pseudo_element is None:
+                            matcher.add_selector(selector, declared)
+
+    add(_BROWSERS_OWN, may_hide=True)
+    for sheet in page.iter("style"):
+        add(sheet.text or "", may_hide=sheet.get("media", "all") in ("all", "screen"))
     return matcher
 
 
-def _declarations(block: object) -> Iterator[tuple[bool, str, str]]:
-    """Yield those that can hide text: whether each is important, its name and its value."""
+def _declarations(block: object) -> list[_Declaration]:
+    """Return those of a block that decide whether text is seen."""
+    found = []
     for each in tinycss2.parse_blocks_contents(block):
-        if each.type == "declaration" and each.lower_name in _HIDING:
-            yield each.important, each.lower_name, tinycss2.serialize(each.value).strip().lower()
+        name = each.lower_name if each.type == "declaration" else ""
+        name = "font-size" if name == "font" else name
+        if name in _HIDING:
+            value = tinycss2.serialize(each.value).strip().lower()
+            found.append(_Declaration(each.important, name, bool(_HIDING[name].fullmatch(value))))
+    return found
 
 
 def word_file_without_hidden(document: ZipFile, markup: Iterable[ZipInfo]) -> io.BytesIO:

@@ -91,6 +91,9 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
             "<style>@media print{p{display:none}} p::after, p:odd{display:none}</style><p>walrus",
             True,
         ),
+        ("<style>@layer a{p{display:none}}</style><p>walrus", False),
+        ("<style>p{display:none} @media(min-width:9em){p{display:block}}</style><p>walrus", True),
+        ("<style>ul{font-size:0} li{font:14px Arial}</style><ul><li>walrus", True),
         ("<style>body{visibility:hidden}</style>walrus", True),
         ('<div style="font-size:0"><p style="font-size:0.9em">walrus</div>', True),
         ("<i hidden>a</i><!-- b -->walrus", True),
@@ -100,7 +103,13 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
 )
 def test_what_a_page_hides_is_left_out(memory, tmp_path, markup, is_shown):
     (tmp_path / "a.html").write_text(f"<h1>Rules</h1>{markup}")
-    assert ("walrus" in memory.memorize(tmp_path / "a.html").text) == is_shown
+    text = memory.memorize(tmp_path / "a.html").text
+    assert "walrus" in text if is_shown else text == "# Rules"
+
+
+def test_a_page_needs_no_body_tag(memory, tmp_path):
+    (tmp_path / "a.html").write_text("<title>Lease</title><main>Rent is due.</main><p>Monthly.")
+    assert memory.memorize(tmp_path / "a.html").text == "Lease\n\nRent is due.\n\nMonthly."
 
 
 def test_what_a_word_file_hides_is_left_out(memory, tmp_path):

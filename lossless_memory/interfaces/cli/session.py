@@ -27,7 +27,6 @@ _LOCAL = re.compile(
 )
 
 _T = TypeVar("_T")
-_Result = TypeVar("_Result")
 
 
 @attrs.define

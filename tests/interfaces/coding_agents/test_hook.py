@@ -113,6 +113,12 @@ def test_a_briefing_is_small_and_its_text_stays_text(hook, cli, log, repo):
     assert (briefing.count("</lossless-memory>"), estimate_tokens(briefing) < 1_200) == (1, True)
 
 
+def test_a_headless_run_stays_out_of_the_briefing(hook, log, repo):
+    lines = [line | {"entrypoint": "sdk-cli"} for line in LOGS["claude-code"](*DECIDED)]
+    hook("claude-code", "Stop", write(log, lines))
+    assert (len(stored(repo)), hook("claude-code", "SessionStart").out) == (1, "")
+
+
 def test_gemini_is_briefed_at_the_prompt_after_a_compaction(hook, log):
     turns = [*DECIDED, ("user", "<state_snapshot>Invoices.</state_snapshot>")]
     hook("gemini", "AfterAgent", write(log, gemini_log(*turns)))
