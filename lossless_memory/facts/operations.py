@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
+from itertools import islice
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from lossless_memory.facts.notes import selection
@@ -11,6 +12,7 @@ from lossless_memory.facts.notes.state import NoteEntry, NoteState
 from lossless_memory.facts.notes.supersession import FOREVER
 from lossless_memory.facts.provenance import Provenance, expand, provenance
 from lossless_memory.facts.status import Facts
+from lossless_memory.journal import by_time
 from lossless_memory.journal.filters import Filters, read_filters
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records import types_with
@@ -108,10 +110,10 @@ class Notes:
         page = selection.page(validation.integer(limit, "limit"), offset)
         wanted = validation.strings(kinds, "kinds") or _ACTIVITY
         with self._journal.read() as view:
-            seqs = sorted(_of_kinds(view, wanted))
-            if since is not None or until is not None:
-                seqs = [seq for seq in seqs if view.at[seq] in period]
-            seqs.sort(key=view.at.__getitem__)  # They are nearly in order, so a heap is slower.
+            most = min(page.stop, view.head)  # So many of each kind are enough to fill the page.
+            of_kinds = _of_kinds(view, wanted, period)
+            seqs = sorted(seq for rows in of_kinds for seq in islice(rows, most))
+            seqs.sort(key=view.at.__getitem__)
             records = view.records(seqs[::-1][page])
             return list(map(self._notes_now(view).present, records))
 
@@ -154,7 +156,12 @@ def _filter(
     )
 
 
-def _of_kinds(view: View, kinds: tuple[str, ...]) -> Iterator[int]:
-    yield from view.seqs(*(kind for kind in kinds if kind in _LISTABLE))
+def _of_kinds(view: View, kinds: tuple[str, ...], period: range) -> Iterator[Iterator[int]]:
+    """Yield the rows of each type among `kinds`, and those of the notes whose kind is there."""
+    for kind in kinds:
+        if kind in _LISTABLE:
+            yield by_time.newest_first(view, kind, period)
     if Note.type not in kinds:
-        yield from (e.seq for e in view.project(NoteState).entries.values() if e.kind in kinds)
+        entries = view.project(NoteState).entries
+        notes = by_time.newest_first(view, Note.type, period)
+        yield (seq for seq in notes if entries[view.ids[seq]].kind in kinds)

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lossless_memory import BudgetTooSmall, Conflict, InvalidInput, Memory, NotFound
 from lossless_memory.facts.notes.changes import NoteChanges
@@ -160,6 +162,23 @@ def test_activity_is_newest_first(memory):
     assert texts(memory.activity(limit=1, offset=1)) == ["said"]
     assert texts(memory.activity(since="2024-01-02", until="2024-01-03")) == ["said"]
     assert [record.flags for record in memory.activity(kinds="goal")] == [("superseded",)]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["message", "goal", "fact"]), st.integers(1, 4))))
+@settings(max_examples=25, deadline=None)
+def test_activity_keeps_its_order_as_records_come_out_of_time(written):
+    with Memory.open("memory://", embedder=None) as memory:
+        listed = []
+        for n, (kind, day) in enumerate(written):
+            text, at = f"n{n}", f"2024-01-0{day}"
+            if kind == "message":
+                memory.conversation("c").append(user(text, at=at))
+            else:
+                memory.remember(text, kind=kind, at=at)
+            if kind != "fact" and day > 1:
+                listed.append((day, n, text))
+            page = memory.activity(kinds=["message", "goal"], since="2024-01-02", limit=2, offset=1)
+            assert texts(page) == [text for *_, text in sorted(listed, reverse=True)[1:3]]
 
 
 def test_recall_travels_in_time_and_warns(memory):
