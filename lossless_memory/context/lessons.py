@@ -70,9 +70,8 @@ def lessons(
     threads: list[_Thread] = []
     deadline = math.inf if wait is None else time.monotonic() + wait
     for journal in (services.journal, *services.shared):
-        LessonIndex.catch_up(journal, deadline)
-        with journal.read() as view:
-            index, facts = LessonIndex.of(journal.store, view), Facts(view, journal.now())
+        with LessonIndex.read(journal, deadline) as (view, index):
+            facts = Facts(view, journal.now())
             if subject is None:
                 scores = _standing(view, index, facts)
             else:

@@ -97,7 +97,7 @@ class Links:
     def of(cls, view: View) -> "Links":
         """Return the links among the messages that the view's `StatementIndex` has read."""
         links, gone = view.attach(cls, cls), abandoned(view)
-        sketches, known = view.attach(StatementIndex, StatementIndex).sketches, len(links.sketches)
+        sketches, known = StatementIndex.of(view).sketches, len(links.sketches)
         if known and links.row_of(int(sketches["seq"][known - 1])) != known - 1:
             links._reset()  # Older messages were read late.
         if gone is not links._abandoned:

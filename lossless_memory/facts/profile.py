@@ -1,5 +1,6 @@
 """What is known about the user: their profile and preference notes, and their own statements."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -26,9 +27,8 @@ def profile(
 
     if budget is not None:
         validation.integer(budget, "budget", least=0)
-    StatementIndex.catch_up(journal)
-    with journal.read() as view:
-        own = Ranking(journal, view).statements(None if budget is None else _chars(budget))
+    with StatementIndex.read(journal) as (view, _):
+        own = Ranking(view, journal.now()).statements(_chars(budget))
     ranked = _merged(own, _notes_of(shared, budget))
     return fitting(ranked, budget, lambda entry: count(str(entry)))
 
@@ -44,9 +44,8 @@ def ranked_entries(
     from lossless_memory.facts.ranking import CachedQuotes
     from lossless_memory.facts.statements.index import StatementIndex
 
-    StatementIndex.catch_up(journal, hurry=True)
-    with journal.read() as view:
-        own = view.attach(CachedQuotes, CachedQuotes).get(journal, view, _chars(tokens))
+    with StatementIndex.read(journal, hurry=True) as (view, _):
+        own = view.attach(CachedQuotes, CachedQuotes).get(view, journal.now(), _chars(tokens))
     return _merged(own, _notes_of(shared, tokens))
 
 
@@ -54,9 +53,8 @@ def lacking(journal: Journal) -> str | None:
     """Say what `ranked_entries` leaves unread of a long backlog, if anything."""
     from lossless_memory.facts.statements.index import StatementIndex
 
-    StatementIndex.catch_up(journal, hurry=True)
-    with journal.read(refresh=False) as view:
-        unread = view.attach(StatementIndex, StatementIndex).unread
+    with StatementIndex.read(journal, hurry=True) as (_, index):
+        unread = index.unread
     if not unread:
         return None
     return (
@@ -87,9 +85,9 @@ def _notes_of(shared: Sequence[Journal], tokens: int | None) -> list[ProfileEntr
         with journal.read() as view:
             entries = note_entries(view, journal.now())
             notes = (entry for entry in entries if not expand(view, entry.id))
-            found += up_to(notes, None if tokens is None else _chars(tokens))
+            found += up_to(notes, _chars(tokens))
     return found
 
 
-def _chars(tokens: int) -> int:
-    return _CHARS_PER_TOKEN * tokens + 2_000
+def _chars(tokens: int | None) -> float:
+    return math.inf if tokens is None else _CHARS_PER_TOKEN * tokens + 2_000

@@ -21,7 +21,6 @@ from lossless_memory.facts.statements.reading import (
 )
 from lossless_memory.facts.statements.sketch import TOPICS
 from lossless_memory.facts.status import Facts
-from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch
 from lossless_memory.journal.records.display import keyed
 from lossless_memory.journal.view import View
@@ -40,11 +39,11 @@ _Choose = Callable[[int, Reading], Sequence[Statement]]
 
 
 class Ranking:
-    """Ranks a scope's entries as they stand now. Use it once, while the view is held."""
+    """Ranks a scope's entries as they stand now. Use it once, inside `StatementIndex.read`."""
 
-    def __init__(self, journal: Journal, view: View) -> None:
-        self._view, self._now = view, journal.now()
-        self._index = StatementIndex.of(journal.store, view)
+    def __init__(self, view: View, now: datetime) -> None:
+        self._view, self._now = view, now
+        self._index = StatementIndex.of(view)
         self._links = Links.of(view)
         self._retirements = Retirements(view, self._now)
         self._seqs = self._links.sketches["seq"]
@@ -54,7 +53,7 @@ class Ranking:
         self._shown_wordings: set[int] = set()
         self._said: dict[tuple[str | None, str], int] = {}
 
-    def statements(self, chars: int | None) -> list[ProfileEntry]:
+    def statements(self, chars: float) -> list[ProfileEntry]:
         """Return notes and likely statements, each by itself, until they pass `chars`."""
         sketches = self._links.sketches
         about_health = sketches["topics"][:, TOPICS.index("health")] >= 255 * LIKELY
@@ -62,7 +61,7 @@ class Ranking:
         shown = likely | (sketches["scene"] >= MAY_OPEN_PLAY)
         return up_to(self._ranked(likely, shown, self._statements), chars)
 
-    def quotes(self, chars: int) -> list[ProfileEntry]:
+    def quotes(self, chars: float) -> list[ProfileEntry]:
         """Return notes and possible statements, with the words around them, until `chars`.
 
         If all that the user typed is within `chars`, the rest of it follows, with no weight.
@@ -199,20 +198,20 @@ class CachedQuotes:
 
     def __init__(self) -> None:
         self._entries: list[ProfileEntry] = []
-        self._chars = self._unread = self._head = self._rows = 0
+        self._chars = 0.0
+        self._unread = self._head = self._rows = 0
         self._period = range(0)
 
-    def get(self, journal: Journal, view: View, chars: int) -> list[ProfileEntry]:
-        index = StatementIndex.of(journal.store, view)
+    def get(self, view: View, now: datetime, chars: float) -> list[ProfileEntry]:
+        index = StatementIndex.of(view)
         sketches, unread = index.sketches, index.unread
-        now = journal.now()
         new, moment = sketches[self._rows :], times.to_micros(now)
         all_fitted = sketches["typed"][: self._rows].sum() <= chars
         said = len(new) > 0 and (all_fitted or new["chance"].max() >= POSSIBLE)
         written = any(view.seqs(*NoteState.types, Branch.type, after=self._head))
         is_same = (chars, unread) == (self._chars, self._unread) and moment in self._period
         if said or written or not is_same:
-            self._entries = Ranking(journal, view).quotes(chars)
+            self._entries = Ranking(view, now).quotes(chars)
             self._period = range(moment, Facts(view, now).next_change())
         self._chars, self._unread = chars, unread
         self._head, self._rows = view.head, len(sketches)
@@ -234,12 +233,12 @@ def note_entries(view: View, now: datetime) -> Iterator[ProfileEntry]:
         )
 
 
-def up_to(entries: Iterable[ProfileEntry], chars: int | None) -> list[ProfileEntry]:
+def up_to(entries: Iterable[ProfileEntry], chars: float) -> list[ProfileEntry]:
     """Take entries until they pass `chars`. A long one may be passed over, so it counts in part."""
     taken, total = [], 0
     for entry in entries:
         taken.append(entry)
         total += min(len(entry.text), _LONG_ENTRY)
-        if chars is not None and total > chars:
+        if total > chars:
             break
     return taken

@@ -138,9 +138,9 @@ class Facts:
 
     def present(self, record: _R) -> _R:
         """Return a record as users see it: amended, and with its `flags` if it has that field."""
-        shown: Any = record
-        if isinstance(record, Message) and record.id not in self._state.entries:
+        if isinstance(record, Message):
             return record
+        shown: Any = record
         entry = self._state.entries.get(record.id)
         if entry and entry.amendments:
             shown = amended(record, self._view.records(entry.amendments))

@@ -104,6 +104,18 @@ def test_an_unread_backlog_gives_its_notes_and_no_claim_without_its_sequel(memor
     assert texts(memory.lessons(query))[-2:] == [CLAIM, RETRACTION]
 
 
+@pytest.mark.parametrize("origin", [None, "script", "delegation"])
+@pytest.mark.parametrize("asks_between", [False, True])
+def test_a_finding_is_found_by_the_request_that_it_answered(memory, origin, asks_between):
+    chat, metadata = memory.conversation("a"), origin and {"origin": origin}
+    chat.append(user("invoices freeze overnight. never use npm here"), metadata=metadata)
+    if asks_between:
+        memory.lessons()
+    chat.append(assistant(CAUSE))
+    assert CAUSE in texts(memory.lessons("invoices freeze overnight"))
+    assert bool(memory.lessons(kinds="rule")) == (origin is None)
+
+
 def test_a_shared_scopes_lessons_count(memory):
     memory.scope("team").remember("Releases are frozen in December.", pinned=True)
     assert texts(memory.scope("own", reads="team").lessons()) == [

@@ -152,10 +152,8 @@ def test_the_same_words_are_shown_once_and_retired_together(memory):
 
 
 def companions(memory, message):
-    journal = memory._journal()
-    with journal.read() as view:
+    with index.StatementIndex.read(memory._journal()) as (view, _):
         seq = view.seq(message.id)
-        index.StatementIndex.of(journal.store, view)
         found = links.companions(view, [seq]).get(seq, ((), ()))
         return [[view.record(each).text for each in side] for side in found]
 
@@ -356,6 +354,30 @@ def test_a_new_process_reads_only_the_messages_with_statements(tmp_path, monkeyp
         memory.forget(first.id)
     with Memory.open(tmp_path / "a.duckdb", embedder=None) as memory:
         assert texts(memory) == ["I hate jazz."]
+
+
+def test_what_another_process_has_read_meanwhile_is_not_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "_SEGMENT_ROWS", 10)
+    with (
+        Memory.open(tmp_path / "a.duckdb", embedder=None) as first,
+        Memory.open(tmp_path / "a.duckdb", embedder=None) as second,
+    ):
+        say(first, *["Hello."] * 10)
+        assert texts(first) == []
+        say(second, "I'm vegan.", *["Bye."] * 19)
+        assert texts(second) == ["I'm vegan."]
+        read, find = [], reading.own_words
+        monkeypatch.setattr(reading, "own_words", lambda m: read.append(m.text) or find(m))
+        assert texts(first) == read == ["I'm vegan."]
+
+
+def test_a_view_that_is_evicted_between_segments_still_gives_all(memory, monkeypatch):
+    monkeypatch.setattr(index, "_SEGMENT_ROWS", 2)
+    journal, said = memory._journal(), ["I'm vegan.", "I hate jazz.", "My son is six."]
+    say(memory, *said, "Bye.")
+    save = journal.save_segment
+    monkeypatch.setattr(journal, "save_segment", lambda each: save(each) and journal.evict())
+    assert texts(memory) == said
 
 
 def test_a_turn_reads_the_newest_of_a_long_backlog_and_says_so(memory, monkeypatch):

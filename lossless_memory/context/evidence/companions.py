@@ -1,7 +1,8 @@
 """What a hit brings with it: more of its text, the other half of its exchange, and its sequel."""
 
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import attrs
 
@@ -41,8 +42,7 @@ class Companions:
             ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
             if not ranks:
                 continue
-            _read_statements(journal, seen)
-            with journal.read(refresh=False) as view:
+            with _read_statements(journal, seen) as view:
                 followed = [hits[rank] for rank in ranks if rank < _FOLLOWED]
                 finder = _Finder(journal, view, self._request, followed)
                 for rank in ranks:
@@ -52,14 +52,17 @@ class Companions:
         return [group for group in groups.values() if group]
 
 
-def _read_statements(journal: Journal, seen: Container[str]) -> None:
-    """Read the user's new messages, unless the model has `seen` them all and needs no quote."""
+@contextmanager
+def _read_statements(journal: Journal, seen: Container[str]) -> Iterator[View]:
+    """Hold the view with the user's new messages read, unless the model has `seen` them all."""
     from lossless_memory.facts.statements.index import StatementIndex  # It loads numpy.
 
     with journal.read(refresh=False) as view:
-        can_wait = view.attach(StatementIndex, StatementIndex).lacks_only(view, seen)
-    if not can_wait:
-        StatementIndex.catch_up(journal, hurry=True)
+        if StatementIndex.of(view).lacks_only(view, seen):
+            yield view
+            return
+    with StatementIndex.read(journal, hurry=True) as (view, _):
+        yield view
 
 
 class _Finder:

@@ -85,7 +85,7 @@ def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
     """Return the lessons in each record, which comes with its `words_of`."""
     found: list[list[Passage]] = [[] for _ in said]
     for job, lessons_among in (("developers", _users_lessons), ("agents", _agents_lessons)):
-        places = [n for n, (record, _) in enumerate(said) if _job_for(record) == job]
+        places = [n for n, (record, text) in enumerate(said) if text and _job_for(record) == job]
         texts = [(said[n][1], _spans(said[n][1], job)) for n in places]
         labelled = _labelled(job, texts) if texts else []
         for n, (text, _), judged in zip(places, texts, labelled, strict=True):
@@ -96,7 +96,7 @@ def passages_in(said: Sequence[tuple[Record, str]]) -> list[list[Passage]]:
     for n, (record, text) in enumerate(said):
         if isinstance(record, Note):
             found[n] = [Passage(0, len(text), "note", 1.0, 0.0)]
-        elif isinstance(record, Message) and record.author == "tool":
+        elif text and isinstance(record, Message) and record.author == "tool":
             worth = max([_UNJUDGED, *(each.worth for each in found[n])])
             revises = max([0.0, *(each.revises for each in found[n])])
             found[n] = [Passage(0, len(text), "refusal", worth, revises)]

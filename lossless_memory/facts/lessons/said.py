@@ -30,12 +30,19 @@ def words_of(record: Record) -> str:
         return ""
     if record.author == "tool":
         return _typed_in_refusal(record)
-    if record.author not in ("user", "assistant"):
-        return ""
-    texts = [part_text(part) for part in content.parts(record.raw) if isinstance(part, Text)]
     if record.author == "assistant":
-        return "\n\n".join(texts).strip()
-    return envelopes.unwrap("\n".join(texts)).text.strip()
+        return "\n\n".join(_texts(record)).strip()
+    return _prompt(record) if record.author == "user" else ""
+
+
+def request_by_program(record: Record) -> str:
+    """Return the task that a script or another agent set in the user's place. Else "".
+
+    It holds no lesson of the user's, but it says what the agent's next words are about.
+    """
+    if not isinstance(record, Message) or record.metadata.get("subagent"):
+        return ""
+    return _prompt(record) if record.metadata.get("origin") in ("script", "delegation") else ""
 
 
 def files_named_by(message: Message) -> list[str]:
@@ -54,6 +61,14 @@ def subject_of(prompt: str) -> str:
         return ends
     [sentences] = classifier("developers").classify([ends])
     return " ".join(each.text for each in sentences if each.chance("routine") < _ROUTINE)
+
+
+def _texts(message: Message) -> list[str]:
+    return [part_text(part) for part in content.parts(message.raw) if isinstance(part, Text)]
+
+
+def _prompt(message: Message) -> str:
+    return envelopes.unwrap("\n".join(_texts(message))).text.strip()
 
 
 def _typed_in_refusal(message: Message) -> str:

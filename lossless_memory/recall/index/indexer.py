@@ -173,7 +173,7 @@ class Indexer:
 
     def _finish_statements(self, journal: Journal, view: View) -> None:
         """Have what a turn left unread of the user's messages read in the background."""
-        if view.attach(StatementIndex, StatementIndex).unread:
+        if StatementIndex.of(view).unread:
             self._statements_worker.submit(journal)
 
     def _wait_for_vectors(self, journal: Journal, head: int) -> None:
