@@ -186,3 +186,10 @@ def test_a_damaged_index_is_reported_and_rebuilt(url, tmp_path):
 def test_another_backend_is_refused(name):
     with pytest.raises(InvalidInput, match=f"{name} needs a lancedb://.*InMemoryStore"):
         open_memory("memory://", [name])
+
+
+def test_full_text_has_every_word_of_a_long_reply(url):
+    reply = {"role": "assistant", "content": " ".join(f"step{n}" for n in range(300))}
+    with Memory.open(url, embedder=None, retrievers="lancedb_fts") as memory:
+        memory.conversation("c").append(reply)
+        assert all(memory.recall(f"step{n}") for n in range(250, 256))

@@ -235,7 +235,7 @@ class Indexer:
                 if background:
                     rows = _without_others_recent(journal, view, index, rows)
                 batch = rows[-self._embedder.batch_size :]
-                texts = index.texts(view, batch)
+                texts = index.texts(view, batch, to_embed=True)
             if not texts:
                 return False
             embedded = self._embedder.embed_each(texts, background=background)

@@ -14,7 +14,7 @@ from lossless_memory.journal import saved_segments
 from lossless_memory.journal.filters import RECALLABLE
 from lossless_memory.journal.view import View
 from lossless_memory.protocols import Segment, Store
-from lossless_memory.recall.index import segment_format
+from lossless_memory.recall.index import segment_format, vector_texts
 from lossless_memory.recall.index.arrays import Ints, Mask, runs
 from lossless_memory.recall.index.passage_table import PassageTable
 from lossless_memory.recall.index.postings import Postings
@@ -75,13 +75,19 @@ class ScopeIndex:
         if self.vectors:
             self.vectors.resize(self.table.size)
 
-    def texts(self, view: View, rows: Ints) -> list[str]:
-        """Return these passages as they are embedded."""
+    def texts(self, view: View, rows: Ints, *, to_embed: bool) -> list[str]:
+        """Return these passages as they are embedded, or else with all their words."""
         seqs = self.table.seq[rows].tolist()
         unique = list(set(seqs))
         records = dict(zip(unique, view.records(unique), strict=True))
-        spans = zip(seqs, self.table.start[rows], self.table.end[rows], strict=True)
-        return [segment_format.embedded_text(records[n], start, end) for n, start, end in spans]
+        texts = []
+        for seq, start, end in zip(seqs, self.table.start[rows], self.table.end[rows], strict=True):
+            record = records[seq]
+            passage = record.text[start:end]
+            if to_embed and start:
+                passage = vector_texts.later_passage(record, passage)
+            texts.append(vector_texts.with_name(record, passage))
+        return texts
 
     def rows_in(self, seqs: range, *, embeddable: bool) -> Ints:
         rows = np.array(self.table.rows(seqs), np.intp)

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from lossless_memory.journal import where
 from lossless_memory.journal.records.base import Record
-from lossless_memory.journal.records.conversation import EXTRACTIVE, Message, Summary
+from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.recall.index import postings, traits
 from lossless_memory.recall.index.traits import PassageTrait
-from lossless_memory.text import dates, english, languages, passages, times, words
+from lossless_memory.recall.index.vector_texts import earns_vector
+from lossless_memory.text import dates, passages, times, words
 from lossless_memory.text.headings import Outline
-from lossless_memory.text.patterns import lazy_re
 
 PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
@@ -30,11 +30,6 @@ _ROW = np.dtype(
     [("seq", "<i8"), ("at", "<i8"), ("text_key", "<i8")]
     + [(name, "<i4") for name in ("start", "end", "length", "label", "traits")]
 )
-_EMBEDDED_HEAD, _EMBEDDED_TAIL = 48, 16
-_EMBEDDED_OF_SUMMARY = 2
-_KEY_WORDS = 40
-_WORD = lazy_re(r"[^\W_]+(?:[.'’][^\W_]+)*")
-_NO_KEY_WORDS = english.STOP_WORDS | english.FILLER
 
 
 class RecordLabel(NamedTuple):
@@ -105,7 +100,7 @@ def derive(
             has = {
                 PassageTrait.PERSONAL: not analyzer.first_person.isdisjoint(found),
                 PassageTrait.TIME: periods,
-                PassageTrait.EMBEDDED: passage.strip() and not _is_bulk(record, part_traits, n),
+                PassageTrait.EMBEDDED: passage.strip() and earns_vector(record, part_traits, n),
             }
             bits = sum(trait for trait, present in has.items() if present)
             bits |= part_traits[n] | traits.of_text(passage, text)
@@ -121,46 +116,6 @@ def derive(
 def metadata_term(entry: str) -> int:
     """Return the term under which a record's first passage is filed for one of `where.entries`."""
     return words.term(f"\1{entry}")
-
-
-def embedded_text(record: Record, start: int, end: int) -> str:
-    """Return a passage as it is embedded.
-
-    Past the opening of an assistant's reply, that is its key words alone. They take a third of the
-    time, and find the reply as often.
-    """
-    passage = record.text[start:end]
-    if start and isinstance(record, Message) and record.author == "assistant":
-        passage = _key_words(passage) or passage
-    return with_name(record, passage)
-
-
-def with_name(record: Record, passage: str) -> str:
-    """Return a passage after its speaker's name, if it has one."""
-    name = record.raw.get("name") if isinstance(record, Message) else None
-    return f"{name}: {passage}" if name else passage
-
-
-def _key_words(passage: str) -> str:
-    common = languages.stop_words(languages.guess(passage)) or _NO_KEY_WORDS
-    distinct = dict.fromkeys(_WORD.findall(passage.lower()))
-    return " ".join([word for word in distinct if word not in common][:_KEY_WORDS])
-
-
-def _is_bulk(record: Record, part_traits: Sequence[int], n: int) -> bool:
-    """Tell whether a record's passage `n` is left to the word index, without a vector.
-
-    That is all but the start of a tool's call or result, such as a file or a log, which people
-    look up by its words, and of a summary, whose originals have vectors. It is also the middle of
-    a giant message, and all of a summary that only quotes its originals.
-    """
-    if isinstance(record, Summary):
-        return record.model == EXTRACTIVE or n >= _EMBEDDED_OF_SUMMARY
-    if not isinstance(record, Message):
-        return False
-    if part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT):
-        return n > 0 and part_traits[n - 1] == part_traits[n]
-    return _EMBEDDED_HEAD <= n < len(part_traits) - _EMBEDDED_TAIL
 
 
 def _label(record: Record) -> RecordLabel:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lossless_memory.errors import ModelError
 from lossless_memory.protocols import Embedder, TokenEmbedder
-from lossless_memory.recall.index import deadline, segment_format
+from lossless_memory.recall.index import deadline, vector_texts
 from lossless_memory.recall.index.arrays import Floats
 from lossless_memory.recall.ranking import order, ranker
 from lossless_memory.recall.ranking.features import Signals
@@ -50,7 +50,7 @@ class LateInteraction:
 
 
 def token_signals(embedder: TokenEmbedder, query: str, hits: Sequence[Hit]) -> Signals:
-    texts = [segment_format.with_name(hit.record, hit.text) for hit in hits]
+    texts = [vector_texts.with_name(hit.record, hit.text) for hit in hits]
     embedded = embedder.embed_tokens([_in_first_person(query, hits), *texts])
     asked, *passages = map(_without_marks, embedded)
     # How near each token of the question comes to any token of each passage.

@@ -82,7 +82,8 @@ class StoreIndexRetriever:
                 if not seqs:
                     return
                 rows = index.rows_in(seqs, embeddable=target.needs_vectors)
-                texts, owners = index.texts(view, rows), index.table.seq[rows].tolist()
+                texts = index.texts(view, rows, to_embed=target.needs_vectors)
+                owners = index.table.seq[rows].tolist()
                 passages = [
                     Passage(s, view.ids[s], t, None) for s, t in zip(owners, texts, strict=True)
                 ]

@@ -101,6 +101,15 @@ def test_a_damaged_index_is_passed_over_and_repaired():
         assert memory.doctor(repair=True).ok
 
 
+def test_a_replys_key_words_are_whole_and_from_all_over_the_passage():
+    steps = " ".join(f"step{n}" for n in range(200))
+    with Memory.open("memory://", embedder=(embedder := Hashing())) as memory:
+        memory.conversation("chat").extend([assistant(steps), assistant("किताबें खरीदनी " * 60)])
+        memory.embed_pending()
+    assert "किताबें खरीदनी" in embedder.seen or "खरीदनी किताबें" in embedder.seen
+    assert any(text.endswith(("step197", "step198", "step199")) for text in embedder.seen)
+
+
 def test_only_what_earns_a_vector_is_embedded():
     steps = "The ferry is the one that you want to take. " * 30
     with Memory.open("memory://", embedder=(embedder := Hashing())) as memory:

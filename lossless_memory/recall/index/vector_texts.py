@@ -1,0 +1,50 @@
+"""Which passages get a vector, and what of each the embedder is given."""
+
+from collections.abc import Sequence
+
+import regex
+
+from lossless_memory.journal.records.base import Record
+from lossless_memory.journal.records.conversation import EXTRACTIVE, Message, Summary
+from lossless_memory.recall.index.traits import PassageTrait
+from lossless_memory.text import english, languages
+
+_FIRST_OF_MESSAGE, _LAST_OF_MESSAGE, _FIRST_OF_SUMMARY = 48, 16, 2  # Passages.
+_KEY_WORDS = 40
+_WORD = regex.compile(r"[^\W_]+(?:[.'’][^\W_]+)*")  # `re` would cut words at their vowel signs.
+_NO_KEY_WORDS = english.STOP_WORDS | english.FILLER
+
+
+def earns_vector(record: Record, part_traits: Sequence[int], n: int) -> bool:
+    """Tell whether a record's passage `n` gets a vector. The word index has every passage.
+
+    People look up a file or a log by its words, so a tool's call or result gets only one. A
+    summary's originals have vectors, so it gets few, or none if it only quotes them.
+    """
+    if isinstance(record, Summary):
+        return record.model != EXTRACTIVE and n < _FIRST_OF_SUMMARY
+    if not isinstance(record, Message):
+        return True
+    if part_traits[n] & (PassageTrait.TOOL_CALL | PassageTrait.TOOL_RESULT):
+        return n == 0 or part_traits[n - 1] != part_traits[n]
+    return n < _FIRST_OF_MESSAGE or n >= len(part_traits) - _LAST_OF_MESSAGE
+
+
+def later_passage(record: Record, passage: str) -> str:
+    """Return what is embedded of a passage after a record's first.
+
+    For an assistant's reply that is key words from all over the passage. They take a third of the
+    time, and find the reply as often.
+    """
+    if not isinstance(record, Message) or record.author != "assistant":
+        return passage
+    common = languages.stop_words(languages.guess(passage)) or _NO_KEY_WORDS
+    words = [word for word in dict.fromkeys(_WORD.findall(passage.lower())) if word not in common]
+    count = min(len(words), _KEY_WORDS)
+    return " ".join(words[n * len(words) // count] for n in range(count)) or passage
+
+
+def with_name(record: Record, passage: str) -> str:
+    """Return a passage after its speaker's name, if it has one."""
+    name = record.raw.get("name") if isinstance(record, Message) else None
+    return f"{name}: {passage}" if name else passage
