@@ -235,7 +235,8 @@ def test_a_bulk_load_is_skimmed_between_turns(memory, chat):
 
 
 @pytest.mark.parametrize("sentences", [30, 40, 50, 60])
-def test_the_reply_before_a_request_outlasts_a_compaction(chat, sentences):
+@pytest.mark.parametrize("more", [[], [user("And warmer."), user("pls")]])
+def test_the_reply_before_a_request_outlasts_a_compaction(chat, sentences, more):
     draft = assistant("Dear Sam, the roof is mended at last. " * sentences)
-    chat.extend([*chatter(201), draft, user("Make it shorter.")])
+    chat.extend([*chatter(201), draft, user("Make it shorter."), *more])
     assert draft in chat.context(1_100, query=True).messages

@@ -1,5 +1,6 @@
 """Each request begins with the whole last one, which is all that a provider's cache can read."""
 
+import gc
 import json
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Memory
+from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory_inmemory import InMemoryStore
 from tests.support import assistant, calling, chatter, result, user
 from tests.validity import check_context
@@ -175,3 +177,13 @@ def test_a_repeated_call_and_another_process_get_the_same_request(budget, format
             with Memory.open(store=store, embedder=None) as other:
                 again = other.conversation("chat").context(budget, format=format, **options)
             assert again.messages == context.messages
+
+
+def test_the_kept_context_holds_no_turn_that_was_summarized(chat):
+    def rendered():
+        gc.collect()
+        return sum(type(each) is RenderedItem for each in gc.get_objects())
+
+    chat.extend(chatter(400))
+    before = rendered()
+    assert len(chat.context(1_000).items) >= rendered() - before

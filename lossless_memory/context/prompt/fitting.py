@@ -9,9 +9,11 @@ import attrs
 from lossless_memory.config import CompactionConfig
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 
-_KEPT = 0.3
-_FILLED = 0.65
-_LAST_EXCHANGE = 0.7
+# Shares of the history's room after a compaction.
+_KEPT = 0.3  # For the recent turns, and at the least for the summaries.
+_FILLED = 0.65  # For both together.
+_LAST_EXCHANGE = 0.7  # At the most, for the last reply and what follows it.
+_LONGEST_EXCHANGE = 5  # Turns.
 _BESIDE_RECALL = 0.5  # Of the summaries' usual room.
 _SMALLEST_LEAF = 1_500
 _SMALLEST_SUMMARY = 100  # A tiny budget cuts what is shown, not what later summaries build on.
@@ -99,25 +101,28 @@ def excerpt_oversized(
     if not items:
         return []
     *older, last = items
+    exchange = len(items) - len(_last_exchange(items, limits))
     shown = [
         item
-        if item.summary or item.is_open_request or item.tokens <= limits.room // 2
+        if n >= exchange or item.summary or item.is_open_request or item.tokens <= limits.room // 2
         else renderer.excerpt(item, limits.excerpt)
-        for item in older
+        for n, item in enumerate(older)
     ]
-    if _last_exchange(items, limits):
-        shown[-1:] = older[-1:]
     fits = last.tokens <= limits.room - _shortest(older, limits)
     return [*shown, last if fits else renderer.excerpt(last, limits.excerpt)]
 
 
-def _last_exchange(items: Sequence[RenderedItem], limits: Limits) -> int:
-    """Return the tokens of the open request and the reply before it, or 0 if they are too many.
+def _last_exchange(items: Sequence[RenderedItem], limits: Limits) -> Sequence[RenderedItem]:
+    """Return the last reply and what the user has said since, as far back as there is room.
 
     A request such as "make it shorter" needs that reply word for word.
     """
-    exchange = total(items[-2:]) if items and items[-1].is_open_request else 0
-    return exchange if exchange <= limits.room * _LAST_EXCHANGE else 0
+    if not (items and items[-1].is_open_request):
+        return []
+    start = _recent_start(items, int(limits.room * _LAST_EXCHANGE))
+    recent = items[start:][-_LONGEST_EXCHANGE:]
+    replies = [n for n, item in enumerate(recent) if item.originals[0].role == "assistant"]
+    return recent[max(replies, default=0) :]
 
 
 def next_run(items: Sequence[RenderedItem], limits: Limits, renderer: Renderer) -> slice | None:
@@ -155,7 +160,7 @@ def _old(items: Sequence[RenderedItem], limits: Limits) -> tuple[Sequence[Render
     """
     older = items[: _recent_start(items, int(limits.room * limits.share * _KEPT))]
     size = (limits.room - total(item for item in older if item.is_open_request)) * limits.share
-    start = _recent_start(items, max(int(size * _KEPT), _last_exchange(items, limits)))
+    start = _recent_start(items, max(int(size * _KEPT), total(_last_exchange(items, limits))))
     tokens = max(size * _KEPT, size * _FILLED - total(items[start:]))
     return items[:start], int(tokens * _BESIDE_RECALL if limits.recalls else tokens)
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from itertools import groupby
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -75,8 +76,10 @@ class Renderer:
     reads_others: bool = False
     """Whether contexts may show the records of other scopes."""
     zone: tzinfo = UTC
-    _turns: dict[tuple[str, ...], RenderedItem] = attrs.field(factory=dict, init=False, eq=False)
-    """By their messages' ids. A renderer serves one request, which may lay a history out again."""
+    _turns: WeakValueDictionary[tuple[str, ...], RenderedItem] = attrs.field(
+        factory=WeakValueDictionary, init=False, eq=False
+    )
+    """The turns that are still in use, by their messages' ids, for laying a history out again."""
 
     def local(self, moment: datetime) -> datetime:
         return times.local(moment, self.zone)
@@ -93,9 +96,10 @@ class Renderer:
             items += (self.summary(record) for record in run if isinstance(record, Summary))
             for turn in group_turns(record for record in run if isinstance(record, Message)):
                 ids = tuple(message.id for message in turn)
-                if ids not in self._turns:
-                    self._turns[ids] = self._turn(turn, [_read(message) for message in turn])
-                items.append(self._turns[ids])
+                item = self._turns.get(ids)
+                if item is None:
+                    item = self._turns[ids] = self._turn(turn, [_read(each) for each in turn])
+                items.append(item)
         return items
 
     def summary(self, summary: Summary, tokens: int | None = None) -> RenderedItem:
