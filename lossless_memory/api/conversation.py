@@ -1,6 +1,5 @@
 """The conversation that users hold."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -17,7 +16,7 @@ from lossless_memory.facts.notes import selection
 from lossless_memory.forgetting.erasure import Receipt
 from lossless_memory.forgetting.operations import Forgetting
 from lossless_memory.history import tail
-from lossless_memory.history.append import Additions
+from lossless_memory.history.append import Additions, warn_of_replays
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.history.outline import Outline, outline
 from lossless_memory.history.runs import follow as runs
@@ -30,8 +29,6 @@ from lossless_memory.messages.formats import Format
 from lossless_memory.messages.validate import Incoming, admit, admit_all, checked_metadata
 from lossless_memory.synthesis.export.run import export_as_configured
 from lossless_memory.text import validation
-
-_log = logging.getLogger(__name__)
 
 
 class Conversation:
@@ -76,12 +73,7 @@ class Conversation:
         """Store several messages, all or none. A forgotten one is left out, with a warning."""
         incoming = admit_all(messages, "messages")
         stored = self._store(incoming, metadata)
-        if len(stored) < len(incoming):
-            _log.warning(
-                "%d of %d messages were forgotten, and stay so. To store them, give them new ids.",
-                len(incoming) - len(stored),
-                len(incoming),
-            )
+        warn_of_replays(self._id, len(incoming) - len(stored))
         return stored
 
     def sync(

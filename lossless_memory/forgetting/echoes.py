@@ -5,7 +5,8 @@ An echo only repeats, and may be erased too. A related record may hold another f
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from lossless_memory.text.patterns import lazy_re
 _REPLY_STEPS = 4  # A reply comes within so many messages, which leaves room for a tool call.
 _REPLY_CANDIDATES = 32
 _FEW = 3  # A word in no more passages than this is rare, however small the scope.
+_SMALL_SCOPE = 20  # Passages. In fewer, a word that most of them have may just be their subject.
 _BY_CHANCE = 10  # Words that would meet in more passages than this by chance show nothing.
 _SHARE = 0.5  # Of the weight of the original's words.
 _POINT = 0.25
@@ -53,9 +55,9 @@ class Echoes(NamedTuple):
     related: list[str]
 
 
-def find(view: View, index: ScopeIndex, ids: Iterable[str]) -> Echoes:
-    """Return what repeats these records, or is close to them."""
-    finder = _Finder(view, index)
+def find(view: View, index: ScopeIndex, ids: Iterable[str], leaving: Container[int]) -> Echoes:
+    """Return what repeats these records, or is close to them. The rows `leaving` go anyway."""
+    finder = _Finder(view, index, leaving)
     named = {view.seq(id) for id in ids if isinstance(id, str) and id in view}
     echoes, related = set[int](), set[int]()
     for seq in named:
@@ -73,9 +75,11 @@ def find(view: View, index: ScopeIndex, ids: Iterable[str]) -> Echoes:
 
 
 class _Finder:
-    def __init__(self, view: View, index: ScopeIndex) -> None:
+    def __init__(self, view: View, index: ScopeIndex, leaving: Container[int]) -> None:
         self._view, self._index = view, index
+        self._leaving = leaving
         self._passages = index.table.size
+        self._rows = cache(index.postings.rows)
         stop_words = index.analyzer.stop_words
         ordinary = stop_words | english.VAGUE | english.COMMON if stop_words else stop_words
         self._ordinary = set(map(index.analyzer.term, ordinary))
@@ -148,8 +152,8 @@ class _Finder:
 
     def _holders(self, string: str) -> dict[int, Record]:
         """Return the messages, notes and sources that hold a string exactly, oldest first."""
-        analyzer, postings = self._index.analyzer, self._index.postings
-        rows = [postings.rows(analyzer.term(word)) for word in set(analyzer.words(string))]
+        analyzer = self._index.analyzer
+        rows = [self._rows(analyzer.term(word)) for word in set(analyzer.words(string))]
         # The rarest word is the whole string, which the next finds inside a longer one too.
         rarest = sorted(filter(len, rows), key=len)[:2]
         seqs = sorted({seq for each in rarest for seq in self._seqs(each)})
@@ -158,17 +162,19 @@ class _Finder:
         return {seq: record for seq, record in records if string in record.text}
 
     def _words(self, text: str) -> list[_Word]:
-        """Return a text's telling words. Rare ones weigh more, and so do long ones."""
+        """Return a text's telling words. Rare ones weigh more, and so do long ones and numbers."""
         analyzer, words = self._index.analyzer, []
         by_term = {analyzer.term(word): word for word in analyzer.words(text)}
         for term, word in list(by_term.items())[:_MOST_WORDS]:
             if term in self._ordinary:
                 continue
-            rows = self._index.postings.rows(term)
+            rows = self._rows(term)
             if len(rows):
                 rarity = math.log((self._passages + 20) / len(rows))
-                words.append(_Word(rows, rarity * min(len(word), 12)))
-        return [word for word in words if len(word.rows) <= max(_FEW, self._passages / 2)] or words
+                words.append(_Word(rows, rarity * min(len(word) + sum(map(str.isdigit, word)), 12)))
+        telling = [word for word in words if len(word.rows) <= max(_FEW, self._passages / 2)]
+        is_phrasing = self._passages >= _SMALL_SCOPE or len(telling) < len(words) / 2
+        return telling if telling and is_phrasing else words
 
     def _sharing(self, words: list[_Word]) -> Iterator[tuple[int, float]]:
         """Yield each message or note with a passage that holds enough of the words' weight."""
@@ -181,7 +187,7 @@ class _Finder:
         odds = np.bincount(slots, np.log(np.array(sizes) / self._passages).repeat(sizes))
         kept = (shares >= _SHARE) & (self._passages * np.exp(odds) <= _BY_CHANCE)
         for seq, share in zip(self._seqs(rows[kept]), shares[kept].tolist(), strict=True):
-            if self._view.types[seq] in (Message.type, Note.type):
+            if seq not in self._leaving and self._view.types[seq] in (Message.type, Note.type):
                 yield seq, share
 
     def _repeats(self, original: Record, seq: int, other_seq: int, share: float) -> bool:
@@ -199,7 +205,7 @@ class _Finder:
         picked: dict[int, list[_Word]] = {}
         for word in words:
             holders = sorted(set(self._seqs(word.rows)))
-            is_new = holders[0] == seq and len(word.rows) <= self._passages / 2
+            is_new = holders[0] == seq and len(word.rows) <= max(self._passages, _SMALL_SCOPE) / 2
             if is_new or len(word.rows) <= max(_FEW, self._passages / 200):
                 for later in [n for n in holders if n > seq][:_REPLY_CANDIDATES]:
                     picked.setdefault(later, []).append(word)

@@ -1,6 +1,6 @@
 """The calls that forget: what each selects, and what its receipt says will stay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import islice
@@ -37,7 +37,8 @@ class Forgetting:
 
     def records(self, ids: Sequence[str], *, echoes: bool, dry_run: bool) -> Receipt:
         """Erase these records, their copies on other branches, and with `echoes` their echoes."""
-        repeating, related = self._look_around(lambda _: ids)
+        with self.read_index(self.journal) as (view, index):
+            repeating, related = _find_echoes(view, index, ids, leaving=())
         named = [*ids, *repeating] if echoes else ids
 
         def select(view: View) -> cascade.Selection:
@@ -49,17 +50,16 @@ class Forgetting:
     def conversation(self, id: str, *, dry_run: bool) -> Receipt:
         """Erase the messages of all branches of a conversation, inherited ones too."""
 
-        def said_by_user(view: View) -> list[str]:
-            refs = view.project(ConversationIndex).history(id).refs
-            records = view.records(ref.seq for ref in reversed(refs))
-            said = (r.id for r in records if isinstance(r, Message) and r.author == "user")
-            return list(islice(said, _MOST_SEARCHED))
-
         def select(view: View) -> cascade.Selection:
             ids = [ref.id for ref in view.project(ConversationIndex).history(id).refs]
             return _with_neighbours(view, cascade.named(view, ids, swept=True))
 
-        repeating, related = self._look_around(said_by_user)
+        with self.read_index(self.journal) as (view, index):
+            seqs = [ref.seq for ref in view.project(ConversationIndex).history(id).refs]
+            latest_first = view.records(reversed(seqs))
+            said = (r.id for r in latest_first if isinstance(r, Message) and r.author == "user")
+            searched = list(islice(said, _MOST_SEARCHED))
+            repeating, related = _find_echoes(view, index, searched, leaving=set(seqs))
         return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
 
     def older_than(self, moment: datetime, *, dry_run: bool) -> Receipt:
@@ -68,11 +68,13 @@ class Forgetting:
     def everything(self, *, dry_run: bool) -> Receipt:
         return erase(self.journal, cascade.everything, dry_run=dry_run)
 
-    def _look_around(self, ids: Callable[[View], Sequence[str]]) -> tuple[list[str], list[str]]:
-        from lossless_memory.forgetting import echoes  # It loads numpy.
 
-        with self.read_index(self.journal) as (view, index):
-            return echoes.find(view, index, ids(view))
+def _find_echoes(
+    view: View, index: "ScopeIndex", ids: Sequence[str], leaving: Container[int]
+) -> tuple[list[str], list[str]]:
+    from lossless_memory.forgetting import echoes  # It loads numpy.
+
+    return echoes.find(view, index, ids, leaving)
 
 
 def _with_neighbours(view: View, selection: cascade.Selection) -> cascade.Selection:

@@ -1,5 +1,6 @@
 """Add messages to a conversation. A message that is stored under its id is not added again."""
 
+import logging
 from datetime import datetime
 
 import attrs
@@ -17,6 +18,8 @@ from lossless_memory.messages.content import Json
 from lossless_memory.messages.formats.call_ids import original_ids
 from lossless_memory.messages.validate import Incoming
 from lossless_memory.text import validation
+
+_log = logging.getLogger(__name__)
 
 
 class Additions:
@@ -42,6 +45,8 @@ class Additions:
         self.history = view.project(ConversationIndex).history(conversation)
         self.matcher = Matcher(view, self.history, by_time=from_file)
         self.refs: list[MessageRef] = []
+        self.replays = 0
+        """How many messages of a history were passed over, since they are forgotten ones."""
         self._edits = edits
         self._metadata = metadata or {}
         self._added_by_id: dict[str, list[MessageRef]] = {}
@@ -85,6 +90,7 @@ class Additions:
         """
         known = self.known(incoming)
         if known is None and forgotten.is_forgotten_anywhere(self.matcher, incoming):
+            self.replays += 1
             return []
         entries = strip_injected(self.view, incoming)
         if known and entries and isinstance(entries[-1], HostMessage):
@@ -138,6 +144,16 @@ class Additions:
             ref.id in entry.excerpts
             or matcher.same_content(ref, map(original_ids, entry.signatures))
             for entry in sent
+        )
+
+
+def warn_of_replays(conversation: str, count: int) -> None:
+    if count:
+        _log.warning(
+            "%d of the messages for the conversation %r were forgotten, and stay so. Take them out "
+            "of your copy, or to store them again give them new ids.",
+            count,
+            conversation,
         )
 
 

@@ -69,6 +69,8 @@ class History:
         """The index of the newest message under each of the caller's ids."""
         self.content_hashes: dict[str, int] = {}
         """A cache for `sync`: the hash of each message's signature, by id."""
+        self.uses_tools: dict[str, bool] = {}
+        """A cache for `follow`: whether each message has a call or a result, by id."""
         self._earlier_versions: dict[str, list[int]] = {}
         self._live: list[MessageRef] = []
         self._sums = [0]

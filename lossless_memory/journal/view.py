@@ -93,6 +93,7 @@ class View:
         self._bytes = _VIEW_OVERHEAD
         self._projections: dict[type[Any], tuple[Any, int]] = {}
         self._attached: dict[Hashable, Any] = {}
+        self._outliving: dict[Hashable, OutlivesForget] = {}
 
     @property
     def head(self) -> int:
@@ -187,6 +188,8 @@ class View:
         """
         if key not in self._attached:
             self._attached[key] = create()
+            if isinstance(self._attached[key], OutlivesForget):
+                self._outliving[key] = self._attached[key]
         state: _T = self._attached[key]
         return state
 
@@ -265,11 +268,9 @@ class View:
 
     def _reset_derived(self, forgotten: int, tombstone_seq: int) -> None:
         self._projections.clear()
-        for key, state in list(self._attached.items()):
-            if isinstance(state, OutlivesForget):
-                state.on_forget(forgotten, tombstone_seq)
-            else:
-                del self._attached[key]
+        self._attached = dict(self._outliving)
+        for state in self._outliving.values():
+            state.on_forget(forgotten, tombstone_seq)
 
     def _seqs_of(self, types: Collection[str], after: int) -> Iterator[int]:
         columns = [self._by_type[type] for type in types]

@@ -27,9 +27,8 @@ def parts(message: Json) -> Sequence[Part]:
 
 def readable(message: Json) -> str:
     """Return a message's words, tool calls included, with binary data left out."""
-    text = message.get("content")
-    if isinstance(text, str) and formats.PLAIN_KEYS.issuperset(message):
-        return without_base64(text)  # The usual message, which each hit of each recall asks for.
+    if formats.is_plain(message):  # A shortcut, since each hit of each recall asks for this.
+        return without_base64(message["content"])
     return formats.detect(message).text(message)
 
 

@@ -163,3 +163,12 @@ def test_a_conversations_receipt_lists_what_repeats_it_elsewhere(memory, chat):
 def test_a_notes_other_versions_are_related(memory):
     old, new = memory.remember("Porto", key="home"), memory.remember("Lisbon", key="home")
     assert memory.forget(new.id, dry_run=True).related == (old.id,)
+
+
+@pytest.mark.parametrize("others", [0, 4, 40])
+def test_a_word_that_most_of_a_small_scope_repeats_is_an_echo(memory, chat, others):
+    memory.conversation("other").extend(chatter(others))
+    said = [user("My door code is 4711"), assistant("Got it, 4711."), user("What's my code?")]
+    stored = chat.extend([*said, assistant("It is 4711."), user("Again?"), assistant("4711.")])
+    memory.forget(stored[0].id, echoes=True)
+    assert [message.text for message in chat.messages()] == ["What's my code?", "Again?"]

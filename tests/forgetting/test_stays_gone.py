@@ -141,6 +141,42 @@ def test_a_returning_user_may_open_as_before_and_the_old_history_still_stays_gon
     assert chat.sync([*OLD, *more]) == []
 
 
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("greets", [True, False])
+def test_a_forgotten_conversation_that_is_resent_turn_by_turn_stays_gone(chat, step, greets):
+    opening = OLD[1:3] if greets else [user("I need some advice."), assistant("On the 4711 case?")]
+    old = [PROMPT, *opening, *OLD[3:], user("And my code is 12."), assistant("Saved too.")]
+    chat.sync(old)
+    chat.forget()
+    for stop in range(2, len(old) + 1, step):
+        chat.sync(old[:stop])
+    assert not any(char.isdigit() for char in "".join(texts(chat.messages())))
+    assert texts(chat.sync([*old, user("New")])) == ["New"]
+
+
+def test_a_returning_user_gets_the_same_greeting_and_goes_another_way(chat):
+    chat.sync(OLD)
+    chat.forget()
+    new = [*OLD[:3], user("What is new?"), OLD[4]]
+    for stop in (2, 4, 5):
+        chat.sync(new[:stop])
+    assert chat.context(2000).messages == new
+
+
+@pytest.mark.parametrize("change", [{}, {"name": "Ana"}, {"id": "3f2b8c1e-7a4d-4e9b"}])
+@pytest.mark.parametrize("first", [OLD[1], user("Edited")])
+def test_sync_warns_of_a_replay_and_of_nothing_else(memory, chat, caplog, change, first):
+    history = [*OLD[1:3], OLD[3] | change, OLD[4]]
+    pin = chat.sync(history)[2]
+    held = chat.context(2000, format="anthropic").messages if "name" in change else history
+    memory.forget(pin.id)
+    chat.sync([first, *held[1:]])
+    assert caplog.text.count("1 of the messages for the conversation 'chat' were forgotten") == 1
+    caplog.clear()
+    chat.sync([*OLD[1:3], OLD[4], user("More")])
+    assert not caplog.text
+
+
 def test_an_opening_message_that_the_host_still_holds_is_a_replay(release, chat):
     chat.sync(OLD[3:4])
     chat.append(OLD[4])
@@ -189,7 +225,7 @@ def test_new_words_under_a_forgotten_id_are_stored(release, chat, call, caplog):
     for _ in range(2):
         getattr(chat, call)(new if call == "append" else [new])
     assert chat.extend([old]) == []
-    assert "1 of 1 messages were forgotten" in caplog.text
+    assert "1 of the messages for the conversation 'chat' were forgotten" in caplog.text
     with pytest.raises(Conflict, match="forgotten"):
         chat.append(old)
     assert texts(chat.messages()) == texts(chat.messages(active=True)) == ["A new question."]

@@ -14,7 +14,7 @@ from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import HostMessage
 from lossless_memory.history.sync.alignment import align
 from lossless_memory.messages import formats
-from lossless_memory.messages.content import Json
+from lossless_memory.messages.formats.neutral import NeutralMessage
 
 GIVEN = "given"
 """The metadata of a reply that a run began with, such as an example, and that no model wrote."""
@@ -38,12 +38,12 @@ class Overlap:
 
 def find_overlap(matcher: Matcher, history: History, run: Sequence[HostMessage]) -> Overlap | None:
     """Return the overlap, if it holds a reply to something. A lone line may just be said again."""
-    positions = [n for n, entry in enumerate(run) if _is_spoken(entry.incoming.raw)]
+    positions = [n for n, entry in enumerate(run) if not _uses_tools(entry.message)]
     sent = [run[n] for n in positions]
     if not has_exchange(sent):
         return None
     active = dropwhile(lambda ref: ref.system, (history.refs[n] for n in history.active))
-    stored = [ref for ref in active if ref.fingerprint or _is_spoken(matcher.load(ref).raw)]
+    stored = [ref for ref in active if ref.is_forgotten or _is_spoken(matcher, history, ref)]
     for skipped in range(min(len(sent), _MOST_SKIPPED)):  # The first may be edits, or a summary.
         match = align(matcher, stored, sent[skipped:], (), "rewind")
         if not match.sent:
@@ -82,9 +82,14 @@ def has_exchange(entries: Sequence[HostMessage]) -> bool:
     return any(asker != "assistant" and role == "assistant" for asker, role in pairwise(roles))
 
 
-def _is_spoken(raw: Json) -> bool:
-    message = formats.read(raw)
-    return not message.calls and not message.results
+def _uses_tools(message: NeutralMessage) -> bool:
+    return bool(message.calls or message.results)
+
+
+def _is_spoken(matcher: Matcher, history: History, ref: MessageRef) -> bool:
+    if ref.id not in history.uses_tools:
+        history.uses_tools[ref.id] = _uses_tools(formats.read(matcher.load(ref).raw))
+    return not history.uses_tools[ref.id]
 
 
 def _position_of(matcher: Matcher, stored: Sequence[MessageRef], entry: HostMessage) -> int:
@@ -93,6 +98,6 @@ def _position_of(matcher: Matcher, stored: Sequence[MessageRef], entry: HostMess
 
 
 def _is_example(matcher: Matcher, shared: Sequence[MessageRef]) -> bool:
-    messages = [matcher.load(ref) for ref in shared if ref.fingerprint is None]
-    replies = [message for message in messages if message.role == "assistant"]
-    return bool(replies) and all(GIVEN in reply.metadata for reply in replies)
+    latest_first = (matcher.load(ref) for ref in reversed(shared) if not ref.is_forgotten)
+    is_given = (GIVEN in each.metadata for each in latest_first if each.role == "assistant")
+    return next(is_given, False) and all(is_given)

@@ -28,6 +28,8 @@ class Match:
     sent: int = 0
     last_sent: int = 0
     """The position in the branch after the last message that the history really holds."""
+    replays: int = 0
+    """How many of those entries are forgotten messages."""
     includes_dropped: bool = False
     """Whether the history again holds messages that the host had compressed away."""
 
@@ -63,7 +65,7 @@ def walk(
 ) -> Match:
     """Step through both from `stored[start]` for as long as they agree, past the `skipped` ids."""
     position = last_sent = start
-    matched = 0
+    matched = replays = 0
     in_a_row = 0  # How many of the last messages matched one by one.
     absent: set[int] = set()  # The positions of forgotten messages that the host has dropped too.
     after: dict[str | None, int] = {}
@@ -86,6 +88,7 @@ def walk(
             position = last_sent = position + 1
             matched += 1
             in_a_row += 1
+            replays += ref.is_forgotten
         elif ref.is_forgotten and not _holds_call_of(matcher, ref, entry):
             absent.add(position)
             position += 1
@@ -98,7 +101,7 @@ def walk(
                 last_sent = turn_end.stored
             position, matched = turn_end
             in_a_row = 0
-    return Match(_before_trailing(absent, position), matched, last_sent)
+    return Match(_before_trailing(absent, position), matched, last_sent, replays)
 
 
 def _holds_call_of(matcher: Matcher, ref: MessageRef, entry: Entry) -> bool:

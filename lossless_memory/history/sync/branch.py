@@ -48,6 +48,7 @@ class NewBranch:
             ref = self.named_by(entry)
             if ref is not None:
                 self.keep([ref])
+                self.additions.replays += ref.is_forgotten
             elif isinstance(entry, HostMessage):
                 self.add(entry)
 

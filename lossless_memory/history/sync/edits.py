@@ -22,6 +22,7 @@ def fork(branch: NewBranch, missing: Sequence[MessageRef], rest: Sequence[Entry]
             ref = old.find(entry) or branch.add(entry)
         if ref is not None:
             branch.keep([*old.pass_up_to(ref), ref])
+            branch.additions.replays += ref.is_forgotten
 
 
 class _OldMessages:

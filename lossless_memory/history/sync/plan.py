@@ -35,6 +35,7 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
         system_prompt.start_branch(branch, prompts, [], sent, boundary)
         branch.extend(sent)
         return branch
+    stored += said_anew.retraced(additions, stored, sent)
 
     # 2. Find how far the history repeats the stored branch. Where it seems to stop, it may only
     #    hold a forgotten message in another shape.
@@ -48,6 +49,7 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     # 3. The new branch starts with the system prompt, and with what both have.
     system_prompt.start_branch(branch, prompts, shared, rest, boundary)
     branch.keep(shared)
+    additions.replays += match.replays
     if boundary == "compression" and match.includes_dropped:
         branch.dropped.difference_update(ref.id for ref in shared)
 

@@ -11,6 +11,7 @@ from lossless_memory.history.strip_injected import (
     Entry,
     HostMessage,
     is_host_request,
+    is_reply,
     split,
 )
 from lossless_memory.history.sync import said_anew
@@ -20,7 +21,6 @@ from lossless_memory.messages import formats, pieces
 from lossless_memory.messages.formats.neutral import Attachment, Result, Text
 
 _NEARBY = 16  # Messages.
-_LONGEST_STOCK_REPLY = 12  # Characters.
 
 
 def mark_forgotten(
@@ -79,7 +79,7 @@ def _with_refs(
         if not isinstance(entry, HostMessage) or _is_known(entry, unchanged):
             found.append(entry)
             follows_new_words = False
-        elif follows_new_words and _is_stock_reply(entry):
+        elif follows_new_words and is_reply(entry) and said_anew.is_stock_phrase(entry):
             found.append(entry)
         else:
             found += _recognized(recognizer, matcher, entry)
@@ -126,13 +126,6 @@ def _is_known(entry: HostMessage, unchanged: set[int]) -> bool:
     if message.calls or message.results:
         return False
     return not unchanged.isdisjoint(map(hash, entry.signatures))
-
-
-def _is_stock_reply(entry: HostMessage) -> bool:
-    """Tell whether an entry is a reply such as "Done.", which a model may say at any time."""
-    said = entry.signatures.given.removeprefix(entry.role).strip()
-    is_short = len(said) <= _LONGEST_STOCK_REPLY
-    return entry.role == "assistant" and is_short and not any(map(str.isdigit, said))
 
 
 def _recognized(recognizer: Recognizer, matcher: Matcher, entry: HostMessage) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lossless_memory.history.append import Additions
+from lossless_memory.history.append import Additions, warn_of_replays
 from lossless_memory.history.sync.checkpoint import Checkpoint, Checkpoints
 from lossless_memory.history.sync.plan import Boundary, plan_sync
 from lossless_memory.journal.journal import Journal
@@ -25,9 +25,10 @@ def sync_history(
     messages = listed(history, "history")
     checkpoints: Checkpoints
     reached: Checkpoint | None
+    additions: Additions
 
     def plan(view: View) -> Sequence[Message | Branch]:
-        nonlocal checkpoints, reached
+        nonlocal checkpoints, reached, additions
         checkpoints = Checkpoints.of(view)
         additions = Additions(view, conversation, journal.now(), edits=edits, metadata=metadata)
         # The usual turn: the history has only grown since the last call, so its end is appended.
@@ -43,4 +44,5 @@ def sync_history(
 
     committed = journal.commit(plan)
     checkpoints.put(conversation, reached)
+    warn_of_replays(conversation, additions.replays)
     return [record for record in committed if isinstance(record, Message)]

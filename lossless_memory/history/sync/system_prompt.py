@@ -79,6 +79,7 @@ def start_branch(
             branch.add(entry)
             continue
         branch.keep([ref])
+        branch.additions.replays += ref.is_forgotten
         if was_swept:  # The next new message brings it back, which takes more than appending.
             branch.can_append_next = False
     rewound_into_prompt = boundary == "rewind" and prompts.stands_alone

@@ -7,7 +7,7 @@ from lossless_memory.messages.formats.anthropic import Anthropic
 from lossless_memory.messages.formats.base import MessageFormat
 from lossless_memory.messages.formats.gemini import Gemini
 from lossless_memory.messages.formats.langchain import LangChain
-from lossless_memory.messages.formats.neutral import Json, NeutralMessage
+from lossless_memory.messages.formats.neutral import Json, NeutralMessage, Text
 from lossless_memory.messages.formats.openai import OpenAI, is_chat_message
 from lossless_memory.messages.formats.pydantic_ai import PydanticAI
 from lossless_memory.messages.formats.responses import Responses
@@ -23,9 +23,8 @@ FORMATS = (PydanticAI(), LangChain(), Gemini(), Responses(), Anthropic(), OpenAI
 JSON_FORMATS = ("openai", "anthropic", "responses", "gemini")
 """Those whose messages are no Python objects."""
 OPENERS = frozenset(format.opener for format in FORMATS if format.opener)
-PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at", "metadata"})
-"""A message with no other keys, whose content is a string, means the same in every format."""
 
+_PLAIN_KEYS = frozenset({"role", "content", "name", "id", "at", "metadata"})
 _BY_NAME = {format.name: format for format in reversed(FORMATS)}
 
 
@@ -35,14 +34,21 @@ def named(name: object) -> MessageFormat:
     return _BY_NAME[validation.choice(name, "format", _BY_NAME)]
 
 
+def is_plain(raw: Json) -> bool:
+    """Tell whether a message is the usual text, which means the same in every format."""
+    return isinstance(raw.get("content"), str) and _PLAIN_KEYS.issuperset(raw)
+
+
 def detect(raw: Json) -> MessageFormat:
-    if isinstance(raw.get("content"), str) and PLAIN_KEYS.issuperset(raw):
+    if is_plain(raw):
         return FORMATS[-1]
     return next(format for format in FORMATS if format.matches(raw))
 
 
 def read(raw: Json) -> NeutralMessage:
     """Split a valid message of any format into parts."""
+    if is_plain(raw) and raw["role"] != "tool" and "name" not in raw:  # A shortcut for most.
+        return NeutralMessage(raw["role"], (Text(raw["content"]),), raw=raw, format="openai")
     return detect(raw).read(raw)
 
 
