@@ -69,8 +69,10 @@ def name_apart(view: View, name: str, messages: Iterable[Incoming]) -> str:
     apart = f"{name.removesuffix(ending[0])}-{logs.digest(said.redacted)[:6]}{ending[0]}"
     if apart in index:
         return apart
+    if ending[0] in view.attach(_with_forgotten, lambda: _with_forgotten(index)):
+        return name
     matcher = Matcher(view, history)
-    is_same = any(ref.is_forgotten or matcher.same_content(ref, said) for ref in history.refs)
+    is_same = any(matcher.same_content(ref, said) for ref in history.refs)
     return name if is_same or position >= len(history.active) else apart
 
 
