@@ -9,10 +9,8 @@ from lossless_memory.facts.statements.reading import Reading, Statement
 from lossless_memory.facts.statements.sketch import content_words
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.text import times, words
+from lossless_memory.text import english, times, words
 from lossless_memory.text.sameness import ignoring_style
-
-_NEGATIONS = frozenset(("no", "not", "never", "dont", "cant", "without", "nor"))
 
 
 class Retirements:
@@ -79,4 +77,4 @@ def _terms(text: str) -> set[int]:
 
 
 def _negates(text: str) -> bool:
-    return any(word in _NEGATIONS or word.endswith("n't") for word in words.words(text))
+    return not english.NEGATIONS.isdisjoint(words.words(text))

@@ -39,7 +39,6 @@ _SENTENCE_END = lazy_re(r"[.!?;]\s|[\n。！？]")
 # Words that frame a fact, or ask to forget it, and add nothing to it.
 _FRAMING = ("user", "forget", "delete", "erase", "said", "told", "fact")
 _SOMEONE_ELSE = ("he", "his", "she", "her", "they", "they're", "their")
-_NEGATIONS = ("no", "not", "never", "don't", "doesn't", "isn't")
 
 
 class _Word(NamedTuple):
@@ -130,7 +129,7 @@ class _Finder:
         """Return the terms of a text's telling words. So is "not", and a user's "he"."""
         analyzer = self._index.analyzer
         terms = set(analyzer.terms(text))
-        deciding = (*_NEGATIONS, *_SOMEONE_ELSE) if _is_users(record) else _NEGATIONS
+        deciding = (*english.NEGATIONS, *_SOMEONE_ELSE) if _is_users(record) else english.NEGATIONS
         return (terms - self._framing) | terms.intersection(map(analyzer.term, deciding))
 
     def _with_its_rare_strings(self, original: Record) -> tuple[set[int], set[int]]:

@@ -21,18 +21,27 @@ _ODD_ORDINALS = {1: "first", 2: "second", 3: "third", 5: "fifth", 8: "eighth", 9
 _ODD_ORDINALS |= {12: "twelfth"} | {n: f"{word[:-1]}ieth" for word, n in TENS.items()}
 ORDINALS = {_ODD_ORDINALS.get(n, f"{word}th"): n for word, n in NUMBERS.items()}
 
+_GRAMMAR = _words(
+    """a about again all also am an and any are as at be because been being but by can could did do
+    does for from had has have he her here his how i if in into is it its just me more much must my
+    no not of on or our out please she should so some such that the their them then there these they
+    this those to too up very was we were what when where which who why will with would you your"""
+)
+"""What `STOP_WORDS`, `COMMON` and `FILLER` share. Saved indexes depend on these lists."""
+
+_BEFORE_NOT = "ai are ca could did do does had has have is must need sha should was were wo would"
+NEGATIONS = _words("no not never nor cannot without").union(
+    verb + ending for verb in _BEFORE_NOT.split() for ending in ("n't", "nt")
+)
+
 # Recall
 
-STOP_WORDS = _words(
-    """a about above after again all also am an and any are aren't as at be because been before
-    being below between both but by can can't could couldn't did didn't do does doesn't doing don't
-    done during each ever for from had hadn't has hasn't have haven't having he her here hers
-    herself him himself his how i i'd i'll i'm i've if in into is isn't it its itself just me might
-    more most much must my myself no nor not of on once only or other our ours ourselves out over
-    please shall she should so some such than that the their theirs them themselves then there these
-    they they're this those through to too until up us very was wasn't we we'd we'll we're we've
-    were weren't what when where whether which while who whom whose why will with won't would
-    wouldn't you you'd you'll you're you've your yours yourself"""
+STOP_WORDS = _GRAMMAR | _words(
+    """above after aren't before below between both can't couldn't didn't doesn't doing don't done
+    during each ever hadn't hasn't haven't having hers herself him himself i'd i'll i'm i've isn't
+    itself might most myself nor once only other ours ourselves over shall than theirs themselves
+    they're through until us wasn't we'd we'll we're we've weren't whether while whom whose won't
+    wouldn't you'd you'll you're you've yours yourself"""
 )
 
 # Words that any question may use. They can be rare in one scope, and still say nothing.
@@ -88,25 +97,21 @@ IRREGULAR = {
 
 # Names
 
-COMMON = _words(
-    """a about absolutely actually add additionally after again against agreed ah all also although
-    always am amazing an and another any anyone anything anytime anyway anyways appreciate are as
-    asap at aw awesome aww be because been before being besides best between both btw but by bye can
-    certainly check cheers congrats congratulations cool could create currently dear definitely did
-    do does don done dr during each either enjoy error even every everyone everything exactly
-    example false few finally first for from furthermore fyi get give given glad go good got great
-    guess had haha happy has have he hello her here hey hi his hmm hope how however i id if imo in
-    instead into is it its just keep last lately let life like lol look looks lots love luckily make
-    many may maybe me meanwhile might more moreover most mr mrs ms much must my need neither never
-    new next nice no nobody none nope not note nothing now null of off oh ok okay omg on once one
-    only oops or other otherwise our out over overall people perhaps please plus pm ps really
-    recently remember right same second see several she should since so some someone something
-    sometimes sorry sounds start step still such super sure take tell thank thanks that the their
-    them then there therefore these they things think this those though three through time to today
-    tomorrow tonight too totally true try tv two ultimately unfortunately unless until up use user
-    usually very wait want was we well were what whatever when where whether which while who whoa
-    whom whose why will with without woah woohoo would wow yay yeah yep yes yesterday yet yo you
-    your yup mon tue tues wed thu thurs fri feb aug sep sept oct nov dec"""
+COMMON = _GRAMMAR | _words(
+    """absolutely actually add additionally after against agreed ah although always amazing another
+    anyone anything anytime anyway anyways appreciate asap aug aw awesome aww before besides best
+    between both btw bye certainly check cheers congrats congratulations cool create currently dear
+    dec definitely don done dr during each either enjoy error even every everyone everything exactly
+    example false feb few finally first fri furthermore fyi get give given glad go good got great
+    guess haha happy hello hey hi hmm hope however id imo instead keep last lately let life like lol
+    look looks lots love luckily make many maybe meanwhile might mon moreover most mr mrs ms need
+    neither never new next nice nobody none nope note nothing nov now null oct off oh ok okay omg
+    once one only oops other otherwise over overall people perhaps plus pm ps really recently
+    remember right same second see sep sept several since someone something sometimes sorry sounds
+    start step still super sure take tell thank thanks therefore things think though three through
+    thu thurs time today tomorrow tonight totally true try tue tues tv two ultimately unfortunately
+    unless until use user usually wait want wed well whatever whether while whoa whom whose without
+    woah woohoo wow yay yeah yep yes yesterday yet yo yup"""
 ).union(MONTHS, WEEKDAYS, (f"{day}s" for day in WEEKDAYS))
 """Too ordinary to be a name, whatever their case."""
 
@@ -135,15 +140,12 @@ LEADING_VERBS = _words(
 PADDING = _words("a an the really just very actually basically totally please oh wow hey hi well")
 """A quotation loses nothing without these."""
 
-FILLER = PADDING | _words(
-    """about absolutely again all also always am amazing an and any anything appreciate are as at
-    awesome be beautiful because been being but by bye can certainly congrats cool could d
-    definitely did do does doing don feel feels for from get glad go going good got great had happy
-    has have he hear hello help her here him his hope how i if in into is it its keep know let like
-    ll look looks lot m make makes me more much must my need nice no not now of ok okay on one or
-    our out re s see she should so some something sorry sounds such super sure t than thank thanks
-    that their them then there these they thing things think this those to too up us ve was way we
-    welcome were what when where which who why will with wonderful would yeah yep yes you your"""
+FILLER = _GRAMMAR | _words(
+    """absolutely actually always amazing anything appreciate awesome basically beautiful bye
+    certainly congrats cool d definitely doing don feel feels get glad go going good got great happy
+    hear hello help hey hi him hope keep know let like ll look looks lot m make makes need nice now
+    oh ok okay one re really s see something sorry sounds super sure t than thank thanks thing
+    things think totally us ve way welcome well wonderful wow yeah yep yes"""
 )
 """These say nothing of a sentence's subject."""
 

@@ -107,6 +107,7 @@ def test_the_tool_shows_echoes_and_takes_them(memory, chat):
         ("My son is allergic to peanuts.", "Allergic to peanuts."),
         ("I'm allergic to peanuts.", "Not allergic to peanuts."),
         ("I'm allergic to peanuts.", "Allergic to peanuts. Lives in Ghent."),
+        ("Marta can eat hazelnut pralines.", "Marta can't eat hazelnut pralines."),
         ("我对花生过敏。", "儿子对花生过敏。"),
     ],
 )
