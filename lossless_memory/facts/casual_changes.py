@@ -57,14 +57,14 @@ def has_new_value(note: str, clauses: Sequence[str], new: str, *, last: bool) ->
         return False
     both = f"{note} {value}"
     is_given_alone = any(_only_about(both, _AGENT.sub("", each)) for each in giving)
-    if _sort(old) == "figure":  # "Dentist got pushed to the 23rd."
+    if _kind_of(old) == "figure":  # "Dentist got pushed to the 23rd."
         return is_given_alone and (last or _names(frame, said))
     if _most("health", note) >= _LIKELY and not terms("take") <= frame:
         return False  # One medicine gives way to another, but no condition does.
     dropping = [each for each in clauses if _names(terms(old), each) and _is_change(each)]
     if any(_only_about(both, each) for each in dropping):  # "Ditched Spanish, doing Japanese."
         return True
-    if _sort(value) != "name" or not endings.relatives(note) <= terms(said):
+    if _kind_of(value) != "name" or not endings.relatives(note) <= terms(said):
         return False
     if _HOME.search(note):
         return is_given_alone and endings.both_places(old, value)
@@ -116,7 +116,7 @@ def _swapped(note: str, new: str) -> tuple[str, str]:
     for action, start, end, new_start, new_end in matcher.get_opcodes():
         if action in ("replace", "delete"):
             old, value = " ".join(old_words[start:end]), " ".join(new_words[new_start:new_end])
-            is_like = (_sort(old) == "figure") == (_sort(value) == "figure")
+            is_like = (_kind_of(old) == "figure") == (_kind_of(value) == "figure")
             if not value or not is_like or old not in note:  # "Porto with Rex" is two things.
                 return "", ""
             olds.append(old)
@@ -124,7 +124,8 @@ def _swapped(note: str, new: str) -> tuple[str, str]:
     return " ".join(olds), " ".join(values)
 
 
-def _sort(value: str) -> str:
+def _kind_of(value: str) -> str:
+    """Return "figure" for a number or a date, "name" for capitalised words, or else "word"."""
     if all(word[0].isdigit() or terms(word) <= _terms_of(_WHEN) for word in value.split()):
         return "figure"
     return "word" if any(map(str.islower, value.split())) else "name"

@@ -83,13 +83,12 @@ class Notes:
             if key is not None:
                 alive_at = -FOREVER if include_retired else micros
                 ids = state.versions(view.key_as_stored(validation.text(key, "key")), alive_at)
-            entries = [
-                entry
-                for id in ids
-                if (entry := state.entries[id]).at <= micros
-                and wanted(entry)
-                and (include_retired or not state.is_retired(id, micros))
-            ]
+            entries = []
+            for id in ids:
+                entry = state.entries[id]
+                is_listed = entry.at <= micros and wanted(entry)
+                if is_listed and (include_retired or not state.is_retired(id, micros)):
+                    entries.append(entry)
             entries.sort(reverse=bool(newest_first))
             present = Facts(view, moment).notes
             if not filters.where:

@@ -47,7 +47,8 @@ def expand(view: View, id: str) -> list[Message]:
     root = view.seq(validation.text(id, "An id"))
     stack, seen, found = [root], set(), []
     while stack:
-        if (seq := stack.pop()) in seen:
+        seq = stack.pop()
+        if seq in seen:
             continue
         seen.add(seq)
         if view.types[seq] == Message.type:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossless_memory.facts.entries import ProfileEntry
-from lossless_memory.facts.links import MAY_OPEN_PLAY, NONE, Links, Mask
+from lossless_memory.facts.links import MAY_OPEN_PLAY, Links
 from lossless_memory.facts.notes.state import NoteState
 from lossless_memory.facts.retired import Retirements
 from lossless_memory.facts.statements.index import StatementIndex
+from lossless_memory.facts.statements.pairing import NONE, Mask
 from lossless_memory.facts.statements.reading import (
     DOUBT,
     IMPORTANCE,
@@ -102,9 +103,8 @@ class Ranking:
         links, found = self._links, set(rows)
         while rows:
             links.look_ahead(rows)
-            rows = list(
-                {each for row in rows for each in links.later(row) + links.leans_on(row)} - found
-            )
+            linked = {each for row in rows for each in links.later(row) + links.leans_on(row)}
+            rows = list(linked - found)
             found.update(rows)
         self._index.readings(self._view, self._seqs[sorted(found)].tolist())
 

@@ -1,7 +1,8 @@
 """Checking a model's proposal to retire a note against the words that it rests on.
 
 A wrong "no" leaves two dated notes side by side, and a wrong "yes" loses a fact. So each check says
-no unless the words are clear, and in a language other than English no words are.
+no unless the words are clear, which it can tell only in English. `endings` knows the plain wordings
+of a change, and `casual_changes` checks any other that the classifier finds.
 """
 
 import re

@@ -58,9 +58,9 @@ def load(
                 bisect_left(forgotten, segment.first) : bisect_right(forgotten, segment.last)
             ]
             stale = [seq for seq in spanned if view.erased[seq] > segment.head]
-            if stale:
-                leaked += stale
-            elif segment.head <= view.head and (parts := unseal(segment)) is not None:
+            leaked += stale
+            parts = None if stale or segment.head > view.head else unseal(segment)
+            if parts is not None:
                 yield range(segment.first, segment.last + 1), parts
         if leaked:  # Its writer died between saving it and checking it.
             store.purge(view.scope, leaked)

@@ -44,7 +44,8 @@ def load(store: Store, view: View, head: int) -> Iterator[tuple[int, Columns]]:
         _log.warning("The scope's snapshots could not be read, so its rows are: %s", error)
         return
     for segment in segments:
-        if segment.last < head and (parts := saved_segments.unseal(segment)):
+        parts = saved_segments.unseal(segment) if segment.last < head else None
+        if parts:
             saved.add(segment.first)
             ids, types = json.loads(bytes(parts[0]))
             at, recorded_at = (_little_endian(array("q", bytes(part))) for part in parts[1:])

@@ -75,7 +75,8 @@ def conditions(where: Where) -> list[set[str]]:
 def entries(record: Record) -> set[str]:
     """Return each key and value of a record's metadata as one string. A list gives each item."""
     metadata = getattr(record, "metadata", None) or {}
-    if isinstance(record, Message) and isinstance(own := record.raw.get("metadata"), dict):
+    own = record.raw.get("metadata") if isinstance(record, Message) else None
+    if isinstance(own, dict):
         metadata = {**metadata, **own}
     return {entry for key, value in metadata.items() for entry in _entries(key, value)}
 

@@ -4,7 +4,7 @@ A query and `period=` are read here. `dates` gives each date its meaning, as it 
 """
 
 import re
-from datetime import date, timedelta
+from datetime import date
 
 from lossless_memory.text import dates, english
 from lossless_memory.text.dates import Period
@@ -66,7 +66,7 @@ def _span(start: Period, end: Period) -> Period:
     first = start.first
     if start.yearly:
         year = end.last.year - ((first.month, first.day) > (end.last.month, end.last.day))
-        first = date(max(year, 1), first.month, 1) + timedelta(first.day - 1)
+        first = Period(first, first).in_year(year).first
     return Period(min(first, end.first), max(first, end.last), start.yearly and end.yearly)
 
 

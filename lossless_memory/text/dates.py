@@ -110,7 +110,8 @@ def _read(found: re.Match[str], today: date) -> list[Period]:
         return [_around(date(numbers[0], 1, 1), "year", 0)]
     year = next((number for number in numbers if number > 99), None)
     rest = [number for number in numbers if number <= 99]
-    if named := re.search(_MONTH, found[0]):
+    named = re.search(_MONTH, found[0])
+    if named:
         rest.insert(0, _MONTHS.index(named[0][:3]) + 1)
     # With no year given, the nearest is the likeliest.
     start = date(year or today.year + round((today.month - rest[0]) / 12), *[*rest, 1][:2])

@@ -25,7 +25,8 @@ def opening(text: str, chars: int) -> str:
 
 def _cut(window: str) -> int:
     for mark in _BREAKS:
-        if (found := window.rfind(mark, len(window) // 2)) >= 0:
+        found = window.rfind(mark, len(window) // 2)
+        if found >= 0:
             return found + len(mark)
     others = (n for n in range(len(window), len(window) // 2, -1) if not window[n - 1].isalnum())
     return next(others, len(window))

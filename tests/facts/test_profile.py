@@ -154,7 +154,7 @@ def test_the_same_words_are_shown_once_and_retired_together(memory):
 def companions(memory, message):
     with index.StatementIndex.read(memory._journal()) as (view, _):
         seq = view.seq(message.id)
-        found = links.companions(view, [seq]).get(seq, ((), ()))
+        found = links.Links.of(view).companions([seq]).get(seq, ((), ()))
         return [[view.record(each).text for each in side] for side in found]
 
 

@@ -146,6 +146,12 @@ def test_words_with_no_subject_call_off_only_the_plan_that_was_spoken_of_last(sa
     assert not revisions.ends(trip, said, plan=True)
 
 
+@pytest.mark.parametrize("said", ["the Oslo trip fell through", "scrapped it"])
+def test_a_plan_that_is_plainly_off_gives_way_to_any_other(said):
+    trip, new = "The user has a trip to Oslo in May.", "The user stays at home."
+    assert revisions.ends(trip, said, new=new, plan=True, last=True)
+
+
 @pytest.mark.parametrize(
     ("notes", "merged", "kept"),
     [

@@ -75,7 +75,7 @@ class _Finder:
 
         self._view, self._request = view, request
         seqs = [view.seq(hit.id) for hit in followed if hit.id in view]
-        self._links = links.companions(view, seqs)
+        self._links = links.Links.of(view).companions(seqs)
         self._facts = Facts(view, request.search.as_of or journal.now())
         # A companion might not pass the caller's filters.
         self._is_filtered = bool(request.search.request.filters.given().keys() - {"as_of"})

@@ -20,6 +20,7 @@ commit continue create current delete error every exist explain fail feature fil
 first fix function good handle here implement instead issue just last line look main make merge move
 never new next now ok old open please problem proceed project push put read ready really remove repo
 review right run same set show start still sure task test thanks update use way work write yes"""
+_EVERYDAY_WORDS = frozenset(_EVERYDAY.split()) | english.VAGUE
 _EVERYDAY_WEIGHT = 0.3
 _FEWEST_LESSONS = 50  # A word's rarity is judged as if there were at least this many.
 _COMMONEST, _RARE = 30, 8_000  # Ranks among the words of English.
@@ -27,8 +28,7 @@ _NAME_WEIGHT = 1.6  # A file's or a symbol's whole name says more than any word.
 _PARTS_SHARE = 0.8
 _SETTING_SHARE = 0.6
 _WORDS_COUNTED = 6  # The most that a lesson is expected to share with a long prompt.
-
-_USUAL_TERMS = 25
+_USUAL_TERMS = 25  # In a lesson.
 
 # `python -m benchmarks.quality.lessons` shows what these cost and save.
 _RECALL_WEIGHT = 0.4
@@ -160,9 +160,6 @@ def _weight(index: LessonIndex, term: int) -> float:
     lessons = max(len(index.entries), _FEWEST_LESSONS)
     rarity = 1 - math.log(max(len(index.holding.get(term, ())), 1)) / math.log(lessons)
     return rarity * (_EVERYDAY_WEIGHT if term in _terms(_EVERYDAY_WORDS) else 1.0)
-
-
-_EVERYDAY_WORDS = frozenset(_EVERYDAY.split()) | english.VAGUE
 
 
 @functools.cache

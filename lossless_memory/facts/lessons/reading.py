@@ -13,7 +13,7 @@ from lossless_memory.text.classifier import Sentence, classifier, sentences
 from lossless_memory.text.patterns import lazy_re
 
 REVISES = 0.5
-"""A lesson at this chance reports a change, and one above it takes something back."""
+"""`Passage.revises` is exactly this for a mere report of a change, and more for a retraction."""
 
 # The labels of each classifier that mark a lesson, and its kind.
 _USERS_KINDS: Mapping[str, Kind] = {"rule": "rule", "plan": "decision", "change": "correction"}

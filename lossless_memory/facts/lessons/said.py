@@ -47,6 +47,8 @@ def request_by_program(record: Record) -> str:
 
 def files_named_by(message: Message) -> list[str]:
     """Return the names of the files that a message's tool calls read or change."""
+    if message.author != "assistant":
+        return []
     calls = [part for part in content.parts(message.raw) if isinstance(part, Call)]
     return [name for call in calls for name in _FILE_ARGUMENT.findall(call.arguments)]
 

@@ -39,7 +39,7 @@ DOUBT = 0.4
 
 _SURE = 0.85  # Above it, differences are noise, and the newer statement should win.
 _ALMOST_LIKELY = 0.49
-_RIVAL = 0.4
+_RIVAL = 0.4  # A label counts if it has this share of the likeliest one's chance.
 _WORTH_QUOTING = 0.25
 _ASIDE_SHARE = 0.2  # What a word on health counts for, where it may be someone else's.
 _ABOUT_SELF = tuple(label for label in IMPORTANCE if label not in ("rule", "change", "foreign"))

@@ -11,7 +11,7 @@ from lossless_memory.facts.statements.reading import IMPORTANCE, Reading
 from lossless_memory.text import english, sameness, words
 from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE, word_vectors
 
-TERMS = 16
+_TERMS = 16
 TOPICS = tuple(label for label in IMPORTANCE if label != "change")
 SKETCH = np.dtype(
     [
@@ -28,8 +28,8 @@ SKETCH = np.dtype(
         ("play", "<f4"),
         ("end", "<f4"),
         ("topics", "u1", len(TOPICS)),
-        ("terms", "<u2", TERMS),  # Its rarest words, and then zeros.
-        ("rarity", "u1", TERMS),
+        ("terms", "<u2", _TERMS),  # Its rarest words, and then zeros.
+        ("rarity", "u1", _TERMS),
         ("vector", "i1", DIMENSIONS),
     ]
 )
@@ -45,8 +45,8 @@ def sketch(seq: int, reading: Reading) -> Sketches:
     text = " ".join(reading.text[start:end] for start, end, _ in reading.quotes)
     content = content_words(text)
     rarities = {word.term: word.rarity for word in content}
-    terms = sorted(rarities, key=rarities.__getitem__, reverse=True)[:TERMS]
-    unused = [0] * (TERMS - len(terms))
+    terms = sorted(rarities, key=rarities.__getitem__, reverse=True)[:_TERMS]
+    unused = [0] * (_TERMS - len(terms))
     fields = (
         seq,
         _hash(reading.conversation),

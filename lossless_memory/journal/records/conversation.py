@@ -20,8 +20,8 @@ EXTRACTIVE = "extractive"
 class Message(Record):
     """One message, with `raw` exactly as it was given. `parent` is the message it followed.
 
-    `metadata` is what an agent's log says about it: `folder`, `branch`, `subagent`, and an `origin`
-    of "meta", "summary" or "delegation" if a program wrote it in place of the user.
+    `metadata` is what an agent's log says about it: `folder`, `branch`, `subagent`, `headless`, and
+    an `origin` of "meta", "summary", "script" or "delegation" if a program wrote it for the user.
     """
 
     type = "message"
