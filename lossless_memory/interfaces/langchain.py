@@ -1,5 +1,6 @@
 """A middleware that gives a LangChain agent memory."""
 
+import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -16,7 +17,7 @@ from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_c
 require("langchain.agents", extra="langchain")
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse  # noqa: E402
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage  # noqa: E402
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage  # noqa: E402
 from langchain_core.tools import StructuredTool  # noqa: E402
 from langgraph.config import get_config  # noqa: E402
 from langgraph.runtime import Runtime, get_runtime  # noqa: E402
@@ -60,14 +61,18 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(self._with_context(request))
+        response = handler(self._with_context(request))
+        self._store_calls(request, response)
+        return response
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(await self._threads.run(self._with_context, request))
+        response = await handler(await self._threads.run(self._with_context, request))
+        await self._threads.run(self._store_calls, request, response)
+        return response
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         run = _current_run(runtime, state["messages"])
@@ -81,6 +86,13 @@ class LosslessMiddleware(AgentMiddleware[AgentState[Any], Any]):
         run = _current_run(request.runtime, history)
         system = "\n\n".join(message.text for message in _leading_system(history))
         return request.override(messages=self._memory.context(run, _incoming(run, history), system))
+
+    def _store_calls(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
+        """Store a reply that calls tools at once, since one of them may fail the run."""
+        for reply in response.result:
+            if isinstance(reply, AIMessage) and reply.tool_calls and reply.id:
+                state: AgentState[Any] = {"messages": [*request.state["messages"], reply]}
+                self.after_agent(state, request.runtime)
 
     def _tool(self, schema: Json) -> StructuredTool:
         def call(**arguments: Any) -> str:
@@ -119,8 +131,8 @@ def _current_run(
 class _GraphRun:
     """One run of a graph whose nodes start agents. The user speaks once in it, to the first."""
 
-    _first: tuple[list[str], int] | None = None
-    """The nodes around the first agent, and the hash of its request."""
+    _first: tuple[list[str], set[int]] | None = None
+    """The nodes around the first agent, and the hashes of its request's words."""
     _briefed: set[str] = attrs.field(factory=set)
 
     @staticmethod
@@ -130,15 +142,22 @@ class _GraphRun:
         return _GraphRun()
 
     def has_briefed(self, callers: str, history: Sequence[BaseMessage]) -> bool:
-        """Tell whether another node gave its agent just one request, which is not the user's."""
-        requests = [hash(each.text) for each in history if isinstance(each, HumanMessage)]
+        """Tell whether another node gave its agent just one request, which is not the user's.
+
+        The first agent may have got the user's words inside a brief, as a router does.
+        """
+        requests = [each for each in history if isinstance(each, HumanMessage)]
         if self._first is None and requests:
-            self._first = _node_names(callers), requests[-1]
+            self._first = _node_names(callers), _word_hashes(requests[-1])
         elif self._first is not None and len(requests) == 1:
-            nodes, request = self._first
-            if nodes != _node_names(callers) and request != requests[0]:
+            nodes, heard = self._first
+            if nodes != _node_names(callers) and not heard >= _word_hashes(requests[0]):
                 self._briefed.add(callers)
         return callers in self._briefed
+
+
+def _word_hashes(message: BaseMessage) -> set[int]:
+    return set(map(hash, re.findall(r"\w+", message.text)))
 
 
 def _node_names(callers: str) -> list[str]:

@@ -1,11 +1,12 @@
 """A capability that gives a Pydantic AI agent memory."""
 
+import contextvars
 import copy
 import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from lossless_memory import AsyncMemory, Memory, MemoryThreads
 from lossless_memory.adapter import Incoming, Json
@@ -14,8 +15,7 @@ from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_c
 
 require("pydantic_ai", extra="pydantic-ai")
 
-from pydantic_ai import AgentRunResult, FunctionToolset, RunContext, Tool  # noqa: E402
-from pydantic_ai._run_context import get_current_run_context  # noqa: E402
+from pydantic_ai import AgentRunResult, CallToolsNode, FunctionToolset, RunContext, Tool  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
 from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
@@ -59,8 +59,8 @@ class LosslessCapability(AbstractCapability[Any]):
         )
         self._schemas = self._memory.schemas()
         self._tools = self._toolset()
-        self._caller: RunContext[Any] | None = None
-        """In a sub-agent's run, the context of the tool or output function that started it."""
+        self._callers: set[str | None] = set()
+        """In a sub-agent's run, the conversations of the runs around it."""
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -70,12 +70,11 @@ class LosslessCapability(AbstractCapability[Any]):
         return self._tools
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        caller = get_current_run_context()  # Until this run starts, that of the run around it.
-        # A program's own code inside `async with agent.iter()` has a context too, at step 0.
-        if caller is None or (caller.tool_name is None and caller.run_step == 0):
+        callers = _calling_conversations()
+        if not callers:
             return self
         delegated = copy.copy(self)
-        delegated._caller = caller
+        delegated._callers = callers
         delegated._tools = delegated._toolset()
         return delegated
 
@@ -91,15 +90,26 @@ class LosslessCapability(AbstractCapability[Any]):
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
-        run = self._run(ctx)
-        _, said = _split_prompt(result.all_messages())
-        await self._threads.run(self._memory.store, run, _incoming(run, said))
+        await self._store(ctx, result.all_messages())
         return result
+
+    async def on_node_run_error(
+        self, ctx: RunContext[Any], *, node: object, error: Exception
+    ) -> NoReturn:
+        """Store what the model said before a tool or a check failed the run."""
+        if isinstance(node, CallToolsNode):
+            await self._store(ctx, [message for message in ctx.messages if message.parts])
+        raise error
+
+    async def _store(self, ctx: RunContext[Any], history: Sequence[ModelMessage]) -> None:
+        run = self._run(ctx)
+        _, said = _split_prompt(history)
+        await self._threads.run(self._memory.store, run, _incoming(run, said))
 
     def _run(self, ctx: RunContext[Any]) -> Run:
         name = ctx.conversation_id or "default"
-        if self._caller is not None:
-            if name == self._caller.conversation_id:  # It was given its parent's id or messages.
+        if self._callers:
+            if name in self._callers:  # It was given its parent's id or messages.
                 name = subagent_conversation(name, str(ctx.run_id))
             return Run(handle=ctx, conversation=name, is_subagent=True)
         is_fork = any(message.conversation_id not in (None, name) for message in ctx.messages)
@@ -115,6 +125,17 @@ class LosslessCapability(AbstractCapability[Any]):
 
         described = schema["name"], schema["description"], schema["parameters"]
         return Tool.from_schema(call, *described, takes_ctx=True)
+
+
+def _calling_conversations() -> set[str | None]:
+    """Return the conversations of the runs whose tool or output function is executing this code.
+
+    The framework keeps each such run's context in a context variable, which has no public name.
+    """
+    held = contextvars.copy_context().values()
+    runs = [value for value in held if isinstance(value, RunContext)]
+    # A program's own code inside `async with agent.iter()` has a context too, at step 0.
+    return {run.conversation_id for run in runs if run.tool_name is not None or run.run_step}
 
 
 def _incoming(run: Run, history: Sequence[ModelMessage]) -> list[Incoming]:

@@ -2,40 +2,30 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
 from lossless_memory import InvalidInput
 from lossless_memory.interfaces.langchain import LosslessMiddleware
+from tests.interfaces.langchain_model import THREAD, ScriptedModel
 from tests.messages.formats.rules import check_langchain
 from tests.support import system, user
 
-THREAD = {"configurable": {"thread_id": "chat"}}
 
-
-class Model(BaseChatModel):
+class Model(ScriptedModel):
     """Asked to note something, it calls `remember`. Otherwise it says "Done."."""
 
-    requests: list = []  # noqa: RUF012
-    _llm_type = "scripted"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, *_, **options):
+    def reply(self, messages):
         check_langchain(messages)
         self.requests.append(messages)
         _, asked, text = messages[-1].text.splitlines()[-1].partition("Note: ")
         call = {"id": "c1", "name": "remember", "args": {"content": text}}
-        reply = (
+        return (
             AIMessage("", tool_calls=[call])
             if asked and messages[-1].type == "human"
             else AIMessage("Done.")
         )
-        return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 @pytest.mark.parametrize("history_in", ["the memory", "a checkpointer", "the caller"])
@@ -87,11 +77,10 @@ def test_options_are_checked_at_once(memory):
 @pytest.mark.parametrize("is_node", [False, True])
 def test_tools_work_on_the_threads_conversation(memory, is_node):
     class Greps(Model):
-        def _generate(self, messages, *_, **options):
+        def reply(self, messages):
             call = {"id": "c1", "name": "lcm_grep", "args": {"pattern": "ketch"}}
             asked = messages[-1].type == "human"
-            reply = AIMessage("", tool_calls=[call]) if asked else AIMessage(messages[-1].text)
-            return ChatResult(generations=[ChatGeneration(message=reply)])
+            return AIMessage("", tool_calls=[call]) if asked else AIMessage(messages[-1].text)
 
     agent = create_agent(Greps(), middleware=[LosslessMiddleware(memory, tools="lcm_grep")])
     if is_node:

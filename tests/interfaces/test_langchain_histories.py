@@ -6,17 +6,16 @@ import threading
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
-from langchain_core.language_models import BaseChatModel, FakeListChatModel
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
 from lossless_memory.interfaces.langchain import LosslessMiddleware
+from tests.interfaces.langchain_model import THREAD, ScriptedModel
 from tests.support import assistant, user
 
-THREAD = {"configurable": {"thread_id": "chat"}}
 THREAD_OR_NONE = pytest.mark.parametrize("config", [THREAD, {}], ids=["thread", "no thread"])
 
 
@@ -26,23 +25,16 @@ def look(what: str) -> str:
     return f"Found {what}."
 
 
-class Model(BaseChatModel):
+class Model(ScriptedModel):
     """Calls `look` if asked to, and numbers its replies."""
 
-    requests: list = []  # noqa: RUF012
-    _llm_type = "scripted"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, *_, **options):
+    def reply(self, messages):
         self.requests.append([message.text for message in messages])
         number, last = len(self.requests), messages[-1]
         _, asked, what = last.text.rpartition("Look up ")
         call = {"id": f"c{number}", "name": "look", "args": {"what": what}}
         wants_tool = asked and last.type == "human"
-        reply = AIMessage("", tool_calls=[call]) if wants_tool else AIMessage(f"Reply {number}.")
-        return ChatResult(generations=[ChatGeneration(message=reply)])
+        return AIMessage("", tool_calls=[call]) if wants_tool else AIMessage(f"Reply {number}.")
 
 
 def make(memory, *, saves=False, tools=(look,), others=()):
@@ -226,9 +218,9 @@ def test_parallel_runs_on_a_thread_lose_nothing(memory, chat):
     both_asked = threading.Barrier(2, timeout=20)
 
     class Slow(Model):
-        def _generate(self, messages, *_, **options):
+        def reply(self, messages):
             both_asked.wait()
-            return ChatResult(generations=[ChatGeneration(message=AIMessage("Done."))])
+            return AIMessage("Done.")
 
     agent = create_agent(Slow(), middleware=[LosslessMiddleware(memory)])
     agent.batch([{"messages": ["One."]}, {"messages": ["Two."]}], THREAD)
@@ -271,6 +263,33 @@ def test_an_agent_that_a_later_node_briefs_is_a_subagent(memory, chat, saves):
     assert briefs == [["Always answer in French."]] * 2
     assert requests[-1] == ["One.", "Reply 1.", "Reply 1.", "Two.", "Reply 2."]
     assert "French" not in str(texts(chat)) + str(memory.profile())
+
+
+def test_an_agent_after_a_router_that_was_shown_the_users_words_talks_to_the_user(memory, chat):
+    (router, _), (agent, _) = make(memory), make(memory)
+
+    def route(state):
+        router.invoke({"messages": [f"Name the topic of this: '{state['messages'][-1].text}'"]})
+
+    graph = StateGraph(MessagesState).add_sequence([route, ("agent", agent)])
+    say(graph.set_entry_point("route").compile(), "I live in Ghent.")
+    asked, _ = chat.messages(last=2)
+    assert (asked.text, asked.author) == ("I live in Ghent.", "user")
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_a_reply_whose_tool_fails_the_run_is_stored(memory, chat, saves):
+    @tool
+    def look(what: str) -> str:
+        """Look something up."""
+        raise OSError("No index.")
+
+    agent, requests = make(memory, saves=saves, tools=[look])
+    with pytest.raises(OSError, match="No index"):
+        say(agent, "Look up it")
+    say(agent, "Well?")
+    assert texts(chat) == ["Look up it", 'look({"what": "it"})', "Well?", "Reply 2."]
+    assert requests[-1] == ["Look up it", "Well?"]
 
 
 def test_an_agent_that_is_a_graphs_node_talks_to_the_user(memory, chat):

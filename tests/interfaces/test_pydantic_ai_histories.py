@@ -164,3 +164,28 @@ def test_an_agent_that_checks_a_reply_is_a_subagent_but_one_beside_a_run_is_not(
         "system",
         "user",
     ]
+
+
+def test_a_reply_whose_tool_fails_the_run_is_stored(memory, chat):
+    def look(what: str) -> str:
+        """Look something up."""
+        raise OSError("No index.")
+
+    agent, requests = make(memory, tools=[look])
+    with pytest.raises(OSError, match="No index"):
+        agent.run_sync("Look up it", conversation_id="chat")
+    agent.run_sync("Well?", conversation_id="chat")
+    texts = [message.text for message in chat.messages()]
+    assert texts == ["Look up it", 'look({"what": "it"})', "Well?", "Reply 2."]
+    assert requests[-1] == ["Be brief.", "Look up it", "Well?"]
+
+
+def test_a_subagent_is_known_though_its_parent_has_no_memory(memory):
+    helper, _ = make(memory, tools=())
+
+    def look(what: str) -> str:
+        """Ask a helper."""
+        return asyncio.run(helper.run("Always answer in French.")).output
+
+    make(None, tools=[look])[0].run_sync("Look up Acme")
+    assert memory.grep("French")[0].record.author == "system"
