@@ -113,8 +113,10 @@ def _merged(
     """Return the file's branch. Other active messages stay in place, if what they followed does."""
     inactive = transcript.structure.inactive
     kept = {ref.id: ref for id, ref in placed.items() if id not in inactive}
-    known, left = {ref.id for ref in placed.values()}, set[str | None]()
-    following, last = defaultdict[str | None, list[MessageRef]](list), None
+    known = {ref.id for ref in placed.values()}
+    left: set[str | None] = set()  # The messages that leave the branch.
+    following = defaultdict[str | None, list[MessageRef]](list)  # The others, by the last kept.
+    last = None
     for ref in active:
         id = _file_id(ref)
         if ref.id in kept:
@@ -123,10 +125,10 @@ def _merged(
             left.add(ref.id)
         elif id not in placed:  # Otherwise a later version takes its place.
             following[last].append(ref)
-    return [
-        *following[None],
-        *(each for ref in kept.values() for each in [ref, *following[ref.id]]),
-    ]
+    merged = following[None]
+    for ref in kept.values():
+        merged += [ref, *following[ref.id]]
+    return merged
 
 
 def _file_id(ref: MessageRef) -> str | None:

@@ -56,26 +56,25 @@ def memorize(
         raise InvalidInput(
             f"memorize takes a str of text or a Path, not {validation.brief(source)}."
         )
-    kept: list[str] = []
+    kept = ""
 
     def plan(view: View) -> list[Record]:
-        changes, versions = NoteChanges(view, journal.now()), _versions(view, new, journal.now())
+        nonlocal kept
+        now = journal.now()
+        changes, versions = NoteChanges(view, now), _versions(view, new, now)
         if versions and _repeats(view.as_stored(new), versions[-1]):
-            kept.append(versions[-1].id)
-            changes.stored_again(versions[-1], journal.now())
+            kept = versions[-1].id
+            changes.stored_again(versions[-1], now)
             return changes.records
         about = new.description or (versions[-1].description if versions else None)
-        added = changes.add(attrs.evolve(new, description=about, at=journal.now()))
+        kept = changes.add(attrs.evolve(new, description=about, at=now)).id
         for old in versions:
-            changes.supersede(
-                old.id, added.id, reason="A newer version was memorized.", at=added.at
-            )
-        kept.append(added.id)
+            changes.supersede(old.id, kept, reason="A newer version was memorized.", at=now)
         return changes.records
 
     journal.commit(plan)
     with journal.read() as view:
-        stored = Facts(view, journal.now()).present(view.get(kept[-1]))
+        stored = Facts(view, journal.now()).present(view.get(kept))
     assert isinstance(stored, Source)
     return stored
 

@@ -26,11 +26,17 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
             continue
         # A request that is too large to hold comes without its messages, which follow it.
         structure = structures[entry.group] if entry.fields.get("messages") == [] else Structure()
-        if system := entry.fields.get("system"):  # Anthropic's API has it beside the messages.
-            yield structure, admit({"role": "system", "content": system}, entry.where)
+        yield from system_prompt(entry, structure)
         items = entry.items("messages") if entry.fields else entry.members()
         for n, item in enumerate(items, 1):
             yield structure, message(item, f"{item.where}, message {n}")
+
+
+def system_prompt(entry: Entry, structure: Structure) -> Iterator[Item]:
+    """Yield the one that stands beside the messages, as Anthropic's API has it."""
+    system = entry.fields.get("system")
+    if system:
+        yield structure, admit({"role": "system", "content": system}, entry.where)
 
 
 def message(entry: Entry, where: str) -> Incoming:

@@ -47,7 +47,8 @@ def _conversation(chat: Json, where: str) -> Iterator[Item]:
         id, after, at = stack.pop()
         message = nodes[id].get("message")
         at = (isinstance(message, dict) and message.get("create_time")) or at
-        if admitted := _admit(message, id, at, f"{where}, message {validation.brief(id)}"):
+        admitted = _admit(message, id, at, f"{where}, message {validation.brief(id)}")
+        if admitted:
             yield structure, admitted
         tree.add(id, after, message=bool(admitted))
         stack += [(child, id, at) for child in children[id]]

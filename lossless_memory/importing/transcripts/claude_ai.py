@@ -48,9 +48,11 @@ def _conversation(entry: Entry) -> Iterator[Item]:
             raw = {"role": role, "content": blocks, "claude_ai": item.value}
             at = times.optional_utc(said.get("created_at"), f"{item.where}: created_at")
             yield structure, admit(raw, item.where, id=said.get("uuid"), at=at or started)
-        if id := said.get("uuid"):
+        if said.get("uuid"):
             parent = said.get("parent_message_uuid") or PREVIOUS
-            tree.add(str(id), None if parent == _NO_PARENT else parent, message=bool(blocks))
+            tree.add(
+                str(said["uuid"]), None if parent == _NO_PARENT else parent, message=bool(blocks)
+            )
     structure.inactive = tree.off_branch(chat.get("current_leaf_message_uuid"))
 
 

@@ -30,7 +30,9 @@ def matches(fields: Json) -> bool:
 
 def read(entries: Iterator[Entry]) -> Iterator[Item]:
     structure, place = Structure(by_id=True), Json()
-    ids, prompts, seen = list[str](), list[int](), Counter[str]()
+    ids: list[str] = []
+    prompts: list[int] = []  # Where each turn begins in `ids`.
+    seen = Counter[str]()
     origin = None
     for entry, line in _wrapped(entries):
         kind, payload = keyword(line.get("type")), lower_keys(line.get("payload"))

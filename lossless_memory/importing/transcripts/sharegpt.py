@@ -37,8 +37,7 @@ def read(entries: Iterator[Entry]) -> Iterator[Item]:
         id = entry.fields.get("id")
         name = f"{readable_name(entry.path.stem)}-{readable_name(str(id))}"
         structure = Structure(name="" if id is None else name)
-        if system := entry.fields.get("system"):
-            yield structure, admit({"role": "system", "content": system}, entry.where)
+        yield from chat_json.system_prompt(entry, structure)
         yield from ((structure, _message(item)) for item in entry.items("conversations"))
 
 
