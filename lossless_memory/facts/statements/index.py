@@ -46,8 +46,8 @@ class StatementIndex(SegmentedIndex):
         return cls._caught_up(journal, lambda index, view: not hurry or index._is_urgent(view))
 
     @classmethod
-    def catch_up(cls, journal: Journal, *, hurry: bool = False) -> None:
-        with cls.read(journal, hurry=hurry):
+    def catch_up(cls, journal: Journal) -> None:
+        with cls.read(journal):
             pass
 
     @property
