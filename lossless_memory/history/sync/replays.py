@@ -43,17 +43,15 @@ def mark_forgotten(
     has_left_branch = match.stored < len(stored)
     forgotten += _forgotten_on_other_branches(additions, sent[match.sent :], has_left_branch)
     # The turns around a forgotten message can no longer be rendered, so they go by pieces too.
-    # So does a call that was just matched, as it may come back as several entries.
-    last_call = [ref for ref in just_matched[-1:] if _is_call(matcher, ref)]
     near = _live_neighbours(matcher, [*just_matched, *unmatched])
-    neighbours = [ref for ref in (*last_call, *unmatched) if ref in near]
+    neighbours = [ref for ref in unmatched if ref in near]
     if not forgotten and not neighbours:
         return sent
 
     # 2. Put refs in their place. A forgotten system message needs none: it stays where it is.
     recognizer = Recognizer(matcher, [*forgotten, *neighbours], _attachments(matcher, unmatched))
     rest = _with_refs(recognizer, matcher, sent[match.sent :], unmatched)
-    placed = {*last_call, *(ref for ref in stored if ref.is_forgotten and ref.system)}
+    placed = {ref for ref in stored if ref.is_forgotten and ref.system}
     marked = [*sent[: match.sent], *_in_stored_order(rest, stored, placed)]
 
     # 3. The user may say forgotten words anew: in a new conversation, or to a new reply.
