@@ -59,7 +59,7 @@ def _next_texts(view: View, chunk: Message) -> Iterator[Message]:
 
 
 def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:
-    """A copy has the same content, and as many messages with that content before it.
+    """Yield the ids of the messages that equal a wanted one, and follow as many equal ones.
 
     So the second "yes" of a conversation is no copy of the first.
     """
@@ -71,7 +71,7 @@ def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:
     sought = {contents[id] for id in wanted if id in contents}
     turns = _occurrences(history, {id: each for id, each in contents.items() if each in sought})
     originals = {turns[id] for id in wanted if id in turns}
-    active = {history.refs[position].id for position in history.active}
+    active = {ref.id for ref in history.branch()}
     on_active_branch = {turns[id] for id in wanted & active if id in turns}
     for id, turn in turns.items():
         if turn in originals and not (id in active and turn in on_active_branch):

@@ -30,7 +30,7 @@ _FEW = 3  # A word in no more passages than this is rare, however small the scop
 _SMALL_SCOPE = 20  # Passages. In fewer, a word that most of them have may just be their subject.
 _BY_CHANCE = 10  # Words that would meet in more passages than this by chance show nothing.
 _SHARE = 0.5  # Of the weight of the original's words.
-_POINT = 0.25
+_MAIN_POINT = 0.25  # A reply that picks up this share of the weight has the message's point.
 _SHARE_OF_A_USER = 0.75  # People stay on a subject in their own words, and that is no echo.
 _MOST_WORDS = 512
 _MOST_SENTENCES = 32
@@ -100,8 +100,8 @@ class _Finder:
         words = self._words(original.text)
         found = {n for n, share in self._sharing(words) if self._repeats(original, seq, n, share)}
         for reply, picked in self._replies(seq, words).items():
-            # If a reply picks up much of a message, that is its point. Others may name just that.
-            if _weight(picked) >= _POINT * _weight(words):
+            # Later messages may name only the words that the reply picked up.
+            if _weight(picked) >= _MAIN_POINT * _weight(words):
                 later = ((n, share) for n, share in self._sharing(picked) if n > reply)
                 found.update([reply], (n for n, share in later if share > _SHARE))
             elif self._follows(reply, original.id):
@@ -126,7 +126,7 @@ class _Finder:
         return not any(gist and gist in said for gist in gists)
 
     def _gist(self, text: str, record: Record) -> set[int]:
-        """Return the terms of a text's telling words. So is "not", and a user's "he"."""
+        """Return the terms that decide what a text says, among them "not" and a user's "he"."""
         analyzer = self._index.analyzer
         terms = set(analyzer.terms(text))
         deciding = (*english.NEGATIONS, *_SOMEONE_ELSE) if _is_users(record) else english.NEGATIONS
@@ -213,7 +213,9 @@ class _Finder:
     def _follows(self, seq: int, id: str, *, turns: int = 1) -> bool:
         """Tell whether a message replies to `id` within so many of the user's turns."""
         record = self._view.record(seq)
-        for _ in range(0 if _is_users(record) else _REPLY_STEPS):
+        if _is_users(record):
+            return False
+        for _ in range(_REPLY_STEPS):
             if _is_users(record):
                 turns -= 1
             if not turns or not isinstance(record, Message) or not record.parent:

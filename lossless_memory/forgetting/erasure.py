@@ -128,7 +128,7 @@ def _records(view: View, selection: Selection, now: datetime) -> list[Record]:
 
 
 def _remains(record: Record, swept: bool) -> Mapping[str, Any]:
-    """A system prompt's tombstone also says how it went, since a swept one may be stored again."""
+    """Return what a tombstone keeps. A system prompt's notes a sweep, after which it may return."""
     is_prompt = isinstance(record, Message) and record.role in SYSTEM_ROLES
     return {**record._tombstone_fields(), **({"swept": swept} if is_prompt else {})}
 

@@ -61,10 +61,10 @@ class Recognizer:
         """Those found in this entry and the tool results before it, whose images may follow."""
         self._fingerprints: dict[MessageRef, set[str]] = {}
         for ref in sorted(refs):
-            if not ref.is_forgotten:
-                kept = matcher.load(ref)._tombstone_fields()
-            else:
+            if ref.is_forgotten:
                 kept = remains(matcher.view, ref)
+            else:
+                kept = matcher.load(ref)._tombstone_fields()
             if "pieces" not in kept:
                 self._without_pieces.append((ref, kept["role"]))
             self._fingerprints[ref] = {fingerprint for _, fingerprint in kept.get("pieces", ())}
@@ -81,11 +81,11 @@ class Recognizer:
         if any(isinstance(part, Text) for part in entry.message.said):
             self._at_hand = []  # It is not the message in which a format sends results' images.
         items = self._read_parts(entry, entry.incoming.raw)
-        if _all_parts(items) and entry.signatures.redacted != entry.signatures.given:
+        if all_parts(items) and entry.signatures.redacted != entry.signatures.given:
             items = self._read_parts(entry, redact(entry.incoming.raw)[0])
         if entry.role != "tool":
             self._at_hand = []
-        return items if _all_parts(items) else _without_trimmings(items)
+        return items if all_parts(items) else _without_trimmings(items)
 
     def _pieces_of(self, role: str) -> dict[int, list[_Piece]]:
         return self._replies if role == "assistant" else self._others
@@ -193,7 +193,8 @@ def _likely_stops(lines: list[str], first: int) -> list[int]:
     return sorted({paragraph_end, len(lines)}, reverse=True)
 
 
-def _all_parts(items: Iterable[Part | MessageRef]) -> bool:
+def all_parts(items: Iterable[Part | MessageRef]) -> bool:
+    """Tell whether `Recognizer.read` found no stored message."""
     return all(isinstance(item, Part) for item in items)
 
 

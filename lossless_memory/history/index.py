@@ -123,7 +123,7 @@ class History:
             if stop != new_stop:
                 break
         left = (self.refs[index] for index in self.active[shared : self._scanned])
-        live = len(self._live) - sum(ref.fingerprint is None for ref in left)
+        live = len(self._live) - sum(not ref.is_forgotten for ref in left)
         del self._live[live:], self._sums[live + 1 :]
         self.active[shared:] = from_spans(rest)
         self.spans, self.dropped = list(branch.active), set(from_spans(branch.dropped))
@@ -133,6 +133,10 @@ class History:
     @property
     def tip(self) -> str | None:
         return self.refs[self.active[-1]].id if self.active else None
+
+    def branch(self) -> list[MessageRef]:
+        """Return the active messages, forgotten ones too."""
+        return [self.refs[index] for index in self.active]
 
     @property
     def live(self) -> Sequence[MessageRef]:
@@ -269,7 +273,7 @@ class ConversationIndex:
         first_kept: dict[str, float] = {}
         for name, own in self._events.items():  # A conversation precedes its successors.
             events = enumerate(own.events)
-            kept = (n for n, e in events if isinstance(e, MessageRef) and e.fingerprint is None)
+            kept = (n for n, e in events if isinstance(e, MessageRef) and not e.is_forgotten)
             inherits = own.continues and first_kept[own.continues] < own.inherited
             first_kept[name] = -1 if inherits else next(kept, float("inf"))
         return (name for name, first in first_kept.items() if first < float("inf"))
@@ -277,12 +281,12 @@ class ConversationIndex:
     def last_seq(self, conversation: str) -> int:
         """Return the row of a conversation's last message, which may be an inherited one."""
         own = self._events[conversation]
-        events = own.events
-        while not any(isinstance(event, MessageRef) for event in reversed(events)):
+        last = _first_message(reversed(own.events))
+        while last is None:
             assert own.continues is not None
             inherited, own = own.inherited, self._events[own.continues]
-            events = own.events[:inherited]
-        return next(event.seq for event in reversed(events) if isinstance(event, MessageRef))
+            last = _first_message(reversed(own.events[:inherited]))
+        return last.seq
 
     def ending_in(self, suffix: str) -> list[str]:
         """Return the conversations whose ids end so, be their messages forgotten or not."""
@@ -291,10 +295,7 @@ class ConversationIndex:
     def ends(self) -> Iterator[tuple[str, MessageRef, MessageRef]]:
         """Yield each conversation with the first and the last message that were stored in it."""
         for name, own in self._events.items():
-            first = next((each for each in own.events if isinstance(each, MessageRef)), None)
-            last = next(
-                (each for each in reversed(own.events) if isinstance(each, MessageRef)), None
-            )
+            first, last = _first_message(own.events), _first_message(reversed(own.events))
             if first and last:
                 yield name, first, last
 
@@ -365,6 +366,10 @@ class ConversationIndex:
             history.follow(events)
         history.inherited = len(history.refs)
         return history
+
+
+def _first_message(events: Iterable[MessageRef | Branch]) -> MessageRef | None:
+    return next((event for event in events if isinstance(event, MessageRef)), None)
 
 
 def save_index(journal: Journal) -> None:

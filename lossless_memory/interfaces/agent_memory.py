@@ -40,7 +40,7 @@ class Run:
 
 
 def _is_the_users(chat: Conversation) -> bool:
-    """A tool may hand its sub-agent the id of the conversation that it was called in."""
+    """Tell whether a conversation is a user's, whose id a tool may have handed its sub-agent."""
     return any("subagent" not in message.metadata for message in chat.messages(last=1))
 
 

@@ -138,7 +138,7 @@ class _GraphRun:
     @staticmethod
     @cached(LRUCache(1024), key=lambda runtime: runtime.control, lock=threading.Lock())
     def around(runtime: Runtime[Any]) -> "_GraphRun":
-        """A graph hands its `control` down to all that runs within it."""
+        """Return the graph's run, known by the `control` that it hands down to all within it."""
         return _GraphRun()
 
     def has_briefed(self, callers: str, history: Sequence[BaseMessage]) -> bool:
@@ -165,11 +165,11 @@ def _node_names(callers: str) -> list[str]:
 
 
 def _incoming(run: Run, history: Sequence[BaseMessage]) -> list[Incoming]:
-    """The agent's state gives every message an id."""
+    """Return the messages to store, under the ids that the agent's state gives them."""
     said = history[len(_leading_system(history)) :]
     return [run.incoming(each, each.id, is_prompt=isinstance(each, HumanMessage)) for each in said]
 
 
 def _leading_system(history: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """A caller may send its prompt with every run, so it is used for the request and not stored."""
+    """Return the system prompt. A caller may send it with every run, so it is not stored."""
     return list(takewhile(lambda message: isinstance(message, SystemMessage), history))

@@ -139,7 +139,7 @@ def _calling_conversations() -> set[str | None]:
 
 
 def _incoming(run: Run, history: Sequence[ModelMessage]) -> list[Incoming]:
-    """Messages have no id, so each gets one of its run's id and its time. Rebuilt ones get none."""
+    """Give each message an id made of its run's id and its time. A rebuilt one gets none."""
     seen = Counter[str]()
     incoming = []
     for message in history:

@@ -81,4 +81,6 @@ def _wrapped(item: Json) -> Json:
 
 def _stored_items(raw: Json) -> list[Json]:
     held = raw.get(ITEMS)
-    return held if isinstance(held, list) else [raw] if _is_message(raw) else []
+    if isinstance(held, list):
+        return held
+    return [raw] if _is_message(raw) else []

@@ -93,11 +93,8 @@ def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
     step, running = _Step(), set[str]()
     for stored in messages:
         message = formats.read(stored.raw)
-        waits = (
-            running
-            and len(turn) < _LONGEST_WAIT
-            and (message.role == "assistant" or message.results)
-        )
+        is_work = message.role == "assistant" or message.results
+        waits = running and is_work and len(turn) < _LONGEST_WAIT
         if not step.take(message) and not waits and turn:
             yield turn
             turn, running = [], set()
@@ -113,8 +110,10 @@ def _follow_running(message: NeutralMessage, running: set[str]) -> None:
             running.discard(part.closes or "")
             if part.opens:
                 running.add(part.opens)
+        elif isinstance(part, Result) and part.running:
+            running.add(part.call_id)
         elif isinstance(part, Result):
-            (running.add if part.running else running.discard)(part.call_id)
+            running.discard(part.call_id)
 
 
 def pair(turn: Sequence[NeutralMessage]) -> tuple[list[NeutralMessage], list[int]]:
@@ -205,15 +204,17 @@ def _call_of(result: Result, calls: Iterable[Call]) -> Call | None:
     """Find a result's call: by its id, or by the tool's name where either has no id."""
     for call in calls:
         by_name = result.name and not (call.id and result.call_id)
-        if call.name == result.name if by_name else call.id == result.call_id:
+        answers = call.name == result.name if by_name else call.id == result.call_id
+        if answers:
             return call
     return None
 
 
 def _stands_alone(part: Part, role: str) -> bool:
-    return not isinstance(part, Call | Result) and (
-        role == "assistant" or not isinstance(part, Thinking)
-    )
+    """Tell whether a part can be sent without a partner. Only the assistant can reason."""
+    if isinstance(part, Thinking):
+        return role == "assistant"
+    return not isinstance(part, Call | Result)
 
 
 def _group(part: Part, role: str) -> str:

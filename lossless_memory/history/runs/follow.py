@@ -77,7 +77,7 @@ def _plan_by_content(additions: Additions, run: Sequence[Incoming]) -> Step:
 
 
 def _is_active_branch(additions: Additions, entries: Sequence[HostMessage]) -> bool:
-    active = [additions.history.refs[n] for n in additions.history.active]
+    active = additions.history.branch()
     return len(active) == len(entries) and all(map(additions.matcher.same, active, entries))
 
 
@@ -90,7 +90,7 @@ def _only_continues(additions: Additions, old: Sequence[Incoming], new: Sequence
     # Another run wrote while this one's model was at work. Its last reply undoes none of that.
     if len(new) != 1 or not _is_final_reply(new[0]):
         return False
-    active = {history.refs[n] for n in history.active}
+    active = set(history.branch())
     return all(additions.known(_checked(message)) in active for message in old)
 
 
@@ -116,23 +116,22 @@ def _is_stand_in(
 
 def _earlier_than_edit(additions: Additions, first: Incoming) -> list[Incoming]:
     """Return what precedes a run's first message, unless `sync` can find that place by itself."""
-    history = additions.history
     ref = additions.known(_checked(first))
-    if ref is not None and any(history.refs[n] is ref for n in history.active):
+    if ref in additions.history.branch():
         return []
     ref = ref or additions.find(first.external_id)
     return _earlier_than(additions, ref) if ref else []
 
 
 def _earlier_than(additions: Additions, ref: MessageRef) -> list[Incoming]:
-    kept = (each for each in _ancestors(additions, ref) if each.fingerprint is None)
+    kept = (each for each in _ancestors(additions, ref) if not each.is_forgotten)
     return [Incoming(additions.matcher.load(each).raw, each.external_id) for each in kept]
 
 
 def _ancestors(additions: Additions, ref: MessageRef) -> list[MessageRef]:
     """Return the messages before one: on the active branch, or on the one that it was left on."""
     history = additions.history
-    active = [history.refs[n] for n in history.active]
+    active = history.branch()
     positions = {each.id: n for n, each in enumerate(active)}
     if ref.id in positions:
         return active[: positions[ref.id]]

@@ -46,7 +46,7 @@ def _candidates(view: View, index: ConversationIndex, run: Sequence[HostMessage]
     last_reply = next(entry for entry in reversed(run) if entry.role == "assistant")
 
     def is_in_run(ref: MessageRef, likeliest: HostMessage) -> bool:
-        if ref.fingerprint is not None:
+        if ref.is_forgotten:
             return matcher.same(ref, likeliest)
         return matcher.content_hash(ref) in hashes
 

@@ -42,7 +42,7 @@ def find_overlap(matcher: Matcher, history: History, run: Sequence[HostMessage])
     sent = [run[n] for n in positions]
     if not has_exchange(sent):
         return None
-    active = dropwhile(lambda ref: ref.system, (history.refs[n] for n in history.active))
+    active = dropwhile(lambda ref: ref.system, history.branch())
     stored = [ref for ref in active if ref.is_forgotten or _is_spoken(matcher, history, ref)]
     for skipped in range(min(len(sent), _MOST_SKIPPED)):  # The first may be edits, or a summary.
         match = align(matcher, stored, sent[skipped:], (), "rewind")

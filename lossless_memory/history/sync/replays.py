@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from lossless_memory.history.append import Additions
-from lossless_memory.history.forgotten import Recognizer
+from lossless_memory.history.forgotten import Recognizer, all_parts
 from lossless_memory.history.index import MessageRef, is_request
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import (
@@ -167,8 +167,7 @@ def _holds_old_turns(
     recognizer = Recognizer(matcher, forgotten)
     old = []
     for entry in entries:
-        items = recognizer.read(entry) if isinstance(entry, HostMessage) else []
-        if any(isinstance(item, MessageRef) for item in items):
+        if isinstance(entry, HostMessage) and not all_parts(recognizer.read(entry)):
             old.append(entry)
     return spans_turns(old)
 

@@ -213,6 +213,4 @@ def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
 
 
 def _is_result(entry: Entry) -> bool:
-    if not isinstance(entry, HostMessage):
-        return False
-    return any(isinstance(part, Result) for part in entry.message.said)
+    return isinstance(entry, HostMessage) and bool(entry.message.results)

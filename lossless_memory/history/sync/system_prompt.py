@@ -27,18 +27,14 @@ def set_aside(
     matcher: Matcher, history: History, entries: list[Entry]
 ) -> tuple[Prompts, list[MessageRef], list[Entry]]:
     """Return both prompts, then the rest of the stored branch and the rest of the history."""
-    branch = [history.refs[position] for position in history.active]
+    branch = history.branch()
     stored_prompt = list(takewhile(lambda ref: ref.system, branch))
     stored = branch[len(stored_prompt) :]
     leading = [e for e in takewhile(is_system, entries) if isinstance(e, HostMessage)]
     length = _prompt_length(matcher, stored_prompt, stored, leading, entries)
     sent_prompt, sent = leading[:length], entries[length:]
-    if (
-        sent_prompt
-        and stored
-        and not stored_prompt
-        and _is_embedded(matcher, sent_prompt, stored[0])
-    ):
+    may_be_embedded = sent_prompt and stored and not stored_prompt
+    if may_be_embedded and _is_embedded(matcher, sent_prompt, stored[0]):
         sent_prompt = []
     return Prompts(stored_prompt, sent_prompt, stands_alone=not sent), stored, sent
 
@@ -56,7 +52,7 @@ def start_branch(
     once the host uses it for messages that are not forgotten: the model needs it.
     """
     matcher, history = branch.matcher, branch.additions.history
-    elsewhere = {history.refs[position].id for position in history.active[len(prompts.stored) :]}
+    elsewhere = {ref.id for ref in history.branch()[len(prompts.stored) :]}
     unchanged = len(prompts.sent) <= len(prompts.stored) and all(
         map(matcher.same, prompts.stored, prompts.sent)
     )

@@ -15,7 +15,7 @@ from hermes_cli import config as host_config
 from lossless_memory import Config, InvalidInput, Memory, Prompt, Reply
 from lossless_memory.adapter import load_config, validation
 
-SECTION = "lossless_memory"
+_SECTION = "lossless_memory"
 _TASK = "lcm_summary"
 _SUMMARY_SECONDS = 120  # The host's default for other tasks, 30, is too short for a summary.
 
@@ -39,7 +39,7 @@ class Home:
             return self._memory
 
     def _config(self) -> Config:
-        given = {key: value for key, value in _section(SECTION).items() if key != "ignore"}
+        given = {key: value for key, value in _section(_SECTION).items() if key != "ignore"}
         config = load_config(given or None)
         return attrs.evolve(
             config,
@@ -50,7 +50,7 @@ class Home:
 
 def ignores(names: Iterable[str]) -> bool:
     """Tell whether any of a session's names matches a pattern under `ignore`."""
-    patterns = validation.strings(_section(SECTION).get("ignore"), f"{SECTION}.ignore")
+    patterns = validation.strings(_section(_SECTION).get("ignore"), f"{_SECTION}.ignore")
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 

@@ -24,8 +24,9 @@ class Origin:
         Agents that compress or run a subtask get no key from the gateway, so theirs is looked up.
         """
         rows = list(self._ancestry(session))
-        if key := self.key or next(filter(None, (row.get("session_key") for row in rows)), None):
-            return str(key)
+        for key in (self.key, *(row.get("session_key") for row in rows)):
+            if key:
+                return str(key)
         root = rows[-1] if rows else {"id": session, "source": self.platform}
         local = self.platform in (*_OWNER_PLATFORMS, "subagent")
         owned = local and root["source"] in _OWNER_PLATFORMS
@@ -50,7 +51,8 @@ class Origin:
         seen = set()
         while self.database and session and session not in seen:
             seen.add(session)
-            if (row := self.database.get_session(session)) is None:
+            row = self.database.get_session(session)
+            if row is None:
                 return
             yield row
             session = row.get("parent_session_id")

@@ -73,7 +73,8 @@ class Plugin:
     def pre_llm_call(
         self, session_id: str, conversation_history: Sequence[Json], user_message: object, **_: Any
     ) -> None:
-        if session := self._running(session_id):
+        session = self._running(session_id)
+        if session:
             with self.catching("store the conversation", session):
                 session.begin_turn(conversation_history, user_message)
                 session.record(conversation_history)
@@ -81,7 +82,8 @@ class Plugin:
     def post_llm_call(
         self, session_id: str, conversation_history: Sequence[Json], **_: Any
     ) -> None:
-        if session := self._running(session_id):
+        session = self._running(session_id)
+        if session:
             with self.catching("store the conversation", session):
                 session.record(conversation_history)
 
@@ -112,8 +114,8 @@ class Plugin:
             sender = _sender.get()
             key = sender[0]._session_key_for_source(sender[1]) if sender else None
             lines = _report(self.home().memory().scope(key or "default"), words)
-            if fault := self._faults.get(key):
-                lines.append(f"Last fault: {fault}")
+            if key in self._faults:
+                lines.append(f"Last fault: {self._faults[key]}")
             return "\n".join(lines)
         return str(outcome.error)
 

@@ -62,8 +62,10 @@ class Anthropic(MessageFormat):
 
     def id_fields(self, message: Json) -> Iterator[IdField]:
         for block in _blocks_of(message):
-            if key := {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"]):
-                yield IdField(block, key, key == "id")
+            if block["type"] == "tool_use":
+                yield IdField(block, "id", is_call=True)
+            elif block["type"] == "tool_result":
+                yield IdField(block, "tool_use_id", is_call=False)
 
     def write(self, turn: Sequence[NeutralMessage]) -> list[Json]:
         messages: list[Json] = []
@@ -101,7 +103,7 @@ class Anthropic(MessageFormat):
         return super().cost(messages, count) + labels
 
     def _blocks(self, parts: Iterable[Part]) -> list[Json]:
-        return [block for part in parts if (block := self._block(part))]
+        return list(filter(None, map(self._block, parts)))
 
     def _block(self, part: Part) -> Json | None:
         own = self.own_fields(part)
@@ -122,7 +124,8 @@ class Anthropic(MessageFormat):
                 return self._result(part, own)
             case Attachment(kind, url) if not own:
                 source = {"type": "url", "url": url}
-                if data := media.inline_data(part):
+                data = media.inline_data(part)
+                if data:
                     source = {"type": "base64", "media_type": media.type_of(part), "data": data}
                 return {"type": "image" if kind == "image" else "document", "source": source}
         return own
@@ -232,11 +235,8 @@ def _with_system_placed(messages: Iterable[Json]) -> Iterator[Json]:
         if not message or message["role"] == "assistant":
             for system in waiting:
                 texts = [block for block in _blocks_of(system) if block["type"] == "text"]
-                yield (
-                    system
-                    if after_user
-                    else {"role": "user", "content": [{**_SYSTEM_LABEL}, *texts]}
-                )
+                labelled = {"role": "user", "content": [{**_SYSTEM_LABEL}, *texts]}
+                yield system if after_user else labelled
             waiting = []
         if message:
             after_user = message["role"] == "user"
@@ -249,6 +249,5 @@ def _without_trailing_space(reply: Json) -> Json:
     if last["type"] != "text":
         return reply
     text = last["text"].rstrip()
-    return reply | {
-        "content": text if isinstance(reply["content"], str) else [*rest, last | {"text": text}]
-    }
+    body = text if isinstance(reply["content"], str) else [*rest, last | {"text": text}]
+    return reply | {"content": body}

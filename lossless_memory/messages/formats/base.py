@@ -100,7 +100,8 @@ class MessageFormat(ABC):
         adapted = []
         for message in self._with_media_moved(turn):
             ids |= {c.id: self.call_id(c.id, c.format == self.name) for c in message.calls}
-            if parts := self._adapt(message.parts, ids, message.role in ("user", "tool")):
+            parts = self._adapt(message.parts, ids, message.role in ("user", "tool"))
+            if parts:
                 same = parts == message.parts and not message.results
                 adapted.append(message if same else attrs.evolve(message, parts=parts))
         return self.write(adapted)
@@ -191,10 +192,13 @@ class MessageFormat(ABC):
 
     def _with_media_moved(self, turn: Sequence[NeutralMessage]) -> Iterator[NeutralMessage]:
         """Put the attachments that a result cannot hold into a user's message after it."""
+        if self.media_in_results:
+            yield from turn
+            return
         for message in turn:
             moved: list[Part] = []
             parts = list(message.parts)
-            for n, result in enumerate(parts if not self.media_in_results else ()):
+            for n, result in enumerate(parts):
                 if isinstance(result, Result) and result.format != self.name:
                     shown = [
                         p for p in result.parts if isinstance(p, Attachment) and self._can_send(p)
@@ -233,9 +237,9 @@ def label(message: NeutralMessage) -> list[Text]:
     """Say in words what a format has no field for: a speaker's name, or another role."""
     if message.role not in ("user", "assistant", "tool"):
         return [Text(f"[{message.role} message]")]
-    return (
-        [Text(well_formed(f"{message.name}:"))] if message.name and message.role == "user" else []
-    )
+    if message.name and message.role == "user":
+        return [Text(well_formed(f"{message.name}:"))]
+    return []
 
 
 def system_text(system: Iterable[NeutralMessage]) -> str:

@@ -1,8 +1,11 @@
 """How many tokens the parts of a message take. Where it cannot be known, it errs high."""
 
+import functools
 import io
 import json
 import logging
+import threading
+from collections.abc import Callable
 
 from lossless_memory.messages.formats import media
 from lossless_memory.messages.formats.neutral import (
@@ -28,7 +31,6 @@ _ENCRYPTED_CHARS_PER_TOKEN = 4  # Four bytes of text are over five characters of
 _IMAGE_HEADER_CHARS = 200_000
 _REMEMBERED_FILES = 1_000
 
-_page_counts: dict[int, int] = {}
 _logger = logging.getLogger("lossless_memory")
 
 
@@ -63,18 +65,20 @@ def _encrypted_tokens(value: object, key: str = "", *, data: bool = False) -> in
 
 
 def _attachment_cost(attachment: Attachment, count: CountTokens) -> int:
-    if media.type_of(attachment).startswith("text/") and (text := media.inline_bytes(attachment)):
-        return count(text.decode(errors="replace"))
+    text = media.inline_text(attachment)
+    if text:
+        return count(text)
     if attachment.kind == "image":
         return _image_cost(attachment)
     size = len(attachment.url or json.dumps(attachment.block)) // _FILE_CHARS_PER_TOKEN
     if media.type_of(attachment) != media.PDF:
         return max(_IMAGE_TOKENS, size)
-    return _pages(attachment) * _PAGE_TOKENS or max(_PAGE_TOKENS, size)
+    return _page_counter()(attachment) * _PAGE_TOKENS or max(_PAGE_TOKENS, size)
 
 
 def _image_cost(attachment: Attachment) -> int:
-    if not (start := media.inline_bytes(attachment, _IMAGE_HEADER_CHARS)):
+    start = media.inline_bytes(attachment, _IMAGE_HEADER_CHARS)
+    if not start:
         return _IMAGE_TOKENS
     import imagesize
 
@@ -84,18 +88,18 @@ def _image_cost(attachment: Attachment) -> int:
     return min(max(width * height // _PIXELS_PER_TOKEN, _IMAGE_TOKENS), _LARGE_IMAGE_TOKENS)
 
 
-def _pages(attachment: Attachment) -> int:
-    """Count a PDF's pages once. The cache has hashes, so it keeps nothing that was forgotten."""
-    key = hash(attachment.url)
-    if (pages := _page_counts.get(key)) is None:
-        if len(_page_counts) >= _REMEMBERED_FILES:
-            _page_counts.clear()
-        pages = _page_counts[key] = _count_pages(media.inline_bytes(attachment) or b"")
-    return pages
+@functools.cache
+def _page_counter() -> Callable[[Attachment], int]:
+    """Count each PDF's pages once. The cache has hashes, so it keeps nothing that was forgotten."""
+    from cachetools import LRUCache, cached  # Importing the package loads no other.
+
+    once = cached(LRUCache(_REMEMBERED_FILES), key=lambda pdf: hash(pdf.url), lock=threading.Lock())
+    return once(_count_pages)
 
 
-def _count_pages(data: bytes) -> int:
+def _count_pages(pdf: Attachment) -> int:
     """Return 0 for a file that is elsewhere, or unreadable."""
+    data = media.inline_bytes(pdf) or b""
     if b"%%EOF" not in data:
         return 0
     from pypdf import PdfReader

@@ -144,13 +144,14 @@ class Gemini(MessageFormat):
                 return own | {"text": text}
             case Call(id, name):
                 call = own.get("function_call", {}) | {"name": name, "args": arguments_object(part)}
+                if _has_id(part):
+                    call["id"] = id
                 signed = {} if own or part is not calls[0] else {"thought_signature": _NO_SIGNATURE}
-                return (
-                    own | signed | {"function_call": call | ({"id": id} if _has_id(part) else {})}
-                )
+                return own | signed | {"function_call": call}
             case Attachment(_, url) if not own:
                 type = media.type_of(part)
-                if data := media.inline_data(part):
+                data = media.inline_data(part)
+                if data:
                     return {"inline_data": {"mime_type": type, "data": data}}
                 return {"file_data": {"mime_type": type, "file_uri": url}}
         return own
@@ -197,34 +198,35 @@ def _snake_case(value: Any) -> Any:
 def _read_part(block: Json | str) -> Part:
     if isinstance(block, str):
         return Text(block)
-    if part := None if "type" in block else _read_own(block):
+    part = None if "type" in block else _read_own(block)
+    if part:
         return attrs.evolve(part, block=block, format=_NAME)
     return Opaque(words(block), block=block, format=UNKNOWN)
 
 
 def _read_own(block: Json) -> Part | None:
     text = as_text(block.get("text"))
+    call, result = as_dict(block.get("function_call")), as_dict(block.get("function_response"))
+    blob, file = as_dict(block.get("inline_data")), as_dict(block.get("file_data"))
+    served = [block[key] for key in _SERVER_PARTS if key in block]
     if block.get("thought"):
         return Thinking(text)
-    if call := as_dict(block.get("function_call")):
-        return Call(
-            as_text(call.get("id")), as_text(call.get("name")), as_text(call.get("args", {}))
-        )
-    if body := as_dict(block.get("function_response")):
-        failed = bool(as_dict(body.get("response")).get("error"))
-        return Result(
-            as_text(body.get("id")), _read_output(body), as_text(body.get("name")), failed
-        )
-    if blob := as_dict(block.get("inline_data")):
+    if call:
+        arguments = as_text(call.get("args", {}))
+        return Call(as_text(call.get("id")), as_text(call.get("name")), arguments)
+    if result:
+        id, name = as_text(result.get("id")), as_text(result.get("name"))
+        failed = bool(as_dict(result.get("response")).get("error"))
+        return Result(id, _read_output(result), name, failed)
+    if blob:
         type = blob.get("mime_type")
         return Attachment(media.kind_of(type), media.data_url(type, blob.get("data")))
-    if file := as_dict(block.get("file_data")):
+    if file:
         uri = as_text(file.get("file_uri"))
-        return Attachment(
-            media.kind_of(file.get("mime_type")), None if uri.startswith(_PRIVATE_FILES) else uri
-        )
-    if found := [block[key] for key in _SERVER_PARTS if key in block]:
-        return Opaque(words(found))
+        url = None if uri.startswith(_PRIVATE_FILES) else uri
+        return Attachment(media.kind_of(file.get("mime_type")), url)
+    if served:
+        return Opaque(words(served))
     if "thought_signature" in block and not text.strip():  # A streamed reply ends with one.
         return Opaque("")
     return Text(text) if "text" in block or not block else None

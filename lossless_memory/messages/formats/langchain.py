@@ -190,7 +190,8 @@ class LangChain(MessageFormat):
         if own or not isinstance(part, Attachment):
             return own
         block = {"type": "image" if part.kind == "image" else "file"}
-        if data := media.inline_data(part):
+        data = media.inline_data(part)
+        if data:
             return block | {"base64": data, "mime_type": media.type_of(part)}
         return block | {"url": part.url or ""}
 

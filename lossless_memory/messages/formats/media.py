@@ -50,7 +50,8 @@ def inline_text(attachment: Attachment) -> str:
 def type_of(attachment: Attachment) -> str:
     """Return the media type, guessed from the address for an attachment that is elsewhere."""
     url = attachment.url or ""
-    if found := _INLINE.match(url):
+    found = _INLINE.match(url)
+    if found:
         return found[1]
     guess = mimetypes.guess_type(url.partition("?")[0])[0]
     if guess and kind_of(guess) == kind_of(f"{attachment.kind}/"):

@@ -220,7 +220,9 @@ def as_dict(value: object) -> Json:
 
 
 def as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def arguments_object(call: Call) -> Json:

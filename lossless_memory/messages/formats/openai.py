@@ -118,11 +118,13 @@ class OpenAI(MessageFormat):
         }
 
     def _media(self, attachment: Attachment) -> Json:
-        if own := self.own_fields(attachment):
+        own = self.own_fields(attachment)
+        if own:
             return {"type": own["type"], own["type"]: own[own["type"]]}
         if attachment.kind == "image":
             return {"type": "image_url", "image_url": {"url": attachment.url}}
-        if format := _AUDIO_FORMATS.get(media.type_of(attachment)):
+        format = _AUDIO_FORMATS.get(media.type_of(attachment))
+        if format:
             sound = {"data": media.inline_data(attachment), "format": format}
             return {"type": "input_audio", "input_audio": sound}
         return {"type": "file", "file": {"filename": "document.pdf", "file_data": attachment.url}}
@@ -212,16 +214,18 @@ def _read_reasoning(raw: Json) -> list[Part]:
 
 def _read_extras(raw: Json) -> list[Part]:
     parts: list[Part] = []
-    if isinstance(refusal := raw.get("refusal"), str):
-        parts.append(Text(refusal))
-    if transcript := as_dict(raw.get("audio")).get("transcript"):
+    if isinstance(raw.get("refusal"), str):
+        parts.append(Text(raw["refusal"]))
+    transcript = as_dict(raw.get("audio")).get("transcript")
+    if transcript:
         parts.append(Text(as_text(transcript)))
     for call in raw.get("tool_calls") or ():
         body = call.get("function") or call["custom"]
         arguments = as_text(body.get("arguments", body.get("input")))
         id = str(call.get("id") or "")
         parts.append(Call(id, str(body.get("name")), arguments, block=call, format=_NAME))
-    if isinstance(legacy := raw.get("function_call"), dict):
+    legacy = raw.get("function_call")
+    if isinstance(legacy, dict):
         parts.append(Text(f"{legacy.get('name')}({as_text(legacy.get('arguments'))})"))
     return parts
 

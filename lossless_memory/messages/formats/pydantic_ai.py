@@ -45,6 +45,7 @@ _URL_KINDS = {
     "document-url": "file",
 }
 _FILE_KINDS = (*_URL_KINDS, "binary", "uploaded-file")
+_FAILURES = ("failed", "retried", "retry-prompt")
 _BINDING_PROVIDERS = ("anthropic", "bedrock")
 # The SDK stamps a part that has no time with the present, and no two contexts would be equal.
 _NO_TIME = "1970-01-01T00:00:00Z"
@@ -85,9 +86,12 @@ class PydanticAI(MessageFormat):
     def read(self, raw: Json) -> NeutralMessage:
         parts = tuple(part for block in raw["parts"] for part in _read_parts(block))
         kinds = {type(part) for part in parts if not isinstance(part, Opaque) or part.text}
-        role = "system" if kinds == {Instruction} else "tool" if kinds == {Result} else "user"
         if raw["kind"] == "response":  # Its `text` joins neighbouring texts with nothing between.
             role, parts = "assistant", tuple(as_one_text(parts))
+        elif kinds == {Instruction}:
+            role = "system"
+        else:
+            role = "tool" if kinds == {Result} else "user"
         return NeutralMessage(role, parts, raw=raw, format=_NAME)
 
     def with_parts(self, raw: Json, parts: Sequence[Part]) -> Json:
@@ -127,17 +131,13 @@ class PydanticAI(MessageFormat):
         for said, group in groupby([*named, *message.parts], _is_content):
             run = list(group)
             pieces = list(by_block(run, self.name, _read_parts))
+            is_prompt = said and message.role in ("user", "function")
             # Each user prompt becomes a message of its own, and some models refuse two in a row.
-            if (
-                said
-                and message.role in ("user", "function")
-                and not all(isinstance(p, dict) for p in pieces)
-            ):
+            if is_prompt and not all(isinstance(piece, dict) for piece in pieces):
                 yield _user_prompt(run, message.plain)
-            else:
-                yield from (
-                    p if isinstance(p, dict) else self._block(p, message.role) for p in pieces
-                )
+                continue
+            for piece in pieces:
+                yield piece if isinstance(piece, dict) else self._block(piece, message.role)
 
     def _block(self, part: Part, role: str) -> Json:
         own = part.block if part.format == self.name else {}
@@ -192,11 +192,7 @@ def _read_bare(block: Json) -> list[Part]:
         case "tool-call":
             return [Call(id, name, as_text(block.get("args") or {}))]
         case "tool-return" | "retry-prompt" if name:
-            failed = block.get("outcome", block["part_kind"]) in (
-                "failed",
-                "retried",
-                "retry-prompt",
-            )
+            failed = block.get("outcome", block["part_kind"]) in _FAILURES
             has_files = any(as_dict(item).get("kind") in _FILE_KINDS for item in as_list(body))
             inner = _read_content(body) if has_files else [Text(as_text(body))]
             return [Result(id, tuple(inner), name, failed)]
@@ -227,9 +223,8 @@ def _read_item(item: object) -> Part:
         return Attachment(
             _URL_KINDS.get(kind) or media.kind_of(type), as_text(fields.get("url")) or None
         )
-    return Text(
-        as_text(fields["content"] if kind.endswith("-content") and "content" in fields else item)
-    )
+    is_wrapped = kind.endswith("-content") and "content" in fields
+    return Text(as_text(fields["content"] if is_wrapped else item))
 
 
 def _user_prompt(parts: Sequence[Part], plain: bool) -> Json:
@@ -250,7 +245,8 @@ def _item(part: Part) -> Json | str:
     if not isinstance(part, Attachment) or not part.url:
         return joined_text([part])
     type = media.type_of(part)
-    if data := media.inline_data(part):
+    data = media.inline_data(part)
+    if data:
         return {"kind": "binary", "data": data, "media_type": type}
     kind = {"file": "document"}.get(part.kind, part.kind)
     return {"kind": f"{kind}-url", "url": part.url, "media_type": type}

@@ -275,7 +275,8 @@ def _said(texts: Iterable[Part], untied: bool) -> Iterator[Json]:
     for _, group in groupby(pieces, lambda piece: isinstance(piece, dict)):
         run = list(group)
         yield from (_output_message(item, untied) for item in run if isinstance(item, dict))
-        if loose := [part for part in run if isinstance(part, Part)]:
+        loose = [part for part in run if isinstance(part, Part)]
+        if loose:
             yield {"role": "assistant", "content": joined_text(loose)}
 
 
