@@ -41,6 +41,8 @@ class Intent(NamedTuple):
     """Whether it asks for a text to be written, which takes a whole thread."""
     about_talk: bool
     """Whether it asks what was said. A date is then that of the talk, and not of an event."""
+    looks_ahead: bool
+    """Whether its time is today or later, and it asks of no past event: "am I free tonight?"."""
     role: str
     """Who is likely to have said the answer, if no speaker is named."""
     role_certainty: float
@@ -53,6 +55,8 @@ def read_intent(lowered: str, time: TimeReference) -> Intent:
     advice = not to_assistant and bool(_ADVICE.search(lowered))
     wants = tuple(want for want, pattern in _WANTS.items() if pattern.search(lowered))
     writing = bool(_WRITING.search(lowered)) and not _ASKS_WHAT_HAPPENED.search(lowered)
+    about_talk = bool(_WHAT_WAS_SAID.search(lowered))
+    looks_back = not time.from_today or about_talk or _ASKS_WHAT_HAPPENED.search(lowered)
     if to_assistant or advice or _I.search(lowered):
         certainty = 1.0
     else:  # What "we" did, either of us may have said.
@@ -61,7 +65,8 @@ def read_intent(lowered: str, time: TimeReference) -> Intent:
         wants=("taste",) if advice else wants,
         advice=advice,
         writing=writing,
-        about_talk=bool(_WHAT_WAS_SAID.search(lowered)),
+        about_talk=about_talk,
+        looks_ahead=not looks_back,
         role="assistant" if to_assistant else "user",
         role_certainty=0 if writing and _WE.search(lowered) else certainty,
         recency=_recency(lowered, time),

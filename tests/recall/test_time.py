@@ -101,6 +101,13 @@ def test_with_a_subject_the_time_is_a_boost(diary):
         assert sittings(diary.recall(f"What did I say of plums {when}?", as_of=NOW, k=3)) == wanted
 
 
+def test_what_was_stored_today_is_no_answer_to_every_question_about_today(memory):
+    memory.memorize("To reset the boiler, hold the red button.")
+    say(memory, "We got a beagle.", "The dentist is tonight at 7.")
+    scores = {hit.text[:11]: hit.score for hit in memory.recall("am i going out tonight?")}
+    assert scores.pop("The dentist") > 0.5 > max(scores.values())
+
+
 def test_small_talk_that_names_a_day_is_no_such_question(diary):
     assert diary.recall("How are you today?", as_of=NOW).attempted.get("time") is None
 

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 from lossless_memory.recall.excerpts import MEANING_WEIGHT
 from lossless_memory.recall.index.arrays import Floats, Ints
-from lossless_memory.recall.index.passage_table import AFTER, BEFORE, EARLIER, FORM, OWN, Passages
+from lossless_memory.recall.index.passage_table import (
+    AFTER,
+    BEFORE,
+    EARLIER,
+    FORM,
+    MESSAGE,
+    OWN,
+    Passages,
+)
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.recall.ranking.second_hop import Anchors
 from lossless_memory.recall.retrievers.related_words import RelatedWords
@@ -183,12 +191,17 @@ class FeatureExtractor:
         mentioned = np.isin(self._first_rows, table.first_row[mentions])
         # The dates in a request for advice are those of a plan, and not of what was said.
         weight = 0 if self._query.intent.advice else self._query_cue_weight
-        within = (days_late == 0) * weight
+        stored_then = days_late == 0
+        is_about = stored_then | mentioned
+        if self._query.intent.looks_ahead:  # Little of what was stored today is about tonight.
+            stored_then &= table.category.take(self._first_rows) == MESSAGE
+            is_about = mentioned
+        within = stored_then * weight
         near = np.exp(-np.abs(days_late) / _DAYS_NEAR) * weight
         return {
             "date.within": within,
             "date.of_talk": within * self._query.intent.about_talk,
-            "date.small_scope": ((days_late == 0) | mentioned) * self._small_scope_weight,
+            "date.small_scope": is_about * self._small_scope_weight,
             "date.soon_after": near * (days_late > 0),
             "date.soon_before": near * (days_late < 0) * self._prior_weight,
             "date.mentioned": mentioned * weight,

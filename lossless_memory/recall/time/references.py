@@ -66,6 +66,8 @@ class TimeReference:
     weekday: bool = False
     """Whether it names a day of the week."""
     reaches_today: bool = False
+    from_today: bool = False
+    """Whether none of it lies before today."""
     other_words: str
     """The query without the words that name the time."""
 
@@ -84,19 +86,23 @@ def read(text: str, today: date) -> TimeReference:
         earlier = (Period(today, today),) if re.search(r"\bearlier\W*$", text) else ()
         return TimeReference(periods=earlier, other_words=text)
     part = _PART_OF_DAY.search(spelled)
+    current = [period for period in periods if period.last >= today and not period.yearly]
     return TimeReference(
         periods=tuple(periods)[:_MAX_PERIODS],
         sittings=sittings,
         hours=_HOURS[part[1]] if part else None,
         rough=" ago" in spelled,
         weekday=any(day in spelled for day in english.WEEKDAYS),
-        reaches_today=any(period.last >= today and not period.yearly for period in periods),
+        reaches_today=bool(current),
+        from_today=bool(current) and all(period.first >= today for period in periods),
         other_words=rest,
     )
 
 
 def _sittings(text: str) -> tuple[Sittings | None, str]:
-    if not (found := next(filter(None, (each.search(text) for each in _SITTINGS)), None)):
+    """Return the sittings that a text names, and the text without those words."""
+    found = next(filter(None, (each.search(text) for each in _SITTINGS)), None)
+    if not found:
         return None, text
     named = found.groupdict()
     if named.get("ago"):
