@@ -115,28 +115,20 @@ class RecallEngine:
     ) -> Recall:
         """Do the work of `Memory.recall`, whose arguments these are. It searches `shared` too."""
         with tracing.span("recall", scopes=1 + len(shared)) as span:
-            return self._recall(journal, shared, read_request(query, **options), span)
-
-    def search(
-        self, journal: Journal, request: RecallRequest, *, shared: Sequence[Journal] = ()
-    ) -> Recall:
-        """Like `recall`, for a request that has been read already."""
-        with tracing.span("recall", scopes=1 + len(shared)) as span:
-            return self._recall(journal, shared, request, span)
+            request = read_request(query, **options)
+            found = self._recall(journal, shared, request)
+            span.update(k=request.k, hits=len(found), errors=len(found.errors))
+            return found
 
     def _recall(
-        self,
-        journal: Journal,
-        shared: Sequence[Journal],
-        request: RecallRequest,
-        span: tracing.Attributes,
+        self, journal: Journal, shared: Sequence[Journal], request: RecallRequest
     ) -> Recall:
         report = _Attempts()
         with self._indexer.patience():
-            hits = self._search(journal, request, report)
+            hits = self._search(journal, request, request.mode, report)
             for other in shared:
                 theirs = _Attempts()
-                more = self._search(other, request, theirs)
+                more = self._search(other, request, request.mode, theirs)
                 report.add(theirs, had_hits=bool(hits), has_hits=bool(more))
                 hits = list(heapq.merge(hits, more, key=lambda hit: -hit.score))
         hits = hits[: request.k]
@@ -147,7 +139,6 @@ class RecallEngine:
             kept = within(kept, request.budget, lambda hit: self._count(hit.text))
         if hits and not kept:
             report.suggestions.append(suggestions.on_cut(hits, request))
-        span.update(k=request.k, hits=len(kept), errors=len(report.errors))
         cuts = {"min_score": request.min_score, "budget": request.budget}
         return Recall(
             query=request.query,
@@ -189,9 +180,11 @@ class RecallEngine:
     def rebuild(self, journal: Journal) -> None:
         self._indexer.rebuild(journal)
 
-    def _search(self, journal: Journal, request: RecallRequest, report: _Attempts) -> list[Hit]:
+    def _search(
+        self, journal: Journal, request: RecallRequest, mode: Mode, report: _Attempts
+    ) -> list[Hit]:
         """The retrievers propose, the ranker orders, and with `deep` a second pass reorders."""
-        prepared = self._prepare(journal, request, request.mode, report)
+        prepared = self._prepare(journal, request, mode, report)
         with_vectors = any(isinstance(retriever, VectorRetriever) for retriever in prepared)
         languages = self.languages if with_vectors else None
         word_weight = languages.word_weight(request.query) if languages else 1.0
@@ -208,8 +201,10 @@ class RecallEngine:
             if len(hits) < request.k and len(demoted) and not search.query.about_time:
                 only_demoted = np.bincount(demoted, minlength=index.table.size) > 0
                 last = self._rank(attrs.evolve(search, allowed=only_demoted), prepared, report)
-            if not (ranked or last):
+            if not (ranked or last or mode == "semantic"):
                 report.suggestions += suggestions.on_no_match(search)
+        if mode == "semantic" and not (ranked or last):  # With no vector to go by, words stand in.
+            return self._search(journal, request, "full_text", report)
         if request.deep and ranked and not search.query.about_time:
             with report.attempt(self._second_pass.name):
                 hits = reranking.rerank(self._second_pass, request.query, ranked)
@@ -260,7 +255,7 @@ class RecallEngine:
     def _prepare(
         self, journal: Journal, request: RecallRequest, mode: Mode, report: _Attempts
     ) -> dict[RetrieverAdapter, Any]:
-        """Run the first step of a mode's retrievers. If all vectors fail, words stand in."""
+        """Run the first step of a mode's retrievers."""
         chosen = [retriever for retriever in self._retrievers if mode in retriever.modes]
         if mode == "semantic" and not chosen:
             raise InvalidInput('mode="semantic" needs vectors. Open the memory with an embedder.')
@@ -268,6 +263,4 @@ class RecallEngine:
         for retriever in chosen:
             with report.attempt(retriever.name):
                 prepared[retriever] = retriever.prepare(journal, request)
-        if mode == "semantic" and not prepared:
-            return self._prepare(journal, request, "full_text", report)
         return prepared

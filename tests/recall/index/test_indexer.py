@@ -118,6 +118,7 @@ def test_only_what_earns_a_vector_is_embedded():
         [summary, *_] = chat.compact(1_200).summaries
         memory.embed_pending()
         assert memory.recall("bus", mode="semantic")[0].record.role == "assistant"
+        assert memory.recall("depot", kinds="summary", mode="semantic")
     assert any(text.endswith("take. Then a tram.") for text in embedder.seen)
     assert [text for text in embedder.seen if "bus" in text] == ["ferry want take bus", "bus"]
     assert not any(text.startswith(summary.text[:80]) for text in embedder.seen)
