@@ -176,3 +176,11 @@ def test_the_profile_keeps_to_its_tokens_and_never_makes_a_budget_too_small(form
         for budget in range(raised.value.minimum, 700, 37):
             context = chat.context(budget, profile=5_000, format=format)
             check_context(memory, chat, context, budget, format)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 5}, {"role": "user"}])
+def test_with_k_or_a_filter_a_hit_brings_no_other_message(memory, chat, options):
+    old = memory.conversation("old")
+    old.extend([user("Where is the kayak?"), {"role": "assistant", "content": "Shed 4."}])
+    asked = chat.context(2_000, query="kayak", recall={"min_score": 0.6, **options})
+    assert ("Shed 4." in texts(asked)) == (not options)
