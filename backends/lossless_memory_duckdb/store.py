@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import Statement
 
-from lossless_memory.backend import Row, Segment
+from lossless_memory.backend import Row, Segment, row_batches
 from lossless_memory.errors import HeadMoved
 from lossless_memory_duckdb import rewrite
 from lossless_memory_duckdb.connection import SharedConnection
@@ -146,19 +146,10 @@ class DuckDBStore:
 def _insert_columns(db: Connection, scope: str, rows: Sequence[Row]) -> None:
     # Columns as JSON load about as fast as through Arrow, and spare the import of pyarrow.
     db.execute("BEGIN")
-    for chunk in _chunks(rows):
+    for chunk in row_batches(rows, _CHUNK_CHARS):
         columns = [json.dumps(column, ensure_ascii=False) for column in zip(*chunk, strict=True)]
         db.execute(_INSERT_COLUMNS, [scope, *columns])
     db.execute("COMMIT")
-
-
-def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    start = size = 0
-    for end, row in enumerate(rows, 1):
-        size += len(row.payload) + 100
-        if size > _CHUNK_CHARS or end == len(rows):
-            yield rows[start:end]
-            start, size = end, 0
 
 
 def _parts(data: bytes) -> Iterator[tuple[int, int, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import errors
 
 from lossless_memory import backend
-from lossless_memory.backend import FORGOTTEN, FORMAT_VERSION, Row, Segment
+from lossless_memory.backend import FORGOTTEN, FORMAT_VERSION, Row, Segment, row_batches
 from lossless_memory.errors import HeadMoved, IncompatibleStore, StoreError
 from lossless_memory_postgres.pool import Connection, Pool
 from lossless_memory_postgres.url import parse_url
@@ -51,7 +51,7 @@ _OBJECTS = """
     SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid
     WHERE nspname = %s"""
 _SEGMENTS_PAGE = 32
-_CHUNK_CHARS = 8 * 2**20
+_CHUNK_CHARS = 8 * 2**20  # In one statement, far below the protocol's limit of 1 GB.
 
 
 class PostgresStore:
@@ -188,7 +188,7 @@ class PostgresStore:
 
     def _insert(self, db: Connection, scope: str, rows: Sequence[Row], head: int) -> bool:
         """Add the rows in one transaction if `head` is the scope's, and tell whether it was."""
-        chunks = list(_chunks(rows))
+        chunks = list(row_batches(rows, _CHUNK_CHARS))
         try:
             if len(chunks) == 1:
                 return self._insert_chunk(db, scope, rows, head)
@@ -223,13 +223,3 @@ class PostgresStore:
             return [] if cursor.rownumber is None else cursor.fetchall()
 
         return self._pool.run(run)
-
-
-def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    """Cut a commit into statements that stay far below the protocol's limit of 1 GB."""
-    start = size = 0
-    for end, row in enumerate(rows, 1):
-        size += len(row.payload) + 100
-        if size > _CHUNK_CHARS or end == len(rows):
-            yield rows[start:end]
-            start, size = end, 0

@@ -1,5 +1,6 @@
 """All that the author of a backend needs, beside `lossless_memory.errors`."""
 
+from lossless_memory.backend.batches import row_batches
 from lossless_memory.backend.local_files import local_path, make_folder, sync_folder
 from lossless_memory.backend.lock import FileLock
 from lossless_memory.backend.outage import outage_wait
@@ -43,6 +44,7 @@ __all__ = [
     "not_a_store",
     "outage_wait",
     "read_only",
+    "row_batches",
     "sync_folder",
     "unusable",
     "well_formed",

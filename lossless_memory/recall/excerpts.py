@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -85,19 +85,6 @@ def choose(
         if share >= _LEAST_SHARE
     ]
     return tuple(sorted(chosen, key=lambda excerpt: -excerpt.score))
-
-
-def joined(text: str, excerpts: Iterable[Excerpt]) -> list[Excerpt]:
-    """Return some excerpts of a text in its order, with those that touch made into one."""
-    result: list[Excerpt] = []
-    for excerpt in sorted(excerpts, key=lambda each: each.start):
-        if result and not text[result[-1].end : excerpt.start].strip():
-            last = result[-1]
-            end, score = max(last.end, excerpt.end), max(last.score, excerpt.score)
-            result[-1] = attrs.evolve(last, text=text[last.start : end], end=end, score=score)
-        else:
-            result.append(excerpt)
-    return result
 
 
 def _sections(text: str, outline: Outline, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lossless_memory import Memory
-from lossless_memory.recall.excerpts import joined
 from lossless_memory.text.headings import Outline
 from tests.recall.helpers import say
 
@@ -83,12 +82,12 @@ def test_comments_in_fenced_code_and_a_lists_items_are_no_headings():
 @given(
     st.lists(st.sampled_from(["# Tea\n", "## Pot\n\n", "tea ", "\n\n", CARE, "```\n"]), max_size=14)
 )
-def test_joined_excerpts_are_the_records_own_text_in_order(parts):
+def test_excerpts_are_the_records_own_text_and_never_overlap(parts):
     text = "".join([*parts, "tea"])
     with Memory.open("memory://", embedder=None) as memory:
         say(memory, text)
         [hit] = memory.recall("tea")
-    pieces = joined(text, hit.excerpts)
+    pieces = sorted(hit.excerpts, key=lambda each: each.start)
     assert all(each.text == text[each.start : each.end] for each in pieces)
-    assert all(text[a.end : b.start].strip() for a, b in pairwise(pieces))
+    assert all(a.end <= b.start for a, b in pairwise(pieces))
     assert "tea" in hit.excerpts[0].text.lower() or "Tea" in hit.excerpts[0].headings

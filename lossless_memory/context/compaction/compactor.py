@@ -132,7 +132,8 @@ class Compactor:
         with self.journal.read() as view:
             index, found, pending = view.project(ConversationIndex), set(), list(ids)
             while pending:
-                if (id := index.newest(pending.pop())) in index.needing_repair:
+                id = index.newest(pending.pop())
+                if id in index.needing_repair:
                     found.add(id)
                     pending += view.get(id).sources
             return [id for id in index.needing_repair if id in found]
@@ -149,7 +150,8 @@ class Compactor:
         return self._finish(writer)
 
     def _finish(self, writer: SummaryWriter) -> Compaction:
-        if saved := tuple(writer.saved):
+        saved = tuple(writer.saved)
+        if saved:
             self.services.after_write()
         return Compaction(summaries=saved, attempted=writer.attempted, errors=writer.errors)
 

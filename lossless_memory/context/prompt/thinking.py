@@ -7,7 +7,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 import attrs
 
@@ -18,13 +18,13 @@ from lossless_memory.messages.formats.neutral import Json, NeutralMessage, Part,
 _HEADROOM = 0.25, 0.4  # The least and the most of the room that is kept for a tool loop.
 
 
-def has_thinking(messages: Sequence[NeutralMessage]) -> bool:
+def _has_thinking(messages: Sequence[NeutralMessage]) -> bool:
     return any(_is_bound(part) for message in messages for part in message.parts)
 
 
 def sends_thinking(history: Sequence[RenderedItem], renderer: Renderer) -> bool:
     """Tell whether these turns hold bound thinking, and the format has a place for it."""
-    last = next((item for item in reversed(history) if has_thinking(item.messages)), None)
+    last = next((item for item in reversed(history) if _has_thinking(item.messages)), None)
     return bool(last and renderer.cost(_without_thinking(last.messages)) < last.tokens)
 
 
@@ -76,7 +76,7 @@ class Prefix:
             self._known = self.is_known(first.parent, digests.get(first.id))
             self._last = item.records[-1].id
             valid = self._known and not _joins_replies(item)
-            if not (valid and item.tokens == item.whole) and has_thinking(messages):
+            if not (valid and item.tokens == item.whole) and _has_thinking(messages):
                 # An excerpt changes what precedes all but the thinking that opens the turn.
                 messages = _without_thinking(messages, keep_opening=valid)
                 self.saved += self._renderer.cost(turn.messages) - self._renderer.cost(messages)
@@ -108,6 +108,7 @@ def _without_thinking(
     result = []
     for n, message in enumerate(messages):
         opening = tuple(takewhile(_is_bound, message.parts)) if keep_opening and not n else ()
-        if parts := (*opening, *(part for part in message.parts if not _is_bound(part))):
+        parts = (*opening, *filterfalse(_is_bound, message.parts))
+        if parts:
             result.append(attrs.evolve(message, parts=parts))
     return result

@@ -35,7 +35,8 @@ class CustomSummarizer:
             reply = as_reply(self.summarizer.summarize(attrs.evolve(request, max_tokens=target)))
         except Exception as error:  # noqa: BLE001 - The user's code, whose failure is reported.
             raise ChainFailed({name: "error"}, {name: failures.describe(error)}) from None
-        if flaw := replies.fault(reply) or checks.flaw(reply, request, self.count):
+        flaw = replies.fault(reply) or checks.flaw(reply, request, self.count)
+        if flaw:
             raise ChainFailed({name: "empty" if flaw == "empty" else "error"}, {name: flaw}, True)
         text = checks.trimmed(reply, request, self.count)
         return checks.SummaryResult(text, reply.model or name, attempted={name: "ok"})

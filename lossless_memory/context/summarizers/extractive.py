@@ -17,6 +17,7 @@ from lossless_memory.protocols import CountTokens, SummaryRequest
 _TOKENS_PER_BAND = 60
 _ESSENTIAL_SHARE = 0.6
 _MINOR_SHARE = 0.2
+_NEARLY_BEST = 0.95
 _PER_SERIES = 3
 _IDENTIFIER_WEIGHT = 4.0
 
@@ -42,7 +43,8 @@ class ExtractiveSummarizer:
 def _choose(quotes: Sequence[Quote], request: SummaryRequest, count: CountTokens) -> list[int]:
     """Return the quotes to keep, best first. Only a first one that stands alone may not fit."""
     firsts = {(quote.speaker, quote.text): n for n, quote in reversed(list(enumerate(quotes)))}
-    boosts = {n: factor for n in sorted(firsts.values()) if (factor := salience.boost(quotes[n]))}
+    boosts = {n: salience.boost(quotes[n]) for n in sorted(firsts.values())}
+    boosts = {n: factor for n, factor in boosts.items() if factor}
     if not boosts:  # There is nothing but code.
         return [0] if quotes else []
     identifiers = {n: salience.identifiers(quotes[n].text) for n in boosts}
@@ -57,8 +59,9 @@ def _choose(quotes: Sequence[Quote], request: SummaryRequest, count: CountTokens
         _, n = heapq.heappop(heap)
         if choice.taken and choice.costs[n] > choice.room:
             continue
-        if heap and -(now := choice.worth(n)) > heap[0][0] * 0.95:
-            heapq.heappush(heap, (-now, n))
+        worth = choice.worth(n)
+        if heap and worth < -heap[0][0] * _NEARLY_BEST:
+            heapq.heappush(heap, (-worth, n))
             continue
         choice.take(n)
         if not choice.taken and not salience.is_minor(quotes[n]):

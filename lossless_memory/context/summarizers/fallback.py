@@ -29,8 +29,8 @@ class FallbackSummarizer:
         models: Sequence[CustomSummarizer | LlmSummarizer] = []
         if custom is not None:
             models = [CustomSummarizer(custom, count, brief) for brief in (False, True)]
-        elif chain := chains.summary:
-            models = [LlmSummarizer(journal, chain, count, b) for b in (False, True)]
+        elif chains.summary:
+            models = [LlmSummarizer(journal, chains.summary, count, b) for b in (False, True)]
         return cls(models, ExtractiveSummarizer(count))
 
     def summarize(self, request: SummaryRequest, *, use_model: bool = True) -> SummaryResult:

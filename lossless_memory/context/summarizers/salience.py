@@ -53,7 +53,8 @@ def terms(sentence: str) -> dict[str, float]:
     """
     found = {}
     for place, word in enumerate(_TERM.findall(_NUMBER.sub("0", sentence))):
-        if (term := word.lower()) not in english.FILLER:
+        term = word.lower()
+        if term not in english.FILLER:
             named = not (word[1:] if place == 0 else word).islower() and term != word
             found[term] = 2.0 if named else 1.0
     return found

@@ -14,11 +14,13 @@ def token_counter(given: CountTokens | None) -> CountTokens:
     if given is not None and not callable(given):
         raise InvalidInput("count_tokens must be a function from a string to a number of tokens.")
     measure = given or estimate_tokens
-    counts: dict[tuple[int, int], int] = {}  # By length and hash, so that no text is kept alive.
+    # By length and hash, so that no text is kept alive. A cache of `cachetools` is slower to read.
+    counts: dict[tuple[int, int], int] = {}
 
     def count(text: str) -> int:
         key = len(text), hash(text)
-        if (tokens := counts.get(key)) is None:
+        tokens = counts.get(key)
+        if tokens is None:
             tokens = validation.integer(measure(well_formed(text)), "count_tokens' result", least=0)
             if len(counts) >= _CACHED_COUNTS:
                 counts.clear()

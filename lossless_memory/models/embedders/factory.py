@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from lossless_memory.config import EmbedderConfig
 from lossless_memory.errors import InvalidInput
@@ -53,9 +53,9 @@ def open_embedder(config: EmbedderConfig, given: EmbedderSource = DEFAULT) -> Em
             config.model if given is DEFAULT else os.fspath(given), "The embedder"
         )
         return _by_name(model, config)
-    if hasattr(given, "name") and hasattr(given, "embed") and not isinstance(given, type):
+    if isinstance(given, Embedder) and not isinstance(given, type):
         validation.text(given.name, "The embedder's name", most=validation.MAX_NAME_CHARS)
-        return cast(Embedder, given)
+        return given
     if callable(given) and not isinstance(given, type):
         return FunctionEmbedder(given)
     raise InvalidInput(

@@ -46,10 +46,12 @@ def read_recipe(model: str, find: Callable[[str], Path | None], config: Embedder
     """
 
     def read(name: str) -> Any:
-        return json.loads(path.read_bytes()) if (path := find(name)) else {}
+        path = find(name)
+        return json.loads(path.read_bytes()) if path else {}
 
     for module in read(_MODULES_FILE):
-        if (layer := module["type"].rpartition(".")[2]) not in _MODULES:
+        layer = module["type"].rpartition(".")[2]
+        if layer not in _MODULES:
             raise ValueError(f"the ONNX loader cannot run its {layer} layer")
     pooling, declared = read(POOLING_FILE), read(PROMPTS_FILE)
     prompts = declared.get("prompts") or {}

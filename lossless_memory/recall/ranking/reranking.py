@@ -30,8 +30,8 @@ class SecondPass(Protocol):
 class UserReranker:
     """The reranker decides the order. The totals are the first pass's, dealt out in that order."""
 
-    def __init__(self, reranker: Reranker) -> None:
-        if not (hasattr(reranker, "name") and hasattr(reranker, "rerank")):
+    def __init__(self, reranker: object) -> None:
+        if not isinstance(reranker, Reranker):
             raise InvalidInput(
                 f"The reranker {validation.brief(reranker)} needs a `name` "
                 "and a `rerank(query, texts)` method."

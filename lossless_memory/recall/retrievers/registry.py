@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from lossless_memory.errors import InvalidInput
+from lossless_memory.protocols import Retriever
 from lossless_memory.recall.index.embedding import CheckedEmbedder
 from lossless_memory.recall.index.indexer import Indexer
 from lossless_memory.recall.retrievers.builtin import FullTextRetriever, VectorRetriever
@@ -17,7 +18,7 @@ _ENTRY_POINTS = "lossless_memory.retrievers"
 
 
 def as_list(wanted: object) -> list[Any]:
-    items = [wanted] if isinstance(wanted, str) or hasattr(wanted, "retrieve") else wanted
+    items = [wanted] if isinstance(wanted, str | Retriever) else wanted
     listed = list(items) if isinstance(items, Iterable) else []
     if not listed:
         raise InvalidInput('retrievers must list at least one, such as "fts".')
@@ -37,7 +38,7 @@ def adapters(
     }
 
     def adapt(item: Any) -> RetrieverAdapter | None:
-        if hasattr(item, "name") and hasattr(item, "retrieve"):
+        if isinstance(item, Retriever):
             return UserRetriever(item)
         if not isinstance(item, str):
             raise InvalidInput(
@@ -51,7 +52,7 @@ def adapters(
         return StoreIndexRetriever(name, offered[name].load(), indexer, embedder)
 
     chosen = list(filter(None, map(adapt, wanted)))
-    names = [getattr(item, "name", item) for item in wanted]
+    names = [item if isinstance(item, str) else item.name for item in wanted]
     if len(set(names)) < len(names):
         raise InvalidInput(f"Two retrievers share a name: {', '.join(names)}. Rename or drop one.")
     return chosen
