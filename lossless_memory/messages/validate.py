@@ -1,7 +1,7 @@
 """Check and copy a message before it is stored."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 
 import attrs
@@ -40,7 +40,7 @@ def admit(message: object, where: str, *, id: object = None, at: object = None) 
         checked = admit(message.raw, where, id=message.external_id or "", at=message.at)
         metadata = checked_metadata(message.metadata, f"{where}: metadata")
         return attrs.evolve(checked, metadata=metadata)
-    if isinstance(message, Mapping) and isinstance(message.get("at"), datetime):
+    if isinstance(message, Mapping) and isinstance(message.get("at"), date):
         message = {**message, "at": message["at"].isoformat()}
     raw = validation.json_value(formats.dump(message, where), where)
     if not isinstance(raw, dict):

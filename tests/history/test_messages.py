@@ -1,6 +1,6 @@
 import math
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import reduce
 
 import pytest
@@ -129,3 +129,8 @@ def test_metadata_goes_with_each_new_message(chat):
     assert synced.metadata == {"subagent": True, "site": "s7"}
     with pytest.raises(InvalidInput, match="metadata"):
         chat.extend([user("Bad.")], metadata=["origin"])
+
+
+@pytest.mark.parametrize("at", [date(2024, 1, 2), datetime(2024, 1, 2), 1704153600, "2024-01-02"])  # noqa: DTZ001
+def test_a_time_without_a_zone_is_read_as_utc(chat, at):
+    assert chat.append(user("Hi", at=at)).at == datetime(2024, 1, 2, tzinfo=UTC)
