@@ -221,3 +221,27 @@ def test_help_and_wrong_arguments_name_the_public_method(memory):
         asyncio.run(AsyncMemory.open("memory://", model="x"))
     with pytest.raises(TypeError, match=r"^AsyncMemory\.tools\(\) .* 'write'"):
         AsyncMemory(memory).tools(write=True)
+
+
+def test_a_cancelled_call_that_has_begun_runs_to_its_end(memory):
+    began, cancelled = threading.Event(), threading.Event()
+
+    def messages():
+        began.set()
+        cancelled.wait(20)
+        yield user("Stored all the same.")
+
+    async def main():
+        chat = AsyncMemory(memory).conversation("c")
+        call = asyncio.ensure_future(chat.extend(messages()))
+        await asyncio.to_thread(began.wait, 20)
+        call.cancel()
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await call
+        async with asyncio.timeout(20):
+            while not await chat.messages():
+                pass
+
+    asyncio.run(main())
+    assert len(memory.conversation("c").messages()) == 1

@@ -151,7 +151,7 @@ def warn_of_replays(conversation: str, count: int) -> None:
     if count:
         _log.warning(
             "%d of the messages for the conversation %r were forgotten, and stay so. Take them out "
-            "of your copy, or to store them again give them new ids.",
+            "of your copy. To store the same words again, append them under new ids.",
             count,
             conversation,
         )
