@@ -438,3 +438,12 @@ def test_a_context_does_not_call_a_whole_message_replaced_for_one_statement(memo
     sent = chat.context(2_000, query=True, profile=True).messages[-1]["content"]
     assert "\n- I take insulin.\n" in sent
     assert "(a fact in this was later replaced): I live in Graz." in sent
+
+
+@pytest.mark.parametrize("forgotten", [[0], [1], [0, 1]])
+def test_forgetting_earlier_versions_leaves_the_current_one_in_the_profile(memory, forgotten):
+    notes = [memory.remember("Lives in Porto.", kind="profile", key="home")]
+    notes += [memory.remember(f"Lives in {town}.", key="home") for town in ("Faro", "Lisbon")]
+    memory.remember("The boiler is from 2019.")
+    memory.forget(*(notes[n].id for n in forgotten))
+    assert [entry.text for entry in memory.profile()] == ["home: Lives in Lisbon."]

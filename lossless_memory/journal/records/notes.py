@@ -9,6 +9,7 @@ import attrs
 from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.messages import content
 
+PROFILE_KINDS = ("profile", "preference")
 IMPORTED_ID = "imported_id"
 """The key in an imported memory's metadata for its id in the other product, which may be None."""
 
@@ -41,11 +42,14 @@ class Note(Record):
         return "stale" in self.flags
 
     def _tombstone_fields(self) -> Mapping[str, Any]:
-        if IMPORTED_ID not in self.metadata:  # Only a file's memory can come back unasked.
-            return {}
-        fingerprint = content.fingerprint(self.text, salt=self.id)
-        id = self.metadata[IMPORTED_ID]
-        return {IMPORTED_ID: id if isinstance(id, str) else None, "fingerprint": fingerprint}
+        kept: dict[str, Any] = {}
+        if self.kind in PROFILE_KINDS:  # What has replaced it stays in the profile.
+            kept["in_profile"] = True
+        if IMPORTED_ID in self.metadata:  # Only a file's memory can come back unasked.
+            id = self.metadata[IMPORTED_ID]
+            kept[IMPORTED_ID] = id if isinstance(id, str) else None
+            kept["fingerprint"] = content.fingerprint(self.text, salt=self.id)
+        return kept
 
 
 @attrs.frozen(kw_only=True)
