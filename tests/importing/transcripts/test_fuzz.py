@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lossless_memory import InvalidInput, Memory
+from lossless_memory import Conflict, InvalidInput, Memory
 from tests.importing.transcripts.samples import (
     CHAT,
     chain,
@@ -77,7 +77,7 @@ def test_only_our_own_error_comes_out(tmp_path_factory, saved):
     with Memory.open("memory://", embedder=None) as memory:
         try:
             imported = memory.import_file(path)
-        except InvalidInput as error:
+        except (InvalidInput, Conflict) as error:  # The latter: one id for two messages.
             imported, said = [], str(error)
         if not imported:
             assert ("damaged.json" in said, memory.scopes()) == (True, [])
