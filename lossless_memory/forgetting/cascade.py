@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from itertools import chain
+from typing import TypeGuard
 
 import attrs
 
@@ -91,7 +92,7 @@ class _Lineage:
                 self._orphans.append(record.id)
             elif isinstance(record, Supersession):
                 self._follow_correction(record)
-            elif isinstance(record, Repeat | Amendment) and (not oldest or record.at >= oldest):
+            elif _is_repeat(record) and (not oldest or record.at >= oldest):
                 self._repeats[record.target].append(set(record.origins))
 
     def select(
@@ -154,6 +155,10 @@ class _Lineage:
             self._corrected[event.by] = old.sources or self._corrected.get(old.id, ())
             for origin in self._corrected[event.by]:
                 self._derived[origin].append(event.by)
+
+
+def _is_repeat(record: Record) -> TypeGuard[Repeat | Amendment]:
+    return isinstance(record, Repeat) or (isinstance(record, Amendment) and not record.in_profile)
 
 
 def _is_merge(view: View, old: str, new: str | None, gone: set[str]) -> bool:

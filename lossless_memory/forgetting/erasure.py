@@ -9,12 +9,13 @@ from typing import Any, Protocol, runtime_checkable
 import attrs
 
 from lossless_memory.errors import StoreBusy, StoreError
+from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState
 from lossless_memory.forgetting.cascade import Selection
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Purge, Tombstone
-from lossless_memory.journal.records.notes import Supersession
+from lossless_memory.journal.records.notes import Amendment, Supersession
 from lossless_memory.journal.view import View
 from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
 from lossless_memory.text import validation
@@ -117,14 +118,24 @@ def resume(journal: Journal) -> None:
 
 
 def _records(view: View, selection: Selection, now: datetime) -> list[Record]:
-    """Return a tombstone for each selected row, then the restorations."""
+    """Return a tombstone for each selected row, then what keeps the other notes as they were."""
     records: list[Record] = []
+    successors: set[str | None] = set()
     for seq, record in zip(selection.seqs, view.records(selection.seqs), strict=True):
         was = view.types[seq]  # Not the record's, since one of a later version is "unknown".
         remains = _remains(record, selection.swept)
         records.append(Tombstone(target=record.id, was=was, remains=remains, at=now))
+        if isinstance(record, Supersession):
+            successors.add(record.by)
     records += [Supersession(target=id, restored=True, at=now) for id in selection.restored]
-    return records
+    successors.difference_update(view.ids[seq] for seq in selection.seqs)
+    state = view.project(NoteState)
+    heirs = (
+        id
+        for id in sorted(state.in_profile & successors)
+        if state.entries[id].kind not in PROFILE_KINDS
+    )
+    return records + [Amendment(target=id, sources=(id,), in_profile=True, at=now) for id in heirs]
 
 
 def _remains(record: Record, swept: bool) -> Mapping[str, Any]:

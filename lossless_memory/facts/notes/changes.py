@@ -10,6 +10,7 @@ import attrs
 from lossless_memory.errors import Conflict, InvalidInput
 from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.notes.state import (
+    PROFILE_KINDS,
     NoteState,
     Span,
     amended,
@@ -19,13 +20,7 @@ from lossless_memory.facts.notes.state import (
 from lossless_memory.facts.notes.supersession import FOREVER, end_of, leads_to
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
-from lossless_memory.journal.records.notes import (
-    PROFILE_KINDS,
-    Amendment,
-    Note,
-    Repeat,
-    Supersession,
-)
+from lossless_memory.journal.records.notes import Amendment, Note, Repeat, Supersession
 from lossless_memory.journal.records.synthesis import Source
 from lossless_memory.journal.view import View
 from lossless_memory.text import times, validation

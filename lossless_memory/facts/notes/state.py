@@ -12,9 +12,11 @@ from lossless_memory.facts.notes.supersession import FOREVER, SupersessionEvent,
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.journal import Tombstone
-from lossless_memory.journal.records.notes import PROFILE_KINDS, Amendment, Note, Supersession
+from lossless_memory.journal.records.notes import Amendment, Note, Supersession
 from lossless_memory.journal.view import View
 from lossless_memory.text import sameness, times
+
+PROFILE_KINDS = ("profile", "preference")
 
 Span = tuple[int, int]
 
@@ -122,10 +124,10 @@ class NoteState:
             self._add_note(seq, record)
         elif isinstance(record, Amendment):
             self._set_entry(record.target, self.entries[record.target].amended(seq, record))
+            if record.in_profile:
+                self._join_profile(record.target)
         elif event := event_of(record):
             self._add_event(seq, event)
-        elif isinstance(record, Tombstone) and record.remains.get("in_profile"):
-            self._join_profile(record.target)
 
     def versions(self, same: str | bytes, since: int = -FOREVER) -> list[str]:
         """Return the notes of one `identity`, less those superseded for good before `since`.
@@ -228,10 +230,9 @@ class NoteState:
         waiting = [first]
         while waiting:
             id = waiting.pop()
-            if id not in self.in_profile:
+            if id in self.entries and id not in self.in_profile:
                 self.in_profile.add(id)
-                if id in self.entries:  # It may be forgotten, or no note.
-                    insort(self.for_profile, (self.entries[id].at, self.entries[id].seq, id))
+                insort(self.for_profile, (self.entries[id].at, self.entries[id].seq, id))
                 waiting += [event.by for event in self.timelines.get(id, ()) if event.by]
 
     def _end(self, id: str) -> int:

@@ -9,7 +9,6 @@ import attrs
 from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.messages import content
 
-PROFILE_KINDS = ("profile", "preference")
 IMPORTED_ID = "imported_id"
 """The key in an imported memory's metadata for its id in the other product, which may be None."""
 
@@ -42,19 +41,20 @@ class Note(Record):
         return "stale" in self.flags
 
     def _tombstone_fields(self) -> Mapping[str, Any]:
-        kept: dict[str, Any] = {}
-        if self.kind in PROFILE_KINDS:  # What has replaced it stays in the profile.
-            kept["in_profile"] = True
-        if IMPORTED_ID in self.metadata:  # Only a file's memory can come back unasked.
-            id = self.metadata[IMPORTED_ID]
-            kept[IMPORTED_ID] = id if isinstance(id, str) else None
-            kept["fingerprint"] = content.fingerprint(self.text, salt=self.id)
-        return kept
+        if IMPORTED_ID not in self.metadata:  # Only a file's memory can come back unasked.
+            return {}
+        fingerprint = content.fingerprint(self.text, salt=self.id)
+        id = self.metadata[IMPORTED_ID]
+        return {IMPORTED_ID: id if isinstance(id, str) else None, "fingerprint": fingerprint}
 
 
 @attrs.frozen(kw_only=True)
 class Amendment(Record):
-    """What a repeat of its text added to the note `target`, which is among the `sources`."""
+    """What a repeat of its text added to the note `target`, which is among the `sources`.
+
+    One with `in_profile` is no repeat. It keeps the note in the profile, where it had taken the
+    place of a record that is now forgotten.
+    """
 
     type = "amendment"
     prefix = "amd"
@@ -66,6 +66,7 @@ class Amendment(Record):
     expires_at: datetime | None = None
     pinned: bool | None = None
     kind: str | None = None
+    in_profile: bool = False
 
     @property
     def origins(self) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from lossless_memory.errors import Conflict
 from lossless_memory.facts import casual_changes, endings, revisions
-from lossless_memory.journal.records.notes import PROFILE_KINDS, Note
+from lossless_memory.facts.notes.state import PROFILE_KINDS
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.models.llm import grounding
 from lossless_memory.synthesis import citations
 from lossless_memory.synthesis.dream import plans, prompts
