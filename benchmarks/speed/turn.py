@@ -1,10 +1,10 @@
 """Time an agent's whole turn with the real embedder, beside the peers and the floor.
 
-    python -m benchmarks.speed.turn [--turns 40] [--systems ours lancedb mem0]
+    python -m benchmarks.speed.turn [--turns 40] [--pause 0.4] [--systems ours lancedb mem0]
 
 A turn stores a question, finds what bears on it, and stores the reply. The systems alternate on
-every turn. Work that goes on after a turn is finished before the next, as it would be while the
-user reads: it counts towards `cpu_ms`, and not towards the wait.
+every turn. There is a pause while the model would write, and another while the user would read.
+Work that goes on in them counts towards `cpu_ms`, and not towards the wait.
 """
 
 import tempfile
@@ -74,13 +74,14 @@ def main() -> None:
     parser = timing.parser(__doc__)
     parser.add_argument("--turns", type=int, default=40)
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--pause", type=float, default=0.4, help="seconds")
     options = parser.parse_args()
     said = [message for chat in datasets.load(options.data, "beam") for message in chat.messages]
     said = [message | {"id": str(n)} for n, message in enumerate(said)]
     asked = [n for n in range(_HISTORY, len(said) - 1) if said[n]["role"] == "user"]
     makers = {name: SYSTEMS[name] for name in options.systems} | {"ours": OurTurn, "floor": Floor}
     makers["ours, no embedder"] = lambda folder, _: OurTurn(folder, None)
-    clock = time.process_time if options.cpu else time.perf_counter
+    timed = partial(timing.timed, cpu=options.cpu)
     embedder, spent = RealLater(), defaultdict(list)
     with tempfile.TemporaryDirectory() as root:
         folders = {name: Path(tempfile.mkdtemp(dir=root)) for name in makers}
@@ -94,15 +95,15 @@ def main() -> None:
         embedder.embed(["Load the model."])
         for n in asked[: options.turns]:
             for name, system in systems.items():
-                started, marks = time.process_time(), [clock()]
-                add, question = system.add, said[n]
-                search = partial(system.search, question["content"])
-                for step in (partial(add, [question]), search, partial(add, [said[n + 1]])):
-                    step()
-                    marks.append(clock())
+                started = time.process_time()
+                question = timed(partial(system.add, [said[n]]))
+                search = timed(partial(system.search, said[n]["content"]))
+                time.sleep(options.pause)
+                reply = timed(partial(system.add, [said[n + 1]]))
+                time.sleep(options.pause)
                 if isinstance(system, OurTurn):
                     system.ready()
-                spent[name].append([*np.diff(marks), time.process_time() - started])
+                spent[name].append([question, search, reply, time.process_time() - started])
         for name, system in systems.items():
             system.close()
             ms = np.array(spent[name]) * 1000

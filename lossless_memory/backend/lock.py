@@ -19,11 +19,11 @@ from lossless_memory.errors import StoreBusy
 
 _TOKEN_BYTES = 8  # The lock file holds the token, then one byte that a waiting process sets.
 _POLL_SECONDS = 0.004
-_IDLE_SECONDS = 0.1  # A pause that ends a burst.
+_IDLE_SECONDS = 0.1  # A pause after which a kept lock is given up.
 _WATCH_SECONDS = 0.02  # A pause that hands the lock to a waiting process.
 _SHARE_SECONDS = 0.1  # How long a busy process keeps the lock while another waits.
 _RETRY_SECONDS = 0.05  # Doubles with each loss in a row, up to 64 times.
-_BURST = 16  # So many uses in quick succession make a burst.
+_STEADY_USES, _STEADY_SECONDS = 16, 60.0  # So many uses with no such pause between them.
 _BINARY = getattr(os, "O_BINARY", 0)
 
 if sys.platform == "win32":
@@ -46,8 +46,9 @@ else:
 class FileLock:
     """Lets the threads and processes that share a lock file work one at a time.
 
-    In a burst of calls, or when others compete, a process keeps the lock for a moment after use.
-    That saves reopening the store, and lets it read, plan and commit without being overtaken.
+    In steady use, or when others compete, a process keeps the lock for a moment after each call.
+    That saves reopening the store, closes it once the caller has stopped waiting, and lets a
+    process read, plan and commit without being overtaken.
     `on_release` runs just before the lock goes, and must not raise. Except on Windows, `path` can
     be a folder, held with `write=False`.
     """
@@ -62,7 +63,7 @@ class FileLock:
         self._held = False
         self._fd: int | None = None
         self._watched = False
-        self._quick_uses = self._losses = 0
+        self._uses = self._losses = 0
         self._since = self._ended = self._retry_until = self._not_before = -math.inf
         _ALL_LOCKS.add(self)
 
@@ -93,8 +94,7 @@ class FileLock:
         if not self._mutex.acquire(timeout=min(self._timeout, threading.TIMEOUT_MAX)):
             raise self._busy()
         try:
-            in_burst = started - self._ended < _IDLE_SECONDS
-            self._quick_uses = self._quick_uses + 1 if in_burst else 0
+            self._uses = self._uses + 1 if started - self._ended < _STEADY_SECONDS else 0
             if not self._held:
                 self._acquire(started + self._timeout, write=write)
             yield
@@ -117,7 +117,7 @@ class FileLock:
         while not self._try_lock(write=write):
             if time.monotonic() > deadline:
                 raise self._busy()
-            self._quick_uses = _BURST
+            self._uses = _STEADY_USES
             self._set_waiting(True)
             time.sleep(random.uniform(0, _POLL_SECONDS))
         self._held, self._since = True, time.monotonic()
@@ -152,7 +152,7 @@ class FileLock:
         if self._held and overdue and not retrying and self._has_waiter():
             self._release()
             self._not_before = time.monotonic() + 2 * _POLL_SECONDS
-        elif not self._held or not (retrying or self._quick_uses >= _BURST):
+        elif not self._held or not (retrying or self._uses >= _STEADY_USES):
             self._release()
         elif not self._watched:
             try:
