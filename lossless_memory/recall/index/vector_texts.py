@@ -10,7 +10,6 @@ from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import english, languages
 
 _FIRST_OF_MESSAGE, _LAST_OF_MESSAGE, _FIRST_OF_SUMMARY = 48, 16, 2  # Passages.
-_KEY_WORDS = 40
 _WORD = regex.compile(r"[^\W_]+(?:[.'’][^\W_]+)*")  # `re` would cut words at their vowel signs.
 _NO_KEY_WORDS = english.STOP_WORDS | english.FILLER
 
@@ -33,15 +32,14 @@ def earns_vector(record: Record, part_traits: Sequence[int], n: int) -> bool:
 def later_passage(record: Record, passage: str) -> str:
     """Return what is embedded of a passage after a record's first.
 
-    For an assistant's reply that is key words from all over the passage. They take a third of the
-    time, and find the reply as often.
+    For an assistant's reply that is its key words, each once. They take 40% of the time, and on
+    the public data they find the reply about as often.
     """
     if not isinstance(record, Message) or record.author != "assistant":
         return passage
     common = languages.stop_words(languages.guess(passage)) or _NO_KEY_WORDS
-    words = [word for word in dict.fromkeys(_WORD.findall(passage.lower())) if word not in common]
-    count = min(len(words), _KEY_WORDS)
-    return " ".join(words[n * len(words) // count] for n in range(count)) or passage
+    distinct = dict.fromkeys(_WORD.findall(passage.lower()))
+    return " ".join(word for word in distinct if word not in common) or passage
 
 
 def with_name(record: Record, passage: str) -> str:
