@@ -17,7 +17,7 @@ from lossless_memory.text.patterns import lazy_re
 
 _LARGE_OBJECT = 2**24
 
-_NEXT_VALUE = lazy_re(r"\S")
+_NEXT_VALUE = lazy_re(r"[^\s\ufeff]")  # Files that were joined have byte order marks inside.
 _NEXT_MEMBER = lazy_re(r"[^\s,:]")
 _TWO_LINES = lazy_re(r"(\{[^\n]*)\n\s*([^\n]+)")
 _UNFINISHED_TOKEN = lazy_re(r"[\w.+\\-]*\s*")

@@ -51,6 +51,7 @@ def texts(transcript):
         jsonl(CHAT).rstrip(),
         jsonl(CHAT).replace("\n", "\r\n"),
         "\n \n" + jsonl(CHAT).replace("\n", "\n\n"),
+        "".join("\ufeff" + jsonl([message]) for message in CHAT),
         *(jsonl(CHAT).encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-16-be")),
         jsonl({key.upper() if key != "mood" else key: x for key, x in m.items()} for m in CHAT),
         jsonl({**message, "role": message["role"].title()} for message in CHAT),
