@@ -77,6 +77,26 @@ def test_our_context_in_any_format_brings_nothing_back(kinds, data):
         assert chat.messages(active=True)[:-1] == left
 
 
+@pytest.mark.parametrize("format", formats.JSON_FORMATS)
+@pytest.mark.parametrize("doomed", [(2,), (3,), (2, 3), (2, 4)])
+def test_a_reply_with_calls_is_known_though_a_result_is_forgotten(memory, chat, format, doomed):
+    stored = chat.extend([user("Hello"), *turn("calls", 0), user("Bye")])
+    held = chat.context(9_000, format=format).messages
+    memory.forget(*(stored[n].id for n in doomed))
+    assert texts(chat.sync([*held, assistant("New")])) == ["New"]
+
+
+@pytest.mark.parametrize("doomed", [*((n,) for n in range(1, 11)), (7, 9)])
+def test_what_a_forget_keeps_out_of_the_context_stays_on_the_branch(memory, chat, doomed):
+    rounds = [[("c1", "tides", "High."), ("c2", "tides", "Low.")], [("c3", "tides", "Slack.")]]
+    stored = chat.extend(written("responses", Exchange("Tides?", "Noon.", rounds, thinks=True)))[1:]
+    memory.forget(*(stored[n].id for n in doomed))
+    left = chat.messages(active=True)
+    held = chat.context(9_000, format="responses").messages
+    assert texts(chat.sync([*held, user("New")])) == ["New"]
+    assert chat.messages(active=True)[:-1] == left
+
+
 @pytest.mark.parametrize("format", ["openai", "gemini"])
 @pytest.mark.parametrize("doomed", [(2,), (3,), (6,), (6, 8)])
 def test_reasoning_items_around_a_forgotten_message_keep_their_place(memory, chat, format, doomed):
@@ -301,3 +321,11 @@ def test_our_context_that_stops_anywhere_stores_nothing_twice(source, format, im
             memory.forget(message.id)
         cut = held[: data.draw(st.integers(2, len(held)))]
         assert texts(chat.sync([*cut, user("New")])) == ["New"]
+
+
+def test_after_the_same_opening_a_later_line_of_a_forgotten_conversation_is_new(chat):
+    opening = [user("What is on today?"), assistant("You have no events today.")]
+    chat.sync([*opening, user("Add lunch."), assistant("At noon?"), user("yes"), assistant("Ok.")])
+    chat.forget()
+    chat.sync(opening[:1])
+    assert texts(chat.sync([*opening, user("yes")])) == ["yes"]

@@ -5,17 +5,18 @@ from itertools import takewhile
 
 import attrs
 
-from lossless_memory.history.forgotten import Recognizer
+from lossless_memory.history.forgotten import Recognizer, all_parts
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.strip_injected import (
     Entry,
     HostMessage,
     ReturnedSummary,
+    is_host_request,
     is_reply,
     is_system,
 )
-from lossless_memory.history.sync.reshaped import Counts, match_turn
+from lossless_memory.history.sync.reshaped import Counts, is_result, match_turn
 
 _FARTHEST_MOVE = 64  # Messages.
 
@@ -40,11 +41,12 @@ def align(
     sent: Sequence[Entry],
     dropped: Collection[str],
     boundary: str | None,
+    optional: Collection[str] = (),
 ) -> Match:
     """Read the history as compressed, as whole or as a window: whichever explains most of it."""
-    best = walk(matcher, stored, sent, skipped=dropped)
+    best = walk(matcher, stored, sent, skipped=dropped, optional=optional)
     if best.sent < len(sent) and dropped:
-        whole = walk(matcher, stored, sent)
+        whole = walk(matcher, stored, sent, optional=optional)
         if whole.sent > best.sent:
             best = attrs.evolve(whole, includes_dropped=True)
     if best.sent < len(sent) and best.stored < len(stored) and boundary != "compression":
@@ -62,12 +64,16 @@ def walk(
     *,
     start: int = 0,
     skipped: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Match:
-    """Step through both from `stored[start]` for as long as they agree, past the `skipped` ids."""
+    """Step through both from `stored[start]` for as long as they agree, past the `skipped` ids.
+
+    The history may lack forgotten messages, and those with the `optional` ids.
+    """
     position = last_sent = start
     matched = replays = 0
     in_a_row = 0  # How many of the last messages matched one by one.
-    absent: set[int] = set()  # The positions of forgotten messages that the host has dropped too.
+    absent: set[int] = set()  # The positions of those that it does lack.
     after: dict[str | None, int] = {}
     while matched < len(sent):
         entry = sent[matched]
@@ -89,26 +95,41 @@ def walk(
             matched += 1
             in_a_row += 1
             replays += ref.is_forgotten
-        elif ref.is_forgotten and not _holds_call_of(matcher, ref, entry):
+        elif ref.is_forgotten and not (
+            is_reply(entry) and _holds_tools_of(matcher, [ref], [entry])
+        ):
             absent.add(position)
             position += 1
             in_a_row = 0
         else:
             turn_end = _past_reshaped(matcher, stored, sent, Counts(position, matched), in_a_row)
-            if turn_end is None:
+            if turn_end is None and ref.id not in optional:
                 break
-            if turn_end.sent > matched:
-                last_sent = turn_end.stored
+            if turn_end is None:
+                absent.add(position)
+                turn_end = Counts(position + 1, matched)
+            last_sent = turn_end.stored if turn_end.sent > matched else last_sent
             position, matched = turn_end
             in_a_row = 0
     return Match(_before_trailing(absent, position), matched, last_sent, replays)
 
 
-def _holds_call_of(matcher: Matcher, ref: MessageRef, entry: Entry) -> bool:
-    """Tell whether an entry is this call in another shape, and so not a later, equal one."""
-    if not isinstance(entry, HostMessage) or not entry.message.calls:
+def _holds_tools_of(
+    matcher: Matcher,
+    refs: Sequence[MessageRef],
+    entries: Sequence[Entry],
+    earlier: Sequence[Entry] = (),
+) -> bool:
+    """Tell whether the entries have a call or result of these messages that `earlier` ones lack."""
+    hosts = (entry for entry in entries if isinstance(entry, HostMessage))
+    with_tools = [entry for entry in hosts if entry.message.calls or entry.message.results]
+    if not with_tools:
         return False
-    return ref in Recognizer(matcher, [ref]).read(entry)
+    recognizer = Recognizer(matcher, refs)
+    for entry in earlier:
+        if isinstance(entry, HostMessage):
+            recognizer.read(entry)
+    return not all(all_parts(recognizer.read(entry)) for entry in with_tools)
 
 
 def _past_reshaped(
@@ -120,11 +141,15 @@ def _past_reshaped(
     end = match_turn(matcher, stored, sent, *at, in_a_row)
     if end is None:
         return _past_moved_system(matcher, stored, sent, *at)
-    # A call whose result is forgotten seems to have been left out, though the host may hold both.
-    following = stored[end.stored : end.stored + 1]
-    seems_left_out = end.sent == at.sent and any(ref.is_forgotten for ref in following)
-    if seems_left_out and _holds_call_of(matcher, stored[at.stored], sent[at.sent]):
-        return None
+    # A call or result whose partner is forgotten seems left out, though the host may hold both.
+    nearby = stored[max(at.stored - _FARTHEST_MOVE, 0) : end.stored + _FARTHEST_MOVE]
+    if any(ref.is_forgotten for ref in nearby):
+        ahead = sent[end.sent : end.sent + _FARTHEST_MOVE]
+        rest = list(takewhile(lambda entry: not is_host_request(entry), ahead))
+        later = [*rest[:1], *filter(is_result, rest[1:])]
+        turn, shown = stored[at.stored : end.stored], sent[at.sent : end.sent]
+        if _holds_tools_of(matcher, turn, later, shown):
+            return None
     return end
 
 

@@ -17,6 +17,7 @@ from lossless_memory.history.sync import compression, edits, said_anew, system_p
 from lossless_memory.history.sync.alignment import align
 from lossless_memory.history.sync.branch import NewBranch
 from lossless_memory.history.sync.replays import mark_forgotten
+from lossless_memory.history.sync.reshaped import left_out_by_forgets
 from lossless_memory.messages import streams
 from lossless_memory.messages.validate import Incoming
 
@@ -41,9 +42,10 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
     #    hold a forgotten message in another shape.
     match = align(matcher, stored, sent, branch.dropped, boundary)
     marked = mark_forgotten(additions, stored, sent, match)
-    if marked != sent:
+    optional = left_out_by_forgets(matcher, stored[match.last_sent :])
+    if marked != sent or optional:
         sent = marked
-        match = align(matcher, stored, sent, branch.dropped, boundary)
+        match = align(matcher, stored, sent, branch.dropped, boundary, optional)
     shared, missing, rest = stored[: match.stored], stored[match.stored :], sent[match.sent :]
 
     # 3. The new branch starts with the system prompt, and with what both have.

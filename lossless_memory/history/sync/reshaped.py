@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, groupby, takewhile
 from typing import NamedTuple
 
 from lossless_memory.history import signatures
@@ -60,7 +60,7 @@ def match_turn(
             regenerated = end.stored == len(stored) and is_reply(entries[0])
             if shape.sent or not (regenerated or _ends_mid_turn(matcher, so_far)):
                 ends.append(end)
-        may_have_begun_earlier = is_reply(entries[0]) or _is_result(entries[0])
+        may_have_begun_earlier = is_reply(entries[0]) or is_result(entries[0])
         if back and not may_have_begun_earlier:
             break
 
@@ -187,6 +187,18 @@ def _words(signature: str, role: str) -> str:
     return sameness.ignoring_whitespace(signature.removeprefix(role))
 
 
+def left_out_by_forgets(matcher: Matcher, refs: Sequence[MessageRef]) -> set[str]:
+    """Return the ids of the reasoning, calls and results that a forget may keep from a context."""
+    ids: set[str] = set()
+    if not any(ref.is_forgotten for ref in refs):
+        return ids
+    for _, group in groupby(refs, lambda r: r.is_forgotten or _may_be_left_out(matcher.load(r))):
+        run = list(group)
+        if any(ref.is_forgotten for ref in run):
+            ids.update(ref.id for ref in run if not ref.is_forgotten)
+    return ids
+
+
 def _may_be_left_out(message: Message) -> bool:
     """Tell whether a message has only reasoning, calls or results, which a context may drop."""
     return all(isinstance(part, Thinking | Call | Result) for part in content.parts(message.raw))
@@ -212,5 +224,5 @@ def _has_other_id(entry: Entry, turn: Sequence[Message]) -> bool:
     return entry.incoming.external_id not in {message.external_id for message in turn}
 
 
-def _is_result(entry: Entry) -> bool:
+def is_result(entry: Entry) -> bool:
     return isinstance(entry, HostMessage) and bool(entry.message.results)

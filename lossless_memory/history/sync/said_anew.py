@@ -63,6 +63,11 @@ def retraced(
     for start in range(len(earlier) - deciding):
         opens_alike = all(map(matcher.same_content, earlier[start : start + OPENING], opening))
         if opens_alike and matcher.same(earlier[start + deciding], sent[deciding]):
+            # A second request is a replay only in its old place, and not as some later line.
+            rest = earlier[start + OPENING :]
+            is_second_request = len(sent) == OPENING + 1 and is_host_request(sent[-1])
+            if is_second_request and not (rest and matcher.same(rest[0], sent[-1])):
+                return earlier[start + len(stored) : start + OPENING]
             return earlier[start + len(stored) :]
     return []
 
