@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain, islice
@@ -31,6 +32,8 @@ JournalOf: TypeAlias = Callable[[Mapping[str, Any]], Journal | None]
 
 _READERS: tuple[Reader, ...] = (codex, gemini_cli, claude_code)
 _FIRST_WINDOW = 2**16  # Bytes.
+# How an array, an indented object and UTF-16 begin.
+_OTHER_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*(?:\{|$)|\{\s*$)|\xff\xfe|\xfe\xff")
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +73,7 @@ def conversation_of_log(log: Path) -> str | None:
 
 def _window_starts(log: Path) -> Iterator[int]:
     """Yield ever earlier places to read a log from. Only plain JSON Lines can be read so."""
-    size = log.stat().st_size if log.suffix == ".jsonl" else 0
+    size = log.stat().st_size if _is_json_lines(log) else 0
     window = _FIRST_WINDOW
     while window < size:
         yield size - window
@@ -149,7 +152,7 @@ def _store(spool: Spool, parts: list[_Part]) -> Imports:
 
 def _entries(log: Path, start: int = 0) -> Iterator[Entry]:
     """Yield a log's whole lines after the byte `start`. A host's crash may have left a bad one."""
-    if log.suffix in (".json", ".zst"):
+    if not _is_json_lines(log):
         yield from entries_of(log)
         return
     for number, line in enumerate(_lines(log, start), 1):
@@ -163,12 +166,19 @@ def _entries(log: Path, start: int = 0) -> Iterator[Entry]:
             _log.warning("A line of %s is not a JSON object, and was passed over.", log)
 
 
+def _is_json_lines(log: Path) -> bool:
+    if log.suffix in (".json", ".zst"):
+        return False
+    return not _OTHER_OPENING.match(next(filter(bytes.strip, _lines(log, 0)), b""))
+
+
 def _lines(log: Path, start: int) -> Iterator[bytes]:
     try:
         with log.open("rb") as file:
             if start:
                 file.seek(start)
                 file.readline()
-            yield from file
+            for line in file:
+                yield from line.splitlines(keepends=True)  # A carriage return ends a line too.
     except OSError as error:
         raise InvalidInput(f"Cannot read {log}: {error.strerror}. Check the path.") from error

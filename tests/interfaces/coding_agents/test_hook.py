@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -92,6 +93,25 @@ def test_hooks_at_every_line_store_what_one_import_does(memory, monkeypatch, log
     chats = [each.conversation(done.conversation) for each in (memory, memory.scope("whole"))]
     assert sorted(said(chats[0])) == sorted(said(chats[1]))
     assert said(chats[0], active=True) == said(chats[1], active=True)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda events: "\r".join(map(json.dumps, events)).encode(),
+        lambda events: "\n".join(map(json.dumps, events)).encode("utf-16"),
+        lambda events: json.dumps(events).encode(),
+        lambda events: json.dumps(events, indent=2).encode("utf-8-sig"),
+        lambda events: "\n".join(json.dumps(each, indent=2) for each in events).encode(),
+    ],
+    ids=["carriage returns", "UTF-16", "array", "indented array", "indented objects"],
+)
+def test_a_log_that_was_saved_in_another_form_is_read(memory, log, saved):
+    said = [user("A " * 40_000), assistant("B"), user("C")]
+    events = [event(f"e{n}", each, parentUuid=f"e{n - 1}") for n, each in enumerate(said)]
+    for count, added in [(2, 2), (3, 1)]:
+        log.write_bytes(saved(events[:count]))
+        assert [each.added for each in memory.import_log(log)] == [added]
 
 
 def test_worktrees_share_a_scope_and_namesakes_do_not(hook, cli, log, repo, tmp_path):
