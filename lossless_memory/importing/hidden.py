@@ -21,11 +21,25 @@ _HIDING = {
     "visibility": re.compile("hidden|collapse"),
     "font-size": re.compile(r"[0.]+(?:[a-z]+|%)?"),
 }
-_INHERITED = {"visibility", "font-size"}  # An element within may set its own, and be seen.
+_ALSO_SETS = {"font": "font-size", "animation": "visibility", "all": "display"}
 _BROWSERS_OWN = """
-    [hidden]:not([hidden=until-found]), template, datalist, dialog:not([open]) { display: none }
+    :where([hidden]:not([hidden=until-found]), template, datalist, dialog:not([open]))
+        { display: none }
 """
-_HIDDEN_RUNS = "//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val='off')]]"
+# What a script will show, and elements into which lxml puts the text that follows them.
+_NEVER_HIDDEN = cssselect2.compile_selector_list("""
+    :is(html, body, [v-cloak], [x-cloak], [ng-cloak], [role=tabpanel], template[shadowrootmode],
+    embed, source, track, wbr, p:has(> :is(article, aside, figure, footer, header, main, section)))
+""")[0]
+_SHEETS = """//style[not(ancestor::noscript or ancestor::template)]
+    [not(string(@type)) or @type='text/css']"""
+_CONTROLS = """//script/text() | //@href[starts-with(., '#')] | //@aria-controls
+    | //@*[starts-with(name(), 'on') or contains(name(), '-target')]"""
+_STATE = re.compile(r"(?<![:\\]):(?!:|before|after)[a-z-]++(?!\()")  # Such as :hover or :checked.
+# A hidden run keeps the marks of a field, which may end in a run that is seen.
+_HIDDEN_IN_RUNS = """//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val='off')]]
+    /*[not(self::w:fldChar or self::w:instrText)]"""
+_LONGEST_OUTER = 1_000  # Characters, or nested selectors could double at each level.
 _WORD = {"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
 
 
@@ -36,48 +50,64 @@ class _Declaration(NamedTuple):
 
 
 def drop_from_page(page: HtmlElement) -> None:
-    """Empty the elements that a page hides by attribute, by style or by a style sheet in it."""
+    """Empty the elements that a page hides by attribute, by style or by a style sheet in it.
+
+    One that a script or a control of the page names may be shown at any time, and stays.
+    """
+    lxml.etree.strip_tags(page, lxml.etree.Comment)  # They mislead `:empty`.
     rules, declared_inline = _rules(page), cache(_declarations)
+    named = set(re.findall(r"[\w-]+", " ".join(page.xpath(_CONTROLS))))
     hidden_by: dict[HtmlElement, set[str]] = {}
     for node in cssselect2.ElementWrapper.from_html_root(page).iter_subtree():
         element = node.etree_element
         declared = [each for *_, declarations in rules.match(node) for each in declarations]
         declared += declared_inline(element.get("style", ""))
         style = {each.name: each.hides for each in sorted(declared, key=attrgetter("important"))}
-        if element.tag in ("html", "body"):  # A page hides itself only until it has loaded.
-            style = {}
-        inherited = hidden_by.get(element.getparent(), set()) - (style.keys() & _INHERITED)
-        hidden_by[element] = inherited | {name for name, hides in style.items() if hides}
+        own = {name for name, hides in style.items() if hides}
+        if own and (_NEVER_HIDDEN.test(node) or named & {node.id, *node.classes}):
+            own = set()
+        # A size of 0 mostly closes the gaps between children, whose own size may be set elsewhere.
+        overridden = {"font-size", *(style.keys() & {"visibility"})}
+        hidden_by[element] = own | (hidden_by.get(element.getparent(), set()) - overridden)
     for element, causes in hidden_by.items():
-        if causes - _INHERITED or (causes and len(element) == 0):
-            element.set("style", "display: none")
         if causes:
             element.text = None
             for child in element:
                 child.tail = None
+        if causes - {"font-size", "visibility"} or (causes and len(element) == 0):
+            element.set("style", "display: none")
+        elif "none" in element.get("style", "").lower():  # Or inscriptis would hide it after all.
+            element.set("style", element.get("style").lower().replace("none", "block"))
 
 
 def _rules(page: HtmlElement) -> cssselect2.Matcher:
     matcher = cssselect2.Matcher()
 
-    def add(sheet: object, *, may_hide: bool) -> None:
-        """A rule for only some screens can show text, and never hides it."""
-        for rule in tinycss2.parse_stylesheet(sheet):
-            if rule.type == "at-rule" and rule.content:
-                add(rule.content, may_hide=may_hide and rule.lower_at_keyword == "layer")
-            elif rule.type == "qualified-rule":
-                declared = [
-                    each for each in _declarations(rule.content) if may_hide or not each.hides
-                ]
-                with suppress(cssselect2.SelectorError):  # A browser passes over such a rule too.
-                    selectors = cssselect2.compile_selector_list(rule.prelude) if declared else []
-                    for selector in selectors:
-                        if selector.pseudo_element is None:
-                            matcher.add_selector(selector, declared)
+    def add(selectors: str, declared: list[_Declaration]) -> None:
+        with suppress(cssselect2.SelectorError):  # A browser passes over such a rule too.
+            for selector in cssselect2.compile_selector_list(selectors) if declared else []:
+                if selector.pseudo_element is None:
+                    matcher.add_selector(selector, declared)
 
-    add(_BROWSERS_OWN, may_hide=True)
-    for sheet in page.iter("style"):
-        add(sheet.text or "", may_hide=sheet.get("media", "all") in ("all", "screen"))
+    def add_block(block: object, selectors: str = "", *, may_hide: bool) -> None:
+        """A rule for only some screens or states can show text, and never hides it."""
+        declared = _declarations(block) if selectors else []
+        add(selectors, declared if may_hide else [])
+        add(_STATE.sub(":nth-child(n)", selectors), [each for each in declared if not each.hides])
+        for rule in tinycss2.parse_blocks_contents(block):
+            if rule.type == "at-rule" and rule.content:
+                is_layer = rule.lower_at_keyword == "layer"
+                add_block(rule.content, selectors, may_hide=may_hide and is_layer)
+            elif rule.type == "qualified-rule":
+                inner = tinycss2.serialize(rule.prelude)
+                if selectors:  # It is nested.
+                    inner = inner if "&" in inner else f"& {inner}"
+                    inner = inner.replace("&", f":is({selectors[:_LONGEST_OUTER]})")
+                add_block(rule.content, inner, may_hide=may_hide and not selectors)
+
+    add_block(_BROWSERS_OWN, may_hide=True)
+    for sheet in page.xpath(_SHEETS):
+        add_block(sheet.text or "", may_hide=sheet.get("media", "all") in ("all", "screen"))
     return matcher
 
 
@@ -86,7 +116,7 @@ def _declarations(block: object) -> list[_Declaration]:
     found = []
     for each in tinycss2.parse_blocks_contents(block):
         name = each.lower_name if each.type == "declaration" else ""
-        name = "font-size" if name == "font" else name
+        name = _ALSO_SETS.get(name, name)
         if name in _HIDING:
             value = tinycss2.serialize(each.value).strip().lower()
             found.append(_Declaration(each.important, name, bool(_HIDING[name].fullmatch(value))))
@@ -105,6 +135,6 @@ def word_file_without_hidden(document: ZipFile, markup: Iterable[ZipInfo]) -> io
 
 def _without_hidden_runs(markup: bytes) -> bytes:
     tree = lxml.etree.fromstring(markup)
-    for run in tree.xpath(_HIDDEN_RUNS, namespaces=_WORD):
-        run.getparent().remove(run)
+    for part in tree.xpath(_HIDDEN_IN_RUNS, namespaces=_WORD):
+        part.getparent().remove(part)
     return bytes(lxml.etree.tostring(tree))
