@@ -60,6 +60,8 @@ _STAND_IN = lazy_re(
     | .{0,2}$ | [\W_]*$ | .{0,12}(?:\.{3}|…|\*{3}|[xX]{4})[xX*.]*$
     | (?i:true|false|null|none|nil|undefined|string|str|include|omit|same-origin|required|optional
         |number|boolean|unknown|yes|off|todo|redacted|hidden|missing|invalid|incorrect)\W*$
+    | (?i:(?:sha|aes|rsa|[hre]s)-?(?:1|128|256|384|512|2048|4096)(?:-gcm|-cbc)?|base(?:32|64)
+        |argon2(?:i|d|id)?|pbkdf2|1password|keepass2|varchar\(\d+\)?)$
     | (?i:(?:your|enter|insert|replace|paste)[a-z_ -]*(?:key|token|secret|password|here|me))$""",
     re.VERBOSE,
 )
