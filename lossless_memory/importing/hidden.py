@@ -94,7 +94,8 @@ def _rules(page: HtmlElement) -> cssselect2.Matcher:
         declared = _declarations(block) if selectors else []
         add(selectors, declared if may_hide else [])
         add(_STATE.sub(":nth-child(n)", selectors), [each for each in declared if not each.hides])
-        for rule in tinycss2.parse_blocks_contents(block):
+        parse = tinycss2.parse_blocks_contents if selectors else tinycss2.parse_stylesheet
+        for rule in parse(block):
             if rule.type == "at-rule" and rule.content:
                 is_layer = rule.lower_at_keyword == "layer"
                 add_block(rule.content, selectors, may_hide=may_hide and is_layer)

@@ -80,6 +80,7 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
     [
         ("<div hidden><p>a</p>walrus</div>", False),
         ("<template><p>walrus</p></template>", False),
+        ("<style><!-- p{display:none} --></style><p>walrus", False),
         ("<dialog>walrus</dialog>", False),
         ('<p style="DISPLAY: None !important">walrus', False),
         ('<p style="visibility:hidden"><img alt="walrus"><b>walrus</b>', False),
