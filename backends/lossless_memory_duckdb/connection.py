@@ -267,6 +267,7 @@ class SharedConnection:
         try:
             if self._writing and database.size(self._wal) > wal_limit:
                 database.checkpoint(self._db, "store")
+                detach = True  # Until then DuckDB keeps in memory all that it has written.
             if detach:
                 self._db.execute("USE memory; DETACH store")
                 self._writing = None
