@@ -14,7 +14,6 @@ from lossless_memory.history.index import History
 from lossless_memory.history.strip_injected import HostMessage
 from lossless_memory.history.sync.branch import NewBranch
 from lossless_memory.history.sync.replays import spans_turns
-from lossless_memory.history.sync.said_anew import OPENING
 from lossless_memory.journal.view import View
 from lossless_memory.messages.validate import Incoming, admit_all
 
@@ -64,8 +63,7 @@ class Checkpoint:
         new = entries[len(appended) :]
         if not all(map(additions.matcher.same, appended, entries)):
             return None
-        has_just_opened = len(history.live) - history.system_count <= OPENING
-        may_be_replay = additions.view.erased and (has_just_opened or spans_turns(new))
+        may_be_replay = additions.view.erased and spans_turns(new)
         if may_be_replay or any(entry.stored_as for entry in new):
             return None
         for entry in new:

@@ -36,7 +36,6 @@ def plan_sync(additions: Additions, history: Sequence[Incoming], boundary: Bound
         system_prompt.start_branch(branch, prompts, [], sent, boundary)
         branch.extend(sent)
         return branch
-    stored += said_anew.retraced(additions, stored, sent)
 
     # 2. Find how far the history repeats the stored branch. Where it seems to stop, it may only
     #    hold a forgotten message in another shape.

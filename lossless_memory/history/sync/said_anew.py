@@ -1,13 +1,15 @@
-"""Tell a user who says forgotten words anew from a host that replays them, where no id does."""
+"""Tell a user who says forgotten words anew from a host that replays them, where no id does.
+
+A history that grows one turn at a time is being said now, whatever its words. To take it for a
+replay would lose a returning user's question.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from lossless_memory.history.append import Additions
 from lossless_memory.history.forgotten import remains
 from lossless_memory.history.index import MessageRef
 from lossless_memory.history.matching import Matcher
-from lossless_memory.history.signatures import Signatures
 from lossless_memory.history.strip_injected import (
     Entry,
     HostMessage,
@@ -16,9 +18,6 @@ from lossless_memory.history.strip_injected import (
     is_reply,
 )
 from lossless_memory.history.sync.alignment import Match
-
-OPENING = 2
-"""How many messages of a forgotten conversation can be said anew: a request and its reply."""
 
 _LONGEST_STOCK_PHRASE = 12  # Characters.
 
@@ -40,36 +39,6 @@ def starts_afresh(matcher: Matcher, stored: Sequence[MessageRef], sent: Sequence
         later_roles = (remains(matcher.view, ref)["role"] for ref in stored[1:])
         return entry.role == "user" and "user" in later_roles
     return any(matcher.same(ref, entry) for ref in stored)
-
-
-def retraced(
-    additions: Additions, stored: Sequence[MessageRef], sent: Sequence[Entry]
-) -> list[MessageRef]:
-    """Return the rest of a forgotten conversation, if the history goes on as that did.
-
-    Its opening was `stored` as said anew. What follows shows a host that resends it turn by turn.
-    """
-    matcher = additions.matcher
-    if not 0 < len(stored) <= OPENING or any(ref.is_forgotten for ref in stored):
-        return []
-    refs = additions.history.refs
-    earlier = [ref for ref in refs if ref.is_forgotten and ref.seq < stored[0].seq]
-    opening = [Signatures(matcher.load(ref).raw) for ref in stored]
-    # A greeting gets the same reply again, so there the message after the reply decides.
-    is_greeting = len(sent) > 1 and is_reply(sent[1]) and any(map(is_stock_phrase, sent[:OPENING]))
-    deciding = OPENING if is_greeting else len(stored)
-    if deciding >= len(sent):
-        return []
-    for start in range(len(earlier) - deciding):
-        opens_alike = all(map(matcher.same_content, earlier[start : start + OPENING], opening))
-        if opens_alike and matcher.same(earlier[start + deciding], sent[deciding]):
-            # A second request is a replay only in its old place, and not as some later line.
-            rest = earlier[start + OPENING :]
-            is_second_request = len(sent) == OPENING + 1 and is_host_request(sent[-1])
-            if is_second_request and not (rest and matcher.same(rest[0], sent[-1])):
-                return earlier[start + len(stored) : start + OPENING]
-            return earlier[start + len(stored) :]
-    return []
 
 
 def is_stock_phrase(entry: Entry) -> bool:
