@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 # Under half a passage of the index, and whole sentences where that is possible.
 _BLOCK = lazy_re(r".{1,380}(?:[.!?]\s|。|\Z)|.{1,380}\s|.{1,380}", re.DOTALL)
+# A browser starts a line for these, where inscriptis would join their words.
+_OTHER_BLOCKS = (
+    *("section", "dl", "dt", "dd", "details", "summary", "dialog", "caption", "center", "hr"),
+    *("form", "fieldset", "legend", "option", "menu", "search"),
+)
 _MOST_MARKUP_BYTES = 4 * validation.MAX_RECORD_CHARS
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"  # What Word wraps a file in to give it a password.
 
@@ -111,6 +116,8 @@ def _visible_text(html: str) -> str:
             cell.tail = " | "
     for element in tree.iter("table", "tr", "td", "th"):
         element.tag = "span" if element.tag in ("td", "th") else "div"
+    for element in tree.iter(*_OTHER_BLOCKS):
+        element.tag = "div"
     _mark_headings(tree)
     config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
     text = Inscriptis(tree, config).get_text()

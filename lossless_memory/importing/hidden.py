@@ -35,6 +35,8 @@ _SHEETS = """//style[not(ancestor::noscript or ancestor::template)]
     [not(string(@type)) or @type='text/css']"""
 _CONTROLS = """//script/text() | //@href[starts-with(., '#')] | //@aria-controls
     | //@*[starts-with(name(), 'on') or contains(name(), '-target')]"""
+_SCRIPTS_AND_LINKS = "//script[not(contains(@type, 'json'))] | //link[@rel='stylesheet']"
+_RESTYLES = re.compile(r"className|classList|\.style\b|\$\(|jQuery")
 _STATE = re.compile(r"(?<![:\\]):(?!:|before|after)[a-z-]++(?!\()")  # Such as :hover or :checked.
 # A hidden run keeps the marks of a field, which may end in a run that is seen.
 _HIDDEN_IN_RUNS = """//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val='off')]]
@@ -84,7 +86,8 @@ def _rules(page: HtmlElement) -> cssselect2.Matcher:
     matcher = cssselect2.Matcher()
 
     def add(selectors: str, declared: list[_Declaration]) -> None:
-        with suppress(cssselect2.SelectorError):  # A browser passes over such a rule too.
+        # A browser passes over a faulty rule too.
+        with suppress(cssselect2.SelectorError, SyntaxError):
             for selector in cssselect2.compile_selector_list(selectors) if declared else []:
                 if selector.pseudo_element is None:
                     matcher.add_selector(selector, declared)
@@ -107,9 +110,17 @@ def _rules(page: HtmlElement) -> cssselect2.Matcher:
                 add_block(rule.content, inner, may_hide=may_hide and not selectors)
 
     add_block(_BROWSERS_OWN, may_hide=True)
+    is_static = not any(map(_may_restyle, page.xpath(_SCRIPTS_AND_LINKS)))
     for sheet in page.xpath(_SHEETS):
-        add_block(sheet.text or "", may_hide=sheet.get("media", "all") in ("all", "screen"))
+        is_for_screen = sheet.get("media", "all") in ("all", "screen")
+        add_block(sheet.text or "", may_hide=is_static and is_for_screen)
     return matcher
+
+
+def _may_restyle(element: HtmlElement) -> bool:
+    """Tell whether a script or a linked sheet may show what the page's own sheets hide."""
+    is_external = element.get("src") or element.get("href")
+    return bool(is_external or _RESTYLES.search(element.text or ""))
 
 
 def _declarations(block: object) -> list[_Declaration]:

@@ -107,6 +107,12 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
         ("<style>[v-cloak]{display:none}</style><p v-cloak>walrus", True),
         ('<p id=app style="display:none">walrus</p><script>show("#app")</script>', True),
         ("<button aria-controls=more>More</button><p id=more hidden>walrus", True),
+        ("<style>p{display:none}</style><p>walrus</p><script src=deck.js></script>", True),
+        ("<style>p{display:none}</style><p>walrus</p><script>$('h1').next().show()</script>", True),
+        ("<style>p{display:none}</style><p>walrus</p><script>let a</script>", False),
+        ("<link rel=stylesheet href=a.css><style>p{display:none}</style><p>walrus", True),
+        ("<p hidden>walrus</p><script src=deck.js></script>", False),
+        ("<style>p:has(){display:none}</style><p>walrus", True),
         ("<embed hidden src=a.mid><p>walrus", True),
         ("<i hidden>a</i><!-- b -->walrus", True),
         ('<p hidden="until-found">walrus', True),
@@ -117,6 +123,23 @@ def test_what_a_page_hides_is_left_out(memory, tmp_path, markup, is_shown):
     (tmp_path / "a.html").write_text(f"<h1>Rules</h1>{markup}")
     text = memory.memorize(tmp_path / "a.html").text
     assert "walrus" in text if is_shown else text == "# Rules"
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<dl><dt>Refunds</dt><dd>None</dd></dl>",
+        "<section>Refunds</section><section>None</section>",
+        "<details><summary>Refunds</summary>None</details>",
+        "<table><caption>Refunds</caption><tr><td>None</table>",
+        "<fieldset><legend>Refunds</legend>None</fieldset>",
+        "<select><option>Refunds<option>None</select>",
+        "Refunds<hr>None",
+    ],
+)
+def test_the_words_of_two_blocks_stay_apart(memory, tmp_path, markup):
+    (tmp_path / "a.html").write_text(markup)
+    assert memory.memorize(tmp_path / "a.html").text == "Refunds\nNone"
 
 
 def test_a_page_needs_no_body_tag(memory, tmp_path):
