@@ -5,10 +5,10 @@ And files that only seem to, as they have the same name and greeting.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from lossless_memory.history.index import ConversationIndex, MessageRef
+from lossless_memory.history.index import ConversationIndex, History, MessageRef
 from lossless_memory.history.matching import Matcher
 from lossless_memory.history.signatures import Signatures
 from lossless_memory.importing.transcripts import logs
@@ -46,7 +46,7 @@ class Original:
         for position in range(self._next, len(self._refs)):
             ref = self._refs[position]
             is_next = position == self._next and not self._misses
-            may_be = is_next or is_distinctive or ref.fingerprint is not None
+            may_be = is_next or is_distinctive or ref.is_forgotten
             if may_be and self._matcher.same_content(ref, signatures):
                 return position
         return None
@@ -55,8 +55,8 @@ class Original:
 def name_apart(view: View, name: str, messages: Iterable[Incoming]) -> str:
     """Return another name for a file's conversation, if the stored one shares only its opening.
 
-    The user's second message decides. Where anything was forgotten, the two stay one
-    conversation, which knows not to store that again.
+    The user's second message decides. If that or an earlier one was forgotten, the two stay one
+    conversation, which knows not to store it again.
     """
     ending, index = _OPENING_HASH.search(name), view.project(ConversationIndex)
     if ending is None or name not in index:
@@ -69,11 +69,21 @@ def name_apart(view: View, name: str, messages: Iterable[Incoming]) -> str:
     apart = f"{name.removesuffix(ending[0])}-{logs.digest(said.redacted)[:6]}{ending[0]}"
     if apart in index:
         return apart
-    if ending[0] in view.attach(_with_forgotten, lambda: _with_forgotten(index)):
+    if _namesakes_with_forgotten(view, name):  # Then the stored one may lack that message.
         return name
     matcher = Matcher(view, history)
-    is_same = any(matcher.same_content(ref, said) for ref in history.refs)
+    opening = _opening(history, position + 1)
+    is_same = any(ref.is_forgotten or matcher.same_content(ref, said) for ref in opening)
     return name if is_same or position >= len(history.active) else apart
+
+
+def _opening(history: History, length: int) -> Iterator[MessageRef]:
+    """Yield the first `length` messages of every branch."""
+    depths: dict[str | None, int] = {}
+    for ref in history.refs:
+        depths[ref.id] = depths.get(ref.parent, 0) + 1
+        if depths[ref.id] <= length:
+            yield ref
 
 
 def without_forgotten_of_namesakes(
@@ -83,25 +93,29 @@ def without_forgotten_of_namesakes(
 
     A conversation that is named after its file ends in a hash of its opening, whatever the name.
     """
-    ending = _OPENING_HASH.search(name)
-    if ending is None or not view.erased:
-        return messages
-    index = view.project(ConversationIndex)
-    namesakes = view.attach(_with_forgotten, lambda: _with_forgotten(index))
-    for other in namesakes.get(ending[0], set()) - {name}:
-        history = index.history(other)
+    for other in _namesakes_with_forgotten(view, name):
+        history = view.project(ConversationIndex).history(other)
         original = Original(Matcher(view, history), history.refs)
         copies = [original.message_for(message) for message in messages]
         opening = history.refs[: history.system_count + 2]
         if copies[: len(opening)] == opening:  # Otherwise it only starts with the same greeting.
             pairs = zip(messages, copies, strict=True)
-            messages = [message for message, ref in pairs if not (ref and ref.fingerprint)]
+            messages = [message for message, ref in pairs if not (ref and ref.is_forgotten)]
     return messages
 
 
-def _with_forgotten(index: ConversationIndex) -> dict[str, set[str]]:
+def _namesakes_with_forgotten(view: View, name: str) -> set[str]:
+    """Return the other conversations with this one's opening, in which something was forgotten."""
+    ending = _OPENING_HASH.search(name)
+    if ending is None or not view.erased:
+        return set()
+    by_ending = view.attach(_with_forgotten, lambda: _with_forgotten(view))
+    return by_ending.get(ending[0], set()) - {name}
+
+
+def _with_forgotten(view: View) -> dict[str, set[str]]:
     """Return the conversations that have a forgotten message, by the last characters of the id."""
     names = defaultdict(set)
-    for name in index.forgotten.values():
+    for name in view.project(ConversationIndex).forgotten.values():
         names[name[-7:]].add(name)
     return names

@@ -50,6 +50,19 @@ def test_namesakes_with_one_greeting_stay_apart(memory, tmp_path):
     assert stored(memory, active=True) == chats
 
 
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_namesake_stays_apart_whatever_the_other_says_later(memory, tmp_path, forgets):
+    opening = [user("hi"), assistant("Hello!")]
+    trip = [*opening, user("Rome?"), assistant("Book it?"), user("yes"), assistant("Booked.")]
+    added(memory, tmp_path / "a" / "chat.jsonl", trip)
+    if forgets:
+        memory.forget(memory.grep("Booked")[0].id)
+    taxes = [*opening, user("yes"), assistant("Taxes are due.")]
+    assert added(memory, tmp_path / "b" / "chat.jsonl", taxes) == [4]
+    assert added(memory, tmp_path / "a" / "chat.jsonl", trip) == [0]
+    assert stored(memory, active=True) == [trip[:-1] if forgets else trip, taxes]
+
+
 def test_an_edited_file_loses_nothing(memory, tmp_path):
     path = tmp_path / "chat.jsonl"
     added(memory, path, [user("Where?"), assistant("Lisbon"), user("Thanks")])
