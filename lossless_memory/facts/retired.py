@@ -22,7 +22,7 @@ class Retirements:
         # To retire a statement retires the earlier times that it was said in the same words.
         self._wordings: dict[tuple[str | None, str], tuple[int, int]] = {}
         for id in self._state.statements:
-            message = view.get(id) if id in view else None
+            message = view.get_or_none(id)
             if isinstance(message, Message):
                 self._add_wordings(message)
 
@@ -62,7 +62,7 @@ class Retirements:
         retired takes with it the statement that it is mostly made of.
         """
         retired = self._state.is_retired(id, self._moment)
-        shown = id in self._state.in_profile
+        shown = self._state.is_in_profile(id, self._moment)
         if not retired and not (shown and self._state.is_current(id, self._moment)):
             return False
         note = self._view.get(id).text

@@ -92,9 +92,10 @@ class Facts:
 
     def profile_notes(self) -> Iterator[Note]:
         """Yield the profile and preference notes that hold, the newest first."""
-        for *_, id in reversed(self._state.for_profile):
-            if self._state.is_current(id, self._moment):
-                yield from self.notes([self._state.entries[id]])
+        state, moment = self._state, self._moment
+        for *_, id in reversed(state.for_profile):
+            if state.is_current(id, moment) and state.is_in_profile(id, moment):
+                yield from self.notes([state.entries[id]])
 
     def pinned_notes(self) -> list[Note]:
         """Return the pinned notes that hold, oldest first."""

@@ -18,7 +18,7 @@ from lossless_memory.journal.records.journal import Purge, Tombstone
 from lossless_memory.journal.records.notes import Amendment, Supersession
 from lossless_memory.journal.view import View
 from lossless_memory.messages.formats.neutral import SYSTEM_ROLES
-from lossless_memory.text import validation
+from lossless_memory.text import times, validation
 
 _OUT_OF_REACH = (
     "Exports: files that were written earlier. Export again to update a folder.",
@@ -129,17 +129,22 @@ def _records(view: View, selection: Selection, now: datetime) -> list[Record]:
             successors.add(record.by)
     records += [Supersession(target=id, restored=True, at=now) for id in selection.restored]
     successors.difference_update(view.ids[seq] for seq in selection.seqs)
-    state = view.project(NoteState)
+    state, moment = view.project(NoteState), times.to_micros(now)
     heirs = (
         id
-        for id in sorted(state.in_profile & successors)
-        if state.entries[id].kind not in PROFILE_KINDS
+        for id in sorted(filter(None, successors))
+        if id in state.entries
+        and state.entries[id].kind not in PROFILE_KINDS
+        and state.is_in_profile(id, moment)
     )
     return records + [Amendment(target=id, sources=(id,), in_profile=True, at=now) for id in heirs]
 
 
 def _remains(record: Record, swept: bool) -> Mapping[str, Any]:
-    """Return what a tombstone keeps. A system prompt's notes a sweep, after which it may return."""
+    """Return what a tombstone keeps.
+
+    For a system prompt, that includes whether it was `swept`. If so, it may be stored again.
+    """
     is_prompt = isinstance(record, Message) and record.role in SYSTEM_ROLES
     return {**record._tombstone_fields(), **({"swept": swept} if is_prompt else {})}
 

@@ -133,6 +133,10 @@ class View:
     def get(self, id: str) -> Record:
         return self.record(self.seq(id))
 
+    def get_or_none(self, id: str | None) -> Record | None:
+        """Like `get`, but return None for a record that is forgotten or was never here."""
+        return self.get(id) if id is not None and id in self else None
+
     def record(self, seq: int) -> Record:
         """Return the record at `seq`, or its tombstone if it was forgotten."""
         seq = self.erased.get(seq, seq)

@@ -365,3 +365,12 @@ def test_whatever_replaces_an_entry_of_the_profile_takes_its_place_there(memory,
     assert texts(memory.profile()) == ["Lives in Rome", "dose: 10 mg"]
     context = memory.conversation("new").context(2_000, profile=True)
     assert {"Lives in Rome", "dose: 10 mg"} <= set(texts(context.profile))
+
+
+def test_a_replacement_is_in_the_profile_only_while_it_replaces(memory):
+    home, other = memory.remember("Lives in Porto", kind="profile"), memory.remember("Server db-7")
+    memory.supersede(home.id, other.id)
+    memory.restore(home.id)
+    assert texts(memory.profile()) == ["Lives in Porto"]
+    memory.supersede(home.id, other.id, at="2999-01-01")
+    assert texts(memory.profile()) == ["Lives in Porto"]

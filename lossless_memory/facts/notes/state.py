@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -81,6 +81,10 @@ def timeline_of(id: str, span: Span | None) -> str:
     return f"{id} {span[0]}-{span[1]}" if span else id
 
 
+def _is_message(id: str) -> bool:
+    return id.startswith(f"{Message.prefix}_")
+
+
 class NoteState:
     """Every note and supersession of a scope, kept up to date as a projection."""
 
@@ -95,9 +99,11 @@ class NoteState:
         self.statements: MutableMapping[str, frozenset[Span]] = {}
         """Each message of which single statements were superseded or restored, with their spans."""
         self.for_profile: list[tuple[int, int, str]] = []
-        """The time, `seq` and id of each note that is `in_profile`, in order."""
-        self.in_profile: set[str] = set()
-        """The profile and preference notes, and those that replaced one or a user's statement."""
+        """The time, `seq` and id of each note that `is_in_profile` at some time, in order."""
+        self._listed_for_profile: set[str] = set()
+        self._kept_in_profile: set[str] = set()
+        """The notes that stay in the profile, though the entry that they replaced is forgotten."""
+        self._replaced_spans: defaultdict[str, set[tuple[str, Span | None]]] = defaultdict(set)
         # Each note's identity, and each identity's notes in the order in which they end for good.
         self._identities: MutableMapping[str, str | bytes] = {}
         self._by_end: dict[str | bytes, list[tuple[int, str]]] = {}
@@ -125,7 +131,8 @@ class NoteState:
         elif isinstance(record, Amendment):
             self._set_entry(record.target, self.entries[record.target].amended(seq, record))
             if record.in_profile:
-                self._join_profile(record.target)
+                self._kept_in_profile.add(record.target)
+                self._list_for_profile(record.target)
         elif event := event_of(record):
             self._add_event(seq, event)
 
@@ -165,6 +172,28 @@ class NoteState:
     def is_current(self, id: str, moment: int) -> bool:
         return self.entries[id].at <= moment and not self.is_retired(id, moment)
 
+    def is_in_profile(self, id: str, moment: int) -> bool:
+        """Tell whether a note is of a profile's kind, or stands in for one, or for a statement."""
+        waiting, visited = {id}, set[str]()
+        while waiting:
+            each = waiting.pop()
+            visited.add(each)
+            if _is_message(each) or each in self._kept_in_profile:
+                return True
+            if each in self.entries and self.entries[each].kind in PROFILE_KINDS:
+                return True
+            waiting |= set(self._stands_in_for(each, moment)) - visited
+        return False
+
+    def _stands_in_for(self, id: str, moment: int) -> Iterator[str]:
+        for old, span in self._replaced_spans.get(id, ()):
+            if span:
+                event = self.statement_superseded(old, span, moment)
+            else:
+                event = self.superseded(old, moment)
+            if event and event.by == id:
+                yield old
+
     def retired(self, view: View, moment: int) -> frozenset[int]:
         """Return the `seq` of each retired record, looking only at what can have changed."""
         first, last = sorted(
@@ -200,7 +229,7 @@ class NoteState:
     def _set_entry(self, id: str, entry: NoteEntry) -> None:
         self.entries[id] = entry
         if entry.kind in PROFILE_KINDS:
-            self._join_profile(id)
+            self._list_for_profile(id)
         (self.pinned.add if entry.pinned else self.pinned.discard)(id)
         if entry.expires != FOREVER:
             self._add_transition(entry.expires, id)
@@ -222,16 +251,17 @@ class NoteState:
         self._add_transition(at, id)
         if record.by:
             self.replaced[record.by].append(record.target)
-            if id in self.in_profile or id.startswith(f"{Message.prefix}_"):
-                self._join_profile(record.by)
+            self._replaced_spans[record.by].add((record.target, record.span))
+            if id in self._listed_for_profile or _is_message(id):
+                self._list_for_profile(record.by)
 
-    def _join_profile(self, first: str) -> None:
-        """Put a note into the profile, and whatever has replaced it."""
+    def _list_for_profile(self, first: str) -> None:
+        """List a note `for_profile`, and whatever has replaced it."""
         waiting = [first]
         while waiting:
             id = waiting.pop()
-            if id in self.entries and id not in self.in_profile:
-                self.in_profile.add(id)
+            if id in self.entries and id not in self._listed_for_profile:
+                self._listed_for_profile.add(id)
                 insort(self.for_profile, (self.entries[id].at, self.entries[id].seq, id))
                 waiting += [event.by for event in self.timelines.get(id, ()) if event.by]
 
