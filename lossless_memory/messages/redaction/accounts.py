@@ -10,13 +10,14 @@ _NAME = r"""["']?[\w$][\w.@\\-]{0,60}+["']?"""
 # Not where -u means something else, or goes with another program than the -p after it.
 _BEFORE_OTHER_U = ("sudo", "python", "python3", "install", "push", "fetch", "mysql", "mysqldump")
 _OTHER_U = "".join(rf"(?<!{word}\ -)" for word in _BEFORE_OTHER_U)
-_USER_OPTION = rf"-(?<=\s-){_OTHER_U}(?:[uU]\ ?|-user(?:name)?[ =])(?!\d++:){_NAME}(?!://)"
+_USER_OPTION = rf"-(?<=\s-){_OTHER_U}(?:[uU]\ ?|-user(?:name)?[ =])(?!\d++\b){_NAME}(?!://)"
+_OPTIONS = r"(?:\ ++-[^\s|;&]++(?:\ ++[^\s|;&-][^\s|;&]*+)?){0,12}?"
 
 # What leads to a password, by the least strength that it needs there.
 _LEADS = {
     # tool -u name -p SECRET, and tool -u name:SECRET
     lazy_re(
-        rf"{_USER_OPTION}(?:[:,%]|[^\n|;&]{{0,200}}?\ -[pP]\ (?![\d.]++:\d))", re.VERBOSE
+        rf"{_USER_OPTION}(?:[:,%]|{_OPTIONS}\ ++-[pP]\ (?![\d.]++:\d))", re.VERBOSE
     ): Strength.PASSWORD,
     # mysql -p SECRET, where a database's name belongs
     lazy_re(r"mysql(?:dump)? [^\n|;&]{0,200}? -p "): Strength.KEY,
