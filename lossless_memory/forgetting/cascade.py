@@ -10,7 +10,8 @@ import attrs
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.facts.status import Facts
-from lossless_memory.journal.records import types_with
+from lossless_memory.forgetting.split_words import with_split_words
+from lossless_memory.journal.records import CONTENT_TYPES, types_with
 from lossless_memory.journal.records.base import Record, Trait
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.journal.records.notes import Amendment, Note, Repeat, Supersession
@@ -46,14 +47,16 @@ def named(view: View, ids: Iterable[str], *, swept: bool = False) -> Selection:
     # Whoever names a note means the fact itself, so nothing that derives from it is spared.
     said = [id for id in erasable if view.types[view.seq(id)] == Message.type]
     certain = set(erasable).difference(said)
-    return _Lineage(view, None).select(certain, said, swept=swept)
+    return _Lineage(view, None).select(certain, with_split_words(view, said), swept=swept)
 
 
 def older_than(view: View, moment: datetime) -> Selection:
     """Select the messages, notes and sources from before `moment`, and what derives from them."""
     limit = times.to_micros(moment)
-    old = [view.ids[seq] for seq in view.seqs(*types_with(Trait.CONTENT)) if view.at[seq] < limit]
-    return _Lineage(view, moment).select((), old, swept=True) if old else Selection(seqs=[])
+    old = [view.ids[seq] for seq in view.seqs(*CONTENT_TYPES) if view.at[seq] < limit]
+    if not old:
+        return Selection(seqs=[])
+    return _Lineage(view, moment).select((), with_split_words(view, old), swept=True)
 
 
 def everything(view: View) -> Selection:

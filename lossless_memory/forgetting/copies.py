@@ -11,7 +11,6 @@ from lossless_memory.history.index import ConversationIndex, History
 from lossless_memory.history.matching import Matcher
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.view import View
-from lossless_memory.messages import streams
 
 
 def with_copies(view: View, ids: Iterable[str]) -> list[str]:
@@ -29,33 +28,6 @@ def with_copies(view: View, ids: Iterable[str]) -> list[str]:
         if wanted:
             ids += _copies(view, index.history(conversation), wanted)
     return ids
-
-
-def with_split_words(view: View, ids: Iterable[str]) -> list[str]:
-    """Return `ids`, followed by each streamed chunk that keeps the start of a word from one."""
-    ids = list(ids)
-    for id in ids:  # It also visits the chunks that it adds.
-        record = view.get(id) if id in view else None
-        if isinstance(record, Message) and _has_streamed_text(record):
-            following = _next_texts(view, record)
-            ids += [chunk.id for chunk in following if streams.WORD_START in chunk.metadata]
-    return ids
-
-
-def _has_streamed_text(message: Message) -> bool:
-    return streams.is_chunk(message.raw) and bool(streams.text_of(message.raw))
-
-
-def _next_texts(view: View, chunk: Message) -> Iterator[Message]:
-    """Yield the chunks with text that come next on any branch, past empty ones."""
-    refs = view.project(ConversationIndex).history(chunk.conversation).refs
-    for child in view.records(ref.seq for ref in refs if ref.parent == chunk.id):
-        if not isinstance(child, Message) or not streams.is_chunk(child.raw):
-            continue
-        if _has_streamed_text(child):
-            yield child
-        else:
-            yield from _next_texts(view, child)
 
 
 def _copies(view: View, history: History, wanted: set[str]) -> Iterator[str]:

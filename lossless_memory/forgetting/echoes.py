@@ -14,8 +14,8 @@ import numpy as np
 
 from lossless_memory.facts.status import Facts
 from lossless_memory.forgetting.rare_strings import is_unmistakable, rare_strings
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Record, Trait
+from lossless_memory.journal.records import CONTENT_TYPES
+from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
@@ -34,7 +34,6 @@ _MAIN_POINT = 0.25  # A reply that picks up this share of the weight has the mes
 _SHARE_OF_A_USER = 0.75  # People stay on a subject in their own words, and that is no echo.
 _MOST_WORDS = 512
 _MOST_SENTENCES = 32
-_CONTENT = types_with(Trait.CONTENT)
 _SENTENCE_END = lazy_re(r"[.!?;]\s|[\n。！？]")
 # Words that frame a fact, or ask to forget it, and add nothing to it.
 _FRAMING = ("user", "forget", "delete", "erase", "said", "told", "fact")
@@ -156,7 +155,7 @@ class _Finder:
         # The rarest word is the whole string, which the next finds inside a longer one too.
         rarest = sorted(filter(len, rows), key=len)[:2]
         seqs = sorted({seq for each in rarest for seq in self._seqs(each)})
-        seqs = [seq for seq in seqs if self._view.types[seq] in _CONTENT]
+        seqs = [seq for seq in seqs if self._view.types[seq] in CONTENT_TYPES]
         records = zip(seqs, self._view.records(seqs), strict=True)
         return {seq: record for seq, record in records if string in record.text}
 

@@ -10,12 +10,11 @@ import attrs
 
 from lossless_memory.facts.status import Facts
 from lossless_memory.forgetting import cascade
-from lossless_memory.forgetting.copies import with_copies, with_split_words
+from lossless_memory.forgetting.copies import with_copies
 from lossless_memory.forgetting.erasure import Receipt, erase
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Trait
+from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.conversation import Message
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.view import View
@@ -42,8 +41,7 @@ class Forgetting:
         named = [*ids, *repeating] if echoes else ids
 
         def select(view: View) -> cascade.Selection:
-            holders = with_split_words(view, with_copies(view, named))
-            return _with_neighbours(view, cascade.named(view, holders))
+            return _with_neighbours(view, cascade.named(view, with_copies(view, named)))
 
         return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
 
@@ -82,8 +80,7 @@ def _with_neighbours(view: View, selection: cascade.Selection) -> cascade.Select
     facts, linked = Facts(view), list(selection.related)
     for note in view.records(seq for seq in selection.seqs if view.types[seq] == Note.type):
         linked += [*note.sources, *facts.versions(note.id)]
-    content = types_with(Trait.CONTENT)
-    related = [id for id in linked if id in view and view.types[view.seq(id)] in content]
+    related = [id for id in linked if id in view and view.types[view.seq(id)] in CONTENT_TYPES]
     return attrs.evolve(selection, related=tuple(related))
 
 

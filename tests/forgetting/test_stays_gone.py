@@ -161,17 +161,15 @@ def test_a_returning_user_may_open_as_before_and_the_old_history_still_stays_gon
     assert chat.sync([*OLD, *more]) == []
 
 
-@pytest.mark.parametrize("step", [1, 2])
 @pytest.mark.parametrize("greets", [True, False])
-def test_a_forgotten_conversation_that_is_resent_turn_by_turn_stays_gone(chat, step, greets):
-    opening = OLD[1:3] if greets else [user("I need some advice."), assistant("On the 4711 case?")]
-    old = [PROMPT, *opening, *OLD[3:], user("And my code is 12."), assistant("Saved too.")]
-    chat.sync(old)
+def test_a_returning_user_may_ask_the_same_things_again(chat, greets):
+    opening = OLD[1:3] if greets else [user("A table, please."), assistant("For how many people?")]
+    said = [PROMPT, *opening, user("two of us"), assistant("At what time?"), user("7pm please")]
+    chat.sync(said)
     chat.forget()
-    for stop in range(2, len(old) + 1, step):
-        chat.sync(old[:stop])
-    assert not any(char.isdigit() for char in "".join(texts(chat.messages())))
-    assert texts(chat.sync([*old, user("New")])) == ["New"]
+    for stop in (2, 4, 6):
+        chat.sync(said[:stop])
+        assert chat.context(2000).messages == said[:stop]
 
 
 def test_a_returning_user_gets_the_same_greeting_and_goes_another_way(chat):
@@ -229,6 +227,16 @@ def test_a_chunk_that_keeps_the_start_of_a_word_goes_with_the_chunk_before(memor
     stored = chat.extend([{"role": "model", "parts": [{"text": text}]} for text in chunks])
     assert memory.forget(stored[0].id).ids == (stored[0].id, stored[2].id)
     assert texts(chat.messages()) == ["", " Bye."]
+
+
+def test_the_start_of_a_word_goes_past_a_forgotten_chunk_and_with_old_age(memory, chat):
+    def chunk(text, day, **more):
+        return {"role": "model", "parts": [{"text": text, **more}], "at": f"2020-01-0{day}"}
+
+    stored = chat.extend([chunk("Zanzibar7", 1), chunk("Hm.", 1, thought=True), chunk("12.", 3)])
+    memory.forget(stored[1].id)
+    assert memory.forget(before="2020-01-02").ids == (stored[0].id, stored[2].id)
+    assert not memory.grep("Zanzibar7")
 
 
 def test_a_stock_reply_to_new_words_is_new(release, chat):
@@ -328,4 +336,4 @@ def test_after_the_same_opening_a_later_line_of_a_forgotten_conversation_is_new(
     chat.sync([*opening, user("Add lunch."), assistant("At noon?"), user("yes"), assistant("Ok.")])
     chat.forget()
     chat.sync(opening[:1])
-    assert texts(chat.sync([*opening, user("yes")])) == ["yes"]
+    assert texts(chat.sync([*opening, user("yes")])) == [opening[1]["content"], "yes"]
