@@ -203,7 +203,9 @@ class Conversation:
 
     def forget(self, *, dry_run: bool = False) -> Receipt:
         """Erase all that `messages` returns, inherited ones too, and what derives from them."""
-        return exported(self._services, self._forgetting.conversation(self._id, dry_run=dry_run))
+        return update_export(
+            self._services, self._forgetting.conversation(self._id, dry_run=dry_run)
+        )
 
     def _store(self, incoming: Sequence[Incoming], metadata: object = None) -> list[Message]:
         shared = checked_metadata(metadata)
@@ -224,7 +226,7 @@ class Conversation:
         return [committed.get(message.id, message) for message in stored]
 
 
-def exported(services: ScopeServices, receipt: Receipt) -> Receipt:
+def update_export(services: ScopeServices, receipt: Receipt) -> Receipt:
     """Take what a forget erased out of the configured export too, and return its receipt."""
     if receipt.ids and not receipt.dry_run:
         export_as_configured(services, after_forget=True)

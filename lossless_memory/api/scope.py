@@ -7,7 +7,7 @@ from datetime import date, tzinfo
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
-from lossless_memory.api.conversation import Conversation, exported, roll_over
+from lossless_memory.api.conversation import Conversation, roll_over, update_export
 from lossless_memory.api.health.doctor import Diagnosis, doctor
 from lossless_memory.api.health.status import Status, status
 from lossless_memory.api.runtime import Runtime
@@ -616,11 +616,11 @@ class Scope:
             raise InvalidInput("before= goes with neither ids nor echoes. Leave one out.")
         else:
             receipt = self._forgetting().older_than(times.to_utc(before, "before"), dry_run=dry_run)
-        return exported(self._services(), receipt)
+        return update_export(self._services(), receipt)
 
     def forget_scope(self, *, dry_run: bool = False) -> Receipt:
         """Erase all the content of the scope."""
-        return exported(self._services(), self._forgetting().everything(dry_run=dry_run))
+        return update_export(self._services(), self._forgetting().everything(dry_run=dry_run))
 
     # Health
 

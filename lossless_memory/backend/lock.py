@@ -23,7 +23,8 @@ _IDLE_SECONDS = 0.1  # A pause after which a kept lock is given up.
 _WATCH_SECONDS = 0.02  # A pause that hands the lock to a waiting process.
 _SHARE_SECONDS = 0.1  # How long a busy process keeps the lock while another waits.
 _RETRY_SECONDS = 0.05  # Doubles with each loss in a row, up to 64 times.
-_STEADY_USES, _STEADY_SECONDS = 16, 60.0  # So many uses with no such pause between them.
+# Use is steady after so many calls, each within so many seconds of the last.
+_STEADY_USES, _STEADY_SECONDS = 16, 60.0
 _BINARY = getattr(os, "O_BINARY", 0)
 
 if sys.platform == "win32":

@@ -108,7 +108,7 @@ def _texts(journal: Journal, ids: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the id and text of each of these records that is not forgotten."""
     for id in ids:
         with journal.read() as view:
-            record = view.get(id) if id in view else None
+            record = view.get_or_none(id)
         if record:
             yield id, spoken(record)
 

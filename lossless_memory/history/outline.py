@@ -24,7 +24,7 @@ class Outline:
 def outline(view: View, conversation: str) -> Outline:
     index = view.project(ConversationIndex)
     history = index.history(conversation)
-    messages = tuple([ref.id for ref in history.refs if ref.fingerprint is None])
+    messages = tuple([ref.id for ref in history.refs if not ref.is_forgotten])
     cover = index.cover(history) if index.extents else ()
     return Outline(
         messages=messages,

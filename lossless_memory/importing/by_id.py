@@ -150,7 +150,7 @@ def _is_outdated(
     if not exported_at or len(additions.refs) == len(messages):
         return False
     return any(
-        ref.fingerprint is None and additions.matcher.load(ref).at > exported_at for ref in lacked
+        not ref.is_forgotten and additions.matcher.load(ref).at > exported_at for ref in lacked
     )
 
 

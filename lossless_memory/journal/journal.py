@@ -168,9 +168,7 @@ class Journal:
                 admission.check(records, view.__contains__)
                 head, now = view.head, self.now()
                 if redact or self._redact:
-                    records = admission.without_streamed_secrets(
-                        records, lambda id: view.get(id) if id in view else None
-                    )
+                    records = admission.without_streamed_secrets(records, view.get_or_none)
             if redact or self._redact:
                 records = [admission.without_secrets(record) for record in records]
             rows = [

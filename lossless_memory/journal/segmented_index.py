@@ -42,13 +42,13 @@ class SegmentedIndex(ABC):
     @classmethod
     @contextmanager
     def _caught_up(
-        cls, journal: Journal, waits: Callable[[Self, View], bool]
+        cls, journal: Journal, wanted: Callable[[Self, View], bool]
     ) -> Iterator[tuple[View, Self]]:
-        """Hold the view, with its index read to the head. The backlog is read while it `waits`."""
+        """Hold the view, with its index read to the head, and as much backlog as is `wanted`."""
         while True:
             with journal.read() as view:
                 index = cls.of(view)
-                segment = index._advance(journal.store, view, waits)
+                segment = index._advance(journal.store, view, wanted)
                 if segment is None:
                     yield view, index
                     return
@@ -70,7 +70,7 @@ class SegmentedIndex(ABC):
         self._backlog.append(block)
 
     def _advance(
-        self, store: Store, view: View, waits: Callable[[Self, View], bool]
+        self, store: Store, view: View, wanted: Callable[[Self, View], bool]
     ) -> Segment | None:
         """Read on until a block is complete, and return its segment."""
         if view.head - self._scanned >= self._block_rows and self._scanned % self._block_rows == 0:
@@ -82,7 +82,7 @@ class SegmentedIndex(ABC):
             self._scanned = rows[-1]
             if rows.stop == block.stop:
                 return self._seal(view, block)
-        if not self._backlog or not waits(self, view):
+        if not self._backlog or not wanted(self, view):
             return None
         self._read(view, self._backlog[-1])
         return self._seal(view, self._backlog.pop())

@@ -12,6 +12,7 @@ from lossless_memory.journal.filters import RECALLABLE, Filters, reach, read_fil
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.where import Where
+from lossless_memory.messages import streams
 from lossless_memory.recall.results import Match
 from lossless_memory.text import validation
 from lossless_memory.text.escapes import unescape
@@ -20,7 +21,7 @@ from lossless_memory.text.times import When
 
 _PAGE = 256
 # A word may be escaped, split between a list's parts or two messages, or a label for binary data.
-_MAY_BREAK_WORDS = lazy_re(r'\\u|:\[|"word_start"|base64')
+_MAY_BREAK_WORDS = lazy_re(rf'\\u|:\[|"{streams.WORD_START}"|base64')
 _JSON_DEPTH = 3  # A tool's JSON can hold JSON as a string, and so on.
 _MAX_SPANS = 10_000
 _MAX_REPEATS = 200_000

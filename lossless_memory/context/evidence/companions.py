@@ -42,7 +42,7 @@ class Companions:
             ranks = [rank for rank, hit in enumerate(hits) if hit.scope == journal.scope]
             if not ranks:
                 continue
-            with _read_statements(journal, seen) as view:
+            with _view_with_statements(journal, seen) as view:
                 followed = [hits[rank] for rank in ranks if rank < _FOLLOWED]
                 finder = _Finder(journal, view, self._request, followed)
                 for rank in ranks:
@@ -53,7 +53,7 @@ class Companions:
 
 
 @contextmanager
-def _read_statements(journal: Journal, seen: Container[str]) -> Iterator[View]:
+def _view_with_statements(journal: Journal, seen: Container[str]) -> Iterator[View]:
     """Hold the view with the user's new messages read, unless the model has `seen` them all."""
     from lossless_memory.facts.statements.index import StatementIndex  # It loads numpy.
 

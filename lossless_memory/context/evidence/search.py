@@ -8,12 +8,10 @@ from lossless_memory.context.evidence import queries
 from lossless_memory.context.evidence.queries import OpenRequest
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.services import ScopeServices
-from lossless_memory.journal.records import types_with
-from lossless_memory.journal.records.base import Trait
+from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.recall.results import Hit, Recall
 from lossless_memory.text import validation
 
-_KINDS = types_with(Trait.CONTENT)
 _FLOOR = 0.05
 _HITS, _RUNNING_HITS = 100, 32  # A conversation is running once it has a reply to a context.
 _RUNNING_SHARE, _LEAST_ALLOWANCE = 0.08, 900
@@ -57,7 +55,7 @@ def search(
     options, kind = request.search, queries.kind_of(text)
     if kind == "chat" and options.min_score is None:
         return Evidence()
-    filters = {"kinds": _KINDS} | options.request.filters.given()
+    filters = {"kinds": CONTENT_TYPES} | options.request.filters.given()
 
     def run(query: str, k: int) -> Recall:
         return services.recall(

@@ -134,9 +134,9 @@ def terms_of(text: str) -> set[int]:
 def _entries_in(
     view: View, rows: range, requests: dict[str, str], types: Collection[str] = _TYPES
 ) -> list[Entry]:
-    """Return the lessons of these rows, and keep each conversation's latest in `requests`.
+    """Return the lessons of these rows, and note each conversation's last request in `requests`.
 
-    A setting comes from its own block alone, so that a forget reaches it.
+    The words around a lesson come from its own block alone, so that a forget reaches them.
     """
     seqs = [seq for seq in rows if view.types[seq] in types]
     records = dict(zip(seqs, view.records(seqs), strict=True))

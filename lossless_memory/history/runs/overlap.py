@@ -100,4 +100,5 @@ def _position_of(matcher: Matcher, stored: Sequence[MessageRef], entry: HostMess
 def _is_example(matcher: Matcher, shared: Sequence[MessageRef]) -> bool:
     latest_first = (matcher.load(ref) for ref in reversed(shared) if not ref.is_forgotten)
     is_given = (GIVEN in each.metadata for each in latest_first if each.role == "assistant")
-    return next(is_given, False) and all(is_given)
+    last_reply_was_given = next(is_given, False)
+    return last_reply_was_given and all(is_given)

@@ -128,9 +128,9 @@ def _rendered_shapes(turns: Sequence[list[Message]], entries: Sequence[Entry]) -
 def _cut_short(
     stored: Sequence[Message], shown: Sequence[content.Json], following: Sequence[Entry]
 ) -> Iterator[Counts]:
-    """Yield the start of a turn that holds the calls and results which are `shown`.
+    """Match a history that stops partway through a turn, after the calls and results `shown`.
 
-    If that start holds more of them, and the host goes on with others, it has edited the message.
+    It is an edit, and no match, if it stops inside a stored message and goes on with other calls.
     """
     wanted = sum(map(_tool_parts, shown))
     totals = list(accumulate(_tool_parts(message.raw) for message in stored))

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from lossless_memory.journal.records.base import Record, Trait
-from lossless_memory.messages import content, formats, pieces
+from lossless_memory.messages import content, formats, pieces, streams
 from lossless_memory.messages.formats.neutral import Result
 from lossless_memory.text import validation
 
@@ -37,7 +37,7 @@ class Message(Record):
     @cached_property
     def text(self) -> str:
         """The words. A streamed chunk that finishes a word has that word's start too."""
-        return f"{self.metadata.get('word_start', '')}{content.readable(self.raw)}"
+        return f"{self.metadata.get(streams.WORD_START, '')}{content.readable(self.raw)}"
 
     @property
     def role(self) -> str:

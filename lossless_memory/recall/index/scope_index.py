@@ -137,7 +137,7 @@ class ScopeIndex:
             batch = segment_format.derive(
                 zip(seqs, view.records(seqs), strict=True),
                 self.analyzer,
-                lambda id: view.get(id) if id in view else None,
+                view.get_or_none,
             )
             self._open_blocks[block].append(batch)
             self._unsaved[block] += len(batch.rows)

@@ -11,7 +11,7 @@ from lossless_memory.text import english, languages
 
 _FIRST_OF_MESSAGE, _LAST_OF_MESSAGE, _FIRST_OF_SUMMARY = 48, 16, 2  # Passages.
 _WORD = regex.compile(r"[^\W_]+(?:[.'’][^\W_]+)*")  # `re` would cut words at their vowel signs.
-_NO_KEY_WORDS = english.STOP_WORDS | english.FILLER
+_COMMON_WORDS = english.STOP_WORDS | english.FILLER
 
 
 def earns_vector(record: Record, part_traits: Sequence[int], n: int) -> bool:
@@ -37,7 +37,7 @@ def later_passage(record: Record, passage: str) -> str:
     """
     if not isinstance(record, Message) or record.author != "assistant":
         return passage
-    common = languages.stop_words(languages.guess(passage)) or _NO_KEY_WORDS
+    common = languages.stop_words(languages.guess(passage)) or _COMMON_WORDS
     distinct = dict.fromkeys(_WORD.findall(passage.lower()))
     return " ".join(word for word in distinct if word not in common) or passage
 

@@ -87,7 +87,7 @@ class Gatherer:
         """Yield those of these records that are messages, and not forgotten."""
         for id in ids:
             with self._journal.read(refresh=False) as view:
-                record = view.get(id) if id in view else None
+                record = view.get_or_none(id)
                 if not isinstance(record, Message):
                     continue
                 turn = Turn.of(view, record, self._journal.now())

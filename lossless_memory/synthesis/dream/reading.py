@@ -103,7 +103,7 @@ def unread(view: View, now: datetime) -> list[int]:
 def turns_before(view: View, turn: Turn, now: datetime) -> Iterator[Turn]:
     """Yield the few turns that lead up to one, the latest first."""
     for _ in range(_TURNS_BEFORE):
-        parent = view.get(turn.parent) if turn.parent and turn.parent in view else None
+        parent = view.get_or_none(turn.parent)
         if not isinstance(parent, Message):
             return
         turn = Turn.of(view, parent, now)
