@@ -277,3 +277,19 @@ def test_a_forget_updates_the_configured_folder_and_creates_none(tmp_path, whole
         assert "sesame" in contents(tmp_path)["MEMORY.md"]
         forget()
         assert "sesame" not in str(contents(tmp_path))
+
+
+def test_a_forget_keeps_what_a_model_wrote_of_other_records(tmp_path):
+    config = {"export": {"folder": tmp_path, "synthesize": True}}
+
+    def llm(prompt):
+        return f"## Profile\n- Enjoys green tea. [{note.id}]"
+
+    with Memory.open("memory://", embedder=None, llm=llm, config=config) as memory:
+        note = memory.remember("Drinks green tea.")
+        memory.memorize("A text.")
+        memory.remember("Has a cat.")
+        memory.forget(memory.conversation("c").append(user("What time is it?")).id)
+        assert all(text in contents(tmp_path)["MEMORY.md"] for text in ("Enjoys", "Has a cat."))
+        memory.forget(note.id)
+        assert "tea" not in contents(tmp_path)["MEMORY.md"]

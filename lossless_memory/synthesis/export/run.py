@@ -25,11 +25,15 @@ def export(
     synthesize: bool = False,
     force: bool = False,
     progress: Callable[[int, int], None] | None = None,
+    ask_model: bool = True,
 ) -> Export:
-    """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ."""
+    """Write INDEX.md, MEMORY.md and skill/*/SKILL.md, touching only the files that differ.
+
+    Without `ask_model`, a synthesis is the last one that still holds, with the notes that it lacks.
+    """
     journal, root = services.journal, _root(folder)
     failure: ModelError | Conflict | None = None
-    if synthesize:
+    if synthesize and ask_model:
         chain = services.chains.required("export(synthesize=True)")
         zone = times.zone(services.config.recall.timezone)
         try:
@@ -69,7 +73,7 @@ def export_as_configured(services: ScopeServices, *, after_forget: bool = False)
     if after_forget and not os.path.lexists(folder / folders.MANIFEST):
         return
     try:
-        report = export(services, folder, synthesize=config.synthesize and not after_forget)
+        report = export(services, folder, synthesize=config.synthesize, ask_model=not after_forget)
     except Exception as error:  # noqa: BLE001 (The write stands, whatever went wrong here.)
         _log.warning("The export to %s failed: %s", folder, error)
     else:
@@ -98,13 +102,16 @@ def _render(services: ScopeServices, *, synthesize: bool) -> tuple[dict[str, str
     with journal.read(fresh=True) as view:
         now = journal.now()
         said = [entry for entry in entries if entry.id in entry.sources and entry.id in view]
-        edition = llm_writer.latest(view, now)[0] if synthesize else None
-        notes = () if edition else Facts(view, now).current_notes()
+        edition, lacking = llm_writer.latest(view, now) if synthesize else (None, [])
+        notes = Facts(view, now).current_notes()
+        if edition:
+            lacking_ids = {item.id for item in lacking}
+            notes = [note for note in notes if note.id in lacking_ids]
         sources = current_sources(view, now)
         forgotten = len(view.erased)
     zone = times.zone(services.config.recall.timezone)
     statements, skills = markdown.from_notes(notes, said, zone)
     if edition:
         statements = [*edition.statements, *statements]
-        skills = list(edition.skills)
+        skills = list({skill.slug: skill for skill in (*skills, *edition.skills)}.values())
     return markdown.render(sources, statements, skills), forgotten
