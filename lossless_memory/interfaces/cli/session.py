@@ -21,6 +21,7 @@ from lossless_memory.interfaces.coding_agents.project import (
     project_of,
 )
 from lossless_memory.interfaces.coding_agents.projects import Choice, Projects
+from lossless_memory.interfaces.coding_agents.registry import Registry
 
 _LOCAL = re.compile(
     r"(?:(?:duckdb|lancedb)://|(?![a-z][\w+.-]+://))(.+)", re.IGNORECASE | re.DOTALL
@@ -70,6 +71,12 @@ class Session:
         """Like `open`, and then any other scopes that hold the project's memory."""
         return self.with_others(self.open())
 
+    def open_with_shared(self) -> list[Memory]:
+        """Like `open_each`, and then the scopes of `--reads`, for a command that only lists."""
+        memories = self.open_each()
+        shared = (name for name in dict.fromkeys(self.reads) if name != (self.scope or "default"))
+        return [*memories, *map(memories[0].scope, shared)]
+
     def with_others(self, memory: Memory) -> list[Memory]:
         if self.project is None:
             return [memory]
@@ -85,12 +92,21 @@ class Session:
 
         Before a store is created, that write is tried in memory: a refusal leaves nothing behind.
         """
+        self._refuse_excluded()
         config = self.settings()
         url = self._located(self.url, config, create=True)
         if _is_missing(url):
             with Memory.open("memory://", config=Config(), embedder=None) as empty:
                 first(self._scoped(empty))
         return self._open(url, config)
+
+    def _refuse_excluded(self) -> None:
+        folder = self.project is not None and Registry().excluded_by(project_of(self.project))
+        if folder:
+            raise InvalidInput(
+                f"{folder} is left out, so nothing was stored. To take it back in, run "
+                "`lossless-memory exclude --undo` on that folder."
+            )
 
     def _open(self, url: str, config: Config) -> Memory:
         opened = Memory.open(url, config=config)

@@ -57,6 +57,10 @@ class _MessagePage(StrictModel):
     offset: int = Field(0, ge=0)
 
 
+class _ProfileLimits(StrictModel):
+    budget: int | None = None
+
+
 class StoredMessage(BaseModel):
     id: str
     at: datetime
@@ -168,9 +172,9 @@ def context(
 
 
 @reading.get("/profile", response_model=ProfileLines)
-def profile(memory: ScopedMemory, budget: int | None = None) -> Response:
+def profile(memory: ScopedMemory, limits: Annotated[_ProfileLimits, Query()]) -> Response:
     """Return what holds about the user, within a budget of tokens if one is given."""
-    entries = {"entries": memory.profile(budget=budget)}
+    entries = {"entries": memory.profile(budget=limits.budget)}
     return respond(ProfileLines.model_validate(entries, from_attributes=True))
 
 

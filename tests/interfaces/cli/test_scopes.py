@@ -81,3 +81,9 @@ def test_serve_takes_its_tokens_from_a_file(cli, users, tmp_path, monkeypatch):
     cli("serve", "--port", "0", "--tokens", "tokens.toml")
     assert [answer.status_code for answer in answers] == [200, 404]
     assert "absent.toml" in cli.fails("serve", "--port", "0", "--tokens", "absent.toml")
+
+
+def test_listings_take_in_a_shared_scope(cli, users):
+    for command in (["grep", "old note"], ["notes"], ["activity"]):
+        assert "of bob" not in cli(*command, "--scope", "ana")
+        assert "of bob" in cli(*command, "--scope", "ana", "--reads", "bob")

@@ -215,6 +215,7 @@ def test_a_project_that_is_left_out_is_neither_stored_nor_briefed(
     cli("exclude", shop)
     tell(tmp_path / "clone", "narwhal")
     assert (hook("codex", "SessionStart", cwd=shop).out, knows(shop, "narwhal")) == ("", False)
+    assert "exclude --undo" in cli.fails("remember", "A narwhal.", "--project", shop)
     cli("exclude", "--undo", tmp_path / "clone")
     assert "walrus" in hook("codex", "SessionStart", cwd=shop).context
     assert not knows(shop, "narwhal")

@@ -73,6 +73,7 @@ def forget(
     if ask and everything and (session.json or not sys.stdin.isatty()):
         raise click.UsageError("This erases the whole scope. Add --yes to go ahead.")
     memories = session.open_each()
+    _warn_of_unknown_scope(session, memories[0])
     if everything:
         erasers: list[_Eraser] = [each.forget_scope for each in memories]
     else:
@@ -86,6 +87,11 @@ def forget(
     with terminal.progress("Forgetting"):
         receipt = _together([erase(dry_run=dry_run) for erase in erasers])
     session.answer(receipt, partial(_show_receipt, memories[0]))
+
+
+def _warn_of_unknown_scope(session: Session, memory: Memory) -> None:
+    if session.scope is not None and session.scope not in memory.scopes():
+        terminal.warn(f"The store has no scope {session.scope!r}. Check its spelling.")
 
 
 def _erasers(

@@ -44,7 +44,7 @@ def remember(session: Session, text: str, **details: Any) -> None:
 @options.page(None)
 def notes(session: Session, **filters: Any) -> None:
     """List the notes that are current, or were at some time."""
-    session.answer(page_of(session.open_each(), Memory.notes, **filters), _show_notes)
+    session.answer(page_of(session.open_with_shared(), Memory.notes, **filters), _show_notes)
 
 
 def _show_notes(found: Sequence[Note]) -> None:

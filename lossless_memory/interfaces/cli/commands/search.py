@@ -66,7 +66,7 @@ def _show_hits(found: Recall, *, name_scopes: bool) -> None:
 @options.period
 def grep(session: Session, pattern: str, limit: int | None, **filters: Any) -> None:
     """List every record that holds an exact text or pattern."""
-    memories = session.open_each()
+    memories = session.open_with_shared()
     filters = given(memories, filters)
     if "conversation" in filters:
         memories = [each for each in memories if filters["conversation"] in each.conversations()]
@@ -136,7 +136,7 @@ def _show_page(found: Sequence[Record], page: int, whole: bool) -> None:
 @options.page(20)
 def activity(session: Session, **filters: Any) -> None:
     """List what happened lately, newest first."""
-    found = page_of(session.open_each(), Memory.activity, reverse=True, **filters)
+    found = page_of(session.open_with_shared(), Memory.activity, reverse=True, **filters)
     session.answer(found, _show_activity)
 
 
