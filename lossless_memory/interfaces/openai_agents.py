@@ -64,6 +64,18 @@ class LosslessSession:
         await self._threads.run(self._clear)
 
     def _read(self, limit: int | None) -> list[Json]:
+        items = self._latest(limit)
+        valid = session_items.without_orphans(items)
+        # Only a forget is ours to mend. Otherwise the caller gets back what it stored.
+        return valid if len(valid) < len(items) and self._has_gaps() else items
+
+    def _has_gaps(self) -> bool:
+        """Tell whether a message was forgotten before one that is still in the history."""
+        messages = self._chat.messages(active=True)
+        known = {None, *(message.id for message in messages)}
+        return any(message.parent not in known for message in messages)
+
+    def _latest(self, limit: int | None) -> list[Json]:
         if limit is not None:
             stored = _items(self._chat.messages(active=True, last=max(limit, 0)))
             return stored[max(len(stored) - limit, 0) :]

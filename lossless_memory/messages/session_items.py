@@ -58,6 +58,21 @@ def held_by(raw: Json) -> list[Json]:
     return items or [{"role": "user" if message.role == "tool" else message.role, "content": ""}]
 
 
+def without_orphans(items: Sequence[Json]) -> list[Json]:
+    """Leave out what the Responses API refuses: an output with no call, and unused reasoning."""
+    kept, calls = list[Json](), set[str]()
+    for item in items:
+        is_output = str(item.get("type")).endswith("_call_output")
+        if is_output and str(item.get("call_id")) not in calls:
+            continue
+        if item.get("role") == "user":
+            while kept and kept[-1].get("type") == "reasoning":
+                kept.pop()
+        calls.add(str(item.get("call_id")))
+        kept.append(item)
+    return kept
+
+
 def is_encrypted(raw: Json) -> bool:
     """Tell whether a message holds an envelope of the SDK's `EncryptedSession`."""
     return any("__enc__" in item for item in _stored_items(raw))

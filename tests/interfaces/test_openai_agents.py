@@ -336,3 +336,14 @@ def test_redaction_covers_every_item_of_a_run():
     assert ["[REDACTED:" in raw for raw in stored] == [True] * 5
     assert key not in str(stored)
     assert "swordfish" not in str(stored)
+
+
+@pytest.mark.parametrize("budget", [1_000, None])
+@pytest.mark.parametrize("limit", [10, None])
+def test_a_forget_leaves_no_item_that_the_api_would_refuse(memory, budget, limit):
+    session = LosslessSession("s", memory, budget=budget)
+    first = [user("Save it."), call("a", '{"card": 4111}'), output("a", "Saved.")]
+    second = [reasoning("Hm."), reply("Card 4111 is saved."), user("Next."), call("b")]
+    run(session.add_items([*first, *second]))
+    memory.forget(*(match.id for match in memory.grep("4111")))
+    assert run(session.get_items(limit)) == [user("Save it."), user("Next."), call("b")]
