@@ -14,6 +14,7 @@ from lossless_memory.backend.outage import limit_outage_wait
 from lossless_memory.config import load_config, without_password
 from lossless_memory.facts.lessons.said import subject_of, words_of
 from lossless_memory.history import markup
+from lossless_memory.history.runs.subagents import subagent_conversation
 from lossless_memory.importing.growing_log import conversation_of_log
 from lossless_memory.importing.transcripts import logs
 from lossless_memory.journal import backup
@@ -69,6 +70,7 @@ __all__ = [
     "scope_size",
     "session_items",
     "signature",
+    "subagent_conversation",
     "subject_of",
     "times",
     "to_json",

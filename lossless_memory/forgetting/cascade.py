@@ -1,10 +1,10 @@
 """What a forget takes along: all that derives from its records, unless it stands on its own."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from itertools import chain
-from typing import TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import attrs
 
@@ -24,6 +24,9 @@ _UNDERIVED = {*_PERMANENT, *types_with(Trait.SOURCELESS)}
 # Earlier releases gave a corrected note no sources, and only this reason says what it is.
 _CORRECTION = "Corrected in the viewer"
 
+Quoted: TypeAlias = Mapping[str, Collection[str]]
+"""The records that each stored result of our tools quotes. It derives from them."""
+
 
 @attrs.frozen(kw_only=True)
 class Selection:
@@ -39,7 +42,7 @@ class Selection:
     """Records that stay, though they are linked to one that goes."""
 
 
-def named(view: View, ids: Iterable[str], *, swept: bool = False) -> Selection:
+def named(view: View, ids: Iterable[str], quoted: Quoted, *, swept: bool = False) -> Selection:
     """Select these records, and what derives from them. One forgotten already is passed over."""
     erasable = [id for id in ids if _is_erasable(view, id)]
     if not erasable:
@@ -47,16 +50,16 @@ def named(view: View, ids: Iterable[str], *, swept: bool = False) -> Selection:
     # Whoever names a note means the fact itself, so nothing that derives from it is spared.
     said = [id for id in erasable if view.types[view.seq(id)] == Message.type]
     certain = set(erasable).difference(said)
-    return _Lineage(view, None).select(certain, with_split_words(view, said), swept=swept)
+    return _Lineage(view, quoted, None).select(certain, with_split_words(view, said), swept=swept)
 
 
-def older_than(view: View, moment: datetime) -> Selection:
+def older_than(view: View, moment: datetime, quoted: Quoted) -> Selection:
     """Select the messages, notes and sources from before `moment`, and what derives from them."""
     limit = times.to_micros(moment)
     old = [view.ids[seq] for seq in view.seqs(*CONTENT_TYPES) if view.at[seq] < limit]
     if not old:
         return Selection(seqs=[])
-    return _Lineage(view, moment).select((), with_split_words(view, old), swept=True)
+    return _Lineage(view, quoted, moment).select((), with_split_words(view, old), swept=True)
 
 
 def everything(view: View) -> Selection:
@@ -78,7 +81,7 @@ def _is_erasable(view: View, id: str) -> bool:
 class _Lineage:
     """Which records derive from which. Repeats from before `oldest` no longer count."""
 
-    def __init__(self, view: View, oldest: datetime | None) -> None:
+    def __init__(self, view: View, quoted: Quoted, oldest: datetime | None) -> None:
         self._view = view
         self._derived: defaultdict[str, list[str]] = defaultdict(list)
         self._repeats: defaultdict[str, list[set[str]]] = defaultdict(list)
@@ -87,6 +90,10 @@ class _Lineage:
         """The notes that outlived a source, and stand only on their repeats."""
         self._corrected: dict[str, tuple[str, ...]] = {}
         """The sources that each corrected note should have taken over."""
+        for result, ids in quoted.items():
+            if result in view:
+                for id in ids:
+                    self._derived[id].append(result)
         types = (set(view.types) - _UNDERIVED) | {Repeat.type}
         for record in view.records(view.seqs(*types)):
             for origin in _origins(record):

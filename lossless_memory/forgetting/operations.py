@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -13,6 +14,7 @@ from lossless_memory.forgetting import cascade
 from lossless_memory.forgetting.copies import with_copies
 from lossless_memory.forgetting.erasure import Receipt, erase
 from lossless_memory.history.index import ConversationIndex
+from lossless_memory.history.runs import subagents
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records import CONTENT_TYPES
 from lossless_memory.journal.records.conversation import Message
@@ -38,19 +40,20 @@ class Forgetting:
         """Erase these records, their copies on other branches, and with `echoes` their echoes."""
         with self.read_index(self.journal) as (view, index):
             repeating, related = _find_echoes(view, index, ids, leaving=())
+            quoted = _quoted_records(view, index)
         named = [*ids, *repeating] if echoes else ids
 
         def select(view: View) -> cascade.Selection:
-            return _with_neighbours(view, cascade.named(view, with_copies(view, named)))
+            return _with_neighbours(view, cascade.named(view, with_copies(view, named), quoted))
 
         return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
 
     def conversation(self, id: str, *, dry_run: bool) -> Receipt:
-        """Erase the messages of all branches of a conversation, inherited ones too."""
+        """Erase all branches of a conversation, with what it inherited and its sub-agents'."""
 
         def select(view: View) -> cascade.Selection:
-            ids = [ref.id for ref in view.project(ConversationIndex).history(id).refs]
-            return _with_neighbours(view, cascade.named(view, ids, swept=True))
+            ids = [ref.id for ref in subagents.messages_with_theirs(view, id)]
+            return _with_neighbours(view, cascade.named(view, ids, quoted, swept=True))
 
         with self.read_index(self.journal) as (view, index):
             seqs = [ref.seq for ref in view.project(ConversationIndex).history(id).refs]
@@ -58,10 +61,14 @@ class Forgetting:
             said = (r.id for r in latest_first if isinstance(r, Message) and r.author == "user")
             searched = list(islice(said, _MOST_SEARCHED))
             repeating, related = _find_echoes(view, index, searched, leaving=set(seqs))
+            quoted = _quoted_records(view, index)
         return _listing(erase(self.journal, select, dry_run=dry_run), repeating, related)
 
     def older_than(self, moment: datetime, *, dry_run: bool) -> Receipt:
-        return erase(self.journal, lambda view: cascade.older_than(view, moment), dry_run=dry_run)
+        with self.read_index(self.journal) as (view, index):
+            quoted = _quoted_records(view, index)
+        select = partial(cascade.older_than, moment=moment, quoted=quoted)
+        return erase(self.journal, select, dry_run=dry_run)
 
     def everything(self, *, dry_run: bool) -> Receipt:
         return erase(self.journal, cascade.everything, dry_run=dry_run)
@@ -73,6 +80,12 @@ def _find_echoes(
     from lossless_memory.forgetting import echoes  # It loads numpy.
 
     return echoes.find(view, index, ids, leaving)
+
+
+def _quoted_records(view: View, index: "ScopeIndex") -> cascade.Quoted:
+    from lossless_memory.forgetting import tool_results  # It loads numpy.
+
+    return tool_results.quoted_records(view, index)
 
 
 def _with_neighbours(view: View, selection: cascade.Selection) -> cascade.Selection:

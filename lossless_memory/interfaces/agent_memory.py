@@ -1,6 +1,5 @@
 """What the frameworks' adapters share: store a run's messages, and build a context."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,14 +10,15 @@ from weakref import WeakValueDictionary
 import attrs
 
 from lossless_memory import Conversation, Memory, Toolset
-from lossless_memory.adapter import Incoming, Json, formats, times, validation
+from lossless_memory.adapter import (
+    Incoming,
+    Json,
+    formats,
+    subagent_conversation,
+    times,
+    validation,
+)
 from lossless_memory.errors import InvalidInput
-
-
-def subagent_conversation(parent: object, call: str) -> str:
-    """Name a sub-agent's conversation after its parent's, and the call that started it."""
-    digest = hashlib.blake2b(f"{parent} {call}".encode(), digest_size=6).hexdigest()
-    return f"subagent-{digest}" if parent is None else f"{str(parent)[:200]}-subagent-{digest}"
 
 
 @attrs.frozen(kw_only=True)
@@ -28,7 +28,7 @@ class Run:
     handle: object
     conversation: str
     is_named: bool = True
-    """If not, `conversation` is only a name to use in case the messages continue none."""
+    """Whether the caller chose the id. If not, a conversation that the messages repeat is used."""
     is_subagent: bool = False
 
     def incoming(self, message: object, id: str | None, *, is_prompt: bool) -> Incoming:
@@ -39,8 +39,8 @@ class Run:
         return Incoming(cast("Json", message), id, metadata=metadata)
 
 
-def _is_the_users(chat: Conversation) -> bool:
-    """Tell whether a conversation is a user's, whose id a tool may have handed its sub-agent."""
+def _is_main_conversation(chat: Conversation) -> bool:
+    """Tell whether its last message is no sub-agent's. A tool may hand its sub-agent that id."""
     return any("subagent" not in message.metadata for message in chat.messages(last=1))
 
 
@@ -112,7 +112,7 @@ class AgentMemory:
         name = run.conversation
         if not run.is_named and not memory.conversation(name).messages(last=1):
             name = memory.conversation_of(messages) or name
-        if run.is_subagent and _is_the_users(memory.conversation(name)):
+        if run.is_subagent and _is_main_conversation(memory.conversation(name)):
             name = subagent_conversation(name, str(messages[0].external_id))
         with self._locks_guard:
             lock = self._locks.setdefault((scope, name), threading.Semaphore())
@@ -128,5 +128,9 @@ class AgentMemory:
     def _toolset(self, memory: Memory, conversation: str | None) -> Toolset:
         names = None if isinstance(self.tools, bool) else self.tools
         return memory.tools(
-            names, starter=names is None, conversation=conversation, budget=self.budget
+            names,
+            starter=names is None,
+            forget=names is not None and "forget" in names,
+            conversation=conversation,
+            budget=self.budget,
         )

@@ -10,9 +10,9 @@ import attrs
 from cachetools import LRUCache, cached
 
 from lossless_memory import AsyncMemory, Memory, MemoryThreads
-from lossless_memory.adapter import Incoming, Json
+from lossless_memory.adapter import Incoming, Json, subagent_conversation
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_conversation
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run
 
 require("langchain.agents", extra="langchain")
 
@@ -118,7 +118,7 @@ def _current_run(
         is_subagent = "tools" in _node_names(callers)
     else:
         is_subagent = "lc_tool_call_id" in config.get("metadata", {})
-    if callers and (is_subagent or _GraphRun.around(runtime).has_briefed(callers, history)):
+    if callers and (is_subagent or _GraphRun.of(runtime).is_subagent(callers, history)):
         name = subagent_conversation(thread, callers)
         return Run(handle=runtime, conversation=name, is_subagent=True)
     if thread is not None:
@@ -131,18 +131,18 @@ def _current_run(
 class _GraphRun:
     """One run of a graph whose nodes start agents. The user speaks once in it, to the first."""
 
-    _first: tuple[list[str], set[int]] | None = None
-    """The nodes around the first agent, and the hashes of its request's words."""
+    _first: tuple[list[str], str] | None = None
+    """The nodes around the first agent, and the `_word_hashes` of its request."""
     _briefed: set[str] = attrs.field(factory=set)
 
     @staticmethod
     @cached(LRUCache(1024), key=lambda runtime: runtime.control, lock=threading.Lock())
-    def around(runtime: Runtime[Any]) -> "_GraphRun":
+    def of(runtime: Runtime[Any]) -> "_GraphRun":
         """Return the graph's run, known by the `control` that it hands down to all within it."""
         return _GraphRun()
 
-    def has_briefed(self, callers: str, history: Sequence[BaseMessage]) -> bool:
-        """Tell whether another node gave its agent just one request, which is not the user's.
+    def is_subagent(self, callers: str, history: Sequence[BaseMessage]) -> bool:
+        """Tell whether a later node wrote this agent's one request itself.
 
         The first agent may have got the user's words inside a brief, as a router does.
         """
@@ -150,14 +150,16 @@ class _GraphRun:
         if self._first is None and requests:
             self._first = _node_names(callers), _word_hashes(requests[-1])
         elif self._first is not None and len(requests) == 1:
-            nodes, heard = self._first
-            if nodes != _node_names(callers) and not heard >= _word_hashes(requests[0]):
+            first_nodes, first_request = self._first
+            is_users_request = _word_hashes(requests[0]) in first_request
+            if first_nodes != _node_names(callers) and not is_users_request:
                 self._briefed.add(callers)
         return callers in self._briefed
 
 
-def _word_hashes(message: BaseMessage) -> set[int]:
-    return set(map(hash, re.findall(r"\w+", message.text)))
+def _word_hashes(message: BaseMessage) -> str:
+    """Return a text in which a run of the message's words can be found, but not read."""
+    return "".join(f"<{hash(word)}>" for word in re.findall(r"\w+", message.text))
 
 
 def _node_names(callers: str) -> list[str]:
@@ -167,7 +169,14 @@ def _node_names(callers: str) -> list[str]:
 def _incoming(run: Run, history: Sequence[BaseMessage]) -> list[Incoming]:
     """Return the messages to store, under the ids that the agent's state gives them."""
     said = history[len(_leading_system(history)) :]
-    return [run.incoming(each, each.id, is_prompt=isinstance(each, HumanMessage)) for each in said]
+    return [_to_store(run, message) for message in said]
+
+
+def _to_store(run: Run, message: BaseMessage) -> Incoming:
+    incoming = run.incoming(message, message.id, is_prompt=isinstance(message, HumanMessage))
+    if message.additional_kwargs.get("lc_source") == "summarization":
+        return attrs.evolve(incoming, metadata={**incoming.metadata, "origin": "summary"})
+    return incoming
 
 
 def _leading_system(history: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -99,13 +99,13 @@ class LosslessStore(BaseStore):
 
     def _current(self, op: GetOp | PutOp) -> Sequence[Note]:
         """Return a key's notes. `Memory.restore` can make them several, and the last one counts."""
-        return self._memory_of(op.namespace).notes(kinds=_KIND, key=_key(op))
+        return _items(self._memory_of(op.namespace), key=_key(op))
 
     def _under(self, prefix: Sequence[str]) -> Iterable[Note]:
         return {
             note.key: note
             for scope, memory in self._memories_under(prefix)
-            for note in memory.notes(kinds=_KIND, key_prefix=_path(prefix))
+            for note in _items(memory, key_prefix=_path(prefix))
             if self._scope_of(_namespace(note)) == scope
         }.values()
 
@@ -183,6 +183,11 @@ def _checked(op: Op) -> Op:
     if not isinstance(op.value, Mapping):
         raise InvalidInput(f"An item's value must be a dict, not {validation.brief(op.value)}.")
     return op._replace(value=validation.json_value(op.value, "value"))
+
+
+def _items(memory: Memory, **filters: Any) -> list[Note]:
+    """Return the notes that hold a value. A model may have saved another under an item's key."""
+    return [note for note in memory.notes(kinds=_KIND, **filters) if "namespace" in note.metadata]
 
 
 def _path(namespace: Sequence[str]) -> str:

@@ -6,23 +6,24 @@ import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from lossless_memory import AsyncMemory, Memory, MemoryThreads
-from lossless_memory.adapter import Incoming, Json
+from lossless_memory.adapter import Incoming, Json, subagent_conversation
 from lossless_memory.errors import require
-from lossless_memory.interfaces.agent_memory import AgentMemory, Run, subagent_conversation
+from lossless_memory.interfaces.agent_memory import AgentMemory, Run
 
 require("pydantic_ai", extra="pydantic-ai")
 
-from pydantic_ai import AgentRunResult, CallToolsNode, FunctionToolset, RunContext, Tool  # noqa: E402
+from pydantic_ai import AgentRunResult, FunctionToolset, RunContext, Tool  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
-from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart  # noqa: E402
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
 __all__ = ["LosslessCapability"]
 
-_MADE_UP_ID = re.compile(r"\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}")  # A UUID7, for a run that names none.
+_UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7\w{3}-\w{4}-\w{12}")  # It opens with its time.
+_SAME_MOMENT = 1_000  # Milliseconds.
 
 
 class LosslessCapability(AbstractCapability[Any]):
@@ -87,19 +88,22 @@ class LosslessCapability(AbstractCapability[Any]):
         sent = await self._threads.run(self._memory.context, run, _incoming(run, said), prompt)
         return dataclasses.replace(request_context, messages=sent)
 
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """Store the reply at once. A tool may fail the run, or the reader may leave a stream."""
+        # The framework adds these ids only afterwards.
+        reply = dataclasses.replace(
+            response, run_id=ctx.run_id, conversation_id=ctx.conversation_id
+        )
+        await self._store(ctx, [*ctx.messages, reply])
+        return response
+
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
         await self._store(ctx, result.all_messages())
         return result
-
-    async def on_node_run_error(
-        self, ctx: RunContext[Any], *, node: object, error: Exception
-    ) -> NoReturn:
-        """Store what the model said before a tool or a check failed the run."""
-        if isinstance(node, CallToolsNode):
-            await self._store(ctx, [message for message in ctx.messages if message.parts])
-        raise error
 
     async def _store(self, ctx: RunContext[Any], history: Sequence[ModelMessage]) -> None:
         run = self._run(ctx)
@@ -113,7 +117,7 @@ class LosslessCapability(AbstractCapability[Any]):
                 name = subagent_conversation(name, str(ctx.run_id))
             return Run(handle=ctx, conversation=name, is_subagent=True)
         is_fork = any(message.conversation_id not in (None, name) for message in ctx.messages)
-        is_named = is_fork or not _MADE_UP_ID.fullmatch(name)
+        is_named = is_fork or not _is_made_up(name, ctx)
         return Run(handle=ctx, conversation=name, is_named=is_named)
 
     def _toolset(self) -> FunctionToolset[Any]:
@@ -125,6 +129,20 @@ class LosslessCapability(AbstractCapability[Any]):
 
         described = schema["name"], schema["description"], schema["parameters"]
         return Tool.from_schema(call, *described, takes_ctx=True)
+
+
+def _is_made_up(conversation: str, ctx: RunContext[Any]) -> bool:
+    """Tell whether the framework chose an id. It makes a UUID7 as the first run starts."""
+    first_run = next((message.run_id for message in ctx.messages if message.run_id), ctx.run_id)
+    named_at, started_at = _time_in(conversation), _time_in(first_run or "")
+    if named_at is None:
+        return False
+    return started_at is None or abs(started_at - named_at) <= _SAME_MOMENT
+
+
+def _time_in(id: str) -> int | None:
+    found = _UUID7.fullmatch(id)
+    return int(found[1] + found[2], 16) if found else None
 
 
 def _calling_conversations() -> set[str | None]:

@@ -40,7 +40,7 @@ def test_a_summary_goes_with_its_background_and_with_what_it_replaces(store):
     repaired = summary(two, replaces=second.id)
     journal = Journal(store)
     journal.commit(lambda _: [one, two, first, apart, second, repaired])
-    receipt = erasure.erase(journal, lambda view: cascade.named(view, [one.id, one.id]))
+    receipt = erasure.erase(journal, lambda view: cascade.named(view, [one.id, one.id], {}))
     assert receipt.ids == (one.id, first.id, second.id, repaired.id)
     assert receipt.counts == {"message": 1, "summary": 3}
 
@@ -60,7 +60,7 @@ def test_the_cascade_takes_in_what_a_rival_commits_meanwhile(store):
     def select(view):
         if view.head == 1:
             rival.commit(lambda _: [Note(text="derived", sources=(note.id,))])
-        return cascade.named(view, [note.id])
+        return cascade.named(view, [note.id], {})
 
     assert erasure.erase(journal, select).counts == {"note": 2}
 
@@ -155,3 +155,19 @@ def test_a_failed_purge_is_reported_and_a_repeat_finishes_it(store, memory, monk
     memory.forget(note.id)
     assert memory.doctor().ok
     assert "secret" not in payloads(store)
+
+
+@pytest.mark.parametrize("how", ["id", "conversation", "age"])
+def test_a_stored_result_of_our_tools_goes_with_what_it_quotes(memory, chat, how):
+    said = memory.conversation("old").append(user("I take lithium.", at="2020-01-01"))
+    found = json.dumps(memory.tools().call("recall", {"query": "lithium"}))
+    ours = calling("a")
+    ours["tool_calls"][0]["function"]["name"] = "recall"
+    stored = chat.extend([ours, result("a", found), calling("b"), result("b", f"Saw {said.id}.")])
+    forget = {
+        "id": lambda: memory.forget(said.id),
+        "conversation": memory.conversation("old").forget,
+        "age": lambda: memory.forget(before="2021-01-01"),
+    }[how]
+    assert forget().ids == (said.id, stored[1].id)
+    assert not memory.grep("lithium")

@@ -193,9 +193,10 @@ def test_a_run_that_brings_a_reply_of_its_own_keeps_the_history(memory, chat, le
     assert texts(chat).count("Where is it?") == 2
 
 
-def test_the_frameworks_own_summary_hides_nothing(memory, chat):
+@pytest.mark.parametrize("kept", [1, 2])
+def test_the_frameworks_own_summary_hides_nothing(memory, chat, kept):
     summarizer = FakeListChatModel(responses=["They talked."])
-    shorten = SummarizationMiddleware(summarizer, trigger=("messages", 5), keep=("messages", 2))
+    shorten = SummarizationMiddleware(summarizer, trigger=("messages", 5), keep=("messages", kept))
     agent, _ = make(memory, saves=True, others=[shorten])
     for n in range(6):
         state = say(agent, f"Turn {n}.")
@@ -263,6 +264,19 @@ def test_an_agent_that_a_later_node_briefs_is_a_subagent(memory, chat, saves):
     assert briefs == [["Always answer in French."]] * 2
     assert requests[-1] == ["One.", "Reply 1.", "Reply 1.", "Two.", "Reply 2."]
     assert "French" not in str(texts(chat)) + str(memory.profile())
+
+
+def test_a_brief_that_rearranges_the_users_words_is_not_the_users(memory, chat):
+    (first, _), (helper, _) = make(memory), make(memory)
+
+    def research(state):
+        helper.invoke({"messages": ["I am allergic."]})
+
+    graph = StateGraph(MessagesState).add_sequence([("first", first), research])
+    say(graph.set_entry_point("first").compile(), "My sister is allergic. I am not.")
+    assert texts(chat) == ["My sister is allergic. I am not.", "Reply 1."]
+    assert chat.forget().counts == {"message": 4}
+    assert not memory.grep("allergic")
 
 
 def test_an_agent_after_a_router_that_was_shown_the_users_words_talks_to_the_user(memory, chat):

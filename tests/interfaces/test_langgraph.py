@@ -233,6 +233,11 @@ def test_a_key_has_one_value_even_if_an_old_note_is_restored(memory, store):
     assert (store.get(ANN, "home"), store.search(ANN)) == (None, [])
 
 
+def test_a_note_without_a_value_is_no_item(memory, store):
+    memory.remember("Lisbon", kind="item", key="langgraph.u..home")
+    assert (store.get(("u",), "home"), store.list_namespaces()) == (None, [])
+
+
 def test_a_note_of_another_kind_is_no_item_whatever_its_key(memory, store):
     memory.remember("We use version 1.", key="langgraph.version")
     store.put(ANN, "home", {"city": "Porto"})

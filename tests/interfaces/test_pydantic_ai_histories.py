@@ -189,3 +189,29 @@ def test_a_subagent_is_known_though_its_parent_has_no_memory(memory):
 
     make(None, tools=[look])[0].run_sync("Look up Acme")
     assert memory.grep("French")[0].record.author == "system"
+
+
+def test_a_streamed_reply_is_stored_as_far_as_it_was_read(memory, chat):
+    async def stream(messages, info):
+        yield "Well, "
+        yield "no."
+
+    async def stop_early():
+        async with agent.run_stream("Two?", conversation_id=chat.id) as reply:
+            await anext(reply.stream_text(debounce_by=None))
+
+    agent = Agent(FunctionModel(stream_function=stream), capabilities=[LosslessCapability(memory)])
+    with agent.run_stream_sync("One?", conversation_id=chat.id) as reply:
+        reply.get_output()
+        assert [message.text for message in chat.messages()] == ["One?", "Well, no."]
+    asyncio.run(stop_early())
+    assert [message.text for message in chat.messages()] == ["One?", "Well, no.", "Two?", "Well, "]
+
+
+def test_the_callers_own_uuid7_names_a_conversation(memory):
+    agent, _ = make(memory)
+    first, second = (f"0190a1b2-c3d4-7e5f-8a9b-0c1d2e3f4a5{end}" for end in "ab")
+    agent.run_sync("Hi.", conversation_id=first)
+    rebuilt = [ModelRequest.user_text_prompt("Hi."), ModelResponse([TextPart("Reply 1.")])]
+    agent.run_sync("More.", conversation_id=second, message_history=rebuilt)
+    assert memory.conversations() == [first, second]

@@ -169,7 +169,7 @@ def test_a_backup_beside_writers_and_a_forget_is_a_state_that_was(way, moment, m
     def read_beside_writers(*arguments):
         remember(journal, "later", "and later")
         if next(reads) == moment:
-            erasure.erase(journal, lambda view: cascade.named(view, [notes[0].id, notes[6].id]))
+            erasure.erase(journal, lambda view: cascade.named(view, [notes[0].id, notes[6].id], {}))
         return read(*arguments)
 
     monkeypatch.setattr(source, "read", read_beside_writers)

@@ -131,7 +131,7 @@ def test_a_large_payload_stays_in_the_store_until_it_is_read(store):
 def test_what_another_writer_forgets_is_gone_here_too(store):
     ours = Journal(store)
     secret, _ = say(ours, "secret", "public")
-    erasure.erase(Journal(store), lambda view: cascade.named(view, [secret.id]))
+    erasure.erase(Journal(store), lambda view: cascade.named(view, [secret.id], {}))
     assert heard(ours) == heard(Journal(store)) == ["public"]
     with ours.read() as view, pytest.raises(NotFound, match="forgotten"):
         view.get(secret.id)

@@ -41,6 +41,8 @@ def plan_step(additions: Additions, run: Sequence[Incoming]) -> Step:
     """Return the write after which the active branch ends with the run's messages."""
     if additions.view.erased:
         run = [message for message in run if not _is_forgotten_elsewhere(additions, message)]
+    if additions.history.refs:  # A framework's summary says nothing that is not stored.
+        run = [message for message in run if message.metadata.get("origin") != "summary"]
     known = [n for n, message in enumerate(run) if additions.find(message.external_id)]
     if not known:
         return _plan_by_content(additions, run)
@@ -102,10 +104,10 @@ def _is_final_reply(message: Incoming) -> bool:
 def _is_stand_in(
     additions: Additions, leading: Sequence[Incoming], rest: Sequence[Incoming]
 ) -> bool:
-    """Tell whether a run's leading messages only stand for stored ones, which then stay.
+    """Tell whether a run's unknown leading messages replace stored ones, as a summary does.
 
-    They do if they are fewer, as a framework's summary is. And if the first known message is the
-    run's own request, they were compared when that was stored.
+    That is so if they are fewer than the stored ones. It is also so if the first known message is
+    the run's own request, since they were compared when that was stored.
     """
     ref = additions.find(rest[0].external_id)
     if ref is not None and len(_ancestors(additions, ref)) > len(leading):

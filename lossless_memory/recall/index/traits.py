@@ -107,6 +107,14 @@ def of_parts(
     return traits
 
 
+def has_only_our_results(message: Message, find: Callable[[str], Record | None]) -> bool:
+    """Tell whether each part of a message is the result of one of this library's tools."""
+    return all(
+        isinstance(part, Result) and _is_ours(part, part_text(part), message, find)
+        for part in content.parts(message.raw)
+    )
+
+
 def text_key(text: str) -> int:
     """Return a number that texts share if they differ only in case, spacing or punctuation."""
     digest = sameness.digest(sameness.ignoring_punctuation(text), 8)
