@@ -114,7 +114,7 @@ class Links:
             self._later[row] = self._oldest_first(chosen[:_MOST_LATER])
 
     def leans_on(self, row: int) -> list[int]:
-        """Return what says whose words a message has, or what it changes without naming it."""
+        """Return what is needed to read a message: its role-play's opening, or what it changes."""
         if row not in self._leans_on:
             self._leans_on[row] = self._find_leans_on(row)
         return self._leans_on[row]

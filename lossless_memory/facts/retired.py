@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from lossless_memory.facts.notes.state import NoteState
+from lossless_memory.facts.notes.state import NoteState, is_message
+from lossless_memory.facts.statements.index import StatementIndex
 from lossless_memory.facts.statements.own_words import own_words
 from lossless_memory.facts.statements.reading import Reading, Statement
 from lossless_memory.facts.statements.sketch import content_words
@@ -21,16 +22,21 @@ class Retirements:
         self._moment = times.to_micros(now)
         # To retire a statement retires the earlier times that it was said in the same words.
         self._wordings: dict[tuple[str | None, str], tuple[int, int]] = {}
-        for id in self._state.statements:
-            message = view.get_or_none(id)
+        said = (id for id in (*self._state.timelines, *self._state.statements) if id in view)
+        for message in view.records(view.seq(id) for id in said if is_message(id)):
             if isinstance(message, Message):
                 self._add_wordings(message)
 
     def _add_wordings(self, message: Message) -> None:
-        seq = self._view.seq(message.id)
-        for start, end in self._state.retired_spans(message.id, self._moment):
+        view, seq = self._view, self._view.seq(message.id)
+        spans = self._state.retired_spans(message.id, self._moment)
+        if self._state.superseded(message.id, self._moment):
+            reading = StatementIndex.of(view).readings(view, [seq])[seq]
+            retired = (each for each in reading.statements if self._is_superseded(message.id, each))
+            spans += [(start, end) for start, end, _ in retired]
+        for start, end in spans:
             key = (own_words(message).speaker, ignoring_style(message.text[start:end]))
-            self._wordings[key] = max((self._view.at[seq], seq), self._wordings.get(key, (0, 0)))
+            self._wordings[key] = max((view.at[seq], seq), self._wordings.get(key, (0, 0)))
 
     def touches(self, seq: int, reading: Reading) -> bool:
         """Tell whether any part of a message is retired."""
@@ -45,31 +51,50 @@ class Retirements:
         """Return those of a message's statements that are not retired."""
         return [each for each in said if not self._is_retired(seq, reading, each)]
 
+    def implied(self, seq: int, reading: Reading) -> list[Statement]:
+        """Return the statements that are outdated only by way of another record."""
+        id = self._view.ids[seq]
+        return [
+            each
+            for each in reading.statements
+            if not self._is_superseded(id, each) and self._is_outdated(seq, reading, each)
+        ]
+
     def _is_retired(self, seq: int, reading: Reading, statement: Statement) -> bool:
-        id, (start, end, _) = self._view.ids[seq], statement
-        if self._state.statement_superseded(id, (start, end), self._moment):
-            return True
-        text = reading.text[start:end]
-        repeated = self._wordings.get((reading.speaker, ignoring_style(text)))
-        if repeated and repeated >= (self._view.at[seq], seq):
+        id, text = self._view.ids[seq], reading.text[statement.start : statement.end]
+        if self._is_superseded(id, statement) or self._is_outdated(seq, reading, statement):
             return True
         return any(self._stands_for(note, text) for note in self._state.notes_by_source.get(id, ()))
 
-    def _stands_for(self, id: str, statement: str) -> bool:
-        """Tell whether a note that was made of a message takes the place of one of its statements.
+    def _is_superseded(self, id: str, statement: Statement) -> bool:
+        span = statement.start, statement.end
+        return self._state.statement_superseded(id, span, self._moment) is not None
 
-        A current note must keep all its words, since a model may have garbled it. A note that was
-        retired takes with it the statement that it is mostly made of.
+    def _is_outdated(self, seq: int, reading: Reading, statement: Statement) -> bool:
+        """Tell whether it was retired when it was said again, or with a note mostly made of it."""
+        view, text = self._view, reading.text[statement.start : statement.end]
+        repeated = self._wordings.get((reading.speaker, ignoring_style(text)))
+        if repeated and repeated >= (view.at[seq], seq):
+            return True
+        notes = self._state.notes_by_source.get(view.ids[seq], ())
+        retired = (view.get(id) for id in notes if self._state.is_retired(id, self._moment))
+        return any(_is_mostly_in(text, note.text) for note in retired)
+
+    def _stands_for(self, id: str, statement: str) -> bool:
+        """Tell whether a note in the profile takes the place of a statement that it was made of.
+
+        It must keep all the statement's words, since a model may have garbled it.
         """
-        retired = self._state.is_retired(id, self._moment)
-        shown = self._state.is_in_profile(id, self._moment)
-        if not retired and not (shown and self._state.is_current(id, self._moment)):
+        state, moment = self._state, self._moment
+        if not (state.is_current(id, moment) and state.is_in_profile(id, moment)):
             return False
-        note = self._view.get(id).text
-        noted, said = _terms(note), _terms(statement)
-        if retired:
-            return 2 * len(noted & said) > len(said)
-        return bool(said) and said <= noted and _negates(note) == _negates(statement)
+        note, said = self._view.get(id).text, _terms(statement)
+        return bool(said) and said <= _terms(note) and _negates(note) == _negates(statement)
+
+
+def _is_mostly_in(statement: str, note: str) -> bool:
+    said = _terms(statement)
+    return 2 * len(said & _terms(note)) > len(said)
 
 
 def _terms(text: str) -> set[int]:

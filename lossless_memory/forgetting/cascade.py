@@ -114,7 +114,7 @@ class _Lineage:
         while True:  # Sparing one record may leave the repeat of another standing.
             reached = self._reach(roots, spared) - doomed
             gone = doomed | reached
-            # Whoever names a message means its words, so a note of them needs a better reason.
+            # A note of a message that is forgotten by id needs another source or a pin to stay.
             meant = set() if swept else self._reach(others, spared)
             standing = {id for id in reached if self._stands(id, gone, needs_pin=id in meant)}
             if not standing:

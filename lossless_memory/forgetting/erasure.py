@@ -10,6 +10,7 @@ import attrs
 
 from lossless_memory.errors import StoreBusy, StoreError
 from lossless_memory.facts.notes.state import PROFILE_KINDS, NoteState
+from lossless_memory.forgetting import retirements
 from lossless_memory.forgetting.cascade import Selection
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.base import Record
@@ -128,6 +129,7 @@ def _records(view: View, selection: Selection, now: datetime) -> list[Record]:
         if isinstance(record, Supersession):
             successors.add(record.by)
     records += [Supersession(target=id, restored=True, at=now) for id in selection.restored]
+    records += retirements.to_keep(view, selection.seqs, now)
     successors.difference_update(view.ids[seq] for seq in selection.seqs)
     state, moment = view.project(NoteState), times.to_micros(now)
     heirs = (

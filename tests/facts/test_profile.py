@@ -447,3 +447,24 @@ def test_forgetting_earlier_versions_leaves_the_current_one_in_the_profile(memor
     memory.remember("The boiler is from 2019.")
     memory.forget(*(notes[n].id for n in forgotten))
     assert [entry.text for entry in memory.profile()] == ["home: Lives in Lisbon."]
+
+
+def test_a_statement_stays_retired_when_its_retired_note_is_forgotten(memory):
+    [said] = say(memory, "i take warfarin every day")
+    note = memory.remember("Takes warfarin every day", kind="profile", sources=said.id)
+    memory.correct(note.id, "Takes apixaban every day")
+    memory.forget(note.id)
+    assert texts(memory) == ["Takes apixaban every day"]
+
+
+def test_an_earlier_saying_stays_retired_when_the_later_is_forgotten(memory):
+    _, later = say(memory, "I'm vegan. Any lunch ideas?", "I'm vegan. What do I order?")
+    memory.supersede(memory.profile()[0])
+    memory.forget(later.id)
+    assert texts(memory) == []
+
+
+def test_superseding_a_message_retires_the_earlier_sayings_of_its_statements(memory):
+    _, later = say(memory, "I'm vegan. Any lunch ideas?", "I'm vegan. What do I order?")
+    memory.supersede(later.id)
+    assert texts(memory) == []

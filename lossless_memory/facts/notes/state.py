@@ -81,7 +81,7 @@ def timeline_of(id: str, span: Span | None) -> str:
     return f"{id} {span[0]}-{span[1]}" if span else id
 
 
-def _is_message(id: str) -> bool:
+def is_message(id: str) -> bool:
     return id.startswith(f"{Message.prefix}_")
 
 
@@ -178,7 +178,7 @@ class NoteState:
         while waiting:
             each = waiting.pop()
             visited.add(each)
-            if _is_message(each) or each in self._kept_in_profile:
+            if is_message(each) or each in self._kept_in_profile:
                 return True
             if each in self.entries and self.entries[each].kind in PROFILE_KINDS:
                 return True
@@ -252,7 +252,7 @@ class NoteState:
         if record.by:
             self.replaced[record.by].append(record.target)
             self._replaced_spans[record.by].add((record.target, record.span))
-            if id in self._listed_for_profile or _is_message(id):
+            if id in self._listed_for_profile or is_message(id):
                 self._list_for_profile(record.by)
 
     def _list_for_profile(self, first: str) -> None:
