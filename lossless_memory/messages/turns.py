@@ -1,12 +1,14 @@
 """Group messages into turns, so that a tool call is never parted from its results.
 
 A step is one message, or a reply with the results of its calls. A turn is one step, or several
-if a tool that started in one of them finishes in a later one.
+if a tool that started in one of them finishes in a later one. What the user types while a tool
+runs belongs to its step, and is sent after the result.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, islice, pairwise, tee
 from typing import Protocol, TypeVar
 
 import attrs
@@ -28,6 +30,7 @@ from lossless_memory.messages.formats.neutral import (
 )
 
 _LONGEST_WAIT = 128  # Messages. A tool that never finishes must not hold a turn open for good.
+_MOST_INTERJECTED = 4  # Messages of the user between a call and its result.
 
 
 class Stored(Protocol):
@@ -48,10 +51,10 @@ class _Step:
         self._waiting: list[Call] = []
         self._last: NeutralMessage | None = None
 
-    def take(self, message: NeutralMessage) -> bool:
+    def take(self, message: NeutralMessage, upcoming: Iterable[NeutralMessage]) -> bool:
         """Follow a message, and tell whether it continues the step or starts the next."""
-        answers = any(_call_of(result, self._waiting) for result in message.results)
-        continues = answers or bool(self._waiting and message.calls) or self._same_reply(message)
+        is_work = self._waiting and (message.calls or self._leads_to_answer(message, upcoming))
+        continues = bool(is_work) or self._same_reply(message)
         if not continues:
             self._waiting = []
         self._waiting += message.calls
@@ -61,6 +64,13 @@ class _Step:
                 self._waiting.remove(call)
         self._last = message
         return continues
+
+    def _leads_to_answer(self, message: NeutralMessage, upcoming: Iterable[NeutralMessage]) -> bool:
+        """Tell whether a message answers a waiting call, or was typed while the tool ran."""
+        for each in islice(chain([message], upcoming), _MOST_INTERJECTED + 1):
+            if each.results or each.role != "user":
+                return any(_call_of(result, self._waiting) for result in each.results)
+        return False
 
     def _same_reply(self, later: NeutralMessage) -> bool:
         """Tell whether one reply was split in two, as Claude Code's log does at every block."""
@@ -91,17 +101,26 @@ def group_turns(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
     """Split messages into turns, which a context shows or summarizes as a whole."""
     turn: list[_Message] = []
     step, running = _Step(), set[str]()
-    for stored in messages:
+    for stored, upcoming in _with_upcoming(messages):
         message = formats.read(stored.raw)
         is_work = message.role == "assistant" or message.results
         waits = running and is_work and len(turn) < _LONGEST_WAIT
-        if not step.take(message) and not waits and turn:
+        if not step.take(message, upcoming) and not waits and turn:
             yield turn
             turn, running = [], set()
         turn.append(stored)
         _follow_running(message, running)
     if turn:
         yield turn
+
+
+def _with_upcoming(
+    messages: Iterable[_Message],
+) -> Iterator[tuple[_Message, Iterator[NeutralMessage]]]:
+    """Yield each message with those after it, which are read only if they are asked for."""
+    [remaining] = tee(messages, 1)
+    for stored in remaining:
+        yield stored, (formats.read(each.raw) for each in copy.copy(remaining))
 
 
 def _follow_running(message: NeutralMessage, running: set[str]) -> None:
@@ -124,7 +143,7 @@ def pair(turn: Sequence[NeutralMessage]) -> tuple[list[NeutralMessage], list[int
     if len(turn) == 1 and _is_only_text(turn[0]):  # Most turns, and there is nothing to order.
         return list(turn), []
     step = _Step()
-    starts = [n for n, message in enumerate(turn) if not step.take(message)]
+    starts = [n for n, message in enumerate(turn) if not step.take(message, turn[n + 1 :])]
     ordered, omitted, running = [], [], set[str]()
     for start, stop in zip(starts, [*starts[1:], len(turn)], strict=True):
         messages, lost = _pair_step(turn[start:stop], running)

@@ -94,6 +94,14 @@ def test_bad_arguments_are_refused(chat, options):
         chat.context(**options)
 
 
+def test_what_the_user_types_while_a_tool_runs_is_sent_after_its_result(chat):
+    said = [user("Book the train."), calling("a"), user("Window seat."), result("a", "Booked.")]
+    chat.extend(said)
+    context = chat.context(1_000)
+    assert (context.messages, context.omitted) == ([*said[:2], said[3], said[2]], ())
+    assert [m.text for m in chat.sync([*context.messages, assistant("Done.")])] == ["Done."]
+
+
 def test_orphans_are_left_out_and_listed(chat):
     stored = chat.extend(
         [user("Hi"), result("lost", "x"), calling("a", "b", text="On it"), result("b", "ok")]
