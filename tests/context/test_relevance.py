@@ -184,3 +184,10 @@ def test_with_k_or_a_filter_a_hit_brings_no_other_message(memory, chat, options)
     old.extend([user("Where is the kayak?"), {"role": "assistant", "content": "Shed 4."}])
     asked = chat.context(2_000, query="kayak", recall={"min_score": 0.6, **options})
     assert ("Shed 4." in texts(asked)) == (not options)
+
+
+@pytest.mark.parametrize("afterthought", ["thanks!", "hello??", "also, how deep do tulips go"])
+def test_a_question_is_searched_for_though_another_message_follows_it(memory, chat, afterthought):
+    memory.conversation("may").append(assistant("For the hallway paint I suggest Pigeon No. 25."))
+    chat.extend([user("what was that hallway paint u suggested"), user(afterthought)])
+    assert "Pigeon" in str(chat.context(8_000, query=True).messages)

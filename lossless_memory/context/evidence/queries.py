@@ -1,7 +1,8 @@
 """What a context searches for: its query, read with the turns before if it is a follow-up."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 from lossless_memory.history.index import History
@@ -19,6 +20,7 @@ _LONGEST_FOLLOW_UP = 200  # Characters. A longer request names its own subject.
 _LIKELY_SMALL_TALK, _MAYBE_SMALL_TALK = 0.6, 0.25
 _LIKELY_FOLLOW_UP = 0.5
 _MESSAGES_READ = 40  # A tool loop may lie between a request and the one before.
+_LONGEST_BURST, _BURST_PAUSE = 4, timedelta(minutes=10)
 _CHARACTERS_READ = 600
 _TURNS_READ = 4
 _WORDS_PER_TURN = 8
@@ -28,12 +30,17 @@ _NO_SUBJECT = english.FILLER | english.STOP_WORDS | english.SMALL_TALK | english
 
 
 class OpenRequest(NamedTuple):
-    """The user's last message, with the `seq` of each message shortly before it, newest first."""
+    """The user's last message, with the `seq` of each message shortly before it, newest first.
+
+    People send a question, and then "thanks!" or another. `unanswered` has what came just before.
+    """
 
     id: str
     at: datetime
     text: str
     earlier: Sequence[int]
+    unanswered: Mapping[str, str]
+    """Each text by its message's id, oldest first."""
 
 
 def open_request(view: View, history: History) -> OpenRequest | None:
@@ -41,8 +48,24 @@ def open_request(view: View, history: History) -> OpenRequest | None:
     if position is None:
         return None
     message = view.record(history.live[position].seq)
+    assert isinstance(message, Message)
     earlier = history.live[max(position - _MESSAGES_READ, 0) : position]
-    return OpenRequest(message.id, message.at, _said(message), [r.seq for r in reversed(earlier)])
+    seqs = [ref.seq for ref in reversed(earlier)]
+    unanswered = _unanswered(message, map(view.record, seqs))
+    return OpenRequest(message.id, message.at, _said(message), seqs, unanswered)
+
+
+def _unanswered(last: Message, newest_first: Iterable[Record]) -> dict[str, str]:
+    """Return what the speaker said just before, with no reply. A longer run is a log or a group."""
+
+    def is_of_burst(record: Record) -> bool:
+        is_same_speaker = isinstance(record, Message) and record.speaker == last.speaker
+        return is_same_speaker and last.at - record.at <= _BURST_PAUSE
+
+    burst = list(islice(takewhile(is_of_burst, newest_first), _LONGEST_BURST))
+    if len(burst) == _LONGEST_BURST:
+        return {}
+    return {record.id: _said(record) for record in reversed(burst)}
 
 
 def kind_of(text: str) -> Kind:

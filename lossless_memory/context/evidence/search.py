@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     cap: int | None = None
     """The most tokens, with dates and speakers, for a remark or a request that matches badly."""
     allowance: int | None = None
-    """About the most for a running conversation's block, which stays and fills the budget."""
+    """A soft limit in tokens for each block after the first reply, since blocks stay in place."""
 
 
 def search(
@@ -44,15 +44,19 @@ def search(
     """Search for the query as it was said at `now`. Small talk is not searched for at all.
 
     A follow-up is searched for twice: alone, and with the subject of the turns before. That search
-    comes first if the follow-up names no subject of its own.
+    comes first if the follow-up names no subject of its own. What the user asked just before, and
+    got no reply to, is searched for too.
     """
     if isinstance(request.query, str):
-        text = request.query
+        text, unanswered = request.query, ""
     elif request.query and open:
-        text = open.text
+        text, unanswered = open.text, "\n".join(open.unanswered.values())
     else:
         return Evidence()
     options, kind = request.search, queries.kind_of(text)
+    also_asks = bool(unanswered) and queries.kind_of(unanswered) in ("own", "follow")
+    if also_asks and kind in ("chat", "remark"):
+        text, kind, also_asks = unanswered, queries.kind_of(unanswered), False
     if kind == "chat" and options.min_score is None:
         return Evidence()
     filters = {"kinds": CONTENT_TYPES} | options.request.filters.given()
@@ -69,12 +73,14 @@ def search(
         )
 
     searches = [run(text, _hits_to_find(request, running))]
-    if kind == "follow" and open and text == open.text:
+    if kind == "follow" and open and (request.query is True or text == open.text):
         with services.journal.read(refresh=False) as view:
             subject = queries.subject(map(view.record, open.earlier))
         if subject:
             place = 1 if queries.subject_words(text) else 0
             searches.insert(place, run(f"{text} {subject}", _FOLLOW_UP_HITS))
+    if also_asks:
+        searches.append(run(unanswered, _FOLLOW_UP_HITS))
     if (options.k, options.min_score, options.budget) != (None, None, None):
         return Evidence(searches)
     allowance = max(int(request.budget * _RUNNING_SHARE), _LEAST_ALLOWANCE) if running else None
@@ -83,7 +89,8 @@ def search(
 
 def evidence_among(hits: Iterable[Hit], open: OpenRequest | None) -> list[Hit]:
     """Leave out the open request. It matches itself, and would make all else look weak."""
-    return [hit for hit in hits if open is None or hit.id != open.id]
+    asking = {open.id, *open.unanswered} if open else set()
+    return [hit for hit in hits if hit.id not in asking]
 
 
 def _cap(kind: queries.Kind, searches: Sequence[Recall], open: OpenRequest | None) -> int | None:
