@@ -42,4 +42,5 @@ class Remembering:
     def save(self) -> None:
         if self._file:
             texts = np.frombuffer("\0".join(self.known).encode(), np.uint8)
+            self._file.parent.mkdir(parents=True, exist_ok=True)
             np.savez(self._file, texts=texts, vectors=np.array(list(self.known.values())))

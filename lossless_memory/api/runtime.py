@@ -11,6 +11,7 @@ from lossless_memory.api.conversation import Conversation
 from lossless_memory.config import Config, DreamConfig
 from lossless_memory.context.compaction.background import Background
 from lossless_memory.context.compaction.compactor import Compactor
+from lossless_memory.context.recent import save_all_snapshots
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.custom import validate_summarizer
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
@@ -132,6 +133,7 @@ class Runtime:
                 steps.callback(self.scopes.store.close)
             steps.callback(self.scopes.close)
             steps.callback(self.engine.close, reversed(self.scopes.loaded()))
+            steps.callback(save_all_snapshots, self.scopes.loaded())
             steps.callback(self.dreams.close)
             steps.callback(self.background.close)
             steps.callback(self.chains.close)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from lossless_memory.context import remarks
 from lossless_memory.context.call import Built, ContextCall
 from lossless_memory.context.compaction.compactor import Compaction, joined
 from lossless_memory.context.draft import Draft, Opening
@@ -12,10 +13,12 @@ from lossless_memory.context.layout import Layout, unseen
 from lossless_memory.context.prompt import blocks, fitting, preface, thinking
 from lossless_memory.context.prompt.render import RenderedItem, Renderer, total
 from lossless_memory.context.request import ContextRequest, with_profile
+from lossless_memory.facts.status import Facts
 
 _LOOP_HEADROOM = 0.2
 _TURNS_AHEAD = 6
 _MOST_GROWTH = 0.3  # Of the history's room.
+_MOST_FOR_REMARKS = 0.5  # Of what the history and the profile leave.
 _LEAST_PROFILE_SHARE = 0.25  # Of its usual size, when it gives way to a request's evidence.
 
 
@@ -23,6 +26,7 @@ def start_afresh(call: ContextCall) -> Built:
     """Return a context that keeps none of the earlier requests' blocks."""
     request = with_profile(call.services, call.request)
     layout, compaction = _compacted(call, request)
+    request = with_profile(call.services, request)  # Others may have written meanwhile.
     history = fitting.squeeze(layout.history, layout.limits, request.renderer)
     opening, choice = _fill(call, request, attrs.evolve(layout, history=history))
     draft = Draft.of(request, opening, history, choice.blocks, call.digests(history))
@@ -84,6 +88,8 @@ def _fill(call: ContextCall, request: ContextRequest, layout: Layout) -> tuple[O
     before = _place_of_block(layout.history)
     date_tokens = renderer.cost(blocks.recalled(call.empty_block(before), renderer))
     entries = unseen(request.profile, seen)
+    wanted_remarks = _remarks(call, layout.history, before)
+    remark_tokens = sum(renderer.cost(blocks.remark(each, renderer)) for each in wanted_remarks)
 
     def fill(profile_room: int) -> tuple[Opening, Choice]:
         profile = preface.fit_profile(entries, profile_room, renderer)
@@ -96,17 +102,36 @@ def _fill(call: ContextCall, request: ContextRequest, layout: Layout) -> tuple[O
             head=layout.position.head,
         )
         left = free - preface.profile_cost(profile, renderer)
+        # All or none: where one was missing, a turn would seem to be of the day before it.
+        has_room_for_remarks = remark_tokens <= (left - date_tokens) * _MOST_FOR_REMARKS
+        kept_remarks = wanted_remarks if has_room_for_remarks else []
+        left -= remark_tokens if has_room_for_remarks else 0
         room = max(left - headroom, min(left, date_tokens))
         shows_memories = opening.shows_memories(request, layout.history)
-        return opening, call.choose(
-            Shown(seen, profile), before, room, shows_memories=shows_memories
-        )
+        shows_memories |= any(each.is_outdated for each in kept_remarks)
+        choice = call.choose(Shown(seen, profile), before, room, shows_memories=shows_memories)
+        if any(block.today for block in choice.blocks):
+            opening = attrs.evolve(opening, remarks=kept_remarks)
+        return opening, choice
 
     opening, choice = fill(min(request.profile_tokens, free) - date_tokens)
     if choice.shortage and opening.profile:
         size = preface.profile_cost(opening.profile, renderer)
         return fill(max(size - choice.shortage, int(size * _LEAST_PROFILE_SHARE)))
     return opening, choice
+
+
+def _remarks(
+    call: ContextCall, history: Sequence[RenderedItem], before: str | None
+) -> list[blocks.Remark]:
+    """Return those for all turns but the one `before` which today's date goes."""
+    request = call.request
+    if not request.wants_memories:
+        return []
+    others = [item for item in history if item.records[0].id != before]
+    with call.journal.read(refresh=False) as view:
+        facts = Facts(view, request.search.as_of or call.journal.now())
+        return remarks.for_history(others, facts, request.renderer, call.now.date())
 
 
 def _headroom(layout: Layout, renderer: Renderer) -> float:

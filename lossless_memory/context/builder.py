@@ -52,10 +52,12 @@ def _summarize_later(call: ContextCall, built: Built, background: Background) ->
 def _record(call: ContextCall, built: Built) -> dict[str, str]:
     """Note what the reply will be made with, and return the error if that fails.
 
-    The snapshot is stored at once if the reply may think. Otherwise it waits for the reply.
+    The snapshot is stored at once if the reply may think, or if another process may store the
+    reply. Otherwise it waits, and shares the reply's commit.
     """
     request, draft = call.request, built.draft
-    at_once = draft.thinks or request.renderer.format.binds_thinking
+    may_think = draft.thinks or request.renderer.format.binds_thinking
+    at_once = may_think or call.journal.has_other_writers
     base = (built.base.draft, built.base.snapshot) if built.base else None
     checked_at = call.started if built.is_up_to_date else None
     with call.journal.read(refresh=False) as view:
@@ -67,7 +69,8 @@ def _record(call: ContextCall, built: Built) -> dict[str, str]:
         try:
             call.journal.commit(lambda _: [new])
         except StoreError as error:
-            return {"snapshot": f"The reply's thinking may not be sent back correctly: {error}"}
+            lost = "reply's thinking" if may_think else "prompt cache"
+            return {"snapshot": f"The next request may lose the {lost}: {error}"}
     return {}
 
 
@@ -82,8 +85,8 @@ def _report(
         for found in call.selector.evidence.searches:
             attempted = worst(attempted, found.attempted)
             errors |= found.errors
-    if built.draft.request.profile_lacks:
-        errors["profile"] = built.draft.request.profile_lacks
+    if built.draft.request.profile_warning:
+        errors["profile"] = built.draft.request.profile_warning
     block = call.own_block(built.draft)
     return attrs.evolve(
         context,

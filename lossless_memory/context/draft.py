@@ -8,7 +8,7 @@ import attrs
 
 from lossless_memory.context.layout import SystemPrompt, whole_ids
 from lossless_memory.context.prompt import blocks, merge, preface, thinking
-from lossless_memory.context.prompt.blocks import Recalled
+from lossless_memory.context.prompt.blocks import Recalled, Remark
 from lossless_memory.context.prompt.merge import Turn
 from lossless_memory.context.prompt.render import RenderedItem, total
 from lossless_memory.context.request import ContextRequest
@@ -34,14 +34,17 @@ class Opening:
     """The tokens that the profile was chosen to fit."""
     profile_left_out: int
     head: int
+    remarks: Sequence[Remark] = ()
+    """Those on the turns that the history had then."""
 
     def shows_memories(self, request: ContextRequest, history: Sequence[RenderedItem]) -> bool:
         """Tell whether a context shows dated memories, and so has to give today's date.
 
         A history that was only shortened does not count, nor one that a host takes for its own.
         """
-        if request.query or request.profile_tokens:
-            return bool(self.notes or self.profile or (history and history[0].summary))
+        if request.wants_memories:
+            has_summary = history and history[0].summary
+            return bool(self.notes or self.profile or self.remarks or has_summary)
         return bool(self.notes) and request.merge
 
 
@@ -157,7 +160,11 @@ class Draft:
     ) -> "Draft":
         """Return this draft with our `front` messages, and then these turns and their blocks."""
         renderer, prefix = self.request.renderer, self.prefix.copy()
-        written = {block.before: blocks.recalled(block, renderer) for block in recalled}
+        remarks = () if self.history else self.opening.remarks
+        written: dict[str | None, list[NeutralMessage]] = {
+            remark.before: blocks.remark(remark, renderer) for remark in remarks
+        }
+        written |= {block.before: blocks.recalled(block, renderer) for block in recalled}
         turns = [*map(Turn.injected, front), *_turns(items, written, self.request.merge)]
         if self.request.merge:
             turns = merge.merged(turns)

@@ -1,9 +1,9 @@
 """Add the new turns to the last context, which keeps the provider's prompt cache."""
 
-from lossless_memory.context import previous
+from lossless_memory.context import previous, remarks
 from lossless_memory.context.call import Built, ContextCall
 from lossless_memory.context.draft import Draft
-from lossless_memory.context.evidence.selection import Shown
+from lossless_memory.context.evidence.selection import Choice, Shown
 from lossless_memory.context.layout import whole_ids
 from lossless_memory.context.prompt import fitting, thinking
 from lossless_memory.context.prompt.render import RenderedItem, total
@@ -30,7 +30,7 @@ def extend(call: ContextCall) -> Built | None:
     if call.open and any(turn.records[0].id == call.open.id for turn in turns):
         shown = Shown(base.seen | whole_ids(turns), base.opening.profile, base.recalled)
         choice = call.choose(shown, call.open.id, spare, shows_memories=base.shows_memories)
-        if choice.shortage:
+        if choice.shortage or _leaves_turns_undated(call, base, turns, shown, choice):
             return None
     elif _needs_new_hits(call, base, in_loop):
         return None
@@ -44,6 +44,20 @@ def _excerpt_if_over(call: ContextCall, turn: RenderedItem, room: int) -> Render
         return turn
     limits = fitting.Limits(room, 0, call.compactor.config)
     return call.request.renderer.excerpt(turn, limits.excerpt)
+
+
+def _leaves_turns_undated(
+    call: ContextCall, base: Draft, turns: list[RenderedItem], shown: Shown, choice: Choice
+) -> bool:
+    """Tell whether a context gives a date, and has turns of another day that nothing dates."""
+    request = call.request
+    gives_date = shown.today or any(block.today for block in choice.blocks)
+    if not gives_date or not request.wants_memories:
+        return False
+    unlabelled = turns if shown.today else [*base.history, *turns]
+    assumed, open_id = shown.today or call.now.date(), call.open and call.open.id
+    days = remarks.days(unlabelled, request.renderer)
+    return any(day != assumed for id, day in days if id != open_id)
 
 
 def _needs_new_hits(call: ContextCall, base: Draft, in_loop: bool) -> bool:

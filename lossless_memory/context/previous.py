@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import takewhile
 from typing import NamedTuple
 
-from lossless_memory.context import layout, snapshots
+from lossless_memory.context import layout, remarks, snapshots
 from lossless_memory.context.draft import Draft
 from lossless_memory.context.layout import Position
 from lossless_memory.context.prompt import preface
@@ -40,7 +40,7 @@ def find(services: ScopeServices, request: ContextRequest, answered: Answered) -
     """Return what to extend, or None if the context has to start afresh.
 
     That is so if the answered context shows what was forgotten. Outside a tool loop, it is
-    also so if its notes, profile, summaries or recalled text are out of date.
+    also so if its notes, profile, summaries, remarks or recalled text are out of date.
     """
     base = _draft_of(services, request, answered)
     if base is None:
@@ -106,12 +106,24 @@ def _is_up_to_date(services: ScopeServices, request: ContextRequest, draft: Draf
         compacted = any(summary.conversation == request.conversation for summary in summaries)
     if compacted or [note.id for note in pinned] != [note.id for note in draft.opening.notes]:
         return False
+    if not _has_same_remarks(services, request, draft):
+        return False
     hits = [hit for block in draft.recalled for hit in block.hits]
     for journal in (services.journal, *services.shared):
         with journal.read(refresh=False) as view:
             if not _still_hold(view, hits, request.search.as_of or now):
                 return False
     return _has_same_profile(services, request, draft)
+
+
+def _has_same_remarks(services: ScopeServices, request: ContextRequest, draft: Draft) -> bool:
+    """Tell whether a draft marks just those of its turns that have an outdated fact."""
+    if not request.wants_memories:
+        return True
+    with services.journal.read(refresh=False) as view:
+        facts = Facts(view, request.search.as_of or services.journal.now())
+        outdated = remarks.outdated(draft.history, facts)
+    return outdated == {each.before for each in draft.opening.remarks if each.is_outdated}
 
 
 def _still_hold(view: View, hits: Iterable[Hit], moment: datetime) -> bool:

@@ -3,12 +3,15 @@
 All of it can be made again from the journal's snapshots, and a `forget` drops it.
 """
 
+import logging
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from lossless_memory.context.draft import Draft
 from lossless_memory.context.layout import Position
 from lossless_memory.context.request import ContextRequest
+from lossless_memory.errors import StoreError
 from lossless_memory.history.index import ConversationIndex
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.records.conversation import Branch, ContextSnapshot, Message
@@ -18,6 +21,8 @@ _KEPT_TOKENS = 500_000
 _BYTES_PER_TOKEN = 40  # The records, their neutral form and the rendered messages.
 _KEPT_CONVERSATIONS = 256
 _KEPT_OPTIONS = 2  # A host may ask for several contexts in one turn, as for a router and a writer.
+
+_log = logging.getLogger("lossless_memory")
 
 
 class Sent(NamedTuple):
@@ -29,7 +34,7 @@ class Sent(NamedTuple):
     forgotten: tuple[int, ...]
     """How many records each shared scope had forgotten by then."""
     checked_at: datetime | None = None
-    """When all that it shows was known to be up to date, if it was at `position`."""
+    """When its notes, profile and quotes were last checked. A tool loop skips that check."""
 
 
 class RecentContexts:
@@ -67,6 +72,9 @@ class RecentContexts:
         others = [each for each in held[-_KEPT_OPTIONS:] if each.options != request.options]
         self._unsaved[request.conversation] = [*others, snapshot] if snapshot else others
 
+    def conversations_with_unsaved(self) -> list[str]:
+        return [conversation for conversation, held in self._unsaved.items() if held]
+
     def unsaved(self, view: View, conversation: str, tip: str | None) -> list[ContextSnapshot]:
         """Return the snapshots that were held back, and end with the message `tip`."""
         held = self._unsaved.get(conversation, [])
@@ -91,6 +99,20 @@ def save_snapshot(journal: Journal, conversation: str) -> None:
         is_due = bool(plan(view))
     if is_due:
         journal.commit(plan)
+
+
+def save_all_snapshots(journals: Iterable[Journal]) -> None:
+    """Store all that was held back, for a process that writes and ends before a reply comes."""
+    for journal in journals:
+        if not journal.committed:
+            continue
+        try:
+            with journal.read(refresh=False) as view:
+                conversations = RecentContexts.of(view).conversations_with_unsaved()
+            for conversation in conversations:
+                save_snapshot(journal, conversation)
+        except StoreError as error:
+            _log.warning("The next request may lose the prompt cache: %s", error)
 
 
 def _tokens(kept: tuple[Sent, ...]) -> int:

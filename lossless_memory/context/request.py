@@ -67,7 +67,7 @@ class ContextRequest:
     system: str | None = None
     profile: Sequence[ProfileEntry] = ()
     """The weightiest entry first. It is empty until `with_profile` loads it."""
-    profile_lacks: str | None = None
+    profile_warning: str | None = None
     """What was still unread when the profile was loaded. Such a context is never extended."""
     profile_tokens: int = 0
     shared_scopes: tuple[str, ...] = ()
@@ -86,7 +86,11 @@ class ContextRequest:
         """A fingerprint of what must stay the same for one context to extend another."""
         shape = self.budget, self.renderer.format.name, str(self.renderer.zone), self.merge
         parts = self.system, self.profile_tokens, bool(self.query), self.search, self.shared_scopes
-        return _fingerprint(shape, parts, self.profile_lacks)
+        return _fingerprint(shape, parts, self.profile_warning)
+
+    @property
+    def wants_memories(self) -> bool:
+        return bool(self.query or self.profile_tokens)
 
     def asked(self, open_request: str | None) -> str:
         """Return a fingerprint of the query, and of the message that it is asked for."""
@@ -138,7 +142,7 @@ def with_profile(services: ScopeServices, request: ContextRequest) -> ContextReq
     as_of = request.search.as_of
     if as_of:
         entries = [entry for entry in entries if entry.at <= as_of]
-    return attrs.evolve(request, profile=entries, profile_lacks=lacks)
+    return attrs.evolve(request, profile=entries, profile_warning=lacks)
 
 
 def _profile_tokens(profile: object, budget: int) -> int:

@@ -15,7 +15,7 @@ from lossless_memory.context import layout
 from lossless_memory.context.draft import Draft, Opening
 from lossless_memory.context.layout import Position
 from lossless_memory.context.prompt import preface
-from lossless_memory.context.prompt.blocks import Recalled
+from lossless_memory.context.prompt.blocks import Recalled, Remark
 from lossless_memory.context.prompt.render import RenderedItem
 from lossless_memory.context.request import ContextRequest
 from lossless_memory.facts.entries import ProfileEntry
@@ -93,12 +93,12 @@ def account_for(
     tip_row = (view.find(position.tip) or 0) if position.tip else view.head
     rows = range(max(tip_row, view.head - _NEAR), view.head + 1)
     last = _last(_between(view, position.tip, rows), new.format)
-    if last and _essence(last) == _essence(new):
+    if last and _comparison_key(last) == _comparison_key(new):
         return last.id, None
     adds_nothing = not (new.asked or new.shortened) and draft.prefix.is_known(position.tip, None)
-    has_no_rival = last is None and tip_row in rows  # Which the reply would be matched with.
+    is_only_one_at_tip = last is None and tip_row in rows  # Which the reply would be matched with.
     needs_no_start = new.extends or not position.tip
-    if adds_nothing and has_no_rival and needs_no_start:
+    if adds_nothing and is_only_one_at_tip and needs_no_start:
         return new.extends or "", None
     return new.id, new
 
@@ -124,7 +124,7 @@ def _last(snapshots: Sequence[ContextSnapshot], format: str) -> ContextSnapshot 
     return alike[-1] if alike else None
 
 
-def _essence(snapshot: ContextSnapshot) -> tuple[str, str, str]:
+def _comparison_key(snapshot: ContextSnapshot) -> tuple[str, str, str]:
     return snapshot.digest, snapshot.options, snapshot.asked
 
 
@@ -148,7 +148,7 @@ def _describe(
         shortened=tuple((i.records[0].id, i.cut_to) for i in items if i.cut_to is not None),
         asked=block.asked,
         before=block.before,
-        today=block.today.isoformat() if block.today else None,
+        today=_iso(block.today),
         recalled=tuple(
             (hit.id, hit.start, hit.start + len(hit.text), hit.score, hit.repeats, hit.flags)
             for hit in block.hits
@@ -163,6 +163,7 @@ def _describe(
         notes=tuple(note.id for note in opening.notes),
         profile=tuple(_span(entry) for entry in opening.profile),
         profile_room=opening.profile_room,
+        remarks=tuple((id, _iso(day), outdated) for id, day, outdated in opening.remarks),
     )
 
 
@@ -204,6 +205,7 @@ def restore(
         profile_room=first.profile_room,
         profile_left_out=preface.count_left_out(entries, len(first.profile)),
         head=first.head,
+        remarks=[Remark(id, _day(day), outdated) for id, day, outdated in first.remarks],
     )
     recalled = [_recalled(each, found) for each in snapshots if each.asked]
     known = digests(view, items, last.format)
@@ -270,8 +272,15 @@ def _recalled(snapshot: ContextSnapshot, found: Found) -> Recalled:
                 scope=scope,
             )
         )
-    today = date.fromisoformat(snapshot.today) if snapshot.today else None
-    return Recalled(snapshot.asked, snapshot.before, today, hits)
+    return Recalled(snapshot.asked, snapshot.before, _day(snapshot.today), hits)
+
+
+def _iso(day: date | None) -> str | None:
+    return day.isoformat() if day else None
+
+
+def _day(iso: str | None) -> date | None:
+    return date.fromisoformat(iso) if iso else None
 
 
 def _snapshot(record: Record) -> ContextSnapshot:

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from lossless_memory.journal.records.base import ID_PATTERN
@@ -41,13 +42,16 @@ _LEADS = {
     "later words may change earlier ones:\n",
 }
 _TODAY = "Today is "
+_NEXT = "The next message "
 _OTHER_LEADS = {
-    RECALLED: _TODAY,
+    RECALLED: (_TODAY, _NEXT),
     # Hosts keep contexts, so one that an earlier release made may still come back.
-    PROFILE: "What you know of the user. Follow it in every answer, unless they change it below:",
+    PROFILE: (
+        "What you know of the user. Follow it in every answer, unless they change it below:",
+    ),
 }
 # An opening tag with an id like ours, or with one of our leads after it. Maven's <profile> is none.
-_ANY_LEAD = "|".join(re.escape(s[:12]) for s in (*_LEADS.values(), *_OTHER_LEADS.values()) if s)
+_ANY_LEAD = "|".join(re.escape(s[:12]) for s in chain(_LEADS.values(), *_OTHER_LEADS.values()) if s)
 _FORGERY = lazy_re(
     rf"<\s*(?:{_NAMES})\b(?:[^<>]{{0,200}}\b[a-z]+_\d|[^<>]{{0,200}}>\s*(?:{_ANY_LEAD}))",
     re.IGNORECASE,
@@ -92,10 +96,18 @@ def excerpt(id: str, text: str, characters: int) -> str:
 
 def recalled(id: str, lines: Sequence[str], today: date) -> str:
     """Return the block that goes before a request: today's date, and any recalled lines."""
-    body = f"{_TODAY}{WEEKDAYS[today.weekday()].title()} {today.isoformat()}."
+    body = f"{_TODAY}{_full_day(today)}."
     if lines:
         body += f" {_LEADS[RECALLED]}" + escape("\n".join(lines))
     return f'<{RECALLED} id="{id}">\n{body}\n</{RECALLED}>'
+
+
+def remark(id: str, said_on: date | None, *, is_outdated: bool) -> str:
+    """Return the block that goes before an earlier turn."""
+    claims = [f"is from {_full_day(said_on)}"] if said_on else []
+    if is_outdated:
+        claims.append("has a fact that no longer holds")
+    return f'<{RECALLED} id="{id}">\n{_NEXT}{", and ".join(claims)}.\n</{RECALLED}>'
 
 
 def notes(id: str, lines: Iterable[str]) -> str:
@@ -141,10 +153,14 @@ def excerpt_ids(text: str) -> list[str]:
 def is_genuine(block: Block, summary: str | None) -> bool:
     """Tell whether a block opens as ours do, and holds `summary` or its start, if one is given."""
     body, lead = _bare(block.body), _bare(_LEADS[block.tag])
-    if block.tag in _OTHER_LEADS and body.startswith(_bare(_OTHER_LEADS[block.tag])):
+    if body.startswith(tuple(map(_bare, _OTHER_LEADS.get(block.tag, ())))):
         return True
     shown = body.removeprefix(lead).removesuffix(ELLIPSIS)
     return body.startswith(lead) and (summary is None or _bare(summary).startswith(shown))
+
+
+def _full_day(when: date) -> str:
+    return f"{WEEKDAYS[when.weekday()].title()} {when.isoformat()}"
 
 
 def _bare(text: str) -> str:

@@ -184,6 +184,11 @@ class Journal:
                     self._checked = -math.inf
             return [attrs.evolve(record, recorded_at=now) for record in records]
 
+    @property
+    def has_other_writers(self) -> bool:
+        """Whether another process has committed between two commits of ours."""
+        return len(self.committed) > 1
+
     def _note_commit(self, seqs: range) -> None:
         earlier = self.committed[-_COMMITTED_RUNS:]
         if earlier and earlier[-1].stop == seqs.start:

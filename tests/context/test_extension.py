@@ -187,3 +187,31 @@ def test_the_kept_context_holds_no_turn_that_was_summarized(chat):
     chat.extend(chatter(400))
     before = rendered()
     assert len(chat.context(1_000).items) >= rendered() - before
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_the_next_request_extends_one_whose_reply_another_process_stored(disk_url, closes):
+    first, second = (Memory.open(disk_url, embedder=None) for _ in range(2))
+    with first, second:
+        first.remember("The hallway paint is Pigeon No. 25.")
+        if not closes:
+            second.remember("The depot is in Leeds.")
+        first.conversation("c").append(user("What is the hallway paint?"))
+        sent = first.conversation("c").context(8_000, query=True).messages
+        if closes:
+            first.close()
+        chat = second.conversation("c")
+        chat.extend([assistant("Pigeon."), user("ok thanks")])
+        assert "Pigeon No. 25" in str(sent)
+        assert chat.context(8_000, query=True).messages[: len(sent)] == sent
+
+
+def test_what_is_said_elsewhere_during_a_compaction_is_in_the_profile():
+    def summarize(prompt):
+        memory.conversation("other").append(user("im allergic to ibuprofen"))
+        return "Orders ship."
+
+    with Memory.open("memory://", embedder=None, llm=summarize) as memory:
+        chat = memory.conversation("c")
+        chat.extend(chatter(101))
+        assert "ibuprofen" in str(chat.context(1_500, query=True, profile=True).messages)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from itertools import groupby
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import attrs
 
@@ -43,6 +43,14 @@ class Recalled:
     """In order of time."""
 
 
+class Remark(NamedTuple):
+    """Goes in front of the message `before`, to give its `day` or to say that it `is_outdated`."""
+
+    before: str
+    day: date | None
+    is_outdated: bool
+
+
 def notes(pinned: Sequence[Note], renderer: Renderer) -> list[NeutralMessage]:
     if not pinned:
         return []
@@ -64,6 +72,11 @@ def recalled(block: Recalled, renderer: Renderer) -> list[NeutralMessage]:
     id = renderer.block_id(first) if first else markup.scope_id(renderer.scope)
     lines = list(_quoted(block.hits, renderer))
     return [injected_message(markup.recalled(id, lines, block.today))]
+
+
+def remark(about: Remark, renderer: Renderer) -> list[NeutralMessage]:
+    text = markup.remark(renderer.block_id(about.before), about.day, is_outdated=about.is_outdated)
+    return [injected_message(text)]
 
 
 def line_cost(renderer: Renderer) -> Callable[[ProfileEntry | Hit], int]:

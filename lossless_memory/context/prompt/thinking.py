@@ -86,7 +86,7 @@ class Prefix:
         self.messages += rendered
 
     def is_known(self, parent: str | None, digest: str | None) -> bool:
-        """Tell whether the request so far is the one that the journal has for after `parent`."""
+        """Tell whether the request so far equals the one that got the reply to `parent`."""
         return digest == self.digest if digest else self._known and parent == self._last
 
     def _update(self, rendered: list[Json]) -> None:

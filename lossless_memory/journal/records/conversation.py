@@ -110,7 +110,8 @@ class ContextSnapshot(Record):
     only what it adds. An entry of the `profile` is a record's id with a span of its text, and one
     of `recalled` also has the hit's score, repeats and flags. The hits stand in front of the
     message `before`, under the date `today`. `shortened` has each turn or summary that was cut,
-    with the tokens that it was cut to.
+    with the tokens that it was cut to. `remarks` has each turn that was given a date, or marked as
+    outdated.
     """
 
     type = "context_snapshot"
@@ -134,6 +135,7 @@ class ContextSnapshot(Record):
     before: str | None = None
     today: str | None = None
     last_said: tuple[tuple[str, datetime], ...] = ()
+    remarks: tuple[tuple[str, str | None, bool], ...] = ()
 
 
 @attrs.frozen(kw_only=True)

@@ -249,8 +249,7 @@ class Indexer:
         with self.read(journal, refresh=False) as (_, index):
             if not index.embedded.unsaved:
                 return None
-            # Between two of our commits lies another's: that process will want these vectors.
-            delay = 0.0 if len(journal.committed) > 1 else _SAVE_DELAY
+            delay = 0.0 if journal.has_other_writers else _SAVE_DELAY  # They will want these.
             left = index.embedded.unsaved_since + delay - time.monotonic()
             if left > 0:
                 return left
