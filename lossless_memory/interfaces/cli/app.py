@@ -114,6 +114,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         gc.freeze()
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # We multiply nothing with BLAS, and its threads would spin for a fifth of a command's CPU.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         sys.exit(_run(args))
     finally:
