@@ -56,6 +56,7 @@ class Links:
         self.opening = np.zeros(0, np.intp)
         """The row that opened the role-play that each is in, or `NONE`."""
         self._previous = np.zeros(0, np.intp)
+        self._pairing = Pairing()
         self._rows: dict[int, int] = {}
         self._threads: dict[int, _Thread] = {}
         self._abandoned: frozenset[int] = frozenset()
@@ -169,7 +170,7 @@ class Links:
         self.opening = np.append(self.opening, opening)
         self._previous = np.append(self._previous, previous)
         in_play = self.opening != NONE
-        self._pairing = Pairing(sketches, self.at, self._previous, self.active, in_play)
+        self._pairing.update(sketches, self.at, self._previous, self.active, in_play)
         self._terse = (sketches["change"] >= LIKELY) & (sketches["terms"][:, _TERSE] == 0)
         if len(new) > _MOST_UPDATED or not in_order:
             self._earlier, self._later, self._leans_on = {}, {}, {}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lossless_memory.facts.statements import changes
 from lossless_memory.facts.statements.reading import LIKELY
 from lossless_memory.facts.statements.sketch import Sketches
-from lossless_memory.text.classifier.vectors import SCALE
+from lossless_memory.text.classifier.vectors import DIMENSIONS, SCALE
 
 NONE = -1
 """In place of a row."""
@@ -21,7 +21,7 @@ _SHORTLIST = 32
 # For the shortlist, in the units of a product of vectors.
 _CHANGE_BONUS, _ABOVE_ZERO, _ABOVE_ALL = 0.25 * SCALE**2, 2 * SCALE**2, 8 * SCALE**2
 _PAIRS_AT_ONCE, _ROWS_AT_ONCE = 800_000, 64
-_ROW_BITS = 32
+_ROW_BITS, _BLOCK = 32, 64
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -35,14 +35,19 @@ class Pairing:
     Each array has an item for each sketch. `previous` is the row of the conversation's turn before.
     """
 
-    def __init__(
+    def __init__(self) -> None:
+        # A copy that grows, since gathering them from the sketches each time is slow.
+        self._vectors = np.zeros((0, DIMENSIONS), np.int8)
+
+    def update(
         self, sketches: Sketches, at: NDArray[np.int64], previous: Rows, active: Mask, in_play: Mask
     ) -> None:
+        """Take in all the sketches, which begin with those of the last call."""
         self._sketches, self._previous, self._active = sketches, previous, active
-        self._vectors = numkong.dots_pack(np.ascontiguousarray(sketches["vector"]), dtype="int8")
+        self._vectors = np.concatenate([self._vectors, sketches["vector"][len(self._vectors) :]])
         self._place_in_time = at.argsort(kind="stable").argsort(kind="stable").astype(np.int32)
         self._speakers = sketches["speaker"].copy()
-        self._bonus = (sketches["change"] * _CHANGE_BONUS).astype(np.int32)
+        self._bonus = (sketches["change"] * _CHANGE_BONUS).astype(np.int32) + _ABOVE_ZERO
         self._may_change = (sketches["chance"] >= _LEAST_CHANCE) & ~in_play
 
     def scores(self, rows: Sequence[int], *, forward: bool) -> Iterator[tuple[int, Scores]]:
@@ -71,23 +76,39 @@ class Pairing:
     def _shortlists(self, rows: Rows, *, forward: bool) -> tuple[Rows, Mask]:
         """Return the rows that are most like each of these, and which of them may pair with it."""
         column, place = rows[:, None], self._place_in_time
-        vectors = self._sketches["vector"][rows]
-        likeness = np.asarray(numkong.dots_packed(vectors, self._vectors)) + _ABOVE_ZERO
+        packed = numkong.dots_pack(self._vectors[rows], dtype="int8")
+        likeness = np.asarray(numkong.dots_packed(self._vectors, packed)).T.copy()
         if forward:
             allowed = (place > place[column]) & (self._may_change & self._active)
             likeness += self._bonus
-            likeness[self._previous == column] = _ABOVE_ALL
+            after = np.flatnonzero(np.isin(self._previous, rows))
+            owners, places = np.nonzero(self._previous[after] == column)
+            likeness[owners, after[places]] = _ABOVE_ALL
         else:
-            allowed = (place < place[column]) & self._active & self._may_change[column]
+            allowed = (place < place[column]) & self._active
+            allowed[~self._may_change[rows]] = False
+            likeness += _ABOVE_ZERO
             following = np.flatnonzero(self._previous[rows] != NONE)
             likeness[following, self._previous[rows[following]]] = _ABOVE_ALL
         allowed &= self._speakers == self._speakers[column]
         likeness *= allowed
-        # With its row in the low bits each value is unique. Among equals, a partition is slow.
-        keys = likeness.astype(np.int64)
-        keys <<= _ROW_BITS
-        keys |= np.arange(len(place))
-        count = min(_SHORTLIST, len(place))
-        keys.partition(-count, axis=1)
-        best = keys[:, -count:] % 2**_ROW_BITS
-        return best, allowed[np.arange(len(rows))[:, None], best]
+        best = _highest(likeness, _SHORTLIST)
+        return best, np.take_along_axis(allowed, best, axis=1)
+
+
+def _highest(values: NDArray[np.int32], count: int) -> Rows:
+    """Return the columns of each row's `count` highest values. Of equals, the later are taken."""
+    width = values.shape[1]
+    columns = np.arange(width)[None]
+    if width > 2 * count * _BLOCK:  # They all lie in the blocks with the highest maxima.
+        whole = width - width % _BLOCK
+        maxima = np.maximum.reduceat(values[:, :whole], np.arange(0, whole, _BLOCK), axis=1)
+        in_blocks = _highest(maxima, count)[..., None] * _BLOCK + np.arange(_BLOCK)
+        rest = columns[:, whole:].repeat(len(values), axis=0)
+        columns = np.hstack([in_blocks.reshape(len(values), -1), rest])
+        values = np.take_along_axis(values, columns, axis=1)
+    # With its column in the low bits each value is unique. Among equals, a partition is slow.
+    keys = values.astype(np.int64) << _ROW_BITS | columns
+    count = min(count, width)
+    keys.partition(-count, axis=1)
+    return np.asarray(keys[:, -count:] % 2**_ROW_BITS)
