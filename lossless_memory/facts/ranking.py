@@ -23,7 +23,7 @@ from lossless_memory.facts.statements.reading import (
 from lossless_memory.facts.statements.sketch import TOPICS
 from lossless_memory.facts.status import Facts
 from lossless_memory.journal.records.conversation import Branch
-from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.display import with_warning
 from lossless_memory.journal.view import View
 from lossless_memory.text import times
 from lossless_memory.text.sameness import ignoring_style
@@ -223,7 +223,7 @@ def note_entries(view: View, now: datetime) -> Iterator[ProfileEntry]:
     for note in Facts(view, now).profile_notes():
         yield ProfileEntry(
             id=note.id,
-            text=keyed(note),
+            text=with_warning(note),
             kind=note.kind,
             at=note.at,
             sources=note.sources,

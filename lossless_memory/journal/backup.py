@@ -178,7 +178,7 @@ def _commit_after_restart(store: Store, scope: str, rows: list[Row]) -> int:
         commit = [codec.encode(Restart(), seq=restart, commit=restart, recorded_at=times.now())]
         for row in rows:
             moved = _moved(row, restart)
-            if row.type == Purge.type:  # Or it would vouch for the rows before the restart too.
+            if row.type == Purge.type:  # It must not claim that the earlier rows are purged.
                 moved = moved._replace(payload=codec.dumps({"through": 0}))
             commit.append(moved)
         with suppress(HeadMoved):

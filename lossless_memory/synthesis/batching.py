@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lossless_memory.history.markup import day, indent
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message
-from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.display import with_warning
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.messages import content
 from lossless_memory.messages.tokens.budget import batched
@@ -32,7 +32,7 @@ class PromptItem(NamedTuple):
     def of(cls, record: Record, text: str | None = None, zone: tzinfo = UTC) -> "PromptItem":
         what = record.kind if isinstance(record, Note) else record.type
         what = record.speaker if isinstance(record, Message) else what
-        return cls.dated(record.id, record.at, what, keyed(record, text), zone)
+        return cls.dated(record.id, record.at, what, with_warning(record, text), zone)
 
     @classmethod
     def dated(cls, id: str, at: datetime, what: str, text: str, zone: tzinfo = UTC) -> "PromptItem":

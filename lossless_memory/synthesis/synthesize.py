@@ -91,8 +91,9 @@ def synthesize(
         else:
             records = _within(view, span, conversation, Facts(view, now))
             passages = [(record, record.text) for record in records]
+        present = Facts(view, now).present
         items = [
-            PromptItem.of(record, text + _retractions(view, record, text, now), zone)
+            PromptItem.of(present(record), text + _retractions(view, record, text, now), zone)
             for record, text in passages
         ]
     if not items:

@@ -34,7 +34,8 @@ class Arg:
     """Describes a parameter, as in `Annotated[int, Arg("How many.", least=1)]`.
 
     `aliases` are other names that models use for it. With `clamp`, a number above `most` is
-    lowered to it, which suits a page's size.
+    lowered to it, which suits a page's size. A text that is one of the `usual` ones in another
+    case, or in the plural, is read as that. One in `unset` counts as not given.
     """
 
     help: str
@@ -42,6 +43,8 @@ class Arg:
     least: float | None = None
     most: float | None = None
     clamp: bool = False
+    usual: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -81,7 +84,7 @@ class Parameter:
         if self.choices:
             return validation.choice(match(value, self.choices), self.name, self.choices)
         if self.kind is str:
-            return self._text(value)
+            return self._as_usual(self._text(value))
         if self.kind is datetime:
             # As text, where the year 2024 cannot pass for seconds since 1970.
             return times.to_utc(self._text(value) if type(value) is int else value, self.name)
@@ -94,6 +97,12 @@ class Parameter:
     def _text(self, value: object) -> str:
         number = type(value) in (int, float) and abs(typing.cast(float, value)) < 1e30
         return validation.text(str(value) if number else value, self.name, blank=True)
+
+    def _as_usual(self, text: str) -> object:
+        word = text.lower()
+        if word in self.arg.unset:
+            return self.default
+        return next((each for each in self.arg.usual if word in (each, f"{each}s")), text)
 
     def _boolean(self, value: object) -> bool:
         word = str(value) if isinstance(value, str) or value in (0, 1) else ""

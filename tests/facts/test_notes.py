@@ -374,3 +374,33 @@ def test_a_replacement_is_in_the_profile_only_while_it_replaces(memory):
     assert texts(memory.profile()) == ["Lives in Porto"]
     memory.supersede(home.id, other.id, at="2999-01-01")
     assert texts(memory.profile()) == ["Lives in Porto"]
+
+
+def test_restore_calls_off_a_supersession_that_is_still_to_come(memory):
+    note = memory.remember("Rents the flat.")
+    memory.supersede(note.id, at="2999-01-01")
+    memory.restore(note.id)
+    assert texts(memory.notes(as_of="2999-06-01")) == ["Rents the flat."]
+
+
+def test_a_bare_value_is_found_by_its_key(memory):
+    note = memory.remember("4711", key="locker_code")
+    memory.remember("Swims on Mondays.")
+    assert memory.recall("what is my locker code?")[0].id == note.id
+
+
+def test_a_stale_note_says_so_wherever_a_model_reads_it(tmp_path):
+    prompts = []
+
+    def llm(prompt):
+        prompts.append(str(prompt))
+        return "She cycles."
+
+    with Memory.open("memory://", embedder=None, llm=llm) as memory:
+        source = memory.remember("Works in Porto.")
+        memory.remember("Cycles to Porto.", kind="profile", sources=[source.id])
+        memory.supersede(source.id)
+        memory.synthesize()
+        memory.export(tmp_path, synthesize=False)
+        shown = [memory.profile()[0].text, prompts[0], (tmp_path / "MEMORY.md").read_text()]
+    assert all("Cycles to Porto. (its source no longer holds)" in each for each in shown)

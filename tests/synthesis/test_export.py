@@ -293,3 +293,17 @@ def test_a_forget_keeps_what_a_model_wrote_of_other_records(tmp_path):
         assert all(text in contents(tmp_path)["MEMORY.md"] for text in ("Enjoys", "Has a cat."))
         memory.forget(note.id)
         assert "tea" not in contents(tmp_path)["MEMORY.md"]
+
+
+def test_a_model_cannot_leave_out_a_pin_or_a_note_of_the_profile(tmp_path):
+    def llm(prompt):
+        return f"## Profile\n- Enjoys green tea. [{note.id}]"
+
+    with Memory.open("memory://", embedder=None, llm=llm) as memory:
+        note = memory.remember("Drinks green tea.", kind="preference")
+        memory.remember("Is allergic to peanuts.", kind="profile")
+        memory.remember("Never deploy on Fridays.", pinned=True)
+        memory.export(tmp_path, synthesize=True)
+    page = contents(tmp_path)["MEMORY.md"]
+    assert all(text in page for text in ("Enjoys", "peanuts", "Fridays"))
+    assert "Drinks" not in page

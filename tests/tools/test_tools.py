@@ -1,4 +1,5 @@
 import functools
+from datetime import UTC, datetime
 
 import pytest
 
@@ -324,3 +325,25 @@ def test_tools_reach_into_a_conversation_of_a_shared_scope():
         found = call("lcm_grep", {"pattern": "deploy", "conversationId": "ops"})
         answer = call("lcm_expand_query", {"prompt": "When do we deploy?"})
     assert contents(found) == [answer["evidence"][0]["content"]] == ["We deploy on Fridays."]
+
+
+def test_a_value_that_is_dated_today_replaces_one_from_earlier_today(memory):
+    memory.remember("Porto", key="city")
+    today = datetime.now(UTC).date().isoformat()
+    memory.tools().call("remember", {"content": "Lisbon", "key": "city", "at": today})
+    assert [note.text for note in memory.notes()] == ["Lisbon"]
+
+
+@pytest.mark.parametrize("type", ["Preference", "preferences", "NOTES", "all"])
+def test_a_type_is_understood_as_models_spell_it(memory, type):
+    saved = memory.tools().call("remember", {"content": "Likes tea.", "type": "Preferences"})
+    found = memory.tools().call("recall", {"query": "tea", "type": type})
+    assert (saved["type"], contents(found)) == ("preference", ["Likes tea."])
+
+
+@pytest.mark.parametrize(("target", "read"), [("2024-03-07", 2), ("2024-03-07T23:00Z", 1)])
+def test_a_day_or_a_time_as_the_target_names_a_window(staffed, target, read):
+    for at in ("2024-03-06T20:00Z", "2024-03-07T01:00Z", "2024-03-07T22:00Z"):
+        staffed.conversation("c").append(user("We talked of plums.", at=at))
+    written = staffed.tools().call("lcm_synthesize_around", {"target": target})
+    assert written["records_read"] == read

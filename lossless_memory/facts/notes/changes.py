@@ -104,7 +104,17 @@ class NoteChanges:
                 f"The note {target} has expired, and restore undoes only a supersession. "
                 "Remember its text again."
             )
+        if at is None:
+            moment = self._when_retired(timeline_of(target, span))
         return self.add(Supersession(target=target, span=span, restored=True, at=moment))
+
+    def _when_retired(self, timeline: str) -> datetime:
+        """Return now, or else the time of a supersession that is still to come."""
+        now = times.to_micros(self._now)
+        coming = end_of(self._state.timelines.get(timeline, ()), now)
+        if coming == FOREVER or self._state.superseded(timeline, now):
+            return self._now
+        return times.from_micros(coming)
 
     def correct(self, id: str | ProfileEntry, text: str, *, reason: str = "") -> Note:
         """Return a note with this text in place of a note or a statement, alike in all else."""

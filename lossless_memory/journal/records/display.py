@@ -16,6 +16,12 @@ def keyed(record: Record, passage: str | None = None) -> str:
     return f"{record.key}: {text}" if isinstance(record, Note) and record.key else text
 
 
+def with_warning(record: Record, passage: str | None = None) -> str:
+    """Like `keyed`, for a place that shows no flags. It says if a note is stale."""
+    is_stale = isinstance(record, Note) and record.stale
+    return keyed(record, passage) + (" (its source no longer holds)" if is_stale else "")
+
+
 def shortened(notes: list[Note], tokens: int, cost: Callable[[list[Note]], int]) -> list[Note]:
     """Cut the longest notes until all fit `tokens`, or none can be shorter. None is left out."""
     width = max((len(keyed(note)) for note in notes), default=0)

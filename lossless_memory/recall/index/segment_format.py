@@ -23,7 +23,7 @@ PRODUCER = "recall/"
 """Begins the name under which each part of the index is saved."""
 VERSION = 1
 """Raise it with any change to how texts are cut into passages. All vectors are then made again."""
-WORDS_VERSION = 7
+WORDS_VERSION = 8
 """Raise it with any change to passages, terms, traits or the layout of rows."""
 
 _ROW = np.dtype(
@@ -143,5 +143,5 @@ def _extra_words(record: Record) -> str:
     if isinstance(record, Message):
         return str(record.raw.get("name") or "") if record.author == "tool" else ""
     file = PurePath(getattr(record, "path", None) or "").name
-    described = [*getattr(record, "tags", ()), getattr(record, "description", None), file]
-    return " ".join(filter(None, described))
+    key, description = getattr(record, "key", None), getattr(record, "description", None)
+    return " ".join(filter(None, [*getattr(record, "tags", ()), key, description, file]))

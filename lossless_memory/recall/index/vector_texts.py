@@ -6,10 +6,13 @@ import regex
 
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import EXTRACTIVE, Message, Summary
+from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.notes import Note
 from lossless_memory.recall.index.traits import PassageTrait
 from lossless_memory.text import english, languages
 
 _FIRST_OF_MESSAGE, _LAST_OF_MESSAGE, _FIRST_OF_SUMMARY = 48, 16, 2  # Passages.
+_BARE_VALUE = 4  # Words.
 _WORD = regex.compile(r"[^\W_]+(?:[.'’][^\W_]+)*")  # `re` would cut words at their vowel signs.
 _COMMON_WORDS = english.STOP_WORDS | english.FILLER
 
@@ -43,6 +46,8 @@ def later_passage(record: Record, passage: str) -> str:
 
 
 def with_name(record: Record, passage: str) -> str:
-    """Return a passage after its speaker's name, if it has one."""
+    """Return a passage after its speaker's name. A bare value, such as "4711", follows its key."""
+    if isinstance(record, Note) and len(record.text.split(maxsplit=_BARE_VALUE)) <= _BARE_VALUE:
+        return keyed(record, passage)
     name = record.raw.get("name") if isinstance(record, Message) else None
     return f"{name}: {passage}" if name else passage

@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 
 from lossless_memory.facts.entries import ProfileEntry
 from lossless_memory.facts.sources import SourceListing
-from lossless_memory.journal.records.display import keyed
+from lossless_memory.journal.records.display import with_warning
 from lossless_memory.journal.records.notes import Note
 from lossless_memory.journal.records.synthesis import Skill, Statement
 from lossless_memory.messages import content
@@ -53,7 +53,7 @@ def from_notes(
     for note in notes:
         ids = (note.id, *note.sources[:_SOURCES_SHOWN])
         if note.kind.lower() not in _SKILL_KINDS:
-            text = f"{keyed(note).strip()} ({local(note.at, zone).date()})"
+            text = f"{with_warning(note).strip()} ({local(note.at, zone).date()})"
             entry = Statement(section=section_of(note.kind), text=text, sources=ids)
             dated.append((note.at, entry))
             continue

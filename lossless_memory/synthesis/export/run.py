@@ -7,9 +7,12 @@ from pathlib import Path
 
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.errors import Conflict, InvalidInput, ModelError
+from lossless_memory.facts.notes.state import PROFILE_KINDS
 from lossless_memory.facts.profile import profile
 from lossless_memory.facts.sources import current_sources
 from lossless_memory.facts.status import Facts
+from lossless_memory.journal.records.notes import Note
+from lossless_memory.journal.records.synthesis import MemoryFiles
 from lossless_memory.synthesis.export import folder_sync as folders
 from lossless_memory.synthesis.export import llm_writer, markdown, slugs
 from lossless_memory.synthesis.export.report import Export
@@ -105,8 +108,7 @@ def _render(services: ScopeServices, *, synthesize: bool) -> tuple[dict[str, str
         edition, lacking = llm_writer.latest(view, now) if synthesize else (None, [])
         notes = Facts(view, now).current_notes()
         if edition:
-            lacking_ids = {item.id for item in lacking}
-            notes = [note for note in notes if note.id in lacking_ids]
+            notes = _beside(edition, notes, {item.id for item in lacking})
         sources = current_sources(view, now)
         forgotten = len(view.erased)
     zone = times.zone(services.config.recall.timezone)
@@ -115,3 +117,12 @@ def _render(services: ScopeServices, *, synthesize: bool) -> tuple[dict[str, str
         statements = [*edition.statements, *statements]
         skills = list({skill.slug: skill for skill in (*skills, *edition.skills)}.values())
     return markdown.render(sources, statements, skills), forgotten
+
+
+def _beside(edition: MemoryFiles, notes: list[Note], unread: set[str]) -> list[Note]:
+    """Return the notes that a model has not read, and the pins and profile notes it skipped."""
+    cited = {id for entry in edition.statements for id in entry.sources}
+    cited.update(id for skill in edition.skills for id in skill.sources)
+    needed = {note.id for note in notes if note.pinned or note.kind in PROFILE_KINDS}
+    shown = unread | (needed - cited)
+    return [note for note in notes if note.id in shown]

@@ -1,20 +1,21 @@
 """Tools that keep notes, replace them and trace them."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from typing import Annotated
 
 from lossless_memory.adapter import Json, pick_statement, record_fields, times
 from lossless_memory.api import ProfileEntry, Record, Supersession
 from lossless_memory.tools.arguments import Arg
-from lossless_memory.tools.builtin.recall import Tags, Type
+from lossless_memory.tools.builtin.recall import NOTE_KINDS, Tags, Type
 from lossless_memory.tools.paging import PASSAGE_CHARS, SNIPPET_CHARS, Snippet, with_scope
 from lossless_memory.tools.tool import Binding, Limit, Metadata, Offset, ToolGroup
 
 MemoryId = Annotated[str, Arg("Its id.", ("id",))]
 Content = Annotated[str, Arg("One statement, with full names and dates.", ("text",))]
 NoteType = Annotated[
-    str, Arg("fact, preference, profile, goal, event, lesson or skill.", ("kind",))
+    str,
+    Arg("fact, preference, profile, goal, event, lesson or skill.", ("kind",), usual=NOTE_KINDS),
 ]
 Reason = Annotated[str, Arg("Why.")]
 tools = ToolGroup()
@@ -33,6 +34,8 @@ def remember(
     """Save a lasting preference, decision, fact or lesson. If it replaces a note that has no key,
     call supersede next.
     """
+    if key and at and at.time() == time.min and times.now() - timedelta(days=1) < at <= times.now():
+        at = None  # Today's date. As midnight, it would lose to a value from earlier today.
     note = bound.memory.remember(content, kind=type, tags=tags, sources=sources, at=at, key=key)
     return record_fields(note)
 

@@ -11,9 +11,10 @@ from lossless_memory.tools.arguments import Arg
 from lossless_memory.tools.hits import collect_hits, hits_page, no_hits
 from lossless_memory.tools.tool import Before, Binding, Limit, Metadata, Offset, Since, ToolGroup
 
+NOTE_KINDS = ("fact", "preference", "profile", "goal", "event", "lesson", "skill")
+_KINDS = ("message", "note", "summary", "source", *NOTE_KINDS)
 Type = Annotated[
-    str | None,
-    Arg("message, note or a note type.", ("kind",)),
+    str | None, Arg("message, note or a note type.", ("kind",), usual=_KINDS, unset=("all", "any"))
 ]
 Tags = Annotated[Sequence[str], Arg("All required.", ("tag",))]
 

@@ -21,6 +21,7 @@ from lossless_memory.tools.tool import (
 
 _MOST_READ = 200
 _EVIDENCE = 5
+_DAY = r"\d{4}-\d\d-\d\d"
 tools = ToolGroup()
 
 
@@ -86,7 +87,7 @@ def lcm_synthesize_around(
 ) -> Json:
     """Have a model write up a period or topic, citing ids: "what did we do last week?"."""
     is_id = bool(target and re.fullmatch(ID_PATTERN, target))
-    kind = window_kind or ("time" if is_id else "semantic")
+    kind = _kind_of_window(target or "", window_kind)
     window: Json = {"period": period, "since": since, "until": before}
     if not target:
         if window_kind == "semantic" or not any(window.values()):
@@ -106,6 +107,14 @@ def lcm_synthesize_around(
     conversation = bound.conversation_for(conversationId, allConversations)
     account = bound.memory.synthesize(**window, timezone=timezone, conversation=conversation)
     return _written(bound, account, {}, {})
+
+
+def _kind_of_window(target: str, named: str | None) -> str:
+    """Return the kind that was named, or else the one that the target implies."""
+    if named != "semantic" and re.fullmatch(_DAY, target):
+        return "period"  # The whole day, and not the hours around its midnight.
+    is_moment = re.fullmatch(rf"{ID_PATTERN}|{_DAY}[T ]\d.*", target)
+    return named or ("time" if is_moment else "semantic")
 
 
 def _written(bound: Binding, synthesis: Synthesis, extra: Json, errors: Mapping[str, str]) -> Json:
