@@ -1,26 +1,24 @@
 """Reading the text of PDFs, Word files and HTML pages. To add a format, add to `READERS`."""
 
 import re
+import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lossless_memory.errors import InvalidInput
 from lossless_memory.text import validation
 from lossless_memory.text.patterns import lazy_re
 
 if TYPE_CHECKING:
-    from lxml.html import HtmlElement
+    from pypdf import PageObject
 
 # Under half a passage of the index, and whole sentences where that is possible.
 _BLOCK = lazy_re(r".{1,380}(?:[.!?]\s|。|\Z)|.{1,380}\s|.{1,380}", re.DOTALL)
-# A browser starts a line for these, where inscriptis would join their words.
-_OTHER_BLOCKS = (
-    *("section", "dl", "dt", "dd", "details", "summary", "dialog", "caption", "center", "hr"),
-    *("form", "fieldset", "legend", "option", "menu", "search"),
-)
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _MOST_MARKUP_BYTES = 4 * validation.MAX_RECORD_CHARS
+_NOT_SHOWN = 2 | 32  # The flags Hidden and NoView of an annotation.
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"  # What Word wraps a file in to give it a password.
 
 
@@ -49,12 +47,28 @@ def _pdf(path: Path) -> str:
 
     with path.open("rb") as file:
         try:
-            pages = [page.extract_text() for page in pypdf.PdfReader(file).pages]
+            pages = [_page_text(page) for page in pypdf.PdfReader(file).pages]
         except pypdf.errors.FileNotDecryptedError:
             raise _encrypted() from None
     if not any(page.strip() for page in pages):
         return ""
     return "\n\n".join(block for n, page in enumerate(pages, 1) for block in _numbered(n, page))
+
+
+def _page_text(page: "PageObject") -> str:
+    """Return what is printed on a page, and then what was typed into its form."""
+    lines = [page.extract_text().translate(_LIGATURES)]
+    for annotation in page.annotations or ():
+        widget: Any = annotation.get_object()
+        if not isinstance(widget, dict) or widget.get("/Subtype") != "/Widget":
+            continue
+        field = widget if "/T" in widget else widget.get("/Parent", widget).get_object()
+        answer = field["/V"] if "/V" in field else None  # noqa: SIM401 (`get` follows no link.)
+        answers = answer if isinstance(answer, list) else [answer]
+        typed = ", ".join(each.removeprefix("/") for each in answers if isinstance(each, str))
+        if typed and not widget.get("/F", 0) & _NOT_SHOWN:
+            lines.append(f"{field.get('/TU') or field.get('/T', 'Field')}: {typed}")
+    return "\n".join(dict.fromkeys(lines))  # The buttons of one choice share a field.
 
 
 def _numbered(number: int, page: str) -> Iterator[str]:
@@ -67,7 +81,7 @@ def _numbered(number: int, page: str) -> Iterator[str]:
 def _word(path: Path) -> str:
     import mammoth
 
-    from lossless_memory.importing import hidden
+    from lossless_memory.importing import word_markup
 
     with path.open("rb") as file:
         if file.read(len(_OFFICE_CONTAINER)) == _OFFICE_CONTAINER:
@@ -76,7 +90,7 @@ def _word(path: Path) -> str:
         markup = [part for part in document.infolist() if part.filename.endswith((".xml", ".rels"))]
         if sum(part.file_size for part in markup) > _MOST_MARKUP_BYTES:
             raise _too_large()
-        shown = hidden.word_file_without_hidden(document, markup)
+        shown = word_markup.as_shown(document, markup)
     return _visible_text(mammoth.convert_to_html(shown, convert_image=lambda _: []).value)
 
 
@@ -90,13 +104,9 @@ def _html(path: Path) -> str:
 
 
 def _visible_text(html: str) -> str:
-    """Return what a browser shows of a page, with Markdown headings and each row on one line."""
     import lxml.html
-    from inscriptis.css_profiles import CSS_PROFILES
-    from inscriptis.html_engine import Inscriptis
-    from inscriptis.model.config import ParserConfig
 
-    from lossless_memory.importing import hidden
+    from lossless_memory.importing import pages
 
     if not html.strip():
         return ""
@@ -104,34 +114,7 @@ def _visible_text(html: str) -> str:
     tree = lxml.html.document_fromstring(html.encode(), parser)
     if any("depth" in error.message for error in parser.error_log):
         raise Unreadable("has elements nested too deeply to be read whole. Save it as text")
-    title = (tree.findtext("head/title") or "").strip()
-    for head in tree.iter("head"):  # Without a <body> tag, lxml leaves <main> and the like in it.
-        head.tag = "div"
-    hidden.drop_from_page(tree)
-    # Left to itself, inscriptis sets cells side by side, which mixes up their lines.
-    for cell in tree.iter("td", "th"):
-        if len(cell) == 1 and cell[0].tag == "p":
-            cell[0].drop_tag()
-        if cell.getnext() is not None:
-            cell.tail = " | "
-    for element in tree.iter("table", "tr", "td", "th"):
-        element.tag = "span" if element.tag in ("td", "th") else "div"
-    for element in tree.iter(*_OTHER_BLOCKS):
-        element.tag = "div"
-    _mark_headings(tree)
-    config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
-    text = Inscriptis(tree, config).get_text()
-    text = f"{title}\n\n{text}".replace("\xa0", " ")
-    lines = "\n".join(line.rstrip() for line in text.splitlines())
-    return re.sub(r"\n{3,}", "\n\n", lines).strip()
-
-
-def _mark_headings(tree: "HtmlElement") -> None:
-    for heading in tree.iter("h1", "h2", "h3", "h4", "h5", "h6"):
-        for block in heading.iter("div", "p"):
-            block.tag = "span"
-        if heading.text_content().strip():
-            heading.text = f"{'#' * int(heading.tag[1])} {heading.text or ''}"
+    return pages.text_of(tree)
 
 
 def _too_large() -> Unreadable:

@@ -1,13 +1,10 @@
-"""Taking out of a document the text that its reader would not see."""
+"""Taking out of a page the text that its reader would not see."""
 
-import io
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
-from zipfile import ZipFile, ZipInfo
 
 import cssselect2
 import lxml.etree
@@ -38,11 +35,7 @@ _CONTROLS = """//script/text() | //@href[starts-with(., '#')] | //@aria-controls
 _SCRIPTS_AND_LINKS = "//script[not(contains(@type, 'json'))] | //link[@rel='stylesheet']"
 _RESTYLES = re.compile(r"className|classList|\.style\b|\$\(|jQuery")
 _STATE = re.compile(r"(?<![:\\]):(?!:|before|after)[a-z-]++(?!\()")  # Such as :hover or :checked.
-# A hidden run keeps the marks of a field, which may end in a run that is seen.
-_HIDDEN_IN_RUNS = """//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false' or @w:val='off')]]
-    /*[not(self::w:fldChar or self::w:instrText)]"""
 _LONGEST_OUTER = 1_000  # Characters, or nested selectors could double at each level.
-_WORD = {"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
 
 
 class _Declaration(NamedTuple):
@@ -71,9 +64,12 @@ def drop_from_page(page: HtmlElement) -> None:
         # A size of 0 mostly closes the gaps between children, whose own size may be set elsewhere.
         overridden = {"font-size", *(style.keys() & {"visibility"})}
         hidden_by[element] = own | (hidden_by.get(element.getparent(), set()) - overridden)
+    lxml.etree.strip_attributes(page, "hidden")  # Or inscriptis would judge it again.
     for element, causes in hidden_by.items():
         if causes:
             element.text = None
+            if element.tag == "input":
+                element.set("type", "hidden")
             for child in element:
                 child.tail = None
         if causes - {"font-size", "visibility"} or (causes and len(element) == 0):
@@ -133,20 +129,3 @@ def _declarations(block: object) -> list[_Declaration]:
             value = tinycss2.serialize(each.value).strip().lower()
             found.append(_Declaration(each.important, name, bool(_HIDING[name].fullmatch(value))))
     return found
-
-
-def word_file_without_hidden(document: ZipFile, markup: Iterable[ZipInfo]) -> io.BytesIO:
-    """Return a copy of a Word file's markup, without the runs that are marked as hidden."""
-    copy = io.BytesIO()
-    with ZipFile(copy, "w") as parts:
-        for part in markup:
-            data = document.read(part)
-            parts.writestr(part.filename, _without_hidden_runs(data) if b"vanish" in data else data)
-    return copy
-
-
-def _without_hidden_runs(markup: bytes) -> bytes:
-    tree = lxml.etree.fromstring(markup)
-    for part in tree.xpath(_HIDDEN_IN_RUNS, namespaces=_WORD):
-        part.getparent().remove(part)
-    return bytes(lxml.etree.tostring(tree))

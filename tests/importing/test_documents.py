@@ -3,8 +3,10 @@ from pathlib import Path
 
 import docx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from pypdf import PdfWriter
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
+from pypdf.generic import DictionaryObject, NameObject, NumberObject, StreamObject, TextStringObject
 
 from lossless_memory import InvalidInput, Memory
 
@@ -82,6 +84,8 @@ def test_a_page_is_read_as_a_browser_shows_it(memory, tmp_path, encoding):
         ("<template><p>walrus</p></template>", False),
         ("<style><!-- p{display:none} --></style><p>walrus", False),
         ("<dialog>walrus</dialog>", False),
+        ("<input type=hidden value=walrus><input type=PASSWORD value=walrus>", False),
+        ('<p style="visibility:hidden"><input value=walrus>', False),
         ('<p style="DISPLAY: None !important">walrus', False),
         ('<p style="visibility:hidden"><img alt="walrus"><b>walrus</b>', False),
         ('<span style="font-size:0px">walrus</span>', False),
@@ -140,6 +144,52 @@ def test_what_a_page_hides_is_left_out(memory, tmp_path, markup, is_shown):
 def test_the_words_of_two_blocks_stay_apart(memory, tmp_path, markup):
     (tmp_path / "a.html").write_text(markup)
     assert memory.memorize(tmp_path / "a.html").text == "Refunds\nNone"
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        (
+            "$19<sup>99</sup> for 2 m<sup>2</sup> on the 1<sup>st</sup>",
+            "$19^99 for 2 m^2 on the 1st",
+        ),
+        ("Rent: <del><b>900</b></del> <ins>950</ins>", "Rent: ~~900~~ 950"),
+        ('<span style="text-decoration: line-through">No pets</span>', "~~No pets~~"),
+        ("<input type=checkbox checked>Nuts <input type=checkbox>Milk", "[x] Nuts [ ] Milk"),
+        ("Dose:<input value=20>mg", "Dose: 20 mg"),
+        ("<select><option>No<option selected>Yes</select>", "No\n[x] Yes"),
+        ("<pre># Build it\nmake</pre>", "```\n# Build it\nmake\n```"),
+        ("<table><tr><td colspan=2>Total<td>9</table>", "Total | | 9"),
+        ("<table><tr><td rowspan=2>Mon<td>Ana<tr><td>Bo</table>", "Mon | Ana\n〃 | Bo"),
+    ],
+)
+def test_a_style_or_an_answer_that_changes_the_meaning_is_kept(memory, tmp_path, markup, text):
+    (tmp_path / "a.html").write_text(markup)
+    assert memory.memorize(tmp_path / "a.html").text == text
+
+
+def test_a_word_file_keeps_its_fields_equations_and_struck_words(memory, tmp_path):
+    document = docx.Document()
+    paragraph = document.add_paragraph("Due ")
+    field = '<w:fldSimple {} w:instr="DATE"><w:r><w:t>3 May, </w:t></w:r></w:fldSimple>'
+    half = "<m:num><m:r><m:t>x</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den>"
+    for markup in (field, f"<m:oMath {{}}><m:f>{half}</m:f></m:oMath>"):
+        paragraph._p.append(parse_xml(markup.format(nsdecls("w", "m"))))
+    document.add_paragraph().add_run("No pets").font.double_strike = True
+    document.save(tmp_path / "a.docx")
+    assert memory.memorize(tmp_path / "a.docx").text == "Due 3 May, (x)/(2)\n\n~~No pets~~"
+
+
+def test_a_filled_form_keeps_its_answers(memory, tmp_path):
+    writer = PdfWriter(clone_from=write_pdf(tmp_path / "blank.pdf", ["Intake"]))
+    answers = [("Allergy", TextStringObject("latex"), 0), ("Smoker", NameObject("/Off"), 4)]
+    for name, value, flags in [*answers, ("Tracker", TextStringObject("walrus"), 2)]:
+        field = {"T": TextStringObject(name), "V": value, "F": NumberObject(flags)}
+        writer.add_annotation(0, named(Subtype=NameObject("/Widget"), **field))
+    writer.write(tmp_path / "a.pdf")
+    assert (
+        memory.memorize(tmp_path / "a.pdf").text == "[Page 1] Intake\nAllergy: latex\nSmoker: Off"
+    )
 
 
 def test_a_page_needs_no_body_tag(memory, tmp_path):
