@@ -1,5 +1,6 @@
 """Planning the import of another product's memories as notes."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -30,9 +31,7 @@ def plan_notes(view: View, incoming: Sequence[IncomingNote], now: datetime) -> l
     for memory in incoming:
         note = _as_note(memory, now)
         known = versions[_identity(note)]
-        if _redacted(note.text) in (_redacted(each.text) for each in known):
-            continue
-        if forgotten.includes(note):
+        if _is_known(memory, known) or forgotten.includes(note):
             continue
         changes.add(note)
         if known:
@@ -40,6 +39,22 @@ def plan_notes(view: View, incoming: Sequence[IncomingNote], now: datetime) -> l
             changes.supersede(older.id, newer.id, reason="Changed in its source.", at=newer.at)
         known.append(note)
     return changes.records
+
+
+def _is_known(memory: IncomingNote, versions: list[Note]) -> bool:
+    """Tell whether a memory repeats the version of its time. It may go back to an older text."""
+    if not memory.at:
+        return any(_same(memory.text, each.text) for each in versions)
+    in_order = sorted(versions, key=_BY_TIME)
+    after = bisect_right(in_order, memory.at, key=_BY_TIME)
+    same_time = [each for each in versions if each.at == memory.at]
+    neighbours = in_order[max(after - 1, 0) : after + 1]
+    return any(_same(memory.text, each.text) for each in same_time + neighbours)
+
+
+def _same(text: str, stored: str) -> bool:
+    """An earlier import may have replaced the secrets, or this one."""
+    return stored in (text, _redacted(text)) or text == _redacted(stored)
 
 
 def _as_note(memory: IncomingNote, now: datetime) -> Note:
@@ -89,5 +104,4 @@ class _Forgotten:
 
 
 def _redacted(text: str) -> str:
-    """One import may redact and another not, so memories are compared without their secrets."""
     return str(redact(text)[0])

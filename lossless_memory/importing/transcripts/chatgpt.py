@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from lossless_memory.errors import InvalidInput
-from lossless_memory.importing.transcripts.base import Item, Structure, name_after_id
+from lossless_memory.importing.transcripts.base import Item, Structure, name_after_id, objects
 from lossless_memory.importing.transcripts.json_values import Entry
 from lossless_memory.importing.transcripts.tree import Tree
 from lossless_memory.messages.content import Json
+from lossless_memory.messages.formats.neutral import as_dict
 from lossless_memory.messages.validate import Incoming, admit
 from lossless_memory.text import times, validation
 
@@ -67,6 +68,8 @@ def _admit(message: object, id: str, at: Any, where: str) -> Incoming | None:
         raise _damaged(where, "it has no author")
     original = validation.json_value(message, where)
     text = "\n".join(filter(None, _words(original.get("content"))))
+    files = objects(as_dict(original.get("metadata")).get("attachments"))
+    text = text or "\n".join(f"[{file.get('name') or 'file'}]" for file in files)
     if not text:  # The export is full of hidden placeholders.
         return None
     # A tool's output has no call id here, and a provider would refuse it under the role "tool".

@@ -61,7 +61,7 @@ def _blocks(said: Json) -> list[Json]:
     blocks = []
     for block in objects(said.get("content")):
         kind = keyword(block.get("type"))
-        words = "\n".join(_words([block.get("input"), block.get("content")]))
+        words = "\n".join(_words([block.get(key) for key in ("text", "input", "content")]))
         if kind in _OWN_BLOCKS and block.get(kind):
             blocks.append({"type": kind, kind: block[kind]})
         elif kind not in _OWN_BLOCKS and words:
@@ -85,3 +85,5 @@ def _words(value: object) -> Iterator[str]:
         yield from (word for item in value for word in _words(item))
     elif isinstance(value, str) and value:
         yield value
+    elif type(value) in (int, float):
+        yield str(value)

@@ -36,6 +36,9 @@ def _note(item: Entry) -> IncomingNote:
     categories = validation.strings(memory.get("categories") or (), f"{item.where}: categories")
     users = [f"user:{memory['user_id']}"] if memory.get("user_id") else []
     rest = {k.lower(): v for k, v in item.value.items() if k.lower() != "memory" and v is not None}
+    own = memory.get("metadata")
+    if isinstance(own, dict):  # `where` looks at the top level alone.
+        rest = own | rest
     return IncomingNote(
         text=validation.text(memory.get("memory"), f"{item.where}: the memory"),
         id=str(memory["id"]) if memory.get("id") else None,

@@ -152,3 +152,33 @@ def test_an_attached_file_is_sent_but_is_not_the_users_words(memory, load):
     profile = " ".join(entry.text for entry in memory.profile())
     assert ("Ghent" in profile, "Brno" in profile) == (True, False)
     assert "Brno" in str(chat.context(1_000).messages)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Lives in Porto", "Lives in Lisbon", "Lives in Porto"],
+        ["The wifi password: Hunter2-blue", "The wifi password: Otter9-green"],
+    ],
+)
+def test_each_change_of_a_mem0_memory_is_followed(memory, tmp_path, texts):
+    def added(day, text):
+        changed = {"id": "1", "memory": text, "updated_at": f"2025-06-0{day + 1}T00:00:00Z"}
+        changed["metadata"] = {"site": "s7"}
+        return memory.import_file(write(tmp_path / "mem0.json", [[changed]]))[0].added
+
+    assert [added(*each) for each in enumerate(texts)] == [1] * len(texts)
+    assert [added(*each) for each in enumerate(texts)] == [0] * len(texts)
+    assert [note.text for note in memory.notes(where={"site": "s7"})] == texts[-1:]
+
+
+def test_a_chatgpt_message_of_a_file_alone_is_kept(load):
+    sent = node("b2", "user", "", metadata={"attachments": [{"name": "lease.pdf"}]})
+    assert branch(load([[chatgpt("c", c=sent)]])[0])[-1] == "[lease.pdf]"
+
+
+def test_any_claude_block_keeps_its_words_and_numbers(load):
+    blocks = [{"type": "voice_note", "text": "Pay Bo."}, {"type": "tool_use", "input": {"sum": 40}}]
+    spoken = {"uuid": "1", "sender": "assistant", "content": blocks}
+    chat, _ = load([[{"uuid": "c-0b1ea7ed", "chat_messages": [spoken]}]])
+    assert branch(chat) == ["[voice_note]\nPay Bo.\n[tool_use]\n40"]
