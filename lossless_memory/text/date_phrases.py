@@ -4,7 +4,7 @@ A query and `period=` are read here. `dates` gives each date its meaning, as it 
 """
 
 import re
-from datetime import date
+from datetime import date, timedelta
 
 from lossless_memory.text import dates, english
 from lossless_memory.text.dates import Period
@@ -24,12 +24,18 @@ _REWORDINGS = [
         r"\b(may|march) 1\b(?!st|,| \d|[?.]|$)": r"\1 one",
         r"\bthis (afternoon|evening)\b": r"today \1",
         r"\b(?:this )?past (?=weekend|[a-z]+day\b)": "last ",
+        r"\b(?:over|at|on|during) the weekend\b": "last weekend",
+        rf"\b(before|after) ({_MONTH})\b(?!,? (?:the |of )?\d)": r"\1 in \2",
         rf"\b(?:(?<!last )(?<!this )(?<!next )|on )({_WEEKDAY})\b(?!,? {_DATE_NEXT})": r"on \1",
         rf"\b({_MONTH}) ({_DAY})({TO}| and )({_DAY})\b(?! (?:of )?(?:{_MONTH}))": r"\1 \2\3\1 \4",
         rf"\b({NTH})({TO}| and )(?:the )?({NTH} (?:of )?)({_MONTH})": r"\1 \4\2\3\4",
     }.items()
 ]
 _JOINS_SPAN = lazy_re(rf"{TO}(?:the |on )?")
+_SIDE = lazy_re(
+    r"\b(?:(?P<before>before|prior to)|(?P<after>after)|(?P<until>until|till|up to)) (?:the )?"
+)
+_WEEK = timedelta(7)
 _SUFFIXES = {1: "st", 2: "nd", 3: "rd"}
 
 
@@ -49,7 +55,9 @@ def read(text: str, today: date) -> tuple[list[Period], str]:
         gap = text[done:start]
         joins = _JOINS_SPAN.fullmatch(gap) or (between and gap in (" and ", " and the "))
         if periods and joins:
-            periods.append(_span(periods.pop(), period))
+            ends = periods.pop(), period
+            is_weekday = text.endswith(english.WEEKDAYS, start, end)
+            periods.append(_span(*_in_one_week(*ends, today)) if is_weekday else _span(*ends))
             gap = ""
         elif re.search(r"\bsince (?:the |on )?$", gap[-12:]) or text.startswith("since ", start):
             periods.append(_span(period, Period(today, today)))
@@ -59,6 +67,22 @@ def read(text: str, today: date) -> tuple[list[Period], str]:
         rest.append(gap)
         done = end
     return periods, " ".join([*rest, text[done:]])
+
+
+def side(text: str, today: date) -> str | None:
+    """Return "before", "after" or "until", if such a word leads to a text's first date."""
+    word = _SIDE.search(text)
+    starts = (start for (start, _), _ in dates.find(text, today))
+    return word.lastgroup if word and next(starts, None) == word.end() else None
+
+
+def _in_one_week(start: Period, end: Period, today: date) -> tuple[Period, Period]:
+    """Put Monday before Thursday, though the latest Monday came after the latest Thursday."""
+    if start.yearly or start.first <= end.last:
+        return start, end
+    if (today - end.last) >= _WEEK:
+        return start, Period(end.first + _WEEK, end.last + _WEEK)
+    return Period(start.first - _WEEK, start.last - _WEEK), end
 
 
 def _span(start: Period, end: Period) -> Period:

@@ -156,6 +156,16 @@ def test_a_plan_gets_its_date_and_reads_as_past_once_that_has_gone_by(memory, mo
     assert texts(memory) == [past, f"Ana sees a vet tomorrow ({tomorrow})."]
 
 
+@pytest.mark.parametrize("when", ["in August", "this Friday", "this year"])
+def test_what_has_happened_is_no_plan(memory, model, when):
+    model.extract = one_note(f"Ana ran a marathon {when}.", "event")
+    memory.conversation("c").append(user(f"i ran a marathon {when}", name="Ana", at="2024-03-11"))
+    memory.dream()
+    [note] = texts(memory)
+    assert note.startswith("Ana ran a marathon")
+    assert "2024-03-15" not in note
+
+
 def test_what_bears_on_safety_reaches_the_profile_whatever_kind_the_model_gave(memory, model):
     said(memory, "I'm allergic to penicillin.")
     model.extract = one_note("Ana is allergic to penicillin.", "fact")

@@ -54,6 +54,11 @@ def _on_days(search: Search, rows: Ints, period: Period) -> Ints:
     """Return the rows of the likeliest reading of a period that has any."""
     reference, table = search.query.time, search.index.table
     readings = list(ranges.occurrences(period, ranges.years_of(table)))
+    if reference.side:
+        begun = (each for each in readings if each.first <= search.now.date())
+        start, end = ranges.of_period(next(begun, period), search.now.tzinfo)
+        edge = start if reference.side == "before" else end
+        return rows[table.at[rows] >= edge if reference.side == "after" else table.at[rows] < edge]
     if period.first == period.last and not period.yearly:
         # "This Monday" may be the one that has passed, and "38 days ago" may be off by one.
         ahead = 0 < (period.first - search.now.date()).days < 7 and reference.weekday

@@ -22,8 +22,8 @@ _WE_TALKED = r" (?:that )?we (?:last )?(?:talked|spoke|chatted|met)\b"
 
 # Most queries name no time, and this is far quicker than all the patterns below.
 _HINT = lazy_re(
-    r"\d|day|night|morning|noon|evening|morrow|week|month|year|time|earlier|session|sitting"
-    rf"|discussion|talk|conversation|chat|thread|{'|'.join(m[:3] for m in english.MONTHS)}"
+    r"\d|last |next |day|night|morning|noon|evening|morrow|week|month|year|time|earlier|session"
+    rf"|sitting|discussion|talk|conversation|chat|thread|{'|'.join(m[:3] for m in english.MONTHS)}"
 )
 _PART_OF_DAY = lazy_re(rf"(?:this|last|day|earlier in the) ({'|'.join(_HOURS)})\b")
 _SITTINGS = [
@@ -61,6 +61,8 @@ class TimeReference:
     sittings: Sittings | None = None
     hours: tuple[int, int] | None = None
     """The part of the day, as hours from and to."""
+    side: str | None = None
+    """Set if it asks for what came "before" or "after" its period, or "until" its end."""
     rough: bool = False
     """Whether it counts back from now, as in "38 days ago", which people get wrong by one."""
     weekday: bool = False
@@ -91,6 +93,7 @@ def read(text: str, today: date) -> TimeReference:
         periods=tuple(periods)[:_MAX_PERIODS],
         sittings=sittings,
         hours=_HOURS[part[1]] if part else None,
+        side=date_phrases.side(spelled, today),
         rough=" ago" in spelled,
         weekday=any(day in spelled for day in english.WEEKDAYS),
         reaches_today=bool(current),

@@ -52,9 +52,9 @@ class NewNotes:
             raise Conflict("its messages name no day")
         sources += self._borrowed_from(text, said)
         sources += self.details_from(text, said)
-        text = plans.with_dates(text, day)
         kind = new.kind.lower() if new.kind.lower() in prompts.KINDS else "fact"
         planned = plans.last_day(text, day) if kind in plans.KINDS else None
+        text = plans.with_dates(text, day)
         may_be_misfiled = kind not in PROFILE_KINDS and not planned
         if may_be_misfiled and revisions.bears_on_safety(origin.typed, text):
             kind = "profile"
