@@ -29,8 +29,13 @@ _OF_YEAR = r"(?:,?\ (?:of\ )?(?:last|this|next)\ year\b)"
 _SPACED_COUNT = COUNT.replace(" ", "[ ]")
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?\b"
+_LEADING_WORDS = ("in", "in-", "during", "of", "of-", "since", "early", "late", "mid", "the", "on")
+# How a date can begin. Checking this first spares most words all the patterns below.
+_OPENINGS = sorted(
+    {f"{word} "[:3] for word in (*MONTHS, *WEEKDAYS, *_COUNTS, *_NEARBY, *_STEPS, *_LEADING_WORDS)}
+)
 _DATE = re.compile(
-    rf"""(?<![\w.])(?:
+    rf"""(?<![\w.])(?=\d|{"|".join(map(re.escape, _OPENINGS))})(?:
       (?P<iso>{_YEAR}[-/.]\d\d?[-/.]\d\d?)(?!\d)
     | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?/\d\d\b|\d\d\.\d\d\.\d\d\b(?!\.\d))
     | (?P<day_first>{_DAY}(?:\.?\ (?:of\ )?|-){_MONTH}(?:(?:,\ ?|[ -]){_YEAR}|{_OF_YEAR})?)
