@@ -142,6 +142,9 @@ def pair(turn: Sequence[NeutralMessage]) -> tuple[list[NeutralMessage], list[int
     """
     if len(turn) == 1 and _is_only_text(turn[0]):  # Most turns, and there is nothing to order.
         return list(turn), []
+    if len(turn) == 1 and turn[0].role == "user" and all(map(_is_blank, turn[0].parts)):
+        # Providers refuse a blank text, and some a request that ends with the assistant.
+        return [attrs.evolve(turn[0], parts=(Text("[empty message]"),))], []
     step = _Step()
     starts = [n for n, message in enumerate(turn) if not step.take(message, turn[n + 1 :])]
     ordered, omitted, running = [], [], set[str]()

@@ -98,3 +98,11 @@ def test_cited_text_stays_one_text_with_its_spaces(memory, chat):
     assert chat.context(1_000).messages[-1]["content"] == "Grass is green and wet."
     sent = chat.context(1_000, format="anthropic").messages[-1]["content"]
     assert sent == [blocks[0], cited | {"text": " and wet"}, blocks[3]]
+
+
+@pytest.mark.parametrize("blank", ["", " \n", [{"type": "text", "text": ""}]])
+def test_a_blank_request_does_not_leave_the_assistant_with_the_last_word(chat, blank):
+    chat.extend([user("Hi"), assistant("Hello."), user(blank)])
+    sent = chat.context(2_000, query=True, profile=True, format="anthropic").messages
+    assert sent[-1]["role"] == "user"
+    assert "[empty message]" in str(sent[-1]["content"])
