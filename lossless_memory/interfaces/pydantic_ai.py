@@ -16,7 +16,7 @@ from lossless_memory.interfaces.agent_memory import AgentMemory, Run
 require("pydantic_ai", extra="pydantic-ai")
 
 from pydantic_ai import AgentRunResult, FunctionToolset, RunContext, Tool  # noqa: E402
-from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
+from pydantic_ai.capabilities import AbstractCapability, WrapModelRequestHandler  # noqa: E402
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
@@ -88,10 +88,15 @@ class LosslessCapability(AbstractCapability[Any]):
         sent = await self._threads.run(self._memory.context, run, _incoming(run, said), prompt)
         return dataclasses.replace(request_context, messages=sent)
 
-    async def after_model_request(
-        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
     ) -> ModelResponse:
         """Store the reply at once. A tool may fail the run, or the reader may leave a stream."""
+        response = await handler(request_context)  # With the edits of other capabilities.
         # The framework adds these ids only afterwards.
         reply = dataclasses.replace(
             response, run_id=ctx.run_id, conversation_id=ctx.conversation_id

@@ -1,6 +1,7 @@
 """Store the items of an Agents SDK session as messages, and get the very same items back."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from lossless_memory.errors import InvalidInput
@@ -59,9 +60,14 @@ def held_by(raw: Json) -> list[Json]:
 
 
 def without_orphans(items: Sequence[Json]) -> list[Json]:
-    """Leave out what the Responses API refuses: an output with no call, and unused reasoning."""
+    """Leave out what the Responses API refuses: half a tool exchange, and unused reasoning."""
     kept, calls = list[Json](), set[str]()
-    for item in items:
+    uses = Counter(str(item.get("call_id")) for item in items)
+    last_said = max((n for n, item in enumerate(items) if "role" in item), default=0)
+    for n, item in enumerate(items):
+        is_unanswered = item.get("type") == "function_call" and uses[str(item.get("call_id"))] < 2
+        if is_unanswered and n < last_said:  # A later call may still be waiting for its output.
+            continue
         is_output = str(item.get("type")).endswith("_call_output")
         if is_output and str(item.get("call_id")) not in calls:
             continue

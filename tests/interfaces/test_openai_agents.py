@@ -347,3 +347,10 @@ def test_a_forget_leaves_no_item_that_the_api_would_refuse(memory, budget, limit
     run(session.add_items([*first, *second]))
     memory.forget(*(match.id for match in memory.grep("4111")))
     assert run(session.get_items(limit)) == [user("Save it."), user("Next."), call("b")]
+
+
+def test_a_call_goes_with_its_forgotten_output(memory):
+    session = LosslessSession("s", memory)
+    run(session.add_items([user("Card?"), call("a"), output("a", "4111"), reply("Found.")]))
+    memory.forget(memory.grep("4111")[0].id)
+    assert run(session.get_items()) == [user("Card?"), reply("Found.")]

@@ -12,6 +12,7 @@ from pydantic_ai import (
     TextPart,
     ToolCallPart,
 )
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from lossless_memory.interfaces.pydantic_ai import LosslessCapability
@@ -203,7 +204,7 @@ def test_a_streamed_reply_is_stored_as_far_as_it_was_read(memory, chat):
     agent = Agent(FunctionModel(stream_function=stream), capabilities=[LosslessCapability(memory)])
     with agent.run_stream_sync("One?", conversation_id=chat.id) as reply:
         reply.get_output()
-        assert [message.text for message in chat.messages()] == ["One?", "Well, no."]
+    assert [message.text for message in chat.messages()] == ["One?", "Well, no."]
     asyncio.run(stop_early())
     assert [message.text for message in chat.messages()] == ["One?", "Well, no.", "Two?", "Well, "]
 
@@ -215,3 +216,15 @@ def test_the_callers_own_uuid7_names_a_conversation(memory):
     rebuilt = [ModelRequest.user_text_prompt("Hi."), ModelResponse([TextPart("Reply 1.")])]
     agent.run_sync("More.", conversation_id=second, message_history=rebuilt)
     assert memory.conversations() == [first, second]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_reply_is_stored_as_another_capability_left_it(memory, chat, order):
+    class Scrub(AbstractCapability):
+        async def after_model_request(self, ctx, *, request_context, response):
+            return dataclasses.replace(response, parts=[TextPart("It is [removed].")])
+
+    model = FunctionModel(lambda *_: ModelResponse([TextPart("It is 4111.")]))
+    agent = Agent(model, capabilities=[Scrub(), LosslessCapability(memory)][::order])
+    agent.run_sync("Which card?", conversation_id=chat.id)
+    assert [message.text for message in chat.messages()] == ["Which card?", "It is [removed]."]
