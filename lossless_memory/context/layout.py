@@ -134,11 +134,12 @@ def _load(
     """Return the history's items, with the open request at `position` kept out of summaries."""
     ids = view.project(ConversationIndex).cover(stored, position)
     items = renderer.items(view.records(map(view.seq, ids)))
-    open_id = None if position is None else stored.live[position].id
-    return [
-        attrs.evolve(item, is_open_request=True) if item.records[0].id == open_id else item
-        for item in items
-    ]
+    if position is not None:
+        for n in reversed(range(len(items))):
+            if items[n].holds(stored.live[position].id):
+                items[n] = attrs.evolve(items[n], is_open_request=True)
+                break
+    return items
 
 
 def _profile_room(request: ContextRequest, history: list[RenderedItem], room: int) -> int:

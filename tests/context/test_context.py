@@ -102,6 +102,19 @@ def test_what_the_user_types_while_a_tool_runs_is_sent_after_its_result(chat):
     assert [m.text for m in chat.sync([*context.messages, assistant("Done.")])] == ["Done."]
 
 
+@pytest.mark.parametrize("options", [{}, {"query": True, "profile": True}])
+@pytest.mark.parametrize("lines", [1, 5_000])
+def test_a_request_typed_while_a_tool_runs_stays_word_for_word(chat, options, lines):
+    request = " ".join(f"Rule {n}: keep table t{n}." for n in range(60))
+    chat.extend([user("List them."), calling("a"), user(request), result("a", "a line\n" * lines)])
+    for step in range(12):
+        context = chat.context(2_000, **options)
+        assert request in str(context.messages)
+        assert context.tokens <= 2_000
+        rows = " ".join(f"Step {step} wrote {n * step} rows to t{n}." for n in range(30))
+        chat.extend([calling(f"c{step}"), result(f"c{step}", rows)])
+
+
 def test_orphans_are_left_out_and_listed(chat):
     stored = chat.extend(
         [user("Hi"), result("lost", "x"), calling("a", "b", text="On it"), result("b", "ok")]

@@ -18,7 +18,7 @@ from lossless_memory.context.request import ContextRequest
 from lossless_memory.context.services import ScopeServices
 from lossless_memory.context.summarizers.fallback import FallbackSummarizer
 from lossless_memory.errors import StoreError
-from lossless_memory.history.index import ConversationIndex
+from lossless_memory.history.index import ConversationIndex, is_request
 from lossless_memory.journal.journal import Journal
 from lossless_memory.journal.leases import claimed
 from lossless_memory.journal.records.conversation import Message, Summary
@@ -54,7 +54,8 @@ def joined(earlier: Compaction, later: Compaction) -> Compaction:
 
 def _task(earlier: Sequence[RenderedItem]) -> Message | None:
     """Return the open request if it is among these items, so that what follows is its tool loop."""
-    return next((item.originals[0] for item in earlier if item.is_open_request), None)
+    said = next((item.originals for item in earlier if item.is_open_request), [])
+    return next(filter(is_request, reversed(said)), None)
 
 
 class _Overtaken(Exception):

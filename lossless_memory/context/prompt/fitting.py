@@ -78,7 +78,7 @@ def fit_open_request(
     request, room = items[at], limits.room - _shortest(items[:-1], limits)
     room += request.tokens - renderer.excerpt(items[-1], 0).tokens
     if request.tokens > min(room, limits.room * 3 // 4):
-        request = renderer.excerpt(request, min(room, limits.excerpt))
+        request = renderer.excerpt(request, min(room, _excerpt_size(request, limits, renderer)))
     return [*items[:at], request, *items[at + 1 :]] if request.tokens <= room else None
 
 
@@ -109,7 +109,13 @@ def excerpt_oversized(
         for n, item in enumerate(older)
     ]
     fits = last.tokens <= limits.room - _shortest(older, limits)
-    return [*shown, last if fits else renderer.excerpt(last, limits.excerpt)]
+    return [*shown, last if fits else renderer.excerpt(last, _excerpt_size(last, limits, renderer))]
+
+
+def _excerpt_size(item: RenderedItem, limits: Limits, renderer: Renderer) -> int:
+    """A request that was typed while a tool ran gets its room beside the tool's excerpt."""
+    typed = renderer.cost(item.messages[-1:]) if item.is_open_request and item.calls_tools else 0
+    return max(limits.excerpt, min(limits.excerpt + typed, limits.room * 3 // 4))
 
 
 def _last_exchange(items: Sequence[RenderedItem], limits: Limits) -> Sequence[RenderedItem]:

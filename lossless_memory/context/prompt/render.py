@@ -10,6 +10,7 @@ import attrs
 
 from lossless_memory.context.prompt import excerpts, forgeries
 from lossless_memory.history import markup
+from lossless_memory.history.index import is_request
 from lossless_memory.journal.records.base import Record
 from lossless_memory.journal.records.conversation import Message, Summary
 from lossless_memory.messages.formats import neutral
@@ -55,6 +56,10 @@ class RenderedItem:
     def depth(self) -> int:
         """A summary's depth, or -1 for messages."""
         return self.summary.depth if self.summary else -1
+
+    def holds(self, id: str) -> bool:
+        """Tell whether a record is in it. What a user typed while a tool ran is not its first."""
+        return any(record.id == id for record in self.records)
 
 
 def total(items: Iterable[RenderedItem]) -> int:
@@ -124,15 +129,20 @@ class Renderer:
 
     def excerpt(self, turn: RenderedItem, tokens: int) -> RenderedItem:
         """Cut a turn's longest parts until it fits `tokens`, or as far as they can be cut."""
-        messages, best, allowance = turn.originals, turn, tokens
+        messages, best = turn.originals, turn
         read = [_read(message) for message in messages]
         # Reasoning that led to a tool call has to go back with it, unedited.
         keep_thinking = any(message.calls for message in read)
-        while best.tokens > tokens and allowance >= 0:
-            pairs = zip(read, messages, strict=True)
-            cut = [self._cut(r, m.id, allowance, keep_thinking) for r, m in pairs]
-            best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
-            allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
+        typed = {message.id for message in messages[1:] if is_request(message)}
+        for spared in (typed, set()) if typed else (typed,):  # A tool's output gives way first.
+            allowance = tokens
+            while best.tokens > tokens and allowance >= 0:
+                cut = [
+                    r if m.id in spared else self._cut(r, m.id, allowance, keep_thinking)
+                    for r, m in zip(read, messages, strict=True)
+                ]
+                best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
+                allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
         if best is turn:
             return turn
         return attrs.evolve(
