@@ -77,8 +77,15 @@ class Retirements:
         if repeated and repeated >= (view.at[seq], seq):
             return True
         notes = self._state.notes_by_source.get(view.ids[seq], ())
-        retired = (view.get(id) for id in notes if self._state.is_retired(id, self._moment))
+        retired = (view.get(id) for id in notes if self._has_given_way(id))
         return any(_is_mostly_in(text, note.text) for note in retired)
+
+    def _has_given_way(self, id: str) -> bool:
+        """Tell whether a note no longer holds, or the profile shows a merge in its place."""
+        state, moment = self._state, self._moment
+        merged = state.merged_into(id, moment)
+        is_shown = merged != id and state.is_in_profile(merged, moment)
+        return is_shown or state.is_retired(merged, moment)
 
     def _stands_for(self, id: str, statement: str) -> bool:
         """Tell whether a note in the profile takes the place of a statement that it was made of.

@@ -110,7 +110,11 @@ class Facts:
         """Return what a reader of this record should be warned of."""
         state, moment = self._state, self._moment
         if isinstance(record, Message):
-            is_affected = state.timelines and self._superseded_parts(record.id)
+            parts = self._superseded_parts(record.id) if state.timelines else []
+            is_affected = any(
+                span or state.superseded(state.merged_into(id, moment), moment)
+                for id, span in parts
+            )
             return ("note_superseded",) if is_affected else ()
         holds = {
             "superseded": bool(state.superseded(record.id, moment)),

@@ -32,7 +32,7 @@ def _linked(view: View, erased: Sequence[int], moment: int) -> Iterator[int]:
     state, wordings = view.project(NoteState), set()
     for id in map(view.ids.__getitem__, erased):
         if id in state.entries:
-            if state.is_retired(id, moment):
+            if state.is_retired(state.merged_into(id, moment), moment):
                 sources = (view.seq(each) for each in view.get(id).sources if each in view)
                 yield from (seq for seq in sources if view.types[seq] == Message.type)
         elif id in state.statements:

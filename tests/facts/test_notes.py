@@ -404,3 +404,29 @@ def test_a_stale_note_says_so_wherever_a_model_reads_it(tmp_path):
         memory.export(tmp_path, synthesize=False)
         shown = [memory.profile()[0].text, prompts[0], (tmp_path / "MEMORY.md").read_text()]
     assert all("Cycles to Porto. (its source no longer holds)" in each for each in shown)
+
+
+@pytest.mark.parametrize("kind", ["lesson", "profile"])
+def test_a_merge_says_nothing_against_its_messages_until_it_is_retired(memory, chat, kind):
+    said = chat.extend([user("I am allergic to peanuts."), user("I am allergic to shellfish.")])
+    notes = [memory.remember(each.text.removeprefix("I am "), sources=each.id) for each in said]
+    merged = memory.consolidate([n.id for n in notes], "Allergic to peanuts, shellfish", kind=kind)
+    chat.append(user("Suggest a Thai dish."))
+
+    def is_marked():
+        return "no longer holds" in str(chat.context(8_000, query=True, profile=True).messages)
+
+    assert not is_marked()
+    assert " ".join(texts(memory.profile())).count("peanuts") == 1
+    memory.supersede(merged.id)
+    assert is_marked()
+    assert memory.profile() == []
+
+
+def test_forgetting_part_of_a_merge_retires_none_of_the_rest(memory, chat):
+    said = chat.extend([user("I am allergic to peanuts."), user("I am allergic to shellfish.")])
+    both = memory.remember("Allergic to peanuts and shellfish.", sources=[m.id for m in said])
+    ids = [both.id, memory.remember("Is vegetarian.").id]
+    memory.consolidate(ids, "Vegetarian, allergic to peanuts and shellfish.", kind="profile")
+    memory.forget(said[1].id)
+    assert "I am allergic to peanuts." in texts(memory.profile())

@@ -59,7 +59,7 @@ def test_a_lineage_prints_as_a_tree_in_which_text_stays_text(memory):
     assert str(lineage).splitlines() == [
         f"{merged.id} {day} lesson: ab",
         f"├── {a.id} {day} fact: a [superseded]",
-        f"│   └── {said.id} {day} user: <b>tea</b> [2Jnow [note_superseded]",
+        f"│   └── {said.id} {day} user: <b>tea</b> [2Jnow",
         f"└── {b.id} {day} fact: b [superseded]",
         f"    └── {said.id} (see above)",
     ]

@@ -169,6 +169,18 @@ class NoteState:
     def is_retired(self, id: str, moment: int) -> bool:
         return bool(self.superseded(id, moment)) or self.expired(id, moment)
 
+    def merged_into(self, id: str, moment: int) -> str:
+        """Return the note that carries this one on after any consolidations, or else itself.
+
+        A consolidation supersedes its sources as it is made, and says nothing against them.
+        """
+        while (event := self.superseded(id, moment)) and id in self.entries:
+            by = event.by or ""
+            if by not in self.notes_by_source.get(id, ()) or self.entries[by].at != event.at:
+                break
+            id = by
+        return id
+
     def is_current(self, id: str, moment: int) -> bool:
         return self.entries[id].at <= moment and not self.is_retired(id, moment)
 
