@@ -43,6 +43,11 @@ class Limits:
     def excerpt(self) -> int:
         return min(self.room // 3, _LARGEST_EXCERPT)
 
+    @property
+    def open_request(self) -> int:
+        """The most that the open request may take: it leaves a quarter of the room."""
+        return self.room * 3 // 4
+
     def summary_tokens(self, sources: Sequence[RenderedItem], unused: int) -> int:
         """Return how long a summary's text may be. With its wrapper it is below its sources."""
         usual = max(self.room // 10, _SMALLEST_SUMMARY)
@@ -77,7 +82,7 @@ def fit_open_request(
         return list(items)
     request, room = items[at], limits.room - _shortest(items[:-1], limits)
     room += request.tokens - renderer.excerpt(items[-1], 0).tokens
-    if request.tokens > min(room, limits.room * 3 // 4):
+    if request.tokens > min(room, limits.open_request):
         request = renderer.excerpt(request, min(room, _excerpt_size(request, limits, renderer)))
     return [*items[:at], request, *items[at + 1 :]] if request.tokens <= room else None
 
@@ -115,7 +120,7 @@ def excerpt_oversized(
 def _excerpt_size(item: RenderedItem, limits: Limits, renderer: Renderer) -> int:
     """A request that was typed while a tool ran gets its room beside the tool's excerpt."""
     typed = renderer.cost(item.messages[-1:]) if item.is_open_request and item.calls_tools else 0
-    return max(limits.excerpt, min(limits.excerpt + typed, limits.room * 3 // 4))
+    return max(limits.excerpt, min(limits.excerpt + typed, limits.open_request))
 
 
 def _last_exchange(items: Sequence[RenderedItem], limits: Limits) -> Sequence[RenderedItem]:

@@ -1,7 +1,7 @@
 """Turn stored messages and summaries into the items of a context, and count their tokens."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from itertools import groupby
 from weakref import WeakValueDictionary
@@ -129,20 +129,11 @@ class Renderer:
 
     def excerpt(self, turn: RenderedItem, tokens: int) -> RenderedItem:
         """Cut a turn's longest parts until it fits `tokens`, or as far as they can be cut."""
-        messages, best = turn.originals, turn
-        read = [_read(message) for message in messages]
-        # Reasoning that led to a tool call has to go back with it, unedited.
-        keep_thinking = any(message.calls for message in read)
-        typed = {message.id for message in messages[1:] if is_request(message)}
-        for spared in (typed, set()) if typed else (typed,):  # A tool's output gives way first.
-            allowance = tokens
-            while best.tokens > tokens and allowance >= 0:
-                cut = [
-                    r if m.id in spared else self._cut(r, m.id, allowance, keep_thinking)
-                    for r, m in zip(read, messages, strict=True)
-                ]
-                best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
-                allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
+        # A tool's output gives way before what the user typed while it ran.
+        typed = {message.id for message in turn.originals[1:] if is_request(message)}
+        best = self._shrink(turn, tokens, spared=typed)
+        if typed:
+            best = self._shrink(best, tokens)
         if best is turn:
             return turn
         return attrs.evolve(
@@ -156,6 +147,21 @@ class Renderer:
         paired, omitted = (list(read), []) if self.format.verbatim else pair(read)
         cost = self.cost(paired)
         return RenderedItem(tuple(stored), paired, cost, cost, tuple(stored[n] for n in omitted))
+
+    def _shrink(self, turn: RenderedItem, tokens: int, spared: Container[str] = ()) -> RenderedItem:
+        """Cut all but the spared messages ever shorter, and return the first fit or the least."""
+        messages, best, allowance = turn.originals, turn, tokens
+        read = [_read(message) for message in messages]
+        # Reasoning that led to a tool call has to go back with it, unedited.
+        keep_thinking = any(message.calls for message in read)
+        while best.tokens > tokens and allowance >= 0:
+            cut = [
+                r if m.id in spared else self._cut(r, m.id, allowance, keep_thinking)
+                for r, m in zip(read, messages, strict=True)
+            ]
+            best = min(best, self._turn(messages, cut), key=lambda item: item.tokens)
+            allowance = allowance * 2 // 3 if allowance > 8 else min(allowance - 1, 0)
+        return best
 
     def _cut(
         self, message: NeutralMessage, id: str, tokens: int, keep_thinking: bool
